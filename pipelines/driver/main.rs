@@ -1,0 +1,5 @@
+//! The `whybroke` executable.
+
+fn main() -> std::process::ExitCode {
+    whybroke_driver::main()
+}

@@ -1,0 +1,37 @@
+//! The record of a built tree.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Artifact, Digest, Kind};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Build {
+    /// The digest of the sources.
+    pub tree: Digest,
+    pub recipe: Recipe,
+    /// Where the sources were copied from.
+    pub source: PathBuf,
+    /// The built tree. It is valid only in this place.
+    pub root: PathBuf,
+    /// The executables and shared libraries under `root`.
+    pub binaries: Vec<PathBuf>,
+    /// Whether the shim turned off an optimisation that the project asked for.
+    pub lowered_optimisation: bool,
+}
+
+impl Artifact for Build {
+    const KIND: Kind = Kind::Build;
+}
+
+/// How to build a version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub configure: Option<String>,
+    pub build: String,
+    /// Keep the project's optimisation level in place of `-O0`.
+    pub keep_optimisation: bool,
+    /// For each command.
+    pub timeout_seconds: u64,
+}

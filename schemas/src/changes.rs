@@ -1,0 +1,213 @@
+//! What differs between the good and the bad version.
+
+use std::ops::{Index, IndexMut, Range, RangeInclusive};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Artifact, Bytes, Digest, Kind};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Changes {
+    /// The digest of each whole tree, by which a stage tells which version a build is.
+    pub trees: Sides<Digest>,
+    pub files: Vec<FileChange>,
+    /// Ordered by file, then by line. They are also the line map.
+    pub hunks: Vec<Hunk>,
+    /// The functions that the hunks affect, and their direct callers.
+    pub functions: Vec<Function>,
+}
+
+impl Artifact for Changes {
+    const KIND: Kind = Kind::Changes;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Side {
+    Good,
+    Bad,
+}
+
+impl Side {
+    pub const BOTH: [Side; 2] = [Side::Good, Side::Bad];
+
+    pub fn other(self) -> Side {
+        match self {
+            Side::Good => Side::Bad,
+            Side::Bad => Side::Good,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Side::Good => "good",
+            Side::Bad => "bad",
+        }
+    }
+}
+
+/// One value for each version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Sides<T> {
+    pub good: T,
+    pub bad: T,
+}
+
+impl<T> Sides<T> {
+    pub fn from_fn(mut make: impl FnMut(Side) -> T) -> Sides<T> {
+        Sides { good: make(Side::Good), bad: make(Side::Bad) }
+    }
+
+    pub fn try_from_fn<E>(mut make: impl FnMut(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
+        Ok(Sides { good: make(Side::Good)?, bad: make(Side::Bad)? })
+    }
+}
+
+impl<T> Index<Side> for Sides<T> {
+    type Output = T;
+
+    fn index(&self, side: Side) -> &T {
+        match side {
+            Side::Good => &self.good,
+            Side::Bad => &self.bad,
+        }
+    }
+}
+
+impl<T> IndexMut<Side> for Sides<T> {
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        match side {
+            Side::Good => &mut self.good,
+            Side::Bad => &mut self.bad,
+        }
+    }
+}
+
+/// A file in each version: absent from one when added or deleted, under two paths when renamed.
+pub type FileChange = Sides<Option<FileVersion>>;
+
+impl FileChange {
+    /// The bad version's path, or the good version's for a deleted file.
+    pub fn path(&self) -> &str {
+        self.bad.as_ref().or(self.good.as_ref()).map_or("", |version| &version.path)
+    }
+
+    /// The lines of one version, each with its ending.
+    pub fn lines(&self, side: Side) -> Vec<&[u8]> {
+        self[side].iter().flat_map(|file| file.bytes.split_inclusive(|&b| b == b'\n')).collect()
+    }
+
+    /// Whether both versions exist as text, so that their lines can be compared.
+    pub fn compares_by_line(&self) -> bool {
+        Side::BOTH.iter().all(|&side| self[side].as_ref().is_some_and(FileVersion::is_text))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileVersion {
+    pub path: String,
+    pub mode: Mode,
+    /// For a symbolic link, its target.
+    pub bytes: Bytes,
+}
+
+impl FileVersion {
+    pub fn is_text(&self) -> bool {
+        self.mode != Mode::Symlink && !self.bytes.contains(&0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    Plain,
+    Executable,
+    Symlink,
+}
+
+/// The smallest change that can be reverted alone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hunk {
+    /// An index into [`Changes::files`].
+    pub file: usize,
+    pub kind: HunkKind,
+    /// Counted from 0. An empty range marks where the other version has lines.
+    pub lines: Sides<Range<u32>>,
+    /// The function that holds the hunk.
+    pub function: Option<String>,
+    /// Indexes into [`Changes::functions`]: those that hold the hunk, and those that use a macro,
+    /// constant or variable that it changes.
+    pub affects: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HunkKind {
+    /// A maximal run of changed lines.
+    Lines,
+    /// The file's existence, path and mode; and its content, unless that compares by line.
+    File,
+}
+
+impl Hunk {
+    /// The first line in the bad version, from 1; for a pure deletion, the line before it.
+    pub fn line(&self) -> u32 {
+        self.lines.bad.start + u32::from(!self.lines.bad.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    /// Absent from one version when the function was added or removed.
+    pub places: Sides<Option<Place>>,
+    /// Whether a hunk lies in it.
+    pub edited: bool,
+    /// Its direct callers. Known only for functions that a hunk affects.
+    pub callers: Vec<usize>,
+    /// The added and removed functions that it calls.
+    pub one_sided_callees: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    /// Counted from 1.
+    pub lines: RangeInclusive<u32>,
+}
+
+impl Place {
+    pub fn contains(&self, file: &str, line: u32) -> bool {
+        self.lines.contains(&line) && self.file == file
+    }
+}
+
+impl Changes {
+    /// The version whose tree has this digest.
+    pub fn side_of(&self, tree: Digest) -> Option<Side> {
+        Side::BOTH.into_iter().find(|&side| self.trees[side] == tree)
+    }
+
+    /// Maps the lines of the file that has this path in the version `from`.
+    pub fn line_map(&self, from: Side, path: &str) -> LineMap<'_> {
+        let is_it = |file: &FileChange| file[from].as_ref().is_some_and(|file| file.path == path);
+        let hunks = self.files.iter().position(is_it).map_or(&[][..], |index| {
+            let start = self.hunks.partition_point(|hunk| hunk.file < index);
+            &self.hunks[start..self.hunks.partition_point(|hunk| hunk.file <= index)]
+        });
+        LineMap { from, hunks }
+    }
+}
+
+/// Finds where the lines of one file stand in the other version.
+pub struct LineMap<'a> {
+    from: Side,
+    hunks: &'a [Hunk],
+}
+
+impl LineMap<'_> {
+    /// `None` when the line was changed. Lines count from 1.
+    pub fn get(&self, line: u32) -> Option<u32> {
+        let started = self.hunks.partition_point(|hunk| hunk.lines[self.from].start < line);
+        let Some(hunk) = self.hunks[..started].last() else { return Some(line) };
+        let past_hunk = line.checked_sub(hunk.lines[self.from].end).filter(|&past| past > 0)?;
+        Some(hunk.lines[self.from.other()].end + past_hunk)
+    }
+}

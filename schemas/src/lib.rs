@@ -1,0 +1,22 @@
+//! The artifacts that stages exchange, and the container that holds them.
+//!
+//! Start from [`Artifact`] for the kinds that are read whole, and from [`trace::TraceReader`] for
+//! traces, which stream. This crate knows no stage.
+
+pub mod automata;
+pub mod build;
+mod bytes;
+pub mod changes;
+mod container;
+pub mod culprits;
+pub mod findings;
+pub mod invariants;
+mod kind;
+pub mod outcomes;
+pub mod plan;
+pub mod points;
+pub mod trace;
+
+pub use bytes::{Bytes, Digest, printable};
+pub use container::{Artifact, Header, write_atomically};
+pub use kind::Kind;

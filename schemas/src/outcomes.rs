@@ -1,0 +1,138 @@
+//! Tests, and how they ended.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Artifact, Bytes, Digest, Kind};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suite {
+    pub tests: Vec<Test>,
+}
+
+impl Artifact for Suite {
+    const KIND: Kind = Kind::Suite;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Test {
+    pub name: String,
+    /// Runs through `sh` in the root of a build.
+    pub command: Bytes,
+    /// The file that the test is made from.
+    pub input: Option<String>,
+    pub oracle: Oracle,
+    /// The user's time limit.
+    pub timeout: Option<Duration>,
+}
+
+/// What decides whether a test passes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Oracle {
+    ExitStatus,
+    /// Standard output equals this file.
+    Expect(String),
+    /// Standard output and the exit status equal the good version's.
+    SameOutput,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcomes {
+    /// The digest of the sources that were tested.
+    pub tree: Digest,
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Artifact for Outcomes {
+    const KIND: Kind = Kind::Outcomes;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub test: Test,
+    pub run: Run,
+    /// The run on the good version, when this outcome is of another version.
+    pub baseline: Option<Run>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Passing,
+    /// Passes on the good version and fails on this one.
+    Regressed,
+    /// Does not pass on the good version.
+    Broken,
+    /// Passes on the good version and cannot tell on this one.
+    Undecided,
+}
+
+impl Outcome {
+    pub fn good_run(&self) -> &Run {
+        self.baseline.as_ref().unwrap_or(&self.run)
+    }
+
+    pub fn class(&self) -> Class {
+        match (self.good_run().verdict, self.run.verdict) {
+            (_, Verdict::Pass) => Class::Passing,
+            (Verdict::Pass, Verdict::Fail) => Class::Regressed,
+            (Verdict::Pass, Verdict::Unresolved) => Class::Undecided,
+            _ => Class::Broken,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub verdict: Verdict,
+    pub end: End,
+    /// The digest of all standard output.
+    pub output: Digest,
+    /// The start of standard output.
+    pub stdout: Bytes,
+    /// The end of standard error.
+    pub stderr: Bytes,
+    pub time: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Unresolved,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    /// It printed more than the limit on output.
+    Flooded,
+}
+
+impl End {
+    /// Reads an exit status as a shell means it: 128+N is signal N.
+    pub fn from_status(status: i32) -> End {
+        match status {
+            129..=192 => End::Signalled(status - 128),
+            _ => End::Exited(status),
+        }
+    }
+}
+
+/// Completes the sentence "the test ...".
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            End::Exited(status) => write!(f, "exited with status {status}"),
+            End::Signalled(number) => match nix::sys::signal::Signal::try_from(number) {
+                Ok(signal) => write!(f, "was killed by {signal}"),
+                Err(_) => write!(f, "was killed by signal {number}"),
+            },
+            End::TimedOut => f.write_str("ran past its time limit"),
+            End::Flooded => f.write_str("printed more than the limit on output"),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `whybroke-ddmin` executable.
+
+fn main() -> std::process::ExitCode {
+    whybroke_cli::main(whybroke_ddmin::run)
+}

@@ -1,0 +1,5 @@
+//! The `whybroke-guard` executable.
+
+fn main() -> std::process::ExitCode {
+    whybroke_process::guard::main()
+}

@@ -1,0 +1,129 @@
+//! Runs the user's commands so that none outlives its time limit or its owner.
+//!
+//! [`run`] is the entry point. Each command runs under `whybroke-guard`, which ends all of the
+//! command's descendants when the command ends, when it is told to, or when its owner dies.
+
+mod capture;
+pub mod guard;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use whybroke_schemas::outcomes::End;
+
+pub use capture::{Captured, capture};
+
+/// Variables of an enclosing Make would steer the user's own Make. Those of git would point it at
+/// the user's repository. The others change from one shell to the next.
+const WITHHELD_VARIABLES: &[&str] = &[
+    "MAKEFLAGS",
+    "MFLAGS",
+    "GNUMAKEFLAGS",
+    "MAKELEVEL",
+    "MAKEOVERRIDES",
+    "MAKE_TERMOUT",
+    "MAKE_TERMERR",
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "OLDPWD",
+    "SHLVL",
+    "LINES",
+    "COLUMNS",
+    "_",
+];
+
+pub struct Finished {
+    pub end: End,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub time: Duration,
+}
+
+/// Runs a command made by [`guarded`] or [`shell`] to its end.
+pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    let start = Instant::now();
+    let mut child = spawn(command)?;
+    let guard = Pid::from_raw(child.id() as i32);
+    let captured = capture(&mut child, limit, || {
+        let _ = kill(guard, Signal::SIGTERM);
+    })?;
+    let end = End::from_status(shell_status(child.wait()?));
+    let Captured { stdout, stderr, cut } = captured;
+    Ok(Finished { end: cut.unwrap_or(end), stdout, stderr, time: start.elapsed() })
+}
+
+/// A guarded `sh -c script` in `folder`.
+pub fn shell(script: &[u8], folder: &Path) -> Result<Command> {
+    let mut command = guarded("/bin/sh", folder)?;
+    command.arg("-c").arg(OsStr::from_bytes(script));
+    Ok(command)
+}
+
+/// A program under the guard, in `folder`. The thread that starts it must outlive it.
+pub fn guarded(program: impl AsRef<OsStr>, folder: &Path) -> Result<Command> {
+    let mut command = unguarded(sibling("whybroke-guard")?, folder);
+    command.arg(std::process::id().to_string()).arg(program);
+    Ok(command)
+}
+
+/// A program in its own process group with piped output, for a caller that supervises it itself.
+pub fn unguarded(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env("PWD", folder).process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    for name in WITHHELD_VARIABLES {
+        command.env_remove(name);
+    }
+    // A copy may lie inside the user's repository, which its commands must not find.
+    command.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder));
+    command
+}
+
+pub fn spawn(command: &mut Command) -> Result<Child> {
+    command.spawn().with_context(|| {
+        let folder = command.get_current_dir().unwrap_or(Path::new("."));
+        format!("cannot start {} in {}", command.get_program().display(), folder.display())
+    })
+}
+
+/// Another of our executables. They are installed side by side.
+pub fn sibling(name: &str) -> Result<PathBuf> {
+    let path = std::env::current_exe()?.with_file_name(name);
+    ensure!(
+        path.is_file(),
+        "{} is missing; keep all of whybroke's executables in one folder",
+        path.display()
+    );
+    Ok(path)
+}
+
+/// Finds a program on PATH, or says what it is needed for.
+pub fn require(program: &str, purpose: &str) -> Result<PathBuf> {
+    find_on_path(program).with_context(|| {
+        format!("{program} is not on PATH, and is needed {purpose}; install the package {program}")
+    })
+}
+
+pub fn find_on_path(program: impl AsRef<Path>) -> Option<PathBuf> {
+    search_path().into_iter().map(|folder| folder.join(&program)).find(|path| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    })
+}
+
+pub fn search_path() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+/// A status as a shell gives it: 128+N for signal N.
+pub fn shell_status(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0))
+}
