@@ -147,6 +147,11 @@ pub enum HunkKind {
 }
 
 impl Hunk {
+    /// Its lines in one version, as indexes into [`FileChange::lines`].
+    pub fn span(&self, side: Side) -> Range<usize> {
+        self.lines[side].start as usize..self.lines[side].end as usize
+    }
+
     /// The first line in the bad version, from 1; for a pure deletion, the line before it.
     pub fn line(&self) -> u32 {
         self.lines.bad.start + u32::from(!self.lines.bad.is_empty())

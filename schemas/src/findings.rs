@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Artifact, Kind};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
     pub chains: Vec<Chain>,
     pub warnings: Vec<String>,
@@ -21,6 +21,7 @@ pub struct Chain {
     pub findings: Vec<Finding>,
     /// How many were dropped because the function never mentions their variable.
     pub filtered: u64,
+    pub events: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ pub struct Invariants {
     /// The digest of the sources that were traced.
     pub tree: Digest,
     pub runs: u64,
+    pub events: u64,
     /// Ordered by function and spot.
     pub points: Vec<PointModel>,
 }
@@ -57,7 +58,8 @@ impl Spot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub samples: u64,
-    pub nulls: u64,
+    /// How many samples were pointers other than null.
+    pub non_nulls: u64,
     /// The distinct values in order, until there are too many or one is a raw address.
     pub distinct: Option<Vec<Value>>,
     /// The least and the greatest value, as long as all are numbers.

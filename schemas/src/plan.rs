@@ -35,6 +35,15 @@ pub struct Module {
     pub symbols: Vec<(u64, String)>,
 }
 
+impl Module {
+    pub fn probes_at(&self, address: u64) -> &[Probe] {
+        let start = self.probes.partition_point(|probe| probe.address < address);
+        let count =
+            self.probes[start..].iter().take_while(|probe| probe.address == address).count();
+        &self.probes[start..start + count]
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
     pub address: u64,

@@ -48,6 +48,18 @@ pub enum PointKind {
     Exit,
 }
 
+impl fmt::Display for PointKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            PointKind::Entry => f.write_str("entry"),
+            PointKind::Line => f.write_str("line"),
+            PointKind::Call(name) => write!(f, "call {name}"),
+            PointKind::IndirectCall => f.write_str("call"),
+            PointKind::Exit => f.write_str("exit"),
+        }
+    }
+}
+
 /// The name of the variable that holds a function's result.
 pub const RETURN: &str = "return";
 

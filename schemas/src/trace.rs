@@ -1,6 +1,5 @@
 //! Runs of tests as streams of events. Neither end holds a whole trace in memory.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -38,6 +37,8 @@ enum Record<Changed> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunEnd {
     pub end: End,
+    /// How the same test ended when it was not traced.
+    pub untraced_end: End,
     /// The last stream that a signal killed, and the signal.
     pub crash: Option<(u32, i32)>,
     /// Whether recording stopped early, at the limit on events.
@@ -49,7 +50,6 @@ pub struct RunEnd {
 #[derive(Debug)]
 pub enum Item<'a> {
     Run(String),
-    Stream(String),
     Event(Event<'a>),
     End(RunEnd),
 }
@@ -57,6 +57,7 @@ pub enum Item<'a> {
 #[derive(Debug)]
 pub struct Event<'a> {
     pub stream: u32,
+    pub stream_name: &'a str,
     pub point: u32,
     /// How many probed calls are open in the stream, this one included.
     pub depth: u32,
@@ -71,7 +72,7 @@ type LastVisits = rustc_hash::FxHashMap<(u32, u32), Vec<Value>>;
 pub struct TraceWriter {
     writer: Writer,
     last: LastVisits,
-    streams: HashMap<String, u32>,
+    streams: u32,
     current: u32,
 }
 
@@ -79,25 +80,21 @@ impl TraceWriter {
     pub fn create(path: &Path, inputs: &[Digest], preamble: &Preamble) -> Result<TraceWriter> {
         let mut writer = Writer::create(path, Kind::Traces, inputs)?;
         writer.push(preamble)?;
-        Ok(TraceWriter { writer, last: LastVisits::default(), streams: HashMap::new(), current: 0 })
+        Ok(TraceWriter { writer, last: LastVisits::default(), streams: 0, current: 0 })
     }
 
     pub fn begin_run(&mut self, test: &str) -> Result<()> {
         self.last.clear();
-        self.streams.clear();
+        self.streams = 0;
         self.current = 0;
         self.mark(Record::Run(test.to_owned()))
     }
 
-    /// The number of the stream with this name, which is declared on first use.
-    pub fn stream(&mut self, name: &str) -> Result<u32> {
-        if let Some(&number) = self.streams.get(name) {
-            return Ok(number);
-        }
-        let number = self.streams.len() as u32;
-        self.streams.insert(name.to_owned(), number);
+    /// Declares a stream, and returns its number.
+    pub fn new_stream(&mut self, name: &str) -> Result<u32> {
         self.mark(Record::NewStream(name.to_owned()))?;
-        Ok(number)
+        self.streams += 1;
+        Ok(self.streams - 1)
     }
 
     pub fn event(&mut self, stream: u32, point: u32, depth: u32, values: Vec<Value>) -> Result<()> {
@@ -132,6 +129,7 @@ pub struct TraceReader {
     widths: Vec<usize>,
     last: LastVisits,
     changed: Vec<u16>,
+    streams: Vec<String>,
     current: u32,
 }
 
@@ -140,8 +138,8 @@ impl TraceReader {
         let mut reader = Reader::open(path, Kind::Traces)?;
         let preamble: Preamble = reader.next()?.ok_or_else(|| reader.damaged("it is empty"))?;
         let widths = preamble.points.points.iter().map(|point| point.variables.len()).collect();
-        let last = LastVisits::default();
-        Ok((preamble, TraceReader { reader, widths, last, changed: Vec::new(), current: 0 }))
+        let (last, changed, streams) = Default::default();
+        Ok((preamble, TraceReader { reader, widths, last, changed, streams, current: 0 }))
     }
 
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>> {
@@ -151,10 +149,11 @@ impl TraceReader {
                 Record::Switch(stream) => self.current = stream,
                 Record::Run(test) => {
                     self.last.clear();
+                    self.streams.clear();
                     self.current = 0;
                     return Ok(Some(Item::Run(test)));
                 }
-                Record::NewStream(name) => return Ok(Some(Item::Stream(name))),
+                Record::NewStream(name) => self.streams.push(name),
                 Record::End(end) => return Ok(Some(Item::End(end))),
                 Record::Event { point, depth, changed } => {
                     return Ok(Some(Item::Event(self.expand(point, depth, changed)?)));
@@ -164,9 +163,10 @@ impl TraceReader {
     }
 
     fn expand(&mut self, point: u32, depth: u32, changed: Vec<(u16, Value)>) -> Result<Event<'_>> {
-        let stray = || self.reader.damaged("an event does not fit its point");
+        let stray = || self.reader.damaged("an event does not fit its point or stream");
         let &width = self.widths.get(point as usize).ok_or_else(stray)?;
         let stream = self.current;
+        let stream_name = self.streams.get(stream as usize).ok_or_else(stray)?;
         let values =
             self.last.entry((stream, point)).or_insert_with(|| vec![Value::Unreadable; width]);
         self.changed.clear();
@@ -175,6 +175,6 @@ impl TraceReader {
             values[usize::from(index)] = value;
             self.changed.push(index);
         }
-        Ok(Event { stream, point, depth, values, changed: &self.changed })
+        Ok(Event { stream, stream_name, point, depth, values, changed: &self.changed })
     }
 }

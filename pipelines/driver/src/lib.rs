@@ -1,1 +1,39 @@
+//! The `whybroke` command. It plans the stages' jobs phase by phase, and has GNU Make run them.
 
+mod analyze;
+mod config;
+mod job;
+mod make;
+mod options;
+mod show;
+mod workspace;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches};
+
+/// Tells why a test that passed yesterday fails today.
+#[derive(clap::Parser)]
+#[command(name = "whybroke", version)]
+enum Command {
+    /// Explain the tests that pass on the good version and fail on the bad one
+    ///
+    /// Each option is also a key of the same name in whybroke.toml, and the option wins. Commands
+    /// run through sh in the root of a copy of the version concerned.
+    Analyze(Box<options::Options>),
+    /// Print any artifact
+    Show(show::Args),
+}
+
+pub fn main() -> ExitCode {
+    run().unwrap_or_else(whybroke_cli::report)
+}
+
+fn run() -> Result<ExitCode> {
+    let matches = Command::command().get_matches();
+    match Command::from_arg_matches(&matches)? {
+        Command::Analyze(_) => analyze::run(config::complete(&matches)?),
+        Command::Show(args) => show::run(&args).map(|()| ExitCode::SUCCESS),
+    }
+}

@@ -1,1 +1,79 @@
+//! The `build` stage: builds a copy of a version in a warm slot, through the compiler shim.
 
+mod compilers;
+mod reads;
+pub mod shim;
+mod slot;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use whybroke_cli::Common;
+use whybroke_schemas::build::Recipe;
+use whybroke_schemas::{Artifact, printable};
+use whybroke_sources::Version;
+
+pub use slot::{Failure, Slot};
+
+/// How many lines of a failed command's output the error shows.
+const EXCERPT_LINES: usize = 8;
+
+/// Builds a copy of one version, with debug information and without optimisation.
+#[derive(clap::Parser)]
+#[command(name = "whybroke-build", version)]
+pub struct Args {
+    /// The version to build [default: the working tree]
+    #[arg(value_name = "REV|DIR")]
+    source: Option<String>,
+    /// Runs once in the copy, and again when its inputs change
+    #[arg(long, value_name = "CMD")]
+    configure: Option<String>,
+    /// Runs for each build
+    #[arg(long, value_name = "CMD")]
+    build: String,
+    /// Keep the project's own optimisation level
+    #[arg(long)]
+    keep_optimisation: bool,
+    /// The time limit of each command
+    #[arg(long, value_name = "SECONDS", default_value_t = 7200)]
+    build_timeout: u64,
+    /// The folder that keeps the copy between builds [default: the output's name plus .slot]
+    #[arg(long, value_name = "DIR")]
+    slot: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    args.common.start_threads()?;
+    let output = &args.common.output;
+    let version = Version::resolve(args.source.as_deref(), &std::env::current_dir()?)?;
+    let slot = Slot::open(&args.slot.unwrap_or_else(|| output.with_added_extension("slot")))?;
+    let tree = version.tree(&slot.folder().join("source"))?;
+    let recipe = Recipe {
+        configure: args.configure,
+        build: args.build,
+        keep_optimisation: args.keep_optimisation,
+        timeout_seconds: args.build_timeout,
+    };
+    let build = slot.build(&tree, &recipe)?.map_err(|failure| {
+        let Failure { command, end, output } = failure;
+        anyhow!(
+            "`{command}` {end}:\n{}\nMake that command work in a clean copy of this version. The \
+             copy is {}, and all of the output is in {}.",
+            excerpt(&printable(output)),
+            slot.root().display(),
+            slot.log().display()
+        )
+    })?;
+    build.write(output, &[build.tree])
+}
+
+/// From the first error on, or else the last lines.
+fn excerpt(output: &str) -> String {
+    let lines: Vec<&str> = output.lines().collect();
+    let first_error = lines.iter().position(|line| line.to_lowercase().contains("error:"));
+    let start = first_error.unwrap_or(lines.len().saturating_sub(EXCERPT_LINES));
+    let shown = lines[start..].iter().take(EXCERPT_LINES);
+    shown.map(|line| format!("  | {line:.300}")).collect::<Vec<_>>().join("\n")
+}

@@ -81,3 +81,13 @@ impl Inputs {
         Ok(outcomes)
     }
 }
+
+/// The digest of the sources that all traces and partial models of an inference stage came from.
+pub fn common_tree(mut trees: impl Iterator<Item = Digest>) -> Result<Digest> {
+    let first = trees.next().ok_or_else(|| Inputs::missing(Kind::Traces))?;
+    anyhow::ensure!(
+        trees.all(|tree| tree == first),
+        "the inputs come from different versions; give the traces and models of one"
+    );
+    Ok(first)
+}

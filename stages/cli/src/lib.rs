@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, ensure};
 
-pub use inputs::Inputs;
+pub use inputs::{Inputs, common_tree};
 pub use shard::Shard;
 
 /// Parses the command line, runs a stage, and turns its result into an exit status.

@@ -31,8 +31,11 @@ pub fn dd<B: Builder, T: Tester<B::Product>>(
         for index in 0..2 * parts.len() {
             let candidate = |index: usize| {
                 let part = &parts[index / 2];
-                let moved =
-                    if index % 2 == 0 { without(&shows, part) } else { union(&lacks, part) };
+                let moved = if index.is_multiple_of(2) {
+                    without(&shows, part)
+                } else {
+                    union(&lacks, part)
+                };
                 let trimmed = union(&lacks, &resolver.trim(moved));
                 (lacks.len() < trimmed.len() && trimmed.len() < shows.len()).then_some(trimmed)
             };

@@ -22,7 +22,12 @@ pub struct Captured {
 }
 
 /// Reads until both pipes close. Past a limit it calls `stop`, which must end the child.
-pub fn capture(child: &mut Child, limit: Duration, stop: impl FnOnce()) -> Result<Captured> {
+/// The time limit may grow while the child runs.
+pub fn capture(
+    child: &mut Child,
+    limit: impl Fn() -> Duration,
+    stop: impl FnOnce(),
+) -> Result<Captured> {
     let start = Instant::now();
     let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
     let mut open: Vec<(usize, File)> =
@@ -31,7 +36,7 @@ pub fn capture(child: &mut Child, limit: Duration, stop: impl FnOnce()) -> Resul
     let mut buffer = vec![0; 1 << 16];
     let mut cut = None;
     while !open.is_empty() {
-        let left = limit.saturating_sub(start.elapsed());
+        let left = limit().saturating_sub(start.elapsed());
         let flooded = output[0].len() + output[1].len() > OUTPUT_LIMIT;
         if left.is_zero() || flooded {
             cut = Some(if flooded { End::Flooded } else { End::TimedOut });

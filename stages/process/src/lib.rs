@@ -50,6 +50,11 @@ pub struct Finished {
 
 /// Runs a command made by [`guarded`] or [`shell`] to its end.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    run_within(command, || limit)
+}
+
+/// As [`run`], with a time limit that may grow meanwhile.
+pub fn run_within(command: &mut Command, limit: impl Fn() -> Duration) -> Result<Finished> {
     let start = Instant::now();
     let mut child = spawn(command)?;
     let guard = Pid::from_raw(child.id() as i32);

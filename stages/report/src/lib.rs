@@ -1,1 +1,62 @@
+//! The `report` stage: writes `report.json` and the patches, and prints the report.
 
+mod analysis;
+mod json;
+mod symptom;
+mod terminal;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use whybroke_cli::{Common, Inputs};
+use whybroke_schemas::{Kind, write_atomically};
+
+use crate::analysis::Analysis;
+
+const ACCEPTED: &[Kind] = &[
+    Kind::Changes,
+    Kind::Build,
+    Kind::Outcomes,
+    Kind::Culprits,
+    Kind::Plan,
+    Kind::Invariants,
+    Kind::Findings,
+];
+
+/// Prints the findings, and writes them as JSON with the culprits' patches beside it.
+#[derive(clap::Parser)]
+#[command(name = "whybroke-report", version)]
+pub struct Args {
+    /// The changes, the bad build and its outcomes; perhaps culprits, plans, invariants and findings
+    #[arg(required = true)]
+    inputs: Vec<PathBuf>,
+    /// Builds to count besides those of the search
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    builds: u64,
+    /// Test runs to count besides those of the search
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    test_runs: u64,
+    /// A warning to add. Repeatable
+    #[arg(long, value_name = "TEXT")]
+    warning: Vec<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut analysis = Analysis::gather(&Inputs::open(&args.inputs, ACCEPTED)?)?;
+    analysis.work.builds += args.builds;
+    analysis.work.test_runs += args.test_runs;
+    analysis.warnings.splice(..0, args.warning);
+
+    let output = &args.common.output;
+    let folder = output.parent().unwrap_or(Path::new(""));
+    for failure in &analysis.failures {
+        if let Some(culprit) = &failure.culprit {
+            write_atomically(&folder.join(failure.patch_name()), &culprit.patch)?;
+        }
+    }
+    write_atomically(output, format!("{:#}\n", json::report(&analysis)).as_bytes())?;
+    Ok(anstream::stdout().write_all(terminal::report(&analysis, output).as_bytes())?)
+}

@@ -1,1 +1,16 @@
+//! Versions of a project as folders of files.
+//!
+//! A [`Version`] is exported to a folder of our own, and a [`Tree`] lists that folder. Nothing here
+//! writes to the user's tree or to their git state.
 
+mod folder;
+mod git;
+mod glob;
+mod tree;
+mod version;
+
+pub use folder::{OWN_FOLDER_MARK, copy_files, remove};
+pub use git::Repository;
+pub use glob::matching_files;
+pub use tree::{File, Tree};
+pub use version::Version;

@@ -1,0 +1,212 @@
+//! `whybroke analyze`: the phases, each a list of jobs that is known once the one before has ended.
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, ensure};
+use whybroke_cli::wrong_call;
+use whybroke_schemas::Artifact;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::outcomes::{Class, Outcome, Outcomes};
+use whybroke_sources::Version;
+
+use crate::job::{Job, artifact};
+use crate::make::Make;
+use crate::options::Options;
+use crate::workspace::Workspace;
+
+const REGRESSED: u8 = 3;
+
+pub(crate) fn run(options: Options) -> Result<ExitCode> {
+    let good = options.good.as_deref();
+    ensure!(
+        good.is_some(),
+        wrong_call!("name the version that works with --good, or as `good` in whybroke.toml")
+    );
+    ensure!(
+        options.build.is_some(),
+        wrong_call!("give the command that builds the project with --build, such as --build make")
+    );
+    options.suite.validate()?;
+    let project = std::env::current_dir()?;
+    let names = Sides { good, bad: options.bad.as_deref() };
+    let versions = Sides::try_from_fn(|side| Version::resolve(names[side], &project))?;
+    if options.tracer == "gdb" {
+        whybroke_process::require("gdb", "for --tracer gdb")?;
+    }
+    let jobs = whybroke_cli::jobs_or_cores(options.jobs);
+    let workspace = Workspace::open(&options, &project)?;
+    let make = Make::new(&workspace.out, jobs)?;
+    let suite = workspace.export(&versions, &options, &project)?;
+    suite.write(&workspace.out.join(artifact("suite")), &[])?;
+
+    let shards = jobs.min(suite.tests.len());
+    let report = Job::new("report", "report").reading(["changes", "bad.build"]);
+    let mut analysis =
+        Analysis { options: &options, workspace, make, shards, report, builds: 0, test_runs: 0 };
+    let regressed = analysis.find_regressions()?;
+    if regressed {
+        let culprits = if options.no_isolate { None } else { Some(analysis.isolate()?) };
+        analysis.explain(culprits)?;
+    }
+    let reported = analysis.report()?;
+    Ok(if !reported {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::from(REGRESSED * u8::from(regressed && options.fail_on_regression))
+    })
+}
+
+struct Analysis<'a> {
+    options: &'a Options,
+    workspace: Workspace,
+    make: Make,
+    shards: usize,
+    /// Gains inputs and warnings as the phases end.
+    report: Job,
+    builds: usize,
+    test_runs: usize,
+}
+
+impl Analysis<'_> {
+    fn find_regressions(&mut self) -> Result<bool> {
+        self.report.inputs.extend(self.shards_of("bad", "outcomes"));
+        if self.build_and_test(false)? {
+            return Ok(true);
+        }
+        if !Build::read(&self.path("bad.build"))?.lowered_optimisation
+            || !self.build_and_test(true)?
+        {
+            return Ok(false);
+        }
+        self.warn("the failure vanishes at -O0, so the project's own optimisation was kept; some values may be missing");
+        Ok(true)
+    }
+
+    /// Returns whether a test regressed.
+    fn build_and_test(&mut self, keep_optimisation: bool) -> Result<bool> {
+        let Analysis { options, workspace, .. } = &*self;
+        let build = |side: Side| Job {
+            failure: Some(format!("the {} version does not build", side.name())),
+            ..Job::new("build", format!("{}.build", side.name()))
+                .argument(workspace.source(side))
+                .option("slot", workspace.slot(side))
+                .option_if_given("configure", options.configure.as_ref())
+                .option_if_given("build", options.build.as_ref())
+                .option_if_given("build-timeout", options.build_timeout)
+                .flag_if(keep_optimisation, "keep-optimisation")
+        };
+        let diff = Job::new("diff", "changes")
+            .argument(workspace.source(Side::Good))
+            .argument(workspace.source(Side::Bad));
+        let title = if keep_optimisation {
+            "Building with the project's own flags"
+        } else {
+            "Building both versions"
+        };
+        self.make.run("build", title, &[build(Side::Good), build(Side::Bad), diff])?;
+
+        let (good, bad) = (self.shards_of("good", "outcomes"), self.shards_of("bad", "outcomes"));
+        let mut jobs = Vec::new();
+        for (index, (good, bad)) in good.iter().zip(&bad).enumerate() {
+            jobs.push(
+                self.shard(Job::new("run-tests", good), index).reading(["good.build", "suite"]),
+            );
+            jobs.push(Job::new("run-tests", bad).reading(["bad.build", good]));
+        }
+        self.make.run("outcomes", "Running the tests", &jobs)?;
+
+        let mut outcomes: Vec<Outcome> = Vec::new();
+        for shard in &bad {
+            outcomes.extend(Outcomes::read(&self.path(shard))?.outcomes);
+        }
+        self.builds += 2;
+        self.test_runs += 2 * outcomes.len();
+        Ok(outcomes.iter().any(|outcome| outcome.class() == Class::Regressed))
+    }
+
+    /// Returns the name of the artifact with the culprits.
+    fn isolate(&mut self) -> Result<&'static str> {
+        let search = Job::new("ddmin", "culprits")
+            .reading(["changes", "bad.build"])
+            .reading(self.shards_of("bad", "outcomes"))
+            .option("slots", &self.workspace.trees);
+        self.make.run("isolate", "Isolating the culprit", &[search])?;
+        self.report.inputs.push("culprits".to_owned());
+        Ok("culprits")
+    }
+
+    /// Learns models from the passing runs, and checks the failing runs against them.
+    fn explain(&mut self, culprits: Option<&str>) -> Result<()> {
+        let mut jobs = Vec::new();
+        for side in Side::BOTH.map(Side::name) {
+            let (build, plan) = (format!("{side}.build"), format!("{side}.plan"));
+            jobs.push(
+                Job::new("script-gen", &plan)
+                    .reading(["changes", &build])
+                    .reading(culprits)
+                    .option("script", format!("probes-{side}.gdb"))
+                    .flag_if(self.options.library_calls, "library-calls"),
+            );
+            for (traces, outcomes) in
+                self.shards_of(side, "traces").iter().zip(self.shards_of(side, "outcomes"))
+            {
+                let job = Job::new("trace-collect", traces)
+                    .reading([&plan, &build, &outcomes])
+                    .reading(culprits);
+                jobs.push(job.option("tracer", &self.options.tracer));
+            }
+        }
+        let [traces, invariants, sequences] =
+            ["traces", "invariants", "sequences"].map(|it| self.shards_of("good", it));
+        for index in 0..self.shards {
+            jobs.push(Job::new("infer-invariants", &invariants[index]).reading([&traces[index]]));
+            jobs.push(
+                Job::new("infer-fsa", &sequences[index])
+                    .reading([&traces[index]])
+                    .argument("--partial"),
+            );
+        }
+        self.make.run("trace", "Tracing and learning", &jobs)?;
+
+        let jobs = [
+            Job::new("infer-invariants", "invariants").reading(invariants),
+            Job::new("infer-fsa", "automata").reading(sequences).reading(["changes"]),
+            Job::new("check", "findings")
+                .reading(["changes", "invariants", "automata"])
+                .reading(self.shards_of("bad", "traces")),
+        ];
+        self.make.run("check", "Checking the failing runs", &jobs)?;
+        self.report.inputs.extend(["bad.plan", "invariants", "findings"].map(String::from));
+        Ok(())
+    }
+
+    /// Runs outside Make, so that it sees the user's terminal and names files as they did.
+    fn report(self) -> Result<bool> {
+        let job = self
+            .report
+            .clone()
+            .option("builds", self.builds.to_string())
+            .option("test-runs", self.test_runs.to_string());
+        let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
+        command.args(&job.options).args(job.inputs.iter().map(|name| self.path(name)));
+        Ok(command.arg("-o").arg(self.options.out.join("report.json")).status()?.success())
+    }
+
+    fn warn(&mut self, warning: &str) {
+        self.report.options.push(format!("--warning={warning}").into());
+    }
+
+    fn shard(&self, job: Job, index: usize) -> Job {
+        job.option("shard", format!("{}/{}", index + 1, self.shards))
+    }
+
+    fn shards_of(&self, side: &str, kind: &str) -> Vec<String> {
+        (1..=self.shards).map(|shard| format!("{side}-{shard}.{kind}")).collect()
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.workspace.out.join(artifact(name))
+    }
+}

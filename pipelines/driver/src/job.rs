@@ -1,0 +1,65 @@
+//! One run of one stage, as any scheduler could make it.
+
+use std::ffi::{OsStr, OsString};
+
+/// Artifacts have generated names, relative to the output folder, because Make cannot take spaces.
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    /// Also the name of its artifact and of its log.
+    pub name: String,
+    pub stage: &'static str,
+    /// The names of the artifacts that it reads.
+    pub inputs: Vec<String>,
+    pub options: Vec<OsString>,
+    /// What the user is told when it fails.
+    pub failure: Option<String>,
+}
+
+pub(crate) fn artifact(name: &str) -> String {
+    format!("artifacts/{name}")
+}
+
+impl Job {
+    pub(crate) fn new(stage: &'static str, name: impl Into<String>) -> Job {
+        Job { name: name.into(), stage, inputs: Vec::new(), options: Vec::new(), failure: None }
+    }
+
+    pub(crate) fn reading(mut self, inputs: impl IntoIterator<Item = impl AsRef<str>>) -> Job {
+        self.inputs.extend(inputs.into_iter().map(|name| name.as_ref().to_owned()));
+        self
+    }
+
+    pub(crate) fn argument(mut self, argument: impl Into<OsString>) -> Job {
+        self.options.push(argument.into());
+        self
+    }
+
+    /// Joined with `=`, so that a value may start with a dash.
+    pub(crate) fn option(self, name: &str, value: impl AsRef<OsStr>) -> Job {
+        self.argument(OsString::from_iter([OsStr::new(&format!("--{name}=")), value.as_ref()]))
+    }
+
+    pub(crate) fn option_if_given(self, name: &str, value: Option<impl ToString>) -> Job {
+        value.into_iter().fold(self, |job, value| job.option(name, value.to_string()))
+    }
+
+    pub(crate) fn flag_if(self, on: bool, name: &str) -> Job {
+        if on { self.argument(format!("--{name}")) } else { self }
+    }
+
+    pub(crate) fn log(&self) -> String {
+        format!("logs/{}.log", self.name)
+    }
+
+    /// The program and its arguments, to run in the output folder.
+    pub(crate) fn command_line(&self, threads: usize) -> anyhow::Result<Vec<OsString>> {
+        let program = whybroke_process::sibling(&format!("whybroke-{}", self.stage))?;
+        let files = self.inputs.iter().map(|name| artifact(name));
+        let ours = files.chain([format!("-j{threads}"), "-o".to_owned(), artifact(&self.name)]);
+        Ok([program.into()]
+            .into_iter()
+            .chain(self.options.clone())
+            .chain(ours.map(OsString::from))
+            .collect())
+    }
+}

@@ -1,0 +1,55 @@
+//! The options of `whybroke analyze`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use whybroke_run_tests::SuiteOptions;
+
+#[derive(Debug, clap::Parser)]
+#[command(args_override_self = true)]
+pub(crate) struct Options {
+    /// The version that works
+    #[arg(long, value_name = "REV|DIR")]
+    pub good: Option<String>,
+    /// The version that fails [default: the working tree]
+    #[arg(long, value_name = "REV|DIR")]
+    pub bad: Option<String>,
+    /// Runs once in each copy, and again when its inputs change
+    #[arg(long, value_name = "CMD")]
+    pub configure: Option<String>,
+    /// Runs for each variant
+    #[arg(long, value_name = "CMD")]
+    pub build: Option<String>,
+    /// The time limit of each of those two commands [default: 7200]
+    #[arg(long, value_name = "SECONDS")]
+    pub build_timeout: Option<u64>,
+
+    #[command(flatten)]
+    pub suite: SuiteOptions,
+    /// Files to take from the working tree into every version, and never revert. Repeatable
+    #[arg(long, value_name = "GLOB")]
+    pub keep: Vec<String>,
+
+    /// Skip delta debugging, and analyse the whole diff
+    #[arg(long, help_heading = "Analysis")]
+    pub no_isolate: bool,
+    /// The tracing back end
+    #[arg(long, value_parser = ["auto", "native", "gdb"], default_value = "auto", help_heading = "Analysis")]
+    pub tracer: String,
+    /// Also record calls of functions outside the project
+    #[arg(long, help_heading = "Analysis")]
+    pub library_calls: bool,
+
+    /// How many processes and threads to use at once [default: one a core]
+    #[arg(short, long, value_name = "N", help_heading = "Running")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Where the report, logs and artifacts go
+    #[arg(long, value_name = "DIR", default_value = "whybroke-out", help_heading = "Running")]
+    pub out: PathBuf,
+    /// Where the built copies stay between runs [default: whybroke in the user's cache folder]
+    #[arg(long, value_name = "DIR", help_heading = "Running")]
+    pub cache: Option<PathBuf>,
+    /// Exit with 3 when a test regressed
+    #[arg(long, help_heading = "Running")]
+    pub fail_on_regression: bool,
+}

@@ -1,0 +1,145 @@
+//! Collects the findings of one run in order of time, and folds their repeats.
+
+use std::mem::Discriminant;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whybroke_schemas::automata::Step;
+use whybroke_schemas::findings::{Chain, Finding, FindingKind, Moment};
+use whybroke_schemas::invariants::Claim;
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::points::{PointKind, Points};
+use whybroke_schemas::trace::{Event, RunEnd};
+
+/// Anomalies of one function with one topic are repeats of each other, on whichever line.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Topic<'a> {
+    Value(&'a str, Discriminant<Claim>),
+    Step(Step),
+}
+
+/// What was seen, and what was expected.
+pub(crate) struct Description {
+    pub line: u32,
+    pub seen: String,
+    pub expected: String,
+}
+
+#[derive(Default)]
+struct Stream {
+    name: String,
+    hits: FxHashMap<u32, u64>,
+    point: u32,
+    /// The last two lines of each open call.
+    lines: Vec<[u32; 2]>,
+}
+
+pub(crate) struct Log<'a> {
+    points: &'a Points,
+    test: String,
+    streams: Vec<Stream>,
+    current: usize,
+    findings: Vec<Finding>,
+    /// The finding that stands for each function's topic.
+    first: FxHashMap<(u32, Topic<'a>), usize>,
+    filtered: FxHashSet<(u32, Topic<'a>)>,
+}
+
+impl<'a> Log<'a> {
+    pub(crate) fn new(points: &'a Points, test: String) -> Log<'a> {
+        let (streams, findings, first, filtered) = Default::default();
+        Log { points, test, streams, current: 0, findings, first, filtered }
+    }
+
+    pub(crate) fn advance(&mut self, event: &Event) {
+        self.current = event.stream as usize;
+        self.streams.resize_with(self.streams.len().max(self.current + 1), Stream::default);
+        let stream = &mut self.streams[self.current];
+        event.stream_name.clone_into(&mut stream.name);
+        stream.point = event.point;
+        *stream.hits.entry(event.point).or_default() += 1;
+        let point = &self.points.points[event.point as usize];
+        stream.lines.resize(event.depth as usize, [point.line; 2]);
+        match (&point.kind, stream.lines.last_mut()) {
+            (PointKind::Entry, Some(lines)) => *lines = [point.line; 2],
+            (PointKind::Line, Some(lines)) => *lines = [lines[1], point.line],
+            _ => {}
+        }
+    }
+
+    /// The line of the `return` that led to the closing brace on `exit`.
+    pub(crate) fn return_line(&self, exit: u32) -> u32 {
+        let lines = self.streams[self.current].lines.last();
+        lines
+            .and_then(|lines| lines.iter().rev().copied().find(|&line| line != exit))
+            .unwrap_or(exit)
+    }
+
+    /// Notes one anomaly, which may touch several topics. `describe` runs only if it is new.
+    pub(crate) fn note(
+        &mut self,
+        kind: FindingKind,
+        function: u32,
+        topics: &[Topic<'a>],
+        describe: impl FnOnce(&Self) -> Description,
+    ) {
+        let index = match self.first.get(&(function, topics[0].clone())) {
+            Some(&index) => index,
+            None => {
+                let Description { line, seen, expected } = describe(self);
+                self.findings.push(self.finding(kind, function, line, seen, Some(expected)));
+                self.findings.len() - 1
+            }
+        };
+        self.findings[index].count += 1;
+        for topic in topics {
+            self.first.entry((function, topic.clone())).or_insert(index);
+        }
+    }
+
+    pub(crate) fn filter(&mut self, function: u32, topic: Topic<'a>) {
+        self.filtered.insert((function, topic));
+    }
+
+    pub(crate) fn finish(&mut self, end: &RunEnd) -> Chain {
+        if let Some((stream, signal)) =
+            end.crash.filter(|crash| (crash.0 as usize) < self.streams.len())
+        {
+            self.current = stream as usize;
+            let point = &self.points.points[self.streams[self.current].point as usize];
+            let when = match &point.kind {
+                PointKind::Call(name) => format!("in or after this call of {name}"),
+                PointKind::Exit => "after this function returned".to_owned(),
+                _ => "on or after this line, the last that was traced".to_owned(),
+            };
+            let seen = format!("the program {} {when}", End::Signalled(signal));
+            let crash = self.finding(FindingKind::Crash, point.function, point.line, seen, None);
+            self.findings.push(Finding { count: 1, ..crash });
+        }
+        let (test, findings) = (std::mem::take(&mut self.test), std::mem::take(&mut self.findings));
+        Chain { test, findings, filtered: self.filtered.len() as u64, events: end.events }
+    }
+
+    fn finding(
+        &self,
+        kind: FindingKind,
+        function: u32,
+        line: u32,
+        seen: String,
+        expected: Option<String>,
+    ) -> Finding {
+        let (function, stream) =
+            (&self.points.functions[function as usize], &self.streams[self.current]);
+        let hit = stream.hits.get(&stream.point).copied().unwrap_or(0);
+        let moment = Moment { stream: stream.name.clone(), point: stream.point, hit };
+        Finding {
+            kind,
+            file: function.file.clone(),
+            line,
+            function: function.name.clone(),
+            seen,
+            expected,
+            count: 0,
+            moment,
+        }
+    }
+}

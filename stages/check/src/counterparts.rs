@@ -1,0 +1,50 @@
+//! Finds the bad version's functions and lines in the good version, where the models were learned.
+
+use whybroke_schemas::changes::{Changes, LineMap, Place, Side};
+use whybroke_schemas::points::{Function, Points};
+
+pub(crate) struct Counterpart<'a> {
+    name: &'a str,
+    place: &'a Place,
+    pub to_good: LineMap<'a>,
+    pub to_bad: LineMap<'a>,
+}
+
+impl Counterpart<'_> {
+    /// The run of `models`, which are ordered by function, that is about this function.
+    pub(crate) fn among<'m, M>(
+        &self,
+        models: &'m [M],
+        function: fn(&M) -> &Function,
+    ) -> impl Iterator<Item = &'m M> {
+        let Place { file, lines } = self.place;
+        let index = |line| {
+            models.partition_point(|it| (&function(it).file, function(it).line) < (file, line))
+        };
+        let within = &models[index(*lines.start())..index(lines.end() + 1)];
+        // A lambda lies within the lines of its function.
+        within.iter().filter(move |it| function(it).name == self.name)
+    }
+}
+
+/// By the index of each function of a trace. An added function has none.
+pub(crate) struct Counterparts<'a>(pub Vec<Option<Counterpart<'a>>>);
+
+impl<'a> Counterparts<'a> {
+    pub(crate) fn new(points: &'a Points, changes: &'a Changes) -> Counterparts<'a> {
+        let counterpart = |function: &'a Function| {
+            let holds = |place: &Place| place.contains(&function.file, function.line);
+            let paired =
+                changes.functions.iter().find(|it| it.places.bad.as_ref().is_some_and(holds))?;
+            let place = paired.places.good.as_ref()?;
+            let to_good = changes.line_map(Side::Bad, &function.file);
+            Some(Counterpart {
+                name: &function.name,
+                place,
+                to_good,
+                to_bad: changes.line_map(Side::Good, &place.file),
+            })
+        };
+        Counterparts(points.functions.iter().map(counterpart).collect())
+    }
+}

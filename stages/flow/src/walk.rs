@@ -1,0 +1,54 @@
+//! Walks a nondeterministic automaton with empty moves.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whybroke_schemas::automata::Automaton;
+
+/// Bounds the memory of moves, since the sets of states can be exponentially many.
+const REMEMBERED_MOVES: usize = 100_000;
+
+/// A set of states in order, closed under empty moves.
+pub type States = Rc<[u32]>;
+
+/// Remembers the moves that it has made, so a loop in a trace costs one look-up a step.
+#[derive(Default)]
+pub struct Walker {
+    moves: FxHashMap<(States, u32), Option<States>>,
+}
+
+impl Walker {
+    pub fn closure(automaton: &Automaton, states: impl IntoIterator<Item = u32>) -> States {
+        let mut seen = FxHashSet::default();
+        let mut closure: Vec<u32> =
+            states.into_iter().filter(|&state| seen.insert(state)).collect();
+        let mut next = 0;
+        while let Some(&state) = closure.get(next) {
+            closure.extend(
+                automaton.states[state as usize].empty_moves.iter().filter(|&&to| seen.insert(to)),
+            );
+            next += 1;
+        }
+        closure.sort_unstable();
+        closure.into()
+    }
+
+    /// `None` when no state has an edge for the step.
+    pub fn advance(&mut self, automaton: &Automaton, from: &States, step: u32) -> Option<States> {
+        if self.moves.len() == REMEMBERED_MOVES {
+            self.forget();
+        }
+        let follow = || {
+            let edges = from.iter().flat_map(|&state| &automaton.states[state as usize].edges);
+            let to =
+                Walker::closure(automaton, edges.filter(|edge| edge.0 == step).map(|edge| edge.1));
+            (!to.is_empty()).then_some(to)
+        };
+        self.moves.entry((from.clone(), step)).or_insert_with(follow).clone()
+    }
+
+    /// Must follow every change of the automaton.
+    pub fn forget(&mut self) {
+        self.moves = FxHashMap::default();
+    }
+}

@@ -1,0 +1,110 @@
+//! Joins the artifacts of one analysis into what every form of the report shows.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use whybroke_cli::{Inputs, count};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::Changes;
+use whybroke_schemas::culprits::{Culprit, Culprits};
+use whybroke_schemas::findings::{Chain, Finding, Findings};
+use whybroke_schemas::invariants::Invariants;
+use whybroke_schemas::outcomes::{Class, Outcome};
+use whybroke_schemas::plan::Plan;
+
+pub(crate) struct Analysis {
+    pub changes: Changes,
+    /// The bad version's built tree, for its source lines.
+    pub root: PathBuf,
+    pub outcomes: Vec<Outcome>,
+    pub failures: Vec<Failure>,
+    pub work: Work,
+    pub warnings: Vec<String>,
+}
+
+/// One cause.
+pub(crate) struct Failure {
+    /// Counted from 1.
+    pub number: usize,
+    /// The chain is that of the first.
+    pub tests: Vec<String>,
+    pub culprit: Option<Culprit>,
+    pub chain: Option<Chain>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Work {
+    pub builds: u64,
+    pub test_runs: u64,
+    pub traces: u64,
+    pub events: u64,
+}
+
+impl Failure {
+    pub(crate) fn patch_name(&self) -> String {
+        format!("culprit-{}.patch", self.number)
+    }
+
+    pub(crate) fn steps(&self) -> &[Finding] {
+        self.chain.as_ref().map_or(&[], |chain| &chain.findings)
+    }
+}
+
+impl Analysis {
+    pub(crate) fn gather(inputs: &Inputs) -> Result<Analysis> {
+        let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
+        ensure!(
+            build.tree == changes.trees.bad,
+            "the build is not of the bad version of these changes; give that one"
+        );
+        let outcomes = inputs.outcomes_of(build.tree)?;
+        let Culprits { culprits, builds, test_runs, mut warnings } =
+            inputs.optional()?.unwrap_or_default();
+        let findings: Findings = inputs.optional()?.unwrap_or_default();
+        let (runs, events) =
+            inputs.optional()?.map_or((0, 0), |it: Invariants| (it.runs, it.events));
+        let traces = runs + findings.chains.len() as u64;
+        let events = events + findings.chains.iter().map(|chain| chain.events).sum::<u64>();
+        let plans: Vec<Plan> = inputs.all()?;
+        warnings.extend(plans.into_iter().flat_map(|plan| plan.warnings).collect::<BTreeSet<_>>());
+        warnings.extend(findings.warnings);
+
+        let work = Work { builds, test_runs, traces, events };
+        let mut analysis =
+            Analysis { changes, root: build.root, outcomes, failures: Vec::new(), work, warnings };
+        analysis.add_failures(culprits, findings.chains);
+        if let undecided @ [first, ..] = &analysis.tests(Class::Undecided)[..] {
+            let how_many = count(undecided.len(), "test");
+            analysis.warnings.push(format!(
+                "{how_many} could not tell on the bad version (status 125), such as {first}"
+            ));
+        }
+        Ok(analysis)
+    }
+
+    pub(crate) fn tests(&self, class: Class) -> Vec<&String> {
+        self.outcomes.iter().filter(|it| it.class() == class).map(|it| &it.test.name).collect()
+    }
+
+    pub(crate) fn outcome(&self, test: &str) -> Option<&Outcome> {
+        self.outcomes.iter().find(|outcome| outcome.test.name == test)
+    }
+
+    fn add_failures(&mut self, culprits: Vec<Culprit>, chains: Vec<Chain>) {
+        let mut chains: HashMap<String, Chain> =
+            chains.into_iter().map(|it| (it.test.clone(), it)).collect();
+        let explained: BTreeSet<&String> =
+            culprits.iter().flat_map(|culprit| &culprit.tests).collect();
+        let unexplained =
+            self.tests(Class::Regressed).into_iter().filter(|test| !explained.contains(test));
+        let alone: Vec<_> = unexplained.map(|test| (vec![test.clone()], None)).collect();
+        let causes =
+            culprits.into_iter().map(|culprit| (culprit.tests.clone(), Some(culprit))).chain(alone);
+        for (number, (tests, culprit)) in (1..).zip(causes) {
+            let chain = chains.remove(&tests[0]);
+            self.failures.push(Failure { number, tests, culprit, chain });
+        }
+    }
+}

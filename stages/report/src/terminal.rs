@@ -1,0 +1,221 @@
+//! The report for a terminal, in the manner of a compiler's diagnostics.
+
+use std::fmt::{self, Write};
+use std::fs;
+use std::path::Path;
+
+use annotate_snippets::renderer::{AnsiColor, Style};
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use whybroke_cli::count;
+use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side};
+use whybroke_schemas::culprits::Culprit;
+use whybroke_schemas::findings::Finding;
+use whybroke_schemas::outcomes::Class;
+use whybroke_schemas::printable;
+
+use crate::analysis::{Analysis, Failure};
+use crate::symptom::symptom;
+
+/// How much of each list is shown. The JSON has all of it.
+const FAILURES: usize = 5;
+const TESTS: usize = 3;
+const HUNKS: usize = 5;
+const HUNK_LINES: usize = 8;
+const STEPS: usize = 10;
+
+const BOLD: Style = Style::new().bold();
+const ERROR: Style = AnsiColor::BrightRed.on_default().bold();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+const HEADING: Style = AnsiColor::BrightCyan.on_default().bold();
+const MARGIN: Style = AnsiColor::BrightBlue.on_default().bold();
+
+pub(crate) fn report(analysis: &Analysis, json: &Path) -> String {
+    let mut page = Page { analysis, folder: json.parent().unwrap_or(json), text: String::new() };
+    page.write(json).expect("a string takes any text");
+    page.text
+}
+
+struct Page<'a> {
+    analysis: &'a Analysis,
+    folder: &'a Path,
+    text: String,
+}
+
+impl Page<'_> {
+    fn write(&mut self, json: &Path) -> fmt::Result {
+        let analysis = self.analysis;
+        for failure in analysis.failures.iter().take(FAILURES) {
+            self.failure(failure)?;
+        }
+        self.rest(analysis.failures.len(), FAILURES, "failure")?;
+        for warning in &analysis.warnings {
+            writeln!(self.text, "{WARNING}warning{WARNING:#}: {}", printable(warning))?;
+        }
+        let [passing, regressed, broken] =
+            [Class::Passing, Class::Regressed, Class::Broken].map(|it| analysis.tests(it));
+        if regressed.is_empty() {
+            self.nothing_regressed(&broken)?;
+        }
+        write!(
+            self.text,
+            "{} regressed, {} passing, {} broken. ",
+            regressed.len(),
+            passing.len(),
+            broken.len()
+        )?;
+        writeln!(self.text, "The report is in {}.", json.display())
+    }
+
+    fn nothing_regressed(&mut self, broken: &[&String]) -> fmt::Result {
+        write!(self.text, "{BOLD}No test regressed{BOLD:#}: ")?;
+        if self.analysis.changes.files.is_empty() {
+            return writeln!(self.text, "the two versions are the same. Check --good and --bad.");
+        }
+        let Some(outcome) = broken.first().and_then(|test| self.analysis.outcome(test)) else {
+            return writeln!(
+                self.text,
+                "none fails on the bad version. Add one that shows the fault, with --test CMD."
+            );
+        };
+        writeln!(
+            self.text,
+            "those that fail also fail on the good version. Check their commands, or try an older --good."
+        )?;
+        let good = outcome.good_run();
+        writeln!(
+            self.text,
+            "  On the good version, {} {}.",
+            printable(&outcome.test.name),
+            good.end
+        )?;
+        let complaints = printable(&good.stderr[..]);
+        complaints.lines().take(TESTS).try_for_each(|line| writeln!(self.text, "  | {line:.200}"))
+    }
+
+    fn failure(&mut self, failure: &Failure) -> fmt::Result {
+        let test = printable(&failure.tests[0]);
+        writeln!(self.text, "{ERROR}regression{ERROR:#}{BOLD}: {test}{BOLD:#}")?;
+        for (label, fact) in
+            self.analysis.outcome(&failure.tests[0]).map(symptom).unwrap_or_default()
+        {
+            writeln!(self.text, "  {BOLD}{label:>8}{BOLD:#}  {fact}")?;
+        }
+        for other in failure.tests[1..].iter().take(TESTS) {
+            writeln!(self.text, "  {BOLD}{:>8}{BOLD:#}  {}", "also", printable(other))?;
+        }
+        self.rest(failure.tests.len() - 1, TESTS, "test")?;
+        writeln!(self.text)?;
+        if let Some(culprit) = &failure.culprit {
+            self.culprit(culprit, &self.folder.join(failure.patch_name()))?;
+        }
+        for (number, step) in (1..).zip(failure.steps()).take(STEPS) {
+            self.step(number, step)?;
+        }
+        if failure.chain.as_ref().is_some_and(|chain| chain.events > 0 && chain.findings.is_empty())
+        {
+            writeln!(
+                self.text,
+                "The failing run stays within the models of the passing tests; more tests would sharpen them.\n"
+            )?;
+        }
+        self.rest(failure.steps().len(), STEPS, "step")
+    }
+
+    fn culprit(&mut self, culprit: &Culprit, patch: &Path) -> fmt::Result {
+        let size = count(culprit.hunks.len(), "hunk");
+        let all = self.analysis.changes.hunks.len();
+        writeln!(
+            self.text,
+            "{HEADING}culprit{HEADING:#}{BOLD}: reverting {size} of {all} makes the test pass{BOLD:#}"
+        )?;
+        for hunk in culprit.hunks.iter().take(HUNKS) {
+            self.hunk(hunk, &self.analysis.changes.files[hunk.file])?;
+        }
+        self.rest(culprit.hunks.len(), HUNKS, "hunk")?;
+        if !culprit.minimal {
+            self.note("the search ended at its budget, so fewer hunks may do")?;
+        }
+        self.note(&format!("to revert: git apply {}", patch.display()))?;
+        writeln!(self.text)
+    }
+
+    fn hunk(&mut self, hunk: &Hunk, file: &FileChange) -> fmt::Result {
+        write!(self.text, "  {MARGIN}-->{MARGIN:#} {}", printable(file.path()))?;
+        if hunk.kind == HunkKind::File {
+            let change = match (&file.good, &file.bad) {
+                (None, _) => "added".to_owned(),
+                (_, None) => "deleted".to_owned(),
+                (Some(good), Some(bad)) if good.path != bad.path => {
+                    format!("renamed from {}", printable(&good.path))
+                }
+                _ if file.compares_by_line() => "given another mode".to_owned(),
+                _ => "replaced".to_owned(),
+            };
+            return writeln!(self.text, " was {change}");
+        }
+        let function =
+            hunk.function.as_ref().map_or(String::new(), |name| format!(" in {}", printable(name)));
+        writeln!(self.text, ":{}{function}", hunk.line())?;
+        let width = hunk.lines.bad.end.to_string().len().max(2);
+        for (side, mark, colour) in
+            [(Side::Good, '-', AnsiColor::Red), (Side::Bad, '+', AnsiColor::Green)]
+        {
+            let (style, lines) = (colour.on_default(), file.lines(side));
+            for index in hunk.span(side).take(HUNK_LINES) {
+                let number =
+                    if side == Side::Bad { (index + 1).to_string() } else { String::new() };
+                let line = printable(lines[index].trim_ascii_end()).replace('\t', "    ");
+                writeln!(
+                    self.text,
+                    "{MARGIN}{number:>width$}{MARGIN:#} {style}{mark} {line:.160}{style:#}"
+                )?;
+            }
+            if let more @ 1.. = hunk.span(side).len().saturating_sub(HUNK_LINES) {
+                writeln!(
+                    self.text,
+                    "{:>width$} {style}{mark} ... {}{style:#}",
+                    "",
+                    count(more, "more line")
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, number: usize, step: &Finding) -> fmt::Result {
+        let source = fs::read(self.analysis.root.join(&step.file)).unwrap_or_default();
+        let line = source.split(|&byte| byte == b'\n').nth((step.line as usize).saturating_sub(1));
+        let line = printable(line.unwrap_or_default().trim_ascii_end());
+        let repeats =
+            if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
+        let place = if step.seen.contains(&step.function) {
+            String::new()
+        } else {
+            format!(" in {}", step.function)
+        };
+        let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
+        let snippet = Snippet::source(&line)
+            .path(printable(&step.file))
+            .line_start(step.line as usize)
+            .annotation(mark.label(step.expected.as_ref().map(printable)));
+        let title = printable(format!("{}{place}{repeats}", step.seen));
+        let group =
+            Level::HELP.with_name(format!("step {number}")).primary_title(title).element(snippet);
+        writeln!(self.text, "{}\n", Renderer::styled().render(&[group]))
+    }
+
+    fn note(&mut self, text: &str) -> fmt::Result {
+        writeln!(self.text, "   {MARGIN}={MARGIN:#} {text}")
+    }
+
+    fn rest(&mut self, total: usize, shown: usize, noun: &str) -> fmt::Result {
+        match total.saturating_sub(shown) {
+            0 => Ok(()),
+            more => writeln!(
+                self.text,
+                "  ... and {} in the JSON report",
+                count(more, &format!("more {noun}"))
+            ),
+        }
+    }
+}

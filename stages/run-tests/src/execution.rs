@@ -1,0 +1,73 @@
+//! Runs one test, and decides whether it passed.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use whybroke_process::Finished;
+use whybroke_schemas::outcomes::{End, Oracle, Run, Test, Verdict};
+use whybroke_schemas::{Bytes, Digest};
+
+/// For a test on the good version, whose time nobody knows yet.
+const FIRST_LIMIT: Duration = Duration::from_secs(600);
+/// How many bytes of each output an outcome keeps.
+const KEPT_OUTPUT: usize = 4096;
+/// The status with which `git bisect run` scripts say that they cannot tell.
+const CANNOT_TELL: End = End::Exited(125);
+
+/// `good` is the test's run on the good version; `None` when this is that run.
+pub fn run_test(test: &Test, good: Option<&Run>, root: &Path) -> Result<Run> {
+    let mut command = whybroke_process::shell(&test.command, root)?;
+    judge(test, good, root, whybroke_process::run(&mut command, time_limit(test, good))?)
+}
+
+pub fn time_limit(test: &Test, good: Option<&Run>) -> Duration {
+    let derived = |good: &Run| match good.end {
+        End::TimedOut => good.time,
+        _ => good.time * 10 + Duration::from_secs(5),
+    };
+    test.timeout.unwrap_or(good.map_or(FIRST_LIMIT, derived))
+}
+
+pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -> Result<Run> {
+    let Finished { end, stdout, stderr, time } = finished;
+    let portable = without_root(&stdout, root);
+    let output = Digest::of(&portable);
+    let exited = matches!(end, End::Exited(_));
+    let passed = match &test.oracle {
+        Oracle::ExitStatus => end == End::Exited(0),
+        Oracle::SameOutput => {
+            exited && good.is_none_or(|good| (good.end, good.output) == (end, output))
+        }
+        Oracle::Expect(file) => {
+            let expected = fs::read(root.join(file)).with_context(|| {
+                format!("cannot read {file}, the expected output of {}", test.name)
+            })?;
+            exited && stdout == expected
+        }
+    };
+    let verdict = match passed {
+        true => Verdict::Pass,
+        false if test.oracle == Oracle::ExitStatus && end == CANNOT_TELL => Verdict::Unresolved,
+        false => Verdict::Fail,
+    };
+    let stdout = Bytes(portable[..portable.len().min(KEPT_OUTPUT)].to_vec());
+    let stderr = Bytes(without_root(&stderr[stderr.len().saturating_sub(KEPT_OUTPUT)..], root));
+    Ok(Run { verdict, end, output, stdout, stderr, time })
+}
+
+/// Each version is built in another place, which must not count as a difference in output.
+fn without_root(output: &[u8], root: &Path) -> Vec<u8> {
+    let root = root.as_os_str().as_bytes();
+    let mut portable = Vec::with_capacity(output.len());
+    let mut copied = 0;
+    for start in memchr::memmem::find_iter(output, root) {
+        portable.extend(&output[copied..start]);
+        portable.push(b'.');
+        copied = start + root.len();
+    }
+    portable.extend(&output[copied..]);
+    portable
+}

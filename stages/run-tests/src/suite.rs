@@ -1,0 +1,217 @@
+//! Turns the user's options into a list of tests.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use whybroke_cli::wrong_call;
+use whybroke_schemas::Bytes;
+use whybroke_schemas::outcomes::{Oracle, Suite, Test};
+use whybroke_sources::matching_files;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Tests")]
+pub struct SuiteOptions {
+    /// One test. Repeatable
+    #[arg(long, value_name = "CMD")]
+    pub test: Vec<String>,
+    /// One test for each file that matches, run by --run. Repeatable
+    #[arg(long, value_name = "GLOB")]
+    pub tests: Vec<String>,
+    /// The command for a file of --tests: {} is the file, and {.} the file less its extension
+    #[arg(long, value_name = "TEMPLATE")]
+    pub run: Option<String>,
+    /// A file with one test command a line
+    #[arg(long, value_name = "FILE")]
+    pub test_list: Option<PathBuf>,
+    /// A test passes when its standard output equals this file
+    #[arg(long, value_name = "TEMPLATE")]
+    pub expect: Option<String>,
+    /// A test passes when its output and exit status equal the good version's
+    #[arg(long)]
+    pub same_output: bool,
+    /// The time limit of one test [default: derived from its time on the good version]
+    #[arg(long, value_name = "SECONDS")]
+    pub timeout: Option<f64>,
+}
+
+impl SuiteOptions {
+    pub fn names_tests(&self) -> bool {
+        !self.test.is_empty() || !self.tests.is_empty() || self.test_list.is_some()
+    }
+
+    /// Finds the tests, whose files lie below `root`.
+    pub fn discover(&self, root: &Path) -> Result<Suite> {
+        self.validate()?;
+        let mut tests = Vec::new();
+        for (number, command) in (1..).zip(&self.test) {
+            tests.push(self.command_test(command.as_bytes(), number)?);
+        }
+        for pattern in &self.tests {
+            let files = matching_files(root, pattern)?;
+            ensure!(
+                !files.is_empty(),
+                "--tests {pattern} matches no file in {}; check the pattern",
+                root.display()
+            );
+            for file in files {
+                tests.push(self.file_test(&file)?);
+            }
+        }
+        if let Some(list) = &self.test_list {
+            for (number, command) in read_list(list)? {
+                tests.push(self.command_test(&command, number)?);
+            }
+        }
+
+        // A pattern such as `tests/*` also matches the expected outputs.
+        let expected: HashSet<String> = tests.iter().filter_map(expected_file).cloned().collect();
+        let mut seen = HashSet::new();
+        tests.retain(|test| {
+            !expected.contains(&test.name)
+                && seen.insert((test.name.clone(), expected_file(test).cloned()))
+        });
+        ensure!(!tests.is_empty(), "the options name no test; check --tests and --test-list");
+        for (test, file) in tests.iter().filter_map(|test| Some((test, expected_file(test)?))) {
+            ensure!(
+                root.join(file).is_file(),
+                "{file}, the expected output of {}, does not exist; write it or check --expect",
+                test.name
+            );
+        }
+        Ok(Suite { tests })
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        ensure!(
+            self.names_tests(),
+            wrong_call!(
+                "no test was given; add --test CMD, --tests GLOB with --run, or --test-list"
+            )
+        );
+        ensure!(
+            self.tests.is_empty() == self.run.is_none(),
+            wrong_call!(
+                "--tests and --run go together, as in --tests 'tests/*.txt' --run './program {{}}'"
+            )
+        );
+        ensure!(
+            !(self.same_output && self.expect.is_some()),
+            wrong_call!("--expect and --same-output exclude each other; give one")
+        );
+        Ok(())
+    }
+
+    fn command_test(&self, command: &[u8], number: usize) -> Result<Test> {
+        let name = String::from_utf8_lossy(command).into_owned();
+        self.new_test(name, command.to_vec(), None, &number.to_string())
+    }
+
+    fn file_test(&self, file: &Path) -> Result<Test> {
+        let name = file.to_str().with_context(|| {
+            format!("the name of the test {} is not UTF-8; rename it", file.display())
+        })?;
+        let command = fill(self.run.as_deref().unwrap_or_default(), name, shell_word);
+        self.new_test(name.to_owned(), command.into_bytes(), Some(name.to_owned()), name)
+    }
+
+    /// `key` is what `{}` stands for in `--expect`.
+    fn new_test(
+        &self,
+        name: String,
+        command: Vec<u8>,
+        input: Option<String>,
+        key: &str,
+    ) -> Result<Test> {
+        let oracle = match &self.expect {
+            Some(template) => Oracle::Expect(fill(template, key, |text, _| text.to_owned())),
+            None if self.same_output => Oracle::SameOutput,
+            None => Oracle::ExitStatus,
+        };
+        let timeout = self.timeout.map(whybroke_cli::duration).transpose()?;
+        Ok(Test { name, command: Bytes(command), input, oracle, timeout })
+    }
+}
+
+fn expected_file(test: &Test) -> Option<&String> {
+    match &test.oracle {
+        Oracle::Expect(file) => Some(file),
+        _ => None,
+    }
+}
+
+/// The commands of a test list with their line numbers. Blank lines and comments are not tests.
+fn read_list(list: &Path) -> Result<Vec<(usize, Vec<u8>)>> {
+    let mut bytes =
+        fs::read(list).with_context(|| format!("cannot read the test list {}", list.display()))?;
+    // Without a byte order mark the bytes stay as they are, like the file names that they spell.
+    if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
+        bytes = encoding.decode(&bytes).0.into_owned().into_bytes();
+    }
+    ensure!(!bytes.contains(&0), "the test list {} is not text; save it as UTF-8", list.display());
+    let newline = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
+    let lines = (1..).zip(bytes.split(|&byte| byte == newline).map(<[u8]>::trim_ascii));
+    let commands = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with(b"#"));
+    Ok(commands.map(|(number, line)| (number, line.to_vec())).collect())
+}
+
+/// Replaces `{}` and `{.}`. `write` gets the text, and the shell quote that is open at that place.
+fn fill(template: &str, file: &str, write: impl Fn(&str, Option<char>) -> String) -> String {
+    let stem = Path::new(file).with_extension("");
+    let placeholders = [("{}", file), ("{.}", stem.to_str().unwrap_or(file))];
+    let (mut filled, mut rest) = (String::new(), template);
+    let (mut quote, mut escaped) = (None, false);
+    while let Some(character) = rest.chars().next() {
+        if let Some((mark, text)) = placeholders.iter().find(|(mark, _)| rest.starts_with(mark)) {
+            filled += &write(text, quote);
+            rest = &rest[mark.len()..];
+            continue;
+        }
+        match (quote, character) {
+            _ if escaped => {}
+            (None, '\'' | '"') => quote = Some(character),
+            (Some(open), _) if open == character => quote = None,
+            _ => {}
+        }
+        escaped = !escaped && character == '\\' && quote != Some('\'');
+        filled.push(character);
+        rest = &rest[character.len_utf8()..];
+    }
+    filled
+}
+
+/// Quotes `text`, also where the user has already put quotes around the placeholder.
+fn shell_word(text: &str, open_quote: Option<char>) -> String {
+    let word = shlex::try_quote(text).expect("a file name holds no NUL");
+    match open_quote {
+        Some(quote) if word != text => format!("{quote}{word}{quote}"),
+        _ => word.into_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_name_stays_one_word_however_the_template_quotes_it() {
+        let name = "it's $HOME \"{.}\" é.txt";
+        for template in ["run {} {.}.out", "run \"{}\" \"{.}.out\"", "run '{}' '{.}'.out"] {
+            let words = shlex::split(&fill(template, name, shell_word)).unwrap();
+            assert_eq!(words, ["run", name, "it's $HOME \"{.}\" é.out"]);
+        }
+    }
+
+    #[test]
+    fn a_list_reads_the_same_however_it_was_saved() {
+        let text = "# two tests\n./a 1\n\n./b é";
+        let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+        for bytes in [text.into(), windows.into_bytes(), utf16] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(file.path(), bytes).unwrap();
+            assert_eq!(read_list(file.path()).unwrap(), [(2, "./a 1".into()), (4, "./b é".into())]);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Symbol names as a programmer writes them.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// Demangled and qualified, without parameters, template arguments or the compiler's suffixes.
+pub(crate) fn readable(symbol: &str) -> String {
+    let symbol = symbol.split(['.', '@']).next().unwrap_or(symbol);
+    let options = DemangleOptions::new().no_params().no_return_type();
+    // A short C name such as `f` is also the mangling of a type.
+    let mangled = Some(symbol).filter(|symbol| symbol.starts_with("_Z"));
+    match mangled.and_then(|symbol| Symbol::new(symbol).ok()?.demangle(&options).ok()) {
+        Some(name) => simplify(&name.replace("(anonymous namespace)::", "")),
+        None => symbol.to_owned(),
+    }
+}
+
+/// Drops whatever stands in brackets, except in the name of an operator.
+fn simplify(name: &str) -> String {
+    let mut simple = String::new();
+    let mut depth = 0;
+    let mut rest = name;
+    while let Some(character) = rest.chars().next() {
+        let mut length = character.len_utf8();
+        if depth == 0 && simple.ends_with("operator") && "<>([-".contains(character) {
+            let operators = ["<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "[]"];
+            length = operators.iter().find(|it| rest.starts_with(**it)).map_or(1, |it| it.len());
+            simple.push_str(&rest[..length]);
+        } else if "<([".contains(character) {
+            depth += 1;
+        } else if ">)]".contains(character) {
+            depth -= 1;
+        } else if depth == 0 {
+            simple.push(character);
+        }
+        rest = &rest[length..];
+    }
+    simple.replace(" const::", "::").trim_end().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::readable;
+
+    #[test]
+    fn names_lose_all_but_their_scopes() {
+        for (symbol, name) in [
+            ("f", "f"),
+            ("parse.part.0", "parse"),
+            ("_ZNK3geo3BoxIiE4areaEv", "geo::Box::area"),
+            ("_ZN12_GLOBAL__N_15twiceEi", "twice"),
+            ("_Z4nameB5cxx11v", "name"),
+            ("_ZNK3BoxltERKS_", "Box::operator<"),
+            ("_ZN3BoxclEi", "Box::operator()"),
+            ("_Z3maxIiET_S0_S0_", "max"),
+            ("_ZZ4mainENKUliE_clEi", "main::{lambda#1}::operator()"),
+        ] {
+            assert_eq!(readable(symbol), name);
+        }
+    }
+}

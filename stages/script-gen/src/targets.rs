@@ -1,0 +1,58 @@
+//! Chooses the functions to observe, as RADAR does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use whybroke_schemas::changes::{Changes, Hunk, Side};
+use whybroke_schemas::culprits::Culprits;
+
+pub(crate) struct Target {
+    pub lines: RangeInclusive<u32>,
+    /// Whether the other version lacks the function.
+    pub one_sided: bool,
+}
+
+/// The target functions of one version, by file.
+pub(crate) struct Targets(BTreeMap<String, Vec<Target>>);
+
+impl Targets {
+    /// The functions that the hunks affect, and the direct callers of those that they edit. Added
+    /// and removed callees join them, since calls of those are replaced by the calls they make.
+    pub(crate) fn choose(changes: &Changes, culprits: Option<&Culprits>, side: Side) -> Targets {
+        let culprits = culprits.map_or(&[][..], |found| &found.culprits);
+        let hunks: Vec<&Hunk> = match culprits {
+            [] => changes.hunks.iter().collect(),
+            _ => culprits.iter().flat_map(|culprit| &culprit.hunks).collect(),
+        };
+        let mut chosen: BTreeSet<usize> =
+            hunks.iter().flat_map(|it| &it.affects).copied().collect();
+        for function in chosen.clone().into_iter().map(|index| &changes.functions[index]) {
+            if function.edited || !culprits.is_empty() {
+                chosen.extend(&function.callers);
+            }
+        }
+        let mut queue: Vec<usize> = chosen.iter().copied().collect();
+        while let Some(index) = queue.pop() {
+            let callees = &changes.functions[index].one_sided_callees;
+            queue.extend(callees.iter().filter(|&&callee| chosen.insert(callee)));
+        }
+
+        let mut files: BTreeMap<String, Vec<Target>> = BTreeMap::new();
+        for places in chosen.into_iter().map(|index| &changes.functions[index].places) {
+            if let Some(place) = &places[side] {
+                let one_sided = places[side.other()].is_none();
+                let target = Target { lines: place.lines.clone(), one_sided };
+                files.entry(place.file.clone()).or_default().push(target);
+            }
+        }
+        Targets(files)
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    pub(crate) fn at(&self, file: &str, line: u32) -> Option<&Target> {
+        self.0.get(file)?.iter().find(|target| target.lines.contains(&line))
+    }
+}

@@ -1,0 +1,87 @@
+//! The files of one version, by content.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use whybroke_schemas::Digest;
+use whybroke_schemas::changes::{FileVersion, Mode};
+
+use crate::folder;
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub root: PathBuf,
+    pub files: BTreeMap<OsString, File>,
+    /// A Makefile may count on a folder that is empty.
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct File {
+    pub mode: Mode,
+    pub digest: Digest,
+    /// Content that stands in for what is on disk.
+    replacement: Option<Arc<[u8]>>,
+}
+
+impl Tree {
+    pub fn scan(root: &Path) -> Result<Tree> {
+        let (folders, paths): (Vec<_>, Vec<_>) = (folder::list(root, Path::new(""))?.into_iter())
+            .partition(|path| root.join(path).symlink_metadata().is_ok_and(|file| file.is_dir()));
+        let files = paths.into_par_iter().filter_map(|path| {
+            let place = root.join(&path);
+            let file = describe(&place).with_context(|| format!("cannot read {}", place.display()));
+            file.transpose().map(|file| Ok((path.into_os_string(), file?)))
+        });
+        Ok(Tree { root: root.to_owned(), files: files.collect::<Result<_>>()?, folders })
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of_parts(self.files.iter().map(|(path, file)| {
+            [&[file.mode as u8], &file.digest.0[..], path.as_encoded_bytes()].concat()
+        }))
+    }
+
+    /// The content of one of [`Tree::files`]; for a symbolic link, its target.
+    pub fn read(&self, path: &OsString) -> Result<Vec<u8>> {
+        let (file, place) = (&self.files[path], self.root.join(path));
+        match (&file.replacement, file.mode) {
+            (Some(bytes), _) => Ok(bytes.to_vec()),
+            (None, Mode::Symlink) => link_target(&place),
+            (None, _) => fs::read(&place),
+        }
+        .with_context(|| format!("cannot read {}", place.display()))
+    }
+
+    /// Adds or replaces a file in this listing alone. The folder stays as it is.
+    pub fn put(&mut self, file: &FileVersion) {
+        let replacement = Some(Arc::from(&file.bytes[..]));
+        let entry = File { mode: file.mode, digest: Digest::of(&file.bytes), replacement };
+        self.files.insert(file.path.clone().into(), entry);
+    }
+}
+
+fn describe(path: &Path) -> std::io::Result<Option<File>> {
+    let metadata = path.symlink_metadata()?;
+    let (mode, digest) = if metadata.is_symlink() {
+        (Mode::Symlink, Digest::of(&link_target(path)?))
+    } else if !metadata.is_file() {
+        return Ok(None);
+    } else if metadata.permissions().mode() & 0o100 != 0 {
+        (Mode::Executable, Digest::of_file(path)?)
+    } else {
+        (Mode::Plain, Digest::of_file(path)?)
+    };
+    Ok(Some(File { mode, digest, replacement: None }))
+}
+
+fn link_target(path: &Path) -> std::io::Result<Vec<u8>> {
+    Ok(path.read_link()?.into_os_string().into_vec())
+}

@@ -1,0 +1,79 @@
+//! A version as the user names it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::{Repository, Tree, folder};
+
+#[derive(Clone, Debug)]
+pub enum Version {
+    Folder(PathBuf),
+    Commit(Repository, String),
+    WorkingTree(Repository),
+}
+
+impl Version {
+    /// A folder or a git revision; with no name, the working tree. `project` is an absolute path.
+    pub fn resolve(name: Option<&str>, project: &Path) -> Result<Version> {
+        let repository = Repository::containing(project);
+        let Some(name) = name else {
+            return Ok(
+                repository?.map_or(Version::Folder(project.to_owned()), Version::WorkingTree)
+            );
+        };
+        let folder = project.join(name).canonicalize().ok().filter(|path| path.is_dir());
+        match (folder, repository) {
+            (Some(_), Ok(Some(repository))) if repository.commit(name).is_some() => bail!(
+                "{name} is both a folder and a git revision; write ./{name} for the folder or \
+                 {name}^0 for the revision"
+            ),
+            (Some(folder), _) => Ok(Version::Folder(folder)),
+            (None, Err(error)) => Err(error),
+            (None, Ok(None)) => bail!(
+                "{name} is not a folder, and {} is in no git repository; name the folder that \
+                 holds that version",
+                project.display()
+            ),
+            (None, Ok(Some(repository))) => match repository.commit(name) {
+                Some(commit) => Ok(Version::Commit(repository, commit)),
+                None if repository.is_shallow() => bail!(
+                    "{name} is neither a folder nor a revision of this shallow clone; run \
+                     `git fetch --unshallow --tags`"
+                ),
+                None => bail!(
+                    "{name} is neither a folder nor a git revision; `git log --oneline` and \
+                     `git tag` list the revisions"
+                ),
+            },
+        }
+    }
+
+    /// Lists this version. A folder is read in place; any other is exported to `scratch` first.
+    pub fn tree(&self, scratch: &Path) -> Result<Tree> {
+        if let Version::Folder(root) = self {
+            return Tree::scan(root);
+        }
+        self.export(scratch, None)?;
+        Tree::scan(scratch)
+    }
+
+    /// Makes `target` a copy of this version, less the folder of `other` if that lies inside it.
+    pub fn export(&self, target: &Path, other: Option<&Version>) -> Result<()> {
+        let (root, mut paths) = match self {
+            Version::Commit(repository, commit) => return repository.export(commit, target),
+            Version::Folder(root) => (root.as_path(), folder::list(root, Path::new(""))?),
+            Version::WorkingTree(repository) => (repository.folder(), repository.working_files()?),
+        };
+        if let Some(Version::Folder(other)) = other
+            && other != root
+            && let Ok(inside) = other.strip_prefix(root)
+        {
+            paths.retain(|path| !path.starts_with(inside));
+        }
+        folder::remove(target)?;
+        fs::create_dir_all(target)?;
+        folder::copy_files(root, &paths, target)
+    }
+}

@@ -1,0 +1,64 @@
+//! The preprocessor's share of a file: macros, and which branches of conditionals to read.
+
+use crate::{Definition, DefinitionKind, Token, parameters};
+
+pub(crate) fn macros(tokens: &[Token]) -> Vec<Definition> {
+    let directives = tokens.chunk_by(|a, b| a.directive == b.directive);
+    directives.filter(|tokens| tokens[0].directive.is_some()).filter_map(definition).collect()
+}
+
+fn definition(directive: &[Token]) -> Option<Definition> {
+    let [hash, keyword, name, rest @ ..] = directive else { return None };
+    if !keyword.is("define") {
+        return None;
+    }
+    let lines = hash.line..=rest.last().unwrap_or(name).line;
+    let mut definition = Definition::new(DefinitionKind::Macro, name.name(), name.line, lines);
+    let mut body = rest;
+    if rest.first().is_some_and(|open| open.is("(") && open.offset == name.end()) {
+        let close = rest.iter().position(|token| token.is(")"))?;
+        definition.parameters = Some(parameters(&rest[1..close]));
+        body = &rest[close + 1..];
+    }
+    definition.note_names(body);
+    for parameter in definition.parameters.iter().flatten() {
+        definition.uses.remove(parameter);
+        definition.calls.remove(parameter);
+    }
+    Some(definition)
+}
+
+struct Conditional {
+    depth_before: i32,
+    /// Whether the code around it is read.
+    reachable: bool,
+}
+
+/// The tokens outside directives. All branches of a conditional are kept, since any may be the one
+/// that is compiled, unless a branch opens or closes a bracket: then the later ones repeat it.
+pub(crate) fn code<'a>(tokens: &[Token<'a>]) -> Vec<Token<'a>> {
+    let mut code = Vec::new();
+    let mut open: Vec<Conditional> = Vec::new();
+    let (mut depth, mut reading) = (0, true);
+    for chunk in tokens.chunk_by(|a, b| a.directive == b.directive) {
+        if chunk[0].directive.is_none() {
+            if reading {
+                depth += chunk.iter().map(Token::nesting).sum::<i32>();
+                code.extend(chunk);
+            }
+            continue;
+        }
+        match chunk.get(1).map_or(&b""[..], |keyword| keyword.text) {
+            b"if" | b"ifdef" | b"ifndef" => {
+                open.push(Conditional { depth_before: depth, reachable: reading });
+                reading &= !matches!(chunk, [_, _, condition] if condition.is("0"));
+            }
+            b"else" | b"elif" | b"elifdef" | b"elifndef" => {
+                reading = open.last().is_none_or(|it| it.reachable && it.depth_before == depth);
+            }
+            b"endif" => reading = open.pop().is_none_or(|it| it.reachable),
+            _ => {}
+        }
+    }
+    code
+}
