@@ -168,7 +168,7 @@ def find_modules(process: int) -> None:
     bases[process] = found
 
 
-def plant(_: object = None) -> None:
+def plant() -> None:
     process = gdb.selected_inferior().pid
     if process:
         find_modules(process)
@@ -176,6 +176,12 @@ def plant(_: object = None) -> None:
             planted.add(index)
             for offset in modules[index][1]:
                 Site(index, offset)
+
+
+def on_objfile(event: gdb.NewObjFileEvent) -> None:
+    if event.new_objfile.filename == gdb.current_progspace().filename:
+        emit("executed", process=gdb.selected_inferior().pid)
+    plant()
 
 
 def on_thread(event: gdb.NewThreadEvent) -> None:
@@ -204,10 +210,12 @@ def run() -> None:
         "set pagination off",
         "set debuginfod enabled off",
         "set auto-load python-scripts off",
-        "set startup-with-shell on",
+        "set print symbol-loading off",
         "set detach-on-fork off",
         "set schedule-multiple on",
         "set breakpoint always-inserted on",
+        # The end of one process can cut another's displaced step short, which loses a hit.
+        "set displaced-stepping off",
         "set backtrace past-main on",
         "set print inferior-events off",
         "set print thread-events off",
@@ -226,7 +234,7 @@ def run() -> None:
     gdb.events.exited.connect(on_exit)
     gdb.execute("starti", to_string=True)
     first = gdb.selected_inferior()
-    gdb.events.new_objfile.connect(plant)
+    gdb.events.new_objfile.connect(on_objfile)
     plant()
     # GDB stops all processes whenever one ends.
     while first.pid:

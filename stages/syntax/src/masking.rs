@@ -42,9 +42,10 @@ fn is_decoration(previous: Option<&Token>, rest: &[Token]) -> bool {
     let after_parameters = previous.is_some_and(|token| one_of(token, &[")", "const"]));
     let before_type = next.is_word() && (after.is_word() || one_of(after, &["*", "&", "::", "<"]));
     let after_type = previous.is_some_and(|token| token.is("*") || is_basic_type(token));
+    let wraps_name = matches!(rest, [_, open, _, close, list, ..] if open.is("(") && close.is(")") && list.is("("));
     (after_parameters && next.is("{"))
         || (before_type && !next.is("const"))
-        || (after_type && next.is_word())
+        || (after_type && (next.is_word() || wraps_name))
         || next.is("}") && previous.is_some_and(|token| one_of(token, &["}", ";"]))
 }
 

@@ -38,6 +38,7 @@ pub(crate) struct Gdb<'a> {
 #[serde(rename_all = "snake_case")]
 enum Message {
     Spawned { thread: i32, process: i32, parent: i32 },
+    Executed { process: i32 },
     Mapped { process: i32, bases: Vec<Base> },
     Hit { thread: i32, module: usize, at: u64, frame: u64, values: Vec<Vec<Seen>> },
     Crashed { thread: i32, signal: String },
@@ -80,6 +81,7 @@ impl<'a> Gdb<'a> {
                     recorder.spawned(thread, process, parent);
                 }
                 Message::Spawned { .. } => {}
+                Message::Executed { process } => recorder.executed(process),
                 Message::Mapped { process, bases } => recorder.mapped(process, bases),
                 Message::Hit { thread, module, at, frame, values } => {
                     for (probe, seen) in self.plan.modules[module].probes_at(at).iter().zip(values)

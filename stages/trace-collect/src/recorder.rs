@@ -64,6 +64,14 @@ impl<'a> Recorder<'a> {
         self.threads.insert(thread, Thread { name, process, ..Thread::default() });
     }
 
+    /// A new program has taken over the process, and with it the stream of its first thread.
+    pub(crate) fn executed(&mut self, process: i32) {
+        if let Some(thread) = self.threads.get_mut(&process) {
+            thread.calls.clear();
+            thread.pointers.clear();
+        }
+    }
+
     pub(crate) fn mapped(&mut self, process: i32, bases: Vec<Base>) {
         self.processes.entry(process).or_default().bases = bases;
     }

@@ -179,6 +179,7 @@ impl<'s, 'p, 'r> Supervisor<'s, 'p, 'r> {
             self.tasks.insert(tracee, task);
             tracee.finish_exec()?;
             space.replace(self.planter.start(tracee)?);
+            self.recorder.executed(tracee.0);
             self.recorder.mapped(tracee.0, space.borrow().bases());
         } else if let (Some(parent), Ok(process)) = (self.tasks.get(&tracee), process_of(other)) {
             let shares_memory = process == parent.process || event == libc::PTRACE_EVENT_VFORK;

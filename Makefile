@@ -1,0 +1,40 @@
+# `make analyze` explains the example; `make analyze PROJECT=dir` a project with a whybroke.toml.
+
+PROJECT = pipelines/examples/salary
+# Options for `whybroke analyze`.
+ARGS =
+PREFIX = $(HOME)/.local
+RELEASE = $(abspath $(or $(CARGO_TARGET_DIR),target))/release
+
+# Paths reach the shell through its environment, so that they may hold spaces and quotes.
+export WHYBROKE_PROJECT = $(value PROJECT)
+export WHYBROKE_OUT = $(CURDIR)/whybroke-out
+export WHYBROKE_BIN = $(RELEASE)
+# The user's own build must not inherit ours.
+unexport PROJECT ARGS PREFIX
+
+.PHONY: analyze release test lint bench install packages
+
+analyze: release
+	@cd "$$WHYBROKE_PROJECT" && "$$WHYBROKE_BIN/whybroke" analyze --out "$$WHYBROKE_OUT" $(ARGS)
+
+release:
+	cargo build --release --locked
+
+test: packages
+	cargo test --workspace --locked
+
+lint: packages
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	tests/lint-python
+
+bench: packages release
+	python3 tests/bench/reducer.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/regressions.py "$$WHYBROKE_BIN/whybroke"
+
+install:
+	cargo install --locked --path . --root "$(PREFIX)"
+
+packages:
+	@tests/install-packages

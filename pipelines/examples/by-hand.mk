@@ -1,0 +1,46 @@
+# The salary example through the stage executables alone, with no driver. In an empty folder:
+#
+#     make -j2 -f path/to/by-hand.mk BIN=path/to/target/release/
+#
+# Leave BIN out when the executables are on PATH.
+
+EXAMPLE := $(dir $(lastword $(MAKEFILE_LIST)))salary
+STAGE = $(BIN)whybroke-
+SHARDS = 1 2
+
+report.json: changes bad.build bad.outcomes culprits bad.plan invariants findings
+	$(STAGE)report $^ -o $@
+
+changes:
+	$(STAGE)diff $(EXAMPLE)/good $(EXAMPLE)/bad -o $@
+%.build:
+	$(STAGE)build $(EXAMPLE)/$* --build make -o $@
+
+good.outcomes: good.build
+	$(STAGE)run-tests $^ --tests 'tests/*.txt' --run './payroll {}' --expect '{.}.expected' -o $@
+bad.outcomes: bad.build good.outcomes
+	$(STAGE)run-tests $^ -o $@
+
+culprits: changes bad.build bad.outcomes
+	$(STAGE)ddmin $^ -o $@
+%.plan: changes %.build culprits
+	$(STAGE)script-gen $^ -o $@
+
+shard-%.traces: good.plan good.build good.outcomes
+	$(STAGE)trace-collect $^ --shard $*/$(words $(SHARDS)) -o $@
+shard-%.invariants: shard-%.traces
+	$(STAGE)infer-invariants $^ -o $@
+shard-%.sequences: shard-%.traces
+	$(STAGE)infer-fsa $^ --partial -o $@
+
+invariants: $(SHARDS:%=shard-%.invariants)
+	$(STAGE)infer-invariants $^ -o $@
+automata: changes $(SHARDS:%=shard-%.sequences)
+	$(STAGE)infer-fsa $^ -o $@
+
+bad.traces: bad.plan bad.build bad.outcomes
+	$(STAGE)trace-collect $^ -o $@
+findings: changes invariants automata bad.traces
+	$(STAGE)check $^ -o $@
+
+.SECONDARY:

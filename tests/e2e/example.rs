@@ -1,0 +1,70 @@
+//! The bundled salary example, through the driver and through the stages by hand.
+
+use serde_json::{Value, json};
+
+use crate::project::{Project, REPOSITORY, chain};
+
+fn example() -> Project {
+    let project = Project::new();
+    project.sh(&format!("cp -r '{REPOSITORY}'/pipelines/examples/* . && mv salary/* . && rmdir salary"));
+    project
+}
+
+fn assert_tells_the_story(report: &Value) {
+    assert_eq!(report["tests"]["regressed"], json!(["tests/former-worker.txt"]));
+    assert_eq!(report["tests"]["passing"], 9);
+    let steps = chain(&report["failures"][0]);
+    let position = |start: &str| steps.iter().position(|it| it.starts_with(start)).unwrap_or_else(|| panic!("{steps:#?}"));
+    let returned = position("invariant Payroll::getSalary:16 Payroll::getSalary returns -1;");
+    assert!(returned < position("invariant Payroll::getAverageSalary:28 totalSalary is -1;"));
+}
+
+#[test]
+fn both_back_ends_tell_the_story_with_and_without_isolation() {
+    let project = example();
+    for tracer in ["native", "gdb"] {
+        let isolated = project.analyze(&format!("--tracer {tracer}"));
+        assert_tells_the_story(&isolated);
+        let hunk = json!({"file": "src/payroll.cpp", "line": 16, "lines": 1, "function": "Payroll::getSalary"});
+        assert_eq!(isolated["failures"][0]["culprit"]["hunks"], json!([hunk]));
+
+        let whole = project.analyze(&format!("--tracer {tracer} --no-isolate"));
+        assert_tells_the_story(&whole);
+        assert_eq!(whole["failures"][0]["culprit"], Value::Null);
+        assert_eq!(whole["warnings"], json!([]));
+    }
+}
+
+#[test]
+fn the_stages_by_hand_give_the_drivers_findings() {
+    let project = example();
+    let terminal = project.sh("whybroke analyze -j3");
+    for line in ["expected  30000", "seen  19999", "16 +         return -1;", "always had return >= 0"] {
+        assert!(terminal.contains(line), "{line} in {terminal}");
+    }
+    project.sh(&format!("mkdir hand && cd hand && make -j2 -f '{REPOSITORY}/pipelines/examples/by-hand.mk'"));
+    let (driver, hand) = (project.json("whybroke-out/report.json"), project.json("hand/report.json"));
+    assert_tells_the_story(&hand);
+    for field in ["tests", "culprit", "chain"] {
+        assert_eq!(hand["failures"][0][field], driver["failures"][0][field]);
+    }
+
+    // Two shards merged, three shards merged, and all traces at once give one model.
+    project.sh("cd hand && whybroke-infer-invariants shard-?.traces -o invariants-at-once");
+    project.sh("cd hand && whybroke-infer-fsa shard-?.traces changes -o automata-at-once");
+    for model in ["invariants", "automata"] {
+        let merged = project.show_json(&format!("hand/{model}"));
+        assert_eq!(merged, project.show_json(&format!("hand/{model}-at-once")));
+        assert_eq!(merged, project.show_json(&format!("whybroke-out/artifacts/{model}")));
+    }
+    for artifact in project.sh("ls whybroke-out/artifacts/*").lines() {
+        assert!(project.show_json(artifact).is_object());
+        project.sh(&format!("whybroke show {artifact}"));
+    }
+
+    let by_gdb = project.sh(
+        "cd hand/bad.build.slot/tree && gdb -nx -q -batch -x ../../../whybroke-out/probes-bad.gdb \
+         --args ./payroll tests/former-worker.txt",
+    );
+    assert!(by_gdb.contains("Payroll::getSalary exit return=-1") && by_gdb.contains("19999"), "{by_gdb}");
+}

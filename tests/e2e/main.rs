@@ -1,0 +1,9 @@
+//! Tests that drive the real executables on small projects, with real compilers, Make and GDB.
+
+mod builds;
+mod changes;
+mod errors;
+mod example;
+mod findings;
+mod project;
+mod tracing;
