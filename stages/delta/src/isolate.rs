@@ -42,9 +42,12 @@ pub fn dd<B: Builder, T: Tester<B::Product>>(
                 None => return Ok(Difference { lacks, shows, complete: false }),
                 Some(Outcome::Shows) => shows = deltas,
                 Some(Outcome::Lacks) => lacks = deltas,
-                Some(Outcome::Unresolved(diagnosis)) if resolver.learn(&deltas, &diagnosis) => {}
+                Some(Outcome::Unresolved(diagnosis)) if resolver.learn(&deltas, &diagnosis) => {
+                    continue 'narrow;
+                }
                 Some(Outcome::Unresolved(_)) => continue,
             }
+            resolver.narrowed(&lacks, &shows)?;
             continue 'narrow;
         }
         if size == 1 {

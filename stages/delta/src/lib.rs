@@ -69,6 +69,11 @@ pub trait Resolver {
     fn learn(&mut self, _candidate: &[usize], _diagnosis: &str) -> bool {
         false
     }
+
+    /// Hears of each step by which [`dd`] narrows the difference.
+    fn narrowed(&mut self, _lacks: &[usize], _shows: &[usize]) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct NoResolver;
