@@ -1,0 +1,5 @@
+//! The `whybroke-reduce` executable.
+
+fn main() -> std::process::ExitCode {
+    whybroke_cli::main(whybroke_reduce::run)
+}

@@ -1,0 +1,82 @@
+//! The passes, and the order in which they run.
+
+mod flat;
+mod hoist;
+mod prune;
+mod ranges;
+mod words;
+
+use anyhow::Result;
+
+use crate::search::Search;
+use crate::tokens::Unit;
+
+type Pass = fn(&mut Search) -> Result<()>;
+
+/// These keep the layout, which the outline is read from. Large gains come first.
+const STRUCTURE: &[Pass] = &[
+    flat::binary_blocks,
+    hoist::shorten_deep_path,
+    prune::whole_lines,
+    prune::nodes,
+    hoist::lift_descendants,
+    hoist::stub_nodes,
+    words::shorten_literals,
+    words::inline_definitions,
+    ranges::balanced,
+];
+
+/// These make the text shorter but no simpler, so they seldom open the way for others.
+const SPELLING: &[Pass] = &[words::shorten_names, words::squeeze_blanks];
+
+/// These run without the gate. The promise of minimality rests on them alone.
+const CLOSING: &[Pass] = &[
+    |search| flat::delete_each(search, Unit::Line),
+    |search| flat::delete_each(search, Unit::Token),
+    |search| flat::delete_each(search, Unit::Character),
+    |search| flat::delete_each(search, Unit::Byte),
+];
+
+pub fn run_all(search: &mut Search) -> Result<()> {
+    loop {
+        search.gated = true;
+        while worth_a_round(run_until_leap(search, STRUCTURE)?, search) {}
+        run_each(search, SPELLING)?;
+        search.gated = false;
+        loop {
+            match run_each(search, CLOSING)? {
+                0 => return Ok(()),
+                gain if worth_a_round(gain, search) => break,
+                _ => {}
+            }
+        }
+    }
+}
+
+/// A round costs trials in proportion to the text, so a slight gain does not earn another.
+fn worth_a_round(gain: usize, search: &Search) -> bool {
+    gain > search.text().len() / 16
+}
+
+/// Ends early after a large gain, which is likely to have made work for the cheaper passes.
+fn run_until_leap(search: &mut Search, passes: &[Pass]) -> Result<usize> {
+    let mut gain = 0;
+    for pass in passes {
+        let gained = run_each(search, &[*pass])?;
+        gain += gained;
+        if gained > search.text().len() / 3 {
+            break;
+        }
+    }
+    Ok(gain)
+}
+
+/// Returns the gain in bytes.
+fn run_each(search: &mut Search, passes: &[Pass]) -> Result<usize> {
+    let before = search.text().len();
+    for pass in passes {
+        search.rebase();
+        pass(search)?;
+    }
+    Ok(before - search.text().len())
+}

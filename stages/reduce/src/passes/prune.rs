@@ -1,0 +1,92 @@
+//! Deletes runs of sibling nodes, largest first, and halves each run that cannot go.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::Result;
+
+use crate::draft::Edit;
+use crate::search::Search;
+use crate::tree::Tree;
+
+/// A longer leaf is halved too. A shorter one is likely to be a name that is needed whole.
+const LONG_LEAF: usize = 24;
+
+/// Leaves the inside of lines alone: most would be in vain, as their line goes in a later round.
+pub fn whole_lines(search: &mut Search) -> Result<()> {
+    let text = search.text().to_vec();
+    let long = text.len() / 8;
+    prune(search, |range| range.len() > long.max(160) || fills_lines(&text, range))
+}
+
+pub fn nodes(search: &mut Search) -> Result<()> {
+    prune(search, |_| true)
+}
+
+fn fills_lines(text: &[u8], range: &Range<usize>) -> bool {
+    let solid = |byte: &&u8| !b" \t\r,;".contains(byte);
+    let sides = [text[..range.start].iter().rfind(solid), text[range.end..].iter().find(solid)];
+    sides.iter().all(|side| matches!(side, None | Some(b'\n')))
+        || text[range.clone()].trim_ascii().contains(&b'\n')
+}
+
+/// Sibling nodes, or with no nodes, a part of a leaf.
+struct Run {
+    range: Range<usize>,
+    nodes: Vec<usize>,
+}
+
+fn prune(search: &mut Search, wanted: impl Fn(&Range<usize>) -> bool) -> Result<()> {
+    let tree = search.tree();
+    let text = search.text().to_vec();
+    // Among runs of like size the last goes first, since it may be what needs the others.
+    let entry = |run: Run| ((run.range.len().max(1).ilog2(), run.range.start), run);
+    let root = Run { range: 0..text.len(), nodes: tree.root().into_iter().collect() };
+    let mut queue = BTreeMap::from([entry(root)]);
+    while let Some((_, run)) = queue.pop_last() {
+        if !search.offer(&run.edit(), queue.values().rev().map(Run::edit))? {
+            let parts = run.split(&tree, &text).into_iter();
+            queue.extend(parts.filter(|part| wanted(&part.range)).map(entry));
+        }
+    }
+    Ok(())
+}
+
+impl Run {
+    fn of(nodes: &[usize], tree: &Tree) -> Option<Run> {
+        let range = tree.range(*nodes.first()?).start..tree.range(*nodes.last()?).end;
+        (!range.is_empty()).then(|| Run { range, nodes: nodes.to_vec() })
+    }
+
+    fn edit(&self) -> Edit {
+        let range = self.range.clone();
+        if self.nodes.is_empty() { Edit::cut(range) } else { Edit::Remove(range) }
+    }
+
+    fn split(&self, tree: &Tree, text: &[u8]) -> Vec<Run> {
+        let middle = self.range.start.midpoint(self.range.end);
+        match self.nodes[..] {
+            [] => self.split_leaf(middle, text),
+            [node] => match Run::of(&tree.children(node), tree) {
+                Some(inside) => vec![inside],
+                None => self.split_leaf(middle, text),
+            },
+            _ => {
+                let centre = |node| tree.range(node).start.midpoint(tree.range(node).end);
+                let half = self.nodes.partition_point(|&node| centre(node) < middle);
+                let (left, right) = self.nodes.split_at(half.clamp(1, self.nodes.len() - 1));
+                [left, right].into_iter().filter_map(|nodes| Run::of(nodes, tree)).collect()
+            }
+        }
+    }
+
+    fn split_leaf(&self, middle: usize, text: &[u8]) -> Vec<Run> {
+        if self.range.len() <= LONG_LEAF {
+            return Vec::new();
+        }
+        let continues_character = |at: &usize| text[*at] & 0xc0 == 0x80;
+        let cut = middle + (middle..middle + 3).take_while(continues_character).count();
+        let halves = [self.range.start..cut, cut..self.range.end];
+        halves.map(|range| Run { range, nodes: Vec::new() }).into()
+    }
+}

@@ -1,0 +1,57 @@
+//! Deletes runs of tokens that no tree has as a node.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use crate::draft::{Edit, Patch};
+use crate::search::Search;
+use crate::tokens::{Kind, Token, solid_tokens};
+
+/// In tokens, or in brackets with their contents. Pruning has tried the longer runs that matter.
+const WIDEST: usize = 12;
+
+/// Deletes ranges that close as many brackets as they open, in either order: to delete `), (`
+/// joins two lists. Narrow ranges come first, and the pass ends when widening has stopped paying.
+pub fn balanced(search: &mut Search) -> Result<()> {
+    let tokens = &solid_tokens(search.text())[..];
+    // With no grammar, the best sign of a sound cut is a pair of neighbours that occurs elsewhere.
+    let neighbours: HashSet<(Kind, Kind)> =
+        tokens.windows(2).map(|t| (t[0].kind, t[1].kind)).collect();
+    let has_grammar = search.gate.knows_syntax();
+    for width in 1..=WIDEST {
+        search.offer_each((0..tokens.len()).rev().filter_map(|first| {
+            let last = balanced_ends(tokens, first).nth(width - 1)?;
+            let sides = tokens[..first].last().zip(tokens.get(last + 1));
+            let plausible = sides.is_none_or(|(a, b)| neighbours.contains(&(a.kind, b.kind)));
+            (has_grammar || plausible).then(|| cut(tokens, first, last))
+        }))?;
+        if search.misses > (2 * tokens.len()).max(64) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn balanced_ends(tokens: &[Token], first: usize) -> impl Iterator<Item = usize> {
+    let mut depth = 0;
+    (first..tokens.len()).filter(move |&index| {
+        depth += tokens[index].nesting();
+        depth == 0
+    })
+}
+
+/// Takes one side's blanks along, and keeps words apart.
+fn cut(tokens: &[Token], first: usize, last: usize) -> Edit {
+    let mut range = tokens[first].range().start..tokens[last].range().end;
+    let mut filler: &[u8] = b"";
+    if let Some((before, after)) = tokens[..first].last().zip(tokens.get(last + 1)) {
+        let wordy = |token: &Token| matches!(token.kind, Kind::Word | Kind::Number);
+        match (before.range().end < range.start, range.end < after.range().start) {
+            (true, true) => range.start = before.range().end,
+            (false, false) if wordy(before) && wordy(after) => filler = b" ",
+            _ => {}
+        }
+    }
+    Edit::Exact(vec![Patch::new(range, filler)])
+}

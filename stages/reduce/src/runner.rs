@@ -1,0 +1,117 @@
+//! Runs a user's command on one candidate, in a scratch folder that lasts as long as the run.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+use whybroke_process::{Finished, capture, find_on_path, shell, shell_status, spawn};
+use whybroke_schemas::outcomes::End;
+
+use crate::interrupt::{self, Interrupt};
+use crate::search::Stopped;
+
+/// A program, or a line for the shell.
+pub struct UserCommand {
+    pub shown: String,
+    line: Vec<u8>,
+    /// The shell's `$0`.
+    program: PathBuf,
+}
+
+impl UserCommand {
+    pub fn new(text: &OsStr, file_name: &OsStr) -> Result<UserCommand> {
+        let (path, bytes, shown) = (Path::new(text), text.as_bytes(), text.display().to_string());
+        if path.is_file() {
+            let executable = path.metadata()?.permissions().mode() & 0o111 != 0;
+            ensure!(executable, "{shown} is not executable; run chmod +x on it");
+            let program = std::path::absolute(path)?;
+            // Through the shell, so that a script needs no `#!` line.
+            return Ok(UserCommand { shown, line: br#"exec "$0" "$1""#.into(), program });
+        }
+        let one_word = !bytes.iter().any(u8::is_ascii_whitespace);
+        ensure!(!one_word || find_on_path(path).is_some(), "cannot find the program {shown}");
+        let mut words = bytes.split(|byte| b" \t\n\"'<>|;&()/=".contains(byte));
+        let names_candidate = words.any(|word| word == file_name.as_bytes())
+            || ["$1", "${1", "$@"].iter().any(|argument| shown.contains(argument));
+        let argument: &[u8] = if names_candidate { b"" } else { br#" "$1""# };
+        Ok(UserCommand {
+            shown,
+            line: [bytes.trim_ascii(), argument].concat(),
+            program: "sh".into(),
+        })
+    }
+}
+
+pub struct Runner {
+    pub scratch: TempDir,
+    pub file_name: OsString,
+    pub permissions: Permissions,
+    pub timeout: Duration,
+    pub deadline: Option<Instant>,
+    pub interrupt: Interrupt,
+}
+
+impl Runner {
+    pub fn stopped(&self) -> bool {
+        self.interrupt.happened() || self.deadline.is_some_and(|end| Instant::now() >= end)
+    }
+
+    /// `collect` gets the candidate's path after the run.
+    pub fn run<T>(
+        &self,
+        command: &UserCommand,
+        worker: usize,
+        candidate: &[u8],
+        collect: impl FnOnce(&Path) -> T,
+    ) -> Result<(Finished, T)> {
+        let scratch = Scratch(self.scratch.path().join(worker.to_string()));
+        let (work, temporary) = (scratch.0.join("work"), scratch.0.join("tmp"));
+        let file = work.join(&self.file_name);
+        [&scratch.0, &work, &temporary]
+            .into_iter()
+            .try_for_each(fs::create_dir)
+            .and_then(|()| fs::write(&file, candidate))
+            .and_then(|()| fs::set_permissions(&file, self.permissions.clone()))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+
+        let start = Instant::now();
+        let left = self.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(start));
+        let mut shell = shell(&command.line, &work)?;
+        let mut child = spawn(shell.arg(&command.program).arg(&file).env("TMPDIR", temporary))?;
+        let guard = Pid::from_raw(child.id() as i32);
+        let captured = self.interrupt.covering(guard, || {
+            capture(&mut child, self.timeout.min(left), || interrupt::end(guard))
+        })?;
+        let status = End::from_status(shell_status(child.wait()?));
+        let end = captured.cut.unwrap_or(status);
+        // A run that we may have cut short says nothing about the candidate.
+        ensure!(end == End::Exited(0) || !self.stopped(), Stopped);
+        let (stdout, stderr) = (captured.stdout, captured.stderr);
+        Ok((Finished { end, stdout, stderr, time: start.elapsed() }, collect(&file)))
+    }
+}
+
+struct Scratch(PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // A script may leave folders that their owner has no right to empty.
+        while fs::remove_dir_all(&self.0).is_err() && unlock_folders(&self.0) > 0 {}
+    }
+}
+
+fn unlock_folders(root: &Path) -> usize {
+    let entries = walkdir::WalkDir::new(root).follow_root_links(false).into_iter().flatten();
+    let locked = entries.filter(|entry| {
+        entry.metadata().is_ok_and(|it| it.is_dir() && it.permissions().mode() & 0o700 != 0o700)
+    });
+    locked
+        .filter(|it| fs::set_permissions(it.path(), Permissions::from_mode(0o700)).is_ok())
+        .count()
+}

@@ -1,0 +1,105 @@
+//! What passes work with: they offer edits, and the interesting ones are taken.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+
+use crate::draft::{Draft, Edit};
+use crate::gate::Gate;
+use crate::grammar::Grammar;
+use crate::outline::outline;
+use crate::tree::Tree;
+
+/// The error that unwinds a search when its budget is spent or the user interrupts it.
+#[derive(Debug)]
+pub struct Stopped;
+
+impl fmt::Display for Stopped {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("stopped before the first runs of the script ended")
+    }
+}
+
+impl std::error::Error for Stopped {}
+
+/// Whether a search ran to its end.
+pub fn completed(result: Result<()>) -> Result<bool> {
+    match result {
+        Err(error) if error.is::<Stopped>() => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
+/// Tells whether a candidate is interesting, given those likely to be asked about next.
+pub type Oracle<'a> = dyn FnMut(&Vec<u8>, &mut dyn Iterator<Item = Vec<u8>>) -> Result<bool> + 'a;
+
+/// The most edits to look through for work for spare workers.
+const LOOKAHEAD: usize = 128;
+
+pub struct Search<'a> {
+    pub draft: Draft,
+    pub gate: Gate,
+    /// Whether the gate may hold candidates back.
+    pub gated: bool,
+    /// How many candidates have reached the oracle since the last gain.
+    pub misses: usize,
+    oracle: &'a mut Oracle<'a>,
+    stopped: &'a dyn Fn() -> bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        text: Vec<u8>,
+        grammar: Option<Grammar>,
+        oracle: &'a mut Oracle<'a>,
+        stopped: &'a dyn Fn() -> bool,
+    ) -> Self {
+        let gate = Gate::new(grammar, &text);
+        Search { draft: Draft::new(text), gate, gated: true, misses: 0, oracle, stopped }
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.draft.text
+    }
+
+    /// From now on, edits speak of positions in the present text.
+    pub fn rebase(&mut self) {
+        self.draft = Draft::new(std::mem::take(&mut self.draft.text));
+        self.misses = 0;
+    }
+
+    pub fn tree(&self) -> Tree {
+        let syntax = self.gate.grammar.as_ref().and_then(|grammar| grammar.tree(self.text()));
+        syntax.unwrap_or_else(|| outline(self.text()))
+    }
+
+    /// Takes `edit` if it gives a shorter, interesting text.
+    pub fn offer(&mut self, edit: &Edit, upcoming: impl Iterator<Item = Edit>) -> Result<bool> {
+        ensure!(!(self.stopped)(), Stopped);
+        let (draft, gate, gated) = (&self.draft, &self.gate, self.gated);
+        let admit = |edit: &Edit| {
+            let candidate = draft.preview(edit)?;
+            let damage = gate.damage(&candidate);
+            (!gated || gate.admits(damage)).then_some((candidate, damage))
+        };
+        let Some((candidate, damage)) = admit(edit) else { return Ok(false) };
+        let interesting = {
+            let mut upcoming = upcoming.take(LOOKAHEAD).filter_map(|edit| Some(admit(&edit)?.0));
+            (self.oracle)(&candidate, &mut upcoming)?
+        };
+        self.gate.learn(damage, interesting);
+        self.misses = if interesting { 0 } else { self.misses + 1 };
+        if interesting {
+            self.draft.apply(edit);
+            self.gate.measure(&candidate);
+        }
+        Ok(interesting)
+    }
+
+    pub fn offer_each(&mut self, mut edits: impl Iterator<Item = Edit> + Clone) -> Result<()> {
+        while let Some(edit) = edits.next() {
+            self.offer(&edit, edits.clone())?;
+        }
+        Ok(())
+    }
+}
