@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
+use memchr::{memchr, memrchr};
 use whybroke_schemas::printable;
 
 use crate::tokens::Unit;
@@ -73,7 +74,14 @@ impl Pair {
 
     /// Gives `visit` the bounds of the units on both sides of each hunk.
     fn each_hunk(&self, unit: Unit, mut visit: impl FnMut(&[usize], &[usize])) {
-        let (old, new) = (unit.bounds(&self.passing), unit.bounds(&self.failing));
+        // Cutting all of a large text into characters would take many times its size.
+        let (head, tail) = common_ends(&self.passing, &self.failing);
+        let head = memrchr(b'\n', &self.passing[..head]).map_or(0, |at| at + 1);
+        let suffix = &self.passing[self.passing.len() - tail..];
+        let tail = memchr(b'\n', suffix).map_or(0, |at| tail - at - 1);
+        let [old, new] = [&self.passing, &self.failing].map(|text| -> Vec<usize> {
+            unit.bounds(&text[head..text.len() - tail]).iter().map(|bound| head + bound).collect()
+        });
         let mut input = InternedInput::default();
         input.update_before(old.windows(2).map(|piece| &self.passing[piece[0]..piece[1]]));
         input.update_after(new.windows(2).map(|piece| &self.failing[piece[0]..piece[1]]));

@@ -1,9 +1,11 @@
 //! The languages whose syntax is known.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use tree_sitter::{Language, ParseOptions, ParseState, Parser};
 
+use crate::markup::markup;
 use crate::tree::{Role, Tree};
 
 /// A larger text is cut by its outline first, which takes far less time and memory.
@@ -12,6 +14,14 @@ const LARGEST_TEXT: usize = 1 << 20;
 /// Recovery from errors can take quadratic time. It is bounded in the parser's own steps, of
 /// about 100 operations, since a clock would make the result differ from run to run.
 const RECOVERY_STEPS: usize = 200;
+
+/// So can lexing, as when each of many unclosed comments is read to the end of the text. The
+/// parser gets the text in chunks, and may ask for each about this many times.
+const REREADS: usize = 16;
+const CHUNK: usize = 256;
+
+/// The XML grammar copies all open tags at each token.
+const DEEPEST_MARKUP: usize = 64;
 
 pub struct Grammar(Language);
 
@@ -35,8 +45,10 @@ impl Grammar {
         self.parse(text, 0).is_some_and(|syntax| !syntax.root_node().has_error())
     }
 
-    /// The tree of a text that has few errors or none.
     pub fn tree(&self, text: &[u8]) -> Option<Tree> {
+        if self.is_markup() && !self.accepts(text) {
+            return Some(markup(text).tree);
+        }
         let syntax = self.parse(text, RECOVERY_STEPS)?;
         let mut cursor = syntax.walk();
         let mut tree = Tree::default();
@@ -60,8 +72,12 @@ impl Grammar {
         }
     }
 
+    fn is_markup(&self) -> bool {
+        self.0 == tree_sitter_xml::LANGUAGE_XML.into()
+    }
+
     fn parse(&self, text: &[u8], recovery_steps: usize) -> Option<tree_sitter::Tree> {
-        if text.len() > LARGEST_TEXT {
+        if text.len() > LARGEST_TEXT || (self.is_markup() && markup(text).depth > DEEPEST_MARKUP) {
             return None;
         }
         // Latin-1 is no syntax error, though the parser reads only UTF-8.
@@ -69,19 +85,36 @@ impl Grammar {
         let text = if str::from_utf8(text).is_ok() { text } else { &ascii };
         let mut parser = Parser::new();
         parser.set_language(&self.0).ok()?;
+        let reads_left = Cell::new(REREADS * (text.len() / CHUNK + CHUNK));
+        let mut read = |at: usize, _| {
+            reads_left.update(|left| left.saturating_sub(1));
+            let rest = text.get(at..).filter(|_| reads_left.get() > 0).unwrap_or(&[]);
+            &rest[..rest.len().min(CHUNK)]
+        };
         let mut steps = 0;
         let mut give_up = |state: &ParseState| {
             steps += usize::from(state.has_error());
-            steps > recovery_steps
+            steps > recovery_steps || reads_left.get() == 0
         };
         let options = ParseOptions::new().progress_callback(&mut give_up);
-        parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or(&[]), None, Some(options))
+        parser.parse_with_options(&mut read, None, Some(options)).filter(|_| reads_left.get() > 0)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_character_may_lie_across_two_chunks() {
+        let text = format!("<a>{}</a>", "€".repeat(CHUNK));
+        assert!(Grammar::of("a.xml").unwrap().accepts(text.as_bytes()));
+    }
+
+    #[test]
+    fn a_parse_that_rereads_the_text_is_given_up() {
+        assert!(Grammar::of("a.c").unwrap().tree("/* ".repeat(100_000).as_bytes()).is_none());
+    }
 
     #[test]
     fn each_grammar_tells_good_text_from_bad() {

@@ -1,5 +1,6 @@
 //! Turns Ctrl-C into a flag, and ends the commands that are running.
 
+use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -19,7 +20,11 @@ struct State {
 
 impl Interrupt {
     pub fn listen() -> Result<Interrupt> {
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        let mut signals = Signals::new([SIGINT, SIGTERM])?;
+        // A handler would defeat `nohup`, which leaves no terminal here.
+        if io::stderr().is_terminal() {
+            signals.add_signal(SIGHUP)?;
+        }
         let interrupt = Interrupt::default();
         let shared = interrupt.clone();
         std::thread::spawn(move || {

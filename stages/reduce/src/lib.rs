@@ -10,6 +10,7 @@ mod gate;
 mod grammar;
 mod interrupt;
 mod isolate;
+mod markup;
 mod outline;
 mod passes;
 mod progress;

@@ -121,6 +121,9 @@ fn outcome(end: End) -> Outcome {
 }
 
 pub fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
     let mut bytes = Vec::new();
     if File::open(path)?.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)? > SIZE_LIMIT {
         let limit = SIZE_LIMIT >> 20;

@@ -1,5 +1,6 @@
 //! The passes, and the order in which they run.
 
+mod columns;
 mod flat;
 mod hoist;
 mod prune;
@@ -19,8 +20,9 @@ const STRUCTURE: &[Pass] = &[
     hoist::shorten_deep_path,
     prune::whole_lines,
     prune::nodes,
-    hoist::lift_descendants,
     hoist::stub_nodes,
+    hoist::lift_descendants,
+    columns::delete,
     words::shorten_literals,
     words::inline_definitions,
     ranges::balanced,

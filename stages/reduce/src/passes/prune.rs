@@ -1,6 +1,7 @@
 //! Deletes runs of sibling nodes, largest first, and halves each run that cannot go.
 
 use std::collections::BTreeMap;
+use std::iter::once;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -11,6 +12,9 @@ use crate::tree::Tree;
 
 /// A longer leaf is halved too. A shorter one is likely to be a name that is needed whole.
 const LONG_LEAF: usize = 24;
+
+/// A longer stretch of blanks and punctuation between nodes is treated as a leaf.
+const LONG_GAP: usize = 128;
 
 /// Leaves the inside of lines alone: most would be in vain, as their line goes in a later round.
 pub fn whole_lines(search: &mut Search) -> Result<()> {
@@ -45,7 +49,8 @@ fn prune(search: &mut Search, wanted: impl Fn(&Range<usize>) -> bool) -> Result<
     let mut queue = BTreeMap::from([entry(root)]);
     while let Some((_, run)) = queue.pop_last() {
         if !search.offer(&run.edit(), queue.values().rev().map(Run::edit))? {
-            let parts = run.split(&tree, &text).into_iter();
+            let parts = run.split(&tree, &text);
+            let parts = run.long_gaps(&parts).into_iter().chain(parts);
             queue.extend(parts.filter(|part| wanted(&part.range)).map(entry));
         }
     }
@@ -56,6 +61,10 @@ impl Run {
     fn of(nodes: &[usize], tree: &Tree) -> Option<Run> {
         let range = tree.range(*nodes.first()?).start..tree.range(*nodes.last()?).end;
         (!range.is_empty()).then(|| Run { range, nodes: nodes.to_vec() })
+    }
+
+    fn leaf(range: Range<usize>) -> Run {
+        Run { range, nodes: Vec::new() }
     }
 
     fn edit(&self) -> Edit {
@@ -87,6 +96,13 @@ impl Run {
         let continues_character = |at: &usize| text[*at] & 0xc0 == 0x80;
         let cut = middle + (middle..middle + 3).take_while(continues_character).count();
         let halves = [self.range.start..cut, cut..self.range.end];
-        halves.map(|range| Run { range, nodes: Vec::new() }).into()
+        halves.map(Run::leaf).into()
+    }
+
+    fn long_gaps(&self, parts: &[Run]) -> Vec<Run> {
+        let starts = once(self.range.start).chain(parts.iter().map(|part| part.range.end));
+        let ends = parts.iter().map(|part| part.range.start).chain([self.range.end]);
+        let gaps = starts.zip(ends).map(|(start, end)| start..end);
+        gaps.filter(|gap| gap.len() > LONG_GAP && *gap != self.range).map(Run::leaf).collect()
     }
 }

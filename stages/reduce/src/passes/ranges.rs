@@ -11,6 +11,9 @@ use crate::tokens::{Kind, Token, solid_tokens};
 /// In tokens, or in brackets with their contents. Pruning has tried the longer runs that matter.
 const WIDEST: usize = 12;
 
+/// So short a text says too little about which tokens may be neighbours.
+const FEW_TOKENS: usize = 32;
+
 /// Deletes ranges that close as many brackets as they open, in either order: to delete `), (`
 /// joins two lists. Narrow ranges come first, and the pass ends when widening has stopped paying.
 pub fn balanced(search: &mut Search) -> Result<()> {
@@ -18,15 +21,15 @@ pub fn balanced(search: &mut Search) -> Result<()> {
     // With no grammar, the best sign of a sound cut is a pair of neighbours that occurs elsewhere.
     let neighbours: HashSet<(Kind, Kind)> =
         tokens.windows(2).map(|t| (t[0].kind, t[1].kind)).collect();
-    let has_grammar = search.gate.knows_syntax();
+    let try_all = search.gate.knows_syntax() || tokens.len() <= FEW_TOKENS;
     for width in 1..=WIDEST {
         search.offer_each((0..tokens.len()).rev().filter_map(|first| {
             let last = balanced_ends(tokens, first).nth(width - 1)?;
             let sides = tokens[..first].last().zip(tokens.get(last + 1));
             let plausible = sides.is_none_or(|(a, b)| neighbours.contains(&(a.kind, b.kind)));
-            (has_grammar || plausible).then(|| cut(tokens, first, last))
+            (try_all || plausible).then(|| cut(tokens, first, last))
         }))?;
-        if search.misses > (2 * tokens.len()).max(64) {
+        if search.misses > tokens.len().max(64) {
             break;
         }
     }

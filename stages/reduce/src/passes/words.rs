@@ -56,6 +56,9 @@ pub fn inline_definitions(search: &mut Search) -> Result<()> {
         let keywords = text[..places[0].start].iter().rev();
         let start = places[0].start - keywords.take_while(|b| is_wordy(b) || **b == b' ').count();
         let end = value.end + usize::from(text.get(value.end) == Some(&b';'));
+        if (places.len() - 1) * value.len().saturating_sub(places[0].len()) >= end - start {
+            continue;
+        }
         let uses = places.iter().filter(|place| place.start >= end);
         let uses = uses.map(|place| Patch::new(place.clone(), &text[value.clone()]));
         edits.push(Edit::Exact([Patch::new(start..end, b"")].into_iter().chain(uses).collect()));
