@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
 use whybroke_delta::{Builder, Outcome, Tester};
@@ -28,13 +28,17 @@ pub struct Script<'a> {
     pub repair: Option<UserCommand>,
     pub progress: &'a Progress,
     /// The lab tells candidates apart, but two of them may be repaired to the same bytes.
-    pub outcomes: Mutex<HashMap<Digest, Arc<Mutex<Option<Outcome>>>>>,
+    pub outcomes: Mutex<HashMap<Digest, Slot>>,
 }
+
+/// Locked while its candidate is being tested.
+type Slot = Arc<Mutex<Option<Outcome>>>;
 
 impl Script<'_> {
     /// Makes sure that the script judges one of the user's files as the user says it does.
     pub fn expect(&self, path: &Path, bytes: &[u8], interesting: bool) -> Result<()> {
-        let finished = self.judge(0, &self.repaired(bytes)?)?;
+        let repaired = self.repaired(bytes)?;
+        let finished = self.judge(0, &repaired)?;
         let problem = if interesting { "is not interesting" } else { "does not pass" };
         let wanted = if interesting { Outcome::Shows } else { Outcome::Lacks };
         ensure!(
@@ -44,6 +48,7 @@ impl Script<'_> {
             if interesting { "0" } else { "a status other than 0 and 125" },
             self.account(&self.test, &finished)
         );
+        *lock(&self.slot(&repaired)) = Some(wanted);
         Ok(())
     }
 
@@ -66,6 +71,11 @@ impl Script<'_> {
         let (finished, ()) = self.runner.run(&self.test, worker, candidate, |_| ())?;
         self.progress.count_run();
         Ok(finished)
+    }
+
+    fn slot(&self, repaired: &[u8]) -> Slot {
+        let key = Digest::of(repaired);
+        Arc::clone(lock(&self.outcomes).entry(key).or_default())
     }
 
     fn account(&self, command: &UserCommand, finished: &Finished) -> String {
@@ -98,16 +108,17 @@ impl Builder for &Script<'_> {
 
 impl Tester<Vec<u8>> for &Script<'_> {
     fn test(&self, worker: usize, candidate: Vec<u8>) -> Result<Outcome> {
-        let key = Digest::of(&candidate);
-        let slot = Arc::clone(
-            self.outcomes.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default(),
-        );
-        let mut known = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = self.slot(&candidate);
+        let mut known = lock(&slot);
         match &*known {
             Some(outcome) => Ok(outcome.clone()),
             None => Ok(known.insert(outcome(self.judge(worker, &candidate)?.end)).clone()),
         }
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn outcome(end: End) -> Outcome {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use crate::draft::{Edit, Patch};
+use crate::draft::Edit;
 use crate::search::Search;
 use crate::tokens::{Kind, Token, solid_tokens};
 
@@ -14,8 +14,8 @@ const WIDEST: usize = 12;
 /// So short a text says too little about which tokens may be neighbours.
 const FEW_TOKENS: usize = 32;
 
-/// Deletes ranges that close as many brackets as they open, in either order: to delete `), (`
-/// joins two lists. Narrow ranges come first, and the pass ends when widening has stopped paying.
+/// Deletes ranges that close as many brackets as they open, in either order. Narrow ranges
+/// come first, and the pass ends when widening has stopped paying.
 pub fn balanced(search: &mut Search) -> Result<()> {
     let tokens = &solid_tokens(search.text())[..];
     // With no grammar, the best sign of a sound cut is a pair of neighbours that occurs elsewhere.
@@ -23,12 +23,16 @@ pub fn balanced(search: &mut Search) -> Result<()> {
         tokens.windows(2).map(|t| (t[0].kind, t[1].kind)).collect();
     let try_all = search.gate.knows_syntax() || tokens.len() <= FEW_TOKENS;
     for width in 1..=WIDEST {
-        search.offer_each((0..tokens.len()).rev().filter_map(|first| {
+        let edits = (0..tokens.len()).rev().filter_map(|first| {
             let last = balanced_ends(tokens, first).nth(width - 1)?;
             let sides = tokens[..first].last().zip(tokens.get(last + 1));
             let plausible = sides.is_none_or(|(a, b)| neighbours.contains(&(a.kind, b.kind)));
-            (try_all || plausible).then(|| cut(tokens, first, last))
-        }))?;
+            Some([
+                (try_all || plausible).then(|| cut(tokens, first, last)),
+                join(tokens, first, last),
+            ])
+        });
+        search.offer_each(edits.flatten().flatten())?;
         if search.misses > tokens.len().max(64) {
             break;
         }
@@ -56,5 +60,12 @@ fn cut(tokens: &[Token], first: usize, last: usize) -> Edit {
             _ => {}
         }
     }
-    Edit::Exact(vec![Patch::new(range, filler)])
+    Edit::replace(range, filler)
+}
+
+/// Makes one list of two, with a comma for a range such as `}, "key": {`.
+fn join(tokens: &[Token], first: usize, last: usize) -> Option<Edit> {
+    let listed = tokens[first..last].iter().any(|token| token.kind == Kind::Mark(b','));
+    (tokens[first].nesting() < 0 && tokens[last].nesting() > 0 && listed)
+        .then(|| Edit::replace(tokens[first].range().start..tokens[last].range().end, b","))
 }
