@@ -136,6 +136,14 @@ pub struct Hunk {
     /// Indexes into [`Changes::functions`]: those that hold the hunk, and those that use a macro,
     /// constant or variable that it changes.
     pub affects: Vec<usize>,
+    /// Whether only comments and spaces differ.
+    pub inert: bool,
+    /// The names that either version of it defines, in order.
+    pub defines: Vec<String>,
+    /// The names in either version of it, in order.
+    pub uses: Vec<String>,
+    /// The hunks that its syntax and names say must be reverted with it.
+    pub needs: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,6 +155,11 @@ pub enum HunkKind {
 }
 
 impl Hunk {
+    pub fn new(file: usize, kind: HunkKind, lines: Sides<Range<u32>>) -> Hunk {
+        let (function, affects, inert, defines, uses, needs) = Default::default();
+        Hunk { file, kind, lines, function, affects, inert, defines, uses, needs }
+    }
+
     /// Its lines in one version, as indexes into [`FileChange::lines`].
     pub fn span(&self, side: Side) -> Range<usize> {
         self.lines[side].start as usize..self.lines[side].end as usize

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::build::Build;
 use crate::changes::Hunk;
-use crate::outcomes::Verdict;
 use crate::{Artifact, Bytes, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,18 +21,36 @@ impl Artifact for Culprits {
 /// Hunks whose reversal makes the tests pass. The bad version without them is the twin.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Culprit {
+    /// The search was for the first.
     pub tests: Vec<String>,
-    pub hunks: Vec<Hunk>,
+    /// The first bad commit, where history names one.
+    pub commit: Option<Commit>,
+    /// The most suspect first.
+    pub hunks: Vec<Suspect>,
     /// Turns the bad version into the twin.
     pub patch: Bytes,
     /// Whether no one hunk can be left out.
     pub minimal: bool,
-    /// The search, in order.
-    pub trials: Vec<Trial>,
+    /// Absent when the budget left no build for it.
+    pub twin: Option<Twin>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trial {
-    pub reverted: usize,
-    pub verdict: Verdict,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suspect {
+    pub hunk: Hunk,
+    /// What coverage says about it.
+    pub evidence: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Twin {
+    pub build: Build,
+    /// The tests that pass on the bad version and not on the twin.
+    pub breaks: Vec<String>,
 }

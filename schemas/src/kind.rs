@@ -16,6 +16,7 @@ pub enum Kind {
     Automata = 9,
     Findings = 10,
     Slot = 11,
+    Reductions = 12,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
@@ -31,6 +32,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Automata, "automata", 1, "whybroke-infer-fsa"),
     (Kind::Findings, "findings", 1, "whybroke-check"),
     (Kind::Slot, "slot", 1, "whybroke-build"),
+    (Kind::Reductions, "reductions", 1, "whybroke-shrink"),
 ];
 
 impl Kind {

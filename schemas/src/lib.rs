@@ -15,6 +15,7 @@ mod kind;
 pub mod outcomes;
 pub mod plan;
 pub mod points;
+pub mod reductions;
 pub mod trace;
 
 pub use bytes::{Bytes, Digest, printable};

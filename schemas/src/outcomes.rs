@@ -10,6 +10,8 @@ use crate::{Artifact, Bytes, Digest, Kind};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suite {
     pub tests: Vec<Test>,
+    /// The files that every version takes from the bad one.
+    pub kept: Vec<std::path::PathBuf>,
 }
 
 impl Artifact for Suite {

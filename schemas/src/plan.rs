@@ -13,6 +13,8 @@ pub struct Plan {
     pub tree: Digest,
     pub points: Points,
     pub modules: Vec<Module>,
+    /// For coverage: each probe is lifted when a process first reaches it.
+    pub first_hit_only: bool,
     /// The same plan as a GDB script.
     pub script: String,
     pub warnings: Vec<String>,

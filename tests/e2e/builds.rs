@@ -30,8 +30,13 @@ fn each_version_loads_its_own_copy_of_a_cmake_shared_library() {
              --build 'cmake --build build' --test build/app --same-output --tracer {tracer}"
         ));
         assert_eq!(culprit(&report["failures"][0]), ["core.c:4"]);
-        assert_eq!(chain(&report["failures"][0]), ["invariant twice:4 twice returns -10; passing runs always had return >= 0"]);
-        assert!(project.sh("whybroke show whybroke-out/artifacts/bad-1.traces").contains(" unit=5"));
+        assert_eq!(
+            chain(&report["failures"][0]),
+            ["invariant twice:4 twice returns -10; passing runs always had return >= 0"]
+        );
+        assert!(
+            project.sh("whybroke show whybroke-out/artifacts/bad-1.traces").contains(" unit=5")
+        );
     }
     assert!(before == project.snapshot(), "the user's tree or git state changed");
 }
@@ -59,7 +64,10 @@ fn a_header_is_found_although_the_makefile_omits_it_and_optimises_and_strips() {
 
     // The bad version's slot is warm now, and must still notice the header.
     project.sh("git apply whybroke-out/culprit-1.patch");
-    assert_eq!(project.analyze("--good good --build make --test ./app")["tests"]["regressed"], json!([]));
+    assert_eq!(
+        project.analyze("--good good --build make --test ./app")["tests"]["regressed"],
+        json!([])
+    );
 }
 
 #[test]
@@ -77,13 +85,23 @@ fn a_compiler_that_bypasses_the_shim_is_named() {
     let project = Project::with_good(&[("main.c", "int main(void) {\n    return 0;\n}\n")]);
     project.edit("main.c", "return 0", "return 1");
     let compiler = project.sh("command -v gcc");
-    let report = project.analyze(&format!("--good good --build '{} -g -O2 main.c' --test ./a.out", compiler.trim()));
-    assert!(report["warnings"][0].as_str().unwrap().contains("past the compiler shim"), "{report:#}");
+    let report = project.analyze(&format!(
+        "--good good --build '{} -g -O2 main.c' --test ./a.out",
+        compiler.trim()
+    ));
+    assert!(
+        report["warnings"][0].as_str().unwrap().contains("past the compiler shim"),
+        "{report:#}"
+    );
 }
 
 #[test]
 fn tests_are_sorted_and_new_ones_are_kept() {
-    let project = Project::with_good(&[("value", "1\n"), ("tests/passes.sh", "true"), ("tests/broken.sh", "false")]);
+    let project = Project::with_good(&[
+        ("value", "1\n"),
+        ("tests/passes.sh", "true"),
+        ("tests/broken.sh", "false"),
+    ]);
     project.write("value", "2\n");
     project.write("tests/it's $new.sh", ". ./helper");
     project.write("helper", "grep -q 1 value");
@@ -102,9 +120,11 @@ fn stubborn_tests_neither_stall_the_analysis_nor_outlive_it() {
     let project = Project::with_good(&[("a", "1\n"), ("b", "1\n")]);
     project.sh("echo 2 > a && echo 2 > b");
     let word = format!("7{}.5", std::process::id());
-    let test = format!("trap \"\" TERM; setsid sleep {word} & sleep {word} & grep -q 1 b || sleep {word}");
+    let test =
+        format!("trap \"\" TERM; setsid sleep {word} & sleep {word} & grep -q 1 b || sleep {word}");
     project.write("list", test);
-    let report = project.analyze("--good good --build true --test-list list --keep list --timeout 1");
+    let report =
+        project.analyze("--good good --build true --test-list list --keep list --timeout 1");
     assert_eq!(culprit(&report["failures"][0]), ["b:1"]);
     assert!(!is_running(&word));
 }
@@ -114,7 +134,10 @@ fn killing_the_driver_ends_everything_it_started() {
     let project = Project::with_good(&[("a", "1\n")]);
     let word = format!("8{}.5", std::process::id());
     project.write("list", format!("setsid sleep {word} & sleep {word}"));
-    let mut driver = project.shell("exec whybroke analyze --good good --build true --test-list list").spawn().unwrap();
+    let mut driver = project
+        .shell("exec whybroke analyze --good good --build true --test-list list")
+        .spawn()
+        .unwrap();
     let wait_until = |running: bool| {
         let pause = |_: &u32| std::thread::sleep(std::time::Duration::from_millis(50));
         assert!((0..1200).inspect(pause).any(|_| is_running(&word) == running));

@@ -5,7 +5,8 @@ use crate::project::Project;
 /// The lines about functions that `whybroke show` prints for the working tree's changes.
 fn functions(project: &Project) -> Vec<String> {
     let text = project.sh("whybroke-diff good -o ../changes && whybroke show ../changes");
-    let mut lines: Vec<String> = text.lines().filter(|it| it.contains(" at ")).map(String::from).collect();
+    let mut lines: Vec<String> =
+        text.lines().filter(|it| it.contains(" at ")).map(String::from).collect();
     lines.sort();
     lines
 }
@@ -39,7 +40,10 @@ int limited(void) { return LIMIT; }
 int bystander(void) { return 1; /* scale() */ }
 ",
         ),
-        ("b.c", "static void die(void) {}\nvoid own(void) { die(); }\nint direct(void) { return scale(1); }\n"),
+        (
+            "b.c",
+            "static void die(void) {}\nvoid own(void) { die(); }\nint direct(void) { return scale(1); }\n",
+        ),
     ]);
     project.edit("a.c", "x * 2", "x * 3");
     project.edit("a.c", "LIMIT 3", "LIMIT 4");
@@ -88,20 +92,42 @@ template <class T> bool Grid<T>::operator<(const Grid<T> &other) { return R\"(})
 #[test]
 fn a_quarter_of_a_million_lines_with_crlf_and_latin_1() {
     let source = |changed: usize| -> Vec<u8> {
-        let function = |n: usize| format!("int f{}(int x)\r\n{{\r\n  /* ~ */\r\n  return f{n}(x) + {};\r\n}}\r\n", n + 1, usize::from(n == changed));
-        (0..50_000).flat_map(|n| function(n).into_bytes()).map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect()
+        let function = |n: usize| {
+            format!(
+                "int f{}(int x)\r\n{{\r\n  /* ~ */\r\n  return f{n}(x) + {};\r\n}}\r\n",
+                n + 1,
+                usize::from(n == changed)
+            )
+        };
+        (0..50_000)
+            .flat_map(|n| function(n).into_bytes())
+            .map(|byte| if byte == b'~' { 0xe9 } else { byte })
+            .collect()
     };
     let project = Project::new();
     project.write("big.c", source(usize::MAX));
     project.tag_good(&[]);
     project.write("big.c", source(40_000));
-    assert_eq!(functions(&project), ["caller: f40002 at big.c:200006-200010", "changed: f40001 at big.c:200001-200005"]);
+    assert_eq!(
+        functions(&project),
+        ["caller: f40002 at big.c:200006-200010", "changed: f40001 at big.c:200001-200005"]
+    );
 }
 
 #[test]
 fn the_working_tree_has_untracked_files_but_not_ignored_ones() {
-    let project = Project::with_good(&[("lib/.gitignore", "*.o\n"), ("lib/old.txt", "1\n"), ("outside.txt", "1\n")]);
-    project.sh("echo 2 > outside.txt && cd lib && echo new > new.txt && echo junk > a.o && rm old.txt");
-    let text = project.sh("cd lib && whybroke-diff good -o ../../changes && whybroke show ../../changes");
-    assert_eq!(Vec::from_iter(text.lines().map(str::trim_end)), ["2 hunks in 2 files", "new.txt:1 -0 +1", "old.txt:0 -1 +0"]);
+    let project = Project::with_good(&[
+        ("lib/.gitignore", "*.o\n"),
+        ("lib/old.txt", "1\n"),
+        ("outside.txt", "1\n"),
+    ]);
+    project.sh(
+        "echo 2 > outside.txt && cd lib && echo new > new.txt && echo junk > a.o && rm old.txt",
+    );
+    let text =
+        project.sh("cd lib && whybroke-diff good -o ../../changes && whybroke show ../../changes");
+    assert_eq!(
+        Vec::from_iter(text.lines().map(str::trim_end)),
+        ["2 hunks in 2 files", "new.txt:1 -0 +1", "old.txt:0 -1 +0"]
+    );
 }

@@ -6,7 +6,9 @@ use crate::project::{Project, REPOSITORY, chain};
 
 fn example() -> Project {
     let project = Project::new();
-    project.sh(&format!("cp -r '{REPOSITORY}'/pipelines/examples/* . && mv salary/* . && rmdir salary"));
+    project.sh(&format!(
+        "cp -r '{REPOSITORY}'/pipelines/examples/* . && mv salary/* . && rmdir salary"
+    ));
     project
 }
 
@@ -14,7 +16,9 @@ fn assert_tells_the_story(report: &Value) {
     assert_eq!(report["tests"]["regressed"], json!(["tests/former-worker.txt"]));
     assert_eq!(report["tests"]["passing"], 9);
     let steps = chain(&report["failures"][0]);
-    let position = |start: &str| steps.iter().position(|it| it.starts_with(start)).unwrap_or_else(|| panic!("{steps:#?}"));
+    let position = |start: &str| {
+        steps.iter().position(|it| it.starts_with(start)).unwrap_or_else(|| panic!("{steps:#?}"))
+    };
     let returned = position("invariant Payroll::getSalary:16 Payroll::getSalary returns -1;");
     assert!(returned < position("invariant Payroll::getAverageSalary:28 totalSalary is -1;"));
 }
@@ -39,11 +43,16 @@ fn both_back_ends_tell_the_story_with_and_without_isolation() {
 fn the_stages_by_hand_give_the_drivers_findings() {
     let project = example();
     let terminal = project.sh("whybroke analyze -j3");
-    for line in ["expected  30000", "seen  19999", "16 +         return -1;", "always had return >= 0"] {
+    for line in
+        ["expected  30000", "seen  19999", "16 +         return -1;", "always had return >= 0"]
+    {
         assert!(terminal.contains(line), "{line} in {terminal}");
     }
-    project.sh(&format!("mkdir hand && cd hand && make -j2 -f '{REPOSITORY}/pipelines/examples/by-hand.mk'"));
-    let (driver, hand) = (project.json("whybroke-out/report.json"), project.json("hand/report.json"));
+    project.sh(&format!(
+        "mkdir hand && cd hand && make -j2 -f '{REPOSITORY}/pipelines/examples/by-hand.mk'"
+    ));
+    let (driver, hand) =
+        (project.json("whybroke-out/report.json"), project.json("hand/report.json"));
     assert_tells_the_story(&hand);
     for field in ["tests", "culprit", "chain"] {
         assert_eq!(hand["failures"][0][field], driver["failures"][0][field]);
@@ -66,5 +75,8 @@ fn the_stages_by_hand_give_the_drivers_findings() {
         "cd hand/bad.build.slot/tree && gdb -nx -q -batch -x ../../../whybroke-out/probes-bad.gdb \
          --args ./payroll tests/former-worker.txt",
     );
-    assert!(by_gdb.contains("Payroll::getSalary exit return=-1") && by_gdb.contains("19999"), "{by_gdb}");
+    assert!(
+        by_gdb.contains("Payroll::getSalary exit return=-1") && by_gdb.contains("19999"),
+        "{by_gdb}"
+    );
 }

@@ -32,13 +32,19 @@ int main(int argc, char **argv) {
         0..3,
     );
     project.edit("main.c", "n >= 0", "n > 0");
-    project.edit("main.c", "static void work", "static void prepare(void) { open_it(); }\nstatic void work");
+    project.edit(
+        "main.c",
+        "static void work",
+        "static void prepare(void) { open_it(); }\nstatic void work",
+    );
     project.edit("main.c", "    open_it();\n", "    prepare();\n");
     for extra in ["", "--no-isolate"] {
         let report = project.analyze(&format!("{OPTIONS} {extra}"));
         assert_eq!(
             chain(&report["failures"][0]),
-            ["automaton work:11 work goes to line 11 after a call of ready; passing runs went on with line 10"]
+            [
+                "automaton work:11 work goes to line 11 after a call of ready; passing runs went on with line 10"
+            ]
         );
     }
 }
@@ -65,10 +71,16 @@ int main(int argc, char **argv) {
     project.edit("main.c", "i % 7", "i > 5 ? -i : i");
     let report = project.analyze(OPTIONS);
     assert_eq!(report["failures"].as_array().unwrap().len(), 1, "one cause is one entry");
-    assert_eq!(report["failures"][0]["tests"], json!(["./program 7", "./program 8", "./program 9"]));
+    assert_eq!(
+        report["failures"][0]["tests"],
+        json!(["./program 7", "./program 8", "./program 9"])
+    );
 
     let last = &project.analyze(&format!("{OPTIONS} --no-isolate"))["failures"][2];
-    assert_eq!(chain(last), ["invariant step:5 step returns -6; passing runs always had return >= 0"]);
+    assert_eq!(
+        chain(last),
+        ["invariant step:5 step returns -6; passing runs always had return >= 0"]
+    );
     assert_eq!(last["chain"][0]["count"], 3);
     assert_ne!(project.show_json("whybroke-out/artifacts/findings")["chains"][2]["filtered"], 0);
 }
@@ -90,15 +102,25 @@ fn a_crash_ends_the_chain() {
     project.edit("main.c", "&table[key % 4]", "key < 8 ? &table[key % 4] : NULL");
     for tracer in ["native", "gdb"] {
         let steps = chain(&project.analyze(&format!("{OPTIONS} --tracer {tracer}"))["failures"][0]);
-        assert_eq!(steps[0], "invariant find:4 find returns null; passing runs always had return != null");
-        assert!(steps.last().unwrap().starts_with("crash main:8 the program was killed by SIGSEGV"), "{steps:?}");
+        assert_eq!(
+            steps[0],
+            "invariant find:4 find returns null; passing runs always had return != null"
+        );
+        assert!(
+            steps.last().unwrap().starts_with("crash main:8 the program was killed by SIGSEGV"),
+            "{steps:?}"
+        );
     }
 }
 
 #[test]
 fn a_hang_is_a_regression() {
     let project = with_inputs(LOOKUP, 0..3);
-    project.edit("main.c", "    return &", "    while (key == 2) key += 0 * table[0];\n    return &");
+    project.edit(
+        "main.c",
+        "    return &",
+        "    while (key == 2) key += 0 * table[0];\n    return &",
+    );
     let report = project.analyze(&format!("{OPTIONS} --timeout 2"));
     assert_eq!(report["tests"]["regressed"], json!(["./program 2"]));
     assert_eq!(culprit(&report["failures"][0]), ["main.c:4"]);

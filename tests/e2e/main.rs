@@ -6,4 +6,5 @@ mod errors;
 mod example;
 mod findings;
 mod project;
+mod reduce;
 mod tracing;

@@ -115,8 +115,12 @@ impl Project {
     pub fn snapshot(&self) -> BTreeMap<PathBuf, (Vec<u8>, std::time::SystemTime)> {
         let walk = WalkDir::new(&self.root).into_iter();
         let entries = walk.filter_entry(|it| it.file_name() != "whybroke-out").map(Result::unwrap);
-        let state = |path: &Path| (fs::read(path).unwrap(), path.metadata().unwrap().modified().unwrap());
-        entries.filter(|it| it.file_type().is_file()).map(|it| (it.path().into(), state(it.path()))).collect()
+        let state =
+            |path: &Path| (fs::read(path).unwrap(), path.metadata().unwrap().modified().unwrap());
+        entries
+            .filter(|it| it.file_type().is_file())
+            .map(|it| (it.path().into(), state(it.path())))
+            .collect()
     }
 }
 
@@ -129,7 +133,8 @@ pub fn culprit(failure: &Value) -> Vec<String> {
 /// Each step of a failure's chain, as `kind function:line text`.
 pub fn chain(failure: &Value) -> Vec<String> {
     let step = |it: &Value| {
-        let [kind, function, text] = ["kind", "function", "text"].map(|key| it[key].as_str().unwrap());
+        let [kind, function, text] =
+            ["kind", "function", "text"].map(|key| it[key].as_str().unwrap());
         format!("{kind} {function}:{} {text}", it["line"])
     };
     failure["chain"].as_array().unwrap().iter().map(step).collect()
@@ -137,6 +142,7 @@ pub fn chain(failure: &Value) -> Vec<String> {
 
 /// Whether a process that has `word` in its command line is alive.
 pub fn is_running(word: &str) -> bool {
-    let lines = fs::read_dir("/proc").unwrap().flatten().flat_map(|it| fs::read(it.path().join("cmdline")));
+    let lines =
+        fs::read_dir("/proc").unwrap().flatten().flat_map(|it| fs::read(it.path().join("cmdline")));
     lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(word))
 }

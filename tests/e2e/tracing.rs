@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::project::{Project, REPOSITORY};
 
-const COMPILERS: [&str; 4] = ["gcc -gdwarf-4", "gcc -gdwarf-5 -no-pie", "clang -gdwarf-4", "clang -gdwarf-5"];
+const COMPILERS: [&str; 4] =
+    ["gcc -gdwarf-4", "gcc -gdwarf-5 -no-pie", "clang -gdwarf-4", "clang -gdwarf-5"];
 
 /// The events of each stream, without the stream's name.
 type Streams = BTreeMap<String, Vec<String>>;
@@ -75,7 +76,10 @@ fn values_of_every_kind() {
             ],
         );
         let last_line = events(streams, ":36 measure line")[0];
-        assert_has(last_line, &["small=-7", "huge=18446744073709551615", "late=2", "nothing=null", "calls=4"]);
+        assert_has(
+            last_line,
+            &["small=-7", "huge=18446744073709551615", "late=2", "nothing=null", "calls=4"],
+        );
         assert_has(last_line, &["wild->next=unreadable"]);
         assert!(!last_line.contains("either"), "a union has no one value");
         assert!(!events(streams, ":32 measure line")[0].contains("late="), "late has no value yet");
@@ -94,10 +98,16 @@ fn values_of_every_kind() {
 fn classes_and_exceptions() {
     trace("classes.cpp", "./subject", |streams, _| {
         let entries = events(streams, "bank::Account::withdraw entry");
-        assert_has(entries[0], &["amount=30", "this->balance=100", "this->owner=\"Ada\"", "this->kind=Credit"]);
+        assert_has(
+            entries[0],
+            &["amount=30", "this->balance=100", "this->owner=\"Ada\"", "this->kind=Credit"],
+        );
         assert_has(entries[0], &["bank::opened=1"]);
         assert_eq!((entries.len(), events(streams, "withdraw exit").len()), (4, 3));
-        assert!(events(streams, "main call puts")[0].starts_with("1 "), "the exception left one call");
+        assert!(
+            events(streams, "main call puts")[0].starts_with("1 "),
+            "the exception left one call"
+        );
         let results = events(streams, "bank::twice exit");
         assert_has(results[0], &["return=30"]);
         assert_has(results[1], &["return=0.5"]);

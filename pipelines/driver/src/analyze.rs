@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use whybroke_cli::wrong_call;
@@ -17,8 +18,10 @@ use crate::options::Options;
 use crate::workspace::Workspace;
 
 const REGRESSED: u8 = 3;
+const LEAST_SHRINKING_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
+    let start = Instant::now();
     let good = options.good.as_deref();
     ensure!(
         good.is_some(),
@@ -47,8 +50,11 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
         Analysis { options: &options, workspace, make, shards, report, builds: 0, test_runs: 0 };
     let regressed = analysis.find_regressions()?;
     if regressed {
-        let culprits = if options.no_isolate { None } else { Some(analysis.isolate()?) };
+        let culprits = if options.no_isolate { None } else { Some(analysis.isolate(&versions)?) };
         analysis.explain(culprits)?;
+        if !options.no_reduce {
+            analysis.shrink(culprits, start.elapsed())?;
+        }
     }
     let reported = analysis.report()?;
     Ok(if !reported {
@@ -127,11 +133,38 @@ impl Analysis<'_> {
     }
 
     /// Returns the name of the artifact with the culprits.
-    fn isolate(&mut self) -> Result<&'static str> {
-        let search = Job::new("ddmin", "culprits")
-            .reading(["changes", "bad.build"])
-            .reading(self.shards_of("bad", "outcomes"))
-            .option("slots", &self.workspace.trees);
+    fn isolate(&mut self, versions: &Sides<Version>) -> Result<&'static str> {
+        let Analysis { options, workspace, .. } = &*self;
+        let (outcomes, coverage) =
+            (self.shards_of("bad", "outcomes"), self.shards_of("bad", "coverage"));
+        let mut jobs = vec![
+            Job::new("script-gen", "coverage.plan")
+                .reading(["changes", "bad.build"])
+                .argument("--coverage"),
+        ];
+        for (coverage, outcomes) in coverage.iter().zip(&outcomes) {
+            jobs.push(Job::new("trace-collect", coverage).reading([
+                "coverage.plan",
+                "bad.build",
+                outcomes,
+            ]));
+        }
+        self.make.run("coverage", "Finding the changes that each test runs", &jobs)?;
+
+        let mut search = Job::new("ddmin", "culprits")
+            .reading(["changes", "bad.build", "suite"])
+            .reading(outcomes.iter().chain(&coverage))
+            .option("slots", &workspace.trees)
+            .option_if_given("max-builds", options.max_builds)
+            .option_if_given("max-time", options.max_time.map(|it| it.as_secs_f64()));
+        if let (Version::Commit(repository, good), Some(bad)) =
+            (&versions.good, versions.bad.last_commit())
+        {
+            search = search
+                .option("project", repository.folder())
+                .option("good", good)
+                .option("bad", bad);
+        }
         self.make.run("isolate", "Isolating the culprit", &[search])?;
         self.report.inputs.push("culprits".to_owned());
         Ok("culprits")
@@ -179,6 +212,20 @@ impl Analysis<'_> {
         ];
         self.make.run("check", "Checking the failing runs", &jobs)?;
         self.report.inputs.extend(["bad.plan", "invariants", "findings"].map(String::from));
+        Ok(())
+    }
+
+    /// `spent` is the time that the analysis has taken so far.
+    fn shrink(&mut self, culprits: Option<&str>, spent: Duration) -> Result<()> {
+        let time = self.options.reduce_time.unwrap_or((spent / 4).max(LEAST_SHRINKING_TIME));
+        let job = Job::new("shrink", "reductions")
+            .reading(["good.build", "bad.build"])
+            .reading(self.shards_of("bad", "outcomes"))
+            .reading(culprits)
+            .option("max-time", time.as_secs_f64().to_string())
+            .flag_if(self.options.reduce, "unconfined");
+        self.make.run("shrink", "Shrinking the input", &[job])?;
+        self.report.inputs.push("reductions".to_owned());
         Ok(())
     }
 

@@ -22,6 +22,8 @@ enum Command {
     /// Each option is also a key of the same name in whybroke.toml, and the option wins. Commands
     /// run through sh in the root of a copy of the version concerned.
     Analyze(Box<options::Options>),
+    #[command(name = "reduce")]
+    Reduce(Box<whybroke_reduce::Args>),
     /// Print any artifact
     Show(show::Args),
 }
@@ -34,6 +36,7 @@ fn run() -> Result<ExitCode> {
     let matches = Command::command().get_matches();
     match Command::from_arg_matches(&matches)? {
         Command::Analyze(_) => analyze::run(config::complete(&matches)?),
+        Command::Reduce(args) => whybroke_reduce::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Show(args) => show::run(&args).map(|()| ExitCode::SUCCESS),
     }
 }

@@ -19,6 +19,8 @@ const RULES: &str = "\
 run = @sh jobs/$1.sh 2>logs/$1.log && echo ':done' || { echo ':failed $1'; exit 1; }
 ";
 
+const NEWS_INTERVAL: Duration = Duration::from_secs(5);
+
 pub(crate) struct Make {
     program: PathBuf,
     folder: PathBuf,
@@ -46,7 +48,7 @@ impl Make {
         let mut make = whybroke_process::spawn(command.env_remove("GIT_CEILING_DIRECTORIES"))?;
 
         let bar = progress_bar(title, jobs.len())?;
-        let mut failed = None;
+        let (mut failed, mut next_news) = (None, NEWS_INTERVAL);
         for line in make.stdout.take().into_iter().flat_map(|it| BufReader::new(it).lines()) {
             match line?.as_str() {
                 ":done" => bar.inc(1),
@@ -54,7 +56,11 @@ impl Make {
                     failed =
                         failed.or(jobs.iter().find(|job| line[":failed ".len()..] == job.name));
                 }
-                news if bar.is_hidden() => eprintln!("  {news}"),
+                // A log gets a line now and then, to show that the work goes on.
+                news if bar.is_hidden() && bar.elapsed() >= next_news => {
+                    next_news = bar.elapsed() + NEWS_INTERVAL;
+                    eprintln!("  {news}");
+                }
                 news => bar.set_message(news.to_owned()),
             }
         }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use whybroke_run_tests::SuiteOptions;
 
@@ -33,6 +34,21 @@ pub(crate) struct Options {
     /// Skip delta debugging, and analyse the whole diff
     #[arg(long, help_heading = "Analysis")]
     pub no_isolate: bool,
+    /// Give the best culprit so far after this many builds of variants [default: 90 for each cause]
+    #[arg(long, value_name = "N", help_heading = "Analysis")]
+    pub max_builds: Option<u64>,
+    /// Give the best culprit so far after searching for this long
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, help_heading = "Analysis")]
+    pub max_time: Option<Duration>,
+    /// Do not shrink the failing test's input
+    #[arg(long, overrides_with = "reduce", help_heading = "Analysis")]
+    pub no_reduce: bool,
+    /// Shrink the input even where its runs cannot be confined to a scratch folder
+    #[arg(long, help_heading = "Analysis")]
+    pub reduce: bool,
+    /// The time for shrinking [default: a quarter of the time so far, and at least 5]
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, help_heading = "Analysis")]
+    pub reduce_time: Option<Duration>,
     /// The tracing back end
     #[arg(long, value_parser = ["auto", "native", "gdb"], default_value = "auto", help_heading = "Analysis")]
     pub tracer: String,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::outcomes::{Oracle, Suite};
+use whybroke_schemas::outcomes::Suite;
 use whybroke_sources::{OWN_FOLDER_MARK, Version, copy_files, matching_files, remove};
 
 use crate::options::Options;
@@ -83,14 +83,7 @@ impl Workspace {
         project: &Path,
     ) -> Result<Suite> {
         let current = if let Version::Folder(folder) = &versions.bad { folder } else { project };
-        let suite = options.suite.discover(current)?;
-        let mut kept: Vec<PathBuf> = Vec::new();
-        for test in &suite.tests {
-            kept.extend(test.input.iter().map(PathBuf::from));
-            if let Oracle::Expect(file) = &test.oracle {
-                kept.push(file.into());
-            }
-        }
+        let mut suite = options.suite.discover(current)?;
         for pattern in &options.keep {
             let files = matching_files(current, pattern)?;
             ensure!(
@@ -98,12 +91,11 @@ impl Workspace {
                 "--keep {pattern} matches no file in {}; check the pattern",
                 current.display()
             );
-            kept.extend(files);
+            suite.kept.extend(files);
         }
-        kept.retain(|path| path.is_relative());
         for side in Side::BOTH {
             versions[side].export(&self.source(side), Some(&versions[side.other()]))?;
-            copy_files(current, &kept, &self.source(side))?;
+            copy_files(current, &suite.kept, &self.source(side))?;
         }
         Ok(suite)
     }

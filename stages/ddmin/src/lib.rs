@@ -1,90 +1,104 @@
 //! The `ddmin` stage: finds the fewest hunks whose reversal makes each regressed test pass.
+//!
+//! `cause` runs the steps for one failure: `history` names the commit, `suspicion` ranks the hunks,
+//! `search` finds a minimal revert, and `statements` trims its large hunks.
 
-mod bench;
+mod bisect;
+mod cause;
+mod dependencies;
+mod diagnostics;
+mod history;
 mod patch;
+mod search;
+mod statements;
+mod suspicion;
+mod trial;
 mod variant;
+mod workshop;
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use whybroke_cli::{Common, Inputs};
-use whybroke_delta::{Budget, Builder, EvenSplitter, Lab, NoResolver, Outcome as Effect, ddmin};
 use whybroke_schemas::build::Build;
-use whybroke_schemas::changes::{Changes, Hunk};
-use whybroke_schemas::culprits::{Culprit, Culprits};
-use whybroke_schemas::outcomes::Class;
-use whybroke_schemas::{Artifact, Bytes, Kind};
+use whybroke_schemas::changes::Changes;
+use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::outcomes::{Class, Outcome, Suite};
+use whybroke_schemas::{Artifact, Kind};
 use whybroke_sources::Tree;
 
-use crate::bench::{Cure, Workshop};
+use crate::cause::{Investigation, Limits};
+use crate::dependencies::Dependencies;
+use crate::history::{History, HistoryOptions};
+use crate::suspicion::Coverage;
+use crate::variant::Variants;
+use crate::workshop::Workshop;
+
+/// A build uses several cores itself, so it takes this many jobs to make room for another.
+const JOBS_A_BUILD: usize = 2;
 
 /// Isolates the hunks that break each regressed test.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-ddmin", version)]
 pub struct Args {
-    /// The changes, the bad build, and its outcomes
+    /// The changes, the bad build and its outcomes; perhaps traces of coverage, and the suite
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// The folder in which variants are built [default: the output's name plus .slots]
     #[arg(long, value_name = "DIR")]
     slots: Option<PathBuf>,
+    /// Give the best result so far after this many builds [default: 90 for each cause]
+    #[arg(long, value_name = "N")]
+    max_builds: Option<u64>,
+    /// Give the best result so far after this time
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds)]
+    max_time: Option<Duration>,
+    #[command(flatten)]
+    history: HistoryOptions,
     #[command(flatten)]
     common: Common,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    args.common.start_threads()?;
-    let inputs = Inputs::open(&args.inputs, &[Kind::Changes, Kind::Build, Kind::Outcomes])?;
+    let jobs = args.common.start_threads()?;
+    let deadline = args.max_time.map(|time| Instant::now() + time);
+    let accepted = [Kind::Changes, Kind::Build, Kind::Outcomes, Kind::Traces, Kind::Suite];
+    let inputs = Inputs::open(&args.inputs, &accepted)?;
     let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
     let bad = Tree::scan(&build.source)?;
     ensure!(
-        bad.digest() == changes.trees.bad,
-        "the build is not of the bad version of these changes"
+        [bad.digest(), build.tree] == [changes.trees.bad; 2],
+        "{} is not the bad version of these changes; run whybroke-diff and whybroke-build on it again",
+        build.source.display()
     );
-    let mut open = inputs.outcomes_of(build.tree)?;
-    open.retain(|outcome| outcome.class() == Class::Regressed);
+    let outcomes = inputs.outcomes_of(build.tree)?;
+    let of_class =
+        |class| -> Vec<&Outcome> { outcomes.iter().filter(|it| it.class() == class).collect() };
+    let mut open = of_class(Class::Regressed);
     let slots = args.slots.unwrap_or_else(|| args.common.output.with_added_extension("slots"));
-    let workshop = Workshop { recipe: build.recipe, slots, builds: 0.into(), test_runs: 0.into() };
-    let chosen =
-        |deltas: &[usize]| -> Vec<&Hunk> { deltas.iter().map(|&it| &changes.hunks[it]).collect() };
-    let assemble = |deltas: &[usize]| variant::variant(&bad, &changes.files, &chosen(deltas));
+    let slots = std::path::absolute(slots)?;
+    let kept = inputs.optional()?.map_or(Vec::new(), |suite: Suite| suite.kept);
+    // Running ahead would spend builds that the user has counted.
+    let workers = if args.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).max(1) };
 
-    let mut found = Culprits::default();
+    let mut investigation = Investigation {
+        variants: Variants { changes: &changes, bad: &bad },
+        dependencies: Dependencies::new(&changes),
+        coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
+        history: History::open(&args.history, &bad, kept, &slots)?,
+        workshop: &Workshop::new(build.recipe, slots),
+        passing: of_class(Class::Passing),
+        limits: Limits { builds: args.max_builds, deadline, workers },
+        warnings: Vec::new(),
+    };
+    let mut culprits = Vec::new();
     while !open.is_empty() {
-        let test = open.remove(0);
-        let mut lab =
-            Lab::new(&workshop, Cure { workshop: &workshop, test: &test }, 1, Budget::default());
-        lab.assume(&bad, Effect::Lacks);
-        let minimum = ddmin(
-            &mut lab,
-            (0..changes.hunks.len()).collect(),
-            assemble,
-            &EvenSplitter,
-            &mut NoResolver,
-        )?;
-        let mut tests = vec![test.test.name.clone()];
-        if !open.is_empty()
-            && let Ok(twin) = (&workshop).build(0, &assemble(&minimum.deltas))?
-        {
-            for other in std::mem::take(&mut open) {
-                match workshop.effect(&other, &twin.root)? {
-                    Effect::Shows => tests.push(other.test.name),
-                    _ => open.push(other),
-                }
-            }
-        }
-        let hunks = chosen(&minimum.deltas);
-        let patch = Bytes(patch::patch(&changes.files, &hunks)?);
-        let hunks = hunks.into_iter().cloned().collect();
-        found.culprits.push(Culprit {
-            tests,
-            hunks,
-            patch,
-            minimal: minimum.complete,
-            trials: Vec::new(),
-        });
+        let culprit = investigation.explain(culprits.len() + 1, &open)?;
+        open.retain(|outcome| !culprit.tests.contains(&outcome.test.name));
+        culprits.push(culprit);
     }
-    (found.builds, found.test_runs) =
-        (workshop.builds.into_inner(), workshop.test_runs.into_inner());
+    let (builds, test_runs) = investigation.workshop.work();
+    let found = Culprits { culprits, builds, test_runs, warnings: investigation.warnings };
     found.write(&args.common.output, inputs.digests())
 }

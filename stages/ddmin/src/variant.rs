@@ -1,21 +1,47 @@
 //! The bad version with some hunks reverted.
 
+use std::ffi::OsStr;
+
+use whybroke_cli::count;
 use whybroke_schemas::Bytes;
-use whybroke_schemas::changes::{FileChange, FileVersion, Hunk, HunkKind, Side};
+use whybroke_schemas::changes::{Changes, FileChange, FileVersion, Hunk, HunkKind, Side};
 use whybroke_sources::Tree;
 
-/// `hunks` are ordered by file and line.
-pub(crate) fn variant(bad: &Tree, files: &[FileChange], hunks: &[&Hunk]) -> Tree {
-    let mut tree = bad.clone();
-    let by_file =
-        || hunks.chunk_by(|a, b| a.file == b.file).map(|hunks| (&files[hunks[0].file], hunks));
-    for old in by_file().filter_map(|(file, _)| file.bad.as_ref()) {
-        tree.files.remove(std::ffi::OsStr::new(&old.path));
+/// Sources to try.
+pub(crate) struct Variant {
+    pub tree: Tree,
+    /// Tells the user what is being built.
+    pub label: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Variants<'a> {
+    pub changes: &'a Changes,
+    pub bad: &'a Tree,
+}
+
+impl<'a> Variants<'a> {
+    pub(crate) fn hunks(self, indexes: &[usize]) -> Vec<&'a Hunk> {
+        indexes.iter().map(|&index| &self.changes.hunks[index]).collect()
     }
-    for new in by_file().filter_map(|(file, hunks)| reverted(file, hunks)) {
-        tree.put(&new);
+
+    pub(crate) fn of(self, indexes: &[usize]) -> Variant {
+        self.reverting(&self.hunks(indexes))
     }
-    tree
+
+    /// `hunks` are ordered by file and line.
+    pub(crate) fn reverting(self, hunks: &[&Hunk]) -> Variant {
+        let mut tree = self.bad.clone();
+        let files = &self.changes.files;
+        let by_file = || hunks.chunk_by(|a, b| a.file == b.file).map(|it| (&files[it[0].file], it));
+        for old in by_file().filter_map(|(file, _)| file.bad.as_ref()) {
+            tree.files.remove(OsStr::new(&old.path));
+        }
+        for new in by_file().filter_map(|(file, hunks)| reverted(file, hunks)) {
+            tree.put(&new);
+        }
+        Variant { tree, label: format!("{} reverted", count(hunks.len(), "hunk")) }
+    }
 }
 
 /// One file with these of its hunks reverted; `None` when it then does not exist.

@@ -70,7 +70,7 @@ pub trait Resolver {
         false
     }
 
-    /// Hears of each step by which [`dd`] narrows the difference.
+    /// Hears of each gain. For [`ddmin`], nothing is known to lack the effect.
     fn narrowed(&mut self, _lacks: &[usize], _shows: &[usize]) -> Result<()> {
         Ok(())
     }

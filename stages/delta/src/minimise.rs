@@ -57,7 +57,10 @@ pub fn sweep<B: Builder, T: Tester<B::Product>>(
         let upcoming = parts[next + 1..].iter().filter_map(remove).map(|rest| assemble(&rest));
         match lab.test(&assemble(&candidate), upcoming)? {
             None => return Ok(Minimum { deltas, complete: false }),
-            Some(Outcome::Shows) => deltas = candidate,
+            Some(Outcome::Shows) => {
+                resolver.narrowed(&[], &candidate)?;
+                deltas = candidate;
+            }
             Some(Outcome::Unresolved(diagnosis)) if resolver.learn(&candidate, &diagnosis) => {
                 continue;
             }

@@ -73,7 +73,7 @@ pub(crate) fn hunks(files: &[FileChange]) -> Vec<Hunk> {
 }
 
 fn hunks_of(index: usize, file: &FileChange) -> Vec<Hunk> {
-    let hunk = |kind, lines| Hunk { file: index, kind, lines, function: None, affects: Vec::new() };
+    let hunk = |kind, lines| Hunk::new(index, kind, lines);
     let (Some(good), Some(bad), true) = (&file.good, &file.bad, file.compares_by_line()) else {
         let is_text = |side: Side| file[side].as_ref().is_some_and(FileVersion::is_text);
         let length = |side| if is_text(side) { file.lines(side).len() as u32 } else { 0 };

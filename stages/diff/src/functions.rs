@@ -3,29 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
-use whybroke_schemas::changes::{FileChange, Function, Hunk, Side, Sides};
-use whybroke_syntax::{DefinitionKind, Token, tokens};
+use whybroke_schemas::changes::{Function, Hunk, Side, Sides};
+use whybroke_syntax::DefinitionKind;
 
 use crate::program::Program;
 
 /// Fills in each hunk's functions, and returns the table that they index.
-pub(crate) fn affected(
-    program: &Program,
-    files: &[FileChange],
-    hunks: &mut [Hunk],
-) -> Vec<Function> {
+pub(crate) fn affected(program: &Program, hunks: &mut [Hunk]) -> Vec<Function> {
     let mut table = Table { program, indexes: BTreeMap::new(), functions: Vec::new() };
-    for hunks in hunks.chunk_by_mut(|a, b| a.file == b.file) {
-        let file = &files[hunks[0].file];
-        let has_code = Side::BOTH
-            .iter()
-            .any(|&side| !program.sources[hunks[0].file].outlines[side].definitions.is_empty());
-        if has_code {
-            let code =
-                Sides::from_fn(|side| file[side].as_ref().map_or(Vec::new(), |f| tokens(&f.bytes)));
-            hunks.iter_mut().for_each(|hunk| table.add_hunk(hunk, &code));
-        }
-    }
+    hunks.iter_mut().for_each(|hunk| table.add_hunk(hunk));
     for (id, index) in table.indexes.clone() {
         let one_sided = Side::BOTH.iter().any(|&side| program.definition(id, side).is_none());
         for caller in program.callers(id) {
@@ -47,7 +33,7 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    fn add_hunk(&mut self, hunk: &mut Hunk, code: &Sides<Vec<Token>>) {
+    fn add_hunk(&mut self, hunk: &mut Hunk) {
         let program = self.program;
         let source = &program.sources[hunk.file];
         let holds = |&id: &usize| {
@@ -59,8 +45,7 @@ impl Table<'_> {
         };
         let holders: Vec<usize> = source.functions.clone().filter(holds).collect();
         hunk.function = holders.first().map(|&id| program.latest(id).qualified.clone());
-        if text(&code.good, &hunk.lines.good).eq(text(&code.bad, &hunk.lines.bad)) {
-            // Only comments and spaces differ.
+        if hunk.inert {
             return;
         }
 
@@ -104,11 +89,6 @@ impl Table<'_> {
 }
 
 /// `changed` counts from 0 and `lines` from 1. An empty change counts when it lies between lines.
-fn overlaps(lines: &RangeInclusive<u32>, changed: &Range<u32>) -> bool {
+pub(crate) fn overlaps(lines: &RangeInclusive<u32>, changed: &Range<u32>) -> bool {
     changed.start < *lines.end() && *lines.start() <= changed.end
-}
-
-fn text<'a>(code: &'a [Token], changed: &Range<u32>) -> impl Iterator<Item = &'a [u8]> {
-    let index = |line| code.partition_point(|token| token.line <= line);
-    code[index(changed.start)..index(changed.end)].iter().map(|token| token.text)
 }

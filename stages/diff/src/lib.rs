@@ -2,7 +2,9 @@
 
 mod files;
 mod functions;
+mod links;
 mod program;
+mod texts;
 
 use anyhow::Result;
 use whybroke_cli::Common;
@@ -35,10 +37,18 @@ pub fn run(args: Args) -> Result<()> {
     changes.write(&args.common.output, &Side::BOTH.map(|side| changes.trees[side]))
 }
 
-pub fn compare(trees: &Sides<Tree>) -> Result<Changes> {
+/// The files and hunks that differ, with nothing about their syntax.
+pub fn compare_lines(trees: &Sides<Tree>) -> Result<Changes> {
     let files = files::changed(trees)?;
-    let mut hunks = files::hunks(&files);
-    let program = program::Program::parse(trees, &files)?;
-    let functions = functions::affected(&program, &files, &mut hunks);
-    Ok(Changes { trees: Sides::from_fn(|side| trees[side].digest()), files, hunks, functions })
+    let (trees, hunks) = (Sides::from_fn(|side| trees[side].digest()), files::hunks(&files));
+    Ok(Changes { trees, files, hunks, functions: Vec::new() })
+}
+
+fn compare(trees: &Sides<Tree>) -> Result<Changes> {
+    let mut changes = compare_lines(trees)?;
+    let program = program::Program::parse(trees, &changes.files)?;
+    let texts = texts::describe(&changes.files, &mut changes.hunks);
+    changes.functions = functions::affected(&program, &mut changes.hunks);
+    links::link(&program, &changes.files, &texts, &mut changes.hunks);
+    Ok(changes)
 }

@@ -43,6 +43,8 @@ fn supervise() -> Result<u8> {
     // Containers may forbid this. Runs are then less repeatable, but still right.
     let _ = personality::get().and_then(|old| personality::set(old | Persona::ADDR_NO_RANDOMIZE));
 
+    crate::confine::enter_if_asked()?;
+
     let mut child = Command::new(program)
         .args(arguments)
         .process_group(0)

@@ -4,6 +4,7 @@
 //! command's descendants when the command ends, when it is told to, or when its owner dies.
 
 mod capture;
+mod confine;
 pub mod guard;
 
 use std::ffi::OsStr;
@@ -20,6 +21,7 @@ use nix::unistd::Pid;
 use whybroke_schemas::outcomes::End;
 
 pub use capture::{Captured, capture};
+pub use confine::{can_confine, confine};
 
 /// Variables of an enclosing Make would steer the user's own Make. Those of git would point it at
 /// the user's repository. The others change from one shell to the next.

@@ -86,7 +86,7 @@ impl Runner {
         let mut child = spawn(shell.arg(&command.program).arg(&file).env("TMPDIR", temporary))?;
         let guard = Pid::from_raw(child.id() as i32);
         let captured = self.interrupt.covering(guard, || {
-            capture(&mut child, self.timeout.min(left), || interrupt::end(guard))
+            capture(&mut child, || self.timeout.min(left), || interrupt::end(guard))
         })?;
         let status = End::from_status(shell_status(child.wait()?));
         let end = captured.cut.unwrap_or(status);

@@ -13,6 +13,7 @@ use whybroke_schemas::findings::{Chain, Finding, Findings};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::{Class, Outcome};
 use whybroke_schemas::plan::Plan;
+use whybroke_schemas::reductions::{Reduction, Reductions};
 
 pub(crate) struct Analysis {
     pub changes: Changes,
@@ -32,6 +33,8 @@ pub(crate) struct Failure {
     pub tests: Vec<String>,
     pub culprit: Option<Culprit>,
     pub chain: Option<Chain>,
+    /// The reduced input, with its path in the output folder.
+    pub input: Option<(String, Reduction)>,
 }
 
 #[derive(Serialize)]
@@ -69,12 +72,14 @@ impl Analysis {
         let events = events + findings.chains.iter().map(|chain| chain.events).sum::<u64>();
         let plans: Vec<Plan> = inputs.all()?;
         warnings.extend(plans.into_iter().flat_map(|plan| plan.warnings).collect::<BTreeSet<_>>());
-        warnings.extend(findings.warnings);
+        let reduced: Reductions = inputs.optional()?.unwrap_or_default();
+        warnings.extend(findings.warnings.into_iter().chain(reduced.warnings));
 
-        let work = Work { builds, test_runs, traces, events };
+        let work = Work { builds, test_runs: test_runs + reduced.test_runs, traces, events };
         let mut analysis =
             Analysis { changes, root: build.root, outcomes, failures: Vec::new(), work, warnings };
         analysis.add_failures(culprits, findings.chains);
+        reduced.reductions.into_iter().for_each(|it| analysis.add_input(it));
         if let undecided @ [first, ..] = &analysis.tests(Class::Undecided)[..] {
             let how_many = count(undecided.len(), "test");
             analysis.warnings.push(format!(
@@ -92,6 +97,18 @@ impl Analysis {
         self.outcomes.iter().find(|outcome| outcome.test.name == test)
     }
 
+    /// A second input of one name gets a folder of its own.
+    fn add_input(&mut self, input: Reduction) {
+        let name = input.file.rsplit('/').next().unwrap_or_default();
+        let plain = format!("reduced/{name}");
+        let is_taken = self.failures.iter().flat_map(|it| &it.input).any(|it| it.0 == plain);
+        if let Some(failure) = self.failures.iter_mut().find(|it| it.tests[0] == input.test) {
+            let path =
+                if is_taken { format!("reduced/failure-{}/{name}", failure.number) } else { plain };
+            failure.input = Some((path, input));
+        }
+    }
+
     fn add_failures(&mut self, culprits: Vec<Culprit>, chains: Vec<Chain>) {
         let mut chains: HashMap<String, Chain> =
             chains.into_iter().map(|it| (it.test.clone(), it)).collect();
@@ -104,7 +121,7 @@ impl Analysis {
             culprits.into_iter().map(|culprit| (culprit.tests.clone(), Some(culprit))).chain(alone);
         for (number, (tests, culprit)) in (1..).zip(causes) {
             let chain = chains.remove(&tests[0]);
-            self.failures.push(Failure { number, tests, culprit, chain });
+            self.failures.push(Failure { number, tests, culprit, chain, input: None });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `report.json`. Programs depend on its fields: add to them, and never rename or remove one.
 
 use serde_json::{Value, json};
-use whybroke_schemas::changes::Hunk;
+use whybroke_schemas::culprits::Suspect;
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::Class;
 
@@ -24,27 +24,38 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
 }
 
 fn failure(analysis: &Analysis, failure: &Failure) -> Value {
-    let hunk = |hunk: &Hunk| {
+    let hunk = |Suspect { hunk, evidence }: &Suspect| {
         json!({
             "file": analysis.changes.files[hunk.file].path(),
             "line": hunk.line(),
             "lines": hunk.lines.bad.len(),
             "function": hunk.function,
+            "evidence": evidence,
         })
     };
     let culprit = failure.culprit.as_ref().map(|culprit| {
         json!({
-            "commit": null,
+            "commit": culprit.commit.as_ref().map(|it| &it.id),
             "hunks": Value::from_iter(culprit.hunks.iter().map(hunk)),
             "patch": failure.patch_name(),
             "minimal": culprit.minimal,
+            "breaks": culprit.twin.as_ref().map(|it| &it.breaks),
+        })
+    });
+    let input = failure.input.as_ref().map(|(path, input)| {
+        json!({
+            "file": path,
+            "source": input.file,
+            "bytes_before": input.bytes_before,
+            "bytes_after": input.content.len(),
+            "minimal": input.complete,
         })
     });
     json!({
         "tests": failure.tests,
         "culprit": culprit,
         "chain": Value::from_iter(failure.steps().iter().map(step)),
-        "input": null,
+        "input": input,
     })
 }
 

@@ -22,13 +22,15 @@ const ACCEPTED: &[Kind] = &[
     Kind::Plan,
     Kind::Invariants,
     Kind::Findings,
+    Kind::Reductions,
 ];
 
-/// Prints the findings, and writes them as JSON with the culprits' patches beside it.
+/// Prints the findings, and writes them as JSON with the patches and the reduced inputs beside it.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-report", version)]
 pub struct Args {
-    /// The changes, the bad build and its outcomes; perhaps culprits, plans, invariants and findings
+    /// The changes, the bad build and its outcomes; perhaps culprits, plans, invariants, findings
+    /// and reductions
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// Builds to count besides those of the search
@@ -55,6 +57,9 @@ pub fn run(args: Args) -> Result<()> {
     for failure in &analysis.failures {
         if let Some(culprit) = &failure.culprit {
             write_atomically(&folder.join(failure.patch_name()), &culprit.patch)?;
+        }
+        if let Some((name, input)) = &failure.input {
+            write_atomically(&folder.join(name), &input.content)?;
         }
     }
     write_atomically(output, format!("{:#}\n", json::report(&analysis)).as_bytes())?;

@@ -8,10 +8,11 @@ use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_cli::count;
 use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side};
-use whybroke_schemas::culprits::Culprit;
+use whybroke_schemas::culprits::{Commit, Culprit, Suspect};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::printable;
+use whybroke_schemas::reductions::Reduction;
 
 use crate::analysis::{Analysis, Failure};
 use crate::symptom::symptom;
@@ -21,6 +22,7 @@ const FAILURES: usize = 5;
 const TESTS: usize = 3;
 const HUNKS: usize = 5;
 const HUNK_LINES: usize = 8;
+const INPUT_LINES: usize = 8;
 const STEPS: usize = 10;
 
 const BOLD: Style = Style::new().bold();
@@ -108,6 +110,9 @@ impl Page<'_> {
         if let Some(culprit) = &failure.culprit {
             self.culprit(culprit, &self.folder.join(failure.patch_name()))?;
         }
+        if let Some((path, input)) = &failure.input {
+            self.input(input, &self.folder.join(path))?;
+        }
         for (number, step) in (1..).zip(failure.steps()).take(STEPS) {
             self.step(number, step)?;
         }
@@ -128,12 +133,25 @@ impl Page<'_> {
             self.text,
             "{HEADING}culprit{HEADING:#}{BOLD}: reverting {size} of {all} makes the test pass{BOLD:#}"
         )?;
-        for hunk in culprit.hunks.iter().take(HUNKS) {
+        for Suspect { hunk, evidence } in culprit.hunks.iter().take(HUNKS) {
             self.hunk(hunk, &self.analysis.changes.files[hunk.file])?;
+            evidence.iter().filter(|_| culprit.hunks.len() > 1).try_for_each(|it| self.note(it))?;
         }
         self.rest(culprit.hunks.len(), HUNKS, "hunk")?;
+        if let Some(Commit { id, subject }) = &culprit.commit {
+            self.note(&format!("first bad commit: {id:.10} {}", printable(subject)))?;
+        }
         if !culprit.minimal {
-            self.note("the search ended at its budget, so fewer hunks may do")?;
+            self.note("fewer hunks may do; --max-builds sets how long the search goes on")?;
+        }
+        let passing = self.analysis.tests(Class::Passing).len();
+        match culprit.twin.as_ref().filter(|_| passing > 0).map(|twin| &twin.breaks[..]) {
+            None => {}
+            Some([]) => self.note("the revert breaks no passing test")?,
+            Some(all @ [first, ..]) => {
+                let how_many = count(all.len(), "passing test");
+                self.note(&format!("the revert breaks {how_many}, such as {}", printable(first)))?;
+            }
         }
         self.note(&format!("to revert: git apply {}", patch.display()))?;
         writeln!(self.text)
@@ -180,6 +198,23 @@ impl Page<'_> {
             }
         }
         Ok(())
+    }
+
+    fn input(&mut self, input: &Reduction, path: &Path) -> fmt::Result {
+        let (file, size) = (printable(&input.file), input.content.len());
+        let title = format!("{size} of the {} bytes of {file} are enough", input.bytes_before);
+        writeln!(self.text, "{HEADING}input{HEADING:#}{BOLD}: {title}{BOLD:#}")?;
+        writeln!(self.text, "  {MARGIN}-->{MARGIN:#} {}", path.display())?;
+        let content = printable(input.content.trim_ascii());
+        if content.lines().count() <= INPUT_LINES && !input.content.contains(&0) {
+            content
+                .lines()
+                .try_for_each(|line| writeln!(self.text, "   {MARGIN}|{MARGIN:#} {line:.400}"))?;
+        }
+        if !input.complete {
+            self.note("less may do; --reduce-time sets how long the search goes on")?;
+        }
+        writeln!(self.text)
     }
 
     fn step(&mut self, number: usize, step: &Finding) -> fmt::Result {

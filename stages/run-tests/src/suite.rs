@@ -80,7 +80,9 @@ impl SuiteOptions {
                 test.name
             );
         }
-        Ok(Suite { tests })
+        let own_files = tests.iter().flat_map(|test| test.input.iter().chain(expected_file(test)));
+        let kept = own_files.map(PathBuf::from).filter(|path| path.is_relative()).collect();
+        Ok(Suite { tests, kept })
     }
 
     pub fn validate(&self) -> Result<()> {

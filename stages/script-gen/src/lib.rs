@@ -24,6 +24,7 @@ use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::{Artifact, Kind, write_atomically};
 
+use crate::planner::Detail;
 use crate::targets::Targets;
 
 /// Plans where to observe a build: the changed functions and their callers.
@@ -38,6 +39,9 @@ pub struct Args {
     /// Also record calls of functions outside the project
     #[arg(long)]
     library_calls: bool,
+    /// Only note which of the changed lines each test reaches
+    #[arg(long, conflicts_with_all = ["library_calls", "script"])]
+    coverage: bool,
     /// Also write the plan as a GDB script
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
@@ -53,8 +57,12 @@ pub fn run(args: Args) -> Result<()> {
         "the build is of neither version that was compared; run whybroke-diff and whybroke-build \
          on the same sources",
     )?;
-    let targets = Targets::choose(&changes, inputs.optional::<Culprits>()?.as_ref(), side);
-    let plan = planner::plan(&build, &targets, args.library_calls)?;
+    let plan = if args.coverage {
+        planner::plan(&build, &Targets::affected(&changes, side), Detail::Coverage)?
+    } else {
+        let targets = Targets::choose(&changes, inputs.optional::<Culprits>()?.as_ref(), side);
+        planner::plan(&build, &targets, Detail::Values { library_calls: args.library_calls })?
+    };
     if let Some(path) = &args.script {
         write_atomically(path, plan.script.as_bytes())?;
     }

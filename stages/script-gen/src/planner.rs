@@ -21,6 +21,15 @@ use crate::targets::Targets;
 use crate::unit::Unit;
 use crate::variables::{Reading, Words};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    /// The first visit to each line, and no values.
+    Coverage,
+    Values {
+        library_calls: bool,
+    },
+}
+
 /// What one binary holds.
 #[derive(Default)]
 struct Survey {
@@ -39,19 +48,20 @@ struct SourceWords {
     all: HashSet<String>,
 }
 
-pub(crate) fn plan(build: &Build, targets: &Targets, library_calls: bool) -> Result<Plan> {
+pub(crate) fn plan(build: &Build, targets: &Targets, detail: Detail) -> Result<Plan> {
     let sources: HashMap<&String, SourceWords> = targets
         .files()
         .map(|file| Ok((file, source_words(&build.root.join(file))?)))
         .collect::<Result<_>>()?;
     let surveys: Vec<Survey> = (build.binaries.par_iter())
         .map(|path| {
-            survey(build, path, targets, &sources)
+            survey(build, path, targets, &sources, detail)
                 .with_context(|| format!("cannot read {}", build.root.join(path).display()))
         })
         .collect::<Result<_>>()?;
-    let is_recorded = |site: &&Site| match &site.kind {
-        PointKind::Call(name) => {
+    let is_recorded = |site: &&Site| match (&site.kind, detail) {
+        (kind, Detail::Coverage) => *kind == PointKind::Line,
+        (PointKind::Call(name), Detail::Values { library_calls }) => {
             library_calls || surveys.iter().any(|it| it.own_functions.contains(name))
         }
         _ => true,
@@ -105,6 +115,7 @@ pub(crate) fn plan(build: &Build, targets: &Targets, library_calls: bool) -> Res
         tree: build.tree,
         points,
         modules,
+        first_hit_only: detail == Detail::Coverage,
         script: script.finish(),
         warnings: Vec::from_iter(warnings),
     })
@@ -123,6 +134,7 @@ fn survey(
     path: &Path,
     targets: &Targets,
     sources: &HashMap<&String, SourceWords>,
+    detail: Detail,
 ) -> Result<Survey> {
     let bytes = fs::read(build.root.join(path))?;
     let binary = Binary::parse(&bytes)?;
@@ -158,7 +170,13 @@ fn survey(
             let own = &source.lines[index(*target.lines.start())..index(target.lines.end() + 1)];
             let words =
                 Words { function: &own.iter().map(|it| it.1.clone()).collect(), file: &source.all };
-            let sites = sites(&binary, &unit, function, target, &words)?;
+            let sites = sites(
+                &binary,
+                &unit,
+                function,
+                target,
+                (detail != Detail::Coverage).then_some(&words),
+            )?;
             let (file, line) = (function.file.clone(), function.line);
             survey.targets.insert(
                 address,

@@ -24,12 +24,13 @@ pub(crate) struct Site {
 }
 
 /// Every line is probed, changed or not, so that a trace depends only on the set of functions.
+/// Without `words`, no variable is recorded.
 pub(crate) fn sites(
     binary: &Binary,
     unit: &Unit,
     function: &Function,
     target: &Target,
-    words: &Words,
+    words: Option<&Words>,
 ) -> Result<Vec<Site>> {
     let code: Vec<Instruction> =
         function.ranges.iter().flat_map(|it| binary.instructions(it.clone())).collect();

@@ -22,7 +22,7 @@ impl Targets {
         let culprits = culprits.map_or(&[][..], |found| &found.culprits);
         let hunks: Vec<&Hunk> = match culprits {
             [] => changes.hunks.iter().collect(),
-            _ => culprits.iter().flat_map(|culprit| &culprit.hunks).collect(),
+            _ => culprits.iter().flat_map(|culprit| &culprit.hunks).map(|it| &it.hunk).collect(),
         };
         let mut chosen: BTreeSet<usize> =
             hunks.iter().flat_map(|it| &it.affects).copied().collect();
@@ -36,7 +36,19 @@ impl Targets {
             let callees = &changes.functions[index].one_sided_callees;
             queue.extend(callees.iter().filter(|&&callee| chosen.insert(callee)));
         }
+        Targets::of(changes, chosen, side)
+    }
 
+    /// Only the functions that some hunk affects.
+    pub(crate) fn affected(changes: &Changes, side: Side) -> Targets {
+        Targets::of(
+            changes,
+            changes.hunks.iter().flat_map(|it| &it.affects).copied().collect(),
+            side,
+        )
+    }
+
+    fn of(changes: &Changes, chosen: BTreeSet<usize>, side: Side) -> Targets {
         let mut files: BTreeMap<String, Vec<Target>> = BTreeMap::new();
         for places in chosen.into_iter().map(|index| &changes.functions[index].places) {
             if let Some(place) = &places[side] {

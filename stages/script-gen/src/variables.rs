@@ -62,7 +62,7 @@ impl<'v, 'b, 'a> Variables<'v, 'b, 'a> {
         binary: &'v Binary<'b>,
         unit: &'v Unit<'v, 'a>,
         function: &Function,
-        words: &Words,
+        words: Option<&Words>,
     ) -> Result<Self> {
         let entry = unit.entry(function.entry)?;
         let frame_base = Location::read(unit, unit.attribute(&entry, gimli::DW_AT_frame_base))?;
@@ -78,6 +78,7 @@ impl<'v, 'b, 'a> Variables<'v, 'b, 'a> {
         };
         let mut variables =
             Variables { binary, unit, frame_rules, frame_base, all: Vec::new(), result };
+        let Some(words) = words else { return Ok(variables) };
         for global in unit.globals.iter().filter(|global| words.file.contains(&global.name)) {
             variables.add_global(global, words)?;
         }

@@ -51,6 +51,33 @@ impl Repository {
         Some(String::from_utf8(id.ok()?).ok()?.trim().to_owned())
     }
 
+    /// The commits that `tip` has and `base` lacks, each with its parents; children come first.
+    pub fn commits_since(&self, base: &str, tip: &str) -> Result<Vec<(String, Vec<String>)>> {
+        let listing =
+            self.ask(&["rev-list", "--topo-order", "--parents", tip, "--not", base, "--"])?;
+        let commit = |line: &str| {
+            let mut ids = line.split(' ').map(str::to_owned);
+            Some((ids.next()?, ids.collect()))
+        };
+        Ok(String::from_utf8(listing)?.lines().filter_map(commit).collect())
+    }
+
+    /// `None` when the two share no history.
+    pub fn merge_base(&self, first: &str, second: &str) -> Option<String> {
+        Some(
+            String::from_utf8(self.ask(&["merge-base", first, second]).ok()?)
+                .ok()?
+                .trim()
+                .to_owned(),
+        )
+    }
+
+    pub fn subject(&self, commit: &str) -> Result<String> {
+        let subject =
+            self.ask(&["log", "-1", "--no-show-signature", "--format=%s", commit, "--"])?;
+        Ok(String::from_utf8_lossy(subject.trim_ascii()).into_owned())
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.ask(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == b"true\n")
     }
@@ -115,7 +142,7 @@ impl Repository {
         Ok(files)
     }
 
-    pub(crate) fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 

@@ -60,6 +60,15 @@ impl Tree {
         .with_context(|| format!("cannot read {}", place.display()))
     }
 
+    /// Adds or replaces a file with that of another tree, in this listing alone.
+    pub fn take_from(&mut self, other: &Tree, path: &OsString) -> Result<()> {
+        if let Some(file) = other.files.get(path) {
+            let replacement = Some(other.read(path)?.into());
+            self.files.insert(path.clone(), File { replacement, ..*file });
+        }
+        Ok(())
+    }
+
     /// Adds or replaces a file in this listing alone. The folder stays as it is.
     pub fn put(&mut self, file: &FileVersion) {
         let replacement = Some(Arc::from(&file.bytes[..]));

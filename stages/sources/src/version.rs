@@ -50,6 +50,15 @@ impl Version {
         }
     }
 
+    /// The commit that this version is, or lies on top of.
+    pub fn last_commit(&self) -> Option<String> {
+        match self {
+            Version::Folder(_) => None,
+            Version::Commit(_, commit) => Some(commit.clone()),
+            Version::WorkingTree(repository) => repository.commit("HEAD"),
+        }
+    }
+
     /// Lists this version. A folder is read in place; any other is exported to `scratch` first.
     pub fn tree(&self, scratch: &Path) -> Result<Tree> {
         if let Version::Folder(root) = self {

@@ -24,7 +24,8 @@ const HANG_SHARE: u64 = 10;
 
 /// Traces the tests that pass on the good version, or those that regressed on the bad one.
 ///
-/// Given culprits, it traces only the first regressed test of each.
+/// Given culprits, it traces only the first regressed test of each. A plan for coverage
+/// traces both the passing and the regressed tests.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-trace-collect", version)]
 pub struct Args {
@@ -73,6 +74,9 @@ pub fn run(args: Args) -> Result<()> {
         let repeats_a_cause = culprits.iter().any(|culprit| culprit.tests[1..].contains(name));
         let wanted = match outcome.baseline {
             None => outcome.class() == Class::Passing,
+            Some(_) if plan.first_hit_only => {
+                matches!(outcome.class(), Class::Passing | Class::Regressed)
+            }
             Some(_) => outcome.class() == Class::Regressed && !repeats_a_cause,
         };
         wanted && !plan.modules.is_empty() && args.shard.is_none_or(|shard| shard.contains(name))

@@ -32,6 +32,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Kind::Invariants => show(args, out, text::invariants),
         Kind::Automata => show(args, out, text::automata),
         Kind::Findings => show(args, out, text::findings),
+        Kind::Reductions => show(args, out, text::reductions),
         Kind::Slot => bail!(
             "{} is a build slot's own record, not an artifact of a stage",
             args.artifact.display()

@@ -10,6 +10,7 @@ use whybroke_schemas::invariants::{Invariants, Spot};
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::points::Value;
+use whybroke_schemas::reductions::{Reduction, Reductions};
 
 pub(super) fn changes(changes: &Changes) -> Vec<String> {
     let mut lines = vec![format!(
@@ -98,6 +99,20 @@ pub(super) fn culprits(found: &Culprits) -> Vec<String> {
         lines.push(String::from_utf8_lossy(&culprit.patch).into_owned());
     }
     lines
+}
+
+pub(super) fn reductions(found: &Reductions) -> Vec<String> {
+    let lines = |it: &Reduction| {
+        let head = format!(
+            "{} for {}, from {} bytes to {}",
+            it.file,
+            it.test,
+            it.bytes_before,
+            it.content.len()
+        );
+        [head, String::from_utf8_lossy(&it.content).into_owned()]
+    };
+    found.reductions.iter().flat_map(lines).collect()
 }
 
 pub(super) fn plan(plan: &Plan) -> Vec<String> {

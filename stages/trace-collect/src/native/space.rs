@@ -31,8 +31,19 @@ pub(super) struct Planted {
     pub base: u64,
     /// The offsets of the breakpoints, in order.
     sites: Vec<u64>,
+    /// The byte that each breakpoint covers.
+    covered: Vec<u8>,
     /// Where the sites' detours start, in the same order.
     detours: u64,
+}
+
+impl Planted {
+    /// Takes a breakpoint out of the tracee's memory. A thread that has already hit it still finds
+    /// its detour.
+    pub(super) fn lift(&self, tracee: Tracee, address: u64) -> Result<()> {
+        let index = self.sites.partition_point(|site| self.base + site < address);
+        Ok(tracee.memory()?.write_all_at(&self.covered[index..=index], address)?)
+    }
 }
 
 impl Space {
@@ -116,13 +127,14 @@ impl<'a> Planter<'a> {
         let detours =
             Maps::read(tracee)?.gap_below(base, size).context("no memory is free near it")?;
         let (Some(&first), Some(&last)) = (sites.first(), sites.last()) else {
-            return Ok(Planted { module, base, sites, detours });
+            return Ok(Planted { module, base, sites, covered: Vec::new(), detours });
         };
         tracee.map_code(detours, size)?;
 
         let memory = tracee.memory()?;
         let mut code = vec![0; (last - first + LONGEST_INSTRUCTION) as usize];
         memory.read_exact_at(&mut code, base + first)?;
+        let covered = sites.iter().map(|site| code[(site - first) as usize]).collect();
         let mut all_detours = Vec::with_capacity(size as usize);
         for site in &sites {
             let instruction = &mut code[(site - first) as usize..];
@@ -135,7 +147,7 @@ impl<'a> Planter<'a> {
         }
         memory.write_all_at(&all_detours, detours)?;
         memory.write_all_at(&code, base + first)?;
-        Ok(Planted { module, base, sites, detours })
+        Ok(Planted { module, base, sites, covered, detours })
     }
 }
 

@@ -149,6 +149,9 @@ impl<'s, 'p, 'r> Supervisor<'s, 'p, 'r> {
                     values,
                 )?;
             }
+            if self.planter.plan.first_hit_only {
+                planted.lift(tracee, address)?;
+            }
             tracee.set_registers(user_regs_struct { rip: detour, ..registers })?;
         } else if space.loader_hook == Some(address) {
             self.planter.refresh(tracee, space)?;

@@ -9,7 +9,9 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 fn reducer() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_whybroke-reduce"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_whybroke"));
+    command.arg("reduce");
+    command
 }
 
 /// A folder with an input and the script `test`. Scripts know the folder as `$CASE`.

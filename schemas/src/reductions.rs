@@ -1,0 +1,27 @@
+//! The inputs of failing tests, made as small as the failure allows.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Artifact, Bytes, Kind};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reductions {
+    pub reductions: Vec<Reduction>,
+    pub test_runs: u64,
+    pub warnings: Vec<String>,
+}
+
+impl Artifact for Reductions {
+    const KIND: Kind = Kind::Reductions;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reduction {
+    pub test: String,
+    /// The input's path in the project.
+    pub file: String,
+    pub bytes_before: u64,
+    pub content: Bytes,
+    /// Whether the search ran to its end, as opposed to the end of its budget.
+    pub complete: bool,
+}

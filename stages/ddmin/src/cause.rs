@@ -1,0 +1,283 @@
+//! Explains one regressed test, and finds the others that have the same cause.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use whybroke_cli::count;
+use whybroke_delta::{Budget, Minimum, Outcome as Effect, without};
+use whybroke_schemas::Bytes;
+use whybroke_schemas::changes::Hunk;
+use whybroke_schemas::culprits::{Commit, Culprit, Suspect, Twin};
+use whybroke_schemas::outcomes::{End, Outcome};
+
+use crate::dependencies::Dependencies;
+use crate::history::{History, Lead};
+use crate::search::Search;
+use crate::suspicion::Coverage;
+use crate::trial::{Bench, Trial, attempt};
+use crate::variant::Variants;
+use crate::workshop::{Reading, Workshop};
+use crate::{patch, statements};
+
+/// Without `--max-builds`: the builds for one cause, and the largest group to test hunk by hunk.
+const BUILDS_A_CAUSE: u64 = 90;
+const LARGEST_VERIFIED: usize = 24;
+/// A culprit of more hunks is a rewrite, which is neither trimmed to statements nor made safer.
+const FEW_HUNKS: usize = 4;
+/// The most builds to spend on trimming, and on looking for a revert that breaks fewer tests.
+const REFINING_BUILDS: u64 = 16;
+/// The most tests to run on each variant besides the target.
+const EXTRA_TESTS: usize = 8;
+/// With more candidates for the first bad commit, the hunks cannot tell them apart cheaply.
+const FEW_LEADS: usize = 16;
+
+pub(crate) struct Limits {
+    pub builds: Option<u64>,
+    pub deadline: Option<Instant>,
+    pub workers: usize,
+}
+
+pub(crate) struct Investigation<'a> {
+    pub variants: Variants<'a>,
+    pub dependencies: Dependencies<'a>,
+    pub coverage: Coverage,
+    pub history: Option<History<'a>>,
+    pub workshop: &'a Workshop,
+    pub passing: Vec<&'a Outcome>,
+    pub limits: Limits,
+    pub warnings: Vec<String>,
+}
+
+struct Revert {
+    hunks: Vec<Hunk>,
+    minimal: bool,
+    twin: Option<Twin>,
+}
+
+/// Each candidate for the first bad commit, with which hunks descend from it.
+type Leads = Vec<(Lead, Vec<bool>)>;
+
+impl Investigation<'_> {
+    /// Searches for the first of the `open` tests.
+    pub(crate) fn explain(&mut self, cause: usize, open: &[&Outcome]) -> Result<Culprit> {
+        let (target, others) = (open[0], &open[1..]);
+        let quick = others.iter().copied().filter(|it| it.run.end != End::TimedOut);
+        let riders: Vec<&Outcome> = quick.take(EXTRA_TESTS).collect();
+        let trial = Trial { workshop: self.workshop, cause, target, guards: &[], riders: &riders };
+        let mut bench = self.bench(trial, BUILDS_A_CAUSE);
+
+        let leads = self.leads(&mut bench, false)?;
+        let ranking = self.ranking(target, &leads);
+        let found = self.search(&mut bench, &ranking)?;
+        let commit = self.first_bad_commit(&mut bench, leads, &found.deltas)?;
+        let mut revert = self.finish(&mut bench, &found)?;
+        if found.deltas.len() <= FEW_HUNKS
+            && let Some(safer) = self.safer(&bench, &ranking, &found, &revert)?
+        {
+            revert = safer;
+        }
+
+        let hunks: Vec<&Hunk> = revert.hunks.iter().collect();
+        let mut tests = vec![target.test.name.clone()];
+        for other in others {
+            if self.shares_cause(other, &revert)? {
+                tests.push(other.test.name.clone());
+            }
+        }
+        let patch = Bytes(patch::patch(&self.variants.changes.files, &hunks)?);
+        let judge = |hunk: &&Hunk| {
+            (self.coverage.suspicion(self.variants.changes, hunk, &tests[0]), (*hunk).clone())
+        };
+        let mut judged: Vec<_> = hunks.iter().map(judge).collect();
+        judged.sort_by(|a, b| b.0.score.total_cmp(&a.0.score));
+        let hunks =
+            judged.into_iter().map(|(it, hunk)| Suspect { hunk, evidence: it.evidence }).collect();
+        Ok(Culprit { tests, commit, hunks, patch, minimal: revert.minimal, twin: revert.twin })
+    }
+
+    /// The user's budget is for all causes together. One build of it is kept for the twin.
+    fn bench<'t>(&self, trial: Trial<'t>, usual: u64) -> Bench<'t> {
+        let left = self
+            .limits
+            .builds
+            .map(|it| it.saturating_sub(self.workshop.work().0 + u64::from(it > 1)));
+        let trials = if trial.guards.is_empty() {
+            left.unwrap_or(usual)
+        } else {
+            left.map_or(usual, |it| it.min(usual))
+        };
+        let mut bench = trial.bench(
+            self.limits.workers,
+            Budget { trials: Some(trials), deadline: self.limits.deadline },
+        );
+        let everything: Vec<usize> = (0..self.variants.changes.hunks.len()).collect();
+        for (hunks, effect, reading) in [
+            (&[][..], Effect::Lacks, Reading::SameFailure),
+            (&everything, Effect::Shows, Reading::Passes),
+        ] {
+            let variant = self.variants.of(hunks);
+            self.workshop.assume(variant.tree.digest(), trial.target, reading);
+            bench.assume(&variant, effect);
+        }
+        bench
+    }
+
+    fn leads(&mut self, bench: &mut Bench, strictly: bool) -> Result<Leads> {
+        let Some(history) = &self.history else { return Ok(Vec::new()) };
+        let problem = match history.bisect(bench, strictly)? {
+            Ok(leads) if leads.len() <= FEW_LEADS => {
+                let trace =
+                    |lead| history.descendants(&lead, self.variants.changes).map(|it| (lead, it));
+                return leads.into_iter().map(trace).collect();
+            }
+            Ok(leads) => {
+                format!("{} are left that could not be judged", count(leads.len(), "commit"))
+            }
+            Err(reason) => reason.to_owned(),
+        };
+        self.warnings.push(format!(
+            "no first bad commit was found for {}: {problem}",
+            bench.tester.target.test.name
+        ));
+        Ok(Vec::new())
+    }
+
+    /// The hunks of the first bad commit lead. Among equals, one that reverts alone comes first.
+    fn ranking(&self, target: &Outcome, leads: &Leads) -> Vec<usize> {
+        let changes = self.variants.changes;
+        let key = |index: usize| {
+            let suspicion =
+                self.coverage.suspicion(changes, &changes.hunks[index], &target.test.name);
+            let company = self.dependencies.closure([index]).len() as f64;
+            (leads.iter().any(|it| it.1[index]), suspicion.score / (1.0 + company.ln()))
+        };
+        let keys: Vec<(bool, f64)> = (0..changes.hunks.len()).map(key).collect();
+        let mut ranking: Vec<usize> = (0..keys.len()).collect();
+        ranking.sort_by(|&a, &b| keys[b].0.cmp(&keys[a].0).then(keys[b].1.total_cmp(&keys[a].1)));
+        ranking
+    }
+
+    fn search(&mut self, bench: &mut Bench, ranking: &[usize]) -> Result<Minimum> {
+        let largest_verified =
+            if self.limits.builds.is_some() { usize::MAX } else { LARGEST_VERIFIED };
+        Search {
+            bench,
+            variants: self.variants,
+            dependencies: &mut self.dependencies,
+            largest_verified,
+        }
+        .isolate(ranking)
+    }
+
+    /// Where bisection alone left a doubt, the culprit's hunks settle it.
+    fn first_bad_commit(
+        &mut self,
+        bench: &mut Bench,
+        mut leads: Leads,
+        culprit: &[usize],
+    ) -> Result<Option<Commit>> {
+        let wrote_culprit = |it: &(Lead, Vec<bool>)| culprit.iter().any(|&hunk| it.1[hunk]);
+        if !leads.is_empty() && !leads.iter().any(wrote_culprit) {
+            // Another fault, mended since, may have misled the bisection.
+            leads = self.leads(bench, true)?;
+        }
+        let all = leads.len();
+        leads.retain(|it| all == 1 || wrote_culprit(it));
+        match (&self.history, &leads[..]) {
+            (Some(history), [(lead, _)]) => return history.commit(lead),
+            _ if all == 0 => {}
+            _ => self.warnings.push(format!(
+                "the first bad commit for {} is one of {all} that could not be told apart",
+                bench.tester.target.test.name
+            )),
+        }
+        Ok(None)
+    }
+
+    /// Trims what the search found, builds the twin, and runs the passing tests on it.
+    fn finish(&self, bench: &mut Bench, found: &Minimum) -> Result<Revert> {
+        let mut hunks: Vec<Hunk> =
+            self.variants.hunks(&found.deltas).into_iter().cloned().collect();
+        if found.complete && hunks.len() <= FEW_HUNKS {
+            let budget = bench.budget;
+            bench.budget.trials = budget.trials.min(Some(bench.trials() + REFINING_BUILDS));
+            hunks = statements::trim(bench, self.variants, hunks)?;
+            bench.budget = budget;
+        }
+        let twin = self.twin(&bench.tester, &hunks)?;
+        Ok(Revert { hunks, minimal: found.complete, twin })
+    }
+
+    fn twin(&self, trial: &Trial, hunks: &[Hunk]) -> Result<Option<Twin>> {
+        let mut variant = self.variants.reverting(&Vec::from_iter(hunks));
+        variant.label = "the twin".to_owned();
+        let standing = self.workshop.standing(&trial.slot(0), variant.tree.digest());
+        if standing.is_none() && self.limits.builds.is_some_and(|it| self.workshop.work().0 >= it) {
+            return Ok(None);
+        }
+        let Some(build) = self.workshop.build(&trial.slot(0), &variant)? else { return Ok(None) };
+        let workshop = self.workshop;
+        let readings: Vec<Reading> =
+            self.passing.par_iter().map(|it| workshop.run(&build, it)).collect::<Result<_>>()?;
+        let broken = self.passing.iter().zip(readings).filter(|it| it.1 != Reading::Passes);
+        Ok(Some(Twin { breaks: broken.map(|it| it.0.test.name.clone()).collect(), build }))
+    }
+
+    /// Looks for another small revert that breaks fewer passing tests: elsewhere, or with more.
+    fn safer(
+        &mut self,
+        first: &Bench,
+        ranking: &[usize],
+        found: &Minimum,
+        revert: &Revert,
+    ) -> Result<Option<Revert>> {
+        let Some(Twin { breaks, .. }) = revert.twin.as_ref().filter(|it| !it.breaks.is_empty())
+        else {
+            return Ok(None);
+        };
+        let broken = self.passing.iter().copied().filter(|it| breaks.contains(&it.test.name));
+        let guards: Vec<&Outcome> = broken.take(EXTRA_TESTS).collect();
+        let mut bench = self.bench(Trial { guards: &guards, ..first.tester }, REFINING_BUILDS);
+        let elsewhere =
+            self.dependencies.trim(without(&Vec::from_iter(0..ranking.len()), &found.deltas));
+        let mut ranking = ranking.to_vec();
+        if attempt(&mut bench, &self.variants.of(&elsewhere))? == Some(Reading::Passes) {
+            ranking.retain(|it| elsewhere.binary_search(it).is_ok());
+        }
+        let other = self.search(&mut bench, &ranking)?;
+        if other.deltas.len() <= found.deltas.len() + FEW_HUNKS {
+            let safer = self.finish(&mut bench, &other)?;
+            if safer.twin.as_ref().is_some_and(|it| it.breaks.len() < breaks.len()) {
+                // A hunk that is there for the passing tests could be left out.
+                let minimal =
+                    safer.minimal && self.is_minimal_for(first.tester.target, &safer.hunks);
+                return Ok(Some(Revert { minimal, ..safer }));
+            }
+        }
+        // The search has used the twin's slot.
+        let twin = self.twin(&first.tester, &revert.hunks)?;
+        Ok(Some(Revert { hunks: revert.hunks.clone(), minimal: revert.minimal, twin }))
+    }
+
+    /// A test that a part of the revert already cures has a cause of its own.
+    fn shares_cause(&self, test: &Outcome, revert: &Revert) -> Result<bool> {
+        let tree = self.variants.reverting(&Vec::from_iter(&revert.hunks)).tree.digest();
+        let reading = match &revert.twin {
+            Some(twin) => Some(self.workshop.run(&twin.build, test)?),
+            None if tree == self.variants.changes.trees.good => Some(Reading::Passes),
+            None => self.workshop.recall(tree, test),
+        };
+        Ok(reading == Some(Reading::Passes)
+            && (!revert.minimal || self.is_minimal_for(test, &revert.hunks)))
+    }
+
+    /// Whether the test passed in none of the trials that left one hunk out.
+    fn is_minimal_for(&self, test: &Outcome, hunks: &[Hunk]) -> bool {
+        (0..hunks.len()).all(|out| {
+            let rest: Vec<&Hunk> = hunks[..out].iter().chain(&hunks[out + 1..]).collect();
+            self.workshop.recall(self.variants.reverting(&rest).tree.digest(), test)
+                != Some(Reading::Passes)
+        })
+    }
+}

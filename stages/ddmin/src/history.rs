@@ -1,0 +1,183 @@
+//! Names the first bad commit, and finds the hunks that descend from it.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use whybroke_schemas::changes::{Changes, Hunk, HunkKind, Sides};
+use whybroke_schemas::culprits::Commit;
+use whybroke_sources::{Repository, Tree};
+
+use crate::bisect::{Mark, bisect};
+use crate::trial::{Bench, attempt};
+use crate::variant::Variant;
+use crate::workshop::Reading;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "History")]
+pub(crate) struct HistoryOptions {
+    /// Bisect first, from this revision of the good version
+    #[arg(long, value_name = "REV")]
+    good: Option<String>,
+    /// The revision of the bad version. Edits on top of it count as a last commit
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    bad: String,
+    /// The project's folder in its repository
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    project: PathBuf,
+}
+
+pub(crate) struct History<'a> {
+    repository: Repository,
+    ids: Sides<String>,
+    bad: &'a Tree,
+    kept: Vec<PathBuf>,
+    scratch: PathBuf,
+}
+
+/// A commit that may be the first bad one.
+pub(crate) struct Lead {
+    /// `None` for the uncommitted edits.
+    pub id: Option<String>,
+    parent: Option<String>,
+}
+
+impl<'a> History<'a> {
+    pub(crate) fn open(
+        options: &HistoryOptions,
+        bad: &'a Tree,
+        kept: Vec<PathBuf>,
+        slots: &Path,
+    ) -> Result<Option<History<'a>>> {
+        let Some(good) = &options.good else { return Ok(None) };
+        let project = std::path::absolute(&options.project)?;
+        let repository = Repository::containing(&project)?
+            .with_context(|| format!("{} is in no git repository", project.display()))?;
+        let names = Sides { good, bad: &options.bad };
+        let ids = Sides::try_from_fn(|side| {
+            repository
+                .commit(names[side])
+                .with_context(|| format!("{} is not a git revision", names[side]))
+        })?;
+        Ok(Some(History { repository, ids, bad, kept, scratch: slots.join("history") }))
+    }
+
+    /// The commits that may be the first bad one, or why history cannot tell. With `strictly`, a
+    /// commit that fails in another way is skipped; without, it is bad, since a later edit of the
+    /// faulty lines changes how they fail.
+    pub(crate) fn bisect(
+        &self,
+        bench: &mut Bench,
+        strictly: bool,
+    ) -> Result<Result<Vec<Lead>, &'static str>> {
+        let Some(base) = self.repository.merge_base(&self.ids.good, &self.ids.bad) else {
+            return Ok(Err("the two versions share no history"));
+        };
+        if base != self.ids.good && self.judge(bench, &base, strictly)? != Some(Mark::Good) {
+            return Ok(Err(
+                "the good version is no ancestor of the bad one, and their merge base does not pass",
+            ));
+        }
+        let commits = self.repository.commits_since(&base, &self.ids.bad)?;
+        let mut leads: Vec<Lead> = commits
+            .iter()
+            .map(|(id, parents)| Lead { id: Some(id.clone()), parent: parents.first().cloned() })
+            .collect();
+        let edited = self.tree(&self.ids.bad, "trial")?.digest() != self.bad.digest();
+        let numbers: HashMap<&String, usize> =
+            commits.iter().map(|it| &it.0).zip(usize::from(edited)..).collect();
+        let numbered =
+            |ids: &[String]| ids.iter().filter_map(|it| numbers.get(it).copied()).collect();
+        let mut parents: Vec<Vec<usize>> = commits.iter().map(|it| numbered(&it.1)).collect();
+        if edited {
+            leads.insert(0, Lead { id: None, parent: Some(self.ids.bad.clone()) });
+            parents.insert(0, numbered(std::slice::from_ref(&self.ids.bad)));
+        }
+        let open = bisect(&parents, |it| {
+            self.judge(bench, leads[it].id.as_deref().unwrap_or_default(), strictly)
+        })?;
+        Ok(Ok((0..)
+            .zip(leads)
+            .filter(|it| open.binary_search(&it.0).is_ok())
+            .map(|it| it.1)
+            .collect()))
+    }
+
+    fn judge(&self, bench: &mut Bench, id: &str, strictly: bool) -> Result<Option<Mark>> {
+        let variant = Variant { tree: self.tree(id, "trial")?, label: format!("commit {id:.10}") };
+        Ok(attempt(bench, &variant)?.map(|reading| match reading {
+            Reading::Passes => Mark::Good,
+            Reading::SameFailure => Mark::Bad,
+            Reading::OtherOutput | Reading::OtherEnd if !strictly => Mark::Bad,
+            _ => Mark::Skip,
+        }))
+    }
+
+    /// For each hunk, whether it holds or touches lines that the commit changed, as they stand now.
+    pub(crate) fn descendants(&self, lead: &Lead, changes: &Changes) -> Result<Vec<bool>> {
+        let Some(parent) = &lead.parent else { return Ok(vec![true; changes.hunks.len()]) };
+        let commit = lead.id.as_ref().map_or(Ok(self.bad.clone()), |id| self.tree(id, "commit"))?;
+        let own = whybroke_diff::compare_lines(&Sides {
+            good: self.tree(parent, "parent")?,
+            bad: commit.clone(),
+        })?;
+        let later = whybroke_diff::compare_lines(&Sides { good: commit, bad: self.bad.clone() })?;
+
+        let mut touched: HashMap<&str, Vec<Range<u32>>> = HashMap::new();
+        for hunk in &own.hunks {
+            let path = own.files[hunk.file].path();
+            let moved = later
+                .files
+                .iter()
+                .position(|it| it.good.as_ref().is_some_and(|it| it.path == path));
+            let edits: Vec<&Hunk> =
+                later.hunks.iter().filter(|it| Some(it.file) == moved).collect();
+            let lines = match hunk.kind {
+                HunkKind::File => 0..u32::MAX,
+                HunkKind::Lines => carry(&hunk.lines.bad, &edits),
+            };
+            touched.entry(moved.map_or(path, |it| later.files[it].path())).or_default().push(lines);
+        }
+        let descends = |hunk: &Hunk| {
+            let meets =
+                |it: &Range<u32>| it.start <= hunk.lines.bad.end && hunk.lines.bad.start <= it.end;
+            touched.get(changes.files[hunk.file].path()).is_some_and(|all| all.iter().any(meets))
+        };
+        Ok(changes.hunks.iter().map(descends).collect())
+    }
+
+    pub(crate) fn commit(&self, lead: &Lead) -> Result<Option<Commit>> {
+        lead.id
+            .as_ref()
+            .map(|id| Ok(Commit { id: id.clone(), subject: self.repository.subject(id)? }))
+            .transpose()
+    }
+
+    /// A tree stays readable until its `folder` is used again.
+    fn tree(&self, id: &str, folder: &str) -> Result<Tree> {
+        let folder = self.scratch.join(folder);
+        self.repository.export(id, &folder)?;
+        let mut tree = Tree::scan(&folder)?;
+        for path in &self.kept {
+            tree.take_from(
+                self.bad,
+                &path.components().filter(|it| it.as_os_str() != ".").collect::<PathBuf>().into(),
+            )?;
+        }
+        Ok(tree)
+    }
+}
+
+/// Where a run of lines stands after later edits. An edit that it reaches into joins it.
+fn carry(lines: &Range<u32>, edits: &[&Hunk]) -> Range<u32> {
+    let moved = |line: u32, edge: fn(&Range<u32>) -> u32| match edits
+        .iter()
+        .rfind(|it| it.lines.good.start <= line)
+    {
+        None => line,
+        Some(edit) if line <= edit.lines.good.end => edge(&edit.lines.bad),
+        Some(edit) => line - edit.lines.good.end + edit.lines.bad.end,
+    };
+    moved(lines.start, |it| it.start)..moved(lines.end, |it| it.end)
+}

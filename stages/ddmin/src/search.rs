@@ -1,0 +1,170 @@
+//! Finds a minimal set of hunks whose reversal makes the test pass, in few builds.
+//!
+//! It reverts ever more of the most suspect hunks until the test passes, and then shrinks that set.
+//! Each hunk is reverted with all that it needs, so that most variants build.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use anyhow::Result;
+use whybroke_delta::{Deltas, EvenSplitter, Minimum, NoResolver, Resolver, ddmin, sweep, union};
+
+use crate::dependencies::Dependencies;
+use crate::trial::{Bench, attempt};
+use crate::variant::Variants;
+use crate::workshop::Reading;
+
+/// Each batch of suspects is this many times the one before.
+const GROWTH: usize = 3;
+/// How often a batch that spoils its variant is halved in the hope of a sound part.
+const SPLITS: usize = 6;
+
+pub(crate) struct Search<'s, 'b, 'c> {
+    pub bench: &'s mut Bench<'b>,
+    pub variants: Variants<'c>,
+    pub dependencies: &'s mut Dependencies<'c>,
+    /// A group of more hunks is not tested hunk by hunk, which takes a build each.
+    pub largest_verified: usize,
+}
+
+impl Search<'_, '_, '_> {
+    /// `ranking` has the most suspect hunk first. Reverting all of it is known to pass.
+    pub(crate) fn isolate(&mut self, ranking: &[usize]) -> Result<Minimum> {
+        let everything = union(ranking, &[]);
+        let mut roots = self.grow(ranking, &everything)?.unwrap_or_else(|| ranking.to_vec());
+        let mut passing = self.dependencies.closure(roots.iter().copied());
+        loop {
+            let (kept, group) = self.fewest_roots(&roots, passing)?;
+            // What the roots need may be enough without them.
+            let parts: Vec<Deltas> = kept.iter().rev().map(|&root| vec![root]).collect();
+            let dependencies = RefCell::new(&mut *self.dependencies);
+            let mut resolver =
+                Learner { dependencies: &dependencies, roots: None, passing: group.clone() };
+            let variants = self.variants;
+            let swept =
+                sweep(self.bench, group.clone(), &parts, |it| variants.of(it), &mut resolver)?;
+            if swept.deltas == group || !swept.complete {
+                return self.verify(swept.deltas, ranking);
+            }
+            roots = ranking.iter().copied().filter(|it| swept.deltas.contains(it)).collect();
+            passing = swept.deltas;
+        }
+    }
+
+    /// Roots that pass, with the likeliest first; `None` when nothing short of everything did.
+    fn grow(&mut self, ranking: &[usize], everything: &[usize]) -> Result<Option<Vec<usize>>> {
+        let mut suspects = ranking.iter().copied();
+        let mut harmless: Vec<usize> = Vec::new();
+        let mut halves: VecDeque<Vec<usize>> = VecDeque::new();
+        let (mut size, mut splits) = (1, 0);
+        loop {
+            let batch = halves.pop_front().unwrap_or_else(|| {
+                let mut covered = self.dependencies.closure(harmless.iter().copied());
+                let is_new = |&hunk: &usize| {
+                    let is_new = covered.binary_search(&hunk).is_err();
+                    if is_new {
+                        covered = union(&covered, &self.dependencies.closure([hunk]));
+                    }
+                    is_new
+                };
+                let batch = suspects.by_ref().filter(is_new).take(size).collect();
+                size *= GROWTH;
+                batch
+            });
+            if batch.is_empty() {
+                return Ok(None);
+            }
+            let roots = [&batch[..], &harmless].concat();
+            match self.try_roots(&roots, everything)? {
+                None => return Ok(None),
+                Some(Reading::Passes) => return Ok(Some(roots)),
+                Some(Reading::SameFailure | Reading::OtherOutput) => {
+                    harmless = [harmless, batch].concat()
+                }
+                Some(_) if batch.len() > 1 && splits < SPLITS => {
+                    splits += 1;
+                    batch
+                        .chunks(batch.len().div_ceil(2))
+                        .rev()
+                        .for_each(|it| halves.push_front(it.to_vec()));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// Builds again for as long as the errors show what else must go along.
+    fn try_roots(&mut self, roots: &[usize], everything: &[usize]) -> Result<Option<Reading>> {
+        loop {
+            let hunks = self.dependencies.closure(roots.iter().copied());
+            match attempt(self.bench, &self.variants.of(&hunks))? {
+                Some(Reading::NoBuild(output))
+                    if self.dependencies.learn(&hunks, everything, &output) => {}
+                reading => return Ok(reading),
+            }
+        }
+    }
+
+    /// Returns the roots that are left, and the hunks that they stand for.
+    fn fewest_roots(&mut self, roots: &[usize], passing: Deltas) -> Result<(Vec<usize>, Deltas)> {
+        let (dependencies, variants) = (RefCell::new(&mut *self.dependencies), self.variants);
+        let assemble = |chosen: &[usize]| {
+            variants.of(&dependencies.borrow().closure(chosen.iter().map(|&it| roots[it])))
+        };
+        let mut resolver = Learner { dependencies: &dependencies, roots: Some(roots), passing };
+        let minimum =
+            ddmin(self.bench, (0..roots.len()).collect(), assemble, &EvenSplitter, &mut resolver)?;
+        Ok((minimum.deltas.iter().map(|&it| roots[it]).collect(), resolver.passing))
+    }
+
+    /// Leaves out each hunk alone, whatever it is thought to be needed for.
+    fn verify(&mut self, mut group: Deltas, ranking: &[usize]) -> Result<Minimum> {
+        if group.len() > self.largest_verified {
+            return Ok(Minimum { deltas: group, complete: false });
+        }
+        let variants = self.variants;
+        loop {
+            let parts: Vec<Deltas> =
+                ranking.iter().rev().filter(|it| group.contains(it)).map(|&it| vec![it]).collect();
+            let swept =
+                sweep(self.bench, group.clone(), &parts, |it| variants.of(it), &mut NoResolver)?;
+            if swept.deltas == group || !swept.complete {
+                return Ok(swept);
+            }
+            group = swept.deltas;
+        }
+    }
+}
+
+/// The Resolver. Its deltas are hunks; or, given `roots`, positions in them.
+struct Learner<'l, 'd, 'c> {
+    dependencies: &'l RefCell<&'d mut Dependencies<'c>>,
+    roots: Option<&'l [usize]>,
+    /// The smallest set of hunks that has passed. Whatever a part of it lacks to build is in it.
+    passing: Deltas,
+}
+
+impl Learner<'_, '_, '_> {
+    fn hunks(&self, deltas: &[usize]) -> Deltas {
+        match self.roots {
+            Some(roots) => self.dependencies.borrow().closure(deltas.iter().map(|&it| roots[it])),
+            None => deltas.to_vec(),
+        }
+    }
+}
+
+impl Resolver for Learner<'_, '_, '_> {
+    fn trim(&self, candidate: Deltas) -> Deltas {
+        if self.roots.is_some() { candidate } else { self.dependencies.borrow().trim(candidate) }
+    }
+
+    fn learn(&mut self, candidate: &[usize], diagnosis: &str) -> bool {
+        let hunks = self.hunks(candidate);
+        self.dependencies.borrow_mut().learn(&hunks, &self.passing, diagnosis)
+    }
+
+    fn narrowed(&mut self, _: &[usize], shows: &[usize]) -> Result<()> {
+        self.passing = self.hunks(shows);
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! A scratch copy of a built tree, in which a mutilated input can do no lasting harm.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use tempfile::TempDir;
+use walkdir::WalkDir;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::outcomes::{Oracle, Outcome, Run, Test};
+use whybroke_sources::{copy_files, remove};
+
+pub(crate) struct ScratchCopy {
+    folder: TempDir,
+    confined: bool,
+}
+
+impl ScratchCopy {
+    /// Programs may still load libraries from the build itself, which is the same version.
+    pub(crate) fn of(build: &Build, confined: bool) -> Result<ScratchCopy> {
+        // Beside the build, since the folder for temporary files may forbid programs.
+        let home = build.root.with_file_name("scratch");
+        fs::create_dir_all(&home)?;
+        let copy = ScratchCopy { folder: tempfile::tempdir_in(home)?, confined };
+        let mut paths = Vec::new();
+        for entry in WalkDir::new(&build.root) {
+            paths.push(entry?.path().strip_prefix(&build.root)?.to_owned());
+        }
+        copy_files(&build.root, &paths, &copy.root())?;
+        Ok(copy)
+    }
+
+    pub(crate) fn root(&self) -> PathBuf {
+        self.folder.path().join("tree")
+    }
+
+    /// The run's verdict is that of its exit status.
+    pub(crate) fn run(&self, outcome: &Outcome, limit: Duration) -> Result<Run> {
+        let (root, temporary) = (self.root(), self.folder.path().join("tmp"));
+        remove(&temporary)?;
+        fs::create_dir_all(&temporary)?;
+        let mut command = whybroke_process::shell(&outcome.test.command, &root)?;
+        command.env("TMPDIR", temporary);
+        if self.confined {
+            whybroke_process::confine(&mut command, self.folder.path());
+        }
+        let test = Test { oracle: Oracle::ExitStatus, ..outcome.test.clone() };
+        whybroke_run_tests::judge(&test, None, &root, whybroke_process::run(&mut command, limit)?)
+    }
+
+    /// Replaces the file, and not whatever it may link to.
+    pub(crate) fn write(&self, file: impl AsRef<Path>, content: &[u8]) -> Result<()> {
+        let path = self.root().join(file);
+        let permissions = path.metadata().map(|it| it.permissions());
+        remove(&path)?;
+        fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        fs::write(&path, content)?;
+        Ok(permissions.map_or(Ok(()), |it| fs::set_permissions(path, it))?)
+    }
+}

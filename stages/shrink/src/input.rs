@@ -1,0 +1,103 @@
+//! Finds a test's input by watching which files it opens.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use walkdir::WalkDir;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::outcomes::{Oracle, Outcome};
+
+use crate::copy::ScratchCopy;
+
+/// Files of these kinds are the program or its harness.
+const PROGRAM_EXTENSIONS: &[&str] =
+    &["sh", "bash", "py", "pl", "mk", "cmake", "java", "class", "jar", "so", "a", "o"];
+/// Words in the paths of expected outputs.
+const ANSWER_WORDS: &[&str] = &[
+    "expected",
+    "expect",
+    "exp",
+    "golden",
+    "gold",
+    "ref",
+    "reference",
+    "want",
+    "ok",
+    "out",
+    "stdout",
+];
+
+/// The test's own file, or else the largest data file of the project that it reads.
+pub(crate) fn find(
+    outcome: &Outcome,
+    bad: &Build,
+    confined: bool,
+) -> Result<Option<(String, Vec<u8>)>> {
+    let test = &outcome.test;
+    let copy = ScratchCopy::of(bad, confined)?;
+    let limit = whybroke_run_tests::time_limit(test, Some(outcome.good_run()));
+    let read = files_read(&copy.root(), || copy.run(outcome, limit).map(drop))?;
+    let is_expected = |path: &Path| matches!(&test.oracle, Oracle::Expect(file) if path.ends_with(file.trim_start_matches("./")));
+    let own = read.iter().find(|path| test.input.as_ref().is_some_and(|it| *path == Path::new(it)));
+    let size = |path: &&PathBuf| bad.source.join(path).metadata().map_or(0, |it| it.len());
+    let data = read
+        .iter()
+        .filter(|path| !is_expected(path) && is_data(&bad.source, path) && size(path) > 0);
+    let Some(file) = own.or(data.max_by_key(size)).and_then(|it| it.to_str()) else {
+        return Ok(None);
+    };
+    Ok(fs::read(bad.source.join(file)).ok().map(|content| (file.to_owned(), content)))
+}
+
+fn is_data(source: &Path, path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    let is_answer =
+        name.split(|it: char| !it.is_alphanumeric()).any(|it| ANSWER_WORDS.contains(&it));
+    let is_program = name.ends_with("makefile")
+        || path.extension().is_some_and(|own| PROGRAM_EXTENSIONS.iter().any(|it| own == *it))
+        || source.join(path).metadata().is_ok_and(|it| it.permissions().mode() & 0o100 != 0);
+    !is_answer && !is_program
+}
+
+/// The files below `root` that are opened, and not written, while `action` runs.
+fn files_read(root: &Path, action: impl FnOnce() -> Result<()>) -> Result<BTreeSet<PathBuf>> {
+    let watcher = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)
+        .context("cannot watch files")?;
+    let entries: Vec<_> =
+        WalkDir::new(root).into_iter().flatten().filter(|it| it.file_type().is_dir()).collect();
+    let mut folders = HashMap::new();
+    for entry in &entries {
+        let watch =
+            watcher.add_watch(entry.path(), AddWatchFlags::IN_OPEN | AddWatchFlags::IN_MODIFY);
+        folders.insert(
+            watch.context("cannot watch files; raise fs.inotify.max_user_watches")?,
+            entry.path().strip_prefix(root)?,
+        );
+    }
+    action()?;
+    let (mut opened, mut written) = (BTreeSet::new(), BTreeSet::new());
+    loop {
+        let events = match watcher.read_events() {
+            Err(Errno::EAGAIN) => return Ok(&opened - &written),
+            events => events?,
+        };
+        for event in events.iter().filter(|it| !it.mask.contains(AddWatchFlags::IN_ISDIR)) {
+            let files = if event.mask.contains(AddWatchFlags::IN_MODIFY) {
+                &mut written
+            } else {
+                &mut opened
+            };
+            files.extend(
+                folders
+                    .get(&event.wd)
+                    .zip(event.name.as_ref())
+                    .map(|(folder, name)| folder.join(name)),
+            );
+        }
+    }
+}

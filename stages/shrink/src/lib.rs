@@ -1,0 +1,133 @@
+//! The `shrink` stage: finds the input that a failing test reads, and makes it small.
+//!
+//! An expected output says nothing about a shorter input. So a candidate is kept while the good
+//! version and the twin agree on it, and the bad version differs.
+
+mod copy;
+mod input;
+mod oracle;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use whybroke_cli::{Common, Inputs};
+use whybroke_delta::{Budget, Outcome as Effect, Tester};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::outcomes::{Class, Outcome, Outcomes};
+use whybroke_schemas::reductions::{Reduction, Reductions};
+use whybroke_schemas::{Artifact, Bytes, Kind};
+
+use crate::oracle::{Oracle, Versions};
+
+/// Without culprits each regressed test is a failure of its own, and only so many get their turn.
+const FAILURE_LIMIT: usize = 5;
+
+/// Shrinks the input of each failing test, while the versions still disagree on it.
+#[derive(clap::Parser)]
+#[command(name = "whybroke-shrink", version)]
+pub struct Args {
+    /// The good and the bad build, the bad version's outcomes, and perhaps culprits
+    #[arg(required = true)]
+    inputs: Vec<PathBuf>,
+    /// Give the best results so far after this time
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, default_value = "60")]
+    max_time: Duration,
+    /// Go on where the runs cannot be kept from writing outside their scratch folder
+    #[arg(long)]
+    unconfined: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let inputs = Inputs::open(&args.inputs, &[Kind::Build, Kind::Outcomes, Kind::Culprits])?;
+    let bad_tree =
+        inputs.all::<Outcomes>()?.first().ok_or_else(|| Inputs::missing(Kind::Outcomes))?.tree;
+    let builds: Vec<Build> = inputs.all()?;
+    let build = |is_bad| {
+        builds
+            .iter()
+            .find(|it| (it.tree == bad_tree) == is_bad)
+            .ok_or_else(|| Inputs::missing(Kind::Build))
+    };
+    let (good, bad) = (build(false)?, build(true)?);
+    let culprits = inputs.optional::<Culprits>()?.unwrap_or_default().culprits;
+    let mut outcomes = inputs.outcomes_of(bad_tree)?;
+    outcomes.retain(|it| {
+        it.class() == Class::Regressed
+            && culprits.iter().all(|c| !c.tests[1..].contains(&it.test.name))
+    });
+    outcomes.truncate(FAILURE_LIMIT.max(culprits.len()));
+
+    let mut found = Reductions::default();
+    let confined = whybroke_process::can_confine();
+    if !confined && !args.unconfined {
+        outcomes.clear();
+        found.warnings.push(
+            "the input was not shrunk: without Landlock (Linux 6.2), a mutilated input could write \
+             anywhere; --reduce takes that risk"
+                .to_owned(),
+        );
+    }
+    for outcome in &outcomes {
+        let twin = culprits
+            .iter()
+            .find(|it| it.tests[0] == outcome.test.name)
+            .and_then(|it| it.twin.as_ref());
+        let versions = Versions { good, bad, twin: twin.map(|it| &it.build) };
+        let time = args.max_time / outcomes.len() as u32;
+        shrink(outcome, versions, time, confined, &mut found)
+            .with_context(|| format!("cannot shrink the input of {}", outcome.test.name))?;
+    }
+    found.write(&args.common.output, inputs.digests())
+}
+
+fn shrink(
+    outcome: &Outcome,
+    versions: Versions,
+    time: Duration,
+    confined: bool,
+    found: &mut Reductions,
+) -> Result<()> {
+    let deadline = Some(Instant::now() + time);
+    let Some((file, original)) = input::find(outcome, versions.bad, confined)? else {
+        return Ok(());
+    };
+    let bytes_before = original.len() as u64;
+    let new_oracle = || Oracle::new(outcome, versions, &file, confined);
+    let oracle = new_oracle()?;
+    let problem = if original.len() > whybroke_reduce::SIZE_LIMIT {
+        "it is past the limit on size"
+    } else if (&oracle).test(0, original.clone())? != Effect::Shows {
+        "the failure does not repeat in a scratch copy that cannot write elsewhere"
+    } else {
+        let tell = |best: &[u8]| {
+            println!("{} of {bytes_before} bytes", best.len());
+            Ok(())
+        };
+        // One worker: all candidates take turns in the same copies.
+        let shrunk = whybroke_reduce::shrink(
+            original,
+            &file,
+            &oracle,
+            1,
+            Budget { trials: None, deadline },
+            tell,
+        )?;
+        // An earlier candidate may have damaged those copies.
+        let fresh = new_oracle()?;
+        let holds = (&fresh).test(0, shrunk.bytes.clone())? == Effect::Shows;
+        found.test_runs += oracle.runs() + fresh.runs();
+        if holds {
+            let (test, content, complete) =
+                (outcome.test.name.clone(), Bytes(shrunk.bytes), shrunk.complete);
+            found.reductions.push(Reduction { test, file, bytes_before, content, complete });
+            return Ok(());
+        }
+        "the result did not fail again in a fresh copy"
+    };
+    found.warnings.push(format!("{file} was not shrunk: {problem}"));
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Decides whether a candidate input still shows the regression.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use whybroke_delta::{Outcome as Effect, Tester};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::outcomes::{self, End, Outcome, Run};
+
+use crate::copy::ScratchCopy;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Versions<'a> {
+    pub good: &'a Build,
+    pub bad: &'a Build,
+    pub twin: Option<&'a Build>,
+}
+
+pub(crate) struct Oracle<'a> {
+    outcome: &'a Outcome,
+    file: &'a str,
+    bad: ScratchCopy,
+    /// The twin and the good version.
+    healthy: Vec<ScratchCopy>,
+    runs: AtomicU64,
+}
+
+impl<'a> Oracle<'a> {
+    pub(crate) fn new(
+        outcome: &'a Outcome,
+        versions: Versions,
+        file: &'a str,
+        confined: bool,
+    ) -> Result<Oracle<'a>> {
+        let copy = |build| ScratchCopy::of(build, confined);
+        let healthy =
+            versions.twin.into_iter().chain([versions.good]).map(copy).collect::<Result<_>>()?;
+        Ok(Oracle { outcome, file, bad: copy(versions.bad)?, healthy, runs: AtomicU64::new(0) })
+    }
+
+    pub(crate) fn runs(&self) -> u64 {
+        self.runs.load(Ordering::Relaxed)
+    }
+
+    fn run(&self, copy: &ScratchCopy, candidate: &[u8]) -> Result<Run> {
+        self.runs.fetch_add(1, Ordering::Relaxed);
+        copy.write(self.file, candidate)?;
+        // Mutilated scripts often loop for ever, so this is tighter than the test's own limit.
+        let slowest = match self.outcome.run.end {
+            End::TimedOut => self.outcome.good_run().time,
+            _ => self.outcome.run.time.max(self.outcome.good_run().time),
+        };
+        copy.run(self.outcome, slowest * 5 + Duration::from_millis(500))
+    }
+}
+
+/// Each version must also end as it did on the whole input, or the search would drift to another
+/// failure.
+impl Tester<Vec<u8>> for &Oracle<'_> {
+    fn test(&self, _: usize, candidate: Vec<u8>) -> Result<Effect> {
+        let by_status = self.outcome.test.oracle == outcomes::Oracle::ExitStatus;
+        let behaviour = |run: &Run| (run.end, (!by_status).then_some(run.output));
+        let bad = self.run(&self.bad, &candidate)?;
+        if bad.end != self.outcome.run.end {
+            return Ok(Effect::Lacks);
+        }
+        let mut agreed = None;
+        for copy in &self.healthy {
+            let run = self.run(copy, &candidate)?;
+            let agrees = *agreed.get_or_insert(behaviour(&run)) == behaviour(&run);
+            if !agrees
+                || run.end != self.outcome.good_run().end
+                || behaviour(&run) == behaviour(&bad)
+            {
+                return Ok(Effect::Lacks);
+            }
+        }
+        Ok(Effect::Shows)
+    }
+}
