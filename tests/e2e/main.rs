@@ -5,6 +5,8 @@ mod changes;
 mod errors;
 mod example;
 mod findings;
+mod inputs;
+mod isolation;
 mod project;
 mod reduce;
 mod tracing;

@@ -93,9 +93,9 @@ impl Make {
 
     fn error_of(&self, job: &Job) -> anyhow::Error {
         let log = fs::read(self.folder.join(job.log())).unwrap_or_default();
-        let log = String::from_utf8_lossy(&log);
-        let error = match log.trim().strip_prefix("error: ") {
-            Some(message) => anyhow!("{message}"),
+        let log = format!("\n{}", String::from_utf8_lossy(&log));
+        let error = match log.trim_end().split_once("\nerror: ") {
+            Some((_, message)) => anyhow!("{message}"),
             None => anyhow!(
                 "whybroke-{} stopped; see {}",
                 job.stage,

@@ -1,6 +1,6 @@
 //! Explains one regressed test, and finds the others that have the same cause.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -29,6 +29,8 @@ const FEW_HUNKS: usize = 4;
 const REFINING_BUILDS: u64 = 16;
 /// The most tests to run on each variant besides the target.
 const EXTRA_TESTS: usize = 8;
+/// The passing tests that watch the trimming may take this long together.
+const GUARD_TIME: Duration = Duration::from_secs(10);
 /// With more candidates for the first bad commit, the hunks cannot tell them apart cheaply.
 const FEW_LEADS: usize = 16;
 
@@ -55,6 +57,12 @@ struct Revert {
     twin: Option<Twin>,
 }
 
+impl Revert {
+    fn breaks(&self) -> &[String] {
+        self.twin.as_ref().map_or(&[], |twin| &twin.breaks)
+    }
+}
+
 /// Each candidate for the first bad commit, with which hunks descend from it.
 type Leads = Vec<(Lead, Vec<bool>)>;
 
@@ -65,17 +73,18 @@ impl Investigation<'_> {
         let quick = others.iter().copied().filter(|it| it.run.end != End::TimedOut);
         let riders: Vec<&Outcome> = quick.take(EXTRA_TESTS).collect();
         let trial = Trial { workshop: self.workshop, cause, target, guards: &[], riders: &riders };
-        let mut bench = self.bench(trial, BUILDS_A_CAUSE);
+        let mut bench = self.bench(trial, None);
 
         let leads = self.leads(&mut bench, false)?;
         let ranking = self.ranking(target, &leads);
         let found = self.search(&mut bench, &ranking)?;
         let commit = self.first_bad_commit(&mut bench, leads, &found.deltas)?;
-        let mut revert = self.finish(&mut bench, &found)?;
-        if found.deltas.len() <= FEW_HUNKS
-            && let Some(safer) = self.safer(&bench, &ranking, &found, &revert)?
-        {
-            revert = safer;
+        let mut revert = self.revert(&trial, self.hunks(&found), found.complete)?;
+        if found.deltas.len() <= FEW_HUNKS && found.complete {
+            revert = self.safer(trial, &ranking, &found, &revert)?.unwrap_or(revert);
+            revert = self.trimmed(trial, &revert)?.unwrap_or(revert);
+            // Those searches may have left another variant in the twin's slot.
+            revert = self.revert(&trial, revert.hunks, revert.minimal)?;
         }
 
         let hunks: Vec<&Hunk> = revert.hunks.iter().collect();
@@ -97,16 +106,12 @@ impl Investigation<'_> {
     }
 
     /// The user's budget is for all causes together. One build of it is kept for the twin.
-    fn bench<'t>(&self, trial: Trial<'t>, usual: u64) -> Bench<'t> {
+    fn bench<'t>(&self, trial: Trial<'t>, most: Option<u64>) -> Bench<'t> {
         let left = self
             .limits
             .builds
             .map(|it| it.saturating_sub(self.workshop.work().0 + u64::from(it > 1)));
-        let trials = if trial.guards.is_empty() {
-            left.unwrap_or(usual)
-        } else {
-            left.map_or(usual, |it| it.min(usual))
-        };
+        let trials = left.into_iter().chain(most).min().unwrap_or(BUILDS_A_CAUSE);
         let mut bench = trial.bench(
             self.limits.workers,
             Budget { trials: Some(trials), deadline: self.limits.deadline },
@@ -118,6 +123,10 @@ impl Investigation<'_> {
         ] {
             let variant = self.variants.of(hunks);
             self.workshop.assume(variant.tree.digest(), trial.target, reading);
+            trial
+                .guards
+                .iter()
+                .for_each(|it| self.workshop.assume(variant.tree.digest(), it, Reading::Passes));
             bench.assume(&variant, effect);
         }
         bench
@@ -195,20 +204,15 @@ impl Investigation<'_> {
         Ok(None)
     }
 
-    /// Trims what the search found, builds the twin, and runs the passing tests on it.
-    fn finish(&self, bench: &mut Bench, found: &Minimum) -> Result<Revert> {
-        let mut hunks: Vec<Hunk> =
-            self.variants.hunks(&found.deltas).into_iter().cloned().collect();
-        if found.complete && hunks.len() <= FEW_HUNKS {
-            let budget = bench.budget;
-            bench.budget.trials = budget.trials.min(Some(bench.trials() + REFINING_BUILDS));
-            hunks = statements::trim(bench, self.variants, hunks)?;
-            bench.budget = budget;
-        }
-        let twin = self.twin(&bench.tester, &hunks)?;
-        Ok(Revert { hunks, minimal: found.complete, twin })
+    fn hunks(&self, found: &Minimum) -> Vec<Hunk> {
+        self.variants.hunks(&found.deltas).into_iter().cloned().collect()
     }
 
+    fn revert(&self, trial: &Trial, hunks: Vec<Hunk>, minimal: bool) -> Result<Revert> {
+        Ok(Revert { twin: self.twin(trial, &hunks)?, hunks, minimal })
+    }
+
+    /// Builds the twin, and runs the passing tests on it.
     fn twin(&self, trial: &Trial, hunks: &[Hunk]) -> Result<Option<Twin>> {
         let mut variant = self.variants.reverting(&Vec::from_iter(hunks));
         variant.label = "the twin".to_owned();
@@ -227,18 +231,18 @@ impl Investigation<'_> {
     /// Looks for another small revert that breaks fewer passing tests: elsewhere, or with more.
     fn safer(
         &mut self,
-        first: &Bench,
+        trial: Trial,
         ranking: &[usize],
         found: &Minimum,
         revert: &Revert,
     ) -> Result<Option<Revert>> {
-        let Some(Twin { breaks, .. }) = revert.twin.as_ref().filter(|it| !it.breaks.is_empty())
-        else {
-            return Ok(None);
-        };
-        let broken = self.passing.iter().copied().filter(|it| breaks.contains(&it.test.name));
+        let broken =
+            self.passing.iter().copied().filter(|it| revert.breaks().contains(&it.test.name));
         let guards: Vec<&Outcome> = broken.take(EXTRA_TESTS).collect();
-        let mut bench = self.bench(Trial { guards: &guards, ..first.tester }, REFINING_BUILDS);
+        if guards.is_empty() {
+            return Ok(None);
+        }
+        let mut bench = self.bench(Trial { guards: &guards, ..trial }, Some(REFINING_BUILDS));
         let elsewhere =
             self.dependencies.trim(without(&Vec::from_iter(0..ranking.len()), &found.deltas));
         let mut ranking = ranking.to_vec();
@@ -246,18 +250,32 @@ impl Investigation<'_> {
             ranking.retain(|it| elsewhere.binary_search(it).is_ok());
         }
         let other = self.search(&mut bench, &ranking)?;
-        if other.deltas.len() <= found.deltas.len() + FEW_HUNKS {
-            let safer = self.finish(&mut bench, &other)?;
-            if safer.twin.as_ref().is_some_and(|it| it.breaks.len() < breaks.len()) {
-                // A hunk that is there for the passing tests could be left out.
-                let minimal =
-                    safer.minimal && self.is_minimal_for(first.tester.target, &safer.hunks);
-                return Ok(Some(Revert { minimal, ..safer }));
-            }
+        if !other.complete || other.deltas.len() > found.deltas.len() + FEW_HUNKS {
+            return Ok(None);
         }
-        // The search has used the twin's slot.
-        let twin = self.twin(&first.tester, &revert.hunks)?;
-        Ok(Some(Revert { hunks: revert.hunks.clone(), minimal: revert.minimal, twin }))
+        // A hunk that is only there for the passing tests could be left out.
+        let minimal = self.is_minimal_for(trial.target, &self.hunks(&other));
+        let safer = self.revert(&trial, self.hunks(&other), minimal)?;
+        Ok((safer.twin.is_some() && safer.breaks().len() < revert.breaks().len()).then_some(safer))
+    }
+
+    /// Half of a rewritten block may cure one test by luck, so the passing tests watch each trial.
+    fn trimmed(&self, trial: Trial, revert: &Revert) -> Result<Option<Revert>> {
+        let mut time = Duration::ZERO;
+        let unbroken =
+            self.passing.iter().copied().filter(|it| !revert.breaks().contains(&it.test.name));
+        let fits = |it: &&Outcome| {
+            time += it.run.time;
+            time <= GUARD_TIME
+        };
+        let guards: Vec<&Outcome> = unbroken.take_while(fits).collect();
+        let mut bench = self.bench(Trial { guards: &guards, ..trial }, Some(REFINING_BUILDS));
+        let hunks = statements::trim(&mut bench, self.variants, revert.hunks.clone())?;
+        if hunks == revert.hunks {
+            return Ok(None);
+        }
+        let trimmed = self.revert(&trial, hunks, revert.minimal)?;
+        Ok((trimmed.breaks().len() <= revert.breaks().len()).then_some(trimmed))
     }
 
     /// A test that a part of the revert already cures has a cause of its own.

@@ -34,11 +34,15 @@ pub(crate) struct Diagnostic {
     pub names: Vec<String>,
 }
 
+pub(crate) fn is_error(line: &str) -> bool {
+    ERROR.is_match(line)
+}
+
 pub(crate) fn diagnostics(output: &str) -> Vec<Diagnostic> {
     let mut found: Vec<Diagnostic> = Vec::new();
     let mut in_error = false;
     for line in output.lines() {
-        if ERROR.is_match(line) {
+        if is_error(line) {
             found.push(Diagnostic::default());
             in_error = true;
         } else if !line.contains("note: ") && !line.trim_start().starts_with("symbol:") {

@@ -11,8 +11,8 @@ use whybroke_syntax::{Token, tokens};
 use crate::trial::Bench;
 use crate::variant::Variants;
 
-/// A hunk with fewer lines, in both versions together, is read at a glance.
-const LARGE: usize = 8;
+/// A hunk with fewer lines than this in each version is read at a glance.
+const LARGE: usize = 7;
 /// Pairing statements takes time in the product of their numbers.
 const PAIRING_LIMIT: usize = 250_000;
 /// The share of tokens that makes two statements versions of one.
@@ -32,7 +32,9 @@ pub(crate) fn trim(
 ) -> Result<Vec<Hunk>> {
     for index in (0..hunks.len()).rev() {
         let whole = hunks[index].clone();
-        if whole.kind != HunkKind::Lines || size(&whole) < LARGE {
+        if whole.kind != HunkKind::Lines
+            || whole.lines.good.len().max(whole.lines.bad.len()) < LARGE
+        {
             continue;
         }
         let pieces = pieces(&variants.changes.files[whole.file], &whole);
@@ -48,7 +50,7 @@ pub(crate) fn trim(
         let all = whybroke_delta::union(&pieces.iter().map(|it| it.0).collect::<Vec<_>>(), &[]);
         let parts = chosen(&ddmin(bench, all, assemble, &EvenSplitter, &mut NoResolver)?.deltas);
         // Scraps that add up to most of the hunk are harder to read than the hunk.
-        if parts.len() * parts.iter().map(size).sum::<usize>() < size(&whole) {
+        if parts.iter().map(|it| size(it) + 1).sum::<usize>() * 3 <= size(&whole) * 2 {
             hunks.splice(index..=index, parts);
         }
     }

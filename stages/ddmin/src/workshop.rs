@@ -8,9 +8,10 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::Result;
 use whybroke_build::Slot;
 use whybroke_schemas::build::{Build, Recipe};
-use whybroke_schemas::outcomes::{Oracle, Outcome, Run, Verdict};
+use whybroke_schemas::outcomes::{Class, Oracle, Outcome, Run, Verdict};
 use whybroke_schemas::{Digest, printable};
 
+use crate::diagnostics::is_error;
 use crate::variant::Variant;
 
 /// How a test did on a variant, compared with the bad version.
@@ -82,12 +83,13 @@ impl Workshop {
             println!("build {}: {}", memory.builds, variant.label);
         }
         let built = Slot::open(&self.slots.join(slot))?.build(&variant.tree, &self.recipe)?;
-        match &built {
-            Ok(build) => drop(self.memory().standing.insert(slot.to_owned(), build.clone())),
-            Err(failure) => {
-                drop(self.memory().failed_builds.insert(tree, printable(&failure.output)))
-            }
-        }
+        let errors = built.as_ref().err().map(|failure| printable(&failure.output));
+        let first_error =
+            errors.as_ref().map(|it| it.lines().find(|line| is_error(line)).unwrap_or("no build"));
+        eprintln!("{}: {:.200}", variant.label, first_error.unwrap_or("built"));
+        let mut memory = self.memory();
+        memory.standing.extend(built.as_ref().ok().map(|build| (slot.to_owned(), build.clone())));
+        memory.failed_builds.extend(errors.map(|errors| (tree, errors)));
         Ok(built.ok())
     }
 
@@ -100,6 +102,9 @@ impl Workshop {
             test,
             &whybroke_run_tests::run_test(&test.test, Some(test.good_run()), &build.root)?,
         );
+        if test.class() == Class::Regressed {
+            eprintln!("  {}: {reading:?}", test.test.name);
+        }
         self.assume(build.tree, test, reading.clone());
         Ok(reading)
     }

@@ -24,13 +24,12 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
 }
 
 fn failure(analysis: &Analysis, failure: &Failure) -> Value {
-    let hunk = |Suspect { hunk, evidence }: &Suspect| {
+    let hunk = |Suspect { hunk, .. }: &Suspect| {
         json!({
             "file": analysis.changes.files[hunk.file].path(),
             "line": hunk.line(),
             "lines": hunk.lines.bad.len(),
             "function": hunk.function,
-            "evidence": evidence,
         })
     };
     let culprit = failure.culprit.as_ref().map(|culprit| {
@@ -39,6 +38,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
             "hunks": Value::from_iter(culprit.hunks.iter().map(hunk)),
             "patch": failure.patch_name(),
             "minimal": culprit.minimal,
+            "evidence": Value::from_iter(culprit.hunks.iter().map(|it| it.evidence.clone())),
             "breaks": culprit.twin.as_ref().map(|it| &it.breaks),
         })
     });

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import gdb
 
-TEXT_LIMIT: int
+# Set with the probes, below.
+TEXT_LIMIT = 0
 ROOT = os.getcwdb()
 EVENTS = open(os.environ["WHYBROKE_EVENTS"], "w") if "WHYBROKE_EVENTS" in os.environ else None
 MAX_HITS = float(os.environ.get("WHYBROKE_MAX_HITS", "inf"))
@@ -130,7 +131,8 @@ class Site(gdb.Breakpoint):
         if EVENTS:
             caller = gdb.newest_frame().older()
             frame = int(caller.read_register("sp")) if caller else 0
-            emit("hit", thread=thread, module=self.index, at=self.offset, frame=frame, values=values)
+            site = {"module": self.index, "at": self.offset}
+            emit("hit", thread=thread, frame=frame, values=values, **site)
             return next(hits) >= MAX_HITS
         for it, seen in zip(probes, values, strict=True):
             pairs = zip(it.variables, seen, strict=True)
