@@ -32,6 +32,8 @@ pub struct Recipe {
     pub build: String,
     /// Keep the project's optimisation level in place of `-O0`.
     pub keep_optimisation: bool,
+    /// A git directory of our own, for builds that run `git describe` and the like.
+    pub git_directory: Option<PathBuf>,
     /// For each command.
     pub timeout_seconds: u64,
 }

@@ -81,6 +81,20 @@ fn a_failure_that_needs_the_optimiser_keeps_it() {
 }
 
 #[test]
+fn a_build_that_needs_the_optimiser_and_git_describe() {
+    let source = "inline int status(void) { return 0; }\nint main(void) { return status(); }\n";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "return 0", "return 1");
+    let before = project.snapshot();
+    let build =
+        "git describe --tags --dirty | grep good && git tag stray$$ && cc -O2 $(git ls-files)";
+    let report = project.analyze(&format!("--good good --build '{build}' --test ./a.out"));
+    assert_eq!(culprit(&report["failures"][0]), ["main.c:1"]);
+    assert!(report["warnings"][0].as_str().unwrap().contains("does not build at -O0"));
+    assert!(before == project.snapshot(), "the user's tree or git state changed");
+}
+
+#[test]
 fn a_compiler_that_bypasses_the_shim_is_named() {
     let project = Project::with_good(&[("main.c", "int main(void) {\n    return 0;\n}\n")]);
     project.edit("main.c", "return 0", "return 1");

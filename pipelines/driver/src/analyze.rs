@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use whybroke_cli::wrong_call;
 use whybroke_schemas::Artifact;
-use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::outcomes::{Class, Outcome, Outcomes};
 use whybroke_sources::Version;
@@ -78,20 +77,28 @@ struct Analysis<'a> {
 impl Analysis<'_> {
     fn find_regressions(&mut self) -> Result<bool> {
         self.report.inputs.extend(self.shards_of("bad", "outcomes"));
-        if self.build_and_test(false)? {
+        let built = self.build(false);
+        if built.is_ok() && self.test()? {
             return Ok(true);
         }
-        if !Build::read(&self.path("bad.build"))?.lowered_optimisation
-            || !self.build_and_test(true)?
+        if !Side::BOTH
+            .iter()
+            .any(|&it| whybroke_build::lowered_optimisation(&self.workspace.slot(it)))
         {
-            return Ok(false);
+            return built.map(|()| false);
         }
-        self.warn("the failure vanishes at -O0, so the project's own optimisation was kept; some values may be missing");
-        Ok(true)
+        self.build(true)?;
+        let regressed = self.test()?;
+        if regressed {
+            let reason =
+                if built.is_ok() { "the failure vanishes" } else { "the project does not build" };
+            self.warn(&format!("{reason} at -O0, so the project's own optimisation was kept; some values may be missing"));
+        }
+        Ok(regressed)
     }
 
-    /// Returns whether a test regressed.
-    fn build_and_test(&mut self, keep_optimisation: bool) -> Result<bool> {
+    fn build(&mut self, keep_optimisation: bool) -> Result<()> {
+        self.builds += 2;
         let Analysis { options, workspace, .. } = &*self;
         let build = |side: Side| Job {
             failure: Some(format!("the {} version does not build", side.name())),
@@ -100,7 +107,11 @@ impl Analysis<'_> {
                 .option("slot", workspace.slot(side))
                 .option_if_given("configure", options.configure.as_ref())
                 .option_if_given("build", options.build.as_ref())
-                .option_if_given("build-timeout", options.build_timeout)
+                .option_if_given("build-timeout", options.build_timeout.map(|it| it.to_string()))
+                .option_if_given(
+                    "git-directory",
+                    Some(workspace.git_directory()).filter(|it| it.exists()),
+                )
                 .flag_if(keep_optimisation, "keep-optimisation")
         };
         let diff = Job::new("diff", "changes")
@@ -111,8 +122,11 @@ impl Analysis<'_> {
         } else {
             "Building both versions"
         };
-        self.make.run("build", title, &[build(Side::Good), build(Side::Bad), diff])?;
+        self.make.run("build", title, &[build(Side::Good), build(Side::Bad), diff])
+    }
 
+    /// Returns whether a test regressed.
+    fn test(&mut self) -> Result<bool> {
         let (good, bad) = (self.shards_of("good", "outcomes"), self.shards_of("bad", "outcomes"));
         let mut jobs = Vec::new();
         for (index, (good, bad)) in good.iter().zip(&bad).enumerate() {
@@ -127,7 +141,6 @@ impl Analysis<'_> {
         for shard in &bad {
             outcomes.extend(Outcomes::read(&self.path(shard))?.outcomes);
         }
-        self.builds += 2;
         self.test_runs += 2 * outcomes.len();
         Ok(outcomes.iter().any(|outcome| outcome.class() == Class::Regressed))
     }
@@ -155,9 +168,9 @@ impl Analysis<'_> {
             .reading(["changes", "bad.build", "suite"])
             .reading(outcomes.iter().chain(&coverage))
             .option("slots", &workspace.trees)
-            .option_if_given("max-builds", options.max_builds)
-            .option_if_given("max-time", options.max_time.map(|it| it.as_secs_f64()));
-        if let (Version::Commit(repository, good), Some(bad)) =
+            .option_if_given("max-builds", options.max_builds.map(|it| it.to_string()))
+            .option_if_given("max-time", options.max_time.map(|it| it.as_secs_f64().to_string()));
+        if let (Version::Commit(repository, good), Some((_, bad))) =
             (&versions.good, versions.bad.last_commit())
         {
             search = search

@@ -39,8 +39,8 @@ impl Job {
         self.argument(OsString::from_iter([OsStr::new(&format!("--{name}=")), value.as_ref()]))
     }
 
-    pub(crate) fn option_if_given(self, name: &str, value: Option<impl ToString>) -> Job {
-        value.into_iter().fold(self, |job, value| job.option(name, value.to_string()))
+    pub(crate) fn option_if_given(self, name: &str, value: Option<impl AsRef<OsStr>>) -> Job {
+        value.into_iter().fold(self, |job, value| job.option(name, value))
     }
 
     pub(crate) fn flag_if(self, on: bool, name: &str) -> Job {

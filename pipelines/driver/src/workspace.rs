@@ -75,6 +75,11 @@ impl Workspace {
         self.trees.join(format!("{:_<4}", side.name()))
     }
 
+    /// Exists when the bad version has a commit.
+    pub(crate) fn git_directory(&self) -> PathBuf {
+        self.trees.join("git")
+    }
+
     /// Copies both versions, each with the files that all versions keep, and finds the tests.
     pub(crate) fn export(
         &self,
@@ -96,6 +101,11 @@ impl Workspace {
         for side in Side::BOTH {
             versions[side].export(&self.source(side), Some(&versions[side.other()]))?;
             copy_files(current, &suite.kept, &self.source(side))?;
+        }
+        remove(&self.git_directory())?;
+        // One head for all versions, or reverting every hunk would not give the good one.
+        if let Some((repository, commit)) = versions.bad.last_commit() {
+            repository.borrow(&commit, &self.git_directory())?;
         }
         Ok(suite)
     }

@@ -13,6 +13,7 @@ use whybroke_schemas::build::Recipe;
 use whybroke_schemas::{Artifact, printable};
 use whybroke_sources::Version;
 
+pub use shim::lowered_optimisation;
 pub use slot::{Failure, Slot};
 
 /// How many lines of a failed command's output the error shows.
@@ -34,6 +35,9 @@ pub struct Args {
     /// Keep the project's own optimisation level
     #[arg(long)]
     keep_optimisation: bool,
+    /// A git directory that the copy may use as its own, for `git describe` and the like
+    #[arg(long, value_name = "DIR")]
+    git_directory: Option<PathBuf>,
     /// The time limit of each command
     #[arg(long, value_name = "SECONDS", default_value_t = 7200)]
     build_timeout: u64,
@@ -54,13 +58,14 @@ pub fn run(args: Args) -> Result<()> {
         configure: args.configure,
         build: args.build,
         keep_optimisation: args.keep_optimisation,
+        git_directory: args.git_directory.map(std::path::absolute).transpose()?,
         timeout_seconds: args.build_timeout,
     };
     let build = slot.build(&tree, &recipe)?.map_err(|failure| {
         let Failure { command, end, output } = failure;
         anyhow!(
-            "`{command}` {end}:\n{}\nMake that command work in a clean copy of this version. The \
-             copy is {}, and all of the output is in {}.",
+            "`{command}` {end}:\n{}\nMake that command work in a clean copy of this version; `whybroke analyze \
+             --keep` adds files that it lacks. The copy is {}, and all of the output is in {}.",
             excerpt(&printable(output)),
             slot.root().display(),
             slot.log().display()

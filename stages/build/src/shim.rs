@@ -154,7 +154,8 @@ pub(crate) fn stand_ins(slot: &Path) -> PathBuf {
     slot.join("bin")
 }
 
-pub(crate) fn lowered_optimisation(slot: &Path) -> bool {
+/// Whether a build in this slot asked for an optimisation that the shim turned off.
+pub fn lowered_optimisation(slot: &Path) -> bool {
     lowered_mark(slot).exists()
 }
 

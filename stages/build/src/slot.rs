@@ -112,6 +112,10 @@ impl Slot {
         remove(&state_file)?;
         remove(&self.log())?;
         self.synchronise(tree, &mut state)?;
+        remove(&self.root().join(".git"))?;
+        if let Some(directory) = &recipe.git_directory {
+            std::os::unix::fs::symlink(directory, self.root().join(".git"))?;
+        }
 
         let mut failure = None;
         if let (Some(command), false) = (&recipe.configure, state.configured) {

@@ -85,7 +85,7 @@ impl<'a> Dependencies<'a> {
         &self,
         diagnostic: &Diagnostic,
         reverted: &[usize],
-    ) -> (BTreeSet<usize>, [Vec<usize>; 6]) {
+    ) -> (BTreeSet<usize>, [Vec<usize>; 8]) {
         let hunks = &self.changes.hunks;
         let spots: Vec<Spot> = diagnostic
             .places
@@ -111,13 +111,15 @@ impl<'a> Dependencies<'a> {
                 .is_none_or(|it| diagnostic.names.iter().any(|name| it.ends_with(name)))
                 || is_near(hunk)
         };
+        let shares_file =
+            |hunk: &Hunk| spots.is_empty() || spots.iter().any(|it| it.file == hunk.file);
         let circles = [
             all(&|_, hunk| has_name(&hunk.defines) && is_visible(hunk)),
             all(&|_, hunk| has_name(&hunk.uses) && is_near(hunk)),
-            all(&|_, hunk| {
-                has_name(&hunk.defines) || has_name(&hunk.uses) && hunk.function.is_none()
-            }),
+            all(&|_, hunk| has_name(&hunk.uses) && hunk.function.is_none() && shares_file(hunk)),
             all(&|_, hunk| is_near(hunk)),
+            all(&|_, hunk| has_name(&hunk.defines) || has_name(&hunk.uses) && shares_file(hunk)),
+            all(&|_, hunk| hunk.function.is_none() && !hunk.inert && shares_file(hunk)),
             all(&|_, hunk| has_name(&hunk.uses)),
             all(&|index, hunk| {
                 spots.iter().any(|it| it.file == hunk.file && it.next.abs_diff(index) <= 2)

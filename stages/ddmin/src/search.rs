@@ -18,6 +18,8 @@ use crate::workshop::Reading;
 const GROWTH: usize = 3;
 /// How often a batch that spoils its variant is halved in the hope of a sound part.
 const SPLITS: usize = 6;
+/// How often a batch is built again with what the errors asked for, before it counts as spoilt.
+const LEARNING_ROUNDS: usize = 3;
 
 pub(crate) struct Search<'s, 'b, 'c> {
     pub bench: &'s mut Bench<'b>,
@@ -75,7 +77,8 @@ impl Search<'_, '_, '_> {
                 return Ok(None);
             }
             let roots = [&batch[..], &harmless].concat();
-            match self.try_roots(&roots, everything)? {
+            let rounds = if batch.len() > 1 { LEARNING_ROUNDS } else { usize::MAX };
+            match self.try_roots(&roots, everything, rounds)? {
                 None => return Ok(None),
                 Some(Reading::Passes) => return Ok(Some(roots)),
                 Some(Reading::SameFailure | Reading::OtherOutput) => {
@@ -93,13 +96,21 @@ impl Search<'_, '_, '_> {
         }
     }
 
-    /// Builds again for as long as the errors show what else must go along.
-    fn try_roots(&mut self, roots: &[usize], everything: &[usize]) -> Result<Option<Reading>> {
+    /// Builds again up to `rounds` times, while the errors show what else must go along.
+    fn try_roots(
+        &mut self,
+        roots: &[usize],
+        everything: &[usize],
+        mut rounds: usize,
+    ) -> Result<Option<Reading>> {
         loop {
             let hunks = self.dependencies.closure(roots.iter().copied());
             match attempt(self.bench, &self.variants.of(&hunks))? {
                 Some(Reading::NoBuild(output))
-                    if self.dependencies.learn(&hunks, everything, &output) => {}
+                    if self.dependencies.learn(&hunks, everything, &output) && rounds > 0 =>
+                {
+                    rounds -= 1
+                }
                 reading => return Ok(reading),
             }
         }

@@ -11,8 +11,8 @@ use whybroke_syntax::{Token, tokens};
 use crate::trial::Bench;
 use crate::variant::Variants;
 
-/// A hunk with fewer lines than this in each version is read at a glance.
-const LARGE: usize = 7;
+/// A hunk with fewer statements is read at a glance, and not worth the builds.
+const LARGE: usize = 6;
 /// Pairing statements takes time in the product of their numbers.
 const PAIRING_LIMIT: usize = 250_000;
 /// The share of tokens that makes two statements versions of one.
@@ -32,9 +32,7 @@ pub(crate) fn trim(
 ) -> Result<Vec<Hunk>> {
     for index in (0..hunks.len()).rev() {
         let whole = hunks[index].clone();
-        if whole.kind != HunkKind::Lines
-            || whole.lines.good.len().max(whole.lines.bad.len()) < LARGE
-        {
+        if whole.kind != HunkKind::Lines {
             continue;
         }
         let pieces = pieces(&variants.changes.files[whole.file], &whole);
@@ -48,6 +46,9 @@ pub(crate) fn trim(
             )
         };
         let all = whybroke_delta::union(&pieces.iter().map(|it| it.0).collect::<Vec<_>>(), &[]);
+        if all.len() < LARGE {
+            continue;
+        }
         let parts = chosen(&ddmin(bench, all, assemble, &EvenSplitter, &mut NoResolver)?.deltas);
         // Scraps that add up to most of the hunk are harder to read than the hunk.
         if parts.iter().map(|it| size(it) + 1).sum::<usize>() * 3 <= size(&whole) * 2 {

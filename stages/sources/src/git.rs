@@ -114,6 +114,30 @@ impl Repository {
         Ok(())
     }
 
+    /// Makes `target` a git directory with this repository's tags and `commit` as its head. It
+    /// borrows the objects, and nothing that is done to it reaches the original.
+    pub fn borrow(&self, commit: &str, target: &Path) -> Result<()> {
+        folder::remove(target)?;
+        let original = path(self.ask(&["rev-parse", "--git-common-dir"])?.trim_ascii_end());
+        let clone = ["clone", "--quiet", "--bare", "--shared", "--"];
+        run(self
+            .git()?
+            .args(["-c", "clone.defaultRemoteName=origin"])
+            .args(clone)
+            .arg(self.folder.join(original))
+            .arg(target))?;
+        let project = format!("{commit}:{}", self.prefix.display());
+        for arguments in [
+            &["config", "core.bare", "false"][..],
+            &["config", "--remove-section", "remote.origin"],
+            &["update-ref", "--no-deref", "HEAD", commit],
+            &["read-tree", &project],
+        ] {
+            run(self.git()?.env("GIT_DIR", target).args(arguments))?;
+        }
+        Ok(())
+    }
+
     /// One that the user has not checked out stays empty, as it is in their working tree.
     fn export_submodule(&self, name: &Path, commit: &str, target: &Path) -> Result<()> {
         let Some(submodule) = self.nested(name) else { return Ok(()) };

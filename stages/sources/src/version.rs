@@ -51,11 +51,11 @@ impl Version {
     }
 
     /// The commit that this version is, or lies on top of.
-    pub fn last_commit(&self) -> Option<String> {
+    pub fn last_commit(&self) -> Option<(&Repository, String)> {
         match self {
             Version::Folder(_) => None,
-            Version::Commit(_, commit) => Some(commit.clone()),
-            Version::WorkingTree(repository) => repository.commit("HEAD"),
+            Version::Commit(repository, commit) => Some((repository, commit.clone())),
+            Version::WorkingTree(repository) => Some((repository, repository.commit("HEAD")?)),
         }
     }
 

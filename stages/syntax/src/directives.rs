@@ -28,6 +28,22 @@ fn definition(directive: &[Token]) -> Option<Definition> {
     Some(definition)
 }
 
+/// A line such as `DEFINE_FLAG(verbose, false)` in the first column declares its first argument.
+pub(crate) fn declared_by_macros(source: &[u8], tokens: &[Token]) -> Vec<Definition> {
+    let declaration = |line: &[Token]| {
+        let [call, open, name, after, ..] = line else { return None };
+        let starts_line = call.offset == 0 || source[call.offset - 1] == b'\n';
+        let is_macro = call.is_word() && !call.text.iter().any(u8::is_ascii_lowercase);
+        let is_alone = name.is_word() && (after.is(",") || after.is(")"));
+        let ends = line.last().is_some_and(|it| it.is(")") || it.is(";"));
+        (starts_line && is_macro && open.is("(") && is_alone && ends).then(|| Definition {
+            private: true,
+            ..Definition::new(DefinitionKind::Global, name.name(), name.line, name.line..=name.line)
+        })
+    };
+    tokens.chunk_by(|a, b| a.line == b.line).filter_map(declaration).collect()
+}
+
 struct Conditional {
     depth_before: i32,
     /// Whether the code around it is read.

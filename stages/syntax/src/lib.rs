@@ -79,6 +79,7 @@ impl Outline {
         let tokens = tokens(source);
         let mut definitions = definitions::parse(source, &tokens, language);
         definitions.extend(directives::macros(&tokens));
+        definitions.extend(directives::declared_by_macros(source, &tokens));
         definitions.sort_by_key(|definition| *definition.lines.start());
         Outline { definitions }
     }
