@@ -24,7 +24,7 @@ pub struct Culprit {
     /// The search was for the first.
     pub tests: Vec<String>,
     /// The first bad commit, where history names one.
-    pub commit: Option<Commit>,
+    pub origin: Option<Origin>,
     /// The most suspect first.
     pub hunks: Vec<Suspect>,
     /// Turns the bad version into the twin.
@@ -36,9 +36,9 @@ pub struct Culprit {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Commit {
-    pub id: String,
-    pub subject: String,
+pub enum Origin {
+    Commit { id: String, subject: String },
+    Uncommitted,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

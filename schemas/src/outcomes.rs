@@ -93,7 +93,7 @@ pub struct Run {
     pub output: Digest,
     /// The start of standard output.
     pub stdout: Bytes,
-    /// The end of standard error.
+    /// The start of standard error.
     pub stderr: Bytes,
     pub time: Duration,
 }

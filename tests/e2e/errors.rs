@@ -12,6 +12,7 @@ fn project() -> Project {
 fn wrong_calls() {
     let project = project();
     project.refuses("whybroke analyze --build make --test true", 2, &["--good"]);
+    project.refuses("whybroke analyze --good '' --build make --test true", 2, &["--good"]);
     project.refuses("whybroke analyze --good good --build make", 2, &["no test", "--test CMD"]);
     project.refuses("whybroke analyze --good good --build make --tests '*.c'", 2, &["--run"]);
     project.refuses(
@@ -87,6 +88,11 @@ fn no_regressed_test() {
     project.write("notes", "");
     assert!(
         project.sh(ANALYZE).contains("No test regressed: none fails on the bad version. Add one")
+    );
+    assert!(
+        project
+            .sh(&format!("{ANALYZE} --test \"cat $PWD/notes\""))
+            .contains("names your own folder")
     );
     let misspelt = project.sh(&format!("{ANALYZE} --test ./b.out"));
     assert!(

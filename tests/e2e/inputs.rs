@@ -30,6 +30,15 @@ fn the_versions_decide_and_not_the_expected_output() {
 }
 
 #[test]
+fn the_input_keeps_its_failure() {
+    let project = Project::with_good(&[("value", "1\n")]);
+    project.write("value", "2\n");
+    project.write("tests/a.sh", "grep -q 1 value || { echo wrong >&2; exit 1; }\n");
+    project.analyze("--good good --build true --tests 'tests/*' --run 'sh {}' --reduce-time 600");
+    project.refuses("sh whybroke-out/reduced/a.sh", 1, &["wrong"]);
+}
+
+#[test]
 fn a_mutilated_script_cannot_write_outside_its_copy() {
     let project = Project::with_good(&[("value", "1\n")]);
     project.write("../precious", "kept");
@@ -39,7 +48,7 @@ fn a_mutilated_script_cannot_write_outside_its_copy() {
     project.write("tests/a.sh", &script);
     project.write("original", &script);
     project.write("value", "2\n");
-    let run = format!("cmp -s original {{}} || rm -f \"{}\"; sh {{}}", precious.display());
+    let run = format!("cmp -s original {{}} || rm -f \"{}\" 2>&-; sh {{}}", precious.display());
     project.analyze(&format!("--good good --build true --tests 'tests/*' --run '{run}' --keep original --same-output --reduce-time 600"));
     assert_eq!(project.read("whybroke-out/reduced/a.sh"), "cat value");
     assert_eq!(project.read("../precious"), "kept");

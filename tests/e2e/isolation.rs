@@ -67,6 +67,54 @@ fn a_history_with_a_merge_unbuildable_commits_and_a_later_edit() {
 }
 
 #[test]
+fn an_earlier_fault_that_was_mended_does_not_mislead_the_bisection() {
+    let project = Project::with_good(&[("main.c", &numbered_functions(8))]);
+    project.edit("main.c", "return 1;", "return 10;");
+    project.commit("an earlier fault");
+    for n in 4..8 {
+        refactor(&project, [n]);
+        project.commit("harmless");
+    }
+    project.edit("main.c", "return 10;", "return 1;");
+    project.commit("its fix");
+    project.edit("main.c", "return 2;", "return 20;");
+    let first_bad = project.commit("the fault");
+    let report = project
+        .analyze(&format!("{C} --test './program 1 | grep -qx 1 && ./program 2 | grep -qx 2'"));
+    assert_eq!(report["failures"][0]["culprit"]["commit"], first_bad);
+    assert_eq!(report["warnings"], json!([]));
+}
+
+#[test]
+fn a_subfolders_patch_applies_and_a_file_may_have_become_a_folder() {
+    let project = Project::with_good(&[("lib/data", "1\n"), ("lib/text", "1\n")]);
+    project.sh("cd lib && rm data && mkdir data && echo 2 | tee data/inner text");
+    project.sh("cd lib && whybroke analyze --good good --build true --test 'grep 1 data && grep 1 text' --out ../whybroke-out");
+    let failure = &project.json("whybroke-out/report.json")["failures"][0];
+    assert_eq!(culprit(failure), ["data:0", "data/inner:1", "text:1"]);
+    project.sh("cd lib && git apply ../whybroke-out/culprit-1.patch && grep 1 data && grep 1 text");
+}
+
+#[test]
+fn a_rewrite_is_reverted_by_bringing_old_functions_back_beside_the_new() {
+    let function = |name: &str, value: usize| {
+        format!("static int {name}(void)\n{{\n    return {value};\n}}\n\n")
+    };
+    let source = |name: &str, value| {
+        let users: String = (0..30)
+            .map(|n| format!("int user{n}(void)\n{{\n    return {name}();\n}}\n\n"))
+            .collect();
+        format!("{}{users}int main(void)\n{{\n    return user7();\n}}\n", function(name, value))
+    };
+    let project = Project::with_good(&[("main.c", &source("old", 0))]);
+    let rewritten = source("new", 1).replace("new(void)", "new(int n)").replace("new()", "new(1)");
+    project.write("main.c", rewritten.replace("{\n    return 1;\n}", "{ return n; }"));
+    let failure = &project.analyze(&format!("{C} --test ./program"))["failures"][0];
+    assert_eq!(culprit(failure).len(), 2, "{failure:#}");
+    assert_cures(&project, failure, "cc main.c && ./a.out");
+}
+
+#[test]
 fn a_good_version_on_another_branch_and_an_uncommitted_fault() {
     let project = Project::with_good(&[("main.c", &numbered_functions(4))]);
     refactor(&project, [0]);

@@ -21,7 +21,7 @@ const LEAST_SHRINKING_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
     let start = Instant::now();
-    let good = options.good.as_deref();
+    let good = options.good.as_deref().filter(|name| !name.is_empty());
     ensure!(
         good.is_some(),
         wrong_call!("name the version that works with --good, or as `good` in whybroke.toml")
@@ -47,6 +47,14 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
     let report = Job::new("report", "report").reading(["changes", "bad.build"]);
     let mut analysis =
         Analysis { options: &options, workspace, make, shards, report, builds: 0, test_runs: 0 };
+    let place = project.to_string_lossy();
+    if let Some(test) = suite
+        .tests
+        .iter()
+        .find(|it| String::from_utf8_lossy(&it.command).contains(&format!("{place}/")))
+    {
+        analysis.warn(&format!("{} names your own folder, not the copy of each version; write its paths relative to the project", test.name));
+    }
     let regressed = analysis.find_regressions()?;
     if regressed {
         let culprits = if options.no_isolate { None } else { Some(analysis.isolate(&versions)?) };
@@ -168,6 +176,7 @@ impl Analysis<'_> {
             .reading(["changes", "bad.build", "suite"])
             .reading(outcomes.iter().chain(&coverage))
             .option("slots", &workspace.trees)
+            .option_if_given("prefix", versions.bad.last_commit().map(|it| it.0.prefix()))
             .option_if_given("max-builds", options.max_builds.map(|it| it.to_string()))
             .option_if_given("max-time", options.max_time.map(|it| it.as_secs_f64().to_string()));
         if let (Version::Commit(repository, good), Some((_, bad))) =

@@ -162,9 +162,12 @@ impl Slot {
         reads::invalidate(&self.folder, &root, &changed)?;
         changed.iter().try_for_each(|path| remove(path))?;
         fs::create_dir_all(&root)?;
-        for folder in &tree.folders {
-            // A variant may have a file in that place.
-            let _ = fs::create_dir_all(root.join(folder));
+        // A variant may have a file in a folder's place.
+        let is_free = |folder: &&PathBuf| {
+            folder.ancestors().all(|it| !tree.files.contains_key(it.as_os_str()))
+        };
+        for folder in tree.folders.iter().filter(is_free) {
+            fs::create_dir_all(root.join(folder))?;
         }
         // One time for all, so that no generated file looks older than its source.
         let now = SystemTime::now();

@@ -15,6 +15,9 @@ use crate::counterparts::{Counterpart, Counterparts};
 /// How many of the expected steps a finding lists.
 const LISTED_STEPS: usize = 4;
 
+/// A place with more ways on is a dispatch, where a suite seldom takes them all.
+const DISPATCH: usize = 8;
+
 /// One function's automaton, read in the bad version's line numbers.
 struct Machine<'a> {
     name: &'a str,
@@ -88,7 +91,7 @@ impl Observer for OrderObserver<'_, '_> {
             .zip(number)
             .and_then(|(from, it)| machine.walker.advance(machine.automaton, from, it));
         if walk.states.is_none() {
-            if let Some(from) = from {
+            if let Some(from) = from.filter(|it| machine.expected(it).len() <= DISPATCH) {
                 let describe = |_: &Log| machine.describe(&from, walk.last.as_ref(), step, line);
                 self.log.note(
                     FindingKind::Automaton,
@@ -133,6 +136,11 @@ impl<'a> Machine<'a> {
         Ok(Machine { name, counterpart, automaton, steps, numbers, walker: Walker::default() })
     }
 
+    fn expected(&self, from: &States) -> BTreeSet<&Step> {
+        let edges = from.iter().flat_map(|&state| &self.automaton.states[state as usize].edges);
+        edges.filter_map(|edge| self.steps[edge.0 as usize].as_ref()).collect()
+    }
+
     fn describe(&self, from: &States, last: Option<&Step>, step: &Step, line: u32) -> Description {
         let action = match step {
             Step::Line(line) => format!("goes to line {line}"),
@@ -142,9 +150,7 @@ impl<'a> Machine<'a> {
             Step::Abandon => "is left by an exception, longjmp or exit".to_owned(),
         };
         let when = last.map_or("at its start".to_owned(), |last| format!("after {last}"));
-        let edges = from.iter().flat_map(|&state| &self.automaton.states[state as usize].edges);
-        let next: BTreeSet<&Step> =
-            edges.filter_map(|edge| self.steps[edge.0 as usize].as_ref()).collect();
+        let next = self.expected(from);
         let mut listed: Vec<String> =
             next.iter().take(LISTED_STEPS).map(ToString::to_string).collect();
         if next.len() > LISTED_STEPS {

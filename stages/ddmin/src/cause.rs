@@ -7,18 +7,18 @@ use rayon::prelude::*;
 use whybroke_cli::count;
 use whybroke_delta::{Budget, Minimum, Outcome as Effect, without};
 use whybroke_schemas::Bytes;
-use whybroke_schemas::changes::Hunk;
-use whybroke_schemas::culprits::{Commit, Culprit, Suspect, Twin};
+use whybroke_schemas::changes::{Changes, Hunk};
+use whybroke_schemas::culprits::{Culprit, Suspect, Twin};
 use whybroke_schemas::outcomes::{End, Outcome};
 
 use crate::dependencies::Dependencies;
-use crate::history::{History, Lead};
+use crate::history::{History, Lead, Untouched};
 use crate::search::Search;
-use crate::suspicion::Coverage;
+use crate::suspicion::{Coverage, Suspicion};
 use crate::trial::{Bench, Trial, attempt};
 use crate::variant::Variants;
 use crate::workshop::{Reading, Workshop};
-use crate::{patch, statements};
+use crate::{patch, rewrite, statements};
 
 /// Without `--max-builds`: the builds for one cause, and the largest group to test hunk by hunk.
 const BUILDS_A_CAUSE: u64 = 90;
@@ -34,6 +34,8 @@ const GUARD_TIME: Duration = Duration::from_secs(10);
 /// With more candidates for the first bad commit, the hunks cannot tell them apart cheaply.
 const FEW_LEADS: usize = 16;
 
+const UNJUDGED: &str = "they do not build, or the budget ran out";
+
 pub(crate) struct Limits {
     pub builds: Option<u64>,
     pub deadline: Option<Instant>,
@@ -48,6 +50,7 @@ pub(crate) struct Investigation<'a> {
     pub workshop: &'a Workshop,
     pub passing: Vec<&'a Outcome>,
     pub limits: Limits,
+    pub prefix: String,
     pub warnings: Vec<String>,
 }
 
@@ -75,11 +78,18 @@ impl Investigation<'_> {
         let trial = Trial { workshop: self.workshop, cause, target, guards: &[], riders: &riders };
         let mut bench = self.bench(trial, None);
 
-        let leads = self.leads(&mut bench, false)?;
+        let leads = self.first_leads(&mut bench)?;
         let ranking = self.ranking(target, &leads);
         let found = self.search(&mut bench, &ranking)?;
-        let commit = self.first_bad_commit(&mut bench, leads, &found.deltas)?;
-        let mut revert = self.revert(&trial, self.hunks(&found), found.complete)?;
+        let lead = self.first_bad_commit(&mut bench, leads, &found.deltas)?;
+        let mut hunks = self.hunks(&found);
+        if !found.complete && hunks.len() > LARGEST_VERIFIED {
+            let suspicion = |changes: &Changes, hunk: &Hunk| {
+                self.coverage.suspicion(changes, hunk, &target.test.name).score
+            };
+            hunks = rewrite::recut(&mut bench, self.variants, &hunks, suspicion)?.unwrap_or(hunks);
+        }
+        let mut revert = self.revert(&trial, hunks, found.complete)?;
         if found.deltas.len() <= FEW_HUNKS && found.complete {
             revert = self.safer(trial, &ranking, &found, &revert)?.unwrap_or(revert);
             revert = self.trimmed(trial, &revert)?.unwrap_or(revert);
@@ -94,15 +104,54 @@ impl Investigation<'_> {
                 tests.push(other.test.name.clone());
             }
         }
-        let patch = Bytes(patch::patch(&self.variants.changes.files, &hunks)?);
-        let judge = |hunk: &&Hunk| {
-            (self.coverage.suspicion(self.variants.changes, hunk, &tests[0]), (*hunk).clone())
+        let patch = Bytes(patch::patch(&self.variants.changes.files, &hunks, &self.prefix)?);
+        let hunks = self.suspects(&hunks, target, lead.as_ref().map(|it| &it.1[..]));
+        let origin = self
+            .history
+            .as_ref()
+            .zip(lead)
+            .map(|(history, lead)| history.origin(&lead.0))
+            .transpose()?;
+        Ok(Culprit { tests, origin, hunks, patch, minimal: revert.minimal, twin: revert.twin })
+    }
+
+    /// Orders a culprit's hunks: those of the first bad commit lead, and then coverage decides.
+    fn suspects(
+        &self,
+        hunks: &[&Hunk],
+        target: &Outcome,
+        descends: Option<&[bool]>,
+    ) -> Vec<Suspect> {
+        let changes = self.variants.changes;
+        let written: Vec<&Hunk> = changes
+            .hunks
+            .iter()
+            .zip(descends.unwrap_or_default())
+            .filter(|it| *it.1)
+            .map(|it| it.0)
+            .collect();
+        let judge = |&hunk: &&Hunk| {
+            let Suspicion { score, evidence } =
+                self.coverage.suspicion(changes, hunk, &target.test.name);
+            let is_written = written.len() < changes.hunks.len()
+                && written.iter().any(|it| rewrite::overlap(it, hunk));
+            let facts: Vec<String> = is_written
+                .then(|| "the first bad commit changed it".to_owned())
+                .into_iter()
+                .chain(evidence)
+                .collect();
+            (
+                is_written,
+                score,
+                Suspect {
+                    hunk: hunk.clone(),
+                    evidence: (!facts.is_empty()).then(|| facts.join("; ")),
+                },
+            )
         };
         let mut judged: Vec<_> = hunks.iter().map(judge).collect();
-        judged.sort_by(|a, b| b.0.score.total_cmp(&a.0.score));
-        let hunks =
-            judged.into_iter().map(|(it, hunk)| Suspect { hunk, evidence: it.evidence }).collect();
-        Ok(Culprit { tests, commit, hunks, patch, minimal: revert.minimal, twin: revert.twin })
+        judged.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
+        judged.into_iter().map(|it| it.2).collect()
     }
 
     /// The user's budget is for all causes together. One build of it is kept for the twin.
@@ -116,12 +165,10 @@ impl Investigation<'_> {
             self.limits.workers,
             Budget { trials: Some(trials), deadline: self.limits.deadline },
         );
-        let everything: Vec<usize> = (0..self.variants.changes.hunks.len()).collect();
-        for (hunks, effect, reading) in [
-            (&[][..], Effect::Lacks, Reading::SameFailure),
-            (&everything, Effect::Shows, Reading::Passes),
+        for (variant, effect, reading) in [
+            (self.variants.of(&[]), Effect::Lacks, Reading::SameFailure),
+            (self.variants.good(), Effect::Shows, Reading::Passes),
         ] {
-            let variant = self.variants.of(hunks);
             self.workshop.assume(variant.tree.digest(), trial.target, reading);
             trial
                 .guards
@@ -132,16 +179,27 @@ impl Investigation<'_> {
         bench
     }
 
-    fn leads(&mut self, bench: &mut Bench, strictly: bool) -> Result<Leads> {
+    /// Bisection gets half of the budget at most, since only the search gives a culprit.
+    fn first_leads(&mut self, bench: &mut Bench) -> Result<Leads> {
+        let budget = bench.budget;
+        bench.budget.trials = budget.trials.map(|it| it / 2);
+        bench.budget.deadline =
+            budget.deadline.map(|it| it - it.saturating_duration_since(Instant::now()) / 2);
+        let leads = self.leads(bench, None);
+        bench.budget = budget;
+        leads
+    }
+
+    fn leads(&mut self, bench: &mut Bench, culprit: Option<&Untouched>) -> Result<Leads> {
         let Some(history) = &self.history else { return Ok(Vec::new()) };
-        let problem = match history.bisect(bench, strictly)? {
+        let problem = match history.bisect(bench, culprit)? {
             Ok(leads) if leads.len() <= FEW_LEADS => {
                 let trace =
                     |lead| history.descendants(&lead, self.variants.changes).map(|it| (lead, it));
                 return leads.into_iter().map(trace).collect();
             }
             Ok(leads) => {
-                format!("{} are left that could not be judged", count(leads.len(), "commit"))
+                format!("{} are left; {UNJUDGED}", count(leads.len(), "commit"))
             }
             Err(reason) => reason.to_owned(),
         };
@@ -152,19 +210,15 @@ impl Investigation<'_> {
         Ok(Vec::new())
     }
 
-    /// The hunks of the first bad commit lead. Among equals, one that reverts alone comes first.
     fn ranking(&self, target: &Outcome, leads: &Leads) -> Vec<usize> {
         let changes = self.variants.changes;
-        let key = |index: usize| {
-            let suspicion =
-                self.coverage.suspicion(changes, &changes.hunks[index], &target.test.name);
-            let company = self.dependencies.closure([index]).len() as f64;
-            (leads.iter().any(|it| it.1[index]), suspicion.score / (1.0 + company.ln()))
+        let key = |(index, hunk): (usize, &Hunk)| {
+            (
+                leads.iter().any(|it| it.1[index]),
+                self.coverage.suspicion(changes, hunk, &target.test.name).score,
+            )
         };
-        let keys: Vec<(bool, f64)> = (0..changes.hunks.len()).map(key).collect();
-        let mut ranking: Vec<usize> = (0..keys.len()).collect();
-        ranking.sort_by(|&a, &b| keys[b].0.cmp(&keys[a].0).then(keys[b].1.total_cmp(&keys[a].1)));
-        ranking
+        self.dependencies.rank(&Vec::from_iter(changes.hunks.iter().enumerate().map(key)))
     }
 
     fn search(&mut self, bench: &mut Bench, ranking: &[usize]) -> Result<Minimum> {
@@ -185,23 +239,35 @@ impl Investigation<'_> {
         bench: &mut Bench,
         mut leads: Leads,
         culprit: &[usize],
-    ) -> Result<Option<Commit>> {
+    ) -> Result<Option<(Lead, Vec<bool>)>> {
         let wrote_culprit = |it: &(Lead, Vec<bool>)| culprit.iter().any(|&hunk| it.1[hunk]);
+        let test = bench.tester.target.test.name.clone();
         if !leads.is_empty() && !leads.iter().any(wrote_culprit) {
             // Another fault, mended since, may have misled the bisection.
-            leads = self.leads(bench, true)?;
+            let Variants { changes, .. } = self.variants;
+            let untouched = Untouched {
+                good: self.variants.good().tree,
+                changes,
+                hunks: self.variants.hunks(culprit),
+            };
+            let second = self.leads(bench, Some(&untouched))?;
+            match (&self.history, &second[..]) {
+                (Some(history), [only]) if wrote_culprit(only) && history.parent_passes(bench, &only.0)? => leads = second,
+                _ => self.warnings.push(format!("the first bad commit for {test} did not write the culprit, which may only hide its fault")),
+            }
         }
-        let all = leads.len();
-        leads.retain(|it| all == 1 || wrote_culprit(it));
-        match (&self.history, &leads[..]) {
-            (Some(history), [(lead, _)]) => return history.commit(lead),
-            _ if all == 0 => {}
-            _ => self.warnings.push(format!(
-                "the first bad commit for {} is one of {all} that could not be told apart",
-                bench.tester.target.test.name
-            )),
+        let names: Vec<String> = leads
+            .iter()
+            .map(|it| format!("{:.10}", it.0.id.as_deref().unwrap_or("your edits")))
+            .collect();
+        leads.retain(|it| names.len() == 1 || wrote_culprit(it));
+        if leads.len() != 1 && !names.is_empty() {
+            self.warnings.push(format!(
+                "the first bad commit for {test} is one of {}; {UNJUDGED}",
+                names.join(", ")
+            ));
         }
-        Ok(None)
+        Ok(leads.pop().filter(|_| leads.is_empty()))
     }
 
     fn hunks(&self, found: &Minimum) -> Vec<Hunk> {

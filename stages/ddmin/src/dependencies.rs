@@ -34,6 +34,17 @@ impl<'a> Dependencies<'a> {
         Vec::from_iter(all)
     }
 
+    /// Orders the hunks by whether each is favoured, and then by its score. Among near equals, one
+    /// that needs few others comes first.
+    pub(crate) fn rank(&self, keys: &[(bool, f64)]) -> Vec<usize> {
+        let weighed =
+            |index: usize| keys[index].1 / (1.0 + (self.closure([index]).len() as f64).ln());
+        let scores: Vec<f64> = (0..keys.len()).map(weighed).collect();
+        let mut ranking: Vec<usize> = (0..keys.len()).collect();
+        ranking.sort_by(|&a, &b| keys[b].0.cmp(&keys[a].0).then(scores[b].total_cmp(&scores[a])));
+        ranking
+    }
+
     /// The hunks whose needs are all among those that stay.
     pub(crate) fn trim(&self, mut hunks: Deltas) -> Deltas {
         loop {

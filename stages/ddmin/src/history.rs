@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use whybroke_schemas::changes::{Changes, Hunk, HunkKind, Sides};
-use whybroke_schemas::culprits::Commit;
+use whybroke_schemas::changes::{Changes, FileChange, Hunk, HunkKind, Sides};
+use whybroke_schemas::culprits::Origin;
 use whybroke_sources::{Repository, Tree};
 
 use crate::bisect::{Mark, bisect};
@@ -43,6 +43,32 @@ pub(crate) struct Lead {
     parent: Option<String>,
 }
 
+/// The good version's lines under a culprit.
+pub(crate) struct Untouched<'a> {
+    pub good: Tree,
+    pub changes: &'a Changes,
+    pub hunks: Vec<&'a Hunk>,
+}
+
+impl Untouched<'_> {
+    fn holds_in(&self, tree: &Tree) -> Result<bool> {
+        let since =
+            whybroke_diff::compare_lines(&Sides { good: self.good.clone(), bad: tree.clone() })?;
+        let path =
+            |file: &FileChange| file.good.as_ref().map_or(file.path(), |it| &it.path).to_owned();
+        let touches = |edit: &Hunk, hunk: &Hunk| {
+            path(&since.files[edit.file]) == path(&self.changes.files[hunk.file])
+                && meet(&edit.lines.good, &hunk.lines.good)
+        };
+        Ok(!since.hunks.iter().any(|edit| self.hunks.iter().any(|hunk| touches(edit, hunk))))
+    }
+}
+
+/// Whether two runs of lines overlap or touch.
+pub(crate) fn meet(first: &Range<u32>, second: &Range<u32>) -> bool {
+    first.start <= second.end && second.start <= first.end
+}
+
 impl<'a> History<'a> {
     pub(crate) fn open(
         options: &HistoryOptions,
@@ -63,18 +89,19 @@ impl<'a> History<'a> {
         Ok(Some(History { repository, ids, bad, kept, scratch: slots.join("history") }))
     }
 
-    /// The commits that may be the first bad one, or why history cannot tell. With `strictly`, a
-    /// commit that fails in another way is skipped; without, it is bad, since a later edit of the
-    /// faulty lines changes how they fail.
+    /// The commits that may be the first bad one, or why history cannot tell.
+    ///
+    /// A commit that fails in another way counts as bad, since a later edit of the faulty lines
+    /// changes how they fail. Given the `culprit`, one that has not yet touched it counts as good.
     pub(crate) fn bisect(
         &self,
         bench: &mut Bench,
-        strictly: bool,
+        culprit: Option<&Untouched>,
     ) -> Result<Result<Vec<Lead>, &'static str>> {
         let Some(base) = self.repository.merge_base(&self.ids.good, &self.ids.bad) else {
             return Ok(Err("the two versions share no history"));
         };
-        if base != self.ids.good && self.judge(bench, &base, strictly)? != Some(Mark::Good) {
+        if base != self.ids.good && self.judge(bench, &base, None)? != Some(Mark::Good) {
             return Ok(Err(
                 "the good version is no ancestor of the bad one, and their merge base does not pass",
             ));
@@ -95,7 +122,7 @@ impl<'a> History<'a> {
             parents.insert(0, numbered(std::slice::from_ref(&self.ids.bad)));
         }
         let open = bisect(&parents, |it| {
-            self.judge(bench, leads[it].id.as_deref().unwrap_or_default(), strictly)
+            self.judge(bench, leads[it].id.as_deref().unwrap_or_default(), culprit)
         })?;
         Ok(Ok((0..)
             .zip(leads)
@@ -104,13 +131,25 @@ impl<'a> History<'a> {
             .collect()))
     }
 
-    fn judge(&self, bench: &mut Bench, id: &str, strictly: bool) -> Result<Option<Mark>> {
+    pub(crate) fn parent_passes(&self, bench: &mut Bench, lead: &Lead) -> Result<bool> {
+        let mark = lead.parent.as_ref().map(|id| self.judge(bench, id, None)).transpose()?;
+        Ok(mark.flatten() == Some(Mark::Good))
+    }
+
+    fn judge(
+        &self,
+        bench: &mut Bench,
+        id: &str,
+        culprit: Option<&Untouched>,
+    ) -> Result<Option<Mark>> {
         let variant = Variant { tree: self.tree(id, "trial")?, label: format!("commit {id:.10}") };
+        if culprit.map(|it| it.holds_in(&variant.tree)).transpose()? == Some(true) {
+            return Ok(Some(Mark::Good));
+        }
         Ok(attempt(bench, &variant)?.map(|reading| match reading {
             Reading::Passes => Mark::Good,
-            Reading::SameFailure => Mark::Bad,
-            Reading::OtherOutput | Reading::OtherEnd if !strictly => Mark::Bad,
-            _ => Mark::Skip,
+            Reading::SameFailure | Reading::OtherOutput | Reading::OtherEnd => Mark::Bad,
+            Reading::CannotTell | Reading::NoBuild(_) => Mark::Skip,
         }))
     }
 
@@ -140,18 +179,15 @@ impl<'a> History<'a> {
             touched.entry(moved.map_or(path, |it| later.files[it].path())).or_default().push(lines);
         }
         let descends = |hunk: &Hunk| {
-            let meets =
-                |it: &Range<u32>| it.start <= hunk.lines.bad.end && hunk.lines.bad.start <= it.end;
+            let meets = |it: &Range<u32>| meet(it, &hunk.lines.bad);
             touched.get(changes.files[hunk.file].path()).is_some_and(|all| all.iter().any(meets))
         };
         Ok(changes.hunks.iter().map(descends).collect())
     }
 
-    pub(crate) fn commit(&self, lead: &Lead) -> Result<Option<Commit>> {
-        lead.id
-            .as_ref()
-            .map(|id| Ok(Commit { id: id.clone(), subject: self.repository.subject(id)? }))
-            .transpose()
+    pub(crate) fn origin(&self, lead: &Lead) -> Result<Origin> {
+        let Some(id) = &lead.id else { return Ok(Origin::Uncommitted) };
+        Ok(Origin::Commit { id: id.clone(), subject: self.repository.subject(id)? })
     }
 
     /// A tree stays readable until its `folder` is used again.

@@ -1,7 +1,8 @@
 //! The `ddmin` stage: finds the fewest hunks whose reversal makes each regressed test pass.
 //!
 //! `cause` runs the steps for one failure: `history` names the commit, `suspicion` ranks the hunks,
-//! `search` finds a minimal revert, and `statements` trims its large hunks.
+//! `search` finds a minimal revert, `statements` trims its large hunks, and `rewrite`
+//! cuts a large group anew.
 
 mod bisect;
 mod cause;
@@ -9,6 +10,7 @@ mod dependencies;
 mod diagnostics;
 mod history;
 mod patch;
+mod rewrite;
 mod search;
 mod statements;
 mod suspicion;
@@ -54,6 +56,9 @@ pub struct Args {
     /// Give the best result so far after this time
     #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds)]
     max_time: Option<Duration>,
+    /// The path from the top of the repository to the project, with its last slash, for patches
+    #[arg(long, value_name = "PATH", default_value = "")]
+    prefix: String,
     #[command(flatten)]
     history: HistoryOptions,
     #[command(flatten)]
@@ -90,6 +95,7 @@ pub fn run(args: Args) -> Result<()> {
         workshop: &Workshop::new(build.recipe, slots),
         passing: of_class(Class::Passing),
         limits: Limits { builds: args.max_builds, deadline, workers },
+        prefix: args.prefix,
         warnings: Vec::new(),
     };
     let mut culprits = Vec::new();

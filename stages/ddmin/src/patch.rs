@@ -15,23 +15,25 @@ const BASE85: &[u8] =
 
 /// `hunks` are ordered by file and line.
 ///
-/// Git reads the paths under a `diff --git` header from the top of the repository, which need not
-/// be the project's root. So plain edits come first, and without that header.
-pub(crate) fn patch(files: &[FileChange], hunks: &[&Hunk]) -> Result<Vec<u8>> {
+/// Git reads the paths under a `diff --git` header from the top of the repository, which is
+/// `prefix` above the project's root. Plain edits need no such header, and come first.
+pub(crate) fn patch(files: &[FileChange], hunks: &[&Hunk], prefix: &str) -> Result<Vec<u8>> {
     let (mut plain, mut extended) = (Vec::new(), Vec::new());
     for hunks in hunks.chunk_by(|a, b| a.file == b.file) {
         let file = &files[hunks[0].file];
-        let (old, new) = (file.bad.as_ref(), reverted(file, hunks));
-        match (old, &new) {
+        let from_top = |it: FileVersion| FileVersion { path: format!("{prefix}{}", it.path), ..it };
+        let (old, new) = (file.bad.clone().map(from_top), reverted(file, hunks).map(from_top));
+        match (&old, &new) {
             (Some(old), Some(new)) if file.compares_by_line() => {
-                let moves = (&old.path, old.mode) != (&new.path, new.mode);
-                if moves {
+                if (&old.path, old.mode) == (&new.path, new.mode) {
+                    edits(&mut plain, file, hunks, [file.path(); 2])?;
+                } else {
                     move_header(&mut extended, old, new)?;
+                    edits(&mut extended, file, hunks, [&old.path, &new.path])?;
                 }
-                edits(if moves { &mut extended } else { &mut plain }, file, hunks, &new.path)?;
             }
             _ => {
-                old.map(|old| whole_file(&mut extended, old, Side::Bad)).transpose()?;
+                old.map(|old| whole_file(&mut extended, &old, Side::Bad)).transpose()?;
                 new.map(|new| whole_file(&mut extended, &new, Side::Good)).transpose()?;
             }
         }
@@ -39,10 +41,15 @@ pub(crate) fn patch(files: &[FileChange], hunks: &[&Hunk]) -> Result<Vec<u8>> {
     Ok([plain, extended].concat())
 }
 
-fn edits(out: &mut Vec<u8>, file: &FileChange, hunks: &[&Hunk], new_path: &str) -> Result<()> {
+fn edits(
+    out: &mut Vec<u8>,
+    file: &FileChange,
+    hunks: &[&Hunk],
+    [old, new]: [&str; 2],
+) -> Result<()> {
     let hunks: Vec<&Hunk> = hunks.iter().copied().filter(|it| it.kind == HunkKind::Lines).collect();
     if !hunks.is_empty() {
-        writeln!(out, "--- {}\n+++ {}", name("a/", file.path()), name("b/", new_path))?;
+        writeln!(out, "--- {}\n+++ {}", name("a/", old), name("b/", new))?;
     }
     let (good, bad) = (file.lines(Side::Good), file.lines(Side::Bad));
     let near =

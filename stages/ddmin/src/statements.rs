@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use anyhow::Result;
-use whybroke_delta::{EvenSplitter, NoResolver, ddmin};
+use whybroke_delta::{EvenSplitter, NoResolver, ddmin, union};
 use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side, Sides};
 use whybroke_syntax::{Token, tokens};
 
@@ -45,7 +45,7 @@ pub(crate) fn trim(
                 &hunks[..index].iter().chain(&own).chain(&hunks[index + 1..]).collect::<Vec<_>>(),
             )
         };
-        let all = whybroke_delta::union(&pieces.iter().map(|it| it.0).collect::<Vec<_>>(), &[]);
+        let all = union(&pieces.iter().map(|it| it.0).collect::<Vec<_>>(), &[]);
         if all.len() < LARGE {
             continue;
         }
@@ -156,16 +156,19 @@ fn pair_up<'a>(good: &'a [Statement], bad: &'a [Statement]) -> Vec<Sides<Option<
 }
 
 /// Joins the pieces that touch in both versions.
-fn merged<'a>(pieces: impl Iterator<Item = &'a Hunk>) -> Vec<Hunk> {
+pub(crate) fn merged<'a>(pieces: impl Iterator<Item = &'a Hunk>) -> Vec<Hunk> {
     let mut hunks: Vec<Hunk> = Vec::new();
     for piece in pieces {
         match hunks.last_mut() {
             Some(last)
-                if Side::BOTH
-                    .iter()
-                    .all(|&side| last.lines[side].end == piece.lines[side].start) =>
+                if last.file == piece.file
+                    && last.kind == piece.kind
+                    && Side::BOTH
+                        .iter()
+                        .all(|&side| last.lines[side].end == piece.lines[side].start) =>
             {
                 last.lines = Sides::from_fn(|side| last.lines[side].start..piece.lines[side].end);
+                last.affects = union(&last.affects, &piece.affects);
             }
             _ => hunks.push(piece.clone()),
         }

@@ -29,6 +29,10 @@ impl<'a> Variants<'a> {
         self.reverting(&self.hunks(indexes))
     }
 
+    pub(crate) fn good(self) -> Variant {
+        self.reverting(&Vec::from_iter(&self.changes.hunks))
+    }
+
     /// `hunks` are ordered by file and line.
     pub(crate) fn reverting(self, hunks: &[&Hunk]) -> Variant {
         let mut tree = self.bad.clone();

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::Result;
 use whybroke_build::Slot;
 use whybroke_schemas::build::{Build, Recipe};
-use whybroke_schemas::outcomes::{Class, Oracle, Outcome, Run, Verdict};
+use whybroke_schemas::outcomes::{Class, Outcome, Run, Verdict};
 use whybroke_schemas::{Digest, printable};
 
 use crate::diagnostics::is_error;
@@ -76,6 +76,10 @@ impl Workshop {
         if let Some(build) = self.standing(slot, tree) {
             return Ok(Some(build));
         }
+        if variant.tree.has_clash() {
+            self.memory().failed_builds.insert(tree, String::new());
+            return Ok(None);
+        }
         {
             let mut memory = self.memory();
             memory.standing.remove(slot);
@@ -115,20 +119,11 @@ impl Workshop {
 }
 
 fn compare(test: &Outcome, run: &Run) -> Reading {
-    // A test framework prints times and line numbers, which differ from one variant to the next.
-    let words = |run: &Run| {
-        run.stdout.iter().copied().filter(|it| !it.is_ascii_digit()).collect::<Vec<u8>>()
-    };
     match run.verdict {
         Verdict::Pass => Reading::Passes,
         Verdict::Unresolved => Reading::CannotTell,
         Verdict::Fail if run.end != test.run.end => Reading::OtherEnd,
         Verdict::Fail if run.output == test.run.output => Reading::SameFailure,
-        Verdict::Fail
-            if test.test.oracle == Oracle::ExitStatus && words(run) == words(&test.run) =>
-        {
-            Reading::SameFailure
-        }
         Verdict::Fail => Reading::OtherOutput,
     }
 }

@@ -36,6 +36,11 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
         self.asked
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.budget.trials.is_some_and(|trials| self.asked >= trials)
+            || self.budget.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
     /// Records an outcome that is known without a trial.
     pub fn assume(&mut self, config: &B::Config, outcome: Outcome) {
         self.known.insert(self.builder.key(config), (outcome, true));
@@ -52,9 +57,7 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
         if let Some((outcome, true)) = self.known.get(&key) {
             return Ok(Some(outcome.clone()));
         }
-        if self.budget.trials.is_some_and(|trials| self.asked >= trials)
-            || self.budget.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-        {
+        if self.is_spent() {
             return Ok(None);
         }
         if !self.known.contains_key(&key) {

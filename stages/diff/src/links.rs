@@ -30,6 +30,7 @@ pub(crate) fn link(
             hunks.partition_point(|it| it.file < file)..hunks.partition_point(|it| it.file <= file);
         linker.brackets(own.clone());
         linker.file_name(&files[file], own.start);
+        linker.file_in_place_of_folder(files, file, own.start);
         linker.functions(file, own.clone());
         for side in Side::BOTH {
             for definition in &program.sources[file].outlines[side].definitions {
@@ -113,6 +114,25 @@ impl<'a> Linker<'a> {
                 self.defines[hunk].insert(stem.to_owned());
                 let users = self.mentions[side].get(stem).cloned().unwrap_or_default();
                 self.only_in(side, hunk, users);
+            }
+        }
+    }
+
+    fn file_in_place_of_folder(&mut self, files: &[FileChange], file: usize, hunk: usize) {
+        let Some(restored) =
+            files[file].good.as_ref().filter(|_| self.hunks[hunk].kind == HunkKind::File)
+        else {
+            return;
+        };
+        let clashes = |other: &str| {
+            Path::new(other).starts_with(&restored.path)
+                || Path::new(&restored.path).starts_with(other)
+        };
+        for (index, other) in
+            self.hunks.iter().enumerate().filter(|it| it.1.kind == HunkKind::File && it.0 != hunk)
+        {
+            if files[other.file].bad.as_ref().is_some_and(|it| clashes(&it.path)) {
+                self.needs[hunk].insert(index);
             }
         }
     }

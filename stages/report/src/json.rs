@@ -1,7 +1,7 @@
 //! `report.json`. Programs depend on its fields: add to them, and never rename or remove one.
 
 use serde_json::{Value, json};
-use whybroke_schemas::culprits::Suspect;
+use whybroke_schemas::culprits::{Origin, Suspect};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::Class;
 
@@ -34,7 +34,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     };
     let culprit = failure.culprit.as_ref().map(|culprit| {
         json!({
-            "commit": culprit.commit.as_ref().map(|it| &it.id),
+            "commit": if let Some(Origin::Commit { id, .. }) = &culprit.origin { Some(id) } else { None },
             "hunks": Value::from_iter(culprit.hunks.iter().map(hunk)),
             "patch": failure.patch_name(),
             "minimal": culprit.minimal,

@@ -8,7 +8,7 @@ use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_cli::count;
 use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side};
-use whybroke_schemas::culprits::{Commit, Culprit, Suspect};
+use whybroke_schemas::culprits::{Culprit, Origin, Suspect};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::printable;
@@ -81,7 +81,7 @@ impl Page<'_> {
         };
         writeln!(
             self.text,
-            "those that fail also fail on the good version. Check their commands, or try an older --good."
+            "those that fail also fail on the good version. Check their commands, give a new test's files with --keep, or try an older --good."
         )?;
         let good = outcome.good_run();
         writeln!(
@@ -120,7 +120,7 @@ impl Page<'_> {
         {
             writeln!(
                 self.text,
-                "The failing run stays within the models of the passing tests; more tests would sharpen them.\n"
+                "No step: the failing run stays within what was learned from the good version. More tests would teach more.\n"
             )?;
         }
         self.rest(failure.steps().len(), STEPS, "step")
@@ -138,11 +138,17 @@ impl Page<'_> {
             evidence.iter().filter(|_| culprit.hunks.len() > 1).try_for_each(|it| self.note(it))?;
         }
         self.rest(culprit.hunks.len(), HUNKS, "hunk")?;
-        if let Some(Commit { id, subject }) = &culprit.commit {
-            self.note(&format!("first bad commit: {id:.10} {}", printable(subject)))?;
+        match &culprit.origin {
+            Some(Origin::Commit { id, subject }) => {
+                self.note(&format!("first bad commit: {id:.10} {}", printable(subject)))?
+            }
+            Some(Origin::Uncommitted) => {
+                self.note("the last commit passes; the fault came with the uncommitted edits")?
+            }
+            None => {}
         }
         if !culprit.minimal {
-            self.note("fewer hunks may do; --max-builds sets how long the search goes on")?;
+            self.note("fewer hunks may do; a large --max-builds tests each one")?;
         }
         let passing = self.analysis.tests(Class::Passing).len();
         match culprit.twin.as_ref().filter(|_| passing > 0).map(|twin| &twin.breaks[..]) {
@@ -153,7 +159,7 @@ impl Page<'_> {
                 self.note(&format!("the revert breaks {how_many}, such as {}", printable(first)))?;
             }
         }
-        self.note(&format!("to revert: git apply {}", patch.display()))?;
+        self.note(&format!("to revert, in the bad version's root: git apply {}", patch.display()))?;
         writeln!(self.text)
     }
 

@@ -54,7 +54,7 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
         false => Verdict::Fail,
     };
     let stdout = Bytes(portable[..portable.len().min(KEPT_OUTPUT)].to_vec());
-    let stderr = Bytes(without_root(&stderr[stderr.len().saturating_sub(KEPT_OUTPUT)..], root));
+    let stderr = Bytes(without_root(&stderr[..stderr.len().min(KEPT_OUTPUT)], root));
     Ok(Run { verdict, end, output, stdout, stderr, time })
 }
 

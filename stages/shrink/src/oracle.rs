@@ -55,14 +55,19 @@ impl<'a> Oracle<'a> {
     }
 }
 
-/// Each version must also end as it did on the whole input, or the search would drift to another
-/// failure.
+/// How standard error starts, up to the first number or quote, which may come from the input.
+fn complaint(run: &Run) -> &[u8] {
+    run.stderr.split(|it| it.is_ascii_digit() || b"\n\"'`".contains(it)).next().unwrap_or_default()
+}
+
+/// Each version must also end as it did on the whole input, and the bad one complain alike, or the
+/// search would drift to another failure.
 impl Tester<Vec<u8>> for &Oracle<'_> {
     fn test(&self, _: usize, candidate: Vec<u8>) -> Result<Effect> {
         let by_status = self.outcome.test.oracle == outcomes::Oracle::ExitStatus;
         let behaviour = |run: &Run| (run.end, (!by_status).then_some(run.output));
         let bad = self.run(&self.bad, &candidate)?;
-        if bad.end != self.outcome.run.end {
+        if (bad.end, complaint(&bad)) != (self.outcome.run.end, complaint(&self.outcome.run)) {
             return Ok(Effect::Lacks);
         }
         let mut agreed = None;

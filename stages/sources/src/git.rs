@@ -166,6 +166,10 @@ impl Repository {
         Ok(files)
     }
 
+    pub fn prefix(&self) -> &Path {
+        &self.prefix
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }

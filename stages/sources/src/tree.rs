@@ -49,6 +49,12 @@ impl Tree {
         }))
     }
 
+    /// Whether one path is both a file and a folder, as a variant's can be.
+    pub fn has_clash(&self) -> bool {
+        let mut above = self.files.keys().flat_map(|path| Path::new(path).ancestors().skip(1));
+        above.any(|folder| self.files.contains_key(folder.as_os_str()))
+    }
+
     /// The content of one of [`Tree::files`]; for a symbolic link, its target.
     pub fn read(&self, path: &OsString) -> Result<Vec<u8>> {
         let (file, place) = (&self.files[path], self.root.join(path));
