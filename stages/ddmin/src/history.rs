@@ -11,7 +11,7 @@ use whybroke_sources::{Repository, Tree};
 
 use crate::bisect::{Mark, bisect};
 use crate::trial::{Bench, attempt};
-use crate::variant::Variant;
+use crate::variant::{Variant, meet};
 use crate::workshop::Reading;
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ pub(crate) struct History<'a> {
 }
 
 /// A commit that may be the first bad one.
-pub(crate) struct Lead {
+pub(crate) struct Candidate {
     /// `None` for the uncommitted edits.
     pub id: Option<String>,
     parent: Option<String>,
@@ -47,7 +47,7 @@ pub(crate) struct Lead {
 pub(crate) struct Untouched<'a> {
     pub good: Tree,
     pub changes: &'a Changes,
-    pub hunks: Vec<&'a Hunk>,
+    pub hunks: &'a [Hunk],
 }
 
 impl Untouched<'_> {
@@ -62,11 +62,6 @@ impl Untouched<'_> {
         };
         Ok(!since.hunks.iter().any(|edit| self.hunks.iter().any(|hunk| touches(edit, hunk))))
     }
-}
-
-/// Whether two runs of lines overlap or touch.
-pub(crate) fn meet(first: &Range<u32>, second: &Range<u32>) -> bool {
-    first.start <= second.end && second.start <= first.end
 }
 
 impl<'a> History<'a> {
@@ -97,7 +92,7 @@ impl<'a> History<'a> {
         &self,
         bench: &mut Bench,
         culprit: Option<&Untouched>,
-    ) -> Result<Result<Vec<Lead>, &'static str>> {
+    ) -> Result<Result<Vec<Candidate>, &'static str>> {
         let Some(base) = self.repository.merge_base(&self.ids.good, &self.ids.bad) else {
             return Ok(Err("the two versions share no history"));
         };
@@ -107,9 +102,12 @@ impl<'a> History<'a> {
             ));
         }
         let commits = self.repository.commits_since(&base, &self.ids.bad)?;
-        let mut leads: Vec<Lead> = commits
+        let mut candidates: Vec<Candidate> = commits
             .iter()
-            .map(|(id, parents)| Lead { id: Some(id.clone()), parent: parents.first().cloned() })
+            .map(|(id, parents)| Candidate {
+                id: Some(id.clone()),
+                parent: parents.first().cloned(),
+            })
             .collect();
         let edited = self.tree(&self.ids.bad, "trial")?.digest() != self.bad.digest();
         let numbers: HashMap<&String, usize> =
@@ -118,21 +116,21 @@ impl<'a> History<'a> {
             |ids: &[String]| ids.iter().filter_map(|it| numbers.get(it).copied()).collect();
         let mut parents: Vec<Vec<usize>> = commits.iter().map(|it| numbered(&it.1)).collect();
         if edited {
-            leads.insert(0, Lead { id: None, parent: Some(self.ids.bad.clone()) });
+            candidates.insert(0, Candidate { id: None, parent: Some(self.ids.bad.clone()) });
             parents.insert(0, numbered(std::slice::from_ref(&self.ids.bad)));
         }
         let open = bisect(&parents, |it| {
-            self.judge(bench, leads[it].id.as_deref().unwrap_or_default(), culprit)
+            self.judge(bench, candidates[it].id.as_deref().unwrap_or_default(), culprit)
         })?;
         Ok(Ok((0..)
-            .zip(leads)
+            .zip(candidates)
             .filter(|it| open.binary_search(&it.0).is_ok())
             .map(|it| it.1)
             .collect()))
     }
 
-    pub(crate) fn parent_passes(&self, bench: &mut Bench, lead: &Lead) -> Result<bool> {
-        let mark = lead.parent.as_ref().map(|id| self.judge(bench, id, None)).transpose()?;
+    pub(crate) fn parent_passes(&self, bench: &mut Bench, candidate: &Candidate) -> Result<bool> {
+        let mark = candidate.parent.as_ref().map(|id| self.judge(bench, id, None)).transpose()?;
         Ok(mark.flatten() == Some(Mark::Good))
     }
 
@@ -153,10 +151,15 @@ impl<'a> History<'a> {
         }))
     }
 
-    /// For each hunk, whether it holds or touches lines that the commit changed, as they stand now.
-    pub(crate) fn descendants(&self, lead: &Lead, changes: &Changes) -> Result<Vec<bool>> {
-        let Some(parent) = &lead.parent else { return Ok(vec![true; changes.hunks.len()]) };
-        let commit = lead.id.as_ref().map_or(Ok(self.bad.clone()), |id| self.tree(id, "commit"))?;
+    /// The hunks that hold or touch lines that the commit changed, as they stand now.
+    pub(crate) fn descendants<'c>(
+        &self,
+        candidate: &Candidate,
+        changes: &'c Changes,
+    ) -> Result<Vec<&'c Hunk>> {
+        let Some(parent) = &candidate.parent else { return Ok(Vec::from_iter(&changes.hunks)) };
+        let commit =
+            candidate.id.as_ref().map_or(Ok(self.bad.clone()), |id| self.tree(id, "commit"))?;
         let own = whybroke_diff::compare_lines(&Sides {
             good: self.tree(parent, "parent")?,
             bad: commit.clone(),
@@ -178,15 +181,15 @@ impl<'a> History<'a> {
             };
             touched.entry(moved.map_or(path, |it| later.files[it].path())).or_default().push(lines);
         }
-        let descends = |hunk: &Hunk| {
+        let descends = |hunk: &&Hunk| {
             let meets = |it: &Range<u32>| meet(it, &hunk.lines.bad);
             touched.get(changes.files[hunk.file].path()).is_some_and(|all| all.iter().any(meets))
         };
-        Ok(changes.hunks.iter().map(descends).collect())
+        Ok(changes.hunks.iter().filter(descends).collect())
     }
 
-    pub(crate) fn origin(&self, lead: &Lead) -> Result<Origin> {
-        let Some(id) = &lead.id else { return Ok(Origin::Uncommitted) };
+    pub(crate) fn origin(&self, candidate: &Candidate) -> Result<Origin> {
+        let Some(id) = &candidate.id else { return Ok(Origin::Uncommitted) };
         Ok(Origin::Commit { id: id.clone(), subject: self.repository.subject(id)? })
     }
 

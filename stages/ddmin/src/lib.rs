@@ -1,15 +1,17 @@
 //! The `ddmin` stage: finds the fewest hunks whose reversal makes each regressed test pass.
 //!
-//! `cause` runs the steps for one failure: `history` names the commit, `suspicion` ranks the hunks,
-//! `search` finds a minimal revert, `statements` trims its large hunks, and `rewrite`
-//! cuts a large group anew.
+//! `cause` runs the steps for one failure: `leads` names the commit, `suspicion` ranks the hunks,
+//! `search` finds a small revert, `rewrite` cuts a large one anew, and `refine` improves a small one.
 
 mod bisect;
 mod cause;
 mod dependencies;
 mod diagnostics;
 mod history;
+mod leads;
 mod patch;
+mod refine;
+mod revert;
 mod rewrite;
 mod search;
 mod statements;
@@ -90,7 +92,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut investigation = Investigation {
         variants: Variants { changes: &changes, bad: &bad },
         dependencies: Dependencies::new(&changes),
-        coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
+        coverage: &Coverage::read(&inputs.paths(Kind::Traces), &open)?,
         history: History::open(&args.history, &bad, kept, &slots)?,
         workshop: &Workshop::new(build.recipe, slots),
         passing: of_class(Class::Passing),

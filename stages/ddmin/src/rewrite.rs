@@ -2,14 +2,16 @@
 
 use anyhow::Result;
 use whybroke_diff::Cut;
-use whybroke_schemas::changes::{Changes, Hunk, Side, Sides};
+use whybroke_schemas::changes::{Changes, Hunk, Sides};
 
 use crate::dependencies::Dependencies;
-use crate::history::meet;
 use crate::search::Search;
 use crate::statements::merged;
 use crate::trial::Bench;
-use crate::variant::Variants;
+use crate::variant::{Variants, overlap};
+
+/// The gains come early, and a group this large is never minimal within a budget.
+const REWRITE_BUILDS: u64 = 24;
 
 /// Searches again over the changes cut by definition. `None` unless that beats `group`.
 pub(crate) fn recut(
@@ -24,18 +26,23 @@ pub(crate) fn recut(
     let trees = Sides { good: variants.good().tree, bad: variants.bad.clone() };
     let changes = whybroke_diff::compare(&trees, Cut::ByDefinition)?;
     let mut dependencies = Dependencies::new(&changes);
-    let keys: Vec<(bool, f64)> = changes
-        .hunks
-        .iter()
-        .map(|it| (group.iter().any(|old| overlap(old, it)), suspicion(&changes, it)))
-        .collect();
+    // A new definition goes only where an old one needs its name or its place.
+    let restores = |hunk: &Hunk| !hunk.lines.good.is_empty() || hunk.defines.is_empty();
+    let key = |hunk| {
+        (restores(hunk) && group.iter().any(|old| overlap(old, hunk)), suspicion(&changes, hunk))
+    };
+    let keys: Vec<(bool, f64)> = changes.hunks.iter().map(key).collect();
     let ranking = dependencies.rank(&keys);
-    let finer = Variants { changes: &changes, ..variants };
-    let found =
-        Search { bench, variants: finer, dependencies: &mut dependencies, largest_verified: 0 }
-            .isolate(&ranking)?;
 
-    let mut hunks = merged(finer.hunks(&found.deltas).into_iter());
+    let finer = Variants { changes: &changes, ..variants };
+    let budget = bench.budget;
+    bench.budget.trials = budget.trials.min(Some(bench.trials() + REWRITE_BUILDS));
+    let mut search = Search { bench, variants: finer, dependencies: &mut dependencies };
+    let found = search.isolate_within(&ranking, keys.iter().filter(|it| it.0).count())?;
+    bench.budget = budget;
+    let Some(found) = found else { return Ok(None) };
+
+    let mut hunks = merged(finer.hunks(&found).into_iter());
     for hunk in &mut hunks {
         let own = |&index: &usize| {
             variants
@@ -50,9 +57,4 @@ pub(crate) fn recut(
         hunks.iter().map(|it| it.lines.good.len() + it.lines.bad.len()).sum::<usize>()
     };
     Ok((hunks.len() < group.len() && lines(&hunks) < 2 * lines(group)).then_some(hunks))
-}
-
-pub(crate) fn overlap(first: &Hunk, second: &Hunk) -> bool {
-    first.file == second.file
-        && Side::BOTH.iter().any(|&side| meet(&first.lines[side], &second.lines[side]))
 }

@@ -7,7 +7,8 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use anyhow::Result;
-use whybroke_delta::{Deltas, EvenSplitter, Minimum, NoResolver, Resolver, ddmin, sweep, union};
+use whybroke_delta::{Deltas, EvenSplitter, NoResolver, Resolver, Splitter, ddmin, sweep, union};
+use whybroke_schemas::changes::Hunk;
 
 use crate::dependencies::Dependencies;
 use crate::trial::{Bench, attempt};
@@ -25,15 +26,29 @@ pub(crate) struct Search<'s, 'b, 'c> {
     pub bench: &'s mut Bench<'b>,
     pub variants: Variants<'c>,
     pub dependencies: &'s mut Dependencies<'c>,
-    /// A group of more hunks is not tested hunk by hunk, which takes a build each.
-    pub largest_verified: usize,
 }
 
 impl Search<'_, '_, '_> {
     /// `ranking` has the most suspect hunk first. Reverting all of it is known to pass.
-    pub(crate) fn isolate(&mut self, ranking: &[usize]) -> Result<Minimum> {
+    pub(crate) fn isolate(&mut self, ranking: &[usize]) -> Result<Deltas> {
         let everything = union(ranking, &[]);
-        let mut roots = self.grow(ranking, &everything)?.unwrap_or_else(|| ranking.to_vec());
+        let roots = self.grow(ranking, &everything)?.unwrap_or_else(|| ranking.to_vec());
+        self.shrink(roots, ranking)
+    }
+
+    /// As [`Search::isolate`], from the first `count` of the ranking; `None` if those do not pass.
+    pub(crate) fn isolate_within(
+        &mut self,
+        ranking: &[usize],
+        count: usize,
+    ) -> Result<Option<Deltas>> {
+        let roots = &ranking[..count];
+        let passes =
+            self.try_roots(roots, &union(ranking, &[]), usize::MAX)? == Some(Reading::Passes);
+        passes.then(|| self.shrink(roots.to_vec(), ranking)).transpose()
+    }
+
+    fn shrink(&mut self, mut roots: Vec<usize>, ranking: &[usize]) -> Result<Deltas> {
         let mut passing = self.dependencies.closure(roots.iter().copied());
         loop {
             let (kept, group) = self.fewest_roots(&roots, passing)?;
@@ -46,7 +61,7 @@ impl Search<'_, '_, '_> {
             let swept =
                 sweep(self.bench, group.clone(), &parts, |it| variants.of(it), &mut resolver)?;
             if swept.deltas == group || !swept.complete {
-                return self.verify(swept.deltas, ranking);
+                return Ok(swept.deltas);
             }
             roots = ranking.iter().copied().filter(|it| swept.deltas.contains(it)).collect();
             passing = swept.deltas;
@@ -127,23 +142,25 @@ impl Search<'_, '_, '_> {
             ddmin(self.bench, (0..roots.len()).collect(), assemble, &EvenSplitter, &mut resolver)?;
         Ok((minimum.deltas.iter().map(|&it| roots[it]).collect(), resolver.passing))
     }
+}
 
-    /// Leaves out each hunk alone, whatever it is thought to be needed for.
-    fn verify(&mut self, mut group: Deltas, ranking: &[usize]) -> Result<Minimum> {
-        if group.len() > self.largest_verified {
-            return Ok(Minimum { deltas: group, complete: false });
+/// Leaves out each hunk alone, whatever it is thought to be needed for, until none can go.
+/// Also returns whether the budget allowed that.
+pub(crate) fn leave_out_each(
+    bench: &mut Bench,
+    variants: Variants,
+    hunks: Vec<Hunk>,
+) -> Result<(Vec<Hunk>, bool)> {
+    let chosen = |deltas: &[usize]| -> Vec<&Hunk> { deltas.iter().map(|&it| &hunks[it]).collect() };
+    let mut group = Vec::from_iter(0..hunks.len());
+    loop {
+        let parts = EvenSplitter.split(&group, 1);
+        let assemble = |deltas: &[usize]| variants.reverting(&chosen(deltas));
+        let swept = sweep(bench, group.clone(), &parts, assemble, &mut NoResolver)?;
+        if swept.deltas == group || !swept.complete {
+            return Ok((chosen(&swept.deltas).into_iter().cloned().collect(), swept.complete));
         }
-        let variants = self.variants;
-        loop {
-            let parts: Vec<Deltas> =
-                ranking.iter().rev().filter(|it| group.contains(it)).map(|&it| vec![it]).collect();
-            let swept =
-                sweep(self.bench, group.clone(), &parts, |it| variants.of(it), &mut NoResolver)?;
-            if swept.deltas == group || !swept.complete {
-                return Ok(swept);
-            }
-            group = swept.deltas;
-        }
+        group = swept.deltas;
     }
 }
 

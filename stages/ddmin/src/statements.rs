@@ -101,7 +101,7 @@ fn statements(lines: &[&[u8]], first: u32) -> Vec<Statement> {
             let is_conditional = own[0].is("#")
                 && own.get(1).is_some_and(|it| !it.is("define") && !it.is("include"));
             let balanced =
-                own.iter().map(Token::nesting).sum::<i32>() == 0 && !(is_conditional && !by_line);
+                own.iter().map(Token::nesting).sum::<i32>() == 0 && (by_line || !is_conditional);
             statements.push(Statement {
                 lines: from..to,
                 tokens: own.iter().map(|it| it.text.to_vec()).collect(),

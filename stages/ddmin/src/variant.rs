@@ -1,6 +1,7 @@
 //! The bad version with some hunks reverted.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 
 use whybroke_cli::count;
 use whybroke_schemas::Bytes;
@@ -66,4 +67,14 @@ pub(crate) fn reverted(file: &FileChange, hunks: &[&Hunk]) -> Option<FileVersion
         if hunks.iter().any(|hunk| hunk.kind == HunkKind::File) { Side::Good } else { Side::Bad };
     let FileVersion { path, mode, .. } = file[side].as_ref()?;
     Some(FileVersion { path: path.clone(), mode: *mode, bytes: Bytes(lines.concat()) })
+}
+
+/// Whether two hunks, cut in whichever way, share or touch lines.
+pub(crate) fn overlap(first: &Hunk, second: &Hunk) -> bool {
+    first.file == second.file
+        && Side::BOTH.iter().any(|&side| meet(&first.lines[side], &second.lines[side]))
+}
+
+pub(crate) fn meet(first: &Range<u32>, second: &Range<u32>) -> bool {
+    first.start <= second.end && second.start <= first.end
 }

@@ -44,6 +44,9 @@ pub(crate) fn link(
     }
 }
 
+/// A qualified name; its source, if it is private; and whether this is only a prototype.
+type Identity<'a> = (&'a str, Option<usize>, bool);
+
 struct Linker<'a> {
     program: &'a Program,
     texts: &'a [Sides<Text>],
@@ -52,8 +55,8 @@ struct Linker<'a> {
     mentions: Sides<HashMap<&'a str, Vec<usize>>>,
     /// Every definition that is not local, with its source, by name.
     declared: Sides<HashMap<&'a str, Vec<(usize, &'a Definition)>>>,
-    /// The hunks that define each qualified name. A private name comes with its source.
-    definers: BTreeMap<(&'a str, Option<usize>, bool), Sides<Vec<usize>>>,
+    /// The hunks that define each thing.
+    definers: BTreeMap<Identity<'a>, Sides<Vec<usize>>>,
     needs: Vec<BTreeSet<usize>>,
     defines: Vec<BTreeSet<String>>,
 }

@@ -1,0 +1,89 @@
+//! Improves a small culprit: a revert that breaks fewer tests, and fewer statements of its hunks.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use whybroke_schemas::outcomes::Outcome;
+
+use crate::cause::{EXTRA_TESTS, Investigation};
+use crate::revert::Revert;
+use crate::search::leave_out_each;
+use crate::statements;
+use crate::trial::{Trial, attempt};
+use crate::workshop::Reading;
+
+/// A culprit of more hunks is left as it is.
+const FEW_HUNKS: usize = 4;
+/// The most builds for each of the two refinements.
+const REFINING_BUILDS: u64 = 16;
+/// The passing tests that watch the trimming may take this long together.
+const GUARD_TIME: Duration = Duration::from_secs(10);
+
+impl Investigation<'_> {
+    pub(crate) fn refine(
+        &mut self,
+        trial: Trial,
+        ranking: &[usize],
+        mut revert: Revert,
+    ) -> Result<Revert> {
+        if revert.hunks.len() > FEW_HUNKS || !revert.minimal {
+            return Ok(revert);
+        }
+        revert = self.safer(trial, ranking, &revert)?.unwrap_or(revert);
+        revert = self.trimmed(trial, &revert)?.unwrap_or(revert);
+        // Those searches may have left another variant in the twin's slot.
+        self.revert(&trial, revert.hunks, revert.minimal)
+    }
+
+    /// Looks for another small revert that breaks fewer passing tests: elsewhere, or with more.
+    fn safer(
+        &mut self,
+        trial: Trial,
+        ranking: &[usize],
+        revert: &Revert,
+    ) -> Result<Option<Revert>> {
+        let broken =
+            self.passing.iter().copied().filter(|it| revert.breaks().contains(&it.test.name));
+        let guards: Vec<&Outcome> = broken.take(EXTRA_TESTS).collect();
+        if guards.is_empty() {
+            return Ok(None);
+        }
+        let mut bench = self.bench(Trial { guards: &guards, ..trial }, Some(REFINING_BUILDS));
+        let is_spared =
+            |&index: &usize| !revert.hunks.contains(&self.variants.changes.hunks[index]);
+        let elsewhere =
+            self.dependencies.trim(Vec::from_iter((0..ranking.len()).filter(is_spared)));
+        let mut ranking = ranking.to_vec();
+        if attempt(&mut bench, &self.variants.of(&elsewhere))? == Some(Reading::Passes) {
+            ranking.retain(|it| elsewhere.binary_search(it).is_ok());
+        }
+        let other = self.search(&mut bench, &ranking)?;
+        let (hunks, complete) = leave_out_each(&mut bench, self.variants, other)?;
+        if !complete || hunks.len() > revert.hunks.len() + FEW_HUNKS {
+            return Ok(None);
+        }
+        // A hunk that is only there for the passing tests could be left out.
+        let minimal = self.is_minimal_for(trial.target, &hunks);
+        let safer = self.revert(&trial, hunks, minimal)?;
+        Ok((safer.twin.is_some() && safer.breaks().len() < revert.breaks().len()).then_some(safer))
+    }
+
+    /// Half of a rewritten block may cure one test by luck, so the passing tests watch each trial.
+    fn trimmed(&self, trial: Trial, revert: &Revert) -> Result<Option<Revert>> {
+        let mut time = Duration::ZERO;
+        let unbroken =
+            self.passing.iter().copied().filter(|it| !revert.breaks().contains(&it.test.name));
+        let fits = |it: &&Outcome| {
+            time += it.run.time;
+            time <= GUARD_TIME
+        };
+        let guards: Vec<&Outcome> = unbroken.take_while(fits).collect();
+        let mut bench = self.bench(Trial { guards: &guards, ..trial }, Some(REFINING_BUILDS));
+        let hunks = statements::trim(&mut bench, self.variants, revert.hunks.clone())?;
+        if hunks == revert.hunks {
+            return Ok(None);
+        }
+        let trimmed = self.revert(&trial, hunks, revert.minimal)?;
+        Ok((trimmed.breaks().len() <= revert.breaks().len()).then_some(trimmed))
+    }
+}
