@@ -21,7 +21,9 @@ good.outcomes: good.build
 bad.outcomes: bad.build good.outcomes
 	$(STAGE)run-tests $^ -o $@
 
-culprits: changes bad.build bad.outcomes
+coverage.plan: changes bad.build
+	$(STAGE)script-gen $^ --coverage -o $@
+culprits: changes bad.build bad.outcomes coverage.traces
 	$(STAGE)ddmin $^ -o $@
 %.plan: changes %.build culprits
 	$(STAGE)script-gen $^ -o $@
@@ -38,7 +40,7 @@ invariants: $(SHARDS:%=shard-%.invariants)
 automata: changes $(SHARDS:%=shard-%.sequences)
 	$(STAGE)infer-fsa $^ -o $@
 
-bad.traces: bad.plan bad.build bad.outcomes
+bad.traces coverage.traces: %.traces: %.plan bad.build bad.outcomes
 	$(STAGE)trace-collect $^ -o $@
 findings: changes invariants automata bad.traces
 	$(STAGE)check $^ -o $@

@@ -63,9 +63,14 @@ impl<'a> Dependencies<'a> {
     pub(crate) fn learn(&mut self, reverted: &[usize], within: &[usize], output: &str) -> bool {
         let mut learned = false;
         for diagnostic in diagnostics(output) {
-            let (at, circles) = self.circles(&diagnostic, reverted);
+            let (mut at, circles) = self.circles(&diagnostic, reverted);
             // The wider circles are guesses, which only the first error is worth.
             let reach = if learned { 3 } else { circles.len() };
+            // A compiler names only the first use in a function of a name that is gone.
+            let is_kept = |hunk: &usize| reverted.binary_search(hunk).is_err();
+            if at.iter().any(is_kept) {
+                at.extend(circles[1].iter().copied().filter(is_kept));
+            }
             let mut related = at.clone();
             for circle in circles.into_iter().take(reach) {
                 related.extend(circle);

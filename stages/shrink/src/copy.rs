@@ -16,11 +16,15 @@ pub(crate) struct ScratchCopy {
     confined: bool,
 }
 
+/// Beside the build, since the folder for temporary files may forbid programs.
+pub(crate) fn home(build: &Build) -> PathBuf {
+    build.root.with_file_name("scratch")
+}
+
 impl ScratchCopy {
     /// Programs may still load libraries from the build itself, which is the same version.
     pub(crate) fn of(build: &Build, confined: bool) -> Result<ScratchCopy> {
-        // Beside the build, since the folder for temporary files may forbid programs.
-        let home = build.root.with_file_name("scratch");
+        let home = home(build);
         fs::create_dir_all(&home)?;
         let copy = ScratchCopy { folder: tempfile::tempdir_in(home)?, confined };
         let mut paths = Vec::new();

@@ -92,6 +92,10 @@ fn shrink(
     found: &mut Reductions,
 ) -> Result<()> {
     let deadline = Some(Instant::now() + time);
+    // An interrupted run leaves its copies behind.
+    for build in [versions.good, versions.bad].into_iter().chain(versions.twin) {
+        whybroke_sources::remove(&copy::home(build))?;
+    }
     let Some((file, original)) = input::find(outcome, versions.bad, confined)? else {
         return Ok(());
     };

@@ -66,7 +66,7 @@ impl<'a> Gdb<'a> {
 
     /// Returns how the test ended, if the script saw that.
     fn replay(&self, events: &Path, recorder: &mut Recorder) -> Result<Option<End>> {
-        let mut threads = HashSet::new();
+        let (mut threads, mut end) = (HashSet::new(), None);
         for message in
             serde_json::Deserializer::from_reader(BufReader::new(File::open(events)?)).into_iter()
         {
@@ -97,10 +97,11 @@ impl<'a> Gdb<'a> {
                 Message::Crashed { thread, signal } => {
                     recorder.crashed(thread, signal.parse::<Signal>()? as i32)
                 }
-                Message::Exited { status } => return Ok(Some(End::from_status(status))),
+                // GDB may tell of a child's crash after its parent's end.
+                Message::Exited { status } => end = Some(End::from_status(status)),
             }
         }
-        Ok(None)
+        Ok(end)
     }
 }
 
