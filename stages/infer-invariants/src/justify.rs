@@ -38,19 +38,21 @@ fn about_one(name: &str, evidence: &Evidence) -> Vec<Invariant> {
     if let Some([least, greatest]) = &evidence.extremes {
         let zero =
             if let Value::Float(_) = least.value { Value::Float(0) } else { Value::Integer(0) };
-        let sign = |extreme: &Extreme, relations: [Relation; 2]| {
-            let relation = relations
-                .into_iter()
-                .find(|it| extreme.value.compare(&zero).is_some_and(|o| it.allows(o)))?;
-            justified(Claim::Bound(relation, zero.clone()), coin_tosses)
+        // Excluding zero as well takes enough samples to have met it.
+        let sign = |near: &Extreme, far: &Extreme, [strict, loose]: [Relation; 2]| {
+            let side = near.value.compare(&zero).filter(|&it| loose.allows(it))?;
+            let accident = spread_accident(&zero, &far.value, evidence.samples)
+                .filter(|_| strict.allows(side));
+            (accident.and_then(|it| justified(Claim::Bound(strict, zero.clone()), it)))
+                .or_else(|| justified(Claim::Bound(loose, zero.clone()), coin_tosses))
         };
         let bound = |extreme: &Extreme, relation| {
-            let accident = spread_accident(evidence)
+            let accident = spread_accident(&least.value, &greatest.value, evidence.samples)
                 .filter(|_| set.is_none() && extreme.hits >= BOUND_HITS)?;
             justified(Claim::Bound(relation, extreme.value.clone()), accident)
         };
-        claims.extend(sign(least, [Relation::Greater, Relation::AtLeast]));
-        claims.extend(sign(greatest, [Relation::Less, Relation::AtMost]));
+        claims.extend(sign(least, greatest, [Relation::Greater, Relation::AtLeast]));
+        claims.extend(sign(greatest, least, [Relation::Less, Relation::AtMost]));
         for bound in [bound(least, Relation::AtLeast), bound(greatest, Relation::AtMost)]
             .into_iter()
             .flatten()
@@ -67,16 +69,10 @@ fn about_one(name: &str, evidence: &Evidence) -> Vec<Invariant> {
 }
 
 /// The chance that integers spread evenly over a range one wider would all have missed its end.
-fn spread_accident(evidence: &Evidence) -> Option<f64> {
-    let [
-        Extreme { value: Value::Integer(least), .. },
-        Extreme { value: Value::Integer(greatest), .. },
-    ] = evidence.extremes.as_ref()?
-    else {
-        return None;
-    };
-    let width = (greatest - least + 1) as f64;
-    Some((width / (width + 1.0)).powf(evidence.samples as f64))
+fn spread_accident(from: &Value, to: &Value, samples: u64) -> Option<f64> {
+    let (Value::Integer(from), Value::Integer(to)) = (from, to) else { return None };
+    let width = (from.abs_diff(*to) + 1) as f64;
+    Some((width / (width + 1.0)).powf(samples as f64))
 }
 
 fn about_two(

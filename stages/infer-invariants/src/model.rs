@@ -115,7 +115,7 @@ mod tests {
         for planted in [
             "index < length",
             "index >= 0",
-            "length > 0",
+            "mode > 0",
             "mode in {7, 8}",
             "next != null",
             "ratio >= 0.0",
@@ -123,7 +123,7 @@ mod tests {
             assert!(found.iter().any(|it| it == planted), "{planted} is not in {found:?}");
         }
         assert!(
-            !found.iter().any(|it| it.starts_with("length <=")),
+            !found.iter().any(|it| it.starts_with("length <=") || it == "index > 0"),
             "an accidental bound is in {found:?}"
         );
     }

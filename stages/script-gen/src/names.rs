@@ -34,7 +34,7 @@ fn simplify(name: &str) -> String {
         }
         rest = &rest[length..];
     }
-    simple.replace(" const::", "::").trim_end().to_owned()
+    simple.replace(" const::", "::").trim_end().trim_end_matches(" const").to_owned()
 }
 
 #[cfg(test)]

@@ -181,7 +181,7 @@ def plant() -> None:
 
 
 def on_objfile(event: gdb.NewObjFileEvent) -> None:
-    if event.new_objfile.filename == event.new_objfile.progspace.filename:
+    if event.new_objfile.filename == gdb.selected_inferior().progspace.filename:
         emit("executed", process=gdb.selected_inferior().pid)
     plant()
 
