@@ -95,6 +95,25 @@ fn a_build_that_needs_the_optimiser_and_git_describe() {
 }
 
 #[test]
+fn shallow_clones_worktrees_and_uncommitted_folders() {
+    let project = Project::with_good(&[("value", "1\n")]);
+    project.write("value", "2\n");
+    project.commit("the fault");
+    project.sh("git clone -q --depth 2 file://$PWD ../shallow && git worktree add -q ../linked");
+    project.sh("mkdir ../old new && echo 1 > ../old/value && echo 2 > new/value");
+    for (folder, good) in [("../shallow", "HEAD~"), ("../linked", "good"), ("new", "../../old")] {
+        project.sh(&format!("cd {folder} && whybroke analyze --good {good} --build true --test 'grep 1 value' --no-reduce"));
+        let report = project.json(&format!("{folder}/whybroke-out/report.json"));
+        assert_eq!(culprit(&report["failures"][0]), ["value:1"]);
+    }
+    project.refuses(
+        "cd ../shallow && whybroke analyze --good v0 --build true --test true",
+        1,
+        &["--unshallow"],
+    );
+}
+
+#[test]
 fn a_compiler_that_bypasses_the_shim_is_named() {
     let project = Project::with_good(&[("main.c", "int main(void) {\n    return 0;\n}\n")]);
     project.edit("main.c", "return 0", "return 1");

@@ -127,11 +127,12 @@ impl Repository {
             .arg(self.folder.join(original))
             .arg(target))?;
         let project = format!("{commit}:{}", self.prefix.display());
+        let is_committed = self.ask(&["cat-file", "-e", &project]).is_ok();
         for arguments in [
             &["config", "core.bare", "false"][..],
             &["config", "--remove-section", "remote.origin"],
             &["update-ref", "--no-deref", "HEAD", commit],
-            &["read-tree", &project],
+            &["read-tree", if is_committed { &project } else { "--empty" }],
         ] {
             run(self.git()?.env("GIT_DIR", target).args(arguments))?;
         }
