@@ -17,8 +17,6 @@ pub struct Build {
     pub root: PathBuf,
     /// The executables and shared libraries under `root`.
     pub binaries: Vec<PathBuf>,
-    /// Whether the shim turned off an optimisation that the project asked for.
-    pub lowered_optimisation: bool,
 }
 
 impl Artifact for Build {

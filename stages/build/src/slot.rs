@@ -139,7 +139,6 @@ impl Slot {
                 source: tree.root.clone(),
                 root: self.root(),
                 binaries: self.binaries(),
-                lowered_optimisation: shim::lowered_optimisation(&self.folder),
             }),
         })
     }

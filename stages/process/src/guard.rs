@@ -10,7 +10,6 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
-use nix::sys::personality::{self, Persona};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
@@ -40,9 +39,7 @@ fn supervise() -> Result<u8> {
     if *owner != *getppid().to_string() {
         bail!("the process that started whybroke-guard is gone");
     }
-    // Containers may forbid this. Runs are then less repeatable, but still right.
-    let _ = personality::get().and_then(|old| personality::set(old | Persona::ADDR_NO_RANDOMIZE));
-
+    crate::fix_addresses();
     crate::confine::enter_if_asked()?;
 
     let mut child = Command::new(program)

@@ -16,6 +16,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::personality::{self, Persona};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use whybroke_schemas::outcomes::End;
@@ -100,6 +101,13 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
         let folder = command.get_current_dir().unwrap_or(Path::new("."));
         format!("cannot start {} in {}", command.get_program().display(), folder.display())
     })
+}
+
+/// Turns address randomisation off for what this process runs next. It makes only system calls,
+/// so it is safe between fork and exec.
+pub fn fix_addresses() {
+    // Containers may forbid this. Runs are then less repeatable, but still right.
+    let _ = personality::get().and_then(|old| personality::set(old | Persona::ADDR_NO_RANDOMIZE));
 }
 
 /// Another of our executables. They are installed side by side.

@@ -12,7 +12,6 @@ use std::process::Command;
 use anyhow::{Result, bail, ensure};
 use nix::errno::Errno;
 use nix::libc::{self, user_regs_struct};
-use nix::sys::personality::{self, Persona};
 use nix::sys::ptrace::{self, Options};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -33,9 +32,7 @@ pub(super) enum Stop {
 
 pub(super) fn trace_from_start(command: &mut Command) {
     let prepare = || {
-        // Containers may forbid this. Runs are then less repeatable, but still right.
-        let _ =
-            personality::get().and_then(|old| personality::set(old | Persona::ADDR_NO_RANDOMIZE));
+        whybroke_process::fix_addresses();
         Ok(ptrace::traceme()?)
     };
     // SAFETY: `prepare` makes only system calls, which are safe between fork and exec.
