@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::points::{Function, Value};
+use crate::points::{Function, Point, PointKind, Value};
 use crate::{Artifact, Digest, Kind};
 
 /// A model keeps its evidence beside its invariants, so that any two models merge.
@@ -37,19 +37,19 @@ pub struct PointModel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Spot {
     Entry,
-    Line(u32),
+    /// A line, and the part of it.
+    Line(u32, u32),
     Exit,
 }
 
 impl Spot {
-    /// `None` for a call, which has no values of the program's own.
-    pub fn of(point: &crate::points::Point) -> Option<Spot> {
-        use crate::points::PointKind;
+    /// `None` for a call, which has no values of the program's own, and for included text.
+    pub fn of(point: &Point) -> Option<Spot> {
         match point.kind {
             PointKind::Entry => Some(Spot::Entry),
-            PointKind::Line => Some(Spot::Line(point.line)),
             PointKind::Exit => Some(Spot::Exit),
-            PointKind::Call(_) | PointKind::IndirectCall => None,
+            _ if point.kind.is_call() || point.included.is_some() => None,
+            _ => Some(Spot::Line(point.line, point.part)),
         }
     }
 }

@@ -9,6 +9,8 @@ mod bytes;
 pub mod changes;
 mod container;
 pub mod culprits;
+mod events;
+pub mod expr;
 pub mod findings;
 pub mod invariants;
 mod kind;

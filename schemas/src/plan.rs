@@ -1,9 +1,11 @@
-//! Where to stop one build, and how to read its values there.
+//! Where to probe one build, and how to read its values there.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::expr::Expr;
 use crate::points::Points;
 use crate::{Artifact, Digest, Kind};
 
@@ -15,8 +17,8 @@ pub struct Plan {
     pub modules: Vec<Module>,
     /// For coverage: each probe is lifted when a process first reaches it.
     pub first_hit_only: bool,
-    /// The same plan as a GDB script.
-    pub script: String,
+    /// Whether a program of the build has LeakSanitizer, which cannot run under ptrace.
+    pub leak_sanitizer: bool,
     pub warnings: Vec<String>,
 }
 
@@ -33,58 +35,88 @@ pub struct Module {
     pub digest: Digest,
     /// Ordered by address. Probes at one address fire in their order here.
     pub probes: Vec<Probe>,
+    pub captures: Vec<Capture>,
+    /// The functions that hold the probes.
+    pub routines: Vec<Routine>,
     /// The project's functions and globals, ordered by address.
     pub symbols: Vec<(u64, String)>,
 }
 
 impl Module {
-    pub fn probes_at(&self, address: u64) -> &[Probe] {
-        let start = self.probes.partition_point(|probe| probe.address < address);
-        let count =
-            self.probes[start..].iter().take_while(|probe| probe.address == address).count();
-        &self.probes[start..start + count]
+    /// The indexes of the probes within these addresses.
+    pub fn probes_in(&self, addresses: Range<u64>) -> Range<usize> {
+        let index = |address| self.probes.partition_point(|probe| probe.address < address);
+        index(addresses.start)..index(addresses.end)
+    }
+
+    pub fn capture(&self, probe: &Probe) -> &Capture {
+        &self.captures[probe.capture as usize]
     }
 }
 
+/// The machine code of one function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Routine {
+    /// The first holds the entry point.
+    pub ranges: Vec<Range<u64>>,
+    /// Where an exception comes in.
+    pub landing_pads: Vec<u64>,
+}
+
+/// Takes one word just before the instruction at `address` runs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Probe {
     pub address: u64,
     /// An index into [`Points::points`].
     pub point: u32,
-    /// The canonical frame address, which tells one call from another.
-    pub frame: Origin,
-    /// An entry probe that a loop at the top of the function reaches again.
-    pub loop_head: bool,
-    /// One for each of the point's variables.
-    pub captures: Vec<Capture>,
+    pub purpose: Purpose,
+    /// An index into [`Module::captures`].
+    pub capture: u32,
 }
 
-/// How to read one variable: take a word from `origin`, follow `hops`, then read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Starts an event. Its word is the canonical frame address, which tells one call from another.
+    Open,
+    /// The same, for an entry that a loop at the top of the function reaches again.
+    OpenOnce,
+    /// Gives the event the value of this one of its variables.
+    Fill(u16),
+    /// The same, where a debugger can find the value from the variable's name.
+    FillByName(u16),
+}
+
+impl Purpose {
+    pub fn variable(self) -> Option<usize> {
+        match self {
+            Purpose::Open | Purpose::OpenOnce => None,
+            Purpose::Fill(index) | Purpose::FillByName(index) => Some(index.into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Capture {
-    pub origin: Origin,
-    /// Each hop replaces the word with the pointer that is stored at the word plus this offset.
-    pub hops: Vec<i64>,
-    /// The value is stored at the word plus this offset. Without one, the word is the value.
-    pub offset: Option<i64>,
+    /// `None` when the optimiser has removed the value.
+    pub word: Option<Expr>,
     pub layout: Layout,
+    /// The value is absent when this is 0.
+    pub guard: Option<Expr>,
+    /// The address and size of the memory that the instruction reads or writes the value in.
+    pub memory: Option<(Expr, u8)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
-    /// A register, by its DWARF number, plus an offset.
-    Register(u16, i64),
-    /// An address in the module.
-    Module(u64),
-    Constant(u64),
-    OptimizedOut,
+impl Capture {
+    pub fn new(word: Expr, layout: Layout) -> Capture {
+        Capture { word: Some(word), layout, guard: None, memory: None }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a word means.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Layout {
-    /// `bits` bits, starting at bit `shift` of the first byte.
+    /// In its lowest `bits` bits.
     Integer {
-        shift: u8,
         bits: u8,
         signed: bool,
     },
@@ -92,10 +124,12 @@ pub enum Layout {
         bytes: u8,
     },
     Pointer,
-    /// A pointer to a C string.
-    Text,
-    /// An array of characters.
-    Characters {
-        length: u32,
+    /// A number if it is too small for an address, and a pointer otherwise.
+    Word,
+    /// Points to characters that end at a zero, or after this many.
+    Text {
+        limit: u8,
     },
+    /// Points to this many characters.
+    CountedText(Expr),
 }

@@ -1,6 +1,7 @@
 //! Places in a program, and the values seen there. Nothing here holds an address.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,20 +33,39 @@ pub struct Function {
 pub struct Point {
     /// An index into [`Points::functions`].
     pub function: u32,
+    /// The file of a line that its function includes as text.
+    pub included: Option<Box<str>>,
     pub line: u32,
+    /// How many of the function's points precede it on its line.
+    pub part: u32,
+    /// How many calls the compiler has inlined to bring the code here.
+    pub inlined: u8,
     pub kind: PointKind,
+    /// In the order in which the program comes to them.
     pub variables: Vec<Variable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum PointKind {
     Entry,
-    /// Just before the line runs.
+    /// A line, up to its first branch or call.
     Line,
+    /// A later stretch of a line.
+    Rest,
     Call(String),
+    /// A call out of the project, which the automata leave out.
+    LibraryCall(String),
     /// A call through a pointer, which is the point's only variable.
     IndirectCall,
+    /// Just after a call: its result, and the strings and containers that it was handed.
+    Returned,
     Exit,
+}
+
+impl PointKind {
+    pub fn is_call(&self) -> bool {
+        matches!(self, PointKind::Call(_) | PointKind::LibraryCall(_) | PointKind::IndirectCall)
+    }
 }
 
 impl fmt::Display for PointKind {
@@ -53,8 +73,10 @@ impl fmt::Display for PointKind {
         match self {
             PointKind::Entry => f.write_str("entry"),
             PointKind::Line => f.write_str("line"),
-            PointKind::Call(name) => write!(f, "call {name}"),
+            PointKind::Rest => f.write_str("rest"),
+            PointKind::Call(name) | PointKind::LibraryCall(name) => write!(f, "call {name}"),
             PointKind::IndirectCall => f.write_str("call"),
+            PointKind::Returned => f.write_str("returned"),
             PointKind::Exit => f.write_str("exit"),
         }
     }
@@ -65,11 +87,31 @@ pub const RETURN: &str = "return";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Variable {
-    /// An expression in the program's own names, such as `list->count`.
+    /// An expression in the program's own names, such as `list->count` or `i < n`.
     pub name: String,
     pub kind: ValueKind,
-    /// Whether the function's source names it.
-    pub mentioned: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Role {
+    /// Part of the state at this point.
+    State,
+    /// Part of the state that the function's source never names.
+    Unmentioned,
+    Read,
+    Write,
+    /// The condition of a branch.
+    Test,
+    /// What a call returns.
+    Result,
+}
+
+impl Variable {
+    /// Unique within a point: a value that is written has a prime, as `x'`.
+    pub fn key(&self) -> String {
+        format!("{}{}", self.name, if self.role == Role::Write { "'" } else { "" })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -81,10 +123,14 @@ pub enum ValueKind {
     Float,
     Pointer,
     Text,
+    /// Bytes of no one type, such as a whole union. They may be padding, or half a pointer.
+    Untyped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Value {
+    /// The line did not get so far, or the container is not so long.
+    Absent,
     Unreadable,
     OptimizedOut,
     /// Wide enough for signed and unsigned 64-bit numbers alike. Also booleans and enums.
@@ -93,10 +139,10 @@ pub enum Value {
     Float(u64),
     Null,
     /// A pointer to a function or a global.
-    Symbol(Box<str>),
+    Symbol(Arc<str>),
     /// Any other pointer, numbered in order of first sight in its stream.
     Address(u64),
-    /// A C string, cut at [`TEXT_LIMIT`] bytes.
+    /// A string, cut at [`TEXT_LIMIT`] bytes.
     Text(Bytes),
 }
 
@@ -104,13 +150,14 @@ pub const TEXT_LIMIT: usize = 64;
 
 impl Value {
     pub fn is_known(&self) -> bool {
-        !matches!(self, Value::Unreadable | Value::OptimizedOut)
+        !matches!(self, Value::Absent | Value::Unreadable | Value::OptimizedOut)
     }
 }
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Value::Absent => f.write_str("absent"),
             Value::Unreadable => f.write_str("unreadable"),
             Value::OptimizedOut => f.write_str("optimised out"),
             Value::Integer(number) => write!(f, "{number}"),
@@ -132,6 +179,10 @@ impl fmt::Display for Value {
 impl Points {
     pub fn function_of(&self, point: &Point) -> &Function {
         &self.functions[point.function as usize]
+    }
+
+    pub fn file_of<'a>(&'a self, point: &'a Point) -> &'a str {
+        point.included.as_deref().unwrap_or(&self.function_of(point).file)
     }
 
     /// Writes a value as the program's source would: booleans and enumerators by name.

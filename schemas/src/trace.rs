@@ -2,35 +2,35 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Reader, Writer};
+use crate::events::{Columns, Decoder, Encoder, History};
 use crate::outcomes::End;
 use crate::points::{Points, Value};
 use crate::{Digest, Kind};
 
+/// A stream's events are written once they fill this many bytes.
+const BLOCK: usize = 256 << 10;
+
 /// The first record of a trace file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Preamble {
+pub struct Preamble<P = Points> {
     /// The digest of the sources that were built.
     pub tree: Digest,
-    pub points: Points,
+    /// Whether events have [`Event::origins`].
+    pub origins: bool,
+    pub points: P,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Record<Changed> {
+enum Record {
     Run(String),
     /// Names the next stream number. A name is the path of spawns from the test's first process.
     NewStream(String),
-    /// The events that follow belong to this stream.
-    Switch(u32),
-    /// Holds only the values that differ from the stream's last visit to the point.
-    Event {
-        point: u32,
-        depth: u32,
-        changed: Changed,
-    },
+    Events(u32, Columns),
+    EndStream(u32),
     End(RunEnd),
 }
 
@@ -39,14 +39,28 @@ pub struct RunEnd {
     pub end: End,
     /// How the same test ended when it was not traced.
     pub untraced_end: End,
+    /// Whether it printed the same then.
+    pub same_output: bool,
     /// The last stream that a signal killed, and the signal.
     pub crash: Option<(u32, i32)>,
-    /// Whether recording stopped early, at the limit on events.
+    /// Whether recording stopped early, at the limit on events or on threads.
     pub truncated: bool,
+    /// Where each stream stood when a signal or a limit ended it.
+    pub stacks: Vec<Stack>,
     pub events: u64,
+    /// How often a thread stopped at a breakpoint.
+    pub traps: u64,
 }
 
-/// What a reader yields. Streams are numbered from 0 within each run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    pub stream: String,
+    /// The last point of each open call, innermost first.
+    pub points: Vec<u32>,
+}
+
+/// What a reader yields. Streams are numbered from 0 within each run, and come in blocks: only
+/// the order within a stream means anything.
 #[derive(Debug)]
 pub enum Item<'a> {
     Run(String),
@@ -62,119 +76,140 @@ pub struct Event<'a> {
     /// How many probed calls are open in the stream, this one included.
     pub depth: u32,
     pub values: &'a [Value],
-    /// The indexes of the values that differ from the stream's last visit; all, on the first.
+    /// The indexes of the values that differ from the stream's last visit.
     pub changed: &'a [u16],
+    /// For each value, how many events ago the stream last wrote its memory; 0 if that is unknown.
+    pub origins: &'a [u32],
 }
-
-/// The values of each stream's last visit to each point.
-type LastVisits = rustc_hash::FxHashMap<(u32, u32), Vec<Value>>;
 
 pub struct TraceWriter {
     writer: Writer,
-    last: LastVisits,
-    streams: u32,
-    current: u32,
+    points: usize,
+    /// `None` once a stream has ended.
+    streams: Vec<Option<Encoder>>,
 }
 
 impl TraceWriter {
-    pub fn create(path: &Path, inputs: &[Digest], preamble: &Preamble) -> Result<TraceWriter> {
+    pub fn create(
+        path: &Path,
+        inputs: &[Digest],
+        preamble: &Preamble<&Points>,
+    ) -> Result<TraceWriter> {
         let mut writer = Writer::create(path, Kind::Traces, inputs)?;
         writer.push(preamble)?;
-        Ok(TraceWriter { writer, last: LastVisits::default(), streams: 0, current: 0 })
+        Ok(TraceWriter { writer, points: preamble.points.points.len(), streams: Vec::new() })
     }
 
     pub fn begin_run(&mut self, test: &str) -> Result<()> {
-        self.last.clear();
-        self.streams = 0;
-        self.current = 0;
-        self.mark(Record::Run(test.to_owned()))
+        self.writer.push(&Record::Run(test.to_owned()))
     }
 
     /// Declares a stream, and returns its number.
     pub fn new_stream(&mut self, name: &str) -> Result<u32> {
-        self.mark(Record::NewStream(name.to_owned()))?;
-        self.streams += 1;
-        Ok(self.streams - 1)
+        self.writer.push(&Record::NewStream(name.to_owned()))?;
+        self.streams.push(Some(Encoder::new(self.points)));
+        Ok(self.streams.len() as u32 - 1)
     }
 
-    pub fn event(&mut self, stream: u32, point: u32, depth: u32, values: Vec<Value>) -> Result<()> {
-        if stream != self.current {
-            self.current = stream;
-            self.mark(Record::Switch(stream))?;
+    /// Leaves stale values in `values`. `origins` is empty unless the preamble promises them.
+    #[inline]
+    pub fn event(
+        &mut self,
+        stream: u32,
+        (point, depth): (u32, u32),
+        values: &mut [Value],
+        origins: &[u32],
+    ) -> Result<()> {
+        let encoder = self.streams[stream as usize].as_mut().expect("the stream is open");
+        encoder.event(point, depth, values, origins);
+        if encoder.columns.len() >= BLOCK {
+            self.writer.push(&Record::Events(stream, std::mem::take(&mut encoder.columns)))?;
         }
-        let last = self.last.entry((stream, point)).or_default();
-        let changed: Vec<(u16, &Value)> =
-            (0..).zip(&values).filter(|&(i, value)| last.get(i as usize) != Some(value)).collect();
-        self.writer.push(&Record::Event { point, depth, changed })?;
-        *last = values;
         Ok(())
     }
 
+    pub fn end_stream(&mut self, stream: u32) -> Result<()> {
+        let Some(encoder) = self.streams[stream as usize].take() else { return Ok(()) };
+        self.writer.push(&Record::Events(stream, encoder.columns))?;
+        self.writer.push(&Record::EndStream(stream))
+    }
+
     pub fn end_run(&mut self, end: RunEnd) -> Result<()> {
-        self.mark(Record::End(end))
+        (0..self.streams.len() as u32).try_for_each(|stream| self.end_stream(stream))?;
+        self.streams.clear();
+        self.writer.push(&Record::End(end))
     }
 
     pub fn finish(self) -> Result<()> {
         self.writer.finish()
-    }
-
-    fn mark(&mut self, record: Record<()>) -> Result<()> {
-        self.writer.push(&record)
     }
 }
 
 pub struct TraceReader {
     reader: Reader,
     /// How many variables each point has.
-    widths: Vec<usize>,
-    last: LastVisits,
-    changed: Vec<u16>,
-    streams: Vec<String>,
+    widths: Vec<u16>,
+    has_origins: bool,
+    streams: Vec<(String, Option<History>)>,
     current: u32,
+    block: Decoder,
+    changed: Vec<u16>,
+    origins: Vec<u32>,
 }
 
 impl TraceReader {
     pub fn open(path: &Path) -> Result<(Preamble, TraceReader)> {
         let mut reader = Reader::open(path, Kind::Traces)?;
         let preamble: Preamble = reader.next()?.ok_or_else(|| reader.damaged("it is empty"))?;
-        let widths = preamble.points.points.iter().map(|point| point.variables.len()).collect();
-        let (last, changed, streams) = Default::default();
-        Ok((preamble, TraceReader { reader, widths, last, changed, streams, current: 0 }))
+        let widths = preamble.points.points.iter().map(|it| it.variables.len() as u16).collect();
+        let has_origins = preamble.origins;
+        let (streams, current, block, changed, origins) = Default::default();
+        let reader =
+            TraceReader { reader, widths, has_origins, streams, current, block, changed, origins };
+        Ok((preamble, reader))
     }
 
+    #[inline]
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>> {
-        loop {
-            let Some(record) = self.reader.next()? else { return Ok(None) };
-            match record {
-                Record::Switch(stream) => self.current = stream,
-                Record::Run(test) => {
-                    self.last.clear();
+        while self.block.is_done() {
+            match self.reader.next()? {
+                None => return Ok(None),
+                Some(Record::Run(test)) => {
                     self.streams.clear();
-                    self.current = 0;
                     return Ok(Some(Item::Run(test)));
                 }
-                Record::NewStream(name) => self.streams.push(name),
-                Record::End(end) => return Ok(Some(Item::End(end))),
-                Record::Event { point, depth, changed } => {
-                    return Ok(Some(Item::Event(self.expand(point, depth, changed)?)));
+                Some(Record::NewStream(name)) => {
+                    self.streams.push((name, Some(History::new(self.widths.len()))));
                 }
+                Some(Record::Events(stream, columns)) => {
+                    (self.current, self.block) = (stream, Decoder::new(columns));
+                }
+                Some(Record::EndStream(stream)) => {
+                    self.streams.get_mut(stream as usize).into_iter().for_each(|it| it.1 = None);
+                }
+                Some(Record::End(end)) => return Ok(Some(Item::End(end))),
             }
         }
-    }
-
-    fn expand(&mut self, point: u32, depth: u32, changed: Vec<(u16, Value)>) -> Result<Event<'_>> {
-        let stray = || self.reader.damaged("an event does not fit its point or stream");
-        let &width = self.widths.get(point as usize).ok_or_else(stray)?;
-        let stream = self.current;
-        let stream_name = self.streams.get(stream as usize).ok_or_else(stray)?;
-        let values =
-            self.last.entry((stream, point)).or_insert_with(|| vec![Value::Unreadable; width]);
-        self.changed.clear();
-        for (index, value) in changed {
-            ensure!(usize::from(index) < width, stray());
-            values[usize::from(index)] = value;
-            self.changed.push(index);
-        }
-        Ok(Event { stream, stream_name, point, depth, values, changed: &self.changed })
+        let TraceReader { reader, widths, streams, block, changed, origins, .. } = self;
+        let (stream, has_origins) = (self.current, self.has_origins);
+        let event = streams.get_mut(stream as usize).and_then(|(stream_name, history)| {
+            let history = history.as_mut()?;
+            block.step(history)?;
+            let (point, depth) = (history.point, history.depth);
+            let values = history.values((*widths.get(point as usize)?).into());
+            changed.clear();
+            origins.clear();
+            for (index, value) in (0..).zip(values.iter_mut()) {
+                if block.value(value)? {
+                    changed.push(index);
+                }
+                if has_origins {
+                    origins.push(block.origin()?);
+                }
+            }
+            Some(Event { stream, stream_name, point, depth, values, changed, origins })
+        });
+        let stray = || reader.damaged("an event does not fit its point or stream");
+        Ok(Some(Item::Event(event.ok_or_else(stray)?)))
     }
 }

@@ -1,138 +1,208 @@
-//! The programs of `tests/subjects` under both back ends and both compilers.
+//! The programs of `tests/subjects` under all three methods and both compilers, and the limits of
+//! tracing.
 
 use std::collections::BTreeMap;
+use std::fs;
 
-use crate::project::{Project, REPOSITORY};
+use crate::project::{Project, REPOSITORY, culprit};
 
-const COMPILERS: [&str; 4] =
-    ["gcc -gdwarf-4", "gcc -gdwarf-5 -no-pie", "clang -gdwarf-4", "clang -gdwarf-5"];
+const METHODS: [&str; 3] = ["native", "breakpoints", "gdb"];
 
-/// The events of each stream, without the stream's name.
-type Streams = BTreeMap<String, Vec<String>>;
+/// Builds `source`, and plans every line. With no function in the good version, all are targets.
+fn planned(source: &str, text: &str, build: &str, flags: &str, test: &str) -> Project {
+    let project = Project::new();
+    project.write(&format!("new/{source}"), text);
+    let script = format!(
+        "mkdir old && whybroke-diff old new -o changes &&
+         whybroke-build new --build \"$BUILD\" {flags} -o build &&
+         whybroke-run-tests build --test \"$TEST\" -o outcomes &&
+         whybroke-script-gen changes build --all -o plan"
+    );
+    let output = project.shell(&script).env("BUILD", build).env("TEST", test).output().unwrap();
+    assert!(output.status.success(), "{build}\n{}", String::from_utf8_lossy(&output.stderr));
+    project
+}
 
-/// Traces every function of a subject in each way, checks that the back ends agree, and gives the
-/// streams and the last line of the run to `check`.
-fn trace(subject: &str, test: &str, check: impl Fn(&Streams, &str)) {
-    for compiler in COMPILERS {
-        let project = Project::new();
-        project.sh(&format!("mkdir good bad && cp '{REPOSITORY}/tests/subjects/{subject}' good"));
-        project.sh(&format!(
-            "whybroke-diff good bad -o changes &&
-             whybroke-build good --build '{compiler} {subject} -o subject -pthread -lstdc++' -o build &&
-             whybroke-run-tests build --test '{test}' -o outcomes &&
-             whybroke-script-gen changes build --library-calls -o plan"
-        ));
-        let [native, gdb] = ["native", "gdb"].map(|tracer| {
-            let text = project.sh(&format!(
-                "whybroke-trace-collect plan build outcomes --tracer {tracer} -o traces && whybroke show traces"
-            ));
-            let mut streams = Streams::new();
-            for (name, event) in text.lines().filter_map(|line| line.strip_prefix("  [")?.split_once("] ")) {
-                streams.entry(name.to_owned()).or_default().push(event.to_owned());
+/// The text of a trace, and how its run ended.
+fn trace(project: &Project, options: &str) -> (String, serde_json::Value) {
+    let text = project.sh(&format!(
+        "whybroke-trace-collect plan build outcomes {options} -o traces && whybroke show traces"
+    ));
+    (text, project.show_json("traces")["runs"][0]["end"].take())
+}
+
+fn matches(line: &str, pattern: &str) -> bool {
+    pattern.split(" ... ").all(|part| line.contains(part))
+}
+
+fn check_subject(source: &str) {
+    let text = fs::read_to_string(format!("{REPOSITORY}/tests/subjects/{source}")).unwrap();
+    let comments = Vec::from_iter(text.lines().map_while(|line| line.strip_prefix("// ")));
+    let given = |key| Vec::from_iter(comments.iter().filter_map(|it| it.strip_prefix(key)));
+    let or = |key, default| Some(given(key)).filter(|it| !it.is_empty()).unwrap_or(vec![default]);
+    let compilers = if source.ends_with(".c") { ["gcc", "clang"] } else { ["g++", "clang++"] };
+    let flags = if comments.contains(&"optimised") { "--keep-optimisation" } else { "" };
+    let builds = or("build: ", "$CC $SOURCE -o subject");
+    for build in
+        compilers.iter().flat_map(|it| builds.iter().map(move |build| build.replace("$CC", it)))
+    {
+        let build = build.replace("$SOURCE", source);
+        let project = planned(source, &text, &build, flags, or("run: ", "./subject")[0]);
+        let streams = METHODS.map(|method| {
+            let (trace, end) = trace(&project, &format!("--origins --tracer {method}"));
+            let context = format!("with {method} after {build}\n{trace:.20000}\n{end}");
+            assert!(end["end"] == end["untraced_end"] && end["same_output"] == true, "{context}");
+            if method == "native" && !comments.contains(&"traps") {
+                assert!(
+                    100 * end["traps"].as_u64().unwrap() <= end["events"].as_u64().unwrap(),
+                    "{context}"
+                );
             }
-            (streams, text.lines().last().unwrap().to_owned())
+            let origins = regex::Regex::new(r"@-\d+").unwrap();
+            let plain = origins.replace_all(&trace, "");
+            let count = |pattern| plain.lines().filter(|line| matches(line, pattern)).count();
+            for pattern in given("has: ") {
+                assert_ne!(count(pattern), 0, "no {pattern} {context}");
+            }
+            for (number, pattern) in given("count: ").iter().filter_map(|it| it.split_once(' ')) {
+                assert_eq!(count(pattern).to_string(), number, "{pattern} {context}");
+            }
+            let mut streams: BTreeMap<String, Vec<String>> = BTreeMap::new();
+            for line in
+                trace.lines().filter(|line| !given("ignore: ").iter().any(|it| line.contains(it)))
+            {
+                let stream = line.split_once(']').map_or("", |it| it.0);
+                streams.entry(stream.to_owned()).or_default().push(line.to_owned());
+            }
+            Vec::from_iter(streams.into_values().flatten())
         });
-        assert_eq!(Vec::from_iter(native.0.keys()), Vec::from_iter(gdb.0.keys()), "{compiler}");
-        for (ours, theirs) in native.0.values().flatten().zip(gdb.0.values().flatten()) {
-            assert_eq!(ours, theirs, "{compiler}");
+        for (method, other) in
+            METHODS.iter().zip(&streams).filter(|_| !comments.contains(&"varies"))
+        {
+            for (ours, theirs) in streams[0].iter().zip(other) {
+                assert_eq!(ours, theirs, "with {method} after {build}");
+            }
+            assert_eq!(streams[0].len(), other.len());
         }
-        assert_eq!(native, gdb, "{compiler}");
-        println!("with {compiler}");
-        check(&native.0, &native.1);
     }
 }
 
-/// The events that hold `label`, which must exist.
-fn events<'a>(streams: &'a Streams, label: &str) -> Vec<&'a String> {
-    let found: Vec<_> = streams.values().flatten().filter(|it| it.contains(label)).collect();
-    assert!(!found.is_empty(), "no {label} in {streams:#?}");
-    found
+macro_rules! subjects {
+    ($($name:ident.$extension:ident)*) => {
+        $(#[test]
+        fn $name() {
+            check_subject(concat!(stringify!($name), ".", stringify!($extension)));
+        })*
+
+        #[test]
+        fn every_subject_is_listed() {
+            let files = fs::read_dir(format!("{REPOSITORY}/tests/subjects")).unwrap();
+            assert_eq!(files.count(), ["README", $(stringify!($name)),*].len());
+        }
+    };
 }
 
-fn assert_has(event: &str, values: &[&str]) {
-    for value in values {
-        assert!(format!("{event} ").contains(&format!(" {value} ")), "{value} in {event}");
+subjects! {
+    backtrace.c classes.cpp containers.cpp crash.c debug_file.c exceptions.cpp fault_handler.c
+    fork_exec.c included.c lambdas.cpp leak_sanitizer.c libraries.c libtool.c longjmp.c macros.c
+    optimised.c python_wrapper.c signal_handler.c stack_overflow.c switches.c system_call.c
+    threads.c timer.c values.c wild_pointers.c
+}
+
+const BUSY: &str = "static long step(long total) { return total + 1; }
+int main(void) {
+    long total = 0;
+    while (total < 30000)
+        total = step(total);
+}
+";
+
+#[test]
+fn a_budget_ends_the_trace_with_its_stack() {
+    let project = planned("busy.c", BUSY, "cc busy.c -o subject", "", "./subject");
+    for method in METHODS {
+        let (text, end) = trace(&project, &format!("--max-events 100 --tracer {method}"));
+        assert!(text.ends_with("after 100 events, at the limit\n"), "{text}");
+        assert!(text.contains("in [0.1] busy.c:") && end["truncated"] == true, "{text}");
     }
 }
 
 #[test]
-fn values_of_every_kind() {
-    trace("values.c", "./subject", |streams, end| {
-        assert!(end.starts_with("exited with status 0"));
-        assert_has(
-            events(streams, "measure entry")[0],
-            &[
-                "colour=BLUE",
-                "wide=true",
-                "scale=&half",
-                "calls=3",
-                "shape->corner.x=4",
-                "shape->corner.y=1.5",
-                "shape->next=null",
-                "shape->name=\"caf\\xe9\"",
-                "shape->tag=\"abcd\"",
-                "shape->visible=1",
-                "shape->offset=-3",
-            ],
-        );
-        let last_line = events(streams, ":36 measure line")[0];
-        assert_has(
-            last_line,
-            &["small=-7", "huge=18446744073709551615", "late=2", "nothing=null", "calls=4"],
-        );
-        assert_has(last_line, &["wild->next=unreadable"]);
-        assert!(!last_line.contains("either"), "a union has no one value");
-        assert!(!events(streams, ":32 measure line")[0].contains("late="), "late has no value yet");
-        assert_has(events(streams, ":36 measure call")[0], &["callee=&half"]);
-        assert_has(events(streams, "half exit")[0], &["return=-2.5"]);
-        assert_has(events(streams, "measure exit")[0], &["return=-2.0"]);
-        assert_eq!(events(streams, "count_down entry").len(), 1, "its loop is no second entry");
-        let exits = events(streams, "depth exit");
-        assert_eq!(Vec::from_iter(exits.iter().map(|it| &it[..1])), ["4", "3", "2"]);
-        assert_has(exits[0], &["return=\"hi \\\"there\\\"\\n\""]);
-        events(streams, "main call printf");
+fn full_buffers_lose_nothing_and_a_memory_limit_leaves_breakpoints() {
+    let [jumps, limited] = ["./subject", "ulimit -v 100000 && ./subject"].map(|test| {
+        let (text, end) = trace(&planned("busy.c", BUSY, "cc busy.c -o subject", "", test), "");
+        (text.split_once('\n').unwrap().1.to_owned(), end["traps"].as_u64().unwrap())
     });
+    assert_eq!(jumps.0.matches("step exit").count(), 30000);
+    assert!(jumps.0 == limited.0 && jumps.1 == 0 && limited.1 > 30000);
 }
 
 #[test]
-fn classes_and_exceptions() {
-    trace("classes.cpp", "./subject", |streams, _| {
-        let entries = events(streams, "bank::Account::withdraw entry");
-        assert_has(
-            entries[0],
-            &["amount=30", "this->balance=100", "this->owner=\"Ada\"", "this->kind=Credit"],
-        );
-        assert_has(entries[0], &["bank::opened=1"]);
-        assert_eq!((entries.len(), events(streams, "withdraw exit").len()), (4, 3));
-        assert!(
-            events(streams, "main call puts")[0].starts_with("1 "),
-            "the exception left one call"
-        );
-        let results = events(streams, "bank::twice exit");
-        assert_has(results[0], &["return=30"]);
-        assert_has(results[1], &["return=0.5"]);
-    });
+fn a_stopped_child_stays_stopped() {
+    let source = "#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(void) {
+    int status, child = fork();
+    if (child == 0)
+        return raise(SIGSTOP) + puts(\"second\");
+    waitpid(child, &status, WUNTRACED);
+    usleep(50000);
+    dprintf(1, \"first %d\\n\", WIFSTOPPED(status));
+    kill(child, SIGCONT);
+    return wait(0) != child;
+}
+";
+    let (text, end) =
+        trace(&planned("stop.c", source, "cc stop.c -o subject", "", "./subject"), "");
+    assert!(end["same_output"] == true && end["end"] == end["untraced_end"], "{text}");
 }
 
 #[test]
-fn threads_forks_and_execs_behind_a_pipeline() {
-    trace("spawns.c", "./subject | cat", |streams, _| {
-        let result = |(name, events): (&String, &Vec<String>)| {
-            let exit = events.iter().find(|it| it.contains("sum exit"))?;
-            Some(format!("{name} {}", exit.split(' ').find(|it| it.starts_with("return="))?))
-        };
-        assert_eq!(
-            Vec::from_iter(streams.iter().filter_map(result)),
-            ["0.1.1 return=210", "0.1.2 return=465", "0.1.3 return=6", "0.1.4 return=3"]
-        );
-    });
+fn where_ptrace_is_forbidden_the_culprit_is_still_found() {
+    let project = Project::with_good(&[("main.c", "int main(void) {\n    return 0;\n}\n")]);
+    project.edit("main.c", "return 0", "return 1");
+    project.write(
+        "../forbid.c",
+        "#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules});
+    return execvp(argv[1], argv + 1);
+}
+",
+    );
+    project.sh("cc ../forbid.c -o ../forbid &&
+                ../forbid whybroke analyze --good good --build 'cc main.c' --test ./a.out");
+    let report = project.json("whybroke-out/report.json");
+    assert_eq!(culprit(&report["failures"][0]), ["main.c:2"]);
+    assert!(report["warnings"][0].as_str().unwrap().contains("SYS_PTRACE"), "{report}");
+
+    let forbid = project.root.with_file_name("forbid");
+    let script =
+        format!("{} whybroke-trace-collect plan build outcomes -o traces", forbid.display());
+    planned("busy.c", BUSY, "cc busy.c -o subject", "", "./subject").refuses(
+        &script,
+        1,
+        &["ptrace is forbidden", "SYS_PTRACE"],
+    );
 }
 
 #[test]
-fn a_crash_keeps_the_trace_up_to_it() {
-    trace("crash.c", "./subject; test $? = 139", |streams, _| {
-        let last = streams.values().flatten().last().unwrap();
-        assert!(last.starts_with("2 crash.c:13 load line"), "{last}");
-        assert_has(last, &["pointer=null", "next=42"]);
-    });
+fn a_program_for_another_cpu_is_named() {
+    let build = "cc busy.c -o subject && printf '\\267' | dd of=subject bs=1 seek=18 conv=notrunc";
+    let plan = planned("busy.c", BUSY, build, "", "true").show_json("plan");
+    assert!(plan["warnings"][0].as_str().unwrap().starts_with("subject is not for x86-64"));
 }

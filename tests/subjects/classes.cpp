@@ -1,4 +1,13 @@
-// Fields of `this`, references, overloads, templates and an exception.
+// Fields of `this`, references, overloads and templates.
+// has: bank::Account::withdraw entry ... amount=30 ... bank::opened=1
+// has: bank::Account::withdraw entry ... this->balance=100 ... this->kind=Credit ... this->owner="Ada"
+// has: withdraw line ... amount=500 ... this->balance=70 ... (amount > this->balance)=true
+// has: this->balance'=70
+// count: 4 withdraw entry
+// count: 3 withdraw exit
+// count: 0 Account::Account entry ... this->balance
+// has: bank::twice exit return=30
+// has: bank::twice exit return=0.5
 #include <cstdio>
 #include <stdexcept>
 

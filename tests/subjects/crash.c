@@ -1,20 +1,16 @@
-/* Leaves two calls by longjmp, and later crashes. */
-#include <setjmp.h>
+// A crash keeps the trace up to the faulting instruction, and the stack.
+// run: ./subject; test $? = 139
+// has: load line ... pointer=null ... *pointer=unreadable ... absent
+// has: in [0.1] crash.c:10 load line
+// has: in [0.1] crash.c:15 main call load
 #include <stddef.h>
-
-static jmp_buf escape;
-
-static void inner(void) { longjmp(escape, 1); }
-
-static void outer(void) { inner(); }
 
 static int load(int *pointer, int attempt) {
     int next = attempt + 1;
-    return *pointer + next;
+    next = *pointer + next;
+    return next;
 }
 
 int main(void) {
-    if (setjmp(escape) == 0)
-        outer();
     return load(NULL, 41);
 }

@@ -57,8 +57,13 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
     }
     let regressed = analysis.find_regressions()?;
     if regressed {
-        let culprits = if options.no_isolate { None } else { Some(analysis.isolate(&versions)?) };
-        analysis.explain(culprits)?;
+        let forbidden = whybroke_trace_collect::check_ptrace().err();
+        let can_trace = forbidden.inspect(|error| analysis.warn(&error.to_string())).is_none();
+        let culprits =
+            (!options.no_isolate).then(|| analysis.isolate(&versions, can_trace)).transpose()?;
+        if can_trace {
+            analysis.explain(culprits)?;
+        }
         if !options.no_reduce {
             analysis.shrink(culprits, start.elapsed())?;
         }
@@ -154,9 +159,9 @@ impl Analysis<'_> {
     }
 
     /// Returns the name of the artifact with the culprits.
-    fn isolate(&mut self, versions: &Sides<Version>) -> Result<&'static str> {
+    fn isolate(&mut self, versions: &Sides<Version>, can_trace: bool) -> Result<&'static str> {
         let Analysis { options, workspace, .. } = &*self;
-        let (outcomes, coverage) =
+        let (outcomes, mut coverage) =
             (self.shards_of("bad", "outcomes"), self.shards_of("bad", "coverage"));
         let mut jobs = vec![
             Job::new("script-gen", "coverage.plan")
@@ -170,7 +175,11 @@ impl Analysis<'_> {
                 outcomes,
             ]));
         }
-        self.make.run("coverage", "Finding the changes that each test runs", &jobs)?;
+        if can_trace {
+            self.make.run("coverage", "Finding the changes that each test runs", &jobs)?;
+        } else {
+            coverage.clear();
+        }
 
         let mut search = Job::new("ddmin", "culprits")
             .reading(["changes", "bad.build", "suite"])

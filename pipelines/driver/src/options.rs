@@ -53,9 +53,9 @@ pub(crate) struct Options {
     #[arg(long = "no-rerun", id = "no_rerun", help_heading = "Analysis")]
     _no_rerun: bool,
     /// The tracing back end
-    #[arg(long, value_parser = ["auto", "native", "gdb"], default_value = "auto", help_heading = "Analysis")]
+    #[arg(long, value_parser = ["auto", "native", "breakpoints", "gdb"], default_value = "auto", help_heading = "Analysis")]
     pub tracer: String,
-    /// Also record calls of functions outside the project
+    /// Let the automata learn calls of functions outside the project
     #[arg(long, help_heading = "Analysis")]
     pub library_calls: bool,
 

@@ -107,7 +107,9 @@ impl<'a> Log<'a> {
             self.current = stream as usize;
             let point = &self.points.points[self.streams[self.current].point as usize];
             let when = match &point.kind {
-                PointKind::Call(name) => format!("in or after this call of {name}"),
+                PointKind::Call(name) | PointKind::LibraryCall(name) => {
+                    format!("in or after this call of {name}")
+                }
                 PointKind::Exit => "after this function returned".to_owned(),
                 _ => "on or after this line, the last that was traced".to_owned(),
             };

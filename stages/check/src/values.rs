@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use whybroke_schemas::findings::FindingKind;
 use whybroke_schemas::invariants::{Claim, Invariant, Invariants, Spot};
-use whybroke_schemas::points::{Point, PointKind, Points, RETURN, Value};
+use whybroke_schemas::points::{Point, PointKind, Points, RETURN, Role, Value};
 use whybroke_schemas::trace::Event;
 
 use crate::chain::{Description, Log, Topic};
@@ -38,12 +38,12 @@ impl<'a> ValueCheck<'a> {
         let rules_of = |point: &Point| {
             let counterpart = counterparts.0[point.function as usize].as_ref()?;
             let spot = match Spot::of(point)? {
-                Spot::Line(line) => Spot::Line(counterpart.to_good.get(line)?),
+                Spot::Line(line, part) => Spot::Line(counterpart.to_good.get(line)?, part),
                 spot => spot,
             };
             let model =
                 counterpart.among(&models.points, |it| &it.function).find(|it| it.spot == spot)?;
-            let position = |name: &String| point.variables.iter().position(|it| it.name == *name);
+            let position = |name: &String| point.variables.iter().position(|it| it.key() == *name);
             let rule = |invariant: &'a Invariant| {
                 let other = match &invariant.claim {
                     Claim::Compares(_, name) => Some(position(name)?),
@@ -74,7 +74,10 @@ impl<'a> ValueCheck<'a> {
                 continue;
             }
             // RADAR's filter: a variable that the function never names does not explain it.
-            if [rule.variable].into_iter().chain(rule.other).all(|it| point.variables[it].mentioned)
+            if [rule.variable]
+                .into_iter()
+                .chain(rule.other)
+                .all(|it| point.variables[it].role != Role::Unmentioned)
             {
                 broken.push(rule);
             } else {
@@ -101,6 +104,8 @@ impl<'a> ValueCheck<'a> {
             let value = self.points.describe(variable.kind, &values[index]);
             if is_result(index) {
                 format!("{function} returns {value}")
+            } else if variable.role == Role::Write {
+                format!("{} becomes {value}", variable.name)
             } else {
                 format!("{} is {value}", variable.name)
             }

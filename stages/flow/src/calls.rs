@@ -19,6 +19,8 @@ pub trait Observer {
 struct Call<State> {
     function: u32,
     line: u32,
+    /// Such a call has no exit.
+    is_inlined: bool,
     state: Option<State>,
     /// Whether it has just called a function that the other version lacks.
     in_one_sided_callee: bool,
@@ -59,13 +61,21 @@ impl<'a, State> Calls<'a, State> {
             stack.push(Call {
                 function: point.function,
                 line: point.line,
+                is_inlined: point.inlined > 0,
                 state,
                 in_one_sided_callee: false,
             });
         }
 
         let step = match (&point.kind, event.values) {
-            (PointKind::Entry, _) => return,
+            (
+                PointKind::Entry
+                | PointKind::Rest
+                | PointKind::Returned
+                | PointKind::LibraryCall(_),
+                _,
+            ) => return,
+            _ if point.included.is_some() && point.kind == PointKind::Line => return,
             (PointKind::Line, _) => Step::Line(point.line),
             (PointKind::Exit, _) => Step::Return,
             (PointKind::Call(name), _) => Step::Call(name.clone()),
@@ -105,7 +115,8 @@ impl<'a, State> Calls<'a, State> {
 
 fn abandon<O: Observer>(stack: &mut Vec<Call<O::State>>, keep: usize, observer: &mut O) {
     for mut call in stack.drain(keep.min(stack.len())..).rev() {
-        tell(&mut call, &Step::Abandon, observer);
+        let last = if call.is_inlined { Step::Return } else { Step::Abandon };
+        tell(&mut call, &last, observer);
     }
 }
 

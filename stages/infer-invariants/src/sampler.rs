@@ -1,12 +1,14 @@
 //! Gathers the evidence at one point of one plan.
 
 use whybroke_schemas::invariants::{Evidence, Orderings, PointModel, Spot};
-use whybroke_schemas::points::{Function, Value, ValueKind, Variable};
+use whybroke_schemas::points::{Function, Role, Value, ValueKind, Variable};
 
 use crate::evidence;
 
 pub(crate) struct Sampler {
     evidence: Vec<Option<Evidence>>,
+    /// A branch is the automata's matter, and untyped bytes may mean nothing.
+    is_learned: Vec<bool>,
     /// The variables that are numbers. Any two of one kind are compared.
     numbers: Vec<(usize, ValueKind)>,
     /// A square table over `numbers`, of which the part above the diagonal is used.
@@ -20,13 +22,19 @@ impl Sampler {
         let numbers: Vec<_> =
             variables.iter().enumerate().filter(is_number).map(|(i, it)| (i, it.kind)).collect();
         let orderings = vec![Orderings::default(); numbers.len().pow(2)];
-        Sampler { evidence: vec![None; variables.len()], numbers, orderings }
+        let is_learned = variables
+            .iter()
+            .map(|it| it.role != Role::Test && it.kind != ValueKind::Untyped)
+            .collect();
+        Sampler { is_learned, evidence: vec![None; variables.len()], numbers, orderings }
     }
 
     /// Only what `changed` is a new sample: a constant seen all through a loop proves little.
     pub(crate) fn add(&mut self, values: &[Value], changed: &[u16]) {
-        for index in
-            changed.iter().map(|&index| usize::from(index)).filter(|&i| values[i].is_known())
+        for index in changed
+            .iter()
+            .map(|&index| usize::from(index))
+            .filter(|&i| self.is_learned[i] && values[i].is_known())
         {
             evidence::add(&mut self.evidence[index], &values[index]);
             let Ok(own) = self.numbers.binary_search_by_key(&index, |number| number.0) else {
@@ -63,7 +71,7 @@ impl Sampler {
         let named = variables
             .iter()
             .zip(self.evidence)
-            .filter_map(|(it, evidence)| Some((it.name.clone(), evidence?)));
+            .filter_map(|(it, evidence)| Some((it.key(), evidence?)));
         PointModel { function, spot, variables: named.collect(), pairs, invariants: Vec::new() }
     }
 }

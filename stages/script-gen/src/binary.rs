@@ -4,41 +4,49 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DwarfSections, EhFrame, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, UnwindContext, UnwindSection,
+    BaseAddresses, CfaRule, CieOrFde, DwEhPe, DwarfSections, EhFrame, EhFrameOffset, EndianSlice,
+    LittleEndian, Pointer, Reader, UnwindContext, UnwindSection,
 };
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use object::{
     Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
     SymbolKind,
 };
-use whybroke_schemas::plan::Origin;
+use whybroke_schemas::expr::{Expr, register};
 
 use crate::names::readable;
 
 pub(crate) type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
+pub(crate) fn is_x86_64(bytes: &[u8]) -> bool {
+    object::File::parse(bytes).is_ok_and(|it| it.architecture() == object::Architecture::X86_64)
+}
+
 pub(crate) struct Binary<'a> {
-    file: object::File<'a>,
+    /// The addresses of each, and its bytes in the file.
+    segments: Vec<(Range<u64>, &'a [u8])>,
     debug: DwarfSections<Cow<'a, [u8]>>,
     frames: EhFrame<Slice<'a>>,
     bases: BaseAddresses,
-    frame_entries: BTreeMap<u64, FrameDescriptionEntry<Slice<'a>>>,
+    frame_entries: BTreeMap<u64, EhFrameOffset>,
     /// The address at which the file's first byte is linked.
     base: u64,
     symbols: BTreeMap<u64, &'a str>,
     addresses: HashMap<&'a str, u64>,
     /// The slots that the dynamic loader fills, each with its symbol.
-    imports: HashMap<u64, &'a str>,
+    imports: BTreeMap<u64, &'a str>,
+    slots: HashMap<&'a str, u64>,
 }
 
 impl<'a> Binary<'a> {
-    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Binary<'a>> {
-        let file = object::File::parse(bytes)?;
+    /// `debug_bytes` hold the symbols and the debug sections: the same file, or a separate one.
+    pub(crate) fn parse(bytes: &'a [u8], debug_bytes: &'a [u8]) -> Result<Binary<'a>> {
+        let (file, debug_file) = (object::File::parse(bytes)?, object::File::parse(debug_bytes)?);
         let debug = DwarfSections::load(|id| {
-            file.section_by_name(id.name()).map_or(Ok(Cow::default()), |it| it.uncompressed_data())
+            let section = debug_file.section_by_name(id.name());
+            section.map_or(Ok(Cow::default()), |it| it.uncompressed_data())
         })?;
         let section = file.section_by_name(".eh_frame");
         let bases =
@@ -49,15 +57,15 @@ impl<'a> Binary<'a> {
         while let Some(entry) = entries.next()? {
             if let CieOrFde::Fde(partial) = entry {
                 let entry = partial.parse(EhFrame::cie_from_offset)?;
-                frame_entries.insert(entry.initial_address(), entry);
+                frame_entries.insert(entry.initial_address(), EhFrameOffset(entry.offset()));
             }
         }
 
-        let defined: Vec<(u64, &str)> = (file.symbols())
+        let defined: Vec<(u64, &str)> = (debug_file.symbols())
             .filter(|it| {
                 it.is_definition() && matches!(it.kind(), SymbolKind::Text | SymbolKind::Data)
             })
-            .filter_map(|it| Some((it.address(), it.name().ok()?)))
+            .filter_map(|it| Some((it.address(), own_name(it.name().ok()?, it.kind()))))
             .collect();
         let imports = file.dynamic_relocations().into_iter().flatten().filter_map(|(slot, relocation)| {
             let RelocationTarget::Symbol(index) = relocation.target() else { return None };
@@ -66,21 +74,21 @@ impl<'a> Binary<'a> {
             let symbol = file.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
             Some((slot, symbol.name().ok().filter(|_| is_slot)?))
         });
+        let imports: BTreeMap<u64, &str> = imports.collect();
+        let segment =
+            |it: object::Segment<'a, '_>| Ok((it.address()..it.address() + it.size(), it.data()?));
         Ok(Binary {
-            imports: imports.collect(),
+            slots: imports.iter().map(|(&slot, &symbol)| (symbol, slot)).collect(),
+            imports,
             base: file.segments().map(|it| it.address() - it.file_range().0).next().unwrap_or(0),
             addresses: defined.iter().map(|&(address, name)| (name, address)).collect(),
             symbols: defined.into_iter().collect(),
-            file,
+            segments: file.segments().map(segment).collect::<Result<_>>()?,
             debug,
             frames,
             bases,
             frame_entries,
         })
-    }
-
-    pub(crate) fn is_x86_64(&self) -> bool {
-        self.file.architecture() == object::Architecture::X86_64
     }
 
     pub(crate) fn dwarf(&self) -> gimli::Dwarf<Slice<'_>> {
@@ -92,60 +100,135 @@ impl<'a> Binary<'a> {
         address.wrapping_sub(self.base)
     }
 
+    /// Whether a number is an address in a program that is linked to a fixed place.
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        self.base != 0 && self.segments.iter().any(|it| it.0.contains(&address))
+    }
+
     pub(crate) fn symbols(&self) -> Vec<(u64, String)> {
         self.symbols.iter().map(|(&address, name)| (self.offset(address), readable(name))).collect()
     }
 
-    pub(crate) fn name_at(&self, address: u64) -> Option<String> {
-        self.symbols.get(&address).map(|name| readable(name))
+    pub(crate) fn symbol_at(&self, address: u64) -> Option<&'a str> {
+        self.symbols.get(&address).copied()
     }
 
-    /// The name of the function that a call of `address` reaches, also through the linkage table.
-    pub(crate) fn callee(&self, address: u64) -> Option<String> {
-        self.name_at(address).or_else(|| {
+    /// The function that a call of `address` reaches, also through the linkage table.
+    pub(crate) fn callee(&self, address: u64) -> Option<&'a str> {
+        self.symbol_at(address).or_else(|| {
             let stub = self.instructions(address..address + 16);
             let jump = stub.iter().find(|it| it.mnemonic() == Mnemonic::Jmp)?;
             self.import(jump.ip_rel_memory_address())
         })
     }
 
-    pub(crate) fn import(&self, slot: u64) -> Option<String> {
-        self.imports.get(&slot).map(|name| readable(name))
+    pub(crate) fn import(&self, slot: u64) -> Option<&'a str> {
+        self.imports.get(&slot).copied()
     }
 
-    /// The slot that holds a global's address. The loader may bind it to a copy in another module.
+    /// The slot that holds a symbol's address.
     pub(crate) fn slot_of(&self, symbol: &str) -> Option<u64> {
-        self.imports.iter().filter(|import| *import.1 == symbol).map(|import| *import.0).min()
+        self.slots.get(symbol).copied()
     }
 
     pub(crate) fn address_of(&self, symbol: &str) -> Option<u64> {
         self.addresses.get(symbol).copied()
     }
 
+    /// Whether the file defines or imports the symbol.
+    pub(crate) fn knows(&self, symbol: &str) -> bool {
+        self.address_of(symbol).or(self.slot_of(symbol)).is_some()
+    }
+
     pub(crate) fn instructions(&self, range: Range<u64>) -> Vec<Instruction> {
-        let size = range.end - range.start;
-        let bytes = self.file.segments().find_map(|it| it.data_range(range.start, size).ok()?);
+        let bytes = self.bytes_from(range.start).get(..(range.end - range.start) as usize);
         let decoder =
             Decoder::with_ip(64, bytes.unwrap_or_default(), range.start, DecoderOptions::NONE);
         decoder.into_iter().collect()
     }
 
-    /// How to find the canonical frame address, from each address on, in the code at `start`.
-    pub(crate) fn frame_rules(&self, start: u64) -> Result<Vec<(u64, Option<Origin>)>> {
-        let mut rules = Vec::new();
-        let entry = self.frame_entries.range(..=start).next_back().map(|it| it.1);
-        if let Some(entry) = entry.filter(|entry| entry.contains(start)) {
+    /// To the end of the segment.
+    fn bytes_from(&self, address: u64) -> &'a [u8] {
+        let segment = self.segments.iter().find(|it| it.0.contains(&address));
+        segment.and_then(|it| it.1.get((address - it.0.start) as usize..)).unwrap_or_default()
+    }
+
+    /// The frames of the code in these ranges.
+    pub(crate) fn frames(&self, ranges: &[Range<u64>]) -> Result<Frames> {
+        let mut frames = Frames { rules: Vec::new(), landing_pads: Vec::new() };
+        for range in ranges {
+            let parse = |it| self.frames.fde_from_offset(&self.bases, it, EhFrame::cie_from_offset);
+            let offset = self.frame_entries.range(..=range.start).next_back().map(|it| *it.1);
+            let entry = offset.map(parse).transpose()?;
+            let Some(entry) = entry.filter(|entry| entry.contains(range.start)) else { continue };
             let mut context = UnwindContext::new();
             let mut rows = entry.rows(&self.frames, &self.bases, &mut context)?;
             while let Some(row) = rows.next_row()? {
-                rules.push(match row.cfa() {
-                    CfaRule::RegisterAndOffset { register, offset } => {
-                        (row.start_address(), Some(Origin::Register(register.0, *offset)))
-                    }
-                    CfaRule::Expression(_) => (row.start_address(), None),
-                });
+                let rule = match *row.cfa() {
+                    CfaRule::RegisterAndOffset { register, offset } => (register.0, offset),
+                    CfaRule::Expression(_) => FRAME_POINTER,
+                };
+                frames.rules.push((row.start_address(), rule));
+            }
+            if let Some(Pointer::Direct(table)) = entry.lsda().filter(|it| it.pointer() != 0) {
+                let pads = landing_pads(Slice::new(self.bytes_from(table), LittleEndian));
+                frames.landing_pads.extend(pads?.iter().map(|pad| entry.initial_address() + pad));
             }
         }
-        Ok(rules)
+        frames.rules.sort_by_key(|rule| rule.0);
+        frames.landing_pads.sort_unstable();
+        frames.landing_pads.dedup();
+        Ok(frames)
     }
+}
+
+/// Clang names a static local `function.name`, and gcc `name.0`.
+fn own_name(symbol: &str, kind: SymbolKind) -> &str {
+    match symbol.split_once('.') {
+        Some((_, name)) if kind == SymbolKind::Data && !name.starts_with(char::is_numeric) => name,
+        _ => symbol,
+    }
+}
+
+/// A frame that is aligned at run time has no simple rule, but keeps its frame pointer.
+const FRAME_POINTER: (u16, i64) = (register::RBP, 16);
+
+pub(crate) struct Frames {
+    /// The register and offset that give the canonical frame address, from each address on.
+    rules: Vec<(u64, (u16, i64))>,
+    /// In order.
+    pub landing_pads: Vec<u64>,
+}
+
+impl Frames {
+    pub(crate) fn rule(&self, address: u64) -> (u16, i64) {
+        let started = &self.rules[..self.rules.partition_point(|rule| rule.0 <= address)];
+        started.last().map_or(FRAME_POINTER, |rule| rule.1)
+    }
+
+    pub(crate) fn frame(&self, address: u64) -> Expr {
+        let (register, offset) = self.rule(address);
+        Expr::Register(register).plus(offset)
+    }
+}
+
+/// Reads the call-site table of the Itanium C++ ABI. Pads are offsets from the function's start.
+fn landing_pads(mut table: Slice) -> Result<Vec<u64>> {
+    ensure!(DwEhPe(table.read_u8()?).is_absent(), "its exception tables have an unknown form");
+    if !DwEhPe(table.read_u8()?).is_absent() {
+        table.read_uleb128()?;
+    }
+    let (encoding, length) = (DwEhPe(table.read_u8()?), table.read_uleb128()?);
+    let mut sites = table.split(length as usize)?;
+    let mut pads = Vec::new();
+    while !sites.is_empty() {
+        let mut field = || match encoding {
+            gimli::DW_EH_PE_uleb128 => sites.read_uleb128(),
+            _ => sites.read_u32().map(u64::from),
+        };
+        let (_start, _length, pad) = (field()?, field()?, field()?);
+        let _action = sites.read_uleb128()?;
+        pads.extend(Some(pad).filter(|&pad| pad != 0));
+    }
+    Ok(pads)
 }

@@ -1,144 +1,220 @@
-//! Breaks a variable into the scalars that are worth recording.
+//! Breaks an object into the scalars that are worth recording.
 
-use std::collections::HashSet;
+use whybroke_schemas::expr::{Expr, Operator};
+use whybroke_schemas::plan::{Capture, Layout};
+use whybroke_schemas::points::{Role, ValueKind};
 
-use anyhow::Result;
-use gimli::UnitOffset;
-use whybroke_schemas::plan::Layout;
-
-use crate::types::{self, Scalar, Type};
-use crate::unit::Unit;
+use crate::containers::{self, Contents, Element, FIRST_ELEMENTS};
+use crate::debug::locations::Place;
+use crate::debug::types::{NESTING_LIMIT, Record, Scalar, Type, TypeId, Types};
+use crate::names::is_reserved;
+use crate::reading::Reading;
+use crate::words::Words;
 
 /// How many fields deep a name may go, as `a->b.c->d` goes three.
 const DEPTH_LIMIT: usize = 3;
-/// Bounds the chains of base classes and anonymous members, which add no depth.
-const STEP_LIMIT: usize = 16;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Step {
-    /// An offset in bytes.
-    Field(i64),
-    Follow,
+/// How far a walk goes from the object.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    /// Through references and into containers.
+    Near,
+    /// Also into structs, and through pointers. An object's own fields are all taken. Further down,
+    /// only those that the function mentions are, or one pointer would bring in the whole heap.
+    Far,
 }
 
 #[derive(Clone)]
-pub(crate) struct Leaf {
-    /// An expression that starts with the variable's name.
+pub(crate) struct Object {
     pub name: String,
-    /// From the variable's place to this scalar's.
-    pub steps: Vec<Step>,
-    pub scalar: Scalar,
-    /// Whether the function's source has every word of the name.
+    /// `None` when it is optimised out.
+    pub place: Option<Place>,
+    pub type_of: Option<TypeId>,
+    /// Whether a debugger can find it by its name.
+    pub by_name: bool,
     pub mentioned: bool,
-    pub depth: usize,
+    depth: usize,
+    guard: Option<Expr>,
 }
 
-impl Leaf {
-    /// The offset, within the variable itself, of the first thing that is read.
-    pub(crate) fn first_read(&self) -> i64 {
-        let field = |step: &Step| if let Step::Field(offset) = step { Some(*offset) } else { None };
-        self.steps.iter().map_while(field).sum()
+impl Object {
+    pub(crate) fn new(name: String, place: Option<Place>, type_of: TypeId) -> Object {
+        let (type_of, guard) = (Some(type_of), None);
+        Object { name, place, type_of, by_name: false, mentioned: true, depth: 0, guard }
+    }
+
+    fn address(&self) -> Option<Expr> {
+        match &self.place {
+            Some(Place::Memory(address)) => Some(address.clone()),
+            _ => None,
+        }
+    }
+
+    fn word(&self, bytes: u8) -> Option<Expr> {
+        Some(match self.place.clone()? {
+            Place::Memory(address) => address.load(bytes),
+            Place::Word(word) => word,
+        })
+    }
+
+    fn at(&self, address: Option<Expr>, type_of: Option<TypeId>) -> Object {
+        Object { place: address.map(Place::Memory), type_of, ..self.clone() }
+    }
+
+    fn named(&self, name: String) -> Object {
+        Object { name, by_name: false, ..self.clone() }
+    }
+
+    fn guarded(mut self, guard: Expr) -> Object {
+        let outer = self.guard.take().unwrap_or(Expr::Constant(1));
+        Object { guard: Some(guard.with(Operator::Multiply, outer)), ..self }
     }
 }
 
-/// A variable's own fields are all taken. Further down, only those that the function mentions are,
-/// or one pointer would bring in the whole heap.
-pub(crate) fn leaves(
-    unit: &Unit,
-    name: &str,
-    type_of: Option<UnitOffset>,
-    words: &HashSet<String>,
-) -> Result<Vec<Leaf>> {
-    let last_word = name.rsplit("::").next().unwrap_or(name);
-    let mentioned = name == "this" || words.contains(last_word);
-    let root = Leaf {
-        name: name.to_owned(),
-        steps: Vec::new(),
-        scalar: Scalar::POINTER,
-        mentioned,
-        depth: 0,
-    };
-    let mut walk = Walk { unit, words, found: Vec::new(), names: HashSet::new() };
-    walk.value(root, type_of, None)?;
-    Ok(walk.found)
+pub(crate) struct Walk<'w> {
+    types: &'w Types,
+    words: &'w Words<'w>,
+    reach: Reach,
+    /// Each with its depth.
+    pub found: Vec<(usize, Reading)>,
 }
 
-struct Walk<'w, 'u, 'a> {
-    unit: &'w Unit<'u, 'a>,
-    words: &'w HashSet<String>,
-    found: Vec<Leaf>,
-    names: HashSet<String>,
-}
-
-impl Walk<'_, '_, '_> {
-    /// `bit_field` is a shift and a width.
-    fn value(
-        &mut self,
-        mut leaf: Leaf,
-        type_of: Option<UnitOffset>,
-        bit_field: Option<(u8, u8)>,
-    ) -> Result<()> {
-        if leaf.steps.len() > STEP_LIMIT {
-            return Ok(());
-        }
-        match types::resolve(self.unit, type_of)? {
-            Type::Scalar(mut scalar) => {
-                if let (Layout::Integer { shift, bits, .. }, Some(field)) =
-                    (&mut scalar.layout, bit_field)
-                {
-                    (*shift, *bits) = field;
-                }
-                self.found.push(Leaf { scalar, ..leaf });
-            }
-            Type::Pointer(target) => {
-                self.found.push(leaf.clone());
-                if let Type::Record(record) = types::resolve(self.unit, target)? {
-                    leaf.steps.push(Step::Follow);
-                    self.fields(&leaf, record, "->")?;
-                }
-            }
-            Type::Reference(target) => {
-                leaf.steps.push(Step::Follow);
-                self.value(leaf, target, None)?;
-            }
-            Type::Record(record) => self.fields(&leaf, record, ".")?,
-            Type::Unsupported => {}
-        }
-        Ok(())
+impl<'w> Walk<'w> {
+    pub(crate) fn new(types: &'w Types, words: &'w Words<'w>, reach: Reach) -> Walk<'w> {
+        Walk { types, words, reach, found: Vec::new() }
     }
 
-    fn fields(&mut self, owner: &Leaf, record: UnitOffset, separator: &str) -> Result<()> {
-        if !owner.mentioned || owner.depth == DEPTH_LIMIT || owner.steps.len() > STEP_LIMIT {
-            return Ok(());
+    pub(crate) fn object(&mut self, object: &Object) {
+        self.visit(object, 0);
+    }
+
+    fn visit(&mut self, object: &Object, nesting: usize) {
+        if nesting == NESTING_LIMIT {
+            return;
         }
-        for field in types::fields(self.unit, record)? {
-            let mut leaf = owner.clone();
-            leaf.steps.push(Step::Field(field.offset as i64 / 8));
-            let Some(name) = field.name else {
-                if let Type::Record(inner) = types::resolve(self.unit, field.type_of)? {
-                    self.fields(&leaf, inner, separator)?;
+        match self.types.get(object.type_of) {
+            Type::Reference(target) => self.visit(&object.at(object.word(8), *target), nesting + 1),
+            Type::Array(element, count) if self.types.is_character(*element) => {
+                self.add(object, object.address(), Scalar::text(*count));
+            }
+            Type::Array(element, Some(count)) if object.mentioned => {
+                let Some(start) = object.address() else { return };
+                let count = FIRST_ELEMENTS.min(*count as i64);
+                for element in containers::elements(self.types, &start, *element, count) {
+                    self.element(object, element, nesting);
+                }
+            }
+            Type::Record(record) if containers::is_library(record) => {
+                self.library(object, record, nesting);
+            }
+            Type::Record(record) => self.fields(object, record, ".", nesting),
+            other => {
+                let Some(scalar) = self.types.scalar(object.type_of) else { return };
+                self.add(object, object.word(scalar.bytes), scalar);
+                if let Type::Pointer(target) = other {
+                    self.follow(object, *target, nesting);
+                }
+            }
+        }
+    }
+
+    fn follow(&mut self, pointer: &Object, target: Option<TypeId>, nesting: usize) {
+        if let (Type::Record(record), Some(address)) = (self.types.get(target), pointer.word(8))
+            && !containers::is_library(record)
+        {
+            self.fields(&pointer.at(Some(address), target), record, "->", nesting);
+        }
+    }
+
+    /// Unions are left out, since nothing here tells which member is live.
+    fn fields(&mut self, owner: &Object, record: &Record, separator: &str, nesting: usize) {
+        let is_open = self.reach == Reach::Far && owner.mentioned && owner.depth < DEPTH_LIMIT;
+        let is_whole = is_open && !record.is_union && nesting < NESTING_LIMIT;
+        let Some(start) = owner.address().filter(|_| is_whole) else { return };
+        for field in &record.fields {
+            let address = start.clone().plus(field.offset as i64 / 8);
+            let mut object = owner.at(Some(address.clone()), Some(field.type_of));
+            let Some(name) = &field.name else {
+                if let Type::Record(inner) = self.types.get(field.type_of) {
+                    self.fields(&object, inner, separator, nesting + 1);
                 }
                 continue;
             };
-            leaf.name = format!("{}{separator}{name}", owner.name);
-            leaf.mentioned = self.words.contains(&name);
-            leaf.depth += 1;
-            if (leaf.mentioned || owner.depth == 0)
-                && !is_reserved(&name)
-                && self.names.insert(leaf.name.clone())
-            {
-                self.value(
-                    leaf,
-                    field.type_of,
-                    field.bits.map(|bits| (field.offset as u8 % 8, bits)),
-                )?;
+            object.name = format!("{}{separator}{name}", owner.name);
+            object.mentioned = self.words.all.contains(&name[..]);
+            object.depth += 1;
+            if !(object.mentioned || owner.depth == 0) || is_reserved(name) {
+                continue;
+            }
+            match field.bits.zip(self.types.scalar(field.type_of)) {
+                Some((bits, scalar)) => {
+                    let shift = field.offset as u8 % 8;
+                    let word = address.load((shift + bits).div_ceil(8).next_power_of_two().min(8));
+                    let word = word.with(Operator::ShiftRight, Expr::Constant(shift.into()));
+                    self.add(&object, Some(word), scalar.narrowed(bits));
+                }
+                None => self.visit(&object, nesting + 1),
             }
         }
-        Ok(())
     }
-}
 
-/// Such names belong to the compiler and the standard library.
-pub(crate) fn is_reserved(name: &str) -> bool {
-    matches!(name.as_bytes(), [b'_', b'_' | b'A'..=b'Z', ..]) || name.starts_with("_vptr")
+    fn library(&mut self, object: &Object, record: &Record, nesting: usize) {
+        let Some(address) = object.address() else { return };
+        let (name, same) = (&object.name, object.named(object.name.clone()));
+        let size_of = object.named(format!("{name}.size()"));
+        match containers::contents(self.types, record, &address) {
+            Some(Contents::Text { data, length }) => {
+                let layout = Layout::CountedText(length.clone());
+                self.add(&same, Some(data), Scalar::new(8, layout, ValueKind::Text));
+                self.add(&size_of, Some(length), Scalar::SIZE);
+            }
+            Some(Contents::Elements { size, first }) => {
+                self.add(&size_of, Some(size.clone()), Scalar::SIZE);
+                for (index, element) in (0..).zip(first).filter(|_| object.mentioned) {
+                    let exists = size.clone().with(Operator::Above, Expr::Constant(index));
+                    self.element(&same.clone().guarded(exists), element, nesting);
+                }
+            }
+            Some(Contents::Pointer(address, target)) => {
+                let pointer = same.at(Some(address), None);
+                self.add(&pointer, pointer.word(8), Scalar::POINTER);
+                self.follow(&pointer, target, nesting);
+            }
+            Some(Contents::Inner(address, inner)) => {
+                self.visit(&same.at(Some(address), Some(inner)), nesting + 1);
+            }
+            Some(Contents::Optional { engaged, value, type_of }) => {
+                let flag = object.named(format!("{name}.has_value()"));
+                self.add(&flag, Some(engaged.clone()), Scalar::BOOLEAN);
+                let inner = object.named(format!("{name}.value()")).guarded(engaged);
+                self.visit(&inner.at(Some(value), Some(type_of)), nesting + 1);
+            }
+            None => {}
+        }
+    }
+
+    fn element(&mut self, owner: &Object, element: Element, nesting: usize) {
+        let mut object = owner.at(Some(element.address), Some(element.type_of));
+        object.name = match (element.name, self.types.scalar(element.type_of)) {
+            (("", after), _) => format!("{}{after}", owner.name),
+            ((before, after), Some(_)) => format!("{before}{}{after}", owner.name),
+            ((before, after), None) => format!("({before}{}{after})", owner.name),
+        };
+        object.depth += 1;
+        if object.depth <= DEPTH_LIMIT {
+            self.visit(&object, nesting + 1);
+        }
+    }
+
+    fn add(&mut self, object: &Object, word: Option<Expr>, scalar: Scalar) {
+        if self.found.iter().any(|(_, known)| known.name == object.name) {
+            return;
+        }
+        let (layout, guard) = (scalar.layout.clone(), object.guard.clone());
+        let role = if object.mentioned { Role::State } else { Role::Unmentioned };
+        let by_name = object.by_name && word.is_some();
+        let capture = Capture { word, layout, guard, memory: None };
+        let reading = Reading { name: object.name.clone(), role, scalar, capture, by_name };
+        self.found.push((object.depth, reading));
+    }
 }

@@ -1,19 +1,22 @@
 //! The `script-gen` stage: resolves target functions through DWARF into a probe plan, and into a
 //! GDB script.
 
-mod assigned;
 mod binary;
 mod code;
+mod containers;
+mod context;
+mod debug;
+mod debug_file;
 mod leaves;
-mod locations;
+mod lines;
 mod names;
 mod planner;
-mod script;
+mod reading;
 mod sites;
+mod state;
+mod tables;
 mod targets;
-mod types;
-mod unit;
-mod variables;
+mod words;
 
 use std::path::PathBuf;
 
@@ -24,7 +27,7 @@ use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::{Artifact, Kind, write_atomically};
 
-use crate::planner::Detail;
+use crate::planner::{Extent, Planner};
 use crate::targets::Targets;
 
 /// Plans where to observe a build: the changed functions and their callers.
@@ -36,11 +39,14 @@ pub struct Args {
     /// The changes, a build of either version, and perhaps culprits
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
-    /// Also record calls of functions outside the project
+    /// Probe every line of the project. The changes may then be left out
+    #[arg(long)]
+    all: bool,
+    /// Let the automata learn calls of functions outside the project
     #[arg(long)]
     library_calls: bool,
     /// Only note which of the changed lines each test reaches
-    #[arg(long, conflicts_with_all = ["library_calls", "script"])]
+    #[arg(long, conflicts_with_all = ["all", "library_calls", "script"])]
     coverage: bool,
     /// Also write the plan as a GDB script
     #[arg(long, value_name = "FILE")]
@@ -52,19 +58,28 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     args.common.start_threads()?;
     let inputs = Inputs::open(&args.inputs, &[Kind::Changes, Kind::Build, Kind::Culprits])?;
-    let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
-    let side = changes.side_of(build.tree).context(
-        "the build is of neither version that was compared; run whybroke-diff and whybroke-build \
-         on the same sources",
-    )?;
-    let plan = if args.coverage {
-        planner::plan(&build, &Targets::affected(&changes, side), Detail::Coverage)?
-    } else {
-        let targets = Targets::choose(&changes, inputs.optional::<Culprits>()?.as_ref(), side);
-        planner::plan(&build, &targets, Detail::Values { library_calls: args.library_calls })?
+    let build: Build = inputs.one()?;
+    let changes: Option<Changes> = if args.all { inputs.optional()? } else { Some(inputs.one()?) };
+    let mut targets = Targets::default();
+    if let Some(changes) = &changes {
+        let side = changes.side_of(build.tree).context(
+            "the build is of neither version that was compared; run whybroke-diff and \
+             whybroke-build on the same sources",
+        )?;
+        targets = match args.coverage {
+            true => Targets::affected(changes, side),
+            false => Targets::choose(changes, inputs.optional::<Culprits>()?.as_ref(), side),
+        };
+    }
+    let extent = match (args.coverage, args.all) {
+        (true, _) => Extent::Coverage,
+        (_, true) => Extent::All,
+        _ => Extent::Targets,
     };
+    let library_calls = args.library_calls;
+    let plan = Planner { build: &build, targets: &targets, extent, library_calls }.plan()?;
     if let Some(path) = &args.script {
-        write_atomically(path, plan.script.as_bytes())?;
+        write_atomically(path, whybroke_gdb_script::script(&plan).as_bytes())?;
     }
     plan.write(&args.common.output, inputs.digests())
 }

@@ -14,6 +14,11 @@ pub(crate) fn readable(symbol: &str) -> String {
     }
 }
 
+/// Such names belong to the compiler and the standard library.
+pub(crate) fn is_reserved(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'_', b'_' | b'A'..=b'Z', ..]) || name.starts_with("_vptr")
+}
+
 /// Drops whatever stands in brackets, except in the name of an operator.
 fn simplify(name: &str) -> String {
     let mut simple = String::new();

@@ -1,228 +1,159 @@
 //! Puts the sites of all of a build's binaries together into one plan.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use indexmap::IndexSet;
+use anyhow::{Context as _, Result};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::plan::{Module, Plan, Probe};
-use whybroke_schemas::points::{
-    Enumerators, Function, Point, PointKind, Points, ValueKind, Variable,
-};
+use whybroke_schemas::plan::{Module, Plan};
+use whybroke_schemas::points::PointKind;
 
 use crate::binary::Binary;
-use crate::script::Script;
-use crate::sites::{Site, sites};
+use crate::context::Context;
+use crate::debug::Program;
+use crate::debug::functions::Function;
+use crate::debug_file;
+use crate::sites::sites;
+use crate::tables::{FunctionPlan, ModuleTables, Tables};
 use crate::targets::Targets;
-use crate::unit::Unit;
-use crate::variables::{Reading, Words};
+use crate::words::Sources;
+
+/// How many functions are planned at once, which bounds the memory of their sites.
+const BATCH: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Detail {
-    /// The first visit to each line, and no values.
+pub(crate) enum Extent {
+    /// The first visit to each line of the targets, and no values.
     Coverage,
-    Values {
-        library_calls: bool,
-    },
+    Targets,
+    /// Every function of the project.
+    All,
 }
 
-/// What one binary holds.
+pub(crate) struct Planner<'p> {
+    pub build: &'p Build,
+    pub targets: &'p Targets,
+    pub extent: Extent,
+    /// Whether the automata take in calls out of the project.
+    pub library_calls: bool,
+}
+
 #[derive(Default)]
-struct Survey {
-    digest: Digest,
-    symbols: Vec<(u64, String)>,
-    /// The target functions, by address.
-    targets: BTreeMap<u64, (Function, Vec<Site>)>,
+struct Draft {
+    tables: Tables,
+    modules: Vec<Module>,
     /// The names of all functions from the project's own sources.
-    own_functions: HashSet<String>,
+    own_functions: FxHashSet<String>,
+    leak_sanitizer: bool,
     warnings: BTreeSet<String>,
 }
 
-/// Each word of a source file, with its line.
-struct SourceWords {
-    lines: Vec<(u32, String)>,
-    all: HashSet<String>,
-}
-
-pub(crate) fn plan(build: &Build, targets: &Targets, detail: Detail) -> Result<Plan> {
-    let sources: HashMap<&String, SourceWords> = targets
-        .files()
-        .map(|file| Ok((file, source_words(&build.root.join(file))?)))
-        .collect::<Result<_>>()?;
-    let surveys: Vec<Survey> = (build.binaries.par_iter())
-        .map(|path| {
-            survey(build, path, targets, &sources, detail)
-                .with_context(|| format!("cannot read {}", build.root.join(path).display()))
-        })
-        .collect::<Result<_>>()?;
-    let is_recorded = |site: &&Site| match (&site.kind, detail) {
-        (kind, Detail::Coverage) => *kind == PointKind::Line,
-        (PointKind::Call(name), Detail::Values { library_calls }) => {
-            library_calls || surveys.iter().any(|it| it.own_functions.contains(name))
+impl Planner<'_> {
+    pub(crate) fn plan(&self) -> Result<Plan> {
+        let mut draft = Draft::default();
+        for path in &self.build.binaries {
+            self.binary(path, &mut draft)
+                .with_context(|| format!("cannot read {}", self.build.root.join(path).display()))?;
         }
-        _ => true,
-    };
-
-    let mut tables = Tables::default();
-    let mut script = Script::new();
-    let mut modules = Vec::new();
-    for (path, survey) in build.binaries.iter().zip(&surveys).filter(|it| !it.1.targets.is_empty())
-    {
-        script.module(path);
-        let mut probes = Vec::new();
-        for (function, sites) in survey.targets.values() {
-            script.function(function);
-            for site in sites.iter().filter(is_recorded) {
-                let probe = tables.probe(function, site);
-                script.probe(&probe, site);
-                probes.push(probe);
-            }
-        }
-        probes.sort_by_key(|probe| probe.address);
-        let Survey { digest, symbols, .. } = survey;
-        modules.push(Module {
-            path: path.clone(),
-            digest: *digest,
-            probes,
-            symbols: symbols.clone(),
-        });
-    }
-
-    let mut warnings: BTreeSet<String> =
-        surveys.iter().flat_map(|it| it.warnings.clone()).collect();
-    if surveys.iter().all(|survey| survey.own_functions.is_empty()) {
-        warnings.insert(
-            "the build made no native program with debug information, so nothing was traced"
-                .to_owned(),
-        );
-    } else if modules.is_empty() {
-        warnings.insert(
-            "the changes affect no function of the built programs, so nothing was traced"
-                .to_owned(),
-        );
-    }
-    let Tables { functions, points, enums } = tables;
-    let points = Points {
-        functions: Vec::from_iter(functions),
-        points: Vec::from_iter(points),
-        enums: Vec::from_iter(enums),
-    };
-    Ok(Plan {
-        tree: build.tree,
-        points,
-        modules,
-        first_hit_only: detail == Detail::Coverage,
-        script: script.finish(),
-        warnings: Vec::from_iter(warnings),
-    })
-}
-
-fn source_words(path: &Path) -> Result<SourceWords> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let tokens = whybroke_syntax::tokens(&bytes);
-    let lines: Vec<_> =
-        tokens.iter().filter(|it| it.is_word()).map(|it| (it.line, it.name())).collect();
-    Ok(SourceWords { all: lines.iter().map(|it| it.1.clone()).collect(), lines })
-}
-
-fn survey(
-    build: &Build,
-    path: &Path,
-    targets: &Targets,
-    sources: &HashMap<&String, SourceWords>,
-    detail: Detail,
-) -> Result<Survey> {
-    let bytes = fs::read(build.root.join(path))?;
-    let binary = Binary::parse(&bytes)?;
-    let mut survey = Survey { digest: Digest::of(&bytes), ..Survey::default() };
-    if !binary.is_x86_64() {
-        survey
-            .warnings
-            .insert(format!("{} is not for x86-64, so it was not traced", path.display()));
-        return Ok(survey);
-    }
-    let dwarf = binary.dwarf();
-    let mut headers = dwarf.units();
-    while let Some(header) = headers.next()? {
-        let parsed = dwarf.unit(header)?;
-        let unit = Unit::read(parsed.unit_ref(&dwarf), &build.root)?;
-        for function in &unit.functions {
-            let address = function.ranges[0].start;
-            let Some(name) = binary.name_at(address) else { continue };
-            survey.own_functions.insert(name.clone());
-            let Some(target) = targets.at(&function.file, function.line) else { continue };
-            if survey.targets.contains_key(&address) {
-                continue;
-            }
-            if unit.is_optimised() && !build.recipe.keep_optimisation {
-                survey.warnings.insert(format!(
-                    "{} was compiled with optimisation, past the compiler shim, so values may be \
-                     missing; let the build find its compiler on PATH",
-                    function.file
-                ));
-            }
-            let source = &sources[&function.file];
-            let index = |line| source.lines.partition_point(|it| it.0 < line);
-            let own = &source.lines[index(*target.lines.start())..index(target.lines.end() + 1)];
-            let words =
-                Words { function: &own.iter().map(|it| it.1.clone()).collect(), file: &source.all };
-            let sites = sites(
-                &binary,
-                &unit,
-                function,
-                target,
-                (detail != Detail::Coverage).then_some(&words),
-            )?;
-            let (file, line) = (function.file.clone(), function.line);
-            survey.targets.insert(
-                address,
-                (Function { file, line, name, one_sided: target.one_sided }, sites),
+        let Draft { tables, modules, own_functions, leak_sanitizer, mut warnings } = draft;
+        if own_functions.is_empty() && warnings.is_empty() {
+            warnings.insert(
+                "the build made no native program with debug information, so nothing was traced"
+                    .to_owned(),
+            );
+        } else if modules.is_empty() && warnings.is_empty() {
+            warnings.insert(
+                "the changes affect no function of the built programs, so nothing was traced"
+                    .to_owned(),
             );
         }
-    }
-    if !survey.targets.is_empty() {
-        survey.symbols = binary.symbols();
-    }
-    Ok(survey)
-}
-
-#[derive(Default)]
-struct Tables {
-    functions: IndexSet<Function>,
-    points: IndexSet<Point>,
-    enums: IndexSet<Enumerators>,
-}
-
-impl Tables {
-    fn probe(&mut self, function: &Function, site: &Site) -> Probe {
-        let variable = |reading: &Reading| Variable {
-            name: reading.name.clone(),
-            kind: match &reading.scalar.enumerators {
-                Some(enumerators) => ValueKind::Enum(number(&mut self.enums, enumerators)),
-                None => reading.scalar.kind,
-            },
-            mentioned: reading.mentioned,
-        };
-        let variables = site.readings.iter().map(variable).collect();
-        let function = number(&mut self.functions, function);
-        Probe {
-            address: site.address,
-            point: number(
-                &mut self.points,
-                &Point { function, line: site.line, kind: site.kind.clone(), variables },
-            ),
-            frame: site.frame,
-            loop_head: site.loop_head,
-            captures: site.readings.iter().map(|reading| reading.capture.clone()).collect(),
+        if leak_sanitizer {
+            warnings.insert(
+                "LeakSanitizer cannot run under ptrace, so traced runs did not look for leaks"
+                    .to_owned(),
+            );
         }
+        let mut points = tables.finish();
+        for point in points.points.iter_mut().filter(|_| !self.library_calls) {
+            if let PointKind::Call(name) = &mut point.kind
+                && !own_functions.contains(name)
+            {
+                point.kind = PointKind::LibraryCall(std::mem::take(name));
+            }
+        }
+        let first_hit_only = self.extent == Extent::Coverage;
+        Ok(Plan {
+            tree: self.build.tree,
+            points,
+            modules,
+            first_hit_only,
+            leak_sanitizer,
+            warnings: Vec::from_iter(warnings),
+        })
     }
-}
 
-/// Numbers distinct items in order of first sight.
-fn number<T: Clone + Eq + std::hash::Hash>(table: &mut IndexSet<T>, item: &T) -> u32 {
-    table.get_index_of(item).unwrap_or_else(|| table.insert_full(item.clone()).0) as u32
+    fn binary(&self, path: &Path, draft: &mut Draft) -> Result<()> {
+        let root = &self.build.root;
+        let bytes = fs::read(root.join(path))?;
+        if !crate::binary::is_x86_64(&bytes) {
+            draft.warnings.insert(format!(
+                "{} is not for x86-64, so it was not traced; for the chain, analyse an x86-64 \
+                 build on an x86-64 machine",
+                path.display()
+            ));
+            return Ok(());
+        }
+        if debug_file::is_separate(&bytes)? {
+            return Ok(());
+        }
+        let debug_bytes = debug_file::find(self.build, path, &bytes)?;
+        let binary = Binary::parse(&bytes, debug_bytes.as_ref().unwrap_or(&bytes))?;
+        draft.leak_sanitizer |= binary.knows("__asan_init") || binary.knows("__lsan_init");
+        let program = Program::read(&binary, root)?;
+        let bodies = program.functions.iter().flat_map(|it| &it.bodies);
+        draft.own_functions.extend(bodies.map(|body| body.name.clone()));
+        let is_target =
+            |it: &Function| it.bodies.iter().any(|it| self.targets.at(&it.file, it.line).is_some());
+        let chosen: Vec<&Function> = program
+            .functions
+            .iter()
+            .filter(|it| self.extent == Extent::All || is_target(it))
+            .collect();
+        if chosen.is_empty() {
+            return Ok(());
+        }
+        if let Some(function) =
+            chosen.iter().find(|it| it.optimised && !self.build.recipe.keep_optimisation)
+        {
+            draft.warnings.insert(format!(
+                "{} was compiled with optimisation, past the compiler shim, so values may be \
+                 missing; let the build find its compiler on PATH",
+                function.bodies[0].file
+            ));
+        }
+
+        let values = self.extent != Extent::Coverage;
+        let files = program.files.iter().filter(|_| values);
+        // A `#line` directive may name a folder.
+        let texts: Vec<_> =
+            files.filter_map(|it| Some((&**it, fs::read(root.join(&**it)).ok()?))).collect();
+        let tokens = texts.par_iter().map(|(file, text)| (*file, whybroke_syntax::tokens(text)));
+        let sources = Sources::new(tokens.collect());
+        let mut module = ModuleTables::default();
+        for batch in chosen.chunks(BATCH) {
+            let plan = |function: &&Function| {
+                let context = Context::new(&binary, &program, &sources, self.targets, function)?;
+                Ok(FunctionPlan::new(&context, sites(&context, values)))
+            };
+            for function in batch.par_iter().map(plan).collect::<Result<Vec<_>>>()? {
+                draft.tables.add(function, &mut module);
+            }
+        }
+        draft.modules.push(module.finish(path, Digest::of(&bytes), binary.symbols()));
+        Ok(())
+    }
 }

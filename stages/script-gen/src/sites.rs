@@ -1,115 +1,173 @@
-//! The places to probe in one function: its entry, lines, calls and exits.
+//! Cuts one function into events: its entry, the stretches of its lines, its calls and its exits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use anyhow::Result;
 use iced_x86::{FlowControl, Instruction};
-use whybroke_schemas::plan::{Layout, Origin};
-use whybroke_schemas::points::PointKind;
+use whybroke_schemas::points::{PointKind, Role};
 
-use crate::binary::Binary;
-use crate::code::{self, Callee, RBP};
-use crate::targets::Target;
-use crate::types::Scalar;
-use crate::unit::{Function, Unit};
-use crate::variables::{Reading, Variables, Words};
+use crate::code::{self, Jumps};
+use crate::context::Context;
+use crate::debug::functions::covers;
+use crate::lines::{Callee, Tracker};
+use crate::reading::Reading;
+use crate::state;
 
-pub(crate) struct Site {
+/// The most values in one stretch of a line.
+const STRETCH_LIMIT: usize = 64;
+
+/// A body of the function, and a file and line in it.
+type Place<'s> = (usize, &'s Arc<str>, u32);
+
+pub(crate) struct Site<'s> {
     pub address: u64,
-    pub line: u32,
+    pub place: Place<'s>,
     pub kind: PointKind,
-    pub frame: Origin,
+    /// An entry that a loop at the top of the function reaches again.
     pub loop_head: bool,
-    pub readings: Vec<Reading>,
+    /// Each with the address of its instruction.
+    pub readings: Vec<(u64, Reading)>,
 }
 
 /// Every line is probed, changed or not, so that a trace depends only on the set of functions.
-/// Without `words`, no variable is recorded.
-pub(crate) fn sites(
-    binary: &Binary,
-    unit: &Unit,
-    function: &Function,
-    target: &Target,
-    words: Option<&Words>,
-) -> Result<Vec<Site>> {
+/// Without `values`, there are only the starts of lines.
+pub(crate) fn sites<'s>(context: &'s Context<'s>, values: bool) -> Vec<Site<'s>> {
+    let Context { binary, function, .. } = *context;
     let code: Vec<Instruction> =
         function.ranges.iter().flat_map(|it| binary.instructions(it.clone())).collect();
-    if code.is_empty() {
-        return Ok(Vec::new());
-    }
-    // Code from another place may be inlined here.
-    let line_at = |address| {
-        let row = unit.row_at(address)?;
-        (unit.file(row.file) == Some(&function.file) && target.lines.contains(&row.line))
-            .then_some(row.line)
-    };
-    let mut jumps: BTreeMap<u64, Vec<u64>> = BTreeMap::new();
-    for (jump, target) in code.iter().filter_map(|it| Some((it, code::jump_target(it)?))) {
-        jumps.entry(target).or_default().push(jump.ip());
-    }
-    let body = body_start(unit, function, &code);
-    let variables = Variables::read(binary, unit, function, words)?;
-    let assigned = variables.assignments(&code, body);
-
-    let mut sites = Vec::new();
-    let mut add = |address: u64, line: u32, kind: PointKind, readings: Vec<Reading>| {
-        // A frame that is aligned at run time has no simple rule, but keeps its frame pointer.
-        let frame = variables.frame_address(address).unwrap_or(Origin::Register(RBP, 16));
-        let loop_head = kind == PointKind::Entry
-            && jumps.range(address..=address).any(|it| it.1.iter().any(|&from| from >= address));
-        sites.push(Site {
-            address: binary.offset(address),
-            line,
-            kind,
-            frame,
-            loop_head,
-            readings,
-        });
-    };
-    add(body, function.line, PointKind::Entry, variables.readings(body, None));
-    let exits: BTreeSet<u64> =
-        code::exits(&code, |address| jumps.contains_key(&address)).into_iter().collect();
-    let mut previous_line = None;
-    for instruction in code.iter().skip_while(|it| it.ip() != body) {
-        let address = instruction.ip();
-        let own_line = line_at(address);
+    let jumps = Jumps::new(&code);
+    let start = body_start(context, &code);
+    let mut cutter = Cutter { sites: Vec::new(), stretch: None };
+    let mut tracker = Tracker::new(context);
+    // Clang's prologue loads `this` for the whole function.
+    code[..start].iter().filter(|_| values).for_each(|it| drop(tracker.step(it)));
+    let mut previous: Option<Place> = None;
+    for (index, instruction) in code.iter().enumerate().skip(start) {
+        let (address, sources) = (instruction.ip(), jumps.to(instruction.ip()));
+        let place = function.place(address);
+        let before = index.checked_sub(1).map(|it| &code[it]).filter(|it| it.next_ip() == address);
+        let is_pad = context.frames.landing_pads.binary_search(&address).is_ok();
+        let before = before.filter(|it| code::falls_through(it) && !is_pad);
         // A line starts wherever control can come to it from another.
-        let jumped_to =
-            jumps.get(&address).is_some_and(|it| it.iter().any(|&from| line_at(from) != own_line));
-        if let Some(line) = own_line.filter(|_| own_line != previous_line || jumped_to) {
-            add(
-                address,
-                line,
-                PointKind::Line,
-                variables.readings(address, Some((line, &assigned))),
-            );
+        let starts_line = previous.replace(place) != Some(place)
+            || sources.iter().any(|&from| function.place(from) != place)
+            || (before.is_none() && sources.is_empty());
+        if !values {
+            starts_line.then(|| cutter.add(address, place, PointKind::Line, Vec::new()));
+            continue;
         }
-        previous_line = own_line;
-        let line = own_line.unwrap_or(function.line);
-        match code::callee(binary, instruction) {
-            Some(Callee::Named(name)) => add(address, line, PointKind::Call(name), Vec::new()),
-            Some(Callee::Pointer(place, expression)) => {
-                let (name, capture) = ("callee".to_owned(), place.capture(Layout::Pointer));
-                let callee =
-                    Reading { name, expression, mentioned: true, scalar: Scalar::POINTER, capture };
-                add(address, line, PointKind::IndirectCall, vec![callee]);
+
+        for (number, body) in function.bodies.iter().enumerate() {
+            if if number == 0 { index == start } else { body.entry == address } {
+                let place = (number, &body.file, body.line);
+                let site = cutter.add(
+                    address,
+                    place,
+                    PointKind::Entry,
+                    state::entry(context, number, address),
+                );
+                site.loop_head = number == 0 && sources.iter().any(|&from| from >= address);
             }
-            None => {}
         }
-        if exits.contains(&address) {
-            let readings = variables.result().into_iter().chain(variables.readings(address, None));
-            add(address, line, PointKind::Exit, readings.collect());
+        tracker.arrive(address, before, &jumps);
+        if starts_line {
+            cutter.add(address, place, PointKind::Line, state::line(context, address));
+            cutter.stretch = Some(tracker.epoch);
+        } else if !sources.is_empty() {
+            cutter.stretch = None;
+        }
+        if code::is_call(binary, instruction, |target| covers(&function.ranges, target)) {
+            let call = tracker.call(instruction, &code[index + 1..]);
+            match call.callee {
+                Some(Callee::Named(name)) => {
+                    cutter.add(address, place, PointKind::Call(name), Vec::new())
+                }
+                Some(Callee::Pointer(it)) => {
+                    cutter.add(address, place, PointKind::IndirectCall, vec![it])
+                }
+                None => cutter.add(address, place, PointKind::IndirectCall, Vec::new()),
+            };
+            let returns =
+                code::falls_through(instruction) && covers(&function.ranges, instruction.next_ip());
+            if returns && !call.returned.is_empty() {
+                cutter.add(instruction.next_ip(), place, PointKind::Returned, call.returned);
+            }
+        } else if code::starts_epilogue(&code, index, &jumps) {
+            let outer = &function.bodies[0];
+            let place = if place.0 == 0 { place } else { (0, &outer.file, outer.line) };
+            cutter.add(address, place, PointKind::Exit, state::exit(context, address));
+        } else {
+            let epoch = tracker.epoch;
+            tracker
+                .step(instruction)
+                .into_iter()
+                .for_each(|it| cutter.extend(address, place, it, epoch));
+            if instruction.flow_control() != FlowControl::Next {
+                cutter.stretch = None;
+            }
         }
     }
-    Ok(sites)
+    cutter.sites
 }
 
-/// The address past the prologue, where the arguments are in their places. Clang marks it; for gcc
-/// it is the line table's second row.
-fn body_start(unit: &Unit, function: &Function, code: &[Instruction]) -> u64 {
-    let range = &function.ranges[0];
-    let rows = unit.rows(range);
-    let first_return = code.iter().find(|it| it.flow_control() == FlowControl::Return);
-    let body = rows.iter().find(|row| row.ends_prologue).or(rows.get(1)).map(|row| row.address);
-    body.filter(|&body| first_return.is_none_or(|it| body <= it.ip())).unwrap_or(range.start)
+struct Cutter<'s> {
+    sites: Vec<Site<'s>>,
+    /// If the last site can take more readings, the epoch in which it began.
+    stretch: Option<u32>,
+}
+
+impl<'s> Cutter<'s> {
+    fn add(
+        &mut self,
+        address: u64,
+        place: Place<'s>,
+        kind: PointKind,
+        readings: Vec<Reading>,
+    ) -> &mut Site<'s> {
+        let readings = readings.into_iter().map(|reading| (address, reading)).collect();
+        self.stretch = None;
+        self.sites.push(Site { address, place, kind, loop_head: false, readings });
+        self.sites.last_mut().expect("one was just added")
+    }
+
+    /// A name comes once in a stretch as read, and once as written.
+    fn extend(&mut self, address: u64, place: Place<'s>, reading: Reading, epoch: u32) {
+        if let (Some(began), Some(site)) = (self.stretch, self.sites.last_mut()) {
+            let is_same = |(_, other): &(u64, Reading)| {
+                other.name == reading.name
+                    && (other.role == Role::Write) == (reading.role == Role::Write)
+                    && (other.role == Role::Test) == (reading.role == Role::Test)
+            };
+            match site.readings.iter().find(|it| is_same(it)) {
+                Some((_, known))
+                    if reading.role == Role::Read
+                        && began == epoch
+                        && known.scalar == reading.scalar =>
+                {
+                    return;
+                }
+                None if site.readings.len() < STRETCH_LIMIT => {
+                    return site.readings.push((address, reading));
+                }
+                _ => {}
+            }
+        }
+        self.add(address, place, PointKind::Rest, vec![reading]);
+        self.stretch = Some(epoch);
+    }
+}
+
+/// The index of the instruction past the prologue, where the arguments are in their places. Clang
+/// marks it; for gcc it is the line table's second row. An optimiser may have put an early return
+/// ahead of it.
+fn body_start(context: &Context, code: &[Instruction]) -> usize {
+    let range = &context.function.ranges[0];
+    let mut rows = context.function.rows.iter().filter(|row| range.contains(&row.address));
+    let body = rows.clone().find(|row| row.ends_prologue).or(rows.nth(1)).map(|row| row.address);
+    let Some(index) = code.iter().position(|it| Some(it.ip()) == body) else { return 0 };
+    let leaves = |it: &Instruction| {
+        it.flow_control() == FlowControl::Return
+            || code::jump_target(it)
+                .is_some_and(|it| !(range.start..=code[index].ip()).contains(&it))
+    };
+    if code[..index].iter().any(leaves) { 0 } else { index }
 }

@@ -13,6 +13,7 @@ pub(crate) struct Target {
 }
 
 /// The target functions of one version, by file.
+#[derive(Default)]
 pub(crate) struct Targets(BTreeMap<String, Vec<Target>>);
 
 impl Targets {
@@ -58,10 +59,6 @@ impl Targets {
             }
         }
         Targets(files)
-    }
-
-    pub(crate) fn files(&self) -> impl Iterator<Item = &String> {
-        self.0.keys()
     }
 
     pub(crate) fn at(&self, file: &str, line: u32) -> Option<&Target> {

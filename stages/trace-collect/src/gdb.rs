@@ -1,11 +1,9 @@
 //! The back end that runs the plan's GDB script. It is slow, and it is the native one's oracle:
-//! GDB finds each value from its name, where the native back end follows the plan's recipe.
+//! GDB finds what a line reads from its name, where the native back end follows the instruction.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,13 +11,15 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 use serde::Deserialize;
 use tempfile::TempDir;
+use whybroke_process::Finished;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
-use whybroke_schemas::points::Value;
-use whybroke_schemas::{Bytes, printable};
+use whybroke_schemas::printable;
 
-use crate::BackEnd;
-use crate::recorder::{Base, Recorder};
+use crate::pointers::Base;
+use crate::recorder::Recorder;
+use crate::stream::{Guide, Seen};
+use crate::{BackEnd, Trial};
 
 /// What GDB may add to a test's time: to start, to plant a probe, and to write a byte of events.
 const START_TIME: Duration = Duration::from_secs(20);
@@ -37,30 +37,49 @@ pub(crate) struct Gdb<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Message {
-    Spawned { thread: i32, process: i32, parent: i32 },
-    Executed { process: i32 },
-    Mapped { process: i32, bases: Vec<Base> },
-    Hit { thread: i32, module: usize, at: u64, frame: u64, values: Vec<Vec<Seen>> },
-    Crashed { thread: i32, signal: String },
-    Exited { status: i32 },
+    Spawned {
+        thread: i32,
+        process: i32,
+        parent: i32,
+    },
+    Executed {
+        process: i32,
+    },
+    Mapped {
+        process: i32,
+        bases: Vec<Base>,
+    },
+    /// Each value comes with the address that the program touches.
+    Hit {
+        thread: i32,
+        module: usize,
+        at: u64,
+        values: Vec<(Found, u64)>,
+    },
+    Crashed {
+        thread: i32,
+        signal: i32,
+    },
+    Exited {
+        status: i32,
+    },
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Seen {
+enum Found {
+    Absent,
     Unreadable,
     OptimizedOut,
-    Integer(i128),
-    Float(u64),
-    Pointer(u64),
-    Text(Vec<u8>),
+    Word(u64),
+    Text(u64, Vec<u8>),
 }
 
 impl<'a> Gdb<'a> {
     pub(crate) fn new(plan: &'a Plan, root: &'a Path) -> Result<Gdb<'a>> {
         let program = whybroke_process::require("gdb", "for --tracer gdb")?;
         let scratch = tempfile::tempdir()?;
-        fs::write(scratch.path().join("probes.gdb"), &plan.script)?;
+        fs::write(scratch.path().join("probes.gdb"), whybroke_gdb_script::script(plan))?;
         Ok(Gdb { plan, root, program, scratch })
     }
 
@@ -81,21 +100,24 @@ impl<'a> Gdb<'a> {
                     recorder.spawned(thread, process, parent);
                 }
                 Message::Spawned { .. } => {}
-                Message::Executed { process } => recorder.executed(process),
+                Message::Executed { process } => recorder.executed(process)?,
                 Message::Mapped { process, bases } => recorder.mapped(process, bases),
-                Message::Hit { thread, module, at, frame, values } => {
-                    for (probe, seen) in self.plan.modules[module].probes_at(at).iter().zip(values)
-                    {
-                        recorder.hit(
-                            thread,
-                            probe,
-                            frame,
-                            seen.into_iter().map(Value::from).collect(),
+                Message::Hit { thread, module, at, values } => {
+                    let (plan, module) = (self.plan, &self.plan.modules[module]);
+                    let probes = &module.probes[module.probes_in(at..at + 1)];
+                    recorder.traps += 1;
+                    let (stream, sink) = recorder.stream(thread);
+                    for (probe, (found, address)) in probes.iter().zip(&values) {
+                        stream.take(
+                            sink,
+                            Guide::new(plan, module, probe),
+                            found.seen(),
+                            *address as u32,
                         )?;
                     }
                 }
                 Message::Crashed { thread, signal } => {
-                    recorder.crashed(thread, signal.parse::<Signal>()? as i32)
+                    recorder.ended(thread, Some(signal))?;
                 }
                 // GDB may tell of a child's crash after its parent's end.
                 Message::Exited { status } => end = Some(End::from_status(status)),
@@ -106,27 +128,35 @@ impl<'a> Gdb<'a> {
 }
 
 impl BackEnd for Gdb<'_> {
-    fn trace(&mut self, script: &[u8], limit: Duration, recorder: &mut Recorder) -> Result<End> {
+    fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
         let events = self.scratch.path().join("events");
         fs::write(&events, "")?;
         let mut command = whybroke_process::guarded(&self.program, self.root)?;
         command.args(["-nx", "-batch-silent", "-x"]).arg(self.scratch.path().join("probes.gdb"));
-        command.args(["--args", "/bin/sh", "-c"]).arg(OsStr::from_bytes(script));
+        command
+            .args(["--args", "/bin/sh", "-c"])
+            .arg(trial.script)
+            .envs(crate::environment(self.plan));
         command
             .env("WHYBROKE_EVENTS", &events)
             .env("WHYBROKE_MAX_HITS", recorder.max_events().to_string());
         let probes: usize = self.plan.modules.iter().map(|module| module.probes.len()).sum();
         let finished = whybroke_process::run_within(&mut command, || {
             let written = events.metadata().map_or(0, |file| file.len());
-            limit
+            trial.limit
                 + START_TIME
                 + PROBE_TIME * probes as u32
                 + Duration::from_micros(BYTE_MICROS * written)
         })?;
         match (self.replay(&events, recorder)?, finished.end) {
-            (Some(end), _) | (None, end @ (End::TimedOut | End::Flooded)) => Ok(end),
-            (None, End::Exited(0)) => Ok(End::Signalled(Signal::SIGKILL as i32)),
+            (Some(end), _) | (None, end @ (End::TimedOut | End::Flooded)) => {
+                Ok(Finished { end, ..finished })
+            }
+            (None, End::Exited(0)) => {
+                Ok(Finished { end: End::Signalled(Signal::SIGKILL as i32), ..finished })
+            }
             (None, end) => {
+                crate::check_ptrace()?;
                 let complaints = printable(&finished.stderr);
                 let last: Vec<&str> = complaints.lines().rev().take(3).collect();
                 bail!(
@@ -139,15 +169,14 @@ impl BackEnd for Gdb<'_> {
     }
 }
 
-impl From<Seen> for Value {
-    fn from(seen: Seen) -> Value {
-        match seen {
-            Seen::Unreadable => Value::Unreadable,
-            Seen::OptimizedOut => Value::OptimizedOut,
-            Seen::Integer(number) => Value::Integer(number),
-            Seen::Float(bits) => Value::Float(bits),
-            Seen::Pointer(address) => Value::Address(address),
-            Seen::Text(bytes) => Value::Text(Bytes(bytes)),
+impl Found {
+    fn seen(&self) -> Seen<'_> {
+        match self {
+            Found::Absent => Seen::Absent,
+            Found::Unreadable => Seen::Unreadable,
+            Found::OptimizedOut => Seen::OptimizedOut,
+            Found::Word(word) => Seen::Word(*word),
+            Found::Text(pointer, characters) => Seen::Text(*pointer, characters),
         }
     }
 }

@@ -16,6 +16,9 @@ pub(crate) struct Args {
     /// Print all of it as JSON
     #[arg(long)]
     json: bool,
+    /// Of traces, print only the totals
+    #[arg(long, conflicts_with = "json")]
+    summary: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -28,6 +31,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Kind::Culprits => show(args, out, text::culprits),
         Kind::Plan => show(args, out, text::plan),
         Kind::Traces if args.json => traces::json(&args.artifact, out),
+        Kind::Traces if args.summary => traces::summary(&args.artifact, out),
         Kind::Traces => traces::text(&args.artifact, out),
         Kind::Invariants => show(args, out, text::invariants),
         Kind::Automata => show(args, out, text::automata),

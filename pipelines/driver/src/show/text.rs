@@ -124,14 +124,14 @@ pub(super) fn plan(plan: &Plan) -> Vec<String> {
     )];
     for module in &plan.modules {
         lines.push(module.path.display().to_string());
-        for probe in &module.probes {
+        for probe in module.probes.iter().filter(|it| it.purpose.variable().is_none()) {
             let point = &plan.points.points[probe.point as usize];
-            let names: Vec<&str> = point.variables.iter().map(|it| it.name.as_str()).collect();
+            let names: Vec<String> = point.variables.iter().map(|it| it.key()).collect();
             lines.push(format!(
                 "  {:#x} {} {}",
                 probe.address,
                 super::traces::label(&plan.points, point),
-                names.join(" ")
+                names.join(", ")
             ));
         }
     }
@@ -147,7 +147,7 @@ pub(super) fn invariants(model: &Invariants) -> Vec<String> {
     for point in model.points.iter().filter(|point| !point.invariants.is_empty()) {
         let (line, spot) = match point.spot {
             Spot::Entry => (point.function.line, "entry"),
-            Spot::Line(line) => (line, "line"),
+            Spot::Line(line, _) => (line, "line"),
             Spot::Exit => (point.function.line, "exit"),
         };
         lines.push(format!("{}:{line} {} {spot}", point.function.file, point.function.name));

@@ -40,8 +40,9 @@ impl Maps {
         self.0.iter().find(|mapping| mapping.0.contains(&address)).map(|it| it.1.as_path())
     }
 
-    /// The nearest free range below `address`. Above an executable, its heap must be free to grow.
+    /// The nearest free range that ends at `address`, rounded up to a page, or below it.
     pub(super) fn gap_below(&self, address: u64, size: u64) -> Option<u64> {
+        let address = address.next_multiple_of(PAGE);
         let mut start = address.checked_sub(size.next_multiple_of(PAGE))?;
         for (used, _) in self.0.iter().rev().filter(|mapping| mapping.0.start < address) {
             if used.end > start {

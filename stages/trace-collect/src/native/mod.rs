@@ -1,64 +1,98 @@
-//! The back end that plants breakpoints through ptrace, on x86-64.
+//! The back end that probes through ptrace, on x86-64: with jumps, and with breakpoints where a
+//! jump is not safe.
 
+mod borrowed;
 mod detour;
+mod jumps;
 mod maps;
+mod signals;
+mod snapshot;
 mod space;
 mod supervisor;
 mod tracee;
-mod values;
+mod traps;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use whybroke_schemas::outcomes::End;
+use whybroke_process::Finished;
 use whybroke_schemas::plan::Plan;
 
+use self::jumps::Arena;
 use self::space::Planter;
 use self::supervisor::Supervisor;
-use crate::BackEnd;
 use crate::recorder::Recorder;
+use crate::stream::Guide;
+use crate::{BackEnd, Trial};
 
-/// What each stop may add to a test's time limit, on a busy machine.
-const STOP_MICROS: u64 = 300;
+/// What planting a probe may add to a test's time limit, on a busy machine.
+const PLANT_NANOS: u64 = 20_000;
 
 pub(crate) struct Native<'a> {
     root: &'a Path,
     planter: Planter<'a>,
+    guides: Vec<Guide>,
 }
 
 impl<'a> Native<'a> {
-    pub(crate) fn new(plan: &'a Plan, root: &'a Path) -> Native<'a> {
-        Native { root, planter: Planter::new(plan, root) }
+    pub(crate) fn new(
+        plan: &'a Plan,
+        root: &'a Path,
+        jumps: bool,
+        origins: bool,
+    ) -> Result<Native<'a>> {
+        let arena = (jumps && !plan.first_hit_only).then(Arena::new).transpose()?;
+        let guides = plan
+            .modules
+            .iter()
+            .flat_map(|module| module.probes.iter().map(|it| Guide::new(plan, module, it)));
+        Ok(Native {
+            root,
+            planter: Planter::new(plan, root, arena, origins),
+            guides: guides.collect(),
+        })
     }
 }
 
 impl BackEnd for Native<'_> {
     /// Needs no guard: the kernel kills every tracee when its tracer dies.
-    fn trace(&mut self, script: &[u8], limit: Duration, recorder: &mut Recorder) -> Result<End> {
+    fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
+        let start = Instant::now();
         let mut command = whybroke_process::unguarded("/bin/sh", self.root);
-        tracee::trace_from_start(command.arg("-c").arg(OsStr::from_bytes(script)));
-        let mut child = whybroke_process::spawn(&mut command).context(
-            "cannot trace; where a container forbids ptrace, give it the capability SYS_PTRACE",
-        )?;
+        command.arg("-c").arg(trial.script).envs(crate::environment(self.planter.plan));
+        tracee::trace_from_start(&mut command);
+        let mut child = whybroke_process::spawn(&mut command).context(crate::PTRACE_FORBIDDEN)?;
         let first = child.id() as i32;
-        let stops = AtomicU64::new(0);
+        let allowance = &AtomicU64::new(PLANT_NANOS * self.guides.len() as u64);
         std::thread::scope(|scope| {
             let output = scope.spawn(|| {
                 let limit =
-                    || limit + Duration::from_micros(STOP_MICROS * stops.load(Ordering::Relaxed));
+                    || trial.limit + Duration::from_nanos(allowance.load(Ordering::Relaxed));
                 whybroke_process::capture(&mut child, limit, || {
                     let _ = kill(Pid::from_raw(first), Signal::SIGKILL);
                 })
             });
-            let end = Supervisor::new(&mut self.planter, recorder, &stops).run(first);
-            let cut = output.join().expect("capturing output does not panic")?.cut;
-            end.map(|end| cut.unwrap_or(end))
+            let Native { planter, guides, .. } = self;
+            let (tasks, early) = Default::default();
+            let end = Supervisor { planter, recorder, guides, allowance, tasks, early }.run(first);
+            let captured = output.join().expect("capturing output does not panic")?;
+            let (stdout, stderr, time) = (captured.stdout, captured.stderr, start.elapsed());
+            Ok(Finished { end: captured.cut.unwrap_or(end?), stdout, stderr, time })
         })
     }
+}
+
+/// Tries ptrace on a process that does nothing.
+pub(crate) fn check_ptrace() -> Result<()> {
+    let mut command = whybroke_process::unguarded("/bin/sh", Path::new("/"));
+    tracee::trace_from_start(command.args(["-c", ""]));
+    let mut child = command.spawn().context(crate::PTRACE_FORBIDDEN)?;
+    child.kill()?;
+    let first = Some(tracee::Tracee(child.id() as i32));
+    while tracee::wait(first)?.is_some() {}
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The breakpoints in one address space, and how they get there.
+//! The probes in one address space, and how they get there.
 
 use std::collections::HashMap;
 use std::fs;
@@ -6,61 +6,68 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use nix::libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
 use object::{Object, ObjectSymbol};
-use whybroke_schemas::plan::Plan;
+use whybroke_schemas::plan::{Plan, Routine};
 
-use super::detour::{self, detour};
+use super::jumps::{Arena, Image};
 use super::maps::{Maps, loader_base};
 use super::tracee::{BREAKPOINT, Tracee};
-use crate::recorder::Base;
+use super::traps::Traps;
+use crate::pointers::Base;
 
 /// The loader calls this empty function whenever its list of libraries changes.
 const LOADER_HOOK: &str = "_dl_debug_state";
-const LONGEST_INSTRUCTION: u64 = 15;
 
 #[derive(Clone, Default)]
 pub(super) struct Space {
     pub loader_hook: Option<u64>,
-    planted: Vec<Rc<Planted>>,
+    pub has_arena: bool,
+    pub planted: Vec<Rc<Planted>>,
 }
 
-/// One module's breakpoints.
+/// One module's probes.
 pub(super) struct Planted {
     pub module: usize,
     pub base: u64,
-    /// The offsets of the breakpoints, in order.
-    sites: Vec<u64>,
-    /// The byte that each breakpoint covers.
-    covered: Vec<u8>,
-    /// Where the sites' detours start, in the same order.
-    detours: u64,
+    pub traps: Traps,
+    image: Option<Rc<Image>>,
 }
 
-impl Planted {
-    /// Takes a breakpoint out of the tracee's memory. A thread that has already hit it still finds
-    /// its detour.
-    pub(super) fn lift(&self, tracee: Tracee, address: u64) -> Result<()> {
-        let index = self.sites.partition_point(|site| self.base + site < address);
-        Ok(tracee.memory()?.write_all_at(&self.covered[index..=index], address)?)
-    }
+/// A place in the copy of a function, or of the instruction under a breakpoint.
+pub(super) struct InCopy {
+    /// The original instruction, if a thread can be sent back to it.
+    pub original: Option<u64>,
+    /// Whether neither the instruction nor its probes have begun.
+    pub is_between: bool,
+    pub is_drain: bool,
 }
 
 impl Space {
-    /// The module with a breakpoint at `address`, and the detour to go on through.
-    pub(super) fn site(&self, address: u64) -> Option<(&Planted, u64)> {
+    pub(super) fn in_copy(&self, address: u64) -> Option<InCopy> {
         self.planted.iter().find_map(|planted| {
-            let index = planted.sites.binary_search(&address.checked_sub(planted.base)?).ok()?;
-            Some((&**planted, planted.detours + (index * detour::SIZE) as u64))
+            if let Some((site, is_start)) = planted.traps.detoured_from(address) {
+                let original = is_start.then_some(site);
+                return Some(InCopy { original, is_between: false, is_drain: false });
+            }
+            let image = planted.image.as_ref()?;
+            let offset = address.wrapping_sub(planted.base.wrapping_add_signed(image.distance));
+            let original = (offset < image.size).then(|| image.original_of(offset))?;
+            Some(InCopy {
+                original: original.map(|it| planted.base + it.0),
+                is_between: original.is_some_and(|it| it.1),
+                is_drain: Image::is_drain(offset),
+            })
         })
     }
 
-    /// The site whose detour starts at `address`.
-    pub(super) fn detoured_from(&self, address: u64) -> Option<u64> {
+    /// The copy of the instruction that was at `address`.
+    pub(super) fn copy_of(&self, address: u64) -> Option<u64> {
         self.planted.iter().find_map(|planted| {
-            let offset = address.checked_sub(planted.detours)? as usize;
-            let site = planted.sites.get(offset / detour::SIZE)?;
-            offset.is_multiple_of(detour::SIZE).then_some(planted.base + site)
+            let image = planted.image.as_ref()?;
+            let offset = image.copy_of(address.checked_sub(planted.base)?)?;
+            Some(planted.base.wrapping_add_signed(image.distance) + offset)
         })
     }
 
@@ -71,23 +78,38 @@ impl Space {
 
 pub(super) struct Planter<'a> {
     pub plan: &'a Plan,
+    /// Absent when all probes are breakpoints.
+    pub arena: Option<Arena>,
+    origins: bool,
     /// Where each module's file is.
     files: Vec<PathBuf>,
+    /// The image that each module last had. It fits again at the same distance.
+    images: Vec<Option<Rc<Image>>>,
     /// The offset of the hook in each loader seen so far.
     hooks: HashMap<PathBuf, Option<u64>>,
 }
 
 impl<'a> Planter<'a> {
-    pub(super) fn new(plan: &'a Plan, root: &Path) -> Planter<'a> {
+    pub(super) fn new(
+        plan: &'a Plan,
+        root: &Path,
+        arena: Option<Arena>,
+        origins: bool,
+    ) -> Planter<'a> {
         let files = plan.modules.iter().map(|module| root.join(&module.path)).collect();
-        Planter { plan, files, hooks: HashMap::new() }
+        let images = vec![None; plan.modules.len()];
+        Planter { plan, arena, origins, files, images, hooks: HashMap::new() }
+    }
+
+    /// The number of a module's first probe, among those of all modules.
+    pub(super) fn first_probe(&self, module: usize) -> usize {
+        self.plan.modules[..module].iter().map(|it| it.probes.len()).sum()
     }
 
     /// Sets up a process that has just started a new program.
     pub(super) fn start(&mut self, tracee: Tracee) -> Result<Space> {
         let mut space = Space::default();
-        self.refresh(tracee, &mut space)?;
-        let maps = Maps::read(tracee)?;
+        let maps = self.refresh(tracee, &mut space)?;
         if let Some((base, loader)) =
             loader_base(tracee)?.and_then(|it| Some((it, maps.file_at(it)?)))
         {
@@ -101,53 +123,86 @@ impl<'a> Planter<'a> {
     }
 
     /// Plants the modules that are newly mapped, and forgets those that are gone.
-    pub(super) fn refresh(&self, tracee: Tracee, space: &mut Space) -> Result<()> {
+    pub(super) fn refresh(&mut self, tracee: Tracee, space: &mut Space) -> Result<Maps> {
         let maps = Maps::read(tracee)?;
-        space
-            .planted
-            .retain(|planted| maps.base_of(&self.files[planted.module]) == Some(planted.base));
-        for (module, file) in self.files.iter().enumerate() {
-            if let Some(base) = maps.base_of(file)
-                && space.planted.iter().all(|planted| planted.module != module)
-            {
-                let planted = self.plant(tracee, module, base);
-                space.planted.push(Rc::new(
-                    planted.with_context(|| format!("cannot probe {}", file.display()))?,
-                ));
+        let base_of = |planter: &Planter, module: usize| maps.base_of(&planter.files[module]);
+        for gone in space.planted.extract_if(.., |it| base_of(self, it.module) != Some(it.base)) {
+            if let Some(image) = &gone.image {
+                tracee.borrow(|it| {
+                    it.unmap(gone.base.wrapping_add_signed(image.distance), image.size)
+                })?;
             }
         }
-        Ok(())
+        for module in 0..self.files.len() {
+            if let Some(base) = base_of(self, module)
+                && space.planted.iter().all(|planted| planted.module != module)
+            {
+                let planted = self.plant(tracee, space, module, base);
+                let failure = || format!("cannot probe {}", self.files[module].display());
+                space.planted.push(Rc::new(planted.with_context(failure)?));
+            }
+        }
+        Ok(maps)
     }
 
-    fn plant(&self, tracee: Tracee, module: usize, base: u64) -> Result<Planted> {
-        let mut sites: Vec<u64> =
-            self.plan.modules[module].probes.iter().map(|it| it.address).collect();
-        sites.dedup();
-        let size = (sites.len() * detour::SIZE) as u64;
-        let detours =
-            Maps::read(tracee)?.gap_below(base, size).context("no memory is free near it")?;
-        let (Some(&first), Some(&last)) = (sites.first(), sites.last()) else {
-            return Ok(Planted { module, base, sites, covered: Vec::new(), detours });
-        };
-        tracee.map_code(detours, size)?;
-
-        let memory = tracee.memory()?;
-        let mut code = vec![0; (last - first + LONGEST_INSTRUCTION) as usize];
-        memory.read_exact_at(&mut code, base + first)?;
-        let covered = sites.iter().map(|site| code[(site - first) as usize]).collect();
-        let mut all_detours = Vec::with_capacity(size as usize);
-        for site in &sites {
-            let instruction = &mut code[(site - first) as usize..];
-            all_detours.extend(detour(
-                instruction,
-                base + site,
-                detours + all_detours.len() as u64,
-            )?);
-            instruction[0] = BREAKPOINT;
+    fn plant(
+        &mut self,
+        tracee: Tracee,
+        space: &mut Space,
+        index: usize,
+        base: u64,
+    ) -> Result<Planted> {
+        // A process under a memory limit, or in a sandbox, may be unable to map what jumps need.
+        let image = self.map_image(tracee, space, index, base).ok();
+        let module = &self.plan.modules[index];
+        if let Some(image) = &image {
+            tracee.memory()?.write_all_at(&image.text, base + image.start)?;
         }
-        memory.write_all_at(&all_detours, detours)?;
-        memory.write_all_at(&code, base + first)?;
-        Ok(Planted { module, base, sites, covered, detours })
+        let left: &[Routine] = image.as_ref().map_or(&module.routines, |image| &image.left);
+        let probes =
+            left.iter().flat_map(|it| &it.ranges).flat_map(|it| module.probes_in(it.clone()));
+        let sites = probes.map(|probe| base + module.probes[probe].address).collect();
+        Ok(Planted { module: index, base, traps: Traps::plant(tracee, base, sites)?, image })
+    }
+
+    fn map_image(
+        &mut self,
+        tracee: Tracee,
+        space: &mut Space,
+        index: usize,
+        base: u64,
+    ) -> Result<Rc<Image>> {
+        let arena = self.arena.as_ref().context("jumps are off")?;
+        if !space.has_arena {
+            tracee.borrow(|it| {
+                it.map_file(&arena.file, Arena::ADDRESS, Arena::SIZE, PROT_READ | PROT_WRITE)
+            })?;
+            space.has_arena = true;
+        }
+        let module = &self.plan.modules[index];
+        let (first_probe, origins) = (self.first_probe(index) as u32, self.origins);
+        let build = |distance| -> Result<Rc<Image>> {
+            let span = Image::span(module);
+            let mut text = vec![0; (span.end - span.start) as usize];
+            tracee.memory()?.read_exact_at(&mut text, base + span.start)?;
+            Ok(Rc::new(Image::new((module, first_probe), text, distance, origins)?))
+        };
+        let preferred = Image::preferred_distance(base);
+        let mut image = self.images[index].clone().map_or_else(|| build(preferred), Ok)?;
+        let wanted = base.wrapping_add_signed(image.distance);
+        let start = Maps::read(tracee)?.gap_below(wanted + image.size, image.size);
+        let start = start.context("no memory is free near it")?;
+        if start != wanted {
+            let distance = start.wrapping_sub(base) as i64;
+            ensure!(
+                distance.abs_diff(preferred) < preferred.unsigned_abs() / 2,
+                "no memory is free near it"
+            );
+            image = build(distance)?;
+        }
+        self.images[index] = Some(image.clone());
+        tracee.borrow(|it| it.map_file(&image.file, start, image.size, PROT_READ | PROT_EXEC))?;
+        Ok(image)
     }
 }
 

@@ -5,46 +5,48 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result};
-use nix::libc::{self, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGTRAP, user_regs_struct};
+use anyhow::Result;
+use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 use rustc_hash::FxHashMap;
 use whybroke_schemas::outcomes::End;
 
+use super::jumps::Slot;
 use super::maps::process_of;
+use super::signals::Held;
 use super::space::{Planter, Space};
 use super::tracee::{Stop, Tracee, wait};
-use super::values::Snapshot;
 use crate::recorder::Recorder;
+use crate::stream::Guide;
 
-struct Task {
-    process: i32,
+/// What a byte of records may add to a test's time limit, on a busy machine.
+const BYTE_NANOS: u64 = 50;
+
+#[derive(Default)]
+pub(super) struct Task {
+    pub process: i32,
     /// Shared by the threads of a process, and with a child of vfork.
-    space: Rc<RefCell<Space>>,
-    /// Whether the stop that the kernel gives each new tracee is behind it.
-    started: bool,
-    last_signal: i32,
+    pub space: Rc<RefCell<Space>>,
+    slot: Option<Slot>,
+    /// Whether the stop that the kernel gives each new tracee is still to come.
+    is_new: bool,
+    pub last_signal: i32,
+    pub held: Option<Held>,
 }
 
 pub(super) struct Supervisor<'s, 'p, 'r> {
-    planter: &'s mut Planter<'p>,
-    recorder: &'s mut Recorder<'r>,
-    stops: &'s AtomicU64,
-    tasks: FxHashMap<Tracee, Task>,
+    pub planter: &'s mut Planter<'p>,
+    pub recorder: &'s mut Recorder<'r>,
+    pub guides: &'s [Guide],
+    /// The nanoseconds that tracing adds to the test's time limit.
+    pub allowance: &'s AtomicU64,
+    pub tasks: FxHashMap<Tracee, Task>,
     /// New tracees that stopped before their parent told of them.
-    early: HashSet<Tracee>,
+    pub early: HashSet<Tracee>,
 }
 
-impl<'s, 'p, 'r> Supervisor<'s, 'p, 'r> {
-    pub(super) fn new(
-        planter: &'s mut Planter<'p>,
-        recorder: &'s mut Recorder<'r>,
-        stops: &'s AtomicU64,
-    ) -> Self {
-        Supervisor { planter, recorder, stops, tasks: FxHashMap::default(), early: HashSet::new() }
-    }
-
+impl Supervisor<'_, '_, '_> {
     /// Runs until the `first` process ends, and then ends all others.
     pub(super) fn run(mut self, first: i32) -> Result<End> {
         let end = self.follow(Tracee(first));
@@ -52,39 +54,39 @@ impl<'s, 'p, 'r> Supervisor<'s, 'p, 'r> {
             let _ = kill(tracee.pid(), Signal::SIGKILL);
         }
         while let Some((tracee, stop)) = wait(None)? {
-            if let Stop::Signal(_) | Stop::Event(_) = stop {
+            if !matches!(stop, Stop::Exited(_) | Stop::Killed(_)) {
                 let _ = kill(tracee.pid(), Signal::SIGKILL);
             }
+        }
+        for tracee in Vec::from_iter(self.tasks.keys().copied()) {
+            self.remove(tracee)?;
         }
         end
     }
 
     fn follow(&mut self, first: Tracee) -> Result<End> {
-        let task = Task { process: first.0, space: Rc::default(), started: true, last_signal: 0 };
-        self.tasks.insert(first, task);
+        self.add(first, Task { process: first.0, ..Task::default() })?;
         self.recorder.spawned(first.0, first.0, 0);
-        wait(Some(first))?;
-        first.follow_descendants()?;
-        first.resume(0)?;
+        first.seize()?;
         while !self.recorder.is_full() {
             let Some((tracee, stop)) = wait(None)? else { break };
             let end = match stop {
                 Stop::Exited(status) => End::from_status(status),
                 Stop::Killed(signal) => End::Signalled(signal),
-                Stop::Signal(signal) => {
-                    self.survive(tracee, |it| it.signal(tracee, signal))?;
-                    continue;
-                }
-                Stop::Event(event) => {
-                    self.survive(tracee, |it| it.event(tracee, event))?;
+                _ => {
+                    // Any request can fail because the tracee was killed meanwhile.
+                    let stopped = self.stopped(tracee, stop);
+                    stopped.or_else(|error| tracee.registers().map_or(Ok(()), |_| Err(error)))?;
                     continue;
                 }
             };
             self.early.remove(&tracee);
-            if let Some(task) = self.tasks.remove(&tracee)
-                && end == End::Signalled(task.last_signal)
+            // The stream of one that a limit has killed stays open, so that its stack is kept.
+            if let Some(task) =
+                self.remove(tracee)?.filter(|_| end != End::Signalled(libc::SIGKILL))
             {
-                self.recorder.crashed(tracee.0, task.last_signal);
+                let signal = Some(task.last_signal).filter(|&it| end == End::Signalled(it));
+                self.recorder.ended(tracee.0, signal)?;
             }
             if tracee == first {
                 return Ok(end);
@@ -93,108 +95,100 @@ impl<'s, 'p, 'r> Supervisor<'s, 'p, 'r> {
         Ok(End::Signalled(libc::SIGKILL))
     }
 
-    /// Any request can fail because the tracee was killed meanwhile, which is no error of ours.
-    fn survive(
-        &mut self,
-        tracee: Tracee,
-        handle: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        handle(self).or_else(|error| if tracee.registers().is_ok() { Err(error) } else { Ok(()) })
-    }
-
-    fn signal(&mut self, tracee: Tracee, signal: i32) -> Result<()> {
+    fn stopped(&mut self, tracee: Tracee, stop: Stop) -> Result<()> {
         let Some(task) = self.tasks.get_mut(&tracee) else {
             self.early.insert(tracee);
             return Ok(());
         };
-        if signal == SIGSTOP && !std::mem::replace(&mut task.started, true) {
-            return Ok(tracee.resume(0)?);
+        match stop {
+            _ if std::mem::take(&mut task.is_new) => self.launch(tracee),
+            Stop::Signal(signal) => self.signal(tracee, signal),
+            Stop::Event(libc::PTRACE_EVENT_EXEC) => self.executed(tracee),
+            Stop::Event(libc::PTRACE_EVENT_STOP) => self.go_on(tracee),
+            Stop::Event(event) => self.spawned(tracee, event),
+            _ => Ok(tracee.listen()?),
         }
-        let (process, space) = (task.process, task.space.clone());
-        let registers = tracee.registers()?;
-        if signal == SIGTRAP
-            && self.breakpoint(tracee, process, &mut space.borrow_mut(), registers)?
-        {
-            return Ok(tracee.resume(0)?);
-        }
-        // The program's own handler, or its core dump, must see where the fault really is.
-        if let (SIGSEGV | SIGBUS | SIGFPE | SIGILL, Some(rip)) =
-            (signal, space.borrow().detoured_from(registers.rip))
-        {
-            tracee.set_registers(user_regs_struct { rip, ..registers })?;
-        }
-        self.tasks.entry(tracee).and_modify(|task| task.last_signal = signal);
-        Ok(tracee.resume(signal)?)
     }
 
-    /// Returns whether the trap was one of ours.
-    fn breakpoint(
-        &mut self,
-        tracee: Tracee,
-        process: i32,
-        space: &mut Space,
-        registers: user_regs_struct,
-    ) -> Result<bool> {
-        let address = registers.rip.wrapping_sub(1);
-        if let Some((planted, detour)) = space.site(address) {
-            self.stops.fetch_add(1, Ordering::Relaxed);
-            let mut snapshot = Snapshot::new(tracee, &registers, planted.base);
-            for probe in self.planter.plan.modules[planted.module].probes_at(address - planted.base)
-            {
-                let values = probe.captures.iter().map(|capture| snapshot.value(capture)).collect();
-                self.recorder.hit(
-                    tracee.0,
-                    probe,
-                    snapshot.word(probe.frame).unwrap_or(0),
-                    values,
-                )?;
-            }
-            if self.planter.plan.first_hit_only {
-                planted.lift(tracee, address)?;
-            }
-            tracee.set_registers(user_regs_struct { rip: detour, ..registers })?;
-        } else if space.loader_hook == Some(address) {
-            self.planter.refresh(tracee, space)?;
-            self.recorder.mapped(process, space.bases());
-            // The hook does nothing but return.
-            let rip = Snapshot::new(tracee, &registers, 0)
-                .number(registers.rsp, 8)
-                .context("the loader has no stack")?;
-            tracee.set_registers(user_regs_struct {
-                rip: rip as u64,
-                rsp: registers.rsp + 8,
-                ..registers
-            })?;
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
+    fn executed(&mut self, tracee: Tracee) -> Result<()> {
+        // A thread that calls exec takes over the id of its process.
+        let former = Tracee(ptrace::getevent(tracee.pid())? as i32);
+        self.remove(former)?;
+        self.remove(tracee)?;
+        self.recorder.executed(tracee.0)?;
+        let space = Rc::<RefCell<Space>>::default();
+        self.add(tracee, Task { process: tracee.0, space: space.clone(), ..Task::default() })?;
+        tracee.finish_exec()?;
+        space.replace(self.planter.start(tracee)?);
+        self.recorder.mapped(tracee.0, space.borrow().bases());
+        self.launch(tracee)
     }
 
-    fn event(&mut self, tracee: Tracee, event: i32) -> Result<()> {
-        let other = Tracee(ptrace::getevent(tracee.pid())? as i32);
-        if event == libc::PTRACE_EVENT_EXEC {
-            // A thread that calls exec takes over the id of its process.
-            self.tasks.remove(&other);
-            let task =
-                Task { process: tracee.0, space: Rc::default(), started: true, last_signal: 0 };
-            let space = task.space.clone();
-            self.tasks.insert(tracee, task);
-            tracee.finish_exec()?;
-            space.replace(self.planter.start(tracee)?);
-            self.recorder.executed(tracee.0);
-            self.recorder.mapped(tracee.0, space.borrow().bases());
-        } else if let (Some(parent), Ok(process)) = (self.tasks.get(&tracee), process_of(other)) {
+    fn spawned(&mut self, tracee: Tracee, event: i32) -> Result<()> {
+        let child = Tracee(ptrace::getevent(tracee.pid())? as i32);
+        if let (Some(parent), Ok(process)) = (self.tasks.get(&tracee), process_of(child)) {
             let shares_memory = process == parent.process || event == libc::PTRACE_EVENT_VFORK;
             let space =
                 if shares_memory { parent.space.clone() } else { Rc::new((*parent.space).clone()) };
-            self.recorder.spawned(other.0, process, parent.process);
-            let started = self.early.remove(&other);
-            self.tasks.insert(other, Task { process, space, started, last_signal: 0 });
-            if started {
-                self.survive(other, |_| Ok(other.resume(0)?))?;
+            self.recorder.spawned(child.0, process, parent.process);
+            let is_new = !self.early.remove(&child);
+            self.add(child, Task { process, space, is_new, ..Task::default() })?;
+            if !is_new {
+                self.launch(child)
+                    .or_else(|error| child.registers().map_or(Ok(()), |_| Err(error)))?;
             }
         }
         Ok(tracee.resume(0)?)
+    }
+
+    fn add(&mut self, tracee: Tracee, mut task: Task) -> Result<()> {
+        if let Some(arena) = &mut self.planter.arena {
+            task.slot = arena.take()?;
+            if task.slot.is_none() {
+                self.recorder.give_up();
+            }
+        }
+        self.tasks.insert(tracee, task);
+        Ok(())
+    }
+
+    fn launch(&mut self, tracee: Tracee) -> Result<()> {
+        if let Some(slot) = self.tasks[&tracee].slot {
+            let gs_base = slot.address();
+            tracee.set_registers(user_regs_struct { gs_base, ..tracee.registers()? })?;
+        }
+        if !self.recorder.is_full() {
+            tracee.resume(0)?;
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, tracee: Tracee) -> Result<Option<Task>> {
+        self.fetch(tracee)?;
+        self.replay(tracee)?;
+        let task = self.tasks.remove(&tracee);
+        if let (Some(slot), Some(arena)) =
+            (task.as_ref().and_then(|it| it.slot), &mut self.planter.arena)
+        {
+            arena.give_back(slot);
+        }
+        Ok(task)
+    }
+
+    /// Takes over what a thread has recorded. [`Supervisor::replay`] must follow.
+    pub(super) fn fetch(&mut self, tracee: Tracee) -> Result<()> {
+        match (self.tasks.get(&tracee).and_then(|it| it.slot), &mut self.planter.arena) {
+            (Some(slot), Some(arena)) => arena.fetch(slot),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn replay(&mut self, tracee: Tracee) -> Result<()> {
+        if let Some(arena) = self.planter.arena.as_mut().filter(|it| it.has_fetched()) {
+            let (stream, sink) = self.recorder.stream(tracee.0);
+            let bytes = arena.replay(self.guides, stream, sink)?;
+            self.allowance.fetch_add(BYTE_NANOS * bytes as u64, Ordering::Relaxed);
+        }
+        Ok(())
     }
 }

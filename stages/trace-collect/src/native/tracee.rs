@@ -1,19 +1,20 @@
-//! One traced thread, and the system calls that control it. All of the project's `unsafe` is here.
+//! One traced thread, and the system calls that control it.
 //!
 //! nix's `waitpid` and `ptrace::cont` cannot name real-time signals, which thread libraries use.
 #![allow(unsafe_code)]
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, IoSliceMut};
-use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
 use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 pub(super) const BREAKPOINT: u8 = 0xcc;
@@ -28,6 +29,8 @@ pub(super) enum Stop {
     Signal(i32),
     /// One of the `PTRACE_EVENT` constants.
     Event(i32),
+    /// A signal has stopped its whole process.
+    Paused,
 }
 
 pub(super) fn trace_from_start(command: &mut Command) {
@@ -51,6 +54,12 @@ pub(super) fn wait(which: Option<Tracee>) -> io::Result<Option<(Tracee, Stop)>> 
         Err(error) => return Err(error.into()),
         Ok(_) if libc::WIFEXITED(status) => Stop::Exited(libc::WEXITSTATUS(status)),
         Ok(_) if libc::WIFSIGNALED(status) => Stop::Killed(libc::WTERMSIG(status)),
+        Ok(_)
+            if status >> 16 == libc::PTRACE_EVENT_STOP
+                && libc::WSTOPSIG(status) != libc::SIGTRAP =>
+        {
+            Stop::Paused
+        }
         Ok(_) if status >> 16 != 0 => Stop::Event(status >> 16),
         Ok(_) => Stop::Signal(libc::WSTOPSIG(status)),
     };
@@ -62,21 +71,38 @@ impl Tracee {
         Pid::from_raw(self.0)
     }
 
-    pub(super) fn follow_descendants(self) -> nix::Result<()> {
+    /// Takes over the process that [`trace_from_start`] began, and follows all that it spawns. Only
+    /// a seized tracee can be left stopped by a signal, as it would be untraced.
+    pub(super) fn seize(self) -> Result<()> {
+        self.expect_trap()?;
+        ptrace::detach(self.pid(), Signal::SIGSTOP)?;
+        waitpid(self.pid(), Some(WaitPidFlag::WUNTRACED))?;
         let spawns = Options::PTRACE_O_TRACEFORK
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACECLONE;
-        ptrace::setoptions(
-            self.pid(),
-            spawns | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL,
-        )
+        let options = spawns | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
+        ptrace::seize(self.pid(), options).context(crate::PTRACE_FORBIDDEN)?;
+        Ok(kill(self.pid(), Signal::SIGCONT)?)
     }
 
     /// Delivers `signal`, unless it is 0.
     pub(super) fn resume(self, signal: i32) -> nix::Result<()> {
-        // SAFETY: this request takes no pointer.
-        Errno::result(unsafe { libc::ptrace(libc::PTRACE_CONT, self.0, 0usize, signal as usize) })
-            .map(drop)
+        self.restart(libc::PTRACE_CONT, signal)
+    }
+
+    /// The same, for one instruction.
+    pub(super) fn step(self, signal: i32) -> nix::Result<()> {
+        self.restart(libc::PTRACE_SINGLESTEP, signal)
+    }
+
+    /// Leaves a thread in [`Stop::Paused`] until SIGCONT.
+    pub(super) fn listen(self) -> nix::Result<()> {
+        self.restart(libc::PTRACE_LISTEN, 0)
+    }
+
+    fn restart(self, request: libc::c_uint, signal: i32) -> nix::Result<()> {
+        // SAFETY: these requests take no pointer.
+        Errno::result(unsafe { libc::ptrace(request, self.0, 0usize, signal as usize) }).map(drop)
     }
 
     pub(super) fn registers(self) -> nix::Result<user_regs_struct> {
@@ -99,6 +125,13 @@ impl Tracee {
         process_vm_readv(self.pid(), &mut [IoSliceMut::new(buffer)], &[remote]) == Ok(remote.len)
     }
 
+    /// Whether the thread is in a system call, or about to make one.
+    pub(super) fn is_at_system_call(self, registers: &user_regs_struct) -> bool {
+        let mut code = [0; 2];
+        let is_next = self.read(registers.rip, &mut code) && code == [0x0f, 0x05];
+        is_next || registers.orig_rax as i64 >= 0
+    }
+
     /// The process's memory, writable even where it holds code.
     pub(super) fn memory(self) -> io::Result<File> {
         OpenOptions::new().read(true).write(true).open(format!("/proc/{}/mem", self.0))
@@ -110,39 +143,7 @@ impl Tracee {
         self.expect_trap()
     }
 
-    /// Has the thread map executable memory. No other thread may be running where it stands.
-    pub(super) fn map_code(self, address: u64, size: u64) -> Result<()> {
-        const SYSCALL: [u8; 3] = [0x0f, 0x05, BREAKPOINT];
-        let (saved, memory) = (self.registers()?, self.memory()?);
-        let mut code = [0; SYSCALL.len()];
-        memory.read_exact_at(&mut code, saved.rip)?;
-        memory.write_all_at(&SYSCALL, saved.rip)?;
-        let mask = self.replace_signal_mask(!(1 << (libc::SIGTRAP - 1)))?;
-        self.set_registers(user_regs_struct {
-            rax: libc::SYS_mmap as u64,
-            rdi: address,
-            rsi: size,
-            rdx: (libc::PROT_READ | libc::PROT_EXEC) as u64,
-            r10: (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE) as u64,
-            r8: u64::MAX,
-            r9: 0,
-            ..saved
-        })?;
-        self.resume(0)?;
-        self.expect_trap()?;
-        let result = self.registers()?.rax;
-        memory.write_all_at(&code, saved.rip)?;
-        self.replace_signal_mask(mask)?;
-        self.set_registers(saved)?;
-        ensure!(
-            result == address,
-            "the traced process cannot map memory for probes: {}",
-            Errno::from_raw(-(result as i32))
-        );
-        Ok(())
-    }
-
-    fn expect_trap(self) -> Result<()> {
+    pub(super) fn expect_trap(self) -> Result<()> {
         match wait(Some(self))? {
             Some((_, Stop::Signal(libc::SIGTRAP))) => Ok(()),
             other => {
@@ -151,7 +152,7 @@ impl Tracee {
         }
     }
 
-    fn replace_signal_mask(self, new: u64) -> nix::Result<u64> {
+    pub(super) fn replace_signal_mask(self, new: u64) -> nix::Result<u64> {
         let mut old = 0u64;
         // SAFETY: each request takes the size of a mask, and a mask that outlives the call.
         unsafe {

@@ -1,0 +1,63 @@
+//! All that is known about the function whose probes are being planned.
+
+use anyhow::Result;
+
+use crate::binary::{Binary, Frames};
+use crate::debug::Program;
+use crate::debug::functions::{Function, Variable};
+use crate::targets::{Target, Targets};
+use crate::words::{Sources, Words};
+
+pub(crate) struct Context<'c> {
+    pub binary: &'c Binary<'c>,
+    pub program: &'c Program,
+    pub sources: &'c Sources<'c>,
+    pub function: &'c Function,
+    pub frames: Frames,
+    /// The variables that the compiler keeps in registers, moves about or has removed.
+    pub roaming: Vec<&'c Variable>,
+    targets: &'c Targets,
+    /// For each body.
+    words: Vec<Words<'c>>,
+}
+
+impl<'c> Context<'c> {
+    pub(crate) fn new(
+        binary: &'c Binary<'c>,
+        program: &'c Program,
+        sources: &'c Sources<'c>,
+        targets: &'c Targets,
+        function: &'c Function,
+    ) -> Result<Context<'c>> {
+        let frames = binary.frames(&function.ranges)?;
+        let roaming = function.variables.iter().filter(|it| !it.location.is_settled()).collect();
+        let mut ends: Vec<u32> = function.bodies.iter().map(|body| body.line).collect();
+        for (body, file, line) in function.rows.iter().map(|row| function.place(row.address)) {
+            if *file == function.bodies[body].file {
+                ends[body] = ends[body].max(line);
+            }
+        }
+        let spans = function.bodies.iter().zip(ends);
+        let words = spans.map(|(body, end)| sources.lines(&body.file, body.line..=end)).collect();
+        Ok(Context { binary, program, sources, function, frames, roaming, targets, words })
+    }
+
+    pub(crate) fn target(&self, body: usize) -> Option<&'c Target> {
+        let body = &self.function.bodies[body];
+        self.targets.at(&body.file, body.line)
+    }
+
+    pub(crate) fn is_target(&self, body: usize) -> bool {
+        self.target(body).is_some()
+    }
+
+    /// Whether the code follows its source so closely that names mean the same to a debugger.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.roaming.is_empty() && self.function.bodies.len() == 1 && !self.function.optimised
+    }
+
+    /// The words of a body's source.
+    pub(crate) fn words(&self, body: usize) -> &Words<'c> {
+        &self.words[body]
+    }
+}

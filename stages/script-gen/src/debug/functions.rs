@@ -1,0 +1,193 @@
+//! A function of the project: its code, lines and variables, and the calls that were inlined in it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use gimli::{AttributeValue, UnitOffset};
+use whybroke_schemas::expr::Expr;
+
+use super::locations::{Location, Place};
+use super::types::TypeId;
+use super::unit::{Entry, Unit};
+use crate::names::readable;
+
+pub(crate) struct Function {
+    pub unit: usize,
+    /// Whether the compiler says that it optimised the unit.
+    pub optimised: bool,
+    /// The first holds the entry point.
+    pub ranges: Vec<Range<u64>>,
+    pub result: Option<TypeId>,
+    /// The function itself, and then each inlined call after the one that holds it.
+    pub bodies: Vec<Body>,
+    /// Outer scopes come first.
+    pub variables: Vec<Variable>,
+    /// Ordered by address.
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Row {
+    pub address: u64,
+    /// `None` outside the project.
+    pub file: Option<Arc<str>>,
+    pub line: u32,
+    pub ends_prologue: bool,
+}
+
+pub(crate) struct Body {
+    pub name: String,
+    pub file: Arc<str>,
+    pub line: u32,
+    pub entry: u64,
+    pub ranges: Arc<[Range<u64>]>,
+    /// How many bodies hold it.
+    pub depth: u8,
+    /// The library code that was inlined in it, with the line of each call.
+    pub foreign: Vec<(Range<u64>, u32)>,
+}
+
+pub(crate) struct Variable {
+    pub name: String,
+    pub type_of: TypeId,
+    pub location: Location,
+    /// An index into [`Function::bodies`].
+    pub body: usize,
+    pub scope: Arc<[Range<u64>]>,
+    pub is_parameter: bool,
+    pub line: u32,
+}
+
+pub(crate) fn covers(ranges: &[Range<u64>], address: u64) -> bool {
+    ranges.iter().any(|range| range.contains(&address))
+}
+
+/// The scope whose children are being read.
+#[derive(Clone)]
+struct Scope<'s> {
+    body: usize,
+    ranges: Arc<[Range<u64>]>,
+    /// Whether it lies in inlined library code.
+    is_foreign: bool,
+    frame_base: Option<&'s Expr>,
+}
+
+impl Function {
+    pub(super) fn read<'a>(
+        unit: &Unit<'_, 'a>,
+        entry: &Entry<'_, 'a>,
+        ranges: Vec<Range<u64>>,
+    ) -> Result<Option<Function>> {
+        let Some(Row { file: Some(file), line, .. }) =
+            ranges.first().and_then(|range| unit.rows(range).first()).cloned()
+        else {
+            return Ok(None);
+        };
+        let start = ranges[0].start;
+        let Some(name) = unit.binary.symbol_at(start).map(readable) else { return Ok(None) };
+        // Inlined copies know only the line of the name, and all copies must be one function.
+        let is_copy = unit.reference(entry, gimli::DW_AT_abstract_origin).is_some()
+            && unit.file(entry, gimli::DW_AT_decl_file).as_ref() == Some(&file);
+        let declared = unit.number(entry, gimli::DW_AT_decl_line).filter(|_| is_copy);
+        let line = declared.map_or(line, |line| line as u32);
+        let shared: Arc<[_]> = ranges.clone().into();
+        let (depth, foreign) = Default::default();
+        let body = Body { name, file, line, entry: start, ranges: shared.clone(), depth, foreign };
+        let mut rows: Vec<Row> = ranges.iter().flat_map(|it| unit.rows(it)).cloned().collect();
+        rows.sort_by_key(|row| row.address);
+        let mut function = Function {
+            unit: unit.index,
+            optimised: unit.optimised,
+            ranges,
+            result: unit.type_of(entry),
+            bodies: vec![body],
+            variables: Vec::new(),
+            rows,
+        };
+        let base = Location::read(unit, entry, gimli::DW_AT_frame_base, None)?;
+        let frame_base = base.fixed().map(|(Place::Memory(base) | Place::Word(base))| base);
+        let scope = Scope { body: 0, ranges: shared, is_foreign: false, frame_base };
+        function.read_scope(unit, entry.offset(), &scope)?;
+        Ok(Some(function))
+    }
+
+    fn read_scope(&mut self, unit: &Unit, offset: UnitOffset, scope: &Scope) -> Result<()> {
+        let children = unit.children(offset)?;
+        for entry in children.iter().filter(|_| !scope.is_foreign) {
+            let is_parameter = entry.tag() == gimli::DW_TAG_formal_parameter;
+            let is_local = entry.tag() == gimli::DW_TAG_variable && !unit.is_declaration(entry);
+            if (is_parameter || is_local)
+                && let (Some(name), Some(type_of)) = (unit.name(entry), unit.type_of(entry))
+            {
+                self.variables.push(Variable {
+                    name,
+                    type_of,
+                    location: Location::read(unit, entry, gimli::DW_AT_location, scope.frame_base)?,
+                    body: scope.body,
+                    scope: scope.ranges.clone(),
+                    is_parameter,
+                    line: unit.number(entry, gimli::DW_AT_decl_line).unwrap_or(0) as u32,
+                });
+            }
+        }
+        for entry in &children {
+            let inner = match entry.tag() {
+                gimli::DW_TAG_lexical_block => {
+                    Scope { ranges: unit.ranges(entry)?.into(), ..scope.clone() }
+                }
+                gimli::DW_TAG_inlined_subroutine => self.inlined(unit, entry, scope)?,
+                // The parameters of a variadic template.
+                gimli::DW_TAG_GNU_formal_parameter_pack => scope.clone(),
+                _ => continue,
+            };
+            self.read_scope(unit, entry.offset(), &inner)?;
+        }
+        Ok(())
+    }
+
+    fn inlined<'s, 'a>(
+        &mut self,
+        unit: &Unit<'_, 'a>,
+        entry: &Entry<'_, 'a>,
+        outer: &Scope<'s>,
+    ) -> Result<Scope<'s>> {
+        let ranges: Arc<[_]> = unit.ranges(entry)?.into();
+        let line = |name| unit.number(entry, name).unwrap_or(0) as u32;
+        let (Some(file), Some(symbol), Some(first)) =
+            (unit.file(entry, gimli::DW_AT_decl_file), unit.symbol(entry), ranges.first())
+        else {
+            if !outer.is_foreign {
+                let call = line(gimli::DW_AT_call_line);
+                self.bodies[outer.body].foreign.extend(ranges.iter().map(|it| (it.clone(), call)));
+            }
+            return Ok(Scope { is_foreign: true, ..outer.clone() });
+        };
+        let entry_point = match entry.attr_value(gimli::DW_AT_entry_pc)? {
+            Some(AttributeValue::Addr(address)) if covers(&ranges, address) => address,
+            _ => first.start,
+        };
+        self.bodies.push(Body {
+            name: readable(symbol),
+            file,
+            line: line(gimli::DW_AT_decl_line),
+            entry: entry_point,
+            ranges: ranges.clone(),
+            depth: self.bodies[outer.body].depth.saturating_add(1),
+            foreign: Vec::new(),
+        });
+        Ok(Scope { body: self.bodies.len() - 1, ranges, is_foreign: false, ..outer.clone() })
+    }
+
+    /// The innermost body at an address, and the file and line in it.
+    pub(crate) fn place(&self, address: u64) -> (usize, &Arc<str>, u32) {
+        let index = self.bodies.iter().rposition(|it| covers(&it.ranges, address)).unwrap_or(0);
+        let body = &self.bodies[index];
+        let row = self.rows[..self.rows.partition_point(|row| row.address <= address)].last();
+        match (body.foreign.iter().find(|it| it.0.contains(&address)), row) {
+            (Some((_, call)), _) => (index, &body.file, *call),
+            (None, Some(Row { file: Some(file), line, .. })) => (index, file, *line),
+            (None, _) => (index, &body.file, body.line),
+        }
+    }
+}

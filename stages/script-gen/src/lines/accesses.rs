@@ -1,0 +1,178 @@
+//! The reads and writes of an instruction's memory operand.
+
+use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register};
+use whybroke_schemas::expr::{Expr, Operator};
+use whybroke_schemas::points::Role;
+
+use super::Tracker;
+use super::paths::{Fit, Goal, Path, Resolver};
+use super::terms::{Name, Sort, Sum};
+use crate::code;
+use crate::debug::functions::{Variable, covers};
+use crate::debug::locations::Place;
+use crate::debug::types::{Scalar, Type};
+use crate::reading::Reading;
+
+impl Tracker<'_> {
+    /// The readings, and what the operand holds.
+    pub(super) fn access(&mut self, instruction: &Instruction) -> (Vec<Reading>, Option<Sum>) {
+        let Some(operand) = instruction.op_kinds().position(|it| it == OpKind::Memory) else {
+            return (Vec::new(), None);
+        };
+        let (reads, writes) = match self.info.info(instruction).op_access(operand as u32) {
+            OpAccess::Read | OpAccess::CondRead => (true, false),
+            OpAccess::Write => (false, true),
+            OpAccess::ReadWrite | OpAccess::ReadCondWrite => (true, true),
+            _ => return (Vec::new(), None),
+        };
+        let found = self.touch(instruction, reads, writes);
+        self.epoch += u32::from(writes);
+        found.unwrap_or_default()
+    }
+
+    fn touch(
+        &mut self,
+        instruction: &Instruction,
+        reads: bool,
+        writes: bool,
+    ) -> Option<(Vec<Reading>, Option<Sum>)> {
+        let size = instruction.memory_size().size();
+        let is_local = !matches!(instruction.memory_segment(), Register::FS | Register::GS);
+        let (address, displacement) = self
+            .address(instruction)
+            .filter(|_| is_local && size.is_power_of_two() && size <= 64)?;
+        let goal = Goal::Scalar(size as i64);
+        let paths = Resolver::new(self.context, instruction.ip(), self.epoch, goal)
+            .resolve(&address, displacement);
+        let source = self.operand(instruction, 1, &None);
+        if paths.is_empty() {
+            let stored = writes.then(|| source.filter(|_| code::is_move(instruction)));
+            return Some((Vec::new(), self.unnamed(instruction, &address, displacement, stored)));
+        }
+
+        let place = code::address(self.context.binary, instruction)?;
+        let bytes = size.min(8) as u8;
+        let is_copy =
+            source.as_ref().and_then(Sum::as_term).is_some_and(|it| it.sort == Sort::Bytes);
+        let mut readings = Vec::new();
+        for path in paths.iter().filter(|it| !it.name().is_internal && !self.is_reference(it)) {
+            let name = path.name();
+            let mut add = |role, scalar: Option<Scalar>, word: Expr| {
+                let by_name =
+                    role == Role::Read && scalar.is_some() && name.epoch == Some(self.epoch);
+                let shift = Expr::Constant(path.bits.map_or(0, |it| it.0.into()));
+                let word = word.with(Operator::ShiftRight, shift);
+                let scalar = scalar.unwrap_or(Scalar::untyped(bytes));
+                let mut reading = Reading::new(name.text.clone(), role, scalar, word);
+                reading.capture.memory = Some((place.clone(), size as u8));
+                reading.by_name = by_name;
+                readings.push(reading);
+            };
+            let scalar = self.scalar(path);
+            if reads {
+                let scalar = scalar.clone().filter(|_| path.fit == Fit::Named);
+                // The code may load only the low end of a number.
+                let whole = scalar.as_ref().filter(|_| path.bits.is_none()).map(|it| it.bytes);
+                add(Role::Read, scalar, place.clone().load(whole.unwrap_or(bytes)));
+            }
+            if let Some(word) = stored(instruction, place.clone().load(bytes)).filter(|_| writes) {
+                let is_whole = |it: &Scalar| it.bytes == bytes || path.bits.is_some();
+                let is_meant = path.fit == Fit::Named || !is_copy;
+                add(Role::Write, scalar.filter(|it| is_whole(it) && is_meant), word);
+            }
+        }
+        readings.retain(|it| it.name.len() <= 2 * super::terms::NAME_LIMIT);
+        Some((readings, self.loaded(&paths)))
+    }
+
+    fn scalar(&self, path: &Path) -> Option<Scalar> {
+        let scalar = self.types.scalar(path.type_of)?;
+        Some(path.bits.map_or(scalar.clone(), |(_, width)| scalar.narrowed(width)))
+    }
+
+    /// The name of a reference means its object, which is recorded where that is touched.
+    fn is_reference(&self, path: &Path) -> bool {
+        matches!(self.types.get(path.type_of), Type::Reference(_))
+    }
+
+    fn loaded(&self, paths: &[Path]) -> Option<Sum> {
+        let [path] = paths else { return None };
+        let sort = match (path.type_of, path.fit) {
+            _ if path.bits.is_some() => Sort::BitField,
+            (Some(type_of), Fit::Named) => Sort::of(self.types, type_of),
+            _ => Sort::Bytes,
+        };
+        Sum::term(path.name(), sort, path.address.clone().map(|address| address.load(8)))
+    }
+
+    /// Memory that is no variable may hold the address of one, or what the compiler keeps for later.
+    fn unnamed(
+        &mut self,
+        instruction: &Instruction,
+        address: &Sum,
+        displacement: i64,
+        stored: Option<Option<Sum>>,
+    ) -> Option<Sum> {
+        let [(base, 1)] = &address.parts[..] else { return None };
+        let offset = address.constant.wrapping_add(displacement);
+        let held = base.recipe.clone()?.plus(offset).load(8);
+        let at = instruction.ip();
+        let epoch = self.context.is_plain().then_some(self.epoch);
+        let object = |name: &str, type_of| {
+            Sum::term(Name::new(name, epoch), Sort::Address(type_of), Some(held.clone()))
+        };
+        match (base.sort, stored) {
+            (Sort::Module, None) => {
+                let global = self.context.program.statics.get(&(offset as u64))?;
+                object(&global.name, global.type_of).filter(|_| global.address == held)
+            }
+            (Sort::Stack(register), Some(value)) => {
+                // A slot that is filled twice joins the arms of a condition.
+                self.spills.entry((register, offset)).and_modify(|it| *it = None).or_insert(value);
+                None
+            }
+            (Sort::Stack(register), None) => {
+                let frame = self.context.frames.frame(at);
+                let lies_there = |it: &&Variable| {
+                    covers(&it.scope, at)
+                        && matches!(it.location.at(at, &frame), Some(Place::Memory(it)) if it == held)
+                };
+                let spilled = self.spills.get(&(register, offset)).cloned().flatten();
+                spilled.or_else(|| {
+                    let variable = self.context.function.variables.iter().find(lies_there)?;
+                    object(&variable.name, variable.type_of)
+                })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What an instruction is about to store in place of `old`.
+fn stored(instruction: &Instruction, old: Expr) -> Option<Expr> {
+    let source = || code::word(instruction, 1);
+    let operator = match instruction.mnemonic() {
+        _ if code::is_move(instruction) || instruction.mnemonic() == Mnemonic::Xchg => {
+            return source();
+        }
+        Mnemonic::Inc => return Some(old.plus(1)),
+        Mnemonic::Dec => return Some(old.plus(-1)),
+        Mnemonic::Neg => return Some(old.with(Operator::Multiply, Expr::Constant(-1))),
+        Mnemonic::Not => return Some(old.with(Operator::Xor, Expr::Constant(-1))),
+        Mnemonic::Sar => {
+            let sign = Expr::Constant(1 << (8 * instruction.memory_size().size() - 1));
+            let shift = |word: Expr| Some(word.with(Operator::ShiftRight, source()?));
+            let biased = shift(old.with(Operator::Xor, sign.clone()))?;
+            return Some(biased.with(Operator::Subtract, shift(sign)?));
+        }
+        Mnemonic::Add | Mnemonic::Xadd => Operator::Add,
+        Mnemonic::Sub => Operator::Subtract,
+        Mnemonic::And => Operator::And,
+        Mnemonic::Or => Operator::Or,
+        Mnemonic::Xor => Operator::Xor,
+        Mnemonic::Shl => Operator::ShiftLeft,
+        Mnemonic::Shr => Operator::ShiftRight,
+        _ => return code::condition(instruction).map(Expr::Condition),
+    };
+    Some(old.with(operator, source()?))
+}

@@ -1,0 +1,173 @@
+//! Whom a call reaches, and what to take when it has returned.
+
+use iced_x86::{FlowControl, Instruction, OpAccess, OpKind, Register};
+use whybroke_schemas::expr::register;
+use whybroke_schemas::plan::Layout;
+use whybroke_schemas::points::{Role, ValueKind};
+
+use super::Tracker;
+use super::paths::{Goal, Path, Resolver};
+use super::terms::{Name, Sort, Sum};
+use crate::code;
+use crate::debug::locations::Place;
+use crate::debug::types::{Scalar, Type, TypeId};
+use crate::leaves::{Object, Reach, Walk};
+use crate::names::readable;
+use crate::reading::Reading;
+
+/// The registers that a callee keeps: rbx, rbp, rsp, and r12 to r15.
+const KEPT: [usize; 7] = [3, 6, 7, 12, 13, 14, 15];
+/// How many instructions past a call its result may first be used.
+const RESULT_REACH: usize = 4;
+
+pub(crate) enum Callee {
+    Named(String),
+    Pointer(Reading),
+}
+
+pub(crate) struct Call {
+    pub callee: Option<Callee>,
+    /// To take at the next instruction.
+    pub returned: Vec<Reading>,
+}
+
+impl Tracker<'_> {
+    pub(crate) fn call(&mut self, call: &Instruction, following: &[Instruction]) -> Call {
+        let symbol = code::callee(self.context.binary, call);
+        let name = symbol.map(readable);
+        let pointer = symbol.is_none().then(|| self.pointer(call)).flatten();
+        let declared = match (symbol, &pointer) {
+            (Some(symbol), _) => self.context.program.results.get(symbol).copied(),
+            (None, pointer) => pointer.as_ref().and_then(|it| self.result_through(it)),
+        };
+        let objects = self.objects(call, name.as_deref().unwrap_or_default());
+        let shown = pointer.and_then(|it| it.name(self.types)).filter(|it| !it.is_internal);
+        let result = self.result_name(call, name.as_deref(), shown.as_ref(), &objects);
+
+        let (scalar, sort) = match declared {
+            Some(Some(type_of)) => (self.types.scalar(type_of), Sort::of(self.types, type_of)),
+            Some(None) => (None, Sort::Untyped),
+            None => (self.result_as_used(following), Sort::Untyped),
+        };
+        let is_shown = !result.is_internal && !matches!(sort, Sort::Address(_));
+        let reading =
+            scalar.clone().map(|it| Reading::result(result.text.clone(), Role::Result, it));
+        let mut returned = Vec::from_iter(reading.filter(|_| is_shown));
+        let words = self.context.words(self.context.function.place(call.ip()).0);
+        let mut walk = Walk::new(self.types, words, Reach::Near);
+        for path in objects.iter().flatten().filter(|path| !path.name().is_internal) {
+            if let (Some(address), Some(type_of)) = (path.address.clone(), path.type_of) {
+                walk.object(&Object::new(path.name().text, Some(Place::Memory(address)), type_of));
+            }
+        }
+        let others = walk.found.into_iter().map(|it| it.1);
+        returned.extend(others.filter(|it| it.name != result.text || !is_shown));
+
+        for (_, register) in
+            self.registers.iter_mut().enumerate().filter(|it| !KEPT.contains(&it.0))
+        {
+            *register = None;
+        }
+        (self.compared, self.epoch) = (None, self.epoch + 1);
+        if let Some(scalar) = scalar {
+            let is_float = matches!(scalar.layout, Layout::Float { .. });
+            let holder = if is_float { register::XMM0 } else { register::RAX };
+            self.registers[usize::from(holder)] = Sum::term(result, sort, None);
+        }
+        let callee = name.map(Callee::Named).or_else(|| {
+            let word = match call.op0_kind() {
+                OpKind::Memory => code::address(self.context.binary, call)?.load(8),
+                _ => code::word(call, 0)?,
+            };
+            let name = shown.map_or("callee".to_owned(), |it| it.text);
+            Some(Callee::Pointer(Reading::new(name, Role::Result, Scalar::POINTER, word)))
+        });
+        Call { callee, returned }
+    }
+
+    /// The pointer that an indirect call goes through.
+    fn pointer(&mut self, call: &Instruction) -> Option<Sum> {
+        let loaded = self.access(call).1;
+        self.operand(call, 0, &loaded)
+    }
+
+    fn result_through(&self, pointer: &Sum) -> Option<Option<TypeId>> {
+        let Sort::Value(type_of) = pointer.as_term()?.sort else { return None };
+        let Type::Pointer(target) = self.types.get(type_of) else { return None };
+        let Type::Function(result) = self.types.get(*target) else { return None };
+        Some(*result)
+    }
+
+    /// The strings and containers whose addresses are the first two arguments. One that may be
+    /// dead or not yet made when the call returns is left out.
+    fn objects(&self, call: &Instruction, callee: &str) -> [Option<Path>; 2] {
+        let ends = ["~", "estroy", "alloc", "addressof", "operator new", "operator delete"];
+        let is_library = callee.starts_with("std::") || callee.starts_with("__gnu_cxx::");
+        let resolver = Resolver::new(self.context, call.ip(), self.epoch, Goal::Object);
+        [Register::RDI, Register::RSI].map(|register| {
+            let address = self.register(register, call.ip())?;
+            let path = resolver.resolve(&address, 0).pop()?;
+            let is_whole =
+                path.name().text.chars().all(|it| it.is_alphanumeric() || "_:".contains(it));
+            let is_alive = match self.types.get(path.type_of) {
+                Type::Array(..) => is_whole,
+                _ => is_library || is_whole,
+            };
+            Some(path).filter(|_| is_alive && !ends.iter().any(|it| callee.contains(it)))
+        })
+    }
+
+    /// `f()`; for the library's methods and operators, `v.size()` or `v[i]`.
+    fn result_name(
+        &self,
+        call: &Instruction,
+        callee: Option<&str>,
+        pointer: Option<&Name>,
+        [object, other]: &[Option<Path>; 2],
+    ) -> Name {
+        let Some(callee) = callee else {
+            return pointer.map_or(Name::new("callee()", None), |it| it.member("", "()").inexact());
+        };
+        let (scope, method) = callee.rsplit_once("::").unwrap_or(("", callee));
+        let argument = || match other {
+            Some(other) => Some(other.name()),
+            None => self.register(Register::RSI, call.ip())?.name(self.types),
+        };
+        let is_library = scope.starts_with("std") || scope.starts_with("__gnu_cxx");
+        let on_object = object.as_ref().filter(|_| is_library).and_then(|object| {
+            Some(match method.strip_prefix("operator").unwrap_or_default() {
+                "[]" => object.name().element(&argument()?),
+                "*" => object.name().prefixed("*"),
+                "->" | " bool" => object.name(),
+                // The test of a range-based for.
+                "!=" if object.name().is_internal => Name::new("more_elements", None),
+                operator @ ("==" | "!=" | "<" | "<=" | ">" | ">=") => {
+                    object.name().infix(operator, &argument()?)
+                }
+                _ if scope.contains("::") => object.member(&format!("{method}()")),
+                _ => return None,
+            })
+        });
+        let mut plain = Name::new(format!("{method}()"), None);
+        plain.is_internal &= is_library;
+        on_object.filter(Name::is_readable).unwrap_or(plain).inexact()
+    }
+
+    /// Without debug information on the callee, the first use of its result tells the size.
+    fn result_as_used(&mut self, following: &[Instruction]) -> Option<Scalar> {
+        let straight = following.iter().take_while(|it| it.flow_control() == FlowControl::Next);
+        for instruction in straight.take(RESULT_REACH) {
+            let used = self.info.info(instruction).used_registers();
+            let used = used.iter().filter(|it| it.register().full_register() == Register::RAX);
+            let Some(first) = used.min_by_key(|it| it.access() == OpAccess::Write) else {
+                continue;
+            };
+            return match first.register().size() {
+                _ if first.access() == OpAccess::Write => None,
+                8 => Some(Scalar::untyped(8)),
+                bytes => Some(Scalar::integer(bytes as u8, true, ValueKind::Integer)),
+            };
+        }
+        None
+    }
+}

@@ -1,0 +1,112 @@
+//! Writes the condition of a branch as a programmer would.
+
+use iced_x86::Instruction;
+use whybroke_schemas::expr::Expr;
+use whybroke_schemas::plan::Layout;
+use whybroke_schemas::points::{Role, ValueKind};
+
+use super::Tracker;
+use super::terms::{Name, Sort, Sum};
+use crate::code;
+use crate::debug::types::{Scalar, Type};
+use crate::reading::Reading;
+
+/// x86 condition codes. Each one's opposite differs in the lowest bit.
+const EQUAL: u8 = 4;
+const NOT_EQUAL: u8 = 5;
+const PARITY: u8 = 10;
+
+impl Tracker<'_> {
+    /// For a branch, and for the instructions that turn a clause into a value.
+    pub(super) fn test(&self, instruction: &Instruction) -> Option<Reading> {
+        // A branch on parity only sorts out NaN for the one that follows.
+        let met = code::condition(instruction).filter(|it| it & !1 != PARITY)?;
+        // The source's condition mostly holds where the code goes on, or goes round a loop.
+        let skips = code::jump_target(instruction).is_some_and(|it| it > instruction.ip());
+        let mut holds = met ^ u8::from(skips);
+        let (_, file, line) = self.context.function.place(instruction.ip());
+        let written = self.context.sources.comparisons(file, line);
+        let is_written = |condition| {
+            self.operator(condition, &written).is_some_and(|it| written.contains(&it.0))
+        };
+        if self.tested_truth().is_some() && holds == EQUAL
+            || !is_written(holds) && is_written(holds ^ 1)
+        {
+            holds ^= 1;
+        }
+        let name =
+            self.comparison(holds, &written).filter(|it| it.is_readable() && !it.is_internal);
+        let name = name.map_or("the condition".to_owned(), |it| it.text);
+        Some(Reading::new(name, Role::Test, Scalar::BOOLEAN, Expr::Condition(holds)))
+    }
+
+    /// What it means that the flags meet a condition code. The source has the operators `written`.
+    pub(super) fn comparison(&self, condition: u8, written: &[&str]) -> Option<Name> {
+        let (left, right) = self.compared.as_ref()?;
+        match (condition, self.tested_truth()) {
+            (NOT_EQUAL, Some(truth)) => return Some(truth.clone()),
+            (EQUAL, Some(truth)) => return Some(truth.prefixed("!")),
+            _ => {}
+        }
+        let (operator, shift) = self.operator(condition, written)?;
+        let right = right.clone().plus(Sum::constant(shift));
+        let other = right.as_constant().and_then(|constant| self.literal(left, constant));
+        Some(left.name(self.types)?.infix(operator, &other.or_else(|| right.name(self.types))?))
+    }
+
+    /// With what to add to the right side, since gcc turns `i < 10` into `i <= 9`.
+    fn operator(&self, condition: u8, written: &[&str]) -> Option<(&'static str, i64)> {
+        let constant = self.compared.as_ref()?.1.as_constant();
+        let instead =
+            |own, other| constant.is_some() && !written.contains(&own) && written.contains(&other);
+        Some(match condition {
+            EQUAL | NOT_EQUAL if self.tested_truth().is_some() => return None,
+            EQUAL => ("==", 0),
+            NOT_EQUAL => ("!=", 0),
+            2 | 12 => ("<", 0),
+            3 | 13 => (">=", 0),
+            6 | 14 if instead("<=", "<") => ("<", 1),
+            6 | 14 => ("<=", 0),
+            7 | 15 if instead(">", ">=") => (">=", 1),
+            7 | 15 => (">", 0),
+            8 if constant == Some(0) => ("<", 0),
+            9 if constant == Some(0) => (">=", 0),
+            _ => return None,
+        })
+    }
+
+    /// The boolean that the flags compare with 0.
+    fn tested_truth(&self) -> Option<&Name> {
+        let (left, right) = self.compared.as_ref()?;
+        left.as_term()
+            .map(|it| &it.name)
+            .filter(|_| self.is_truth(left) && right.as_constant() == Some(0))
+    }
+
+    pub(super) fn is_truth(&self, sum: &Sum) -> bool {
+        match sum.as_term().map(|term| term.sort) {
+            Some(Sort::Value(type_of)) => {
+                self.types.scalar(type_of).is_some_and(|it| it.kind == ValueKind::Boolean)
+            }
+            sort => sort == Some(Sort::Truth),
+        }
+    }
+
+    /// A constant in the terms of what it is compared with.
+    fn literal(&self, other: &Sum, constant: i64) -> Option<Name> {
+        let Sort::Value(type_of) = other.as_term()?.sort else { return None };
+        let constant = match self.types.scalar(type_of)?.layout {
+            Layout::Integer { bits: bits @ ..64, signed: false } => constant & ((1 << bits) - 1),
+            _ => constant,
+        };
+        let text = match (self.types.get(type_of), u8::try_from(constant)) {
+            (Type::Pointer(_), Ok(0)) => "NULL".to_owned(),
+            (Type::Character(_), Ok(byte @ (b'\t' | b'\n' | b'\r' | b' '..=b'~'))) => {
+                format!("{:?}", char::from(byte))
+            }
+            (Type::Enum(_, names), _) => names.iter().find(|it| it.0 == constant)?.1.clone(),
+            _ => constant.to_string(),
+        };
+        Some(Name::new(text, None))
+    }
+}

@@ -1,0 +1,143 @@
+//! What each instruction reads, writes, tests and calls, in the names of the source.
+//!
+//! Source text cannot see through macros, and DWARF says only where variables are. So the
+//! instructions are run on names in place of numbers: a load of `p`, and then one from 8 bytes
+//! past it, is a read of `p->next`. A value is taken only where the program itself touches it, so
+//! none is uninitialised, or a dead member of a union, unless the program reads just that.
+
+mod accesses;
+mod arithmetic;
+mod calls;
+mod conditions;
+mod paths;
+mod terms;
+
+use iced_x86::{Instruction, InstructionInfoFactory, OpKind, Register};
+use rustc_hash::FxHashMap;
+use whybroke_schemas::expr::{Expr, register};
+
+pub(crate) use self::calls::Callee;
+use self::terms::{Name, Sort, Sum};
+use crate::code::{self, Jumps};
+use crate::context::Context;
+use crate::debug::functions::covers;
+use crate::debug::locations::Place;
+use crate::debug::types::Types;
+use crate::reading::Reading;
+
+/// By DWARF number; `None` for what has no name.
+type Registers = Vec<Option<Sum>>;
+const REGISTERS: usize = register::XMM0 as usize + 16;
+
+pub(crate) struct Tracker<'t> {
+    context: &'t Context<'t>,
+    types: &'t Types,
+    registers: Registers,
+    /// The registers as they were at the jumps to each later address.
+    ahead: FxHashMap<u64, Registers>,
+    /// The compiler's own slots in the frame, by register and offset.
+    spills: FxHashMap<(u16, i64), Option<Sum>>,
+    /// What the flags compare.
+    compared: Option<(Sum, Sum)>,
+    /// Counts stores and calls, after which a name may mean another value.
+    pub epoch: u32,
+    info: InstructionInfoFactory,
+}
+
+impl<'t> Tracker<'t> {
+    pub(crate) fn new(context: &'t Context<'t>) -> Tracker<'t> {
+        let (ahead, spills, compared, epoch) = Default::default();
+        let (types, registers) = (&context.program.types, vec![None; REGISTERS]);
+        let info = InstructionInfoFactory::new();
+        Tracker { context, types, registers, ahead, spills, compared, epoch, info }
+    }
+
+    /// Must precede the work on each instruction, in order. `before` is the one that leads to it.
+    pub(crate) fn arrive(&mut self, address: u64, before: Option<&Instruction>, jumps: &Jumps) {
+        let sources = jumps.to(address);
+        if before.is_none() || !sources.is_empty() {
+            (self.compared, self.epoch) = (None, self.epoch + 1);
+            match self.ahead.remove(&address) {
+                Some(_) if sources.iter().any(|&from| from >= address) => self.registers.fill(None),
+                // What a call has overwritten is dead, unless the call never returns.
+                Some(jumped) if before.is_some_and(Instruction::is_call_near) => {
+                    let results = [register::RAX, register::XMM0].map(usize::from);
+                    let own = std::mem::replace(&mut self.registers, jumped);
+                    results
+                        .iter()
+                        .filter(|&&it| own[it].is_some())
+                        .for_each(|&it| self.registers[it] = None);
+                }
+                Some(jumped) if before.is_some() => keep_common(&mut self.registers, &jumped),
+                Some(jumped) => self.registers = jumped,
+                None => self.registers.fill(None),
+            }
+        }
+        let Context { roaming, frames, .. } = self.context;
+        for variable in roaming.iter().filter(|it| covers(&it.scope, address)) {
+            if let Some(Place::Word(Expr::Register(number))) =
+                variable.location.at(address, &frames.frame(address))
+            {
+                let sort = Sort::of(self.types, variable.type_of);
+                self.registers[usize::from(number)] =
+                    Sum::term(Name::new(&variable.name, None), sort, None);
+            }
+        }
+    }
+
+    /// What to take before an instruction that is no call.
+    pub(crate) fn step(&mut self, instruction: &Instruction) -> Vec<Reading> {
+        let (mut readings, loaded) = self.access(instruction);
+        readings.extend(self.test(instruction));
+        self.compute(instruction, loaded);
+        if let Some(target) = code::jump_target(instruction).filter(|&it| it > instruction.ip()) {
+            let ahead = self.ahead.entry(target).or_insert_with(|| self.registers.clone());
+            keep_common(ahead, &self.registers);
+        }
+        readings
+    }
+
+    fn register(&self, register: Register, at: u64) -> Option<Sum> {
+        let number = code::number(register)?;
+        if number == register::RSP || number == self.context.frames.rule(at).0 {
+            return Sum::base(Sort::Stack(number), Expr::Register(number));
+        }
+        let held = self.registers[usize::from(number)].clone()?;
+        match code::is_second_byte(register) {
+            true => self.infix(&held, ">>", &Sum::constant(8)),
+            false => Some(held),
+        }
+    }
+
+    /// `loaded` is what the instruction's memory operand holds.
+    fn operand(&self, instruction: &Instruction, index: u32, loaded: &Option<Sum>) -> Option<Sum> {
+        match instruction.try_op_kind(index).ok().filter(|_| index < instruction.op_count())? {
+            OpKind::Register => self.register(instruction.op_register(index), instruction.ip()),
+            OpKind::Memory => loaded.clone(),
+            _ => code::immediate(instruction, index).map(Sum::constant),
+        }
+    }
+
+    /// The memory operand's address, less its displacement, and that displacement.
+    fn address(&self, instruction: &Instruction) -> Option<(Sum, i64)> {
+        if instruction.is_ip_rel_memory_operand() {
+            let offset = self.context.binary.offset(instruction.ip_rel_memory_address());
+            return Some((Sum::base(Sort::Module, Expr::Module(0))?, offset as i64));
+        }
+        let part = |register| match register {
+            Register::None => Some(Sum::default()),
+            _ => self.register(register, instruction.ip()),
+        };
+        let index =
+            part(instruction.memory_index())?.times(instruction.memory_index_scale().into());
+        Some((part(instruction.memory_base())?.plus(index), code::displacement(instruction)))
+    }
+}
+
+fn keep_common(registers: &mut Registers, others: &Registers) {
+    registers
+        .iter_mut()
+        .zip(others)
+        .filter(|(own, other)| own != other)
+        .for_each(|it| *it.0 = None);
+}

@@ -1,0 +1,228 @@
+//! What a register holds, in the program's own names.
+
+use std::rc::Rc;
+
+use whybroke_schemas::expr::Expr;
+
+use crate::debug::types::{Type, TypeId, Types};
+use crate::names::is_reserved;
+
+/// Nobody reads a longer expression. It also bounds the work on a long line.
+pub(super) const NAME_LIMIT: usize = 80;
+
+/// A C expression.
+#[derive(Clone)]
+pub(super) struct Name {
+    pub text: String,
+    binding: Binding,
+    /// Evaluating the text gives the value as long as no more than this many stores have run.
+    pub epoch: Option<u32>,
+    /// Whether it holds a name that the programmer never wrote.
+    pub is_internal: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Binding {
+    Postfix,
+    Prefix,
+    Arithmetic,
+    Loose,
+}
+
+impl Name {
+    pub(super) fn new(text: impl Into<String>, epoch: Option<u32>) -> Name {
+        let text = text.into();
+        Name { is_internal: is_reserved(&text), text, binding: Binding::Postfix, epoch }
+    }
+
+    pub(super) fn number(number: i64) -> Name {
+        Name::new(number.to_string(), Some(u32::MAX))
+    }
+
+    pub(super) fn inexact(self) -> Name {
+        Name { epoch: None, ..self }
+    }
+
+    pub(super) fn member(&self, separator: &str, field: &str) -> Name {
+        // This is how gcc reaches what a lambda has captured.
+        if let ("__closure", Some(captured)) = (&self.text[..], field.strip_prefix("__")) {
+            return Name::new(captured, None);
+        }
+        let text = format!("{}{separator}{field}", self.within(Binding::Postfix));
+        let is_internal = self.is_internal || is_reserved(field);
+        Name { text, binding: Binding::Postfix, epoch: self.epoch, is_internal }
+    }
+
+    pub(super) fn element(&self, index: &Name) -> Name {
+        let text = format!("{}[{}]", self.within(Binding::Postfix), index.text);
+        Name { text, binding: Binding::Postfix, epoch: self.epoch.min(index.epoch), ..*self }
+    }
+
+    pub(super) fn prefixed(&self, operator: &str) -> Name {
+        let text = format!("{operator}{}", self.within(Binding::Prefix));
+        Name { text, binding: Binding::Prefix, ..*self }
+    }
+
+    pub(super) fn infix(&self, operator: &str, right: &Name) -> Name {
+        let (binding, [left_side, right_side]) = match operator {
+            "+" | "-" => (Binding::Arithmetic, [Binding::Arithmetic, Binding::Prefix]),
+            "*" | "/" | "%" => (Binding::Arithmetic, [Binding::Prefix; 2]),
+            "&" | "|" | "^" | "<<" | ">>" => (Binding::Loose, [Binding::Prefix; 2]),
+            _ => (Binding::Loose, [Binding::Arithmetic; 2]),
+        };
+        let text = format!("{} {operator} {}", self.within(left_side), right.within(right_side));
+        Name { text, binding, epoch: None, is_internal: self.is_internal || right.is_internal }
+    }
+
+    pub(super) fn is_readable(&self) -> bool {
+        self.text.len() <= NAME_LIMIT
+    }
+
+    fn within(&self, binding: Binding) -> String {
+        if self.binding <= binding { self.text.clone() } else { format!("({})", self.text) }
+    }
+}
+
+pub(super) struct Term {
+    pub name: Name,
+    pub sort: Sort,
+    /// How to compute it again from memory.
+    pub recipe: Option<Expr>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sort {
+    /// The frame pointer or the stack pointer.
+    Stack(u16),
+    /// Where the module is mapped.
+    Module,
+    Value(TypeId),
+    /// The address of the object that has the term's name, as a reference holds.
+    Address(TypeId),
+    /// The word around a bit field, which shifts and masks leave as that field.
+    BitField,
+    /// The result of a comparison.
+    Truth,
+    /// Part of a copy of something larger.
+    Bytes,
+    /// The result of a call whose type is not known.
+    Untyped,
+    Computed,
+}
+
+impl Sort {
+    pub(super) fn of(types: &Types, type_of: TypeId) -> Sort {
+        match types.get(type_of) {
+            Type::Reference(Some(target)) => Sort::Address(*target),
+            _ => Sort::Value(type_of),
+        }
+    }
+
+    pub(super) fn is_address(self, types: &Types) -> bool {
+        match self {
+            Sort::Stack(_) | Sort::Module | Sort::Address(_) => true,
+            Sort::Value(type_of) => matches!(types.get(type_of), Type::Pointer(_)),
+            _ => false,
+        }
+    }
+}
+
+/// Multiples of terms, and a constant: the form of every address.
+#[derive(Clone, Default)]
+pub(super) struct Sum {
+    pub parts: Vec<(Rc<Term>, i64)>,
+    pub constant: i64,
+}
+
+impl PartialEq for Sum {
+    fn eq(&self, other: &Sum) -> bool {
+        let key = |part: &(Rc<Term>, i64)| (Rc::as_ptr(&part.0), part.1);
+        self.constant == other.constant
+            && self.parts.iter().map(key).eq(other.parts.iter().map(key))
+    }
+}
+
+impl Sum {
+    pub(super) fn constant(constant: i64) -> Sum {
+        Sum { parts: Vec::new(), constant }
+    }
+
+    pub(super) fn term(name: Name, sort: Sort, recipe: Option<Expr>) -> Option<Sum> {
+        let term = name.is_readable().then(|| Rc::new(Term { name, sort, recipe }))?;
+        Some(Sum { parts: vec![(term, 1)], constant: 0 })
+    }
+
+    pub(super) fn base(sort: Sort, recipe: Expr) -> Option<Sum> {
+        Sum::term(Name::new("", None), sort, Some(recipe))
+    }
+
+    pub(super) fn as_constant(&self) -> Option<i64> {
+        self.parts.is_empty().then_some(self.constant)
+    }
+
+    pub(super) fn as_term(&self) -> Option<&Term> {
+        match (&self.parts[..], self.constant) {
+            ([(term, 1)], 0) => Some(term),
+            _ => None,
+        }
+    }
+
+    pub(super) fn plus(mut self, other: Sum) -> Sum {
+        for (term, factor) in other.parts {
+            match self.parts.iter_mut().find(|own| Rc::ptr_eq(&own.0, &term)) {
+                Some(own) => own.1 = own.1.wrapping_add(factor),
+                None => self.parts.push((term, factor)),
+            }
+        }
+        self.parts.retain(|part| part.1 != 0);
+        Sum { constant: self.constant.wrapping_add(other.constant), ..self }
+    }
+
+    pub(super) fn times(mut self, factor: i64) -> Sum {
+        self.parts.iter_mut().for_each(|part| part.1 = part.1.wrapping_mul(factor));
+        Sum { constant: self.constant.wrapping_mul(factor), ..self }
+    }
+
+    /// As a number, or as pointer arithmetic.
+    pub(super) fn name(&self, types: &Types) -> Option<Name> {
+        let pointee = |term: &Term| match term.sort {
+            Sort::Value(type_of) => match types.get(type_of) {
+                Type::Pointer(target) => Some(types.size(*target).unwrap_or(1)),
+                _ => None,
+            },
+            _ => None,
+        };
+        let mut pointers = self.parts.iter().filter_map(|part| pointee(&part.0));
+        let unit = pointers.next().filter(|_| pointers.next().is_none()).unwrap_or(1);
+        let mut name: Option<Name> = None;
+        let mut add = |part: Name, factor: i64| {
+            name = Some(match (&name, factor < 0) {
+                (None, false) => part,
+                (None, true) => part.prefixed("-"),
+                (Some(name), negative) => name.infix(if negative { "-" } else { "+" }, &part),
+            });
+        };
+        let mut parts: Vec<_> = self.parts.iter().collect();
+        parts.sort_by_key(|part| (part.1 < 0, pointee(&part.0).is_none()));
+        for (term, factor) in parts {
+            let unit = if pointee(term).is_some() { 1 } else { unit };
+            let own = match term.sort {
+                Sort::Stack(_) | Sort::Module => return None,
+                Sort::Address(_) => term.name.prefixed("&"),
+                _ => term.name.clone(),
+            };
+            match (factor % unit, (factor / unit).wrapping_abs()) {
+                (0, 1) => add(own, *factor),
+                (0, size) => add(own.infix("*", &Name::number(size)), *factor),
+                _ => return None,
+            }
+        }
+        match self.constant {
+            constant if self.parts.is_empty() => return Some(Name::number(constant)),
+            0 => {}
+            constant if constant % unit != 0 => return None,
+            constant => add(Name::number((constant / unit).wrapping_abs()), constant),
+        }
+        name.filter(Name::is_readable)
+    }
+}

@@ -1,0 +1,107 @@
+//! The variables to record where a function starts and ends, and on lines that the optimiser has
+//! left with no memory to watch.
+
+use whybroke_schemas::expr::Expr;
+use whybroke_schemas::points::{RETURN, Role};
+
+use crate::context::Context;
+use crate::debug::functions::{Variable, covers};
+use crate::debug::locations::Place;
+use crate::debug::types::Type;
+use crate::leaves::{Object, Reach, Walk};
+use crate::names::is_reserved;
+use crate::reading::Reading;
+
+/// The most values at one point, and the most when those that the function never mentions count.
+const MENTIONED_LIMIT: usize = 48;
+const UNMENTIONED_LIMIT: usize = 24;
+
+/// The arguments; for a target also their fields, and the globals.
+pub(crate) fn entry(context: &Context, body: usize, address: u64) -> Vec<Reading> {
+    let mut readings = arguments(context, body, address, is_constructor(context, body));
+    // The prologue has stored these.
+    for reading in &mut readings {
+        let is_own = |it: &Variable| it.body == body && it.name == reading.name;
+        if let Some(Expr::Load(slot, bytes)) = &reading.capture.word
+            && slot.as_register_offset().is_some()
+            && context.function.variables.iter().any(is_own)
+        {
+            reading.capture.memory = Some((*slot.clone(), *bytes));
+        }
+    }
+    readings
+}
+
+/// The result; for a target also all that its entry has.
+pub(crate) fn exit(context: &Context, address: u64) -> Vec<Reading> {
+    let (types, result) = (&context.program.types, context.function.result);
+    let scalar = types.scalar(result).filter(|_| !matches!(types.get(result), Type::Reference(_)));
+    let result = scalar.map(|scalar| Reading::result(RETURN.to_owned(), Role::State, scalar));
+    let is_destructor = context.function.bodies[0].name.contains("::~");
+    let state = context.is_target(0).then(|| arguments(context, 0, address, is_destructor));
+    result.into_iter().chain(state.into_iter().flatten()).collect()
+}
+
+/// The variables that a line names and that have no fixed home in memory.
+pub(crate) fn line(context: &Context, address: u64) -> Vec<Reading> {
+    if context.roaming.is_empty() {
+        return Vec::new();
+    }
+    let (body, file, line) = context.function.place(address);
+    let words = context.sources.lines(file, line..=line);
+    let mut walk = Walk::new(&context.program.types, &words, Reach::Near);
+    for variable in context.roaming.iter().rev() {
+        if variable.body == body
+            && (variable.is_parameter || variable.line < line)
+            && words.all.contains(&variable.name[..])
+            && covers(&variable.scope, address)
+        {
+            walk.object(&object(context, variable, address));
+        }
+    }
+    let found = walk.found.into_iter().take(MENTIONED_LIMIT);
+    found.map(|(_, reading)| Reading { role: Role::Read, ..reading }).collect()
+}
+
+/// While `this` is `unborn`, or dead, its fields mean nothing.
+fn arguments(context: &Context, body: usize, address: u64, unborn: bool) -> Vec<Reading> {
+    let words = context.words(body);
+    let reach = if context.is_target(body) { Reach::Far } else { Reach::Near };
+    let mut walk = Walk::new(&context.program.types, words, reach);
+    for variable in &context.function.variables {
+        let is_this = variable.name == "this";
+        if variable.body == body && variable.is_parameter && !is_reserved(&variable.name) {
+            let mut object = object(context, variable, address);
+            object.mentioned = is_this || words.all.contains(&variable.name[..]);
+            walk.object(&object);
+        }
+    }
+    let globals = &context.program.globals[context.function.unit];
+    for global in globals.iter().filter(|_| reach == Reach::Far) {
+        let place = Place::Memory(global.address.clone());
+        let mut object = Object::new(global.name.clone(), Some(place), global.type_of);
+        object.mentioned = words.all.contains(global.name.rsplit("::").next().unwrap_or_default());
+        object.by_name = context.is_plain();
+        if object.mentioned || walk.found.len() < UNMENTIONED_LIMIT {
+            walk.object(&object);
+        }
+    }
+    let mut found = walk.found;
+    found.retain(|(_, reading)| !(unborn && reading.name.starts_with("this->")));
+    found.sort_by_key(|(depth, reading)| (reading.role == Role::Unmentioned, *depth));
+    let mentioned = found.partition_point(|(_, reading)| reading.role == Role::State);
+    found.truncate(mentioned.clamp(UNMENTIONED_LIMIT, MENTIONED_LIMIT));
+    found.into_iter().map(|(_, reading)| reading).collect()
+}
+
+fn object(context: &Context, variable: &Variable, address: u64) -> Object {
+    let place = variable.location.at(address, &context.frames.frame(address));
+    let mut object = Object::new(variable.name.clone(), place, variable.type_of);
+    object.by_name = context.is_plain();
+    object
+}
+
+fn is_constructor(context: &Context, body: usize) -> bool {
+    let mut scopes = context.function.bodies[body].name.rsplit("::");
+    scopes.next() == scopes.next()
+}

@@ -1,0 +1,129 @@
+//! Numbers the functions, points, enums and captures of a plan, each distinct one once.
+
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use whybroke_schemas::Digest;
+use whybroke_schemas::plan::{Capture, Layout, Module, Probe, Purpose, Routine};
+use whybroke_schemas::points::{Enumerators, Function, Point, Points, ValueKind, Variable};
+
+use crate::context::Context;
+use crate::reading::Reading;
+use crate::sites::Site;
+
+type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
+
+/// The probes of one function, with nothing numbered yet.
+pub(crate) struct FunctionPlan {
+    routine: Routine,
+    /// One for each body.
+    functions: Vec<Function>,
+    events: Vec<EventPlan>,
+}
+
+struct EventPlan {
+    /// Its function is the index of a body, and it has no variables yet.
+    point: Point,
+    opening: (u64, Purpose, Capture),
+    readings: Vec<(u64, Reading)>,
+}
+
+impl FunctionPlan {
+    pub(crate) fn new(context: &Context, sites: Vec<Site>) -> FunctionPlan {
+        let Context { binary, function, frames, .. } = context;
+        let mut parts: FxHashMap<_, u32> = FxHashMap::default();
+        let event = |Site { address, place, kind, loop_head, mut readings }| {
+            let (index, file, line) = place;
+            let body = &function.bodies[index];
+            let part = *parts.entry(place).and_modify(|it| *it += 1).or_default();
+            let included = (*file != body.file).then(|| file[..].into());
+            let (function, inlined, variables) = (index as u32, body.depth, Vec::new());
+            let purpose = if loop_head { Purpose::OpenOnce } else { Purpose::Open };
+            let frame = Capture::new(frames.frame(address), Layout::Pointer);
+            readings.iter_mut().for_each(|(address, _)| *address = binary.offset(*address));
+            EventPlan {
+                point: Point { function, included, line, part, inlined, kind, variables },
+                opening: (binary.offset(address), purpose, frame),
+                readings,
+            }
+        };
+        let named = function.bodies.iter().enumerate().map(|(index, body)| Function {
+            file: body.file.to_string(),
+            line: body.line,
+            name: body.name.clone(),
+            one_sided: context.target(index).is_some_and(|it| it.one_sided),
+        });
+        let ranges =
+            function.ranges.iter().map(|it| binary.offset(it.start)..binary.offset(it.end));
+        let landing_pads = frames.landing_pads.iter().map(|&it| binary.offset(it)).collect();
+        FunctionPlan {
+            routine: Routine { ranges: ranges.collect(), landing_pads },
+            functions: named.collect(),
+            events: sites.into_iter().map(event).collect(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tables {
+    functions: Table<Function>,
+    points: Table<Point>,
+    enums: Table<Arc<Enumerators>>,
+}
+
+#[derive(Default)]
+pub(crate) struct ModuleTables {
+    probes: Vec<Probe>,
+    captures: Table<Capture>,
+    routines: Vec<Routine>,
+}
+
+impl Tables {
+    pub(crate) fn add(&mut self, plan: FunctionPlan, module: &mut ModuleTables) {
+        let functions: Vec<u32> =
+            plan.functions.into_iter().map(|it| number(&mut self.functions, it)).collect();
+        module.routines.push(plan.routine);
+        for EventPlan { mut point, opening, readings } in plan.events {
+            let mut probes = vec![opening];
+            for (index, (address, reading)) in (0..).zip(readings) {
+                let Reading { name, role, scalar, capture, by_name } = reading;
+                let enumerated = scalar.enumerators.map(|it| number(&mut self.enums, it));
+                let kind = enumerated.map_or(scalar.kind, ValueKind::Enum);
+                point.variables.push(Variable { name, kind, role });
+                let purpose =
+                    if by_name { Purpose::FillByName(index) } else { Purpose::Fill(index) };
+                probes.push((address, purpose, capture));
+            }
+            point.function = functions[point.function as usize];
+            let point = number(&mut self.points, point);
+            for (address, purpose, capture) in probes {
+                let capture = number(&mut module.captures, capture);
+                module.probes.push(Probe { address, point, purpose, capture });
+            }
+        }
+    }
+
+    pub(crate) fn finish(self) -> Points {
+        Points {
+            functions: Vec::from_iter(self.functions),
+            points: Vec::from_iter(self.points),
+            enums: self.enums.into_iter().map(Arc::unwrap_or_clone).collect(),
+        }
+    }
+}
+
+impl ModuleTables {
+    pub(crate) fn finish(self, path: &Path, digest: Digest, symbols: Vec<(u64, String)>) -> Module {
+        let ModuleTables { mut probes, captures, routines } = self;
+        probes.sort_by_key(|probe| probe.address);
+        let captures = Vec::from_iter(captures);
+        Module { path: path.to_owned(), digest, probes, captures, routines, symbols }
+    }
+}
+
+/// Numbers distinct items in order of first sight.
+fn number<T: Eq + Hash>(table: &mut Table<T>, item: T) -> u32 {
+    table.insert_full(item).0 as u32
+}

@@ -1,0 +1,89 @@
+//! The names that source lines use, also through the macros that they call.
+//!
+//! Instructions tell which bytes a line touches. Only its text tells through which member of a
+//! union, and whether it means a field or merely copies the struct around it.
+
+use std::ops::RangeInclusive;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whybroke_syntax::Token;
+
+#[derive(Default)]
+pub(crate) struct Words<'s> {
+    pub all: FxHashSet<&'s str>,
+    /// Those that follow `.` or `->`.
+    pub members: FxHashSet<&'s str>,
+}
+
+pub(crate) struct Sources<'s> {
+    files: FxHashMap<&'s str, Vec<Token<'s>>>,
+    /// The tokens of all of a macro's definitions.
+    macros: FxHashMap<&'s [u8], Vec<Token<'s>>>,
+}
+
+impl<'s> Sources<'s> {
+    pub(crate) fn new(files: FxHashMap<&'s str, Vec<Token<'s>>>) -> Sources<'s> {
+        let mut macros: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for chunk in files.values().flat_map(|it| it.chunk_by(|a, b| a.directive == b.directive)) {
+            if let [hash, define, name, body @ ..] = chunk
+                && hash.directive.is_some()
+                && define.is("define")
+            {
+                macros.entry(name.text).or_default().extend(body);
+            }
+        }
+        Sources { files, macros }
+    }
+
+    pub(crate) fn lines(&self, file: &str, lines: RangeInclusive<u32>) -> Words<'s> {
+        let (tokens, start, end) = self.span(file, lines);
+        self.expand(&tokens[start..end])
+    }
+
+    /// A compiler may count an instruction to any line of its statement.
+    pub(crate) fn statement(&self, file: &str, line: u32) -> Words<'s> {
+        const REACH: usize = 200;
+        let (tokens, start, end) = self.span(file, line..=line);
+        let is_inner = |token: &&Token| !matches!(token.text, b";" | b"{" | b"}");
+        let before = tokens[..start].iter().rev().take(REACH).take_while(is_inner).count();
+        let end = end.saturating_sub(1).max(start);
+        let after = tokens[end..].iter().take(REACH).take_while(is_inner).count();
+        self.expand(&tokens[start - before..end + after])
+    }
+
+    /// The operators of comparison on a line.
+    pub(crate) fn comparisons(&self, file: &str, line: u32) -> Vec<&'static str> {
+        let (tokens, start, end) = self.span(file, line..=line);
+        let is_sign = |token: &Token| matches!(token.text, b"<" | b">" | b"=" | b"!");
+        let runs =
+            tokens[start..end].chunk_by(|a, b| is_sign(a) && is_sign(b) && a.end() == b.offset);
+        let operator = |run: &[Token]| {
+            let is_it = |it: &&str| it.bytes().eq(run.iter().flat_map(|it| it.text).copied());
+            ["==", "!=", "<", "<=", ">", ">="].into_iter().find(is_it)
+        };
+        runs.filter_map(operator).collect()
+    }
+
+    fn span(&self, file: &str, lines: RangeInclusive<u32>) -> (&[Token<'s>], usize, usize) {
+        let tokens = self.files.get(file).map_or(&[][..], Vec::as_slice);
+        let start = tokens.partition_point(|it| it.line < *lines.start());
+        (tokens, start, tokens.partition_point(|it| it.line <= *lines.end()).max(start))
+    }
+
+    fn expand(&self, tokens: &[Token<'s>]) -> Words<'s> {
+        let mut words = Words::default();
+        let mut queue = vec![tokens];
+        while let Some(tokens) = queue.pop() {
+            for (index, token) in tokens.iter().enumerate().filter(|it| it.1.is_word()) {
+                let Ok(word) = str::from_utf8(token.text) else { continue };
+                if index > 0 && matches!(tokens[index - 1].text, b"." | b"->") {
+                    words.members.insert(word);
+                }
+                if words.all.insert(word) {
+                    queue.extend(self.macros.get(token.text).map(Vec::as_slice));
+                }
+            }
+        }
+        words
+    }
+}

@@ -1,0 +1,145 @@
+//! The memory that the subject shares with the supervisor: one slot for each live thread.
+//!
+//! It outlasts a crash, a kill and an exec, so no event is lost to them.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use anyhow::Result;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use super::runtime::{self, ABSENT, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, UNREADABLE};
+use crate::stream::{Action, Form, Guide, Seen, Sink, Stream};
+
+const SLOT: u64 = 256 << 10;
+const SLOTS: u32 = 1024;
+/// The room that the probes at one address may need.
+const SLACK: u64 = 32 << 10;
+
+#[derive(Clone, Copy)]
+pub(in crate::native) struct Slot(u32);
+
+impl Slot {
+    /// The base for its thread's `gs`.
+    pub(in crate::native) fn address(self) -> u64 {
+        Arena::ADDRESS + self.offset()
+    }
+
+    fn offset(self) -> u64 {
+        u64::from(self.0) * SLOT
+    }
+
+    fn records(self) -> u64 {
+        self.address() + u64::from(RECORDS)
+    }
+}
+
+pub(in crate::native) struct Arena {
+    pub file: File,
+    free: Vec<Slot>,
+    /// What was last fetched.
+    records: Vec<u8>,
+    length: usize,
+}
+
+impl Arena {
+    /// The same in every process, so that a thread can have its slot before the arena is mapped.
+    /// It lies just below position-independent programs, where the sanitizers allow mappings.
+    pub(in crate::native) const ADDRESS: u64 = 0x5550_0000_0000;
+    pub(in crate::native) const SIZE: u64 = SLOT * SLOTS as u64;
+
+    pub(in crate::native) fn new() -> Result<Arena> {
+        let file = File::from(memfd_create("whybroke-events", MFdFlags::MFD_CLOEXEC)?);
+        file.set_len(Arena::SIZE)?;
+        let free = (0..SLOTS).rev().map(Slot).collect();
+        Ok(Arena { file, free, records: vec![0; SLOT as usize], length: 0 })
+    }
+
+    /// `None` past the limit on live threads.
+    pub(in crate::native) fn take(&mut self) -> Result<Option<Slot>> {
+        self.free.pop().map(|slot| self.reset(slot).map(|()| slot)).transpose()
+    }
+
+    pub(in crate::native) fn give_back(&mut self, slot: Slot) {
+        self.free.push(slot);
+    }
+
+    fn reset(&self, slot: Slot) -> Result<()> {
+        let mut header = [0; RECORDS as usize];
+        for (field, value) in [
+            (runtime::CURSOR, slot.records()),
+            (runtime::LIMIT, slot.address() + SLOT - SLACK),
+            (runtime::STACK_POINTER, slot.records()),
+            (runtime::ZEROS_POINTER, slot.address() + u64::from(runtime::ZEROS)),
+        ] {
+            header[field as usize..][..8].copy_from_slice(&value.to_le_bytes());
+        }
+        Ok(self.file.write_all_at(&header, slot.offset())?)
+    }
+
+    /// Empties the slot of a thread that is not running, and not within a probe unless it is dead
+    /// or has asked for this. The thread may go on while [`Arena::replay`] works.
+    pub(in crate::native) fn fetch(&mut self, slot: Slot) -> Result<()> {
+        let field = slot.offset() + u64::from(runtime::CURSOR);
+        let mut cursor = [0; 8];
+        self.file.read_exact_at(&mut cursor, field)?;
+        let written = u64::from_le_bytes(cursor).wrapping_sub(slot.records());
+        self.length = written.min(SLOT - u64::from(RECORDS)) as usize;
+        if self.length > 0 {
+            let start = slot.offset() + u64::from(RECORDS);
+            self.file.read_exact_at(&mut self.records[..self.length], start)?;
+            self.file.write_all_at(&slot.records().to_le_bytes(), field)?;
+        }
+        Ok(())
+    }
+
+    pub(in crate::native) fn has_fetched(&self) -> bool {
+        self.length > 0
+    }
+
+    /// Returns how many bytes of records there were. A wild store of the subject's may have
+    /// damaged them, and then the rest are dropped.
+    pub(in crate::native) fn replay(
+        &mut self,
+        guides: &[Guide],
+        stream: &mut Stream,
+        sink: &mut Sink,
+    ) -> Result<usize> {
+        let length = std::mem::take(&mut self.length);
+        let mut rest = &self.records[..length];
+        while let Some(record) = rest.first_chunk::<RECORD>() {
+            let record = u128::from_le_bytes(*record);
+            let (marked, address, word) =
+                (record as u32, (record >> 32) as u32, (record >> 64) as u64);
+            let Some(&guide) = guides.get((marked % OPTIMIZED_OUT) as usize) else { break };
+            let (size, mut seen) = match guide.action {
+                Action::Fill { form: form @ (Form::Text | Form::CountedText), .. } => {
+                    let Some(record) = rest.first_chunk() else { break };
+                    (TEXT_RECORD, text(word, record, form == Form::Text))
+                }
+                _ => (RECORD, Seen::Word(word)),
+            };
+            if marked >= OPTIMIZED_OUT {
+                seen = match (marked & ABSENT, marked & UNREADABLE) {
+                    (0, 0) => Seen::OptimizedOut,
+                    (0, _) => Seen::Unreadable,
+                    _ => Seen::Absent,
+                };
+            }
+            stream.take(sink, guide, seen, address)?;
+            rest = &rest[size..];
+        }
+        Ok(length)
+    }
+}
+
+fn text(pointer: u64, record: &[u8; TEXT_RECORD], terminated: bool) -> Seen<'_> {
+    let [wanted, copied] = [record[RECORD], record[RECORD + 8]].map(usize::from);
+    let characters = record[RECORD + 16..].get(..copied.min(wanted)).unwrap_or_default();
+    match memchr::memchr(0, characters).filter(|_| terminated) {
+        _ if pointer == 0 => Seen::Word(0),
+        Some(end) => Seen::Text(pointer, &characters[..end]),
+        None if copied >= wanted => Seen::Text(pointer, characters),
+        None => Seen::Unreadable,
+    }
+}

@@ -1,0 +1,254 @@
+//! The routines that all probes share, and the layout of the memory that each thread has for them.
+//!
+//! A thread finds its memory through the segment register `gs`, which Linux leaves unused. Probes
+//! run on a stack of their own there, so that the program's stack keeps even its garbage.
+#![allow(unsafe_code)]
+
+use whybroke_schemas::points::TEXT_LIMIT;
+
+/// The scratch registers rax, rdx, rcx and rsi, each at 8 times its DWARF number, and rsp.
+pub(super) const SAVED: u32 = 0;
+pub(super) const FLAGS: u32 = 64;
+/// Where an indirect call or jump goes, and the return address of a call.
+pub(super) const TARGET: u32 = 72;
+pub(super) const RETURN: u32 = 80;
+/// These hold addresses.
+pub(super) const CURSOR: u32 = 88;
+pub(super) const LIMIT: u32 = 96;
+pub(super) const STACK_POINTER: u32 = 104;
+pub(super) const ZEROS_POINTER: u32 = 112;
+/// What a probe reads in place of unreadable memory.
+pub(super) const ZEROS: u32 = 128;
+/// 256 pages that were readable when last tried, each as its last address.
+pub(super) const PAGES: u32 = 256;
+/// The stack lies below, and the records from here on.
+pub(super) const RECORDS: u32 = 4096;
+
+/// A record is the probe's number with these marks, the low half of the address that the program
+/// touches, and the word.
+pub(super) const RECORD: usize = 16;
+pub(super) const UNREADABLE: u32 = 1 << 31;
+pub(super) const ABSENT: u32 = 1 << 30;
+pub(super) const OPTIMIZED_OUT: u32 = 1 << 29;
+/// For a string there follow how many characters were wanted, how many were copied, and those.
+pub(super) const TEXT_RECORD: usize = RECORD + 16 + TEXT_LIMIT;
+
+/// In the order of the table that the code starts with.
+#[derive(Clone, Copy)]
+pub(super) enum Routine {
+    /// Saves the scratch registers and the flags.
+    Enter,
+    /// Restores them, after a trap if the buffer is full.
+    Leave,
+    /// Where a thread stands after that trap.
+    Drained,
+    /// Points rax to zeros, and marks edx, unless the thread can read the byte at rax.
+    Check,
+    /// Records the probe edx, the address esi and the word rax.
+    Put,
+    /// The same, and up to rcx characters from rax.
+    PutText,
+    /// Moves [`TARGET`] into the copy, by the tables that rax points to.
+    Redirect,
+}
+
+std::arch::global_asm!(
+    r#"
+.pushsection .rodata
+.globl whybroke_runtime, whybroke_runtime_end
+whybroke_runtime:
+    .long .Lenter - whybroke_runtime, .Lleave - whybroke_runtime, .Ldrained - whybroke_runtime
+    .long .Lcheck - whybroke_runtime, .Lput - whybroke_runtime, .Lput_text - whybroke_runtime
+    .long .Lredirect - whybroke_runtime
+
+.Lenter:
+    mov qword ptr gs:[{SAVED}], rax
+    mov qword ptr gs:[{SAVED} + 8], rdx
+    mov qword ptr gs:[{SAVED} + 16], rcx
+    mov qword ptr gs:[{SAVED} + 32], rsi
+    lahf
+    seto al
+    mov dword ptr gs:[{FLAGS}], eax
+    ret
+
+.Lleave:
+    mov rax, qword ptr gs:[{CURSOR}]
+    cmp rax, qword ptr gs:[{LIMIT}]
+    jae .Lfull
+.Lrestore:
+    mov eax, dword ptr gs:[{FLAGS}]
+    add al, 127
+    sahf
+    mov rax, qword ptr gs:[{SAVED}]
+    mov rdx, qword ptr gs:[{SAVED} + 8]
+    mov rcx, qword ptr gs:[{SAVED} + 16]
+    mov rsi, qword ptr gs:[{SAVED} + 32]
+    ret
+.Lfull:
+    int3
+.Ldrained:
+    jmp .Lrestore
+
+.Lcheck:
+    push rsi
+    mov rcx, rax
+    or rcx, 4095
+    mov esi, eax
+    shr esi, 12
+    movzx esi, sil
+    cmp rcx, qword ptr gs:[{PAGES} + 8 * rsi]
+    jne .Lask
+    pop rsi
+    ret
+// A fault would cost a program that blocks SIGSEGV its handler, so the kernel is asked. With a
+// wrong `how`, rt_sigprocmask only reads its set, and fails with EFAULT or EINVAL.
+.Lask:
+    push rax
+    push rdx
+    push rdi
+    push r10
+    push r11
+    push rcx
+    push rsi
+    lea rsi, [rcx - 7]
+    mov edi, -1
+    xor edx, edx
+    mov r10d, 8
+    mov eax, {RT_SIGPROCMASK}
+    syscall
+    cmp eax, -{EINVAL}
+    pop rsi
+    pop rcx
+    pop r11
+    pop r10
+    pop rdi
+    pop rdx
+    pop rax
+    jne .Lwild
+    mov qword ptr gs:[{PAGES} + 8 * rsi], rcx
+    pop rsi
+    ret
+.Lwild:
+    mov rax, qword ptr gs:[{ZEROS_POINTER}]
+    or edx, {UNREADABLE}
+    pop rsi
+    ret
+
+.Lput:
+    mov rcx, qword ptr gs:[{CURSOR}]
+    mov [rcx], edx
+    mov [rcx + 4], esi
+    mov [rcx + 8], rax
+    add rcx, {RECORD}
+    mov qword ptr gs:[{CURSOR}], rcx
+    ret
+
+.Lput_text:
+    push rdi
+    push r8
+    push r9
+    mov rdi, qword ptr gs:[{CURSOR}]
+    mov [rdi + 4], esi
+    mov [rdi + 8], rax
+    mov r9d, {TEXT_LIMIT}
+    cmp rcx, r9
+    cmovb r9, rcx
+    mov [rdi + 16], r9
+    xor r8d, r8d
+    test rax, rax
+    jz .Lcopied
+    test edx, {UNREADABLE} | {ABSENT}
+    jnz .Lcopied
+// r8 of the r9 characters are copied. No load crosses a page, since the next may be unmapped.
+.Lnext_page:
+    cmp r8, r9
+    jae .Lcopied
+    call .Lcheck
+.Lnext_word:
+    mov ecx, eax
+    and ecx, 4095
+    cmp ecx, 4088
+    ja .Lone_byte
+    mov rsi, [rax]
+    mov ecx, 8
+    jmp .Lstore
+.Lone_byte:
+    movzx esi, byte ptr [rax]
+    mov ecx, 1
+.Lstore:
+    btr edx, 31
+    jc .Lcopied
+    mov [rdi + r8 + 32], rsi
+    add r8, rcx
+    add rax, rcx
+    test eax, 4095
+    jz .Lnext_page
+    cmp r8, r9
+    jb .Lnext_word
+.Lcopied:
+    mov [rdi], edx
+    mov [rdi + 24], r8
+    add rdi, {TEXT_RECORD}
+    mov qword ptr gs:[{CURSOR}], rdi
+    pop r9
+    pop r8
+    pop rdi
+    ret
+
+// Each table is the start of a range of the original and its length, then for each of its bytes
+// the place in the copy, or 0. All are counted from the table. A length of 0 ends the list.
+.Lredirect:
+    mov edx, [rax + 4]
+    test edx, edx
+    jz .Lredirected
+    movsxd rsi, dword ptr [rax]
+    mov rcx, qword ptr gs:[{TARGET}]
+    sub rcx, rax
+    sub rcx, rsi
+    cmp rcx, rdx
+    jb .Lwithin
+    lea rax, [rax + 4 * rdx + 8]
+    jmp .Lredirect
+.Lwithin:
+    movsxd rcx, dword ptr [rax + 4 * rcx + 8]
+    jrcxz .Lredirected
+    add rcx, rax
+    mov qword ptr gs:[{TARGET}], rcx
+.Lredirected:
+    ret
+whybroke_runtime_end:
+.popsection
+"#,
+    SAVED = const SAVED,
+    FLAGS = const FLAGS,
+    TARGET = const TARGET,
+    CURSOR = const CURSOR,
+    LIMIT = const LIMIT,
+    ZEROS_POINTER = const ZEROS_POINTER,
+    PAGES = const PAGES,
+    RECORD = const RECORD,
+    TEXT_RECORD = const TEXT_RECORD,
+    TEXT_LIMIT = const TEXT_LIMIT,
+    UNREADABLE = const UNREADABLE,
+    ABSENT = const ABSENT,
+    RT_SIGPROCMASK = const nix::libc::SYS_rt_sigprocmask,
+    EINVAL = const nix::libc::EINVAL,
+);
+
+/// The machine code, which runs at any address.
+pub(super) fn code() -> &'static [u8] {
+    unsafe extern "C" {
+        static whybroke_runtime: u8;
+        static whybroke_runtime_end: u8;
+    }
+    let (start, end) = (&raw const whybroke_runtime, &raw const whybroke_runtime_end);
+    // SAFETY: the two symbols bound the read-only bytes that are assembled above.
+    unsafe { std::slice::from_raw_parts(start, end.addr() - start.addr()) }
+}
+
+impl Routine {
+    /// From the start of [`code`].
+    pub(super) fn offset(self) -> usize {
+        u32::from_le_bytes(code().as_chunks().0[self as usize]) as usize
+    }
+}

@@ -1,0 +1,170 @@
+//! Sorts a thread's signals into the probes' own, and those that the program must see as it would
+//! untraced.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result};
+use nix::libc::{
+    self, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGTRAP, siginfo_t, user_regs_struct,
+};
+use nix::sys::ptrace;
+use whybroke_schemas::expr::{Expr, register};
+
+use super::jumps::Image;
+use super::snapshot::Snapshot;
+use super::space::{Planted, Space};
+use super::supervisor::Supervisor;
+use super::tracee::Tracee;
+
+/// What each stop may add to a test's time limit, on a busy machine.
+const STOP_NANOS: u64 = 300_000;
+const FAULTS: [i32; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
+
+/// A signal that came while its thread was in a copied function. The thread is stepped to the next
+/// place from which it can be sent back to the original. There no probe is half done, and the
+/// handler finds a stack that it can unwind.
+pub(super) struct Held {
+    info: siginfo_t,
+    mask: u64,
+}
+
+impl Supervisor<'_, '_, '_> {
+    pub(super) fn signal(&mut self, tracee: Tracee, signal: i32) -> Result<()> {
+        self.allowance.fetch_add(STOP_NANOS, Ordering::Relaxed);
+        let (mut registers, info) = (tracee.registers()?, ptrace::getsiginfo(tracee.pid())?);
+        let space = self.tasks[&tracee].space.clone();
+        let in_copy = space.borrow().in_copy(registers.rip);
+        let is_holding = self.tasks[&tracee].held.is_some();
+        if signal == SIGTRAP && info.si_code == libc::SI_KERNEL {
+            if in_copy.as_ref().is_some_and(|it| it.is_drain) {
+                self.fetch(tracee)?;
+                let resumed = self.go_on(tracee);
+                return self.replay(tracee).and(resumed);
+            }
+            if self.breakpoint(tracee, &mut space.borrow_mut(), registers)? {
+                return self.go_on(tracee);
+            }
+        } else if signal == SIGTRAP && is_holding && info.si_code > 0 {
+            return self.go_on(tracee);
+        } else if FAULTS.contains(&signal) && info.si_code > 0 {
+            if in_copy.is_some() && Image::is_probing(&registers) {
+                Image::mend(&mut registers);
+                tracee.set_registers(registers)?;
+                return self.go_on(tracee);
+            }
+            // The fault comes again after the handler.
+            if is_holding {
+                return self.release(tracee);
+            }
+            // The program's own handler, or its core dump, must see where the fault really is.
+            if let Some(rip) = in_copy.and_then(|it| it.original) {
+                tracee.set_registers(user_regs_struct { rip, ..registers })?;
+            }
+        } else if is_holding {
+            return Ok(tracee.step(signal)?);
+        } else if in_copy.is_some() && signal != SIGSTOP {
+            let unblocked = FAULTS.iter().fold(1 << (SIGTRAP - 1), |mask, it| mask | 1 << (it - 1));
+            let held = Held { info, mask: tracee.replace_signal_mask(!unblocked)? };
+            self.tasks.entry(tracee).and_modify(|task| task.held = Some(held));
+            return self.go_on(tracee);
+        }
+        self.deliver(tracee, signal)
+    }
+
+    /// Resumes a thread after a stop of our own.
+    pub(super) fn go_on(&mut self, tracee: Tracee) -> Result<()> {
+        let task = &self.tasks[&tracee];
+        if task.held.is_none() {
+            return Ok(tracee.resume(0)?);
+        }
+        let registers = tracee.registers()?;
+        let in_copy = task.space.borrow().in_copy(registers.rip);
+        match in_copy.map(|it| it.original.filter(|_| it.is_between)) {
+            // A system call may be waiting for this very signal.
+            Some(None)
+                if Image::is_probing(&registers) || !tracee.is_at_system_call(&registers) =>
+            {
+                return Ok(tracee.step(0)?);
+            }
+            Some(Some(rip)) => tracee.set_registers(user_regs_struct { rip, ..registers })?,
+            _ => {}
+        }
+        self.release(tracee)
+    }
+
+    fn release(&mut self, tracee: Tracee) -> Result<()> {
+        let held = self.tasks.get_mut(&tracee).and_then(|task| task.held.take());
+        let Held { info, mask } = held.context("no signal is held")?;
+        tracee.replace_signal_mask(mask)?;
+        ptrace::setsiginfo(tracee.pid(), &info)?;
+        self.deliver(tracee, info.si_signo)
+    }
+
+    fn deliver(&mut self, tracee: Tracee, signal: i32) -> Result<()> {
+        self.tasks.entry(tracee).and_modify(|task| task.last_signal = signal);
+        Ok(tracee.resume(signal)?)
+    }
+
+    /// Returns whether the breakpoint was one of ours.
+    fn breakpoint(
+        &mut self,
+        tracee: Tracee,
+        space: &mut Space,
+        mut registers: user_regs_struct,
+    ) -> Result<bool> {
+        let address = registers.rip.wrapping_sub(1);
+        let trap = space.planted.iter().find_map(|it| Some((it, it.traps.detour(address)?)));
+        if let Some((planted, detour)) = trap {
+            self.probe(tracee, space.has_arena, planted, &registers)?;
+            (registers.rip, self.recorder.traps) = (detour, self.recorder.traps + 1);
+        } else if let Some(copy) = space.copy_of(address) {
+            (registers.rip, self.recorder.traps) = (copy, self.recorder.traps + 1);
+        } else if space.loader_hook == Some(address) {
+            // Pointers into a library that is going still need their names.
+            self.fetch(tracee)?;
+            self.replay(tracee)?;
+            self.planter.refresh(tracee, space)?;
+            self.recorder.mapped(self.tasks[&tracee].process, space.bases());
+            // The hook does nothing but return.
+            let caller =
+                Snapshot::new(tracee, &registers, 0).word(&Expr::Register(register::RSP).load(8));
+            registers.rip = caller.context("the loader has no stack")?;
+            registers.rsp += 8;
+        } else {
+            return Ok(false);
+        }
+        tracee.set_registers(registers)?;
+        Ok(true)
+    }
+
+    fn probe(
+        &mut self,
+        tracee: Tracee,
+        has_jumps: bool,
+        planted: &Planted,
+        registers: &user_regs_struct,
+    ) -> Result<()> {
+        if has_jumps {
+            self.fetch(tracee)?;
+            self.replay(tracee)?;
+        }
+        let (plan, first) = (self.planter.plan, self.planter.first_probe(planted.module));
+        let (module, offset) = (&plan.modules[planted.module], registers.rip - 1 - planted.base);
+        let (mut snapshot, mut text) = (Snapshot::new(tracee, registers, planted.base), Vec::new());
+        let (stream, sink) = self.recorder.stream(tracee.0);
+        for index in module.probes_in(offset..offset + 1) {
+            let capture = module.capture(&module.probes[index]);
+            let touched = capture.memory.as_ref().and_then(|it| snapshot.word(&it.0)).unwrap_or(0);
+            stream.take(
+                sink,
+                self.guides[first + index],
+                snapshot.take(capture, &mut text),
+                touched as u32,
+            )?;
+        }
+        if plan.first_hit_only {
+            planted.traps.lift(tracee, planted.base + offset)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! The open calls of one thread.
+//!
+//! Comparing frame addresses, and not counting exits, stays right past exceptions and `longjmp`.
+
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    frame: u64,
+    /// Its latest event.
+    pub point: u32,
+    pub depth: u32,
+    pub inlined: u8,
+    /// Whether that event was a call.
+    pub is_calling: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Stack {
+    pub calls: Vec<Call>,
+    /// Calls that seemed to have ended, and how many lay below them. A signal handler or a
+    /// coroutine on a stack of its own only suspends them.
+    shelved: (usize, Vec<Call>),
+}
+
+impl Stack {
+    /// The call with this frame, if it is the innermost.
+    #[inline]
+    pub(crate) fn top(&mut self, frame: u64) -> Option<&mut Call> {
+        self.calls.last_mut().filter(|call| call.frame == frame)
+    }
+
+    /// Opens a new call. `depth` is then that of its caller.
+    #[inline]
+    pub(crate) fn enter(&mut self, frame: u64) -> &mut Call {
+        if self.calls.last().is_some_and(|call| call.frame <= frame) {
+            let kept =
+                self.calls.iter().rposition(|call| call.frame > frame).map_or(0, |it| it + 1);
+            self.shelved = (kept, self.calls.split_off(kept));
+        }
+        let depth = self.calls.last().map_or(0, |call| call.depth);
+        self.calls.push(Call { frame, point: 0, depth, inlined: 0, is_calling: false });
+        self.calls.last_mut().expect("one was just added")
+    }
+
+    /// Goes back to the call with this frame, and tells whether it is known.
+    pub(crate) fn resume(&mut self, frame: u64) -> bool {
+        let position = |calls: &[Call]| calls.iter().rposition(|call| call.frame == frame);
+        if let Some(index) = position(&self.calls) {
+            self.calls.truncate(index + 1);
+        } else if let Some(index) = position(&self.shelved.1) {
+            self.calls.truncate(self.shelved.0);
+            self.calls.extend(self.shelved.1.drain(..).take(index + 1));
+        }
+        self.top(frame).is_some()
+    }
+}

@@ -1,0 +1,174 @@
+"""Measures the tracer on the programs of the corpus, with every line probed.
+
+usage: tracing.py FOLDER_OF_EXECUTABLES [speed|start|growth|suites]...
+
+  speed   the time of an event under GDB, breakpoints and jumps, and under uftrace
+  start   what tracing adds to a test that does nothing
+  growth  time and memory for ten times the events
+  suites  whether each suite gives its untraced results, its size, and its share of breakpoints
+
+The time of an event is the difference between a long and a short run, over that in events, so
+that no method is charged for starting. Each time is the best of several.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from materialize import materialize
+
+HERE = Path(__file__).resolve().parent
+MAKE = f"make -j{os.cpu_count()}"
+ROUNDS = 300
+IDLE = "./subject /dev/null"
+# The case that brings each program, and the suffix of its tests.
+PROGRAMS = {
+    "lua": ("lua-wrap-after-error", "lua"),
+    "sqlite": ("sqlite-returning-is-null", "sql"),
+    "luau": ("luau-multiple-assignment", "luau"),
+}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def run(command: str, folder: Path, repeats: int = 1) -> Cost:
+    costs = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        child = subprocess.Popen(shlex.split(command), cwd=folder, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit(f"{command} failed in {folder}")
+        cpu = usage.ru_utime + usage.ru_stime
+        costs.append(Cost(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024))
+    return min(costs)
+
+
+@cache
+def planned(work: Path, program: str) -> Path:
+    """A folder with the program's sources, and its artifacts `build` and `plan`."""
+    folder = work / program
+    if program in PROGRAMS:
+        materialize(HERE / "corpus" / "cases" / PROGRAMS[program][0], folder / "source")
+        shutil.copy(HERE / "workloads" / "words.lua", folder / "source")
+    else:
+        shutil.copytree(HERE / "workloads", folder / "source")
+    run(f"whybroke-build source --build '{MAKE}' -o build", folder)
+    run("whybroke-script-gen build --all -o plan", folder)
+    return folder
+
+
+def traced(folder: Path, tests: str, options: str = "", repeats: int = 3) -> Cost:
+    run(f"whybroke-run-tests build {tests} -o outcomes", folder)
+    return run(f"whybroke-trace-collect plan build outcomes {options} -o traces", folder, repeats)
+
+
+def summary(folder: Path) -> dict[str, int]:
+    """The totals of the last trace."""
+    text = subprocess.check_output(["whybroke", "show", "--summary", "traces"], cwd=folder)
+    return {name.decode(): int(n) for n, name in re.findall(rb"(\d+) (\w+?)s?\b", text)}
+
+
+def each(measure: Callable[[int], tuple[Cost, int]], short: int, long: int) -> tuple[float, float]:
+    """The nanoseconds of an event, by the clock and in CPU time."""
+    (less, few), (more, many) = measure(short), measure(long)
+    scale = 1e9 / (many - few)
+    return (more.seconds - less.seconds) * scale, (more.cpu_seconds - less.cpu_seconds) * scale
+
+
+def speed_of(folder: Path, command: str) -> None:
+    def ours(method: str, repeats: int) -> Callable[[int], tuple[Cost, int]]:
+        def measure(events: int) -> tuple[Cost, int]:
+            options = f"--tracer {method} --max-events {events}"
+            cost = traced(folder, f"--test 'ROUNDS={ROUNDS} {command}'", options, repeats)
+            return cost, summary(folder)["event"]
+
+        return measure
+
+    def uftrace(rounds: int) -> tuple[Cost, int]:
+        record = "uftrace record --no-libcall --no-event -A .@arg1 -R .@retval"
+        cost = run(f"env ROUNDS={rounds} {record} {command}", folder / "source", 3)
+        report = subprocess.check_output(["uftrace", "report", "-f", "call"], cwd=folder / "source")
+        return cost, 2 * sum(map(int, re.findall(rb"^ +(\d+) ", report, re.MULTILINE)))
+
+    run(f"{MAKE} 'CFLAGS=-g -O0 -pg'", folder / "source")
+    times = {
+        "gdb": each(ours("gdb", 1), 2_000, 12_000),
+        "breakpoints": each(ours("breakpoints", 3), 2_000, 52_000),
+        "jumps": each(ours("native", 3), 2_000, 30_000_000),
+        "uftrace": each(uftrace, 0, ROUNDS),
+    }
+    for name, (wall, cpu) in times.items():
+        ratio = wall / times["jumps"][0]
+        print(f"{folder.name:8} {name:12} {wall:10.0f} ns ({cpu:.0f} of CPU) {ratio:9.2f} x jumps")
+
+
+def speed(work: Path) -> None:
+    speed_of(planned(work, "words"), "./subject")
+    speed_of(planned(work, "lua"), "./subject words.lua")
+
+
+def start(work: Path) -> None:
+    for program in ("lua", "sqlite"):
+        folder, costs = planned(work, program), []
+        tree = folder / "build.slot" / "tree"
+        for count in (1, 101):
+            lines = (f"{IDLE} # {number}\n" for number in range(count))
+            (folder / "list").write_text("".join(lines))
+            with_probes = traced(folder, "--test-list list", repeats=5).seconds
+            costs.append((with_probes, count * run(f"sh -c '{IDLE}'", tree, 30).seconds))
+        with_probes, plain = (10 * (many - one) for one, many in zip(*costs, strict=True))
+        print(
+            f"{program:8} a test starts in {with_probes:.1f} ms traced and {plain:.1f} ms untraced,"
+            f" with {summary(folder)['event'] // 101} events; a job of one takes"
+            f" {1000 * costs[0][0]:.0f} ms"
+        )
+
+
+def growth(work: Path) -> None:
+    folder = planned(work, "lua")
+    for events in (4_000_000, 40_000_000):
+        cost = traced(folder, "--test 'ROUNDS=400 ./subject words.lua'", f"--max-events {events}")
+        done = summary(folder)["event"]
+        print(f"lua      {done:9} events in {cost.seconds:.2f} s and {cost.megabytes:.0f} MB")
+
+
+def suites(work: Path) -> None:
+    for program, (_, suffix) in PROGRAMS.items():
+        folder = planned(work, program)
+        tests = f"--tests 'tests/*.{suffix}' --run './subject {{}}' --expect '{{.}}.expected'"
+        cost, totals = traced(folder, tests, repeats=1), summary(folder)
+        size = (folder / "traces").stat().st_size / totals["event"]
+        print(
+            f"{program:8} {totals['run']} tests, {totals['changed']} changed by tracing;"
+            f" {totals['event']} events, {totals['trap']} traps; {size:.2f} bytes an event;"
+            f" {cost.seconds:.1f} s"
+        )
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    os.environ["PATH"] = f"{os.path.abspath(sys.argv[1])}:{os.environ['PATH']}"
+    parts = {it.__name__: it for it in (speed, start, growth, suites)}
+    with tempfile.TemporaryDirectory() as work:
+        for name in sys.argv[2:] or parts:
+            parts[name](Path(work))
+            sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,4 @@
+CFLAGS ?= -g -O0
+
+subject: words.c
+	$(CC) $(CFLAGS) -o $@ $<
