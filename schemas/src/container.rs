@@ -19,7 +19,8 @@ const MAGIC: &[u8; 8] = b"WHYBROKE";
 const FRAME_TARGET: usize = 1 << 20;
 /// Bounds what a length field can make a reader allocate.
 const FRAME_LIMIT: usize = 1 << 30;
-const COMPRESSION_LEVEL: i32 = 3;
+/// Tracing waits for the compressor.
+const COMPRESSION_LEVEL: i32 = 1;
 
 /// An artifact that is one record, read and written whole.
 pub trait Artifact: Serialize + DeserializeOwned {

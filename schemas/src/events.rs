@@ -3,22 +3,41 @@
 //! A value is written as its difference from the stream's last visit to the same point. Loops then
 //! repeat the same bytes, which is what zstd is good at.
 
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
 use crate::points::Value;
 
-const SAME: u8 = 0;
-const ABSENT: u8 = 1;
-const UNREADABLE: u8 = 2;
-const OPTIMIZED_OUT: u8 = 3;
-const NULL: u8 = 4;
-const INTEGER: u8 = 5;
-const WIDE_INTEGER: u8 = 6;
-const FLOAT: u8 = 7;
-const ADDRESS: u8 = 8;
-const SYMBOL: u8 = 9;
-const TEXT: u8 = 10;
+/// A lower byte is a small difference from the last number; 0 also repeats any other value.
+const ABSENT: u8 = 0xf0;
+const UNREADABLE: u8 = 0xf1;
+const OPTIMIZED_OUT: u8 = 0xf2;
+const NULL: u8 = 0xf3;
+const SIGNED: u8 = 0xf4;
+/// For what is too large to be signed.
+const UNSIGNED: u8 = 0xf5;
+const FLOAT: u8 = 0xf6;
+const ADDRESS: u8 = 0xf7;
+const SYMBOL: u8 = 0xf8;
+const TEXT: u8 = 0xf9;
+
+/// A [`Value`] that borrows its text.
+#[derive(Clone, Copy)]
+pub enum Sample<'a> {
+    Absent,
+    Unreadable,
+    OptimizedOut,
+    Signed(i64),
+    Unsigned(u64),
+    Float(u64),
+    Null,
+    Address(u64),
+    Symbol(&'a str),
+    Text(&'a [u8]),
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Columns {
@@ -34,106 +53,148 @@ impl Columns {
 }
 
 /// What the writer and the reader of a stream both remember.
-pub(crate) struct History {
+pub(crate) struct History<Last> {
     pub point: u32,
     pub depth: u32,
     /// For each point, one more than where its last values start; 0 before its first visit.
     starts: Vec<u32>,
-    values: Vec<Value>,
+    pub values: Vec<Last>,
 }
 
-impl History {
-    pub(crate) fn new(points: usize) -> History {
+impl<Last: Clone> History<Last> {
+    pub(crate) fn new(points: usize) -> Self {
         History { point: 0, depth: 0, starts: vec![0; points], values: Vec::new() }
     }
 
-    /// The values of the last visit to the current point.
-    #[inline]
-    pub(crate) fn values(&mut self, width: usize) -> &mut [Value] {
+    /// Where the values of the last visit to the current point are.
+    #[inline(always)]
+    pub(crate) fn visit(&mut self, width: usize, absent: Last) -> Range<usize> {
         let start = &mut self.starts[self.point as usize];
         if *start == 0 {
             *start = self.values.len() as u32 + 1;
-            self.values.resize(self.values.len() + width, Value::Absent);
+            self.values.resize(self.values.len() + width, absent);
         }
-        &mut self.values[*start as usize - 1..][..width]
+        *start as usize - 1..*start as usize - 1 + width
     }
 }
 
-pub(crate) struct Encoder {
-    history: History,
-    pub columns: Columns,
+#[derive(Clone, Copy)]
+struct Written {
+    tag: u8,
+    number: u64,
+    /// The address that a pointer was named from.
+    address: u64,
+}
+
+/// Writes the events of one stream: [`Encoder::open`], and then each of its values in turn.
+pub struct Encoder {
+    history: History<Written>,
+    /// The values that the open event still lacks.
+    lacking: Range<usize>,
+    texts: FxHashMap<usize, Vec<u8>>,
+    pub(crate) columns: Columns,
 }
 
 impl Encoder {
     pub(crate) fn new(points: usize) -> Encoder {
-        Encoder { history: History::new(points), columns: Columns::default() }
+        let (lacking, texts, columns) = Default::default();
+        Encoder { history: History::new(points), lacking, texts, columns }
     }
 
-    /// Leaves stale values in `values`.
-    #[inline]
-    pub(crate) fn event(&mut self, point: u32, depth: u32, values: &mut [Value], origins: &[u32]) {
-        let Encoder { history, columns } = self;
+    /// How many values the open event still needs.
+    #[inline(always)]
+    pub fn lacks(&self) -> usize {
+        self.lacking.end - self.lacking.start
+    }
+
+    #[inline(always)]
+    pub fn open(&mut self, point: u32, depth: u32, width: usize) {
+        let Encoder { history, columns, .. } = self;
         let step = zigzag(i64::from(point) - i64::from(history.point));
         put(&mut columns.steps.0, step << 1 | u64::from(depth != history.depth));
         if depth != history.depth {
             put(&mut columns.steps.0, zigzag(i64::from(depth) - i64::from(history.depth)));
         }
         (history.point, history.depth) = (point, depth);
-        for (last, value) in history.values(values.len()).iter_mut().zip(values) {
-            if last == value {
-                columns.values.0.push(SAME);
-            } else {
-                put_value(&mut columns.values.0, last, value);
-                std::mem::swap(last, value);
+        self.lacking = history.visit(width, Written { tag: ABSENT, number: 0, address: 0 });
+    }
+
+    #[inline(always)]
+    pub fn value(&mut self, sample: Sample) {
+        match sample {
+            Sample::Absent => self.number(ABSENT, 0),
+            Sample::Unreadable => self.number(UNREADABLE, 0),
+            Sample::OptimizedOut => self.number(OPTIMIZED_OUT, 0),
+            Sample::Null => self.number(NULL, 0),
+            Sample::Signed(number) => self.number(SIGNED, number as u64),
+            Sample::Unsigned(number) => {
+                self.number(if (number as i64) < 0 { UNSIGNED } else { SIGNED }, number)
+            }
+            Sample::Float(bits) => self.number(FLOAT, bits),
+            Sample::Address(number) => self.number(ADDRESS, number),
+            Sample::Symbol(name) => self.text(SYMBOL, name.as_bytes()),
+            Sample::Text(text) => self.text(TEXT, text),
+        }
+    }
+
+    /// Asks for the pointer's name only if it is not that of the last visit.
+    #[inline(always)]
+    pub fn pointer<'a>(&mut self, address: u64, name: impl FnOnce() -> Sample<'a>) {
+        let last = &mut self.history.values[self.lacking.start];
+        if last.address == address && last.tag == ADDRESS {
+            self.lacking.start += 1;
+            self.columns.values.0.push(0);
+        } else {
+            last.address = address;
+            self.value(name());
+        }
+    }
+
+    /// Of the value that was just written, if the preamble promises origins.
+    pub fn origin(&mut self, origin: u32) {
+        put(&mut self.columns.origins.0, origin.into());
+    }
+
+    #[inline(always)]
+    fn number(&mut self, tag: u8, number: u64) {
+        let (last, out) =
+            (&mut self.history.values[self.lacking.start], &mut self.columns.values.0);
+        self.lacking.start += 1;
+        let is_alike = last.tag == tag
+            || (matches!(last.tag, SIGNED | UNSIGNED) && matches!(tag, SIGNED | UNSIGNED));
+        let base = if is_alike { last.number } else { 0 };
+        let difference = zigzag(number.wrapping_sub(base) as i64);
+        if last.tag == tag && difference < ABSENT.into() {
+            out.push(difference as u8);
+        } else {
+            out.push(tag);
+            match tag {
+                // Round numbers end in zeros.
+                FLOAT => put(out, number.swap_bytes()),
+                SIGNED | UNSIGNED | ADDRESS => put(out, difference),
+                _ => {}
             }
         }
-        origins.iter().for_each(|&origin| put(&mut columns.origins.0, origin.into()));
+        (last.tag, last.number) = (tag, number);
     }
-}
 
-#[inline]
-fn put_value(out: &mut Vec<u8>, last: &Value, value: &Value) {
-    let mut tagged = |tag, number| {
+    fn text(&mut self, tag: u8, text: &[u8]) {
+        let (last, out) =
+            (&mut self.history.values[self.lacking.start], &mut self.columns.values.0);
+        let last_text = self.texts.entry(self.lacking.start).or_default();
+        self.lacking.start += 1;
+        if last.tag == tag && last_text == text {
+            return out.push(0);
+        }
+        last.tag = tag;
+        text.clone_into(last_text);
         out.push(tag);
-        put(out, number);
-    };
-    match value {
-        Value::Absent => out.push(ABSENT),
-        Value::Unreadable => out.push(UNREADABLE),
-        Value::OptimizedOut => out.push(OPTIMIZED_OUT),
-        Value::Null => out.push(NULL),
-        Value::Integer(number) => match i64::try_from(number.wrapping_sub(base(last))) {
-            Ok(difference) => tagged(INTEGER, zigzag(difference)),
-            Err(_) => {
-                tagged(WIDE_INTEGER, *number as u64);
-                put(out, (number >> 64) as u64);
-            }
-        },
-        // Round numbers end in zeros.
-        Value::Float(bits) => tagged(FLOAT, bits.swap_bytes()),
-        Value::Address(number) => {
-            tagged(ADDRESS, zigzag(number.wrapping_sub(base(last) as u64) as i64));
-        }
-        Value::Symbol(name) => {
-            tagged(SYMBOL, name.len() as u64);
-            out.extend_from_slice(name.as_bytes());
-        }
-        Value::Text(text) => {
-            tagged(TEXT, text.len() as u64);
-            out.extend_from_slice(text);
-        }
+        put(out, text.len() as u64);
+        out.extend_from_slice(text);
     }
 }
 
-fn base(last: &Value) -> i128 {
-    match *last {
-        Value::Integer(number) => number,
-        Value::Address(number) => number.into(),
-        _ => 0,
-    }
-}
-
-#[inline]
+#[inline(always)]
 fn put(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -167,7 +228,7 @@ impl Decoder {
 
     /// Moves `history` on to the next event's point and depth.
     #[inline]
-    pub(crate) fn step(&mut self, history: &mut History) -> Option<()> {
+    pub(crate) fn step(&mut self, history: &mut History<Value>) -> Option<()> {
         let step = self.steps.number()?;
         let moved = |from: u32, by| u32::try_from(i64::from(from).checked_add(signed(by))?).ok();
         history.point = moved(history.point, step >> 1)?;
@@ -181,22 +242,34 @@ impl Decoder {
     #[inline]
     pub(crate) fn value(&mut self, value: &mut Value) -> Option<bool> {
         let column = &mut self.values;
-        *value = match column.take(1)?[0] {
-            SAME => return Some(false),
-            ABSENT => Value::Absent,
-            UNREADABLE => Value::Unreadable,
-            OPTIMIZED_OUT => Value::OptimizedOut,
-            NULL => Value::Null,
-            INTEGER => Value::Integer(base(value).wrapping_add(signed(column.number()?).into())),
-            WIDE_INTEGER => {
-                Value::Integer(i128::from(column.number()?) | i128::from(column.number()?) << 64)
+        let moved = |from: u64, by| from.wrapping_add_signed(signed(by));
+        let tag = column.take(1)?[0];
+        *value = match (tag, &*value) {
+            (0, _) => return Some(false),
+            (..ABSENT, Value::Integer(last)) => {
+                let number = moved(*last as u64, tag.into());
+                Value::Integer(if *last > i64::MAX.into() {
+                    number.into()
+                } else {
+                    (number as i64).into()
+                })
             }
-            FLOAT => Value::Float(column.number()?.swap_bytes()),
-            ADDRESS => {
-                Value::Address((base(value) as u64).wrapping_add_signed(signed(column.number()?)))
+            (..ABSENT, Value::Address(last)) => Value::Address(moved(*last, tag.into())),
+            (..ABSENT, Value::Float(last)) => Value::Float(moved(*last, tag.into())),
+            (ABSENT, _) => Value::Absent,
+            (UNREADABLE, _) => Value::Unreadable,
+            (OPTIMIZED_OUT, _) => Value::OptimizedOut,
+            (NULL, _) => Value::Null,
+            (FLOAT, _) => Value::Float(column.number()?.swap_bytes()),
+            (SIGNED | UNSIGNED, last) => {
+                let base = if let Value::Integer(last) = last { *last as u64 } else { 0 };
+                let number = moved(base, column.number()?);
+                Value::Integer(if tag == SIGNED { (number as i64).into() } else { number.into() })
             }
-            SYMBOL => Value::Symbol(str::from_utf8(column.counted()?).ok()?.into()),
-            TEXT => Value::Text(Bytes(column.counted()?.to_vec())),
+            (ADDRESS, Value::Address(last)) => Value::Address(moved(*last, column.number()?)),
+            (ADDRESS, _) => Value::Address(moved(0, column.number()?)),
+            (SYMBOL, _) => Value::Symbol(str::from_utf8(column.counted()?).ok()?.into()),
+            (TEXT, _) => Value::Text(Bytes(column.counted()?.to_vec())),
             _ => return None,
         };
         Some(true)
@@ -251,16 +324,21 @@ mod tests {
 
     const WIDTHS: [usize; 4] = [0, 1, 3, 7];
 
-    fn any_value(random: &mut fastrand::Rng) -> Value {
-        let edge = [0, 1, -1, i64::MIN.into(), i64::MAX.into(), u64::MAX.into()];
-        match random.u8(0..9) {
-            0 => Value::Absent,
-            1 => random.choice([Value::Unreadable, Value::OptimizedOut, Value::Null]).unwrap(),
-            2 => Value::Float(random.u64(..)),
-            3 => Value::Address(random.u64(..) >> random.u32(0..64)),
-            4 => Value::Symbol("é".repeat(random.usize(0..3)).into()),
-            5 => Value::Text(Bytes(vec![random.u8(..); random.usize(0..3)])),
-            _ => Value::Integer(random.choice(edge).unwrap()),
+    fn any_value(random: &mut fastrand::Rng) -> (Sample<'static>, Value) {
+        let edge =
+            random.choice([0, 1, 200, i64::MAX as u64, 1 << 63, u64::MAX - 1, u64::MAX]).unwrap();
+        let text = random.choice(["", "é", "word"]).unwrap();
+        match random.u8(0..14) {
+            0 => (Sample::Absent, Value::Absent),
+            1 => (Sample::Unreadable, Value::Unreadable),
+            2 => (Sample::OptimizedOut, Value::OptimizedOut),
+            3 => (Sample::Null, Value::Null),
+            4 => (Sample::Symbol(text), Value::Symbol(text.into())),
+            5 => (Sample::Text(text.as_bytes()), Value::Text(Bytes(text.into()))),
+            6 | 7 => (Sample::Float(edge), Value::Float(edge)),
+            8 | 9 => (Sample::Address(edge), Value::Address(edge)),
+            10 | 11 => (Sample::Unsigned(edge), Value::Integer(edge.into())),
+            _ => (Sample::Signed(edge as i64), Value::Integer((edge as i64).into())),
         }
     }
 
@@ -272,7 +350,8 @@ mod tests {
         while !decoder.is_done() {
             decoder.step(&mut history)?;
             let (point, depth) = (history.point, history.depth);
-            let values = history.values(*WIDTHS.get(point as usize)?);
+            let visit = history.visit(*WIDTHS.get(point as usize)?, Value::Absent);
+            let values = &mut history.values[visit];
             values.iter_mut().try_for_each(|value| decoder.value(value).map(drop))?;
             events.push((point, depth, values.to_vec(), decoder.origin()?));
         }
@@ -286,9 +365,11 @@ mod tests {
         let mut events = Vec::new();
         for _ in 0..2000 {
             let (point, depth, origin) = (random.u32(0..4), random.u32(0..3), random.u32(..));
-            let values: Vec<_> =
-                (0..WIDTHS[point as usize]).map(|_| any_value(&mut random)).collect();
-            encoder.event(point, depth, &mut values.clone(), &[origin]);
+            let (samples, values): (Vec<_>, _) =
+                (0..WIDTHS[point as usize]).map(|_| any_value(&mut random)).unzip();
+            encoder.open(point, depth, samples.len());
+            samples.into_iter().for_each(|sample| encoder.value(sample));
+            encoder.origin(origin);
             events.push((point, depth, values, origin));
         }
         let Columns { steps, values, origins } = encoder.columns;

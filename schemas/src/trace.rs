@@ -6,7 +6,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Reader, Writer};
-use crate::events::{Columns, Decoder, Encoder, History};
+use crate::events::{Columns, Decoder, History};
+pub use crate::events::{Encoder, Sample};
 use crate::outcomes::End;
 use crate::points::{Points, Value};
 use crate::{Digest, Kind};
@@ -85,8 +86,7 @@ pub struct Event<'a> {
 pub struct TraceWriter {
     writer: Writer,
     points: usize,
-    /// `None` once a stream has ended.
-    streams: Vec<Option<Encoder>>,
+    streams: u32,
 }
 
 impl TraceWriter {
@@ -97,7 +97,7 @@ impl TraceWriter {
     ) -> Result<TraceWriter> {
         let mut writer = Writer::create(path, Kind::Traces, inputs)?;
         writer.push(preamble)?;
-        Ok(TraceWriter { writer, points: preamble.points.points.len(), streams: Vec::new() })
+        Ok(TraceWriter { writer, points: preamble.points.points.len(), streams: 0 })
     }
 
     pub fn begin_run(&mut self, test: &str) -> Result<()> {
@@ -105,38 +105,27 @@ impl TraceWriter {
     }
 
     /// Declares a stream, and returns its number.
-    pub fn new_stream(&mut self, name: &str) -> Result<u32> {
+    pub fn new_stream(&mut self, name: &str) -> Result<(u32, Encoder)> {
         self.writer.push(&Record::NewStream(name.to_owned()))?;
-        self.streams.push(Some(Encoder::new(self.points)));
-        Ok(self.streams.len() as u32 - 1)
+        self.streams += 1;
+        Ok((self.streams - 1, Encoder::new(self.points)))
     }
 
-    /// Leaves stale values in `values`. `origins` is empty unless the preamble promises them.
-    #[inline]
-    pub fn event(
-        &mut self,
-        stream: u32,
-        (point, depth): (u32, u32),
-        values: &mut [Value],
-        origins: &[u32],
-    ) -> Result<()> {
-        let encoder = self.streams[stream as usize].as_mut().expect("the stream is open");
-        encoder.event(point, depth, values, origins);
+    /// Takes a stream's events if there are enough. The last must be whole.
+    pub fn take_block(&mut self, stream: u32, encoder: &mut Encoder) -> Result<()> {
         if encoder.columns.len() >= BLOCK {
             self.writer.push(&Record::Events(stream, std::mem::take(&mut encoder.columns)))?;
         }
         Ok(())
     }
 
-    pub fn end_stream(&mut self, stream: u32) -> Result<()> {
-        let Some(encoder) = self.streams[stream as usize].take() else { return Ok(()) };
+    pub fn end_stream(&mut self, stream: u32, encoder: Encoder) -> Result<()> {
         self.writer.push(&Record::Events(stream, encoder.columns))?;
         self.writer.push(&Record::EndStream(stream))
     }
 
     pub fn end_run(&mut self, end: RunEnd) -> Result<()> {
-        (0..self.streams.len() as u32).try_for_each(|stream| self.end_stream(stream))?;
-        self.streams.clear();
+        self.streams = 0;
         self.writer.push(&Record::End(end))
     }
 
@@ -150,7 +139,7 @@ pub struct TraceReader {
     /// How many variables each point has.
     widths: Vec<u16>,
     has_origins: bool,
-    streams: Vec<(String, Option<History>)>,
+    streams: Vec<(String, Option<History<Value>>)>,
     current: u32,
     block: Decoder,
     changed: Vec<u16>,
@@ -196,7 +185,8 @@ impl TraceReader {
             let history = history.as_mut()?;
             block.step(history)?;
             let (point, depth) = (history.point, history.depth);
-            let values = history.values((*widths.get(point as usize)?).into());
+            let visit = history.visit((*widths.get(point as usize)?).into(), Value::Absent);
+            let values = &mut history.values[visit];
             changed.clear();
             origins.clear();
             for (index, value) in (0..).zip(values.iter_mut()) {

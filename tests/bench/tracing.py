@@ -29,7 +29,8 @@ from materialize import materialize
 HERE = Path(__file__).resolve().parent
 MAKE = f"make -j{os.cpu_count()}"
 ROUNDS = 300
-IDLE = "./subject /dev/null"
+# The drivers refuse an empty command line, so this only starts the program.
+IDLE = "! ./subject"
 # The case that brings each program, and the suffix of its tests.
 PROGRAMS = {
     "lua": ("lua-wrap-after-error", "lua"),
@@ -129,7 +130,7 @@ def start(work: Path) -> None:
             lines = (f"{IDLE} # {number}\n" for number in range(count))
             (folder / "list").write_text("".join(lines))
             with_probes = traced(folder, "--test-list list", repeats=5).seconds
-            costs.append((with_probes, count * run(f"sh -c '{IDLE}'", tree, 30).seconds))
+            costs.append((with_probes, count * run(f"sh -c '{IDLE} 2>&-'", tree, 30).seconds))
         with_probes, plain = (10 * (many - one) for one, many in zip(*costs, strict=True))
         print(
             f"{program:8} a test starts in {with_probes:.1f} ms traced and {plain:.1f} ms untraced,"

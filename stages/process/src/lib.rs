@@ -103,8 +103,7 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
     })
 }
 
-/// Turns address randomisation off for what this process runs next. It makes only system calls,
-/// so it is safe between fork and exec.
+/// Turns address randomisation off for what this thread starts from now on.
 pub fn fix_addresses() {
     // Containers may forbid this. Runs are then less repeatable, but still right.
     let _ = personality::get().and_then(|old| personality::set(old | Persona::ADDR_NO_RANDOMIZE));

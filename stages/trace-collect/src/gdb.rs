@@ -16,9 +16,10 @@ use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::printable;
 
+use crate::guide::Guide;
 use crate::pointers::Base;
 use crate::recorder::Recorder;
-use crate::stream::{Guide, Seen};
+use crate::stream::Seen;
 use crate::{BackEnd, Trial};
 
 /// What GDB may add to a test's time: to start, to plant a probe, and to write a byte of events.
@@ -100,13 +101,13 @@ impl<'a> Gdb<'a> {
                     recorder.spawned(thread, process, parent);
                 }
                 Message::Spawned { .. } => {}
-                Message::Executed { process } => recorder.executed(process)?,
+                Message::Executed { process } => recorder.executed(process),
                 Message::Mapped { process, bases } => recorder.mapped(process, bases),
                 Message::Hit { thread, module, at, values } => {
                     let (plan, module) = (self.plan, &self.plan.modules[module]);
                     let probes = &module.probes[module.probes_in(at..at + 1)];
                     recorder.traps += 1;
-                    let (stream, sink) = recorder.stream(thread);
+                    let (stream, sink) = recorder.stream(thread)?;
                     for (probe, (found, address)) in probes.iter().zip(&values) {
                         stream.take(
                             sink,

@@ -1,6 +1,7 @@
 //! The `trace-collect` stage: runs tests on a build, and records each probe that they reach.
 
 mod gdb;
+mod guide;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod pointers;

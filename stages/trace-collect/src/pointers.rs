@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use whybroke_schemas::plan::Plan;
-use whybroke_schemas::points::Value;
+use whybroke_schemas::trace::Sample;
 
 /// Past this many, all are forgotten, and get new numbers when they are seen again.
 const REMEMBERED: usize = 1 << 18;
@@ -13,36 +13,47 @@ pub(crate) type Base = (usize, u64);
 #[derive(Default)]
 pub(crate) struct Pointers {
     pub bases: Vec<Base>,
-    seen: FxHashMap<u64, Value>,
+    seen: FxHashMap<u64, Name>,
     numbered: u64,
 }
 
+#[derive(Clone, Copy)]
+enum Name {
+    Number(u64),
+    /// The indexes of a module, and of a symbol in it.
+    Symbol(u32, u32),
+}
+
 impl Pointers {
-    #[inline]
-    pub(crate) fn name(&mut self, plan: &Plan, address: u64) -> Value {
-        match self.seen.get(&address) {
-            Some(known) => known.clone(),
-            None => self.first_sight(plan, address),
+    #[inline(always)]
+    pub(crate) fn name<'p>(&mut self, plan: &'p Plan, address: u64) -> Sample<'p> {
+        if address == 0 {
+            return Sample::Null;
+        }
+        match self.seen.get(&address).copied().unwrap_or_else(|| self.first_sight(plan, address)) {
+            Name::Number(number) => Sample::Address(number),
+            Name::Symbol(module, index) => {
+                Sample::Symbol(&plan.modules[module as usize].symbols[index as usize].1)
+            }
         }
     }
 
-    fn first_sight(&mut self, plan: &Plan, address: u64) -> Value {
+    #[cold]
+    fn first_sight(&mut self, plan: &Plan, address: u64) -> Name {
         let symbol = |&(module, base): &Base| {
-            let symbols = &plan.modules[module].symbols;
-            let index =
-                symbols.binary_search_by_key(&address.checked_sub(base)?, |it| it.0).ok()?;
-            Some(Value::Symbol(symbols[index].1.as_str().into()))
+            let (symbols, offset) = (&plan.modules[module].symbols, address.checked_sub(base)?);
+            symbols.last().filter(|last| offset <= last.0)?;
+            let index = symbols.binary_search_by_key(&offset, |it| it.0).ok()?;
+            Some(Name::Symbol(module as u32, index as u32))
         };
-        let known =
-            if address == 0 { Some(Value::Null) } else { self.bases.iter().find_map(symbol) };
-        let value = known.unwrap_or_else(|| {
+        let name = self.bases.iter().find_map(symbol).unwrap_or_else(|| {
             self.numbered += 1;
-            Value::Address(self.numbered)
+            Name::Number(self.numbered)
         });
         if self.seen.len() == REMEMBERED {
             self.seen.clear();
         }
-        self.seen.insert(address, value.clone());
-        value
+        self.seen.insert(address, name);
+        name
     }
 }

@@ -12,8 +12,7 @@ use crate::stream::{Sink, Stream};
 pub(crate) struct Recorder<'a> {
     sink: Sink<'a>,
     origins: bool,
-    /// Each with its process.
-    threads: FxHashMap<i32, (i32, Stream)>,
+    threads: FxHashMap<i32, Thread>,
     processes: FxHashMap<i32, Process>,
     crash: Option<(u32, i32)>,
     stacks: Vec<Stack>,
@@ -27,6 +26,14 @@ struct Process {
     /// How many threads and processes it has started.
     spawns: u32,
     bases: Vec<Base>,
+}
+
+#[derive(Default)]
+struct Thread {
+    name: String,
+    process: i32,
+    /// Begun at its first probe.
+    stream: Option<Stream>,
 }
 
 impl<'a> Recorder<'a> {
@@ -43,34 +50,37 @@ impl<'a> Recorder<'a> {
             spawner.spawns += 1;
             (format!("{}.{}", spawner.name, spawner.spawns), spawner.bases.clone())
         });
-        let mut stream = Stream::default();
-        (stream.name, stream.shadow) = (name.clone(), self.origins.then(Shadow::default));
-        stream.pointers.bases.clone_from(&bases);
         if thread == process {
-            self.processes.insert(process, Process { name, spawns: 0, bases });
+            self.processes.insert(process, Process { name: name.clone(), spawns: 0, bases });
         }
-        self.threads.insert(thread, (process, stream));
+        self.threads.insert(thread, Thread { name, process, stream: None });
     }
 
     /// A new program has taken over the process, and with it the stream of its first thread.
-    pub(crate) fn executed(&mut self, process: i32) -> Result<()> {
-        if let Some((_, stream)) = self.threads.get_mut(&process) {
-            stream.flush(&mut self.sink)?;
+    pub(crate) fn executed(&mut self, process: i32) {
+        if let Some(stream) = self.threads.get_mut(&process).and_then(|it| it.stream.as_mut()) {
             (stream.stack, stream.pointers) = Default::default();
             stream.shadow = self.origins.then(Shadow::default);
         }
-        Ok(())
     }
 
     pub(crate) fn mapped(&mut self, process: i32, bases: Vec<Base>) {
-        for (_, stream) in self.threads.values_mut().filter(|it| it.0 == process) {
-            stream.pointers.bases.clone_from(&bases);
-        }
+        let own = self.threads.values_mut().filter(|it| it.process == process);
+        own.flat_map(|it| &mut it.stream).for_each(|it| it.pointers.bases.clone_from(&bases));
         self.processes.entry(process).or_default().bases = bases;
     }
 
-    pub(crate) fn stream(&mut self, thread: i32) -> (&mut Stream, &mut Sink<'a>) {
-        (&mut self.threads.entry(thread).or_default().1, &mut self.sink)
+    pub(crate) fn stream(&mut self, thread: i32) -> Result<(&mut Stream, &mut Sink<'a>)> {
+        let Thread { name, process, stream } = self.threads.entry(thread).or_default();
+        let stream = match stream {
+            Some(stream) => stream,
+            None => {
+                let mut new = Stream::begin(&mut self.sink, name, self.origins)?;
+                new.pointers.bases.clone_from(&self.processes.entry(*process).or_default().bases);
+                stream.insert(new)
+            }
+        };
+        Ok((stream, &mut self.sink))
     }
 
     /// `signal` is one that this very thread received, and that has killed its process.
@@ -79,15 +89,15 @@ impl<'a> Recorder<'a> {
     }
 
     fn close(&mut self, thread: i32, is_cut: bool, signal: Option<i32>) -> Result<()> {
-        let Some((_, mut stream)) = self.threads.remove(&thread) else { return Ok(()) };
-        stream.flush(&mut self.sink)?;
-        let Some(number) = stream.number else { return Ok(()) };
-        self.crash = signal.map(|signal| (number, signal)).or(self.crash);
+        let Some(Thread { name, stream: Some(stream), .. }) = self.threads.remove(&thread) else {
+            return Ok(());
+        };
+        self.crash = signal.map(|signal| (stream.number, signal)).or(self.crash);
         if is_cut && !stream.stack.calls.is_empty() {
             let points = stream.stack.calls.iter().rev().map(|call| call.point).collect();
-            self.stacks.push(Stack { stream: stream.name, points });
+            self.stacks.push(Stack { stream: name, points });
         }
-        self.sink.writer.end_stream(number)
+        stream.end(&mut self.sink)
     }
 
     /// The back end then ends the run.

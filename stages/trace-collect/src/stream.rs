@@ -1,11 +1,10 @@
 //! Builds one thread's events from the words that its probes take.
 
 use anyhow::Result;
-use whybroke_schemas::Bytes;
-use whybroke_schemas::plan::{Layout, Module, Plan, Probe, Purpose};
-use whybroke_schemas::points::{PointKind, Role, Value};
-use whybroke_schemas::trace::TraceWriter;
+use whybroke_schemas::plan::Plan;
+use whybroke_schemas::trace::{Encoder, Sample, TraceWriter};
 
+use crate::guide::{Action, Form, Guide, Opening, Touch};
 use crate::pointers::Pointers;
 use crate::shadow::Shadow;
 use crate::stack::Stack;
@@ -24,86 +23,6 @@ pub(crate) enum Seen<'a> {
     Text(u64, &'a [u8]),
 }
 
-/// All that the hot path needs to know of a probe, in a few bytes.
-#[derive(Clone, Copy)]
-pub(crate) struct Guide {
-    point: u32,
-    pub action: Action,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Action {
-    Open { width: u16, inlined: u8, kind: Opening },
-    Fill { variable: u16, width: u16, form: Form, touch: Touch },
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Opening {
-    Entry,
-    LoopingEntry,
-    Call,
-    Returned,
-    Exit,
-    Other,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Form {
-    /// Each holds the number of unused high bits.
-    Signed(u8),
-    Unsigned(u8),
-    Single,
-    Double,
-    Pointer,
-    Word,
-    Text,
-    CountedText,
-}
-
-/// How many bytes the program reads or writes.
-#[derive(Clone, Copy)]
-pub(crate) enum Touch {
-    Read(u8),
-    Write(u8),
-    None,
-}
-
-impl Guide {
-    pub(crate) fn new(plan: &Plan, module: &Module, probe: &Probe) -> Guide {
-        let (point, capture) = (&plan.points.points[probe.point as usize], module.capture(probe));
-        let width = point.variables.len() as u16;
-        let Some(variable) = probe.purpose.variable() else {
-            let kind = match &point.kind {
-                PointKind::Entry if probe.purpose == Purpose::OpenOnce => Opening::LoopingEntry,
-                PointKind::Entry if point.inlined == 0 => Opening::Entry,
-                PointKind::Returned => Opening::Returned,
-                PointKind::Exit => Opening::Exit,
-                kind if kind.is_call() => Opening::Call,
-                _ => Opening::Other,
-            };
-            let action = Action::Open { width, inlined: point.inlined, kind };
-            return Guide { point: probe.point, action };
-        };
-        let form = match capture.layout {
-            Layout::Integer { bits, signed: true } => Form::Signed(64 - bits),
-            Layout::Integer { bits, signed: false } => Form::Unsigned(64 - bits),
-            Layout::Float { bytes: 4 } => Form::Single,
-            Layout::Float { .. } => Form::Double,
-            Layout::Pointer => Form::Pointer,
-            Layout::Word => Form::Word,
-            Layout::Text { .. } => Form::Text,
-            Layout::CountedText(_) => Form::CountedText,
-        };
-        let touch = match (&capture.memory, point.variables[variable].role) {
-            (None, _) => Touch::None,
-            (Some((_, size)), Role::Read) => Touch::Read(*size),
-            (Some((_, size)), _) => Touch::Write(*size),
-        };
-        let action = Action::Fill { variable: variable as u16, width, form, touch };
-        Guide { point: probe.point, action }
-    }
-}
-
 /// Where the events of all streams go.
 pub(crate) struct Sink<'a> {
     pub plan: &'a Plan,
@@ -112,27 +31,38 @@ pub(crate) struct Sink<'a> {
     pub max_events: u64,
 }
 
-#[derive(Default)]
 pub(crate) struct Stream {
-    pub name: String,
-    /// Given at its first event.
-    pub number: Option<u32>,
+    pub number: u32,
     pub stack: Stack,
     pub pointers: Pointers,
     /// Present when origins are recorded.
     pub shadow: Option<Shadow>,
+    encoder: Encoder,
     events: u32,
-    /// The point and depth of the event that is being filled, and how many values it is to have.
-    open: Option<(u32, u32, usize)>,
-    /// The point of an event that did not really happen.
-    dropped: Option<u32>,
-    values: Vec<Value>,
-    origins: Vec<u32>,
+    /// The point of the latest event, and whether that is being written.
+    point: u32,
+    is_kept: bool,
 }
 
 impl Stream {
+    pub(crate) fn begin(sink: &mut Sink, name: &str, origins: bool) -> Result<Stream> {
+        let (number, encoder) = sink.writer.new_stream(name)?;
+        let (stack, pointers, shadow) =
+            (Stack::default(), Pointers::default(), origins.then(Shadow::default));
+        Ok(Stream {
+            number,
+            stack,
+            pointers,
+            shadow,
+            encoder,
+            events: 0,
+            point: u32::MAX,
+            is_kept: false,
+        })
+    }
+
     /// `address` is where the program touches memory, if the probe has that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(
         &mut self,
         sink: &mut Sink,
@@ -142,61 +72,78 @@ impl Stream {
     ) -> Result<()> {
         match guide.action {
             Action::Open { width, inlined, kind } => {
-                self.flush(sink)?;
                 let frame = if let Seen::Word(frame) = seen { frame } else { 0 };
                 let depth = self.depth(sink.plan, guide.point, frame, inlined, kind);
-                self.dropped = depth.is_none().then_some(guide.point);
-                self.open = depth.map(|depth| (guide.point, depth, width.into()));
+                self.open(sink, guide.point, depth, width)
             }
-            Action::Fill { .. } if self.dropped == Some(guide.point) => {}
-            Action::Fill { variable, width, form, touch } => {
-                let variable = usize::from(variable);
-                if self.open.is_none_or(|it| it.0 != guide.point) || variable < self.values.len() {
-                    // A signal handler has cut the line in two, or a switch has entered its middle.
-                    self.flush(sink)?;
-                    self.open =
-                        Some((guide.point, self.depth_again(sink.plan, guide.point), width.into()));
+            Action::Fill { left, width, form, touch } => {
+                let left = usize::from(left);
+                if self.point != guide.point || self.encoder.lacks() != left {
+                    if self.point == guide.point && !self.is_kept {
+                        return Ok(());
+                    }
+                    self.rejoin(sink, guide.point, left, width)?;
+                    if !self.is_kept {
+                        return Ok(());
+                    }
                 }
-                self.pad(variable);
-                let value = self.value(sink.plan, form, seen);
-                self.values.push(value);
+                self.value(sink.plan, form, seen);
                 if self.shadow.is_some() {
                     let origin = self.origin(touch, seen, address);
-                    self.origins.push(origin);
+                    self.encoder.origin(origin);
                 }
+                Ok(())
             }
         }
-        Ok(())
     }
 
-    /// Writes the open event, whole or not.
-    #[inline]
-    pub(crate) fn flush(&mut self, sink: &mut Sink) -> Result<()> {
-        let Some((point, depth, width)) = self.open.take() else { return Ok(()) };
-        self.pad(width);
-        if sink.events < sink.max_events {
-            let number = match self.number {
-                Some(number) => number,
-                None => *self.number.insert(sink.writer.new_stream(&self.name)?),
-            };
-            (sink.events, self.events) = (sink.events + 1, self.events.wrapping_add(1));
-            sink.writer.event(number, (point, depth), &mut self.values, &self.origins)?;
+    pub(crate) fn end(mut self, sink: &mut Sink) -> Result<()> {
+        self.pad(0);
+        sink.writer.end_stream(self.number, self.encoder)
+    }
+
+    /// Without a depth, the event and its values are dropped.
+    #[inline(always)]
+    fn open(&mut self, sink: &mut Sink, point: u32, depth: Option<u32>, width: u16) -> Result<()> {
+        if self.encoder.lacks() > 0 {
+            self.pad(0);
         }
-        self.values.clear();
-        self.origins.clear();
+        (self.point, self.is_kept) = (point, false);
+        if let Some(depth) = depth.filter(|_| sink.events < sink.max_events) {
+            (sink.events, self.events) = (sink.events + 1, self.events.wrapping_add(1));
+            if self.events.is_multiple_of(1024) {
+                sink.writer.take_block(self.number, &mut self.encoder)?;
+            }
+            self.encoder.open(point, depth, width.into());
+            self.is_kept = true;
+        }
         Ok(())
     }
 
-    #[inline]
-    fn pad(&mut self, width: usize) {
-        if self.values.len() < width {
-            self.values.resize(width, Value::Absent);
-            self.origins.resize(if self.shadow.is_some() { width } else { 0 }, 0);
+    /// A signal handler has cut a line in two, or a switch has entered its middle.
+    #[cold]
+    fn rejoin(&mut self, sink: &mut Sink, point: u32, left: usize, width: u16) -> Result<()> {
+        if self.point != point || self.encoder.lacks() < left {
+            let function = |point: u32| sink.plan.points.points[point as usize].function;
+            let own = self.stack.calls.iter().rfind(|call| function(call.point) == function(point));
+            let depth = own.or(self.stack.calls.last()).map_or(1, |call| call.depth);
+            self.open(sink, point, Some(depth), width)?;
+        }
+        self.pad(left);
+        Ok(())
+    }
+
+    /// Marks values as absent until only `left` are lacking.
+    #[cold]
+    fn pad(&mut self, left: usize) {
+        while self.encoder.lacks() > left {
+            self.encoder.value(Sample::Absent);
+            self.shadow.iter().for_each(|_| self.encoder.origin(0));
         }
     }
 
     /// `None` when control has only come by: round a loop, or by a jump to just after a call.
-    #[inline]
+    #[inline(always)]
     fn depth(
         &mut self,
         plan: &Plan,
@@ -230,37 +177,48 @@ impl Stream {
         Some(depth)
     }
 
-    fn depth_again(&self, plan: &Plan, point: u32) -> u32 {
-        let function = |point: u32| plan.points.points[point as usize].function;
-        let own = self.stack.calls.iter().rfind(|call| function(call.point) == function(point));
-        own.or(self.stack.calls.last()).map_or(1, |call| call.depth)
-    }
-
-    #[inline]
-    fn value(&mut self, plan: &Plan, form: Form, seen: Seen) -> Value {
+    #[inline(always)]
+    fn value(&mut self, plan: &Plan, form: Form, seen: Seen) {
+        let Stream { encoder, pointers, .. } = self;
         let word = match seen {
             Seen::Word(word) => word,
-            Seen::Text(_, text) => return Value::Text(Bytes(text.to_vec())),
-            Seen::Absent => return Value::Absent,
-            Seen::Unreadable => return Value::Unreadable,
-            Seen::OptimizedOut => return Value::OptimizedOut,
+            Seen::Text(_, text) => return encoder.value(Sample::Text(text)),
+            Seen::Absent => return encoder.value(Sample::Absent),
+            Seen::Unreadable => return encoder.value(Sample::Unreadable),
+            Seen::OptimizedOut => return encoder.value(Sample::OptimizedOut),
         };
+        // Two plain branches predict better than the jump table of a match.
+        if let Form::Integer { unused, signed } = form {
+            let mask = if signed { -1 } else { (u64::MAX >> unused) as i64 };
+            encoder.value(Sample::Signed((word as i64) << unused >> unused & mask));
+        } else if form == Form::Pointer {
+            encoder.pointer(word, || pointers.name(plan, word));
+        } else {
+            self.rare_value(plan, form, word);
+        }
+    }
+
+    #[inline(never)]
+    fn rare_value(&mut self, plan: &Plan, form: Form, word: u64) {
+        let Stream { encoder, pointers, .. } = self;
         match form {
-            Form::Signed(unused) => Value::Integer(((word as i64) << unused >> unused).into()),
-            Form::Unsigned(unused) => Value::Integer((word << unused >> unused).into()),
-            Form::Single => Value::Float(f64::from(f32::from_bits(word as u32)).to_bits()),
-            Form::Double => Value::Float(word),
-            Form::Word if (-LOWEST_ADDRESS..LOWEST_ADDRESS).contains(&(word as i64)) => {
-                Value::Integer((word as i64).into())
+            Form::Unsigned64 => encoder.value(Sample::Unsigned(word)),
+            Form::Single => {
+                encoder.value(Sample::Float(f64::from(f32::from_bits(word as u32)).to_bits()))
             }
-            Form::Word | Form::Pointer => self.pointers.name(plan, word),
-            Form::Text | Form::CountedText => Value::Null,
+            Form::Double => encoder.value(Sample::Float(word)),
+            Form::Word if (-LOWEST_ADDRESS..LOWEST_ADDRESS).contains(&(word as i64)) => {
+                encoder.value(Sample::Signed(word as i64));
+            }
+            Form::Word => encoder.pointer(word, || pointers.name(plan, word)),
+            // A string comes as a word only when it is null.
+            _ => encoder.value(Sample::Null),
         }
     }
 
     /// How many events ago the value was written. For a string, that counts its characters too.
     fn origin(&mut self, touch: Touch, seen: Seen, address: u32) -> u32 {
-        let (Some(shadow), now) = (&mut self.shadow, self.events.wrapping_add(1)) else { return 0 };
+        let (Some(shadow), now) = (&mut self.shadow, self.events) else { return 0 };
         let (word, text) = match seen {
             Seen::Word(word) => (word, None),
             Seen::Text(pointer, text) => (pointer, Some(text)),

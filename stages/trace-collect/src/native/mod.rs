@@ -12,7 +12,10 @@ mod supervisor;
 mod tracee;
 mod traps;
 
+use std::ffi::OsStr;
+use std::io::Write;
 use std::path::Path;
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -25,8 +28,9 @@ use whybroke_schemas::plan::Plan;
 use self::jumps::Arena;
 use self::space::Planter;
 use self::supervisor::Supervisor;
+use self::tracee::Tracee;
+use crate::guide::Guide;
 use crate::recorder::Recorder;
-use crate::stream::Guide;
 use crate::{BackEnd, Trial};
 
 /// What planting a probe may add to a test's time limit, on a busy machine.
@@ -62,10 +66,8 @@ impl BackEnd for Native<'_> {
     /// Needs no guard: the kernel kills every tracee when its tracer dies.
     fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
         let start = Instant::now();
-        let mut command = whybroke_process::unguarded("/bin/sh", self.root);
-        command.arg("-c").arg(trial.script).envs(crate::environment(self.planter.plan));
-        tracee::trace_from_start(&mut command);
-        let mut child = whybroke_process::spawn(&mut command).context(crate::PTRACE_FORBIDDEN)?;
+        let mut child =
+            start_traced(trial.script, self.root, crate::environment(self.planter.plan))?;
         let first = child.id() as i32;
         let allowance = &AtomicU64::new(PLANT_NANOS * self.guides.len() as u64);
         std::thread::scope(|scope| {
@@ -86,13 +88,24 @@ impl BackEnd for Native<'_> {
     }
 }
 
+/// A first shell waits for a line, so that it is seized before the test begins. Asking to be traced
+/// from within would take a fork, which is slow in a process that holds a large plan.
+fn start_traced(script: &OsStr, root: &Path, variable: Option<(&str, String)>) -> Result<Child> {
+    let mut command = whybroke_process::unguarded("/bin/sh", root);
+    command.args(["-c", r#"read line && exec /bin/sh -c "$0" </dev/null"#]).arg(script);
+    whybroke_process::fix_addresses();
+    let mut child = whybroke_process::spawn(command.envs(variable).stdin(Stdio::piped()))?;
+    let mut gate = child.stdin.take().context("the shell has no input")?;
+    Tracee(child.id() as i32).seize()?;
+    gate.write_all(b"\n")?;
+    Ok(child)
+}
+
 /// Tries ptrace on a process that does nothing.
 pub(crate) fn check_ptrace() -> Result<()> {
-    let mut command = whybroke_process::unguarded("/bin/sh", Path::new("/"));
-    tracee::trace_from_start(command.args(["-c", ""]));
-    let mut child = command.spawn().context(crate::PTRACE_FORBIDDEN)?;
+    let mut child = whybroke_process::spawn(Command::new("/bin/sh").stdin(Stdio::piped()))?;
+    let seized = Tracee(child.id() as i32).seize();
     child.kill()?;
-    let first = Some(tracee::Tracee(child.id() as i32));
-    while tracee::wait(first)?.is_some() {}
-    Ok(())
+    child.wait()?;
+    seized
 }

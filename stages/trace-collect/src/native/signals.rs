@@ -151,7 +151,7 @@ impl Supervisor<'_, '_, '_> {
         let (plan, first) = (self.planter.plan, self.planter.first_probe(planted.module));
         let (module, offset) = (&plan.modules[planted.module], registers.rip - 1 - planted.base);
         let (mut snapshot, mut text) = (Snapshot::new(tracee, registers, planted.base), Vec::new());
-        let (stream, sink) = self.recorder.stream(tracee.0);
+        let (stream, sink) = self.recorder.stream(tracee.0)?;
         for index in module.probes_in(offset..offset + 1) {
             let capture = module.capture(&module.probes[index]);
             let touched = capture.memory.as_ref().and_then(|it| snapshot.word(&it.0)).unwrap_or(0);

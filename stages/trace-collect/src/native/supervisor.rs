@@ -17,8 +17,8 @@ use super::maps::process_of;
 use super::signals::Held;
 use super::space::{Planter, Space};
 use super::tracee::{Stop, Tracee, wait};
+use crate::guide::Guide;
 use crate::recorder::Recorder;
-use crate::stream::Guide;
 
 /// What a byte of records may add to a test's time limit, on a busy machine.
 const BYTE_NANOS: u64 = 50;
@@ -67,7 +67,6 @@ impl Supervisor<'_, '_, '_> {
     fn follow(&mut self, first: Tracee) -> Result<End> {
         self.add(first, Task { process: first.0, ..Task::default() })?;
         self.recorder.spawned(first.0, first.0, 0);
-        first.seize()?;
         while !self.recorder.is_full() {
             let Some((tracee, stop)) = wait(None)? else { break };
             let end = match stop {
@@ -115,7 +114,7 @@ impl Supervisor<'_, '_, '_> {
         let former = Tracee(ptrace::getevent(tracee.pid())? as i32);
         self.remove(former)?;
         self.remove(tracee)?;
-        self.recorder.executed(tracee.0)?;
+        self.recorder.executed(tracee.0);
         let space = Rc::<RefCell<Space>>::default();
         self.add(tracee, Task { process: tracee.0, space: space.clone(), ..Task::default() })?;
         tracee.finish_exec()?;
@@ -185,7 +184,7 @@ impl Supervisor<'_, '_, '_> {
 
     pub(super) fn replay(&mut self, tracee: Tracee) -> Result<()> {
         if let Some(arena) = self.planter.arena.as_mut().filter(|it| it.has_fetched()) {
-            let (stream, sink) = self.recorder.stream(tracee.0);
+            let (stream, sink) = self.recorder.stream(tracee.0)?;
             let bytes = arena.replay(self.guides, stream, sink)?;
             self.allowance.fetch_add(BYTE_NANOS * bytes as u64, Ordering::Relaxed);
         }

@@ -5,16 +5,12 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, IoSliceMut};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
 use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace::{self, Options};
-use nix::sys::signal::{Signal, kill};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 pub(super) const BREAKPOINT: u8 = 0xcc;
@@ -31,15 +27,6 @@ pub(super) enum Stop {
     Event(i32),
     /// A signal has stopped its whole process.
     Paused,
-}
-
-pub(super) fn trace_from_start(command: &mut Command) {
-    let prepare = || {
-        whybroke_process::fix_addresses();
-        Ok(ptrace::traceme()?)
-    };
-    // SAFETY: `prepare` makes only system calls, which are safe between fork and exec.
-    unsafe { command.pre_exec(prepare) };
 }
 
 /// The next stop of `which`, or of any tracee of this thread; `None` when there are none left.
@@ -71,18 +58,13 @@ impl Tracee {
         Pid::from_raw(self.0)
     }
 
-    /// Takes over the process that [`trace_from_start`] began, and follows all that it spawns. Only
-    /// a seized tracee can be left stopped by a signal, as it would be untraced.
+    /// Starts to trace a running process, and all that it spawns.
     pub(super) fn seize(self) -> Result<()> {
-        self.expect_trap()?;
-        ptrace::detach(self.pid(), Signal::SIGSTOP)?;
-        waitpid(self.pid(), Some(WaitPidFlag::WUNTRACED))?;
         let spawns = Options::PTRACE_O_TRACEFORK
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACECLONE;
         let options = spawns | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
-        ptrace::seize(self.pid(), options).context(crate::PTRACE_FORBIDDEN)?;
-        Ok(kill(self.pid(), Signal::SIGCONT)?)
+        ptrace::seize(self.pid(), options).context(crate::PTRACE_FORBIDDEN)
     }
 
     /// Delivers `signal`, unless it is 0.

@@ -9,15 +9,19 @@ use anyhow::Result;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::runtime::{self, ABSENT, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, UNREADABLE};
-use crate::stream::{Action, Form, Guide, Seen, Sink, Stream};
+use crate::guide::{Action, Form, Guide};
+use crate::stream::{Seen, Sink, Stream};
 
-const SLOT: u64 = 256 << 10;
-const SLOTS: u32 = 1024;
+/// A full slot costs a stop, so the first few, which most tests make do with, are large.
+const LARGE_SLOTS: u64 = 16;
+const LARGE: u64 = 2 << 20;
+const SMALL: u64 = 128 << 10;
+const SLOTS: u64 = 1024;
 /// The room that the probes at one address may need.
 const SLACK: u64 = 32 << 10;
 
 #[derive(Clone, Copy)]
-pub(in crate::native) struct Slot(u32);
+pub(in crate::native) struct Slot(u64);
 
 impl Slot {
     /// The base for its thread's `gs`.
@@ -26,7 +30,11 @@ impl Slot {
     }
 
     fn offset(self) -> u64 {
-        u64::from(self.0) * SLOT
+        self.0 * SMALL + self.0.min(LARGE_SLOTS) * (LARGE - SMALL)
+    }
+
+    fn size(self) -> u64 {
+        Slot(self.0 + 1).offset() - self.offset()
     }
 
     fn records(self) -> u64 {
@@ -46,13 +54,13 @@ impl Arena {
     /// The same in every process, so that a thread can have its slot before the arena is mapped.
     /// It lies just below position-independent programs, where the sanitizers allow mappings.
     pub(in crate::native) const ADDRESS: u64 = 0x5550_0000_0000;
-    pub(in crate::native) const SIZE: u64 = SLOT * SLOTS as u64;
+    pub(in crate::native) const SIZE: u64 = SLOTS * SMALL + LARGE_SLOTS * (LARGE - SMALL);
 
     pub(in crate::native) fn new() -> Result<Arena> {
         let file = File::from(memfd_create("whybroke-events", MFdFlags::MFD_CLOEXEC)?);
         file.set_len(Arena::SIZE)?;
         let free = (0..SLOTS).rev().map(Slot).collect();
-        Ok(Arena { file, free, records: vec![0; SLOT as usize], length: 0 })
+        Ok(Arena { file, free, records: vec![0; LARGE as usize], length: 0 })
     }
 
     /// `None` past the limit on live threads.
@@ -68,7 +76,7 @@ impl Arena {
         let mut header = [0; RECORDS as usize];
         for (field, value) in [
             (runtime::CURSOR, slot.records()),
-            (runtime::LIMIT, slot.address() + SLOT - SLACK),
+            (runtime::LIMIT, slot.address() + slot.size() - SLACK),
             (runtime::STACK_POINTER, slot.records()),
             (runtime::ZEROS_POINTER, slot.address() + u64::from(runtime::ZEROS)),
         ] {
@@ -84,7 +92,7 @@ impl Arena {
         let mut cursor = [0; 8];
         self.file.read_exact_at(&mut cursor, field)?;
         let written = u64::from_le_bytes(cursor).wrapping_sub(slot.records());
-        self.length = written.min(SLOT - u64::from(RECORDS)) as usize;
+        self.length = written.min(slot.size() - u64::from(RECORDS)) as usize;
         if self.length > 0 {
             let start = slot.offset() + u64::from(RECORDS);
             self.file.read_exact_at(&mut self.records[..self.length], start)?;
@@ -112,32 +120,50 @@ impl Arena {
             let (marked, address, word) =
                 (record as u32, (record >> 32) as u32, (record >> 64) as u64);
             let Some(&guide) = guides.get((marked % OPTIMIZED_OUT) as usize) else { break };
-            let (size, mut seen) = match guide.action {
-                Action::Fill { form: form @ (Form::Text | Form::CountedText), .. } => {
-                    let Some(record) = rest.first_chunk() else { break };
-                    (TEXT_RECORD, text(word, record, form == Form::Text))
-                }
-                _ => (RECORD, Seen::Word(word)),
-            };
-            if marked >= OPTIMIZED_OUT {
-                seen = match (marked & ABSENT, marked & UNREADABLE) {
-                    (0, 0) => Seen::OptimizedOut,
-                    (0, _) => Seen::Unreadable,
-                    _ => Seen::Absent,
+            let is_text =
+                matches!(guide.action, Action::Fill { form: Form::Text | Form::CountedText, .. });
+            if is_text || marked >= OPTIMIZED_OUT {
+                let Some((record, after)) =
+                    rest.split_at_checked(if is_text { TEXT_RECORD } else { RECORD })
+                else {
+                    break;
                 };
+                take_rare(stream, sink, guide, unusual(guide, marked, word, record), address)?;
+                rest = after;
+            } else {
+                stream.take(sink, guide, Seen::Word(word), address)?;
+                rest = &rest[RECORD..];
             }
-            stream.take(sink, guide, seen, address)?;
-            rest = &rest[size..];
         }
         Ok(length)
     }
 }
 
-fn text(pointer: u64, record: &[u8; TEXT_RECORD], terminated: bool) -> Seen<'_> {
+/// Keeps the loop over plain words small.
+#[inline(never)]
+fn take_rare(
+    stream: &mut Stream,
+    sink: &mut Sink,
+    guide: Guide,
+    seen: Seen,
+    address: u32,
+) -> Result<()> {
+    stream.take(sink, guide, seen, address)
+}
+
+/// A value that is missing, or a string.
+fn unusual(guide: Guide, marked: u32, pointer: u64, record: &[u8]) -> Seen<'_> {
+    match marked {
+        _ if marked & ABSENT != 0 => return Seen::Absent,
+        UNREADABLE.. => return Seen::Unreadable,
+        OPTIMIZED_OUT.. => return Seen::OptimizedOut,
+        _ if pointer == 0 => return Seen::Word(0),
+        _ => {}
+    }
     let [wanted, copied] = [record[RECORD], record[RECORD + 8]].map(usize::from);
     let characters = record[RECORD + 16..].get(..copied.min(wanted)).unwrap_or_default();
-    match memchr::memchr(0, characters).filter(|_| terminated) {
-        _ if pointer == 0 => Seen::Word(0),
+    let is_terminated = matches!(guide.action, Action::Fill { form: Form::Text, .. });
+    match memchr::memchr(0, characters).filter(|_| is_terminated) {
         Some(end) => Seen::Text(pointer, &characters[..end]),
         None if copied >= wanted => Seen::Text(pointer, characters),
         None => Seen::Unreadable,
