@@ -131,8 +131,17 @@ impl Reader {
         damaged(&self.path, Some(self.kind), cause)
     }
 
+    pub(crate) fn skip_frame(&mut self) -> Result<()> {
+        let size = self.frame_size()?;
+        self.read_exactly(size).map(drop)
+    }
+
+    fn frame_size(&mut self) -> Result<usize> {
+        Ok(self.read_exactly(4)?.iter().rfold(0, |n, &byte| n << 8 | usize::from(byte)))
+    }
+
     fn next_frame(&mut self) -> Result<bool> {
-        let size = self.read_exactly(4)?.iter().rfold(0, |n, &byte| n << 8 | usize::from(byte));
+        let size = self.frame_size()?;
         if size == 0 {
             ensure!(
                 read_up_to(&mut self.file, 1)?.is_empty(),
@@ -181,14 +190,15 @@ impl Writer {
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
-        if !self.frame.is_empty() {
-            self.close_frame()?;
-        }
+        self.close_frame()?;
         self.file.append(&0u32.to_le_bytes())?;
         self.file.commit()
     }
 
-    fn close_frame(&mut self) -> Result<()> {
+    pub(crate) fn close_frame(&mut self) -> Result<()> {
+        if self.frame.is_empty() {
+            return Ok(());
+        }
         ensure!(
             self.frame.len() < FRAME_LIMIT,
             "cannot write {}: one record is past the limit of 1 GiB",

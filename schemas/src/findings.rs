@@ -2,50 +2,109 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::points::{Point, Points, Value};
 use crate::{Artifact, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
     pub chains: Vec<Chain>,
     pub warnings: Vec<String>,
+    /// The runs that were read, and their events.
+    pub traces: u64,
+    pub events: u64,
+    /// The reruns with forced values.
+    pub test_runs: u64,
 }
 
 impl Artifact for Findings {
     const KIND: Kind = Kind::Findings;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Chain {
     pub test: String,
-    /// In the order of execution.
-    pub findings: Vec<Finding>,
-    /// How many were dropped because the function never mentions their variable.
+    pub basis: Basis,
+    /// Whether the runs were of the reduced input.
+    pub reduced: bool,
+    /// From the cause to the failure, in the order of execution.
+    pub steps: Vec<Finding>,
+    /// How many steps were left out of the middle, to keep it short.
+    pub omitted: u64,
+    /// Every place where the run differs from the passing one, each at its first time.
+    pub differences: Vec<Finding>,
+    /// Every place where it leaves the models.
+    pub anomalies: Vec<Finding>,
+    /// How many anomalies were dropped because the function never mentions their variable.
     pub filtered: u64,
     pub events: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What the failing run was compared with to find the steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    Twin,
+    /// The same test's run on the good version.
+    Good,
+    #[default]
+    Models,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,
-    pub file: String,
-    /// In the bad version.
-    pub line: u32,
-    pub function: String,
+    pub place: Place,
     /// What the failing run did.
     pub seen: String,
-    /// What the passing runs did.
+    /// What the passing run or runs did.
     pub expected: Option<String>,
+    /// What the models say, if no passing test showed the like.
+    pub unusual: Option<String>,
     /// How often it occurred. It is listed once, at the first.
     pub count: u64,
     pub moment: Moment,
+    /// The calls that led to it, innermost first.
+    pub callers: Vec<Place>,
+    /// The ways to undo it in a rerun, each a set of values to force, in the order to try them.
+    pub remedies: Vec<Vec<Force>>,
+    pub proof: Option<Proof>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// In the bad version.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+    pub function: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FindingKind {
+    #[default]
+    Value,
+    Flow,
     Invariant,
     Automaton,
     Crash,
+}
+
+/// A value of the passing run, to put in place of the failing run's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Force {
+    pub moment: Moment,
+    /// An index into the point's variables.
+    pub variable: u16,
+    pub value: Value,
+}
+
+/// The test passed when the step was undone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Proof {
+    Alone,
+    /// With the other steps that say so; none of them can be left out.
+    Together,
 }
 
 /// An instant of a run that a rerun can find again.
@@ -59,9 +118,15 @@ pub struct Moment {
 
 impl Finding {
     pub fn text(&self) -> String {
-        match &self.expected {
-            Some(expected) => format!("{}; {expected}", self.seen),
-            None => self.seen.clone(),
-        }
+        let remarks = self.expected.iter().chain(&self.unusual);
+        remarks.fold(self.seen.clone(), |text, remark| format!("{text}; {remark}"))
+    }
+}
+
+impl Place {
+    pub fn of(points: &Points, point: &Point) -> Place {
+        let (file, function) =
+            (points.file_of(point).to_owned(), points.function_of(point).name.clone());
+        Place { file, line: point.line, function }
     }
 }

@@ -9,7 +9,6 @@ mod bytes;
 pub mod changes;
 mod container;
 pub mod culprits;
-mod events;
 pub mod expr;
 pub mod findings;
 pub mod invariants;

@@ -36,6 +36,8 @@ pub struct Point {
     /// The file of a line that its function includes as text.
     pub included: Option<Box<str>>,
     pub line: u32,
+    /// A hash of the line's tokens, by which another version finds the line.
+    pub text: u32,
     /// How many of the function's points precede it on its line.
     pub part: u32,
     /// How many calls the compiler has inlined to bring the code here.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::outcomes::Outcome;
 use crate::{Artifact, Bytes, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,4 +25,8 @@ pub struct Reduction {
     pub content: Bytes,
     /// Whether the search ran to its end, as opposed to the end of its budget.
     pub complete: bool,
+    /// The test on this input: its oracle, and its runs on the bad and the good version.
+    pub outcome: Outcome,
+    /// Whether those runs were kept from writing outside their scratch folder.
+    pub confined: bool,
 }

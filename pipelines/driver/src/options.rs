@@ -49,9 +49,12 @@ pub(crate) struct Options {
     /// The time for shrinking [default: a quarter of the time so far, and at least 5]
     #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, help_heading = "Analysis")]
     pub reduce_time: Option<Duration>,
-    /// Do not rerun tests with forced values. No stage does so at present
-    #[arg(long = "no-rerun", id = "no_rerun", help_heading = "Analysis")]
-    _no_rerun: bool,
+    /// Do not rerun tests with forced values, and so confirm no step
+    #[arg(long, help_heading = "Analysis")]
+    pub no_rerun: bool,
+    /// Show the call stack of each step
+    #[arg(long, help_heading = "Analysis")]
+    pub stacks: bool,
     /// The tracing back end
     #[arg(long, value_parser = ["auto", "native", "breakpoints", "gdb"], default_value = "auto", help_heading = "Analysis")]
     pub tracer: String,

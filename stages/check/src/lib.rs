@@ -1,104 +1,179 @@
-//! The `check` stage: finds where each failing run leaves the models of the passing runs.
+//! The `check` stage: finds the chain of each failing run, against a passing run of the same test
+//! and against the models of all passing runs.
 
-mod chain;
-mod counterparts;
-mod order;
-mod values;
+mod compare;
+mod models;
+mod story;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use whybroke_cli::{Common, Inputs, count};
-use whybroke_flow::Calls;
-use whybroke_schemas::automata::Automata;
-use whybroke_schemas::changes::Changes;
-use whybroke_schemas::findings::Findings;
-use whybroke_schemas::invariants::Invariants;
-use whybroke_schemas::outcomes::End;
-use whybroke_schemas::trace::{Item, RunEnd, TraceReader};
-use whybroke_schemas::{Artifact, Kind};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::Sides;
+use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::findings::{Basis, Chain, Findings};
+use whybroke_schemas::trace::{Run, TraceFile};
+use whybroke_schemas::{Artifact, Digest, Kind};
 
-use crate::chain::Log;
-use crate::counterparts::Counterparts;
-use crate::order::OrderCheck;
-use crate::values::ValueCheck;
+use crate::models::{Anomalies, Models};
+use crate::story::{STEP_LIMIT, Traced};
 
-/// Lists where failing runs break the invariants and leave the automata, in order of time.
+/// Finds the steps from the cause to the failure in each failing run.
+///
+/// Traces of one test, with --origins, on the bad version and on the twin or the good one give the
+/// steps; without them, the models do. A second failing trace, made with --randomise, shows what differs by itself, and
+/// traces of tests that pass on the bad version show which changes are intended.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-check", version)]
 pub struct Args {
-    /// The changes, invariants, automata, and traces of the bad version
+    /// The changes, invariants, automata and traces; perhaps the builds and the culprits
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     common: Common,
 }
 
-struct Models {
-    changes: Changes,
-    invariants: Invariants,
-    automata: Automata,
+struct Evidence {
+    files: Vec<TraceFile>,
+    models: Models,
+    builds: Vec<Build>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let inputs = Inputs::open(
-        &args.inputs,
-        &[Kind::Changes, Kind::Invariants, Kind::Automata, Kind::Traces],
-    )?;
-    let models =
-        Models { changes: inputs.one()?, invariants: inputs.one()?, automata: inputs.one()? };
+    let kinds = [
+        Kind::Changes,
+        Kind::Invariants,
+        Kind::Automata,
+        Kind::Traces,
+        Kind::Build,
+        Kind::Culprits,
+    ];
+    let inputs = Inputs::open(&args.inputs, &kinds)?;
+    let mut models = Models::read(&inputs)?;
+    let bad = models.changes.trees.bad;
+    let files =
+        inputs.paths(Kind::Traces).into_iter().map(TraceFile::open).collect::<Result<Vec<_>>>()?;
+    ensure!(!files.is_empty(), Inputs::missing(Kind::Traces));
+    let is_own = |file: &&TraceFile| file.preamble.tree == bad && !file.preamble.randomised;
     ensure!(
-        [models.invariants.tree, models.automata.tree] == [models.changes.trees.good; 2],
-        "the models are not of the good version of these changes; infer them from its traces"
+        files.iter().any(|it| is_own(&it)),
+        "no input is a trace of the bad version of these changes; trace the bad build"
     );
-    let traces = inputs.paths(Kind::Traces);
-    ensure!(!traces.is_empty(), Inputs::missing(Kind::Traces));
-    let mut findings = Findings { chains: Vec::new(), warnings: Vec::new() };
-    for path in traces {
-        check_file(path, &models, &mut findings)?;
+    for file in files.iter().filter(is_own).filter(|it| it.runs.iter().any(|it| !it.end.regressed))
+    {
+        models.excuse(file)?;
     }
-    findings.chains.sort_by(|a, b| a.test.cmp(&b.test));
+    let twins = inputs
+        .optional::<Culprits>()?
+        .unwrap_or_default()
+        .culprits
+        .into_iter()
+        .flat_map(|it| it.twin);
+    let builds = inputs.all()?.into_iter().chain(twins.map(|it| it.build)).collect();
+    let evidence = Evidence { files, models, builds };
+
+    let mut findings = Findings::default();
+    for run in evidence.files.iter().flat_map(|it| &it.runs) {
+        (findings.traces, findings.events) =
+            (findings.traces + 1, findings.events + run.end.events);
+    }
+    let mut chains = Vec::new();
+    for file in
+        evidence.files.iter().filter(is_own).filter(|it| it.runs.iter().any(|it| it.end.regressed))
+    {
+        let checked = evidence.models.check(file)?.into_iter().enumerate();
+        for (index, anomalies) in checked.filter(|it| file.runs[it.0].end.regressed) {
+            let run = &file.runs[index];
+            let has_more = |other: &TraceFile| {
+                other.preamble.origins && other.runs.iter().any(|it| it.test == run.test)
+            };
+            if file.preamble.origins || !evidence.files.iter().filter(is_own).any(has_more) {
+                chains.push(evidence.chain(Traced { file, index }, anomalies)?);
+                findings.warnings.extend(warning(run));
+            }
+        }
+    }
+    // The reduced input's story is told when it is whole and shorter.
+    chains.sort_by_key(|(it, is_whole): &(Chain, bool)| {
+        let length = it.steps.len() as u64 + it.omitted;
+        (it.test.clone(), !is_whole, if *is_whole { length } else { 0 }, it.reduced)
+    });
+    findings.chains = chains.into_iter().map(|it| it.0).collect();
+    findings.chains.dedup_by(|later, first| later.test == first.test);
     findings.warnings.sort();
     findings.write(&args.common.output, inputs.digests())
 }
 
-fn check_file(path: &Path, models: &Models, findings: &mut Findings) -> Result<()> {
-    let (preamble, mut reader) = TraceReader::open(path)?;
-    ensure!(
-        preamble.tree == models.changes.trees.bad,
-        "{} is not a trace of the bad version of these changes; trace the bad build",
-        path.display()
-    );
-    let points = &preamble.points;
-    let counterparts = Counterparts::new(points, &models.changes);
-    let values = ValueCheck::new(points, &counterparts, &models.invariants);
-    let mut order = OrderCheck::new(points, &counterparts, &models.automata)?;
-    let (mut log, mut calls) = (Log::new(points, String::new()), Calls::new(points));
-    while let Some(item) = reader.next_item()? {
-        match item {
-            Item::Run(test) => (log, calls) = (Log::new(points, test), Calls::new(points)),
-            Item::Event(event) => {
-                log.advance(&event);
-                calls.event(&event, &mut order.observer(&mut log));
-                values.check(&event, &mut log);
-            }
-            Item::End(end) => {
-                if matches!(end.end, End::Exited(_)) && end.crash.is_none() && !end.truncated {
-                    calls.abandon_all(&mut order.observer(&mut log));
-                }
-                let chain = log.finish(&end);
-                findings.warnings.extend(warning(&chain.test, &end));
-                findings.chains.push(chain);
-            }
+impl Evidence {
+    /// Also returns whether the chain leads all the way from changed code to the failure.
+    fn chain(&self, failing: Traced, anomalies: Anomalies) -> Result<(Chain, bool)> {
+        let (trees, Run { test, end, .. }) = (self.models.changes.trees, failing.run());
+        let Anomalies { findings: anomalies, filtered, .. } = anomalies;
+        let (reduced, events) = (end.reduced, end.events);
+        let mut chain = Chain { test: test.clone(), reduced, filtered, events, ..Chain::default() };
+        let find = |holds: &dyn Fn(&TraceFile) -> bool| {
+            self.files.iter().filter(|it| holds(it)).find_map(|file| {
+                let index = file
+                    .runs
+                    .iter()
+                    .position(|it| it.test == *test && it.end.reduced == reduced)?;
+                Some(Traced { file, index })
+            })
+        };
+        let twin = find(&|it| ![trees.good, trees.bad].contains(&it.preamble.tree));
+        let mut is_whole = false;
+        let passing = twin.or_else(|| find(&|it| it.preamble.tree == trees.good));
+        if let Some(passing) =
+            passing.filter(|it| it.file.preamble.origins && failing.file.preamble.origins)
+        {
+            let again = find(&|it| it.preamble.tree == trees.bad && it.preamble.randomised);
+            let (tree, points) = (passing.file.preamble.tree, &failing.file.preamble.points);
+            let judge = self.models.judge(points, &anomalies);
+            let story = story::tell(
+                Sides { bad: failing, good: passing },
+                again,
+                &self.folder(tree),
+                &judge,
+            )?;
+            (chain.steps, chain.omitted, chain.differences) =
+                (story.steps, story.omitted, story.differences);
+            is_whole = story.is_whole;
+            chain.basis =
+                if twin.is_some() || self.is_twin(tree) { Basis::Twin } else { Basis::Good };
         }
+        if chain.steps.is_empty() {
+            (chain.basis, chain.steps) = (Basis::Models, anomalies.clone());
+            chain.omitted = story::shorten(&mut chain.steps, STEP_LIMIT);
+        }
+        Ok((Chain { anomalies, ..chain }, is_whole))
     }
-    Ok(())
+
+    /// When the culprit is the whole diff, the twin has the good version's sources.
+    fn is_twin(&self, tree: Digest) -> bool {
+        self.builds.iter().filter(|it| it.tree == tree).count() > 1
+    }
+
+    /// What the paths of the bad version's built tree and of another have in common.
+    fn folder(&self, other: Digest) -> Vec<u8> {
+        let root = |tree| {
+            Some(
+                self.builds.iter().rfind(|it| it.tree == tree)?.root.as_os_str().as_encoded_bytes(),
+            )
+        };
+        let Some((bad, other)) = root(self.models.changes.trees.bad).zip(root(other)) else {
+            return Vec::new();
+        };
+        bad.iter().zip(other).take_while(|(a, b)| a == b).map(|it| *it.0).collect()
+    }
 }
 
-fn warning(test: &str, end: &RunEnd) -> Option<String> {
-    if end.truncated {
+fn warning(Run { test, end, .. }: &Run) -> Option<String> {
+    if end.reduced {
+        None
+    } else if end.truncated {
         Some(format!(
-            "the trace of {test} stops after {}; what came later was not checked",
+            "the trace of {test} stops after {}; what came later was left out",
             count(end.events, "event")
         ))
     } else if end.end != end.untraced_end {
@@ -108,6 +183,8 @@ fn warning(test: &str, end: &RunEnd) -> Option<String> {
         ))
     } else if end.events == 0 {
         Some(format!("{test} reached none of the functions that were traced"))
+    } else if end.passed {
+        Some(format!("{test} passed when traced; its chain may not show the failure"))
     } else {
         None
     }

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::{Outcome, Outcomes};
 use whybroke_schemas::{Artifact, Digest, Header, Kind};
 
@@ -61,6 +63,15 @@ impl Inputs {
 
     pub fn one<A: Artifact>(&self) -> Result<A> {
         self.optional()?.ok_or_else(|| Inputs::missing(A::KIND))
+    }
+
+    /// The one build; or with `twin`, that of this culprit, counted from 1.
+    pub fn build_or_twin(&self, twin: Option<usize>) -> Result<Build> {
+        let Some(number) = twin else { return self.one() };
+        let culprit = self.one::<Culprits>()?.culprits.into_iter().nth(number.wrapping_sub(1));
+        let twin = culprit.and_then(|it| it.twin);
+        twin.map(|it| it.build)
+            .ok_or_else(|| wrong_call!("the culprits hold no twin number {number}"))
     }
 
     pub fn missing(kind: Kind) -> anyhow::Error {

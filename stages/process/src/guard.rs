@@ -39,7 +39,7 @@ fn supervise() -> Result<u8> {
     if *owner != *getppid().to_string() {
         bail!("the process that started whybroke-guard is gone");
     }
-    crate::fix_addresses();
+    crate::randomise_addresses(std::env::var_os(crate::RANDOMISE).is_some());
     crate::confine::enter_if_asked()?;
 
     let mut child = Command::new(program)

@@ -44,6 +44,9 @@ const WITHHELD_VARIABLES: &[&str] = &[
     "_",
 ];
 
+/// Tells the guard to leave address randomisation on.
+pub const RANDOMISE: &str = "WHYBROKE_RANDOMISE";
+
 pub struct Finished {
     pub end: End,
     pub stdout: Vec<u8>,
@@ -103,10 +106,13 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
     })
 }
 
-/// Turns address randomisation off for what this thread starts from now on.
-pub fn fix_addresses() {
+/// Turns address randomisation on or off for what this thread starts from now on.
+pub fn randomise_addresses(on: bool) {
     // Containers may forbid this. Runs are then less repeatable, but still right.
-    let _ = personality::get().and_then(|old| personality::set(old | Persona::ADDR_NO_RANDOMIZE));
+    let _ = personality::get().and_then(|mut persona| {
+        persona.set(Persona::ADDR_NO_RANDOMIZE, !on);
+        personality::set(persona)
+    });
 }
 
 /// Another of our executables. They are installed side by side.

@@ -9,11 +9,14 @@ use whybroke_cli::{Inputs, count};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::{Culprit, Culprits};
-use whybroke_schemas::findings::{Chain, Finding, Findings};
+use whybroke_schemas::findings::{Basis, Chain, Finding, Findings};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::{Class, Outcome};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
+
+/// A culprit with more hunks is a rewrite.
+const REWRITE: usize = 20;
 
 pub(crate) struct Analysis {
     pub changes: Changes,
@@ -50,8 +53,25 @@ impl Failure {
         format!("culprit-{}.patch", self.number)
     }
 
+    /// Why the chain says less than one against a close twin would.
+    pub(crate) fn weakness(&self) -> Option<&'static str> {
+        let hunks = self.culprit.as_ref().map_or(0, |it| it.hunks.len());
+        match self.chain.as_ref().filter(|it| !it.steps.is_empty())?.basis {
+            Basis::Twin if hunks <= REWRITE => None,
+            Basis::Twin => {
+                Some("the twin reverts a whole rewrite, so the runs have little in common there")
+            }
+            Basis::Good => {
+                Some("with no twin, the good version stands in, and intended changes may show")
+            }
+            Basis::Models => Some(
+                "no passing run could be compared, so the steps only list what no passing test did",
+            ),
+        }
+    }
+
     pub(crate) fn steps(&self) -> &[Finding] {
-        self.chain.as_ref().map_or(&[], |chain| &chain.findings)
+        self.chain.as_ref().map_or(&[], |chain| &chain.steps)
     }
 }
 
@@ -68,14 +88,19 @@ impl Analysis {
         let findings: Findings = inputs.optional()?.unwrap_or_default();
         let (runs, events) =
             inputs.optional()?.map_or((0, 0), |it: Invariants| (it.runs, it.events));
-        let traces = runs + findings.chains.len() as u64;
-        let events = events + findings.chains.iter().map(|chain| chain.events).sum::<u64>();
+        let traces = runs + findings.traces;
+        let events = events + findings.events;
         let plans: Vec<Plan> = inputs.all()?;
         warnings.extend(plans.into_iter().flat_map(|plan| plan.warnings).collect::<BTreeSet<_>>());
         let reduced: Reductions = inputs.optional()?.unwrap_or_default();
         warnings.extend(findings.warnings.into_iter().chain(reduced.warnings));
 
-        let work = Work { builds, test_runs: test_runs + reduced.test_runs, traces, events };
+        let work = Work {
+            builds,
+            test_runs: test_runs + reduced.test_runs + findings.test_runs,
+            traces,
+            events,
+        };
         let mut analysis =
             Analysis { changes, root: build.root, outcomes, failures: Vec::new(), work, warnings };
         analysis.add_failures(culprits, findings.chains);

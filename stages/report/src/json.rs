@@ -55,6 +55,14 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
         "tests": failure.tests,
         "culprit": culprit,
         "chain": Value::from_iter(failure.steps().iter().map(step)),
+        "comparison": failure.chain.as_ref().map(|chain| json!({
+            "with": chain.basis,
+            "reduced_input": chain.reduced,
+            "weakness": failure.weakness(),
+            "omitted_steps": chain.omitted,
+            "differences": chain.differences.len(),
+            "anomalies": chain.anomalies.len(),
+        })),
         "input": input,
     })
 }
@@ -62,11 +70,14 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
 fn step(finding: &Finding) -> Value {
     json!({
         "kind": finding.kind,
-        "file": finding.file,
-        "line": finding.line,
-        "function": finding.function,
+        "file": finding.place.file,
+        "line": finding.place.line,
+        "function": finding.place.function,
         "text": finding.text(),
         "count": finding.count,
-        "confirmed": false,
+        "confirmed": finding.proof.is_some(),
+        "proof": finding.proof,
+        "unusual": finding.unusual.is_some(),
+        "callers": finding.callers,
     })
 }

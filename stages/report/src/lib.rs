@@ -42,6 +42,9 @@ pub struct Args {
     /// A warning to add. Repeatable
     #[arg(long, value_name = "TEXT")]
     warning: Vec<String>,
+    /// Show the call stack of each step
+    #[arg(long)]
+    stacks: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -63,5 +66,5 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     write_atomically(output, format!("{:#}\n", json::report(&analysis)).as_bytes())?;
-    Ok(anstream::stdout().write_all(terminal::report(&analysis, output).as_bytes())?)
+    Ok(anstream::stdout().write_all(terminal::report(&analysis, output, args.stacks).as_bytes())?)
 }

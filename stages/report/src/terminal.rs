@@ -9,7 +9,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_cli::count;
 use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side};
 use whybroke_schemas::culprits::{Culprit, Origin, Suspect};
-use whybroke_schemas::findings::Finding;
+use whybroke_schemas::findings::{Basis, Chain, Finding, Proof};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::printable;
 use whybroke_schemas::reductions::Reduction;
@@ -23,16 +23,17 @@ const TESTS: usize = 3;
 const HUNKS: usize = 5;
 const HUNK_LINES: usize = 8;
 const INPUT_LINES: usize = 8;
-const STEPS: usize = 10;
 
 const BOLD: Style = Style::new().bold();
 const ERROR: Style = AnsiColor::BrightRed.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const HEADING: Style = AnsiColor::BrightCyan.on_default().bold();
+const PROVEN: Style = AnsiColor::BrightGreen.on_default().bold();
 const MARGIN: Style = AnsiColor::BrightBlue.on_default().bold();
 
-pub(crate) fn report(analysis: &Analysis, json: &Path) -> String {
-    let mut page = Page { analysis, folder: json.parent().unwrap_or(json), text: String::new() };
+pub(crate) fn report(analysis: &Analysis, json: &Path, stacks: bool) -> String {
+    let mut page =
+        Page { analysis, folder: json.parent().unwrap_or(json), stacks, text: String::new() };
     page.write(json).expect("a string takes any text");
     page.text
 }
@@ -40,6 +41,8 @@ pub(crate) fn report(analysis: &Analysis, json: &Path) -> String {
 struct Page<'a> {
     analysis: &'a Analysis,
     folder: &'a Path,
+    /// Whether each step comes with its callers.
+    stacks: bool,
     text: String,
 }
 
@@ -113,17 +116,35 @@ impl Page<'_> {
         if let Some((path, input)) = &failure.input {
             self.input(input, &self.folder.join(path))?;
         }
-        for (number, step) in (1..).zip(failure.steps()).take(STEPS) {
-            self.step(number, step)?;
+        failure.chain.iter().try_for_each(|chain| self.chain(failure, chain))
+    }
+
+    fn chain(&mut self, failure: &Failure, chain: &Chain) -> fmt::Result {
+        if chain.steps.is_empty() {
+            let text = "No step: no traced value or branch differs from the passing runs.";
+            return if chain.events > 0 { writeln!(self.text, "{text}\n") } else { Ok(()) };
         }
-        if failure.chain.as_ref().is_some_and(|chain| chain.events > 0 && chain.findings.is_empty())
-        {
-            writeln!(
-                self.text,
-                "No step: the failing run stays within what was learned from the good version. More tests would teach more.\n"
-            )?;
+        let other = match chain.basis {
+            Basis::Twin => "the passing run with the culprit reverted",
+            Basis::Good => "the passing run of the good version",
+            Basis::Models => "what all passing runs have in common",
+        };
+        let input = if chain.reduced { ", on the reduced input" } else { "" };
+        writeln!(
+            self.text,
+            "{HEADING}chain{HEADING:#}{BOLD}: the failing run against {other}{input}{BOLD:#}"
+        )?;
+        failure
+            .weakness()
+            .iter()
+            .try_for_each(|it| self.note(&format!("this chain is weaker: {it}")))?;
+        if chain.omitted > 0 {
+            let artifact = self.folder.join("artifacts/findings");
+            let omitted = count(chain.omitted, "step");
+            self.note(&format!("it leaves out {omitted} before the last three; for all differences: whybroke show {}", artifact.display()))?;
         }
-        self.rest(failure.steps().len(), STEPS, "step")
+        writeln!(self.text)?;
+        (1..).zip(&chain.steps).try_for_each(|(number, step)| self.step(number, step))
     }
 
     fn culprit(&mut self, culprit: &Culprit, patch: &Path) -> fmt::Result {
@@ -224,25 +245,39 @@ impl Page<'_> {
     }
 
     fn step(&mut self, number: usize, step: &Finding) -> fmt::Result {
-        let source = fs::read(self.analysis.root.join(&step.file)).unwrap_or_default();
-        let line = source.split(|&byte| byte == b'\n').nth((step.line as usize).saturating_sub(1));
+        let source = fs::read(self.analysis.root.join(&step.place.file)).unwrap_or_default();
+        let line =
+            source.split(|&byte| byte == b'\n').nth((step.place.line as usize).saturating_sub(1));
         let line = printable(line.unwrap_or_default().trim_ascii_end());
         let repeats =
             if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
-        let place = if step.seen.contains(&step.function) {
+        let place = if step.seen.contains(&step.place.function) {
             String::new()
         } else {
-            format!(" in {}", step.function)
+            format!(" in {}", step.place.function)
         };
         let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
         let snippet = Snippet::source(&line)
-            .path(printable(&step.file))
-            .line_start(step.line as usize)
+            .path(printable(&step.place.file))
+            .line_start(step.place.line as usize)
             .annotation(mark.label(step.expected.as_ref().map(printable)));
         let title = printable(format!("{}{place}{repeats}", step.seen));
         let group =
             Level::HELP.with_name(format!("step {number}")).primary_title(title).element(snippet);
-        writeln!(self.text, "{}\n", Renderer::styled().render(&[group]))
+        writeln!(self.text, "{}", Renderer::styled().render(&[group]))?;
+        step.unusual.iter().try_for_each(|it| self.note(&printable(it)))?;
+        match step.proof {
+            Some(Proof::Alone) => self.note(&format!("{PROVEN}confirmed{PROVEN:#}: a rerun with only this undone passes"))?,
+            Some(Proof::Together) => self.note(&format!("{PROVEN}confirmed{PROVEN:#}: a rerun passes with this and the other confirmed steps undone"))?,
+            None => {}
+        }
+        for caller in step.callers.iter().take(if self.stacks { usize::MAX } else { 0 }) {
+            self.note(&printable(format!(
+                "called from {} at {}:{}",
+                caller.function, caller.file, caller.line
+            )))?;
+        }
+        writeln!(self.text)
     }
 
     fn note(&mut self, text: &str) -> fmt::Result {

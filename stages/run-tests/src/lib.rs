@@ -1,6 +1,7 @@
 //! The `run-tests` stage: runs tests on a build, and judges each run.
 
 mod execution;
+mod scratch;
 mod suite;
 
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use whybroke_schemas::outcomes::{Outcome, Outcomes, Run, Suite, Test};
 use whybroke_schemas::{Artifact, Kind};
 
 pub use execution::{judge, run_test, time_limit};
+pub use scratch::{ScratchCopy, scratch_home};
 pub use suite::SuiteOptions;
 
 /// Runs tests on a build.

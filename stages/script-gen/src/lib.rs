@@ -22,7 +22,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use whybroke_cli::{Common, Inputs};
-use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::{Artifact, Kind, write_atomically};
@@ -42,6 +41,9 @@ pub struct Args {
     /// Probe every line of the project. The changes may then be left out
     #[arg(long)]
     all: bool,
+    /// Plan for the twin of this culprit, counted from 1, in place of a build
+    #[arg(long, value_name = "N", requires = "all")]
+    twin: Option<usize>,
     /// Let the automata learn calls of functions outside the project
     #[arg(long)]
     library_calls: bool,
@@ -58,7 +60,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     args.common.start_threads()?;
     let inputs = Inputs::open(&args.inputs, &[Kind::Changes, Kind::Build, Kind::Culprits])?;
-    let build: Build = inputs.one()?;
+    let build = inputs.build_or_twin(args.twin)?;
     let changes: Option<Changes> = if args.all { inputs.optional()? } else { Some(inputs.one()?) };
     let mut targets = Targets::default();
     if let Some(changes) = &changes {

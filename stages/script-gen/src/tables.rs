@@ -40,11 +40,12 @@ impl FunctionPlan {
             let part = *parts.entry(place).and_modify(|it| *it += 1).or_default();
             let included = (*file != body.file).then(|| file[..].into());
             let (function, inlined, variables) = (index as u32, body.depth, Vec::new());
+            let text = context.sources.hash(file, line);
             let purpose = if loop_head { Purpose::OpenOnce } else { Purpose::Open };
             let frame = Capture::new(frames.frame(address), Layout::Pointer);
             readings.iter_mut().for_each(|(address, _)| *address = binary.offset(*address));
             EventPlan {
-                point: Point { function, included, line, part, inlined, kind, variables },
+                point: Point { function, included, line, text, part, inlined, kind, variables },
                 opening: (binary.offset(address), purpose, frame),
                 readings,
             }

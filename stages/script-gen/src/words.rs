@@ -6,6 +6,7 @@
 use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use whybroke_schemas::Digest;
 use whybroke_syntax::Token;
 
 #[derive(Default)]
@@ -49,6 +50,14 @@ impl<'s> Sources<'s> {
         let end = end.saturating_sub(1).max(start);
         let after = tokens[end..].iter().take(REACH).take_while(is_inner).count();
         self.expand(&tokens[start - before..end + after])
+    }
+
+    /// Of the line's tokens, so that spaces and comments do not count.
+    pub(crate) fn hash(&self, file: &str, line: u32) -> u32 {
+        let (tokens, start, end) = self.span(file, line..=line);
+        let Digest([a, b, c, d, ..]) =
+            Digest::of_parts(tokens[start..end].iter().map(|it| it.text));
+        u32::from_le_bytes([a, b, c, d])
     }
 
     /// The operators of comparison on a line.

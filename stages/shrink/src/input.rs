@@ -9,10 +9,9 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use walkdir::WalkDir;
+use whybroke_run_tests::ScratchCopy;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Oracle, Outcome};
-
-use crate::copy::ScratchCopy;
 
 /// Files of these kinds are the program or its harness.
 const PROGRAM_EXTENSIONS: &[&str] =

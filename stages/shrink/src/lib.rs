@@ -3,7 +3,6 @@
 //! An expected output says nothing about a shorter input. So a candidate is kept while the good
 //! version and the twin agree on it, and the bad version differs.
 
-mod copy;
 mod input;
 mod oracle;
 
@@ -94,7 +93,7 @@ fn shrink(
     let deadline = Some(Instant::now() + time);
     // An interrupted run leaves its copies behind.
     for build in [versions.good, versions.bad].into_iter().chain(versions.twin) {
-        whybroke_sources::remove(&copy::home(build))?;
+        whybroke_sources::remove(&whybroke_run_tests::scratch_home(build))?;
     }
     let Some((file, original)) = input::find(outcome, versions.bad, confined)? else {
         return Ok(());
@@ -123,11 +122,20 @@ fn shrink(
         // An earlier candidate may have damaged those copies.
         let fresh = new_oracle()?;
         let holds = (&fresh).test(0, shrunk.bytes.clone())? == Effect::Shows;
+        let on_input = holds.then(|| fresh.outcome_on(&shrunk.bytes)).transpose()?;
         found.test_runs += oracle.runs() + fresh.runs();
-        if holds {
+        if let Some(on_input) = on_input {
             let (test, content, complete) =
                 (outcome.test.name.clone(), Bytes(shrunk.bytes), shrunk.complete);
-            found.reductions.push(Reduction { test, file, bytes_before, content, complete });
+            found.reductions.push(Reduction {
+                test,
+                file,
+                bytes_before,
+                content,
+                complete,
+                outcome: on_input,
+                confined,
+            });
             return Ok(());
         }
         "the result did not fail again in a fresh copy"

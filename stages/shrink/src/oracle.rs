@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use whybroke_delta::{Outcome as Effect, Tester};
+use whybroke_run_tests::ScratchCopy;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::outcomes::{self, End, Outcome, Run};
-
-use crate::copy::ScratchCopy;
+use whybroke_schemas::outcomes::{self, End, Outcome, Run, Test, Verdict};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Versions<'a> {
@@ -41,6 +40,17 @@ impl<'a> Oracle<'a> {
 
     pub(crate) fn runs(&self) -> u64 {
         self.runs.load(Ordering::Relaxed)
+    }
+
+    /// The test as it is on an input that shows the regression.
+    pub(crate) fn outcome_on(&self, input: &[u8]) -> Result<Outcome> {
+        let own = &self.outcome.test;
+        let by_status = own.oracle == outcomes::Oracle::ExitStatus;
+        let oracle =
+            if by_status { outcomes::Oracle::ExitStatus } else { outcomes::Oracle::SameOutput };
+        let run = Run { verdict: Verdict::Fail, ..self.run(&self.bad, input)? };
+        let baseline = Run { verdict: Verdict::Pass, ..self.run(&self.healthy[0], input)? };
+        Ok(Outcome { test: Test { oracle, ..own.clone() }, run, baseline: Some(baseline) })
     }
 
     fn run(&self, copy: &ScratchCopy, candidate: &[u8]) -> Result<Run> {

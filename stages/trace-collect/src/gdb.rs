@@ -16,11 +16,12 @@ use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::printable;
 
+use crate::BackEnd;
 use crate::guide::Guide;
 use crate::pointers::Base;
 use crate::recorder::Recorder;
 use crate::stream::Seen;
-use crate::{BackEnd, Trial};
+use crate::trial::Trial;
 
 /// What GDB may add to a test's time: to start, to plant a probe, and to write a byte of events.
 const START_TIME: Duration = Duration::from_secs(20);
@@ -30,6 +31,7 @@ const BYTE_MICROS: u64 = 50;
 pub(crate) struct Gdb<'a> {
     plan: &'a Plan,
     root: &'a Path,
+    randomised: bool,
     program: PathBuf,
     scratch: TempDir,
 }
@@ -77,11 +79,11 @@ enum Found {
 }
 
 impl<'a> Gdb<'a> {
-    pub(crate) fn new(plan: &'a Plan, root: &'a Path) -> Result<Gdb<'a>> {
+    pub(crate) fn new(plan: &'a Plan, root: &'a Path, randomised: bool) -> Result<Gdb<'a>> {
         let program = whybroke_process::require("gdb", "for --tracer gdb")?;
         let scratch = tempfile::tempdir()?;
         fs::write(scratch.path().join("probes.gdb"), whybroke_gdb_script::script(plan))?;
-        Ok(Gdb { plan, root, program, scratch })
+        Ok(Gdb { plan, root, randomised, program, scratch })
     }
 
     /// Returns how the test ended, if the script saw that.
@@ -133,10 +135,15 @@ impl BackEnd for Gdb<'_> {
         let events = self.scratch.path().join("events");
         fs::write(&events, "")?;
         let mut command = whybroke_process::guarded(&self.program, self.root)?;
+        if self.randomised {
+            command
+                .env(whybroke_process::RANDOMISE, "")
+                .args(["-iex", "set disable-randomization off"]);
+        }
         command.args(["-nx", "-batch-silent", "-x"]).arg(self.scratch.path().join("probes.gdb"));
         command
             .args(["--args", "/bin/sh", "-c"])
-            .arg(trial.script)
+            .arg(trial.script())
             .envs(crate::environment(self.plan));
         command
             .env("WHYBROKE_EVENTS", &events)
@@ -144,7 +151,7 @@ impl BackEnd for Gdb<'_> {
         let probes: usize = self.plan.modules.iter().map(|module| module.probes.len()).sum();
         let finished = whybroke_process::run_within(&mut command, || {
             let written = events.metadata().map_or(0, |file| file.len());
-            trial.limit
+            trial.limit()
                 + START_TIME
                 + PROBE_TIME * probes as u32
                 + Duration::from_micros(BYTE_MICROS * written)

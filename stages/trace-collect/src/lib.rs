@@ -6,27 +6,32 @@ mod guide;
 mod native;
 mod pointers;
 mod recorder;
+#[cfg(target_arch = "x86_64")]
+mod rerun;
+mod selection;
 mod shadow;
 mod stack;
 mod stream;
+mod trial;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use whybroke_cli::{Common, Inputs, Shard};
+use whybroke_cli::{Common, Inputs};
 use whybroke_process::Finished;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::outcomes::{Class, End, Outcome};
+use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
+use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
 use whybroke_schemas::{Digest, Kind};
 
 use crate::recorder::Recorder;
+#[cfg(target_arch = "x86_64")]
+pub use crate::rerun::Rerunner;
+use crate::selection::{Chosen, Selection};
 use crate::stream::Sink;
+use crate::trial::Trial;
 
 /// A run that hangs repeats itself, so a tenth of the usual events tells its story.
 const HANG_SHARE: u64 = 10;
@@ -40,7 +45,8 @@ const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be trac
 #[derive(clap::Parser)]
 #[command(name = "whybroke-trace-collect", version)]
 pub struct Args {
-    /// A plan, its build, that build's outcomes, and perhaps culprits
+    /// A plan, its build, that build's outcomes, and perhaps culprits; with reductions, the reduced
+    /// inputs are traced too
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// The back end
@@ -52,9 +58,11 @@ pub struct Args {
     /// Also record which event wrote each value that is read
     #[arg(long)]
     origins: bool,
-    /// Trace only this share of the tests
-    #[arg(long, value_name = "I/N")]
-    shard: Option<Shard>,
+    /// Leave address randomisation on, to see what differs between two runs by itself
+    #[arg(long)]
+    randomise: bool,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     common: Common,
 }
@@ -77,54 +85,42 @@ trait BackEnd {
     fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished>;
 }
 
-struct Trial<'a> {
-    script: &'a OsStr,
-    /// The time that the test may take untraced.
-    limit: Duration,
-}
-
 pub fn run(args: Args) -> Result<()> {
-    let inputs =
-        Inputs::open(&args.inputs, &[Kind::Plan, Kind::Build, Kind::Outcomes, Kind::Culprits])?;
-    let (plan, build): (Plan, Build) = (inputs.one()?, inputs.one()?);
+    let kinds = [Kind::Plan, Kind::Build, Kind::Outcomes, Kind::Culprits, Kind::Reductions];
+    let inputs = Inputs::open(&args.inputs, &kinds)?;
+    let plan: Plan = inputs.one()?;
+    let Chosen { build, mut outcomes, is_own } =
+        args.selection.choose(&inputs, plan.first_hit_only)?;
     check_fit(&plan, &build)?;
-    let culprits = inputs.optional::<Culprits>()?.unwrap_or_default().culprits;
-    let mut outcomes = inputs.outcomes_of(build.tree)?;
-    outcomes.retain(|outcome| {
-        let name = &outcome.test.name;
-        let repeats_a_cause = culprits.iter().any(|culprit| culprit.tests[1..].contains(name));
-        let wanted = match outcome.baseline {
-            None => outcome.class() == Class::Passing,
-            Some(_) if plan.first_hit_only => {
-                matches!(outcome.class(), Class::Passing | Class::Regressed)
-            }
-            Some(_) => outcome.class() == Class::Regressed && !repeats_a_cause,
-        };
-        wanted && !plan.modules.is_empty() && args.shard.is_none_or(|shard| shard.contains(name))
-    });
+    outcomes.retain(|_| !plan.modules.is_empty());
+    let mut reductions = inputs.optional::<Reductions>()?.unwrap_or_default().reductions;
+    reductions.retain(|_| !matches!(args.tracer, Tracer::Gdb));
 
-    let has_jumps = matches!(args.tracer, Tracer::Auto | Tracer::Native);
+    let Args { origins, randomise: randomised, .. } = args;
+    let jumps = matches!(args.tracer, Tracer::Auto | Tracer::Native);
     let mut back_end: Box<dyn BackEnd> = match args.tracer {
         #[cfg(target_arch = "x86_64")]
         Tracer::Auto | Tracer::Native | Tracer::Breakpoints => {
-            Box::new(native::Native::new(&plan, &build.root, has_jumps, args.origins)?)
+            let method = native::Method { jumps, origins, randomised };
+            Box::new(native::Native::new(&plan, &build.root, method)?)
         }
-        _ => Box::new(gdb::Gdb::new(&plan, &build.root)?),
+        _ => Box::new(gdb::Gdb::new(&plan, &build.root, randomised)?),
     };
-    let budget = args.max_events.unwrap_or(if has_jumps { 50_000_000 } else { 2_000_000 });
-    let preamble = Preamble { tree: build.tree, origins: args.origins, points: &plan.points };
+    let budget = args.max_events.unwrap_or(if jumps { 50_000_000 } else { 2_000_000 });
+    let preamble = Preamble { tree: build.tree, origins, randomised, points: &plan.points };
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
     for outcome in &outcomes {
-        let Outcome { test, run, .. } = outcome;
-        let max_events = budget / if run.end == End::TimedOut { HANG_SHARE } else { 1 };
-        let sink = Sink { plan: &plan, writer: &mut writer, events: 0, max_events };
-        let mut recorder = Recorder::begin(sink, &test.name, args.origins)?;
-        let limit = whybroke_run_tests::time_limit(test, Some(outcome.good_run()));
-        let trial = Trial { script: OsStr::from_bytes(&test.command), limit };
-        let finished = back_end.trace(&trial, &mut recorder)?;
-        let traced =
-            whybroke_run_tests::judge(test, outcome.baseline.as_ref(), &build.root, finished)?;
-        recorder.end(&traced, run)?;
+        let reduced = reductions.iter().filter(|it| it.test == outcome.test.name);
+        let whole = std::iter::once(Ok(Trial::new(&build, outcome)));
+        for trial in whole.chain(reduced.map(|it| Trial::reduced(&build, it))) {
+            let trial = trial?;
+            let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
+            let max_events = budget / if untraced.end == End::TimedOut { HANG_SHARE } else { 1 };
+            let sink = Sink { plan: &plan, writer: &mut writer, events: 0, max_events };
+            let mut recorder = Recorder::begin(sink, &outcome.test.name, origins)?;
+            let traced = trial.judge(back_end.trace(&trial, &mut recorder)?)?;
+            recorder.end(&trial, &traced, untraced)?;
+        }
     }
     writer.finish()
 }

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use whybroke_schemas::outcomes::{End, Run};
+use whybroke_schemas::outcomes::{End, Run, Verdict};
 use whybroke_schemas::trace::{RunEnd, Stack};
 
 use crate::pointers::Base;
 use crate::shadow::Shadow;
 use crate::stream::{Sink, Stream};
+use crate::trial::Trial;
 
 pub(crate) struct Recorder<'a> {
     sink: Sink<'a>,
@@ -83,6 +84,10 @@ impl<'a> Recorder<'a> {
         Ok((stream, &mut self.sink))
     }
 
+    pub(crate) fn name(&self, thread: i32) -> &str {
+        self.threads.get(&thread).map_or("", |it| &it.name)
+    }
+
     /// `signal` is one that this very thread received, and that has killed its process.
     pub(crate) fn ended(&mut self, thread: i32, signal: Option<i32>) -> Result<()> {
         self.close(thread, signal.is_some(), signal)
@@ -114,9 +119,11 @@ impl<'a> Recorder<'a> {
         self.sink.max_events
     }
 
-    pub(crate) fn end(mut self, traced: &Run, untraced: &Run) -> Result<()> {
+    pub(crate) fn end(mut self, trial: &Trial, traced: &Run, untraced: &Run) -> Result<()> {
         let (end, untraced_end) = (traced.end, untraced.end);
         let same_output = traced.output == untraced.output;
+        let (passed, reduced) = (traced.verdict == Verdict::Pass, trial.is_reduced());
+        let regressed = untraced.verdict == Verdict::Fail;
         let truncated = self.is_full();
         let is_cut = truncated || matches!(end, End::TimedOut | End::Flooded);
         for thread in Vec::from_iter(self.threads.keys().copied()) {
@@ -126,6 +133,9 @@ impl<'a> Recorder<'a> {
         stacks.sort_by(|a, b| a.stream.cmp(&b.stream));
         writer.end_run(RunEnd {
             end,
+            passed,
+            regressed,
+            reduced,
             untraced_end,
             same_output,
             crash,

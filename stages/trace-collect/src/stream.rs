@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use whybroke_schemas::plan::Plan;
-use whybroke_schemas::trace::{Encoder, Sample, TraceWriter};
+use whybroke_schemas::trace::{Encoder, Origin, Sample, TraceWriter};
 
 use crate::guide::{Action, Form, Guide, Opening, Touch};
 use crate::pointers::Pointers;
@@ -41,7 +41,7 @@ pub(crate) struct Stream {
     events: u32,
     /// The point of the latest event, and whether that is being written.
     point: u32,
-    is_kept: bool,
+    pub is_kept: bool,
 }
 
 impl Stream {
@@ -138,7 +138,7 @@ impl Stream {
     fn pad(&mut self, left: usize) {
         while self.encoder.lacks() > left {
             self.encoder.value(Sample::Absent);
-            self.shadow.iter().for_each(|_| self.encoder.origin(0));
+            self.shadow.iter().for_each(|_| self.encoder.origin(Origin::default()));
         }
     }
 
@@ -216,13 +216,12 @@ impl Stream {
         }
     }
 
-    /// How many events ago the value was written. For a string, that counts its characters too.
-    fn origin(&mut self, touch: Touch, seen: Seen, address: u32) -> u32 {
-        let (Some(shadow), now) = (&mut self.shadow, self.events) else { return 0 };
+    fn origin(&mut self, touch: Touch, seen: Seen, address: u32) -> Origin {
+        let (Some(shadow), now) = (&mut self.shadow, self.events) else { return Origin::default() };
         let (word, text) = match seen {
             Seen::Word(word) => (word, None),
             Seen::Text(pointer, text) => (pointer, Some(text)),
-            _ => return 0,
+            _ => return Origin::default(),
         };
         let of_text = text
             .map_or(0, |it| shadow.writer(word as u32, it.len() + 1, *it.first().unwrap_or(&0)));
@@ -234,9 +233,7 @@ impl Stream {
             }
             Touch::None => 0,
         };
-        match of_text.max(of_word) {
-            0 => 0,
-            writer => now.wrapping_sub(writer),
-        }
+        let age = |writer| if writer == 0 { 0 } else { now.wrapping_sub(writer) };
+        Origin { value: age(of_word), characters: age(of_text) }
     }
 }

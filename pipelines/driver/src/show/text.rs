@@ -5,7 +5,7 @@ use whybroke_schemas::automata::Automata;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::findings::Findings;
+use whybroke_schemas::findings::{Findings, Place};
 use whybroke_schemas::invariants::{Invariants, Spot};
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::plan::Plan;
@@ -190,22 +190,27 @@ pub(super) fn automata(models: &Automata) -> Vec<String> {
 pub(super) fn findings(findings: &Findings) -> Vec<String> {
     let mut lines = Vec::new();
     for chain in &findings.chains {
+        lines.push(chain.test.clone());
+        for (title, list) in [
+            ("steps", &chain.steps),
+            ("differences", &chain.differences),
+            ("anomalies", &chain.anomalies),
+        ] {
+            lines.push(format!("  {title}: {}", list.len()));
+            for it in list {
+                let Place { file, line, function } = &it.place;
+                let proof = if it.proof.is_some() { ", confirmed" } else { "" };
+                lines.push(format!(
+                    "    {file}:{line} {function}: {} ({}{proof})",
+                    it.text(),
+                    count(it.count, "time")
+                ));
+            }
+        }
         lines.push(format!(
-            "{}: {}, and {} filtered out",
-            chain.test,
-            count(chain.findings.len(), "finding"),
+            "  anomalies of variables that their function never names: {}",
             chain.filtered
         ));
-        for it in &chain.findings {
-            lines.push(format!(
-                "  {}:{} {}: {} ({})",
-                it.file,
-                it.line,
-                it.function,
-                it.text(),
-                count(it.count, "time")
-            ));
-        }
     }
     lines
 }

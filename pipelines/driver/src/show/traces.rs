@@ -33,7 +33,7 @@ pub(super) fn text(path: &Path, out: &mut impl Write) -> Result<()> {
                         Role::Test => format!(" ({})={value}", variable.name),
                         _ => format!(" {}={value}", variable.key()),
                     };
-                    if let Some(origin @ 1..) = event.origins.get(index) {
+                    if let Some(origin) = event.origins.get(index).and_then(|it| it.latest()) {
                         line += &format!("@-{origin}");
                     }
                 }

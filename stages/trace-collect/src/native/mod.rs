@@ -3,6 +3,7 @@
 
 mod borrowed;
 mod detour;
+mod forcing;
 mod jumps;
 mod maps;
 mod signals;
@@ -12,7 +13,6 @@ mod supervisor;
 mod tracee;
 mod traps;
 
-use std::ffi::OsStr;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -25,37 +25,44 @@ use nix::unistd::Pid;
 use whybroke_process::Finished;
 use whybroke_schemas::plan::Plan;
 
+pub(crate) use self::forcing::Forcer;
 use self::jumps::Arena;
 use self::space::Planter;
 use self::supervisor::Supervisor;
 use self::tracee::Tracee;
+use crate::BackEnd;
 use crate::guide::Guide;
 use crate::recorder::Recorder;
-use crate::{BackEnd, Trial};
+use crate::trial::Trial;
 
 /// What planting a probe may add to a test's time limit, on a busy machine.
 const PLANT_NANOS: u64 = 20_000;
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Method {
+    pub jumps: bool,
+    pub origins: bool,
+    pub randomised: bool,
+}
+
 pub(crate) struct Native<'a> {
-    root: &'a Path,
+    pub forcer: Forcer,
+    randomised: bool,
     planter: Planter<'a>,
     guides: Vec<Guide>,
 }
 
 impl<'a> Native<'a> {
-    pub(crate) fn new(
-        plan: &'a Plan,
-        root: &'a Path,
-        jumps: bool,
-        origins: bool,
-    ) -> Result<Native<'a>> {
+    pub(crate) fn new(plan: &'a Plan, root: &'a Path, method: Method) -> Result<Native<'a>> {
+        let Method { jumps, origins, randomised } = method;
         let arena = (jumps && !plan.first_hit_only).then(Arena::new).transpose()?;
         let guides = plan
             .modules
             .iter()
             .flat_map(|module| module.probes.iter().map(|it| Guide::new(plan, module, it)));
         Ok(Native {
-            root,
+            forcer: Forcer::default(),
+            randomised,
             planter: Planter::new(plan, root, arena, origins),
             guides: guides.collect(),
         })
@@ -66,21 +73,26 @@ impl BackEnd for Native<'_> {
     /// Needs no guard: the kernel kills every tracee when its tracer dies.
     fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
         let start = Instant::now();
-        let mut child =
-            start_traced(trial.script, self.root, crate::environment(self.planter.plan))?;
+        let mut command = trial.command()?;
+        command.envs(crate::environment(self.planter.plan));
+        command.envs(self.randomised.then_some((whybroke_process::RANDOMISE, "")));
+        whybroke_process::randomise_addresses(self.randomised);
+        self.planter.copy = trial.root.clone();
+        let mut child = start_traced(&command, &trial.root)?;
         let first = child.id() as i32;
         let allowance = &AtomicU64::new(PLANT_NANOS * self.guides.len() as u64);
         std::thread::scope(|scope| {
             let output = scope.spawn(|| {
                 let limit =
-                    || trial.limit + Duration::from_nanos(allowance.load(Ordering::Relaxed));
+                    || trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed));
                 whybroke_process::capture(&mut child, limit, || {
                     let _ = kill(Pid::from_raw(first), Signal::SIGKILL);
                 })
             });
-            let Native { planter, guides, .. } = self;
+            let Native { planter, guides, forcer, .. } = self;
             let (tasks, early) = Default::default();
-            let end = Supervisor { planter, recorder, guides, allowance, tasks, early }.run(first);
+            let end = Supervisor { planter, recorder, forcer, guides, allowance, tasks, early }
+                .run(first);
             let captured = output.join().expect("capturing output does not panic")?;
             let (stdout, stderr, time) = (captured.stdout, captured.stderr, start.elapsed());
             Ok(Finished { end: captured.cut.unwrap_or(end?), stdout, stderr, time })
@@ -90,11 +102,12 @@ impl BackEnd for Native<'_> {
 
 /// A first shell waits for a line, so that it is seized before the test begins. Asking to be traced
 /// from within would take a fork, which is slow in a process that holds a large plan.
-fn start_traced(script: &OsStr, root: &Path, variable: Option<(&str, String)>) -> Result<Child> {
+fn start_traced(test: &Command, root: &Path) -> Result<Child> {
     let mut command = whybroke_process::unguarded("/bin/sh", root);
-    command.args(["-c", r#"read line && exec /bin/sh -c "$0" </dev/null"#]).arg(script);
-    whybroke_process::fix_addresses();
-    let mut child = whybroke_process::spawn(command.envs(variable).stdin(Stdio::piped()))?;
+    command.args(["-c", r#"read line && exec "$0" "$@" </dev/null"#]);
+    command.arg(test.get_program()).args(test.get_args());
+    command.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut child = whybroke_process::spawn(command.stdin(Stdio::piped()))?;
     let mut gate = child.stdin.take().context("the shell has no input")?;
     Tracee(child.id() as i32).seize()?;
     gate.write_all(b"\n")?;

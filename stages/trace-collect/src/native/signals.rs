@@ -10,6 +10,7 @@ use nix::libc::{
 use nix::sys::ptrace;
 use whybroke_schemas::expr::{Expr, register};
 
+use super::forcing::Halt;
 use super::jumps::Image;
 use super::snapshot::Snapshot;
 use super::space::{Planted, Space};
@@ -34,7 +35,8 @@ impl Supervisor<'_, '_, '_> {
         let (mut registers, info) = (tracee.registers()?, ptrace::getsiginfo(tracee.pid())?);
         let space = self.tasks[&tracee].space.clone();
         let in_copy = space.borrow().in_copy(registers.rip);
-        let is_holding = self.tasks[&tracee].held.is_some();
+        let task = &self.tasks[&tracee];
+        let (is_holding, is_poking) = (task.held.is_some(), !task.pokes.is_empty());
         if signal == SIGTRAP && info.si_code == libc::SI_KERNEL {
             if in_copy.as_ref().is_some_and(|it| it.is_drain) {
                 self.fetch(tracee)?;
@@ -44,7 +46,9 @@ impl Supervisor<'_, '_, '_> {
             if self.breakpoint(tracee, &mut space.borrow_mut(), registers)? {
                 return self.go_on(tracee);
             }
-        } else if signal == SIGTRAP && is_holding && info.si_code > 0 {
+        } else if signal == SIGTRAP && (is_holding || is_poking) && info.si_code > 0 {
+            let pokes = self.tasks.get_mut(&tracee).into_iter().flat_map(|it| it.pokes.drain(..));
+            pokes.for_each(|poke| _ = poke.make(tracee));
             return self.go_on(tracee);
         } else if FAULTS.contains(&signal) && info.si_code > 0 {
             if in_copy.is_some() && Image::is_probing(&registers) {
@@ -74,7 +78,9 @@ impl Supervisor<'_, '_, '_> {
     /// Resumes a thread after a stop of our own.
     pub(super) fn go_on(&mut self, tracee: Tracee) -> Result<()> {
         let task = &self.tasks[&tracee];
-        if task.held.is_none() {
+        if !task.pokes.is_empty() {
+            return Ok(tracee.step(0)?);
+        } else if task.held.is_none() {
             return Ok(tracee.resume(0)?);
         }
         let registers = tracee.registers()?;
@@ -115,7 +121,7 @@ impl Supervisor<'_, '_, '_> {
         let address = registers.rip.wrapping_sub(1);
         let trap = space.planted.iter().find_map(|it| Some((it, it.traps.detour(address)?)));
         if let Some((planted, detour)) = trap {
-            self.probe(tracee, space.has_arena, planted, &registers)?;
+            self.probe(tracee, space, planted, &mut registers)?;
             (registers.rip, self.recorder.traps) = (detour, self.recorder.traps + 1);
         } else if let Some(copy) = space.copy_of(address) {
             (registers.rip, self.recorder.traps) = (copy, self.recorder.traps + 1);
@@ -140,29 +146,33 @@ impl Supervisor<'_, '_, '_> {
     fn probe(
         &mut self,
         tracee: Tracee,
-        has_jumps: bool,
+        space: &Space,
         planted: &Planted,
-        registers: &user_regs_struct,
+        registers: &mut user_regs_struct,
     ) -> Result<()> {
-        if has_jumps {
+        if space.has_arena {
             self.fetch(tracee)?;
             self.replay(tracee)?;
         }
         let (plan, first) = (self.planter.plan, self.planter.first_probe(planted.module));
         let (module, offset) = (&plan.modules[planted.module], registers.rip - 1 - planted.base);
         let (mut snapshot, mut text) = (Snapshot::new(tracee, registers, planted.base), Vec::new());
-        let (stream, sink) = self.recorder.stream(tracee.0)?;
+        let (bases, mut pokes) = (space.bases(), Vec::new());
         for index in module.probes_in(offset..offset + 1) {
-            let capture = module.capture(&module.probes[index]);
+            let (probe, (stream, sink)) = (&module.probes[index], self.recorder.stream(tracee.0)?);
+            let capture = module.capture(probe);
             let touched = capture.memory.as_ref().and_then(|it| snapshot.word(&it.0)).unwrap_or(0);
-            stream.take(
-                sink,
-                self.guides[first + index],
-                snapshot.take(capture, &mut text),
-                touched as u32,
-            )?;
+            let seen = snapshot.take(capture, &mut text);
+            stream.take(sink, self.guides[first + index], seen, touched as u32)?;
+            if stream.is_kept {
+                let (stream, snapshot, pokes) =
+                    (self.recorder.name(tracee.0), &mut snapshot, &mut pokes);
+                let mut halt = Halt { tracee, stream, bases: &bases, registers, snapshot, pokes };
+                self.forcer.reach(plan, probe, capture, &mut halt)?;
+            }
         }
-        if plan.first_hit_only {
+        self.tasks.entry(tracee).and_modify(|task| task.pokes = pokes);
+        if plan.first_hit_only || self.forcer.is_done() {
             planted.traps.lift(tracee, planted.base + offset)?;
         }
         Ok(())

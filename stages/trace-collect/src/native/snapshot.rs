@@ -13,7 +13,6 @@ const BLOCK: usize = 1024;
 
 pub(super) struct Snapshot {
     tracee: Tracee,
-    /// In the order of their DWARF numbers.
     registers: [u64; 16],
     flags: u64,
     base: u64,
@@ -23,10 +22,7 @@ pub(super) struct Snapshot {
 impl Snapshot {
     /// `base` is where the probe's module is mapped.
     pub(super) fn new(tracee: Tracee, r: &user_regs_struct, base: u64) -> Snapshot {
-        let registers = [
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
-            r.r12, r.r13, r.r14, r.r15,
-        ];
+        let registers = general_registers(&mut { *r }).map(|it| *it);
         Snapshot { tracee, registers, flags: r.eflags, base, blocks: Vec::new() }
     }
 
@@ -92,6 +88,30 @@ impl Snapshot {
         });
         Some(self.blocks[index].1.as_ref()?[within])
     }
+}
+
+/// In the order of their DWARF numbers.
+pub(super) fn general_registers(r: &mut user_regs_struct) -> [&mut u64; 16] {
+    let user_regs_struct {
+        rax,
+        rdx,
+        rcx,
+        rbx,
+        rsi,
+        rdi,
+        rbp,
+        rsp,
+        r8,
+        r9,
+        r10,
+        r11,
+        r12,
+        r13,
+        r14,
+        r15,
+        ..
+    } = r;
+    [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15]
 }
 
 /// Whether the flags meet an x86 condition code.

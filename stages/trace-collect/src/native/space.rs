@@ -81,8 +81,9 @@ pub(super) struct Planter<'a> {
     /// Absent when all probes are breakpoints.
     pub arena: Option<Arena>,
     origins: bool,
-    /// Where each module's file is.
-    files: Vec<PathBuf>,
+    root: PathBuf,
+    /// The copy of the build that the test runs in. It may still load libraries from the build.
+    pub copy: PathBuf,
     /// The image that each module last had. It fits again at the same distance.
     images: Vec<Option<Rc<Image>>>,
     /// The offset of the hook in each loader seen so far.
@@ -96,9 +97,9 @@ impl<'a> Planter<'a> {
         arena: Option<Arena>,
         origins: bool,
     ) -> Planter<'a> {
-        let files = plan.modules.iter().map(|module| root.join(&module.path)).collect();
+        let (root, copy) = (root.to_owned(), root.to_owned());
         let images = vec![None; plan.modules.len()];
-        Planter { plan, arena, origins, files, images, hooks: HashMap::new() }
+        Planter { plan, arena, origins, root, copy, images, hooks: HashMap::new() }
     }
 
     /// The number of a module's first probe, among those of all modules.
@@ -125,7 +126,10 @@ impl<'a> Planter<'a> {
     /// Plants the modules that are newly mapped, and forgets those that are gone.
     pub(super) fn refresh(&mut self, tracee: Tracee, space: &mut Space) -> Result<Maps> {
         let maps = Maps::read(tracee)?;
-        let base_of = |planter: &Planter, module: usize| maps.base_of(&planter.files[module]);
+        let base_of = |planter: &Planter, module: usize| {
+            let path = &planter.plan.modules[module].path;
+            [&planter.copy, &planter.root].iter().find_map(|it| maps.base_of(&it.join(path)))
+        };
         for gone in space.planted.extract_if(.., |it| base_of(self, it.module) != Some(it.base)) {
             if let Some(image) = &gone.image {
                 tracee.borrow(|it| {
@@ -133,12 +137,13 @@ impl<'a> Planter<'a> {
                 })?;
             }
         }
-        for module in 0..self.files.len() {
+        for module in 0..self.plan.modules.len() {
             if let Some(base) = base_of(self, module)
                 && space.planted.iter().all(|planted| planted.module != module)
             {
                 let planted = self.plant(tracee, space, module, base);
-                let failure = || format!("cannot probe {}", self.files[module].display());
+                let failure =
+                    || format!("cannot probe {}", self.plan.modules[module].path.display());
                 space.planted.push(Rc::new(planted.with_context(failure)?));
             }
         }

@@ -12,6 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use rustc_hash::FxHashMap;
 use whybroke_schemas::outcomes::End;
 
+use super::forcing::{Forcer, Poke};
 use super::jumps::Slot;
 use super::maps::process_of;
 use super::signals::Held;
@@ -33,11 +34,14 @@ pub(super) struct Task {
     is_new: bool,
     pub last_signal: i32,
     pub held: Option<Held>,
+    /// Values to force once its next instruction has run.
+    pub pokes: Vec<Poke>,
 }
 
 pub(super) struct Supervisor<'s, 'p, 'r> {
     pub planter: &'s mut Planter<'p>,
     pub recorder: &'s mut Recorder<'r>,
+    pub forcer: &'s mut Forcer,
     pub guides: &'s [Guide],
     /// The nanoseconds that tracing adds to the test's time limit.
     pub allowance: &'s AtomicU64,

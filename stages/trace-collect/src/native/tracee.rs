@@ -101,6 +101,12 @@ impl Tracee {
         Some(u64::from(*words.get(4 * index)?) | u64::from(*words.get(4 * index + 1)?) << 32)
     }
 
+    pub(super) fn set_vector_register(self, index: usize, word: u64) -> nix::Result<()> {
+        let mut all = ptrace::getregset::<ptrace::regset::NT_PRFPREG>(self.pid())?;
+        all.xmm_space[4 * (index % 16)..][..2].copy_from_slice(&[word as u32, (word >> 32) as u32]);
+        ptrace::setregset::<ptrace::regset::NT_PRFPREG>(self.pid(), all)
+    }
+
     /// Reads as the thread itself could: a guard page is unreadable.
     pub(super) fn read(self, address: u64, buffer: &mut [u8]) -> bool {
         let remote = RemoteIoVec { base: address as usize, len: buffer.len() };

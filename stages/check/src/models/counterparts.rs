@@ -1,5 +1,7 @@
 //! Finds the bad version's functions and lines in the good version, where the models were learned.
 
+use std::collections::HashMap;
+
 use whybroke_schemas::changes::{Changes, LineMap, Place, Side};
 use whybroke_schemas::points::{Function, Points};
 
@@ -32,10 +34,16 @@ pub(crate) struct Counterparts<'a>(pub Vec<Option<Counterpart<'a>>>);
 
 impl<'a> Counterparts<'a> {
     pub(crate) fn new(points: &'a Points, changes: &'a Changes) -> Counterparts<'a> {
+        let mut by_file: HashMap<&String, Vec<_>> = HashMap::new();
+        for (function, place) in
+            changes.functions.iter().filter_map(|it| Some((it, it.places.bad.as_ref()?)))
+        {
+            by_file.entry(&place.file).or_default().push(function);
+        }
         let counterpart = |function: &'a Function| {
             let holds = |place: &Place| place.contains(&function.file, function.line);
-            let paired =
-                changes.functions.iter().find(|it| it.places.bad.as_ref().is_some_and(holds))?;
+            let mut in_file = by_file.get(&function.file)?.iter();
+            let paired = in_file.find(|it| it.places.bad.as_ref().is_some_and(holds))?;
             let place = paired.places.good.as_ref()?;
             let to_good = changes.line_map(Side::Bad, &function.file);
             Some(Counterpart {

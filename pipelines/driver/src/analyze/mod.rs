@@ -1,5 +1,7 @@
 //! `whybroke analyze`: the phases, each a list of jobs that is known once the one before has ended.
 
+mod explain;
+
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
@@ -45,8 +47,16 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
 
     let shards = jobs.min(suite.tests.len());
     let report = Job::new("report", "report").reading(["changes", "bad.build"]);
-    let mut analysis =
-        Analysis { options: &options, workspace, make, shards, report, builds: 0, test_runs: 0 };
+    let mut analysis = Analysis {
+        options: &options,
+        workspace,
+        make,
+        shards,
+        report,
+        regressed: 0,
+        builds: 0,
+        test_runs: 0,
+    };
     let place = project.to_string_lossy();
     if let Some(test) = suite
         .tests
@@ -61,11 +71,10 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
         let can_trace = forbidden.inspect(|error| analysis.warn(&error.to_string())).is_none();
         let culprits =
             (!options.no_isolate).then(|| analysis.isolate(&versions, can_trace)).transpose()?;
+        let reductions =
+            (!options.no_reduce).then(|| analysis.shrink(culprits, start.elapsed())).transpose()?;
         if can_trace {
-            analysis.explain(culprits)?;
-        }
-        if !options.no_reduce {
-            analysis.shrink(culprits, start.elapsed())?;
+            analysis.explain(culprits, reductions)?;
         }
     }
     let reported = analysis.report()?;
@@ -83,6 +92,8 @@ struct Analysis<'a> {
     shards: usize,
     /// Gains inputs and warnings as the phases end.
     report: Job,
+    /// How many tests.
+    regressed: usize,
     builds: usize,
     test_runs: usize,
 }
@@ -155,7 +166,8 @@ impl Analysis<'_> {
             outcomes.extend(Outcomes::read(&self.path(shard))?.outcomes);
         }
         self.test_runs += 2 * outcomes.len();
-        Ok(outcomes.iter().any(|outcome| outcome.class() == Class::Regressed))
+        self.regressed = outcomes.iter().filter(|it| it.class() == Class::Regressed).count();
+        Ok(self.regressed > 0)
     }
 
     /// Returns the name of the artifact with the culprits.
@@ -201,53 +213,8 @@ impl Analysis<'_> {
         Ok("culprits")
     }
 
-    /// Learns models from the passing runs, and checks the failing runs against them.
-    fn explain(&mut self, culprits: Option<&str>) -> Result<()> {
-        let mut jobs = Vec::new();
-        for side in Side::BOTH.map(Side::name) {
-            let (build, plan) = (format!("{side}.build"), format!("{side}.plan"));
-            jobs.push(
-                Job::new("script-gen", &plan)
-                    .reading(["changes", &build])
-                    .reading(culprits)
-                    .option("script", format!("probes-{side}.gdb"))
-                    .flag_if(self.options.library_calls, "library-calls"),
-            );
-            for (traces, outcomes) in
-                self.shards_of(side, "traces").iter().zip(self.shards_of(side, "outcomes"))
-            {
-                let job = Job::new("trace-collect", traces)
-                    .reading([&plan, &build, &outcomes])
-                    .reading(culprits);
-                jobs.push(job.option("tracer", &self.options.tracer));
-            }
-        }
-        let [traces, invariants, sequences] =
-            ["traces", "invariants", "sequences"].map(|it| self.shards_of("good", it));
-        for index in 0..self.shards {
-            jobs.push(Job::new("infer-invariants", &invariants[index]).reading([&traces[index]]));
-            jobs.push(
-                Job::new("infer-fsa", &sequences[index])
-                    .reading([&traces[index]])
-                    .argument("--partial"),
-            );
-        }
-        self.make.run("trace", "Tracing and learning", &jobs)?;
-
-        let jobs = [
-            Job::new("infer-invariants", "invariants").reading(invariants),
-            Job::new("infer-fsa", "automata").reading(sequences).reading(["changes"]),
-            Job::new("check", "findings")
-                .reading(["changes", "invariants", "automata"])
-                .reading(self.shards_of("bad", "traces")),
-        ];
-        self.make.run("check", "Checking the failing runs", &jobs)?;
-        self.report.inputs.extend(["bad.plan", "invariants", "findings"].map(String::from));
-        Ok(())
-    }
-
     /// `spent` is the time that the analysis has taken so far.
-    fn shrink(&mut self, culprits: Option<&str>, spent: Duration) -> Result<()> {
+    fn shrink(&mut self, culprits: Option<&str>, spent: Duration) -> Result<&'static str> {
         let time = self.options.reduce_time.unwrap_or((spent / 4).max(LEAST_SHRINKING_TIME));
         let job = Job::new("shrink", "reductions")
             .reading(["good.build", "bad.build"])
@@ -257,7 +224,7 @@ impl Analysis<'_> {
             .flag_if(self.options.reduce, "unconfined");
         self.make.run("shrink", "Shrinking the input", &[job])?;
         self.report.inputs.push("reductions".to_owned());
-        Ok(())
+        Ok("reductions")
     }
 
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
@@ -266,7 +233,8 @@ impl Analysis<'_> {
             .report
             .clone()
             .option("builds", self.builds.to_string())
-            .option("test-runs", self.test_runs.to_string());
+            .option("test-runs", self.test_runs.to_string())
+            .flag_if(self.options.stacks, "stacks");
         let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
         command.args(&job.options).args(job.inputs.iter().map(|name| self.path(name)));
         Ok(command.arg("-o").arg(self.options.out.join("report.json")).status()?.success())

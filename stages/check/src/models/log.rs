@@ -1,20 +1,32 @@
 //! Collects the findings of one run in order of time, and folds their repeats.
 
 use std::mem::Discriminant;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::automata::Step;
-use whybroke_schemas::findings::{Chain, Finding, FindingKind, Moment};
+use whybroke_schemas::findings::{Finding, FindingKind, Moment, Place};
 use whybroke_schemas::invariants::Claim;
 use whybroke_schemas::outcomes::End;
-use whybroke_schemas::points::{PointKind, Points};
+use whybroke_schemas::points::{Function, PointKind, Points};
 use whybroke_schemas::trace::{Event, RunEnd};
 
 /// Anomalies of one function with one topic are repeats of each other, on whichever line.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Topic<'a> {
-    Value(&'a str, Discriminant<Claim>),
+pub(crate) enum Topic {
+    Value(Arc<str>, Discriminant<Claim>),
     Step(Step),
+}
+
+/// A function and a topic, as they are in any plan of one version.
+pub(crate) type Subject = (Function, Topic);
+
+/// Where one run leaves the models.
+pub(crate) struct Anomalies {
+    pub findings: Vec<Finding>,
+    pub subjects: Vec<Subject>,
+    /// How many were dropped because the function never mentions their variable.
+    pub filtered: u64,
 }
 
 /// What was seen, and what was expected.
@@ -35,26 +47,28 @@ struct Stream {
 
 pub(crate) struct Log<'a> {
     points: &'a Points,
-    test: String,
+    intended: &'a FxHashSet<Subject>,
     streams: Vec<Stream>,
     current: usize,
     findings: Vec<Finding>,
-    /// The finding that stands for each function's topic.
-    first: FxHashMap<(u32, Topic<'a>), usize>,
-    filtered: FxHashSet<(u32, Topic<'a>)>,
+    /// The finding that stands for each function's topic; none for one that is intended.
+    first: FxHashMap<(u32, Topic), Option<usize>>,
+    filtered: FxHashSet<(u32, Topic)>,
 }
 
 impl<'a> Log<'a> {
-    pub(crate) fn new(points: &'a Points, test: String) -> Log<'a> {
+    pub(crate) fn new(points: &'a Points, intended: &'a FxHashSet<Subject>) -> Log<'a> {
         let (streams, findings, first, filtered) = Default::default();
-        Log { points, test, streams, current: 0, findings, first, filtered }
+        Log { points, intended, streams, current: 0, findings, first, filtered }
     }
 
     pub(crate) fn advance(&mut self, event: &Event) {
         self.current = event.stream as usize;
         self.streams.resize_with(self.streams.len().max(self.current + 1), Stream::default);
         let stream = &mut self.streams[self.current];
-        event.stream_name.clone_into(&mut stream.name);
+        if stream.name.is_empty() {
+            event.stream_name.clone_into(&mut stream.name);
+        }
         stream.point = event.point;
         *stream.hits.entry(event.point).or_default() += 1;
         let point = &self.points.points[event.point as usize];
@@ -79,28 +93,35 @@ impl<'a> Log<'a> {
         &mut self,
         kind: FindingKind,
         function: u32,
-        topics: &[Topic<'a>],
+        topics: &[Topic],
         describe: impl FnOnce(&Self) -> Description,
     ) {
         let index = match self.first.get(&(function, topics[0].clone())) {
             Some(&index) => index,
+            None if self.intended.contains(&(
+                self.points.functions[function as usize].clone(),
+                topics[0].clone(),
+            )) =>
+            {
+                None
+            }
             None => {
                 let Description { line, seen, expected } = describe(self);
                 self.findings.push(self.finding(kind, function, line, seen, Some(expected)));
-                self.findings.len() - 1
+                Some(self.findings.len() - 1)
             }
         };
-        self.findings[index].count += 1;
+        index.into_iter().for_each(|it| self.findings[it].count += 1);
         for topic in topics {
             self.first.entry((function, topic.clone())).or_insert(index);
         }
     }
 
-    pub(crate) fn filter(&mut self, function: u32, topic: Topic<'a>) {
+    pub(crate) fn filter(&mut self, function: u32, topic: Topic) {
         self.filtered.insert((function, topic));
     }
 
-    pub(crate) fn finish(&mut self, end: &RunEnd) -> Chain {
+    pub(crate) fn finish(&mut self, end: &RunEnd) -> Anomalies {
         if let Some((stream, signal)) =
             end.crash.filter(|crash| (crash.0 as usize) < self.streams.len())
         {
@@ -117,8 +138,15 @@ impl<'a> Log<'a> {
             let crash = self.finding(FindingKind::Crash, point.function, point.line, seen, None);
             self.findings.push(Finding { count: 1, ..crash });
         }
-        let (test, findings) = (std::mem::take(&mut self.test), std::mem::take(&mut self.findings));
-        Chain { test, findings, filtered: self.filtered.len() as u64, events: end.events }
+        let subject = |(function, topic): (u32, Topic)| {
+            (self.points.functions[function as usize].clone(), topic)
+        };
+        let subjects = self.first.drain().map(|it| subject(it.0)).collect();
+        Anomalies {
+            findings: std::mem::take(&mut self.findings),
+            subjects,
+            filtered: self.filtered.len() as u64,
+        }
     }
 
     fn finding(
@@ -133,15 +161,7 @@ impl<'a> Log<'a> {
             (&self.points.functions[function as usize], &self.streams[self.current]);
         let hit = stream.hits.get(&stream.point).copied().unwrap_or(0);
         let moment = Moment { stream: stream.name.clone(), point: stream.point, hit };
-        Finding {
-            kind,
-            file: function.file.clone(),
-            line,
-            function: function.name.clone(),
-            seen,
-            expected,
-            count: 0,
-            moment,
-        }
+        let place = Place { file: function.file.clone(), line, function: function.name.clone() };
+        Finding { kind, place, seen, expected, moment, ..Finding::default() }
     }
 }

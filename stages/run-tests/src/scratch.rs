@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,20 +12,20 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Oracle, Outcome, Run, Test};
 use whybroke_sources::{copy_files, remove};
 
-pub(crate) struct ScratchCopy {
+pub struct ScratchCopy {
     folder: TempDir,
     confined: bool,
 }
 
 /// Beside the build, since the folder for temporary files may forbid programs.
-pub(crate) fn home(build: &Build) -> PathBuf {
+pub fn scratch_home(build: &Build) -> PathBuf {
     build.root.with_file_name("scratch")
 }
 
 impl ScratchCopy {
     /// Programs may still load libraries from the build itself, which is the same version.
-    pub(crate) fn of(build: &Build, confined: bool) -> Result<ScratchCopy> {
-        let home = home(build);
+    pub fn of(build: &Build, confined: bool) -> Result<ScratchCopy> {
+        let home = scratch_home(build);
         fs::create_dir_all(&home)?;
         let copy = ScratchCopy { folder: tempfile::tempdir_in(home)?, confined };
         let mut paths = Vec::new();
@@ -35,26 +36,31 @@ impl ScratchCopy {
         Ok(copy)
     }
 
-    pub(crate) fn root(&self) -> PathBuf {
+    pub fn root(&self) -> PathBuf {
         self.folder.path().join("tree")
     }
 
-    /// The run's verdict is that of its exit status.
-    pub(crate) fn run(&self, outcome: &Outcome, limit: Duration) -> Result<Run> {
-        let (root, temporary) = (self.root(), self.folder.path().join("tmp"));
+    pub fn command(&self, test: &Test) -> Result<Command> {
+        let temporary = self.folder.path().join("tmp");
         remove(&temporary)?;
         fs::create_dir_all(&temporary)?;
-        let mut command = whybroke_process::shell(&outcome.test.command, &root)?;
+        let mut command = whybroke_process::shell(&test.command, &self.root())?;
         command.env("TMPDIR", temporary);
         if self.confined {
             whybroke_process::confine(&mut command, self.folder.path());
         }
+        Ok(command)
+    }
+
+    /// The run's verdict is that of its exit status.
+    pub fn run(&self, outcome: &Outcome, limit: Duration) -> Result<Run> {
+        let finished = whybroke_process::run(&mut self.command(&outcome.test)?, limit)?;
         let test = Test { oracle: Oracle::ExitStatus, ..outcome.test.clone() };
-        whybroke_run_tests::judge(&test, None, &root, whybroke_process::run(&mut command, limit)?)
+        crate::judge(&test, None, &self.root(), finished)
     }
 
     /// Replaces the file, and not whatever it may link to.
-    pub(crate) fn write(&self, file: impl AsRef<Path>, content: &[u8]) -> Result<()> {
+    pub fn write(&self, file: impl AsRef<Path>, content: &[u8]) -> Result<()> {
         let path = self.root().join(file);
         let permissions = path.metadata().map(|it| it.permissions());
         remove(&path)?;

@@ -9,8 +9,8 @@ use whybroke_schemas::automata::{Automata, Automaton, FunctionModel, Step};
 use whybroke_schemas::findings::FindingKind;
 use whybroke_schemas::points::Points;
 
-use crate::chain::{Description, Log, Topic};
-use crate::counterparts::{Counterpart, Counterparts};
+use super::counterparts::{Counterpart, Counterparts};
+use super::log::{Description, Log, Topic};
 
 /// How many of the expected steps a finding lists.
 const LISTED_STEPS: usize = 4;

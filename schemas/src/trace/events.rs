@@ -8,6 +8,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::Origin;
 use crate::Bytes;
 use crate::points::Value;
 
@@ -151,8 +152,12 @@ impl Encoder {
     }
 
     /// Of the value that was just written, if the preamble promises origins.
-    pub fn origin(&mut self, origin: u32) {
-        put(&mut self.columns.origins.0, origin.into());
+    pub fn origin(&mut self, origin: Origin) {
+        let out = &mut self.columns.origins.0;
+        put(out, u64::from(origin.value) << 1 | u64::from(origin.characters > 0));
+        if origin.characters > 0 {
+            put(out, origin.characters.into());
+        }
     }
 
     #[inline(always)]
@@ -276,8 +281,10 @@ impl Decoder {
     }
 
     #[inline]
-    pub(crate) fn origin(&mut self) -> Option<u32> {
-        self.origins.number()?.try_into().ok()
+    pub(crate) fn origin(&mut self) -> Option<Origin> {
+        let marked = self.origins.number()?;
+        let characters = if marked & 1 == 1 { self.origins.number()? } else { 0 };
+        Some(Origin { value: (marked >> 1).try_into().ok()?, characters: characters.try_into().ok()? })
     }
 }
 
@@ -342,7 +349,7 @@ mod tests {
         }
     }
 
-    type Event = (u32, u32, Vec<Value>, u32);
+    type Event = (u32, u32, Vec<Value>, Origin);
 
     fn decode(columns: Columns) -> Option<Vec<Event>> {
         let (mut decoder, mut history) = (Decoder::new(columns), History::new(WIDTHS.len()));
@@ -364,7 +371,8 @@ mod tests {
         let mut encoder = Encoder::new(WIDTHS.len());
         let mut events = Vec::new();
         for _ in 0..2000 {
-            let (point, depth, origin) = (random.u32(0..4), random.u32(0..3), random.u32(..));
+            let (point, depth) = (random.u32(0..4), random.u32(0..3));
+            let origin = Origin { value: random.u32(..), characters: random.u32(0..3) };
             let (samples, values): (Vec<_>, _) =
                 (0..WIDTHS[point as usize]).map(|_| any_value(&mut random)).unzip();
             encoder.open(point, depth, samples.len());

@@ -2,25 +2,21 @@
 
 use std::mem::discriminant;
 
+use rustc_hash::FxHashSet;
 use whybroke_schemas::findings::FindingKind;
 use whybroke_schemas::invariants::{Claim, Invariant, Invariants, Spot};
 use whybroke_schemas::points::{Point, PointKind, Points, RETURN, Role, Value};
 use whybroke_schemas::trace::Event;
 
-use crate::chain::{Description, Log, Topic};
-use crate::counterparts::Counterparts;
+use super::counterparts::Counterparts;
+use super::log::{Description, Log, Subject, Topic};
 
 /// An invariant, with its variables as indexes into one point's values.
 struct Rule<'a> {
     invariant: &'a Invariant,
     variable: usize,
     other: Option<usize>,
-}
-
-impl<'a> Rule<'a> {
-    fn topic(&self) -> Topic<'a> {
-        Topic::Value(&self.invariant.variable, discriminant(&self.invariant.claim))
-    }
+    topic: Topic,
 }
 
 pub(crate) struct ValueCheck<'a> {
@@ -49,7 +45,9 @@ impl<'a> ValueCheck<'a> {
                     Claim::Compares(_, name) => Some(position(name)?),
                     _ => None,
                 };
-                Some(Rule { invariant, variable: position(&invariant.variable)?, other })
+                let topic =
+                    Topic::Value(invariant.variable[..].into(), discriminant(&invariant.claim));
+                Some(Rule { invariant, variable: position(&invariant.variable)?, other, topic })
             };
             let mut rules: Vec<Rule> = model.invariants.iter().filter_map(rule).collect();
             rules.sort_by_key(|rule| rule.variable);
@@ -81,7 +79,7 @@ impl<'a> ValueCheck<'a> {
             {
                 broken.push(rule);
             } else {
-                log.filter(point.function, rule.topic());
+                log.filter(point.function, rule.topic.clone());
             }
         }
         // A comparison adds nothing when one of its sides is already out of line.
@@ -89,11 +87,42 @@ impl<'a> ValueCheck<'a> {
             broken.iter().filter(|it| it.other.is_none()).map(|it| it.variable).collect();
         broken.retain(|rule| rule.other.is_none_or(|other| !odd.contains(&other)));
         for rules in broken.chunk_by(|a, b| a.variable == b.variable) {
-            let topics: Vec<Topic> = rules.iter().map(|rule| rule.topic()).collect();
+            let topics: Vec<Topic> = rules.iter().map(|rule| rule.topic.clone()).collect();
             log.note(FindingKind::Invariant, point.function, &topics, |log| {
                 self.describe(rules[0], point, values, log)
             });
         }
+    }
+
+    /// What the passing runs had in common that a value lacks, though `passing` has it.
+    pub(crate) fn objection(
+        &self,
+        point: u32,
+        variable: usize,
+        values: &[Value],
+        passing: &Value,
+        intended: &FxHashSet<Subject>,
+    ) -> Option<String> {
+        let own = &self.points.points[point as usize];
+        let objects = |rule: &&Rule| {
+            let holds = |value| rule.invariant.claim.holds(value, rule.other.map(|it| &values[it]));
+            rule.variable == variable
+                && !holds(&values[variable])
+                && holds(passing)
+                && !intended.contains(&(self.points.function_of(own).clone(), rule.topic.clone()))
+        };
+        self.rules[point as usize].iter().find(objects).map(|rule| self.expectation(rule, own))
+    }
+
+    fn expectation(&self, rule: &Rule, point: &Point) -> String {
+        let kind = point.variables[rule.variable].kind;
+        let condition = rule.invariant.condition(|value| self.points.describe(kind, value));
+        // The sentence before it says whether the value is the one that is written.
+        let variable = &point.variables[rule.variable];
+        format!(
+            "passing runs always had {}",
+            condition.replacen(&variable.key(), &variable.name, 1)
+        )
     }
 
     fn describe(&self, rule: &Rule, point: &Point, values: &[Value], log: &Log) -> Description {
@@ -120,8 +149,6 @@ impl<'a> ValueCheck<'a> {
             PointKind::Entry => (point.line, format!("{facts} when {function} is called")),
             _ => (point.line, facts),
         };
-        let kind = point.variables[rule.variable].kind;
-        let condition = rule.invariant.condition(|value| self.points.describe(kind, value));
-        Description { line, seen, expected: format!("passing runs always had {condition}") }
+        Description { line, seen, expected: self.expectation(rule, point) }
     }
 }

@@ -1,0 +1,121 @@
+//! The phases that find the chain: trace and learn, compare, and confirm.
+
+use anyhow::Result;
+use whybroke_schemas::Artifact;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::culprits::Culprits;
+
+use super::Analysis;
+use crate::job::Job;
+
+impl Analysis<'_> {
+    /// `culprits` and `reductions` name artifacts.
+    pub(super) fn explain(
+        &mut self,
+        culprits: Option<&str>,
+        reductions: Option<&str>,
+    ) -> Result<()> {
+        let mut jobs = self.learning(culprits);
+        let outcomes = self.shards_of("bad", "outcomes");
+        let trace = |name: &str, plan: &str| {
+            let job = Job::new("trace-collect", format!("{name}.traces"))
+                .reading([plan])
+                .reading(&outcomes);
+            job.reading(culprits).reading(reductions).option("tracer", &self.options.tracer)
+        };
+        let failing =
+            |name| trace(name, "bad-all.plan").reading(["bad.build"]).argument("--regressed");
+        let plan_all =
+            |name: &str| Job::new("script-gen", format!("{name}-all.plan")).argument("--all");
+        let bad_plan = plan_all("bad").reading(["changes", "bad.build"]).reading(culprits);
+        jobs.push(bad_plan.flag_if(self.options.library_calls, "library-calls"));
+        jobs.push(failing("failing").argument("--origins"));
+        self.make.run("trace", "Tracing and learning", &jobs)?;
+
+        // The passing runs lie between the two failing ones, so that a clock differs in those too.
+        let found =
+            culprits.map(|it| Culprits::read(&self.path(it))).transpose()?.unwrap_or_default();
+        let mut jobs = Vec::new();
+        for (number, _) in (1..).zip(&found.culprits).filter(|it| it.1.twin.is_some()) {
+            let (name, twin) = (format!("twin-{number}"), number.to_string());
+            jobs.push(plan_all(&name).reading(culprits).option("twin", &twin));
+            jobs.push(
+                trace(&name, &format!("{name}-all.plan"))
+                    .option("twin", &twin)
+                    .argument("--origins"),
+            );
+        }
+        let twinned = found.culprits.iter().filter(|it| it.twin.is_some()).map(|it| it.tests.len());
+        if twinned.sum::<usize>() < self.regressed {
+            jobs.push(plan_all("good").reading(["good.build"]));
+            let passing = trace("good-all", "good-all.plan").reading(["good.build"]);
+            jobs.push(passing.argument("--regressed").argument("--origins"));
+        }
+        let passing = jobs.iter().filter(|it| it.stage == "trace-collect");
+        let passing: Vec<String> = passing.map(|it| it.name.clone()).collect();
+        self.make.run("passing", "Tracing the passing run", &jobs)?;
+
+        let check =
+            Job::new("check", if self.options.no_rerun { "findings" } else { "unconfirmed" })
+                .reading(["changes", "invariants", "automata", "bad.build", "good.build"])
+                .reading(["failing.traces", "again.traces"])
+                .reading(passing.into_iter().chain(self.shards_of("bad", "traces")))
+                .reading(culprits);
+        let mut jobs = vec![
+            failing("again").argument("--randomise"),
+            Job::new("infer-invariants", "invariants")
+                .reading(self.shards_of("good", "invariants")),
+            Job::new("infer-fsa", "automata")
+                .reading(self.shards_of("good", "sequences"))
+                .reading(["changes"]),
+            check,
+        ];
+        if !self.options.no_rerun {
+            let confirm = Job::new("confirm", "findings").reading([
+                "unconfirmed",
+                "bad-all.plan",
+                "bad.build",
+            ]);
+            jobs.push(confirm.reading(&outcomes).reading(reductions));
+        }
+        self.make.run("check", "Finding the chain", &jobs)?;
+        self.report.inputs.extend(["bad-all.plan", "invariants", "findings"].map(String::from));
+        Ok(())
+    }
+
+    /// Traces the targets in the tests that pass on each version, and learns from the good one.
+    fn learning(&self, culprits: Option<&str>) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for side in Side::BOTH {
+            let name = side.name();
+            let (build, plan) = (format!("{name}.build"), format!("{name}.plan"));
+            jobs.push(
+                Job::new("script-gen", &plan)
+                    .reading(["changes", &build])
+                    .reading(culprits)
+                    .option("script", format!("probes-{name}.gdb"))
+                    .flag_if(self.options.library_calls, "library-calls"),
+            );
+            for (traces, outcomes) in
+                self.shards_of(name, "traces").iter().zip(self.shards_of(name, "outcomes"))
+            {
+                let job = Job::new("trace-collect", traces).reading([&plan, &build, &outcomes]);
+                jobs.push(
+                    job.option("tracer", &self.options.tracer)
+                        .flag_if(side == Side::Bad, "passing"),
+                );
+            }
+        }
+        let [traces, invariants, sequences] =
+            ["traces", "invariants", "sequences"].map(|it| self.shards_of("good", it));
+        for index in 0..self.shards {
+            jobs.push(Job::new("infer-invariants", &invariants[index]).reading([&traces[index]]));
+            jobs.push(
+                Job::new("infer-fsa", &sequences[index])
+                    .reading([&traces[index]])
+                    .argument("--partial"),
+            );
+        }
+        jobs
+    }
+}

@@ -1,0 +1,105 @@
+//! Runs of tests as streams of events. Neither end holds a whole trace in memory.
+
+mod events;
+mod reader;
+mod writer;
+
+use serde::{Deserialize, Serialize};
+
+use self::events::Columns;
+pub use self::events::{Encoder, Sample};
+pub use self::reader::{Run, StreamReader, TraceFile, TraceReader};
+pub use self::writer::TraceWriter;
+use crate::Digest;
+use crate::outcomes::End;
+use crate::points::{Points, Value};
+
+/// The first record of a trace file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Preamble<P = Points> {
+    /// The digest of the sources that were built.
+    pub tree: Digest,
+    /// Whether events have [`Event::origins`].
+    pub origins: bool,
+    /// Whether the runs had address randomisation on, to show what differs by itself.
+    pub randomised: bool,
+    pub points: P,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Record {
+    Run(String),
+    /// Names the next stream number. A name is the path of spawns from the test's first process.
+    NewStream(String),
+    Events(u32, Columns),
+    EndStream(u32),
+    End(RunEnd),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunEnd {
+    pub end: End,
+    pub passed: bool,
+    /// Whether the test, untraced, fails on this version and passes on the good one.
+    pub regressed: bool,
+    /// Whether the test ran on its reduced input.
+    pub reduced: bool,
+    /// How the same test ended when it was not traced.
+    pub untraced_end: End,
+    /// Whether it printed the same then.
+    pub same_output: bool,
+    /// The last stream that a signal killed, and the signal.
+    pub crash: Option<(u32, i32)>,
+    /// Whether recording stopped early, at the limit on events or on threads.
+    pub truncated: bool,
+    /// Where each stream stood when a signal or a limit ended it.
+    pub stacks: Vec<Stack>,
+    pub events: u64,
+    /// How often a thread stopped at a breakpoint.
+    pub traps: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    pub stream: String,
+    /// The last point of each open call, innermost first.
+    pub points: Vec<u32>,
+}
+
+/// What a reader yields. Streams are numbered from 0 within each run, and come in blocks: only
+/// the order within a stream means anything.
+#[derive(Debug)]
+pub enum Item<'a> {
+    Run(String),
+    Event(Event<'a>),
+    End(RunEnd),
+}
+
+#[derive(Debug)]
+pub struct Event<'a> {
+    pub stream: u32,
+    pub stream_name: &'a str,
+    pub point: u32,
+    /// How many probed calls are open in the stream, this one included.
+    pub depth: u32,
+    pub values: &'a [Value],
+    /// The indexes of the values that differ from the stream's last visit.
+    pub changed: &'a [u16],
+    /// One for each value, or none at all.
+    pub origins: &'a [Origin],
+}
+
+/// How many events ago the stream last wrote a value that it reads; 0 if that is unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub value: u32,
+    /// For a string, the same of its characters.
+    pub characters: u32,
+}
+
+impl Origin {
+    /// The later of the two.
+    pub fn latest(self) -> Option<u32> {
+        [self.value, self.characters].into_iter().filter(|&it| it > 0).min()
+    }
+}

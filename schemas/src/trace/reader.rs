@@ -1,0 +1,209 @@
+//! Reads a trace file: all of it in order, or one stream of one run.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::events::{Decoder, History};
+use super::{Event, Item, Origin, Preamble, Record, RunEnd};
+use crate::Kind;
+use crate::container::Reader;
+use crate::points::Value;
+
+/// Decodes events, and holds what the latest has besides its values.
+struct Events {
+    reader: Reader,
+    /// How many variables each point has.
+    widths: Vec<u16>,
+    has_origins: bool,
+    block: Decoder,
+    changed: Vec<u16>,
+    origins: Vec<Origin>,
+}
+
+impl Events {
+    fn new(reader: Reader, preamble: &Preamble) -> Events {
+        let widths = preamble.points.points.iter().map(|it| it.variables.len() as u16).collect();
+        let (block, changed, origins) = Default::default();
+        Events { reader, widths, has_origins: preamble.origins, block, changed, origins }
+    }
+
+    /// Returns where in `history` its values are.
+    #[inline]
+    fn decode(&mut self, history: Option<&mut History<Value>>) -> Result<Range<usize>> {
+        let Events { reader, widths, has_origins, block, changed, origins } = self;
+        let decode = |history: &mut History<Value>| {
+            block.step(history)?;
+            let width = *widths.get(history.point as usize)?;
+            let visit = history.visit(width.into(), Value::Absent);
+            changed.clear();
+            origins.clear();
+            for (index, value) in (0..).zip(&mut history.values[visit.clone()]) {
+                if block.value(value)? {
+                    changed.push(index);
+                }
+                if *has_origins {
+                    origins.push(block.origin()?);
+                }
+            }
+            Some(visit).filter(|_| (1..=DEPTH_LIMIT).contains(&history.depth))
+        };
+        history
+            .and_then(decode)
+            .ok_or_else(|| reader.damaged("an event does not fit its point or stream"))
+    }
+}
+
+/// No stack holds more calls.
+const DEPTH_LIMIT: u32 = 1 << 26;
+
+pub struct TraceReader {
+    events: Events,
+    streams: Vec<(String, Option<History<Value>>)>,
+    current: u32,
+}
+
+impl TraceReader {
+    pub fn open(path: &Path) -> Result<(Preamble, TraceReader)> {
+        let mut reader = Reader::open(path, Kind::Traces)?;
+        let preamble: Preamble = reader.next()?.ok_or_else(|| reader.damaged("it is empty"))?;
+        let events = Events::new(reader, &preamble);
+        Ok((preamble, TraceReader { events, streams: Vec::new(), current: 0 }))
+    }
+
+    #[inline]
+    pub fn next_item(&mut self) -> Result<Option<Item<'_>>> {
+        let TraceReader { events, streams, current } = self;
+        while events.block.is_done() {
+            match events.reader.next()? {
+                None => return Ok(None),
+                Some(Record::Run(test)) => {
+                    streams.clear();
+                    return Ok(Some(Item::Run(test)));
+                }
+                Some(Record::NewStream(name)) => {
+                    streams.push((name, Some(History::new(events.widths.len()))));
+                }
+                Some(Record::Events(stream, columns)) => {
+                    (*current, events.block) = (stream, Decoder::new(columns));
+                }
+                Some(Record::EndStream(stream)) => {
+                    streams.get_mut(stream as usize).into_iter().for_each(|it| it.1 = None);
+                }
+                Some(Record::End(end)) => return Ok(Some(Item::End(end))),
+            }
+        }
+        let stream = *current;
+        let visit = events.decode(streams.get_mut(stream as usize).and_then(|it| it.1.as_mut()))?;
+        let (stream_name, history) = &streams[stream as usize];
+        Ok(history.as_ref().map(|History { point, depth, values, .. }| {
+            let Events { changed, origins, .. } = &*events;
+            let (point, depth, values) = (*point, *depth, &values[visit]);
+            Item::Event(Event { stream, stream_name, point, depth, values, changed, origins })
+        }))
+    }
+}
+
+/// A trace file, with the list of its runs.
+pub struct TraceFile {
+    pub path: PathBuf,
+    pub preamble: Preamble,
+    pub runs: Vec<Run>,
+}
+
+pub struct Run {
+    pub test: String,
+    /// By their numbers.
+    pub streams: Vec<String>,
+    pub end: RunEnd,
+}
+
+impl TraceFile {
+    pub fn open(path: &Path) -> Result<TraceFile> {
+        let (preamble, mut reader) = TraceReader::open(path)?;
+        let (mut runs, mut test, mut streams) = (Vec::new(), String::new(), Vec::new());
+        while let Some(record) = reader.events.reader.next()? {
+            match record {
+                Record::Run(name) => test = name,
+                Record::NewStream(name) => streams.push(name),
+                Record::End(end) => {
+                    runs.push(Run {
+                        test: test.clone(),
+                        streams: std::mem::take(&mut streams),
+                        end,
+                    });
+                }
+                Record::Events(..) | Record::EndStream(_) => {}
+            }
+        }
+        Ok(TraceFile { path: path.to_owned(), preamble, runs })
+    }
+
+    /// Stands at the stream's first event. `run` and `stream` are indexes.
+    pub fn stream(&self, run: usize, stream: u32) -> Result<StreamReader> {
+        let mut reader = Reader::open(&self.path, Kind::Traces)?;
+        reader.skip_frame()?;
+        for _ in 0..run {
+            while !matches!(reader.next()?, None | Some(Record::End(_))) {}
+        }
+        let events = Events::new(reader, &self.preamble);
+        let history = History::new(events.widths.len());
+        let mut reader = StreamReader { events, stream, history, visit: 0..0, index: u32::MAX };
+        reader.advance()?;
+        Ok(reader)
+    }
+}
+
+/// Stands at one event of a stream.
+pub struct StreamReader {
+    events: Events,
+    stream: u32,
+    history: History<Value>,
+    visit: Range<usize>,
+    index: u32,
+}
+
+impl StreamReader {
+    #[inline]
+    pub fn advance(&mut self) -> Result<()> {
+        self.index = self.index.wrapping_add(1);
+        while self.events.block.is_done() {
+            match self.events.reader.next()? {
+                Some(Record::Events(stream, columns)) if stream == self.stream => {
+                    self.events.block = Decoder::new(columns);
+                }
+                None | Some(Record::End(_)) => {
+                    (self.history.depth, self.visit) = (0, 0..0);
+                    return Ok(());
+                }
+                _ => {}
+            }
+        }
+        self.visit = self.events.decode(Some(&mut self.history))?;
+        Ok(())
+    }
+
+    /// How many events precede this one.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    pub fn point(&self) -> u32 {
+        self.history.point
+    }
+
+    /// 0 past the last event, from where the reader must not advance.
+    pub fn depth(&self) -> u32 {
+        self.history.depth
+    }
+
+    pub fn values(&self) -> &[Value] {
+        &self.history.values[self.visit.clone()]
+    }
+
+    /// As [`Event::origins`].
+    pub fn origins(&self) -> &[Origin] {
+        &self.events.origins
+    }
+}

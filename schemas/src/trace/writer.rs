@@ -1,0 +1,66 @@
+//! Writes a trace file.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Encoder, Preamble, Record, RunEnd};
+use crate::container::Writer;
+use crate::points::Points;
+use crate::{Digest, Kind};
+
+/// A stream's events are written once they fill this many bytes.
+const BLOCK: usize = 256 << 10;
+
+pub struct TraceWriter {
+    writer: Writer,
+    points: usize,
+    streams: u32,
+}
+
+impl TraceWriter {
+    pub fn create(
+        path: &Path,
+        inputs: &[Digest],
+        preamble: &Preamble<&Points>,
+    ) -> Result<TraceWriter> {
+        let mut writer = Writer::create(path, Kind::Traces, inputs)?;
+        writer.push(preamble)?;
+        // In a frame of its own, so that a second reader can skip it.
+        writer.close_frame()?;
+        Ok(TraceWriter { writer, points: preamble.points.points.len(), streams: 0 })
+    }
+
+    pub fn begin_run(&mut self, test: &str) -> Result<()> {
+        self.writer.push(&Record::Run(test.to_owned()))
+    }
+
+    /// Declares a stream, and returns its number.
+    pub fn new_stream(&mut self, name: &str) -> Result<(u32, Encoder)> {
+        self.writer.push(&Record::NewStream(name.to_owned()))?;
+        self.streams += 1;
+        Ok((self.streams - 1, Encoder::new(self.points)))
+    }
+
+    /// Takes a stream's events if there are enough. The last must be whole.
+    pub fn take_block(&mut self, stream: u32, encoder: &mut Encoder) -> Result<()> {
+        if encoder.columns.len() >= BLOCK {
+            self.writer.push(&Record::Events(stream, std::mem::take(&mut encoder.columns)))?;
+        }
+        Ok(())
+    }
+
+    pub fn end_stream(&mut self, stream: u32, encoder: Encoder) -> Result<()> {
+        self.writer.push(&Record::Events(stream, encoder.columns))?;
+        self.writer.push(&Record::EndStream(stream))
+    }
+
+    pub fn end_run(&mut self, end: RunEnd) -> Result<()> {
+        self.streams = 0;
+        self.writer.push(&Record::End(end))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.writer.finish()
+    }
+}

@@ -1,0 +1,116 @@
+//! Finds each point of one version in the other.
+//!
+//! The map comes from the points themselves, not from the diff. So it also holds for sources that
+//! the build generates, for functions that have moved, and for lines whose macros have changed.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use imara_diff::{Algorithm, Diff, InternedInput};
+use rustc_hash::FxBuildHasher;
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::points::{Point, PointKind, Points, Role};
+
+/// What two points must share, from the closest likeness to the loosest.
+const LIKENESSES: [fn(&Point) -> u64; 3] = [
+    |point| FxBuildHasher.hash_one((point.text, &point.kind, names(point, |_| true))),
+    |point| FxBuildHasher.hash_one((point.text, &point.kind)),
+    |point| {
+        let names = names(point, |role| role != Role::Test);
+        // A bare line says too little to be known by.
+        let is_bare = point.kind == PointKind::Line && point.variables.is_empty();
+        FxBuildHasher.hash_one((&point.kind, names, is_bare.then_some(point.text)))
+    },
+];
+
+/// The values at an entry or an exit depend on the plan, and not only on the source.
+fn names(point: &Point, counts: fn(Role) -> bool) -> Vec<(&str, Role)> {
+    let has_state = matches!(point.kind, PointKind::Entry | PointKind::Exit);
+    let counted = point.variables.iter().filter(|it| counts(it.role) && !has_state);
+    counted.map(|it| (&it.name[..], it.role)).collect()
+}
+
+pub(crate) struct Matching {
+    /// For each point, its counterpart.
+    partners: Sides<Vec<Option<u32>>>,
+    /// For each point of the bad version, whether its counterpart is only like it.
+    loose: Vec<bool>,
+}
+
+impl Matching {
+    pub(crate) fn new(points: Sides<&Points>) -> Matching {
+        let partners = Sides::from_fn(|side| vec![None; points[side].points.len()]);
+        let mut matching = Matching { partners, loose: vec![false; points.bad.points.len()] };
+        // Overloads share a name, and are matched as one run of points.
+        let mut functions: BTreeMap<&str, BTreeMap<&str, Sides<Vec<u32>>>> = BTreeMap::new();
+        for side in Side::BOTH {
+            let all = &points[side].points;
+            let mut order: Vec<u32> = (0..all.len() as u32).collect();
+            order.sort_by_key(|&it| {
+                let point = &all[it as usize];
+                (point.function, &point.included, point.line, point.part)
+            });
+            let mut runs: Vec<&[u32]> = order
+                .chunk_by(|&a, &b| all[a as usize].function == all[b as usize].function)
+                .collect();
+            let function = |run: &[u32]| points[side].function_of(&all[run[0] as usize]);
+            runs.sort_by_key(|run| function(run).line);
+            for run in runs {
+                let files = functions.entry(&function(run).name).or_default();
+                files.entry(&function(run).file).or_default()[side].extend(run);
+            }
+        }
+        for files in functions.into_values() {
+            let mut moved: Sides<Vec<u32>> = Sides::default();
+            for own in files.into_values() {
+                if own.good.is_empty() || own.bad.is_empty() {
+                    Side::BOTH.into_iter().for_each(|side| moved[side].extend(&own[side]));
+                } else {
+                    matching.pair(points, Sides::from_fn(|side| &own[side][..]), 0);
+                }
+            }
+            matching.pair(points, Sides::from_fn(|side| &moved[side][..]), 0);
+        }
+        matching
+    }
+
+    /// Pairs the common subsequence, and then what lies between by a looser likeness.
+    fn pair(&mut self, points: Sides<&Points>, runs: Sides<&[u32]>, level: usize) {
+        let Some(likeness) = LIKENESSES.get(level) else { return };
+        if runs.good.is_empty() || runs.bad.is_empty() {
+            return;
+        }
+        let keys = |side: Side| {
+            runs[side].iter().map(move |&it| likeness(&points[side].points[it as usize]))
+        };
+        let mut input = InternedInput::default();
+        input.update_before(keys(Side::Good));
+        input.update_after(keys(Side::Bad));
+        let diff = Diff::compute(Algorithm::Myers, &input);
+        let good = (0..).zip(runs.good).filter(|it| !diff.is_removed(it.0));
+        for ((_, &good), (_, &bad)) in
+            good.zip((0..).zip(runs.bad).filter(|it| !diff.is_added(it.0)))
+        {
+            self.partners.good[good as usize] = Some(bad);
+            self.partners.bad[bad as usize] = Some(good);
+            self.loose[bad as usize] = level > 0;
+        }
+        for hunk in diff.hunks() {
+            let good = &runs.good[hunk.before.start as usize..hunk.before.end as usize];
+            let bad = &runs.bad[hunk.after.start as usize..hunk.after.end as usize];
+            self.pair(points, Sides { good, bad }, level + 1);
+        }
+    }
+
+    /// The bad version's number for a point that both versions have.
+    #[inline]
+    pub(crate) fn key(&self, side: Side, point: u32) -> Option<u32> {
+        let partner = self.partners[side][point as usize]?;
+        Some(if side == Side::Bad { point } else { partner })
+    }
+
+    /// Whether a point of the bad version is new, or not quite as it was.
+    pub(crate) fn is_changed(&self, point: u32) -> bool {
+        self.loose[point as usize] || self.partners.bad[point as usize].is_none()
+    }
+}

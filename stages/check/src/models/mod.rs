@@ -1,0 +1,119 @@
+//! Finds where runs of the bad version leave the models of the passing runs.
+
+mod counterparts;
+mod log;
+mod order;
+mod values;
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashSet;
+use whybroke_cli::Inputs;
+use whybroke_flow::Calls;
+use whybroke_schemas::automata::Automata;
+use whybroke_schemas::changes::Changes;
+use whybroke_schemas::findings::{Finding, FindingKind};
+use whybroke_schemas::invariants::Invariants;
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::points::{Point, Points, Value};
+use whybroke_schemas::trace::{Item, TraceFile, TraceReader};
+
+use self::counterparts::Counterparts;
+pub(crate) use self::log::Anomalies;
+use self::log::{Log, Subject};
+use self::order::OrderCheck;
+use self::values::ValueCheck;
+
+pub(crate) struct Models {
+    pub changes: Changes,
+    invariants: Invariants,
+    automata: Automata,
+    /// What tests that pass on the bad version also break. That is intended change.
+    intended: FxHashSet<Subject>,
+}
+
+impl Models {
+    pub(crate) fn read(inputs: &Inputs) -> Result<Models> {
+        let (changes, invariants, automata): (Changes, Invariants, Automata) =
+            (inputs.one()?, inputs.one()?, inputs.one()?);
+        ensure!(
+            [invariants.tree, automata.tree] == [changes.trees.good; 2],
+            "the models are not of the good version of these changes; infer them from its traces"
+        );
+        Ok(Models { changes, invariants, automata, intended: FxHashSet::default() })
+    }
+
+    /// Takes what the passing runs in a file of the bad version break for intended.
+    pub(crate) fn excuse(&mut self, file: &TraceFile) -> Result<()> {
+        let found = self.check(file)?;
+        let passing =
+            found.into_iter().zip(&file.runs).filter(|it| it.1.end.passed && !it.1.end.regressed);
+        self.intended.extend(passing.flat_map(|it| it.0.subjects));
+        Ok(())
+    }
+
+    /// For each run of the file.
+    pub(crate) fn check(&self, file: &TraceFile) -> Result<Vec<Anomalies>> {
+        let (points, mut reader) = (&file.preamble.points, TraceReader::open(&file.path)?.1);
+        let counterparts = Counterparts::new(points, &self.changes);
+        let values = ValueCheck::new(points, &counterparts, &self.invariants);
+        let mut order = OrderCheck::new(points, &counterparts, &self.automata)?;
+        let start = || (Log::new(points, &self.intended), Calls::new(points));
+        let ((mut log, mut calls), mut all) = (start(), Vec::new());
+        while let Some(item) = reader.next_item()? {
+            match item {
+                Item::Run(_) => (log, calls) = start(),
+                Item::Event(event) => {
+                    log.advance(&event);
+                    calls.event(&event, &mut order.observer(&mut log));
+                    values.check(&event, &mut log);
+                }
+                Item::End(end) => {
+                    if matches!(end.end, End::Exited(_)) && end.crash.is_none() && !end.truncated {
+                        calls.abandon_all(&mut order.observer(&mut log));
+                    }
+                    all.push(log.finish(&end));
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// `anomalies` are those of the run that is to be judged.
+    pub(crate) fn judge<'j>(&'j self, points: &'j Points, anomalies: &'j [Finding]) -> Judge<'j> {
+        let values =
+            ValueCheck::new(points, &Counterparts::new(points, &self.changes), &self.invariants);
+        Judge { points, values, intended: &self.intended, anomalies }
+    }
+}
+
+/// Says which differences no passing test ever showed.
+pub(crate) struct Judge<'j> {
+    points: &'j Points,
+    values: ValueCheck<'j>,
+    intended: &'j FxHashSet<Subject>,
+    anomalies: &'j [Finding],
+}
+
+impl Judge<'_> {
+    /// `passing` is the value in the passing run. If that breaks the model too, nothing is said.
+    pub(crate) fn value(
+        &self,
+        point: u32,
+        variable: usize,
+        values: &[Value],
+        passing: &Value,
+    ) -> Option<String> {
+        self.values.objection(point, variable, values, passing, self.intended)
+    }
+
+    /// For the first point on the failing run's own way.
+    pub(crate) fn way(&self, point: &Point) -> Option<String> {
+        let function = &self.points.function_of(point).name;
+        let is_it = |it: &Finding| {
+            it.kind == FindingKind::Automaton
+                && it.place.line == point.line
+                && it.place.function == *function
+        };
+        self.anomalies.iter().any(is_it).then(|| "no passing test went this way".to_owned())
+    }
+}

@@ -1,0 +1,87 @@
+//! Fetches single events from a stream, with what led up to them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use anyhow::Result;
+use whybroke_schemas::points::{PointKind, Value};
+use whybroke_schemas::trace::Origin;
+
+use crate::compare::Track;
+
+/// How many events before a wanted one are kept whole.
+const WINDOW: usize = 2048;
+
+#[derive(Clone)]
+pub(crate) struct Event {
+    pub index: u32,
+    pub point: u32,
+    pub depth: u32,
+    /// Which visit to the point it is, from 1.
+    pub hit: u64,
+    pub values: Vec<Value>,
+    /// For each value, the index of the event that wrote it.
+    pub writers: Vec<Option<u32>>,
+}
+
+pub(crate) struct Excerpt {
+    pub event: Event,
+    /// The events just before it in its own call, latest first.
+    pub earlier: Vec<Event>,
+    /// The last point of each call that is open, outermost first, less its own.
+    pub callers: Vec<u32>,
+    /// The last point before it in its own call that is on another line.
+    pub line_before: Option<u32>,
+}
+
+/// An index past the stream's end gets no excerpt.
+pub(crate) fn fetch(track: Track, wanted: BTreeSet<u32>) -> Result<BTreeMap<u32, Excerpt>> {
+    let (mut reader, points) = (track.open()?, &track.points().points);
+    let mut hits = vec![0; points.len()];
+    let mut calls: Vec<(u32, Option<u32>)> = Vec::new();
+    let mut window: VecDeque<Event> = VecDeque::new();
+    let mut excerpts = BTreeMap::new();
+    for next in wanted {
+        while reader.depth() > 0 && reader.index() <= next {
+            let (index, point, depth) = (reader.index(), reader.point(), reader.depth());
+            let own = &points[point as usize];
+            hits[point as usize] += 1;
+            calls.truncate(depth as usize - usize::from(own.kind == PointKind::Entry));
+            calls.resize(depth as usize, (point, None));
+            let (last, line_before) = &mut calls[depth as usize - 1];
+            if points[*last as usize].line != own.line {
+                *line_before = Some(*last);
+            }
+            *last = point;
+            if ((next - index) as usize) < WINDOW {
+                let writer = |it: &Origin| index.checked_sub(it.value).filter(|_| it.value > 0);
+                let (values, writers) =
+                    (reader.values().to_vec(), reader.origins().iter().map(writer).collect());
+                window.push_front(Event {
+                    index,
+                    point,
+                    depth,
+                    hit: hits[point as usize],
+                    values,
+                    writers,
+                });
+                window.truncate(WINDOW);
+            }
+            reader.advance()?;
+        }
+        let Some(event) = window.front().filter(|it| it.index == next).cloned() else { break };
+        let is_entry = |it: &Event| {
+            it.depth == event.depth && points[it.point as usize].kind == PointKind::Entry
+        };
+        let pairs = window.iter().zip(window.iter().skip(1));
+        let within = pairs.take_while(|(later, it)| {
+            it.index + 1 == later.index && it.depth >= event.depth && !is_entry(later)
+        });
+        let earlier = within.map(|it| it.1).filter(|it| it.depth == event.depth).cloned().collect();
+        let callers = calls[..calls.len() - 1].iter().map(|call| call.0).collect();
+        excerpts.insert(
+            next,
+            Excerpt { event, earlier, callers, line_before: calls[calls.len() - 1].1 },
+        );
+    }
+    Ok(excerpts)
+}

@@ -1,0 +1,43 @@
+//! Values and names as they stand in a sentence.
+
+use whybroke_schemas::points::{
+    Point, PointKind, Points, RETURN, Role, TEXT_LIMIT, Value, Variable,
+};
+
+/// A string comes with its length, since two may print alike. A pointer's number would mean
+/// nothing to the reader.
+pub(super) fn shown(points: &Points, variable: &Variable, value: &Value) -> String {
+    match value {
+        Value::Text(text) if text.len() < TEXT_LIMIT => format!("{value} (length {})", text.len()),
+        Value::Address(_) => "a pointer".to_owned(),
+        _ => points.describe(variable.kind, value),
+    }
+}
+
+/// A condition stands in backquotes, since it may hold spaces and words of its own.
+pub(super) fn name(variable: &Variable) -> String {
+    match variable.role {
+        Role::Test if variable.name != "the condition" => format!("`{}`", variable.name),
+        _ => variable.name.clone(),
+    }
+}
+
+/// What an event says of one of its values.
+pub(super) fn fact(points: &Points, point: &Point, variable: &Variable, value: &Value) -> String {
+    let (function, name) = (&points.function_of(point).name, name(variable));
+    let value = shown(points, variable, value);
+    match (&point.kind, variable.role) {
+        (PointKind::Exit, _) if name == RETURN => format!("{function} returns {value}"),
+        (PointKind::Entry, _) => format!("{function} is called with {name} = {value}"),
+        (PointKind::Returned, Role::Result) => format!("{name} returns {value}"),
+        (_, Role::Write) => format!("{name} becomes {value}"),
+        _ => format!("{name} is {value}"),
+    }
+}
+
+pub(super) fn callee(point: &Point) -> Option<&str> {
+    match &point.kind {
+        PointKind::Call(name) | PointKind::LibraryCall(name) => Some(name),
+        _ => None,
+    }
+}

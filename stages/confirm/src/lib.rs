@@ -1,0 +1,122 @@
+//! The `confirm` stage: proves steps by experiment. It reruns the failing test on the bad version
+//! with the passing run's value forced at a step's moment, and sees whether the test then passes.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use whybroke_cli::{Common, Inputs};
+use whybroke_delta::{Budget, Builder, EvenSplitter, Lab, NoResolver, Outcome as Effect, Tester};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::findings::{Finding, Findings, Force, Proof};
+use whybroke_schemas::reductions::Reductions;
+use whybroke_schemas::{Artifact, Digest, Kind};
+use whybroke_trace_collect::Rerunner;
+
+/// A rerun stops at each visit up to the moment, so a later one would take too long.
+const HIT_LIMIT: u64 = 200_000;
+
+/// Marks the steps whose undoing makes the test pass.
+#[derive(clap::Parser)]
+#[command(name = "whybroke-confirm", version)]
+pub struct Args {
+    /// Findings, the plan of their failing traces, the bad build and its outcomes; the reductions
+    /// if a chain is of a reduced input
+    #[arg(required = true)]
+    inputs: Vec<PathBuf>,
+    /// The most reruns for one chain
+    #[arg(long, value_name = "N", default_value_t = 60)]
+    max_reruns: u64,
+    /// Start no rerun for a chain after this time
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, default_value = "60")]
+    max_time: Duration,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let kinds = [Kind::Findings, Kind::Plan, Kind::Build, Kind::Outcomes, Kind::Reductions];
+    let inputs = Inputs::open(&args.inputs, &kinds)?;
+    let (mut findings, build): (Findings, Build) = (inputs.one()?, inputs.one()?);
+    let outcomes = inputs.outcomes_of(build.tree)?;
+    let reductions = inputs.optional::<Reductions>()?.unwrap_or_default().reductions;
+    let rerunner = Mutex::new(Rerunner::new(inputs.one()?, &build)?);
+    for chain in &mut findings.chains {
+        let test = &chain.test;
+        let missing = |what| format!("no input holds the {what} of {test}");
+        let outcome =
+            outcomes.iter().find(|it| it.test.name == *test).with_context(|| missing("outcome"))?;
+        let reduction = || {
+            reductions.iter().find(|it| it.test == *test).with_context(|| missing("reduced input"))
+        };
+        let reduction = chain.reduced.then(reduction).transpose()?;
+        let passes = |forces: &[Force]| {
+            rerunner.lock().expect("there is one worker").passes(outcome, reduction, forces)
+        };
+        let budget = Budget {
+            trials: Some(args.max_reruns),
+            deadline: Some(Instant::now() + args.max_time),
+        };
+        findings.test_runs += prove(&mut chain.steps, passes, budget)?;
+    }
+    findings.write(&args.common.output, inputs.digests())
+}
+
+/// Tries each step alone. If none is enough, it tries all together, and finds those that are
+/// needed. Returns the number of reruns.
+fn prove(
+    steps: &mut [Finding],
+    passes: impl Fn(&[Force]) -> Result<bool> + Sync,
+    budget: Budget,
+) -> Result<u64> {
+    let mut lab = Lab::new(Forcing, Rerun(passes), 1, budget);
+    for step in steps.iter_mut() {
+        step.remedies.retain(|remedy| remedy.iter().all(|it| it.moment.hit <= HIT_LIMIT));
+        for remedy in &step.remedies {
+            if step.proof.is_none() && lab.test(remedy, [])? == Some(Effect::Shows) {
+                step.proof = Some(Proof::Alone);
+            }
+        }
+    }
+    let candidates: Vec<usize> =
+        (0..steps.len()).filter(|&it| !steps[it].remedies.is_empty()).collect();
+    let assemble = |chosen: &[usize]| -> Vec<Force> {
+        let widest = |&it: &usize| steps[it].remedies.iter().rev().max_by_key(|it| it.len());
+        chosen.iter().filter_map(widest).flatten().cloned().collect()
+    };
+    let is_open = candidates.len() > 1 && steps.iter().all(|it| it.proof.is_none());
+    if is_open && lab.test(&assemble(&candidates), [])? == Some(Effect::Shows) {
+        let needed =
+            whybroke_delta::ddmin(&mut lab, candidates, assemble, &EvenSplitter, &mut NoResolver)?;
+        needed
+            .deltas
+            .iter()
+            .filter(|_| needed.complete)
+            .for_each(|&it| steps[it].proof = Some(Proof::Together));
+    }
+    Ok(lab.trials())
+}
+
+struct Forcing;
+
+impl Builder for Forcing {
+    type Config = Vec<Force>;
+    type Product = Vec<Force>;
+
+    fn key(&self, forces: &Vec<Force>) -> Digest {
+        Digest::of(format!("{forces:?}").as_bytes())
+    }
+
+    fn build(&self, _: usize, forces: &Vec<Force>) -> Result<Result<Vec<Force>, String>> {
+        Ok(Ok(forces.clone()))
+    }
+}
+
+struct Rerun<F>(F);
+
+impl<F: Fn(&[Force]) -> Result<bool> + Sync> Tester<Vec<Force>> for Rerun<F> {
+    fn test(&self, _: usize, forces: Vec<Force>) -> Result<Effect> {
+        Ok(if self.0(&forces)? { Effect::Shows } else { Effect::Lacks })
+    }
+}

@@ -1,0 +1,167 @@
+//! Puts other values in place of the program's own, at breakpoints.
+
+use std::os::unix::fs::FileExt;
+
+use anyhow::Result;
+use nix::libc::user_regs_struct;
+use whybroke_schemas::expr::{Expr, Operator, register};
+use whybroke_schemas::findings::Force;
+use whybroke_schemas::plan::{Capture, Layout, Plan, Probe};
+use whybroke_schemas::points::{Role, Value};
+
+use super::snapshot::{Snapshot, general_registers, holds};
+use super::tracee::Tracee;
+use crate::pointers::Base;
+
+/// The carry, parity, zero, sign and overflow flags.
+const FLAGS: [u32; 5] = [0, 2, 6, 7, 11];
+
+#[derive(Default)]
+pub(crate) struct Forcer {
+    /// Each with how often its point has been reached.
+    pending: Vec<(Force, u64)>,
+    pub applied: usize,
+}
+
+/// Bits to write into the program's memory.
+pub(super) struct Poke {
+    address: u64,
+    shift: u32,
+    bits: u32,
+    word: u64,
+}
+
+/// A thread at a probe.
+pub(super) struct Halt<'h> {
+    pub tracee: Tracee,
+    pub stream: &'h str,
+    pub bases: &'h [Base],
+    pub registers: &'h mut user_regs_struct,
+    pub snapshot: &'h mut Snapshot,
+    /// To make once the instruction has run.
+    pub pokes: &'h mut Vec<Poke>,
+}
+
+impl Forcer {
+    pub(crate) fn new(forces: &[Force]) -> Forcer {
+        Forcer { pending: forces.iter().map(|it| (it.clone(), 0)).collect(), applied: 0 }
+    }
+
+    /// Whether it had values to force, and has no more.
+    pub(super) fn is_done(&self) -> bool {
+        self.applied > 0 && self.pending.is_empty()
+    }
+
+    pub(super) fn reach(
+        &mut self,
+        plan: &Plan,
+        probe: &Probe,
+        capture: &Capture,
+        halt: &mut Halt,
+    ) -> Result<()> {
+        let stream = halt.stream;
+        let is_here =
+            |force: &Force| force.moment.point == probe.point && force.moment.stream == stream;
+        let Some(variable) = probe.purpose.variable() else {
+            self.pending.iter_mut().filter(|it| is_here(&it.0)).for_each(|it| it.1 += 1);
+            return Ok(());
+        };
+        let is_due = |(force, hits): &mut (Force, u64)| {
+            is_here(force) && usize::from(force.variable) == variable && force.moment.hit == *hits
+        };
+        for (force, _) in self.pending.extract_if(.., is_due) {
+            let is_store =
+                plan.points.points[probe.point as usize].variables[variable].role == Role::Write;
+            if let Some(word) = word(plan, halt.bases, &force.value, &capture.layout) {
+                self.applied += usize::from(halt.put(capture, is_store, word)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn word(plan: &Plan, bases: &[Base], value: &Value, layout: &Layout) -> Option<u64> {
+    match (value, layout) {
+        (Value::Integer(number), _) => Some(*number as u64),
+        (Value::Float(bits), Layout::Float { bytes: 4 }) => {
+            Some((f64::from_bits(*bits) as f32).to_bits().into())
+        }
+        (Value::Float(bits), _) => Some(*bits),
+        (Value::Null, _) => Some(0),
+        (Value::Symbol(name), _) => bases.iter().find_map(|&(module, base)| {
+            Some(base + plan.modules[module].symbols.iter().find(|it| it.1 == **name)?.0)
+        }),
+        _ => None,
+    }
+}
+
+impl Halt<'_> {
+    /// Returns whether the value has a place that can be written.
+    fn put(&mut self, capture: &Capture, is_store: bool, word: u64) -> Result<bool> {
+        let bits = match capture.layout {
+            Layout::Integer { bits, .. } => bits.into(),
+            Layout::Float { bytes } => 8 * u32::from(bytes),
+            _ => 64,
+        };
+        // Only a bit field is shifted to where it is narrower than its memory.
+        let is_bit_field = capture.memory.as_ref().is_none_or(|it| bits < 8 * u32::from(it.1));
+        let (source, shift) = match &capture.word {
+            Some(Expr::Binary(Operator::ShiftRight, source, count)) if is_bit_field => {
+                match **count {
+                    Expr::Constant(shift) => (&**source, shift as u32),
+                    _ => return Ok(false),
+                }
+            }
+            Some(source) => (source, 0),
+            None => return Ok(false),
+        };
+        let mut poke = |address: &Expr| {
+            self.snapshot.word(address).map(|address| Poke { address, shift, bits, word })
+        };
+        match (source, &capture.memory) {
+            (_, Some((address, _))) if is_store => {
+                let poke = poke(address);
+                self.pokes.extend(poke);
+            }
+            (Expr::Load(address, _), _) => {
+                return Ok(poke(address).is_some_and(|it| it.make(self.tracee)));
+            }
+            (Expr::Condition(code), _) => {
+                let flags = self.registers.eflags;
+                let flipped = |which: u32| {
+                    (0..5).fold(flags, |flags, it| flags ^ u64::from(which >> it & 1) << FLAGS[it])
+                };
+                let fitting = (0..32).filter(|&it| holds(*code, flipped(it)) == (word != 0));
+                self.registers.eflags =
+                    fitting.min_by_key(|it| it.count_ones()).map_or(flags, flipped);
+            }
+            (Expr::Register(number @ register::XMM0..), _) => {
+                self.tracee.set_vector_register(usize::from(number - register::XMM0), word)?;
+            }
+            (Expr::Register(number), _) => {
+                // Code may count on the upper half of an `int` being zero.
+                let word = if bits <= 32 { word as u32 as u64 } else { word };
+                *general_registers(self.registers)[usize::from(*number) % 16] = word;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+impl Poke {
+    /// Returns whether the memory is there.
+    pub(super) fn make(&self, tracee: Tracee) -> bool {
+        let mut bytes = [0; 16];
+        let size = ((self.shift + self.bits).div_ceil(8) as usize).min(bytes.len());
+        let mask = (u128::MAX >> (128 - self.bits)) << self.shift;
+        tracee.read(self.address, &mut bytes[..size]) && {
+            let new =
+                u128::from_le_bytes(bytes) & !mask | u128::from(self.word) << self.shift & mask;
+            tracee
+                .memory()
+                .and_then(|it| it.write_all_at(&new.to_le_bytes()[..size], self.address))
+                .is_ok()
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Which build to trace, and which of its tests.
+
+use anyhow::Result;
+use whybroke_cli::{Inputs, Shard};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::outcomes::{Class, Outcome, Outcomes};
+
+/// Without culprits each regressed test is a failure of its own, and only so many are compared
+/// with a passing run.
+const FAILURE_LIMIT: usize = 5;
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// Trace the twin of this culprit, counted from 1, in place of a build
+    #[arg(long, value_name = "N", conflicts_with_all = ["passing", "regressed"])]
+    twin: Option<usize>,
+    /// Also trace the tests that pass on the bad version
+    #[arg(long)]
+    passing: bool,
+    /// Trace the first few regressed tests, on whichever build; given culprits, those with no twin
+    #[arg(long, conflicts_with = "passing")]
+    regressed: bool,
+    /// Trace only this share of the tests
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+}
+
+pub(crate) struct Chosen {
+    pub build: Build,
+    pub outcomes: Vec<Outcome>,
+    /// Whether the outcomes are of that build. If not, it is one on which the tests pass.
+    pub is_own: bool,
+}
+
+impl Selection {
+    /// `is_coverage` takes in both the passing and the regressed tests.
+    pub(crate) fn choose(&self, inputs: &Inputs, is_coverage: bool) -> Result<Chosen> {
+        let build = inputs.build_or_twin(self.twin)?;
+        let culprits = inputs.optional::<Culprits>()?.unwrap_or_default().culprits;
+        let tested = match self.twin.is_some() || self.regressed {
+            true => inputs.all::<Outcomes>()?.first().map_or(build.tree, |it| it.tree),
+            false => build.tree,
+        };
+        let mut outcomes = inputs.outcomes_of(tested)?;
+        outcomes.retain(|outcome| {
+            let name = &outcome.test.name;
+            let cause = (1..).zip(&culprits).find(|it| it.1.tests.contains(name));
+            let is_first = cause.is_none_or(|it| it.1.tests[0] == *name);
+            let wanted = match outcome.class() {
+                Class::Passing => is_coverage || self.passing || outcome.baseline.is_none(),
+                Class::Regressed if is_coverage => true,
+                Class::Regressed if self.twin.is_some() => {
+                    is_first && cause.map(|it| it.0) == self.twin
+                }
+                Class::Regressed if self.regressed && tested != build.tree => {
+                    is_first && cause.is_none_or(|it| it.1.twin.is_none())
+                }
+                Class::Regressed => is_first,
+                Class::Broken | Class::Undecided => false,
+            };
+            wanted && self.shard.is_none_or(|shard| shard.contains(name))
+        });
+        if self.regressed {
+            outcomes.truncate(FAILURE_LIMIT.max(culprits.len()));
+        }
+        Ok(Chosen { is_own: tested == build.tree, build, outcomes })
+    }
+}
