@@ -8,7 +8,7 @@ EXAMPLE := $(dir $(lastword $(MAKEFILE_LIST)))salary
 STAGE = $(BIN)whybroke-
 SHARDS = 1 2
 
-report.json: changes bad.build bad.outcomes culprits bad.plan invariants findings
+report.json: changes bad.build bad.outcomes culprits all.plan invariants findings
 	$(STAGE)report $^ -o $@
 
 changes:
@@ -40,9 +40,25 @@ invariants: $(SHARDS:%=shard-%.invariants)
 automata: changes $(SHARDS:%=shard-%.sequences)
 	$(STAGE)infer-fsa $^ -o $@
 
-bad.traces coverage.traces: %.traces: %.plan bad.build bad.outcomes
+coverage.traces: coverage.plan bad.build bad.outcomes
 	$(STAGE)trace-collect $^ -o $@
-findings: changes invariants automata bad.traces
+passing.traces: bad.plan bad.build bad.outcomes culprits
+	$(STAGE)trace-collect $^ --passing -o $@
+
+all.plan: changes bad.build culprits
+	$(STAGE)script-gen $^ --all -o $@
+twin.plan: culprits
+	$(STAGE)script-gen $^ --all --twin 1 -o $@
+failing.traces: all.plan bad.build bad.outcomes culprits
+	$(STAGE)trace-collect $^ --origins -o $@
+again.traces: all.plan bad.build bad.outcomes culprits
+	$(STAGE)trace-collect $^ --randomise -o $@
+twin.traces: twin.plan bad.outcomes culprits
+	$(STAGE)trace-collect $^ --twin 1 --origins -o $@
+
+unconfirmed: changes invariants automata passing.traces failing.traces again.traces twin.traces
 	$(STAGE)check $^ -o $@
+findings: unconfirmed all.plan bad.build bad.outcomes
+	$(STAGE)confirm $^ -o $@
 
 .SECONDARY:

@@ -7,6 +7,9 @@ Each case starts with an empty cache. Columns:
   twin    the culprit's patch, applied to `bad` and built here, makes the test pass
   hunks   the size of that patch, counted here with `git diff -U0`
   builds  runs of the build command, counted outside the product, the two baselines included
+  fault   the first step in a function that was at fault or was later fixed
+  steps   the length of the chain
+  proven  steps that a rerun has confirmed
   input   bytes of the failing test, before and after shrinking
 """
 
@@ -57,12 +60,18 @@ def measure(whybroke: str, case: Path, work: Path) -> dict[str, object]:
     if result.returncode:
         sys.exit(f"{case.name}: {result.stderr}")
     failure = json.loads((out / "report.json").read_text())["failures"][0]
-    shrunk = failure["input"]
+    shrunk, chain = failure["input"], failure["chain"]
+    known = json.loads((case / "case.json").read_text())
+    at_fault = {*known["fault_functions"], *known["fix_functions"]}
+    functions = [step["function"].split("::")[-1] for step in chain]
     return {
         "diff": hunks(repo, "good", "bad"),
         "twin": cures(repo, out / failure["culprit"]["patch"], f"tests/failing{suffix}"),
         "hunks": hunks(repo, "--cached"),
         "builds": counter.stat().st_size,
+        "fault": next((at for at, it in enumerate(functions, 1) if it in at_fault), None),
+        "steps": len(chain),
+        "proven": sum(step["confirmed"] for step in chain),
         "input": shrunk and f"{shrunk['bytes_before']}>{shrunk['bytes_after']}",
         "seconds": seconds,
     }

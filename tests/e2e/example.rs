@@ -16,11 +16,11 @@ fn assert_tells_the_story(report: &Value) {
     assert_eq!(report["tests"]["regressed"], json!(["tests/former-worker.txt"]));
     assert_eq!(report["tests"]["passing"], 9);
     let steps = chain(&report["failures"][0]);
-    let position = |start: &str| {
-        steps.iter().position(|it| it.starts_with(start)).unwrap_or_else(|| panic!("{steps:#?}"))
+    let position = |text: &str| {
+        steps.iter().position(|it| it.contains(text)).unwrap_or_else(|| panic!("{steps:#?}"))
     };
-    let returned = position("invariant Payroll::getSalary:16 Payroll::getSalary returns -1;");
-    assert!(returned < position("invariant Payroll::getAverageSalary:28 totalSalary is -1;"));
+    let returned = position("value Payroll::getSalary:16 Payroll::getSalary returns -1;");
+    assert!(returned < position("Payroll::getAverageSalary:27 totalSalary becomes -1;"));
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn both_back_ends_tell_the_story_with_and_without_isolation() {
 #[test]
 fn the_stages_by_hand_give_the_drivers_findings() {
     let project = example();
-    let terminal = project.sh("whybroke analyze -j3");
+    let terminal = project.sh("whybroke analyze -j3 --no-reduce");
     for line in
         ["expected  30000", "seen  19999", "16 +         return -1;", "always had return >= 0"]
     {

@@ -1,6 +1,6 @@
-//! What `check` reports, on small C programs.
+//! Where `check` finds that runs of small C programs leave the models.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::project::{Project, chain, culprit};
 
@@ -9,6 +9,17 @@ const OPTIONS: &str = "--good good --build 'cc main.c -o program' --test-list li
 fn with_inputs(source: &str, inputs: impl Iterator<Item = i32>) -> Project {
     let list: String = inputs.map(|input| format!("./program {input}\n")).collect();
     Project::with_good(&[("main.c", source), ("list", &list)])
+}
+
+/// The anomalies of one failure, each as `function:line text`.
+fn anomalies(project: &Project, failure: usize) -> Vec<String> {
+    let chains = project.show_json("whybroke-out/artifacts/findings")["chains"].take();
+    let line = |it: &Value| {
+        let [function, seen, expected] =
+            [&it["place"]["function"], &it["seen"], &it["expected"]].map(|it| it.as_str().unwrap());
+        format!("{function}:{} {seen}; {expected} ({})", it["place"]["line"], it["count"])
+    };
+    chains[failure]["anomalies"].as_array().unwrap().iter().map(line).collect()
 }
 
 #[test]
@@ -39,11 +50,11 @@ int main(int argc, char **argv) {
     );
     project.edit("main.c", "    open_it();\n", "    prepare();\n");
     for extra in ["", "--no-isolate"] {
-        let report = project.analyze(&format!("{OPTIONS} {extra}"));
+        project.analyze(&format!("{OPTIONS} {extra}"));
         assert_eq!(
-            chain(&report["failures"][0]),
+            anomalies(&project, 0),
             [
-                "automaton work:11 work goes to line 11 after a call of ready; passing runs went on with line 10"
+                "work:11 work goes to line 11 after a call of ready; passing runs went on with line 10 (1)"
             ]
         );
     }
@@ -76,12 +87,11 @@ int main(int argc, char **argv) {
         json!(["./program 7", "./program 8", "./program 9"])
     );
 
-    let last = &project.analyze(&format!("{OPTIONS} --no-isolate"))["failures"][2];
+    project.analyze(&format!("{OPTIONS} --no-isolate"));
     assert_eq!(
-        chain(last),
-        ["invariant step:5 step returns -6; passing runs always had return >= 0"]
+        anomalies(&project, 2)[0],
+        "step:5 step returns -6; passing runs always had return >= 0 (3)"
     );
-    assert_eq!(last["chain"][0]["count"], 3);
     assert_ne!(project.show_json("whybroke-out/artifacts/findings")["chains"][2]["filtered"], 0);
 }
 
@@ -104,10 +114,12 @@ fn a_crash_ends_the_chain() {
         let steps = chain(&project.analyze(&format!("{OPTIONS} --tracer {tracer}"))["failures"][0]);
         assert_eq!(
             steps[0],
-            "invariant find:4 find returns null; passing runs always had return != null"
+            "value find:4 find returns null; the passing run has &table; passing runs always had return != null"
         );
         assert!(
-            steps.last().unwrap().starts_with("crash main:8 the program was killed by SIGSEGV"),
+            steps.last().unwrap().starts_with(
+                "crash main:8 the program was killed by SIGSEGV reading *slot, as slot is null"
+            ),
             "{steps:?}"
         );
     }
@@ -124,4 +136,11 @@ fn a_hang_is_a_regression() {
     let report = project.analyze(&format!("{OPTIONS} --timeout 2"));
     assert_eq!(report["tests"]["regressed"], json!(["./program 2"]));
     assert_eq!(culprit(&report["failures"][0]), ["main.c:4"]);
+    let steps = chain(&report["failures"][0]);
+    assert!(
+        steps.last().unwrap().starts_with("crash find:4 the program ran past its time limit"),
+        "{steps:?}"
+    );
+    assert_eq!(report["failures"][0]["chain"][0]["callers"][0]["function"], "main");
+    assert!(report["warnings"][0].as_str().unwrap().contains("what came later was left out"));
 }

@@ -1,6 +1,7 @@
 //! Tests that drive the real executables on small projects, with real compilers, Make and GDB.
 
 mod builds;
+mod chains;
 mod changes;
 mod errors;
 mod example;

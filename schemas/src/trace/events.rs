@@ -284,7 +284,10 @@ impl Decoder {
     pub(crate) fn origin(&mut self) -> Option<Origin> {
         let marked = self.origins.number()?;
         let characters = if marked & 1 == 1 { self.origins.number()? } else { 0 };
-        Some(Origin { value: (marked >> 1).try_into().ok()?, characters: characters.try_into().ok()? })
+        Some(Origin {
+            value: (marked >> 1).try_into().ok()?,
+            characters: characters.try_into().ok()?,
+        })
     }
 }
 

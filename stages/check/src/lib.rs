@@ -17,7 +17,7 @@ use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Kind};
 
 use crate::models::{Anomalies, Models};
-use crate::story::{STEP_LIMIT, Traced};
+use crate::story::Traced;
 
 /// Finds the steps from the cause to the failure in each failing run.
 ///
@@ -109,8 +109,7 @@ impl Evidence {
     /// Also returns whether the chain leads all the way from changed code to the failure.
     fn chain(&self, failing: Traced, anomalies: Anomalies) -> Result<(Chain, bool)> {
         let (trees, Run { test, end, .. }) = (self.models.changes.trees, failing.run());
-        let Anomalies { findings: anomalies, filtered, .. } = anomalies;
-        let (reduced, events) = (end.reduced, end.events);
+        let (reduced, events, filtered) = (end.reduced, end.events, anomalies.filtered);
         let mut chain = Chain { test: test.clone(), reduced, filtered, events, ..Chain::default() };
         let find = |holds: &dyn Fn(&TraceFile) -> bool| {
             self.files.iter().filter(|it| holds(it)).find_map(|file| {
@@ -143,10 +142,10 @@ impl Evidence {
                 if twin.is_some() || self.is_twin(tree) { Basis::Twin } else { Basis::Good };
         }
         if chain.steps.is_empty() {
-            (chain.basis, chain.steps) = (Basis::Models, anomalies.clone());
-            chain.omitted = story::shorten(&mut chain.steps, STEP_LIMIT);
+            (chain.basis, chain.steps) = (Basis::Models, anomalies.findings.clone());
+            chain.omitted = story::shorten(&mut chain.steps);
         }
-        Ok((Chain { anomalies, ..chain }, is_whole))
+        Ok((Chain { anomalies: anomalies.findings, ..chain }, is_whole))
     }
 
     /// When the culprit is the whole diff, the twin has the good version's sources.

@@ -120,3 +120,34 @@ impl<F: Fn(&[Force]) -> Result<bool> + Sync> Tester<Vec<Force>> for Rerun<F> {
         Ok(if self.0(&forces)? { Effect::Shows } else { Effect::Lacks })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use whybroke_schemas::findings::Moment;
+    use whybroke_schemas::points::Value;
+
+    use super::*;
+
+    fn proofs(needed: &[u32], trials: u64) -> (Vec<Option<Proof>>, u64) {
+        let force = |point| Force {
+            moment: Moment { point, ..Moment::default() },
+            variable: 0,
+            value: Value::Null,
+        };
+        let step = |point| Finding { remedies: vec![vec![force(point)]], ..Finding::default() };
+        let mut steps = Vec::from_iter((0..4).map(step));
+        let passes = |forces: &[Force]| Ok(needed.iter().all(|&it| forces.contains(&force(it))));
+        let reruns =
+            prove(&mut steps, passes, Budget { trials: Some(trials), deadline: None }).unwrap();
+        (steps.iter().map(|it| it.proof).collect(), reruns)
+    }
+
+    #[test]
+    fn steps_are_proven_alone_or_together_within_the_budget() {
+        assert_eq!(proofs(&[2], 60), (vec![None, None, Some(Proof::Alone), None], 4));
+        let together = Some(Proof::Together);
+        assert_eq!(proofs(&[0, 3], 60).0, [together, None, None, together]);
+        assert_eq!(proofs(&[7], 60), (vec![None; 4], 5));
+        assert_eq!(proofs(&[0, 3], 5), (vec![None; 4], 5));
+    }
+}

@@ -141,7 +141,7 @@ impl Page<'_> {
         if chain.omitted > 0 {
             let artifact = self.folder.join("artifacts/findings");
             let omitted = count(chain.omitted, "step");
-            self.note(&format!("it leaves out {omitted} before the last three; for all differences: whybroke show {}", artifact.display()))?;
+            self.note(&format!("it leaves out {omitted} before the last two; for all differences: whybroke show {}", artifact.display()))?;
         }
         writeln!(self.text)?;
         (1..).zip(&chain.steps).try_for_each(|(number, step)| self.step(number, step))
@@ -251,11 +251,12 @@ impl Page<'_> {
         let line = printable(line.unwrap_or_default().trim_ascii_end());
         let repeats =
             if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
-        let place = if step.seen.contains(&step.place.function) {
-            String::new()
-        } else {
-            format!(" in {}", step.place.function)
-        };
+        let place =
+            if step.seen.contains(step.place.function.rsplit("::").next().unwrap_or_default()) {
+                String::new()
+            } else {
+                format!(" in {}", step.place.function)
+            };
         let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
         let snippet = Snippet::source(&line)
             .path(printable(&step.place.file))

@@ -82,7 +82,8 @@ fn arguments(context: &Context, body: usize, address: u64, unborn: bool) -> Vec<
         let mut object = Object::new(global.name.clone(), Some(place), global.type_of);
         object.mentioned = words.all.contains(global.name.rsplit("::").next().unwrap_or_default());
         object.by_name = context.is_plain();
-        if object.mentioned || walk.found.len() < UNMENTIONED_LIMIT {
+        if object.mentioned || (walk.found.len() < UNMENTIONED_LIMIT && !global.name.contains('<'))
+        {
             walk.object(&object);
         }
     }

@@ -10,6 +10,9 @@ use crate::shadow::Shadow;
 use crate::stream::{Sink, Stream};
 use crate::trial::Trial;
 
+/// Where jumps are not possible, the limit on events would take hours to reach.
+const TRAP_LIMIT: u64 = 6_000_000;
+
 pub(crate) struct Recorder<'a> {
     sink: Sink<'a>,
     origins: bool,
@@ -107,7 +110,7 @@ impl<'a> Recorder<'a> {
 
     /// The back end then ends the run.
     pub(crate) fn is_full(&self) -> bool {
-        self.gave_up || self.sink.events >= self.sink.max_events
+        self.gave_up || self.traps >= TRAP_LIMIT || self.sink.events >= self.sink.max_events
     }
 
     /// For a back end that cannot follow the run any further.

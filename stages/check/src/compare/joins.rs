@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::points::{PointKind, Points};
 
+use super::rewrites::Notes;
 use super::{Matching, Track};
 
 const RETURNS: u32 = u32::MAX;
@@ -26,7 +27,12 @@ pub(super) struct Joins<'j> {
 }
 
 impl<'j> Joins<'j> {
-    pub(super) fn learn(tracks: Sides<Track<'j>>, matching: &Matching) -> Result<Joins<'j>> {
+    /// Also takes `notes` on the way.
+    pub(super) fn learn(
+        tracks: Sides<Track<'j>>,
+        matching: &Matching,
+        notes: &mut Sides<Notes>,
+    ) -> Result<Joins<'j>> {
         let points = tracks.bad.points();
         let function = |key: u32| points.points[key as usize].function;
         let mut steps: FxHashMap<u32, FxHashSet<(u32, u32)>> = FxHashMap::default();
@@ -47,6 +53,8 @@ impl<'j> Joins<'j> {
             let (mut reader, own) = (tracks[side].open()?, &tracks[side].points().points);
             // The last common point of each open call.
             let mut calls: Vec<Option<u32>> = Vec::new();
+            let changed =
+                matching.changed_functions(side, Sides::from_fn(|side| tracks[side].points()));
             loop {
                 let depth = reader.depth() as usize;
                 let kind =
@@ -54,11 +62,15 @@ impl<'j> Joins<'j> {
                 while calls.len() > depth - usize::from(kind == Some(&PointKind::Entry)) {
                     calls.pop().flatten().into_iter().for_each(|last| step(last, IS_LEFT));
                 }
+                notes[side].leave(calls.len(), reader.index());
                 if depth == 0 {
                     break;
                 }
                 calls.resize(depth, None);
-                if let Some(key) = matching.key(side, reader.point()) {
+                let (key, function) =
+                    (matching.key(side, reader.point()), own[reader.point() as usize].function);
+                notes[side].see(reader.index(), depth as u32, key, changed[function as usize]);
+                if let Some(key) = key {
                     calls[depth - 1].replace(key).into_iter().for_each(|last| step(last, key));
                 }
                 if kind == Some(&PointKind::Exit) {

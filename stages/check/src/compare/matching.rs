@@ -7,19 +7,23 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::points::{Point, PointKind, Points, Role};
 
-/// What two points must share, from the closest likeness to the loosest.
-const LIKENESSES: [fn(&Point) -> u64; 3] = [
-    |point| FxBuildHasher.hash_one((point.text, &point.kind, names(point, |_| true))),
-    |point| FxBuildHasher.hash_one((point.text, &point.kind)),
-    |point| {
-        let names = names(point, |role| role != Role::Test);
+use super::renames::renamed;
+
+/// What two points must share, from the closest likeness to the loosest. The number stands for the
+/// point's kind.
+const LIKENESSES: [fn(&Point, u64) -> u64; 3] = [
+    |point, kind| FxBuildHasher.hash_one((point.text, kind, names(point, |_| true))),
+    |point, kind| FxBuildHasher.hash_one((point.text, kind)),
+    |point, kind| {
+        let names = names(point, |role| !matches!(role, Role::Test | Role::Result));
         // A bare line says too little to be known by.
-        let is_bare = point.kind == PointKind::Line && point.variables.is_empty();
-        FxBuildHasher.hash_one((&point.kind, names, is_bare.then_some(point.text)))
+        let is_bare =
+            matches!(point.kind, PointKind::Line | PointKind::Returned) && names.is_empty();
+        FxBuildHasher.hash_one((kind, names, is_bare.then_some(point.text)))
     },
 ];
 
@@ -37,10 +41,32 @@ pub(crate) struct Matching {
     loose: Vec<bool>,
 }
 
+struct Versions<'v> {
+    points: Sides<&'v Points>,
+    /// The bad version's name for a function of the other.
+    renamed: FxHashMap<&'v str, &'v str>,
+}
+
+impl<'v> Versions<'v> {
+    fn name(&self, side: Side, name: &'v str) -> &'v str {
+        self.renamed.get(name).filter(|_| side == Side::Good).unwrap_or(&name)
+    }
+
+    fn kind(&self, side: Side, point: &'v Point) -> u64 {
+        match &point.kind {
+            PointKind::Call(name) | PointKind::LibraryCall(name) => {
+                FxBuildHasher.hash_one(self.name(side, name))
+            }
+            kind => FxBuildHasher.hash_one(kind),
+        }
+    }
+}
+
 impl Matching {
     pub(crate) fn new(points: Sides<&Points>) -> Matching {
         let partners = Sides::from_fn(|side| vec![None; points[side].points.len()]);
         let mut matching = Matching { partners, loose: vec![false; points.bad.points.len()] };
+        let versions = &Versions { points, renamed: renamed(points) };
         // Overloads share a name, and are matched as one run of points.
         let mut functions: BTreeMap<&str, BTreeMap<&str, Sides<Vec<u32>>>> = BTreeMap::new();
         for side in Side::BOTH {
@@ -56,7 +82,7 @@ impl Matching {
             let function = |run: &[u32]| points[side].function_of(&all[run[0] as usize]);
             runs.sort_by_key(|run| function(run).line);
             for run in runs {
-                let files = functions.entry(&function(run).name).or_default();
+                let files = functions.entry(versions.name(side, &function(run).name)).or_default();
                 files.entry(&function(run).file).or_default()[side].extend(run);
             }
         }
@@ -66,22 +92,25 @@ impl Matching {
                 if own.good.is_empty() || own.bad.is_empty() {
                     Side::BOTH.into_iter().for_each(|side| moved[side].extend(&own[side]));
                 } else {
-                    matching.pair(points, Sides::from_fn(|side| &own[side][..]), 0);
+                    matching.pair(versions, Sides::from_fn(|side| &own[side][..]), 0);
                 }
             }
-            matching.pair(points, Sides::from_fn(|side| &moved[side][..]), 0);
+            matching.pair(versions, Sides::from_fn(|side| &moved[side][..]), 0);
         }
         matching
     }
 
     /// Pairs the common subsequence, and then what lies between by a looser likeness.
-    fn pair(&mut self, points: Sides<&Points>, runs: Sides<&[u32]>, level: usize) {
+    fn pair(&mut self, versions: &Versions, runs: Sides<&[u32]>, level: usize) {
         let Some(likeness) = LIKENESSES.get(level) else { return };
         if runs.good.is_empty() || runs.bad.is_empty() {
             return;
         }
         let keys = |side: Side| {
-            runs[side].iter().map(move |&it| likeness(&points[side].points[it as usize]))
+            runs[side].iter().map(move |&it| {
+                let point = &versions.points[side].points[it as usize];
+                likeness(point, versions.kind(side, point))
+            })
         };
         let mut input = InternedInput::default();
         input.update_before(keys(Side::Good));
@@ -98,7 +127,7 @@ impl Matching {
         for hunk in diff.hunks() {
             let good = &runs.good[hunk.before.start as usize..hunk.before.end as usize];
             let bad = &runs.bad[hunk.after.start as usize..hunk.after.end as usize];
-            self.pair(points, Sides { good, bad }, level + 1);
+            self.pair(versions, Sides { good, bad }, level + 1);
         }
     }
 
@@ -107,6 +136,24 @@ impl Matching {
     pub(crate) fn key(&self, side: Side, point: u32) -> Option<u32> {
         let partner = self.partners[side][point as usize]?;
         Some(if side == Side::Bad { point } else { partner })
+    }
+
+    /// For each function of a side, whether either version of it has a point of its own.
+    pub(super) fn changed_functions(&self, side: Side, points: Sides<&Points>) -> Vec<bool> {
+        let lonely = Sides::from_fn(|side| {
+            let mut lonely = vec![false; points[side].functions.len()];
+            for (point, partner) in points[side].points.iter().zip(&self.partners[side]) {
+                lonely[point.function as usize] |= partner.is_none();
+            }
+            lonely
+        });
+        let mut changed = lonely[side].clone();
+        for (point, partner) in points[side].points.iter().zip(&self.partners[side]) {
+            let other = partner.map(|it| points[side.other()].points[it as usize].function);
+            changed[point.function as usize] |=
+                other.is_some_and(|it| lonely[side.other()][it as usize]);
+        }
+        changed
     }
 
     /// Whether a point of the bad version is new, or not quite as it was.

@@ -8,13 +8,17 @@ mod graph;
 mod joins;
 mod matching;
 mod pointers;
+mod renames;
+mod rewrites;
 
 use anyhow::Result;
 use whybroke_schemas::changes::Sides;
 use whybroke_schemas::points::Points;
 use whybroke_schemas::trace::{StreamReader, TraceFile};
 
+use self::align::Aligner;
 use self::differences::Differences;
+pub(crate) use self::differences::last_word;
 pub(crate) use self::graph::{Gap, Graph, Kind, Node, Noise, Outlet};
 use self::joins::Joins;
 pub(crate) use self::matching::Matching;
@@ -44,9 +48,11 @@ impl<'t> Track<'t> {
 /// The passing run is on the good side, whichever version it is of.
 pub(crate) fn compare(tracks: Sides<Track>, matching: &Matching, noise: &Noise) -> Result<Graph> {
     let points = Sides::from_fn(|side| tracks[side].points());
-    let mut joins = Joins::learn(tracks, matching)?;
+    let mut notes = Sides::default();
+    let joins = Joins::learn(tracks, matching, &mut notes)?;
     let mut differences = Differences::new(points, matching, noise);
     let readers = Sides::try_from_fn(|side| tracks[side].open())?;
-    align::align(readers, points.bad, matching, &mut joins, &mut differences)?;
+    Aligner { readers, points: points.bad, matching, joins, notes, differences: &mut differences }
+        .align(Sides::default(), 0)?;
     Ok(differences.finish())
 }

@@ -24,6 +24,8 @@ pub(crate) type Subject = (Function, Topic);
 /// Where one run leaves the models.
 pub(crate) struct Anomalies {
     pub findings: Vec<Finding>,
+    /// For each finding, the index of its event in its stream.
+    pub events: Vec<u32>,
     pub subjects: Vec<Subject>,
     /// How many were dropped because the function never mentions their variable.
     pub filtered: u64,
@@ -40,6 +42,7 @@ pub(crate) struct Description {
 struct Stream {
     name: String,
     hits: FxHashMap<u32, u64>,
+    events: u32,
     point: u32,
     /// The last two lines of each open call.
     lines: Vec<[u32; 2]>,
@@ -51,6 +54,7 @@ pub(crate) struct Log<'a> {
     streams: Vec<Stream>,
     current: usize,
     findings: Vec<Finding>,
+    events: Vec<u32>,
     /// The finding that stands for each function's topic; none for one that is intended.
     first: FxHashMap<(u32, Topic), Option<usize>>,
     filtered: FxHashSet<(u32, Topic)>,
@@ -58,8 +62,8 @@ pub(crate) struct Log<'a> {
 
 impl<'a> Log<'a> {
     pub(crate) fn new(points: &'a Points, intended: &'a FxHashSet<Subject>) -> Log<'a> {
-        let (streams, findings, first, filtered) = Default::default();
-        Log { points, intended, streams, current: 0, findings, first, filtered }
+        let (streams, findings, events, first, filtered) = Default::default();
+        Log { points, intended, streams, current: 0, findings, events, first, filtered }
     }
 
     pub(crate) fn advance(&mut self, event: &Event) {
@@ -69,7 +73,7 @@ impl<'a> Log<'a> {
         if stream.name.is_empty() {
             event.stream_name.clone_into(&mut stream.name);
         }
-        stream.point = event.point;
+        (stream.point, stream.events) = (event.point, stream.events.wrapping_add(1));
         *stream.hits.entry(event.point).or_default() += 1;
         let point = &self.points.points[event.point as usize];
         stream.lines.resize(event.depth as usize, [point.line; 2]);
@@ -108,6 +112,7 @@ impl<'a> Log<'a> {
             None => {
                 let Description { line, seen, expected } = describe(self);
                 self.findings.push(self.finding(kind, function, line, seen, Some(expected)));
+                self.events.push(self.streams[self.current].events.wrapping_sub(1));
                 Some(self.findings.len() - 1)
             }
         };
@@ -144,6 +149,7 @@ impl<'a> Log<'a> {
         let subjects = self.first.drain().map(|it| subject(it.0)).collect();
         Anomalies {
             findings: std::mem::take(&mut self.findings),
+            events: std::mem::take(&mut self.events),
             subjects,
             filtered: self.filtered.len() as u64,
         }

@@ -5,6 +5,8 @@ mod log;
 mod order;
 mod values;
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 use whybroke_cli::Inputs;
@@ -79,7 +81,7 @@ impl Models {
     }
 
     /// `anomalies` are those of the run that is to be judged.
-    pub(crate) fn judge<'j>(&'j self, points: &'j Points, anomalies: &'j [Finding]) -> Judge<'j> {
+    pub(crate) fn judge<'j>(&'j self, points: &'j Points, anomalies: &'j Anomalies) -> Judge<'j> {
         let values =
             ValueCheck::new(points, &Counterparts::new(points, &self.changes), &self.invariants);
         Judge { points, values, intended: &self.intended, anomalies }
@@ -91,7 +93,7 @@ pub(crate) struct Judge<'j> {
     points: &'j Points,
     values: ValueCheck<'j>,
     intended: &'j FxHashSet<Subject>,
-    anomalies: &'j [Finding],
+    anomalies: &'j Anomalies,
 }
 
 impl Judge<'_> {
@@ -106,6 +108,16 @@ impl Judge<'_> {
         self.values.objection(point, variable, values, passing, self.intended)
     }
 
+    /// The first value that the run writes within these events, and that breaks an invariant.
+    pub(crate) fn written(&self, stream: &str, events: Range<u32>) -> Option<&Finding> {
+        let all = self.anomalies.findings.iter().zip(&self.anomalies.events);
+        let mut within =
+            all.filter(|(it, event)| it.moment.stream == stream && events.contains(event));
+        within
+            .find(|it| it.0.kind == FindingKind::Invariant && it.0.seen.contains(" becomes "))
+            .map(|it| it.0)
+    }
+
     /// For the first point on the failing run's own way.
     pub(crate) fn way(&self, point: &Point) -> Option<String> {
         let function = &self.points.function_of(point).name;
@@ -114,6 +126,10 @@ impl Judge<'_> {
                 && it.place.line == point.line
                 && it.place.function == *function
         };
-        self.anomalies.iter().any(is_it).then(|| "no passing test went this way".to_owned())
+        self.anomalies
+            .findings
+            .iter()
+            .any(is_it)
+            .then(|| "no passing test went this way".to_owned())
     }
 }

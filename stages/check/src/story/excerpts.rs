@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::Result;
-use whybroke_schemas::points::{PointKind, Value};
-use whybroke_schemas::trace::Origin;
+use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
 
-use crate::compare::Track;
+use crate::compare::{Track, last_word};
 
 /// How many events before a wanted one are kept whole.
 const WINDOW: usize = 2048;
@@ -19,16 +18,14 @@ pub(crate) struct Event {
     /// Which visit to the point it is, from 1.
     pub hit: u64,
     pub values: Vec<Value>,
-    /// For each value, the index of the event that wrote it.
-    pub writers: Vec<Option<u32>>,
 }
 
 pub(crate) struct Excerpt {
     pub event: Event,
     /// The events just before it in its own call, latest first.
     pub earlier: Vec<Event>,
-    /// The last point of each call that is open, outermost first, less its own.
-    pub callers: Vec<u32>,
+    /// The point and index of the last event of each open call, outermost first, less its own.
+    pub callers: Vec<(u32, u32)>,
     /// The last point before it in its own call that is on another line.
     pub line_before: Option<u32>,
 }
@@ -37,7 +34,7 @@ pub(crate) struct Excerpt {
 pub(crate) fn fetch(track: Track, wanted: BTreeSet<u32>) -> Result<BTreeMap<u32, Excerpt>> {
     let (mut reader, points) = (track.open()?, &track.points().points);
     let mut hits = vec![0; points.len()];
-    let mut calls: Vec<(u32, Option<u32>)> = Vec::new();
+    let mut calls: Vec<((u32, u32), Option<u32>)> = Vec::new();
     let mut window: VecDeque<Event> = VecDeque::new();
     let mut excerpts = BTreeMap::new();
     for next in wanted {
@@ -46,24 +43,15 @@ pub(crate) fn fetch(track: Track, wanted: BTreeSet<u32>) -> Result<BTreeMap<u32,
             let own = &points[point as usize];
             hits[point as usize] += 1;
             calls.truncate(depth as usize - usize::from(own.kind == PointKind::Entry));
-            calls.resize(depth as usize, (point, None));
+            calls.resize(depth as usize, ((point, index), None));
             let (last, line_before) = &mut calls[depth as usize - 1];
-            if points[*last as usize].line != own.line {
-                *line_before = Some(*last);
+            if points[last.0 as usize].line != own.line {
+                *line_before = Some(last.0);
             }
-            *last = point;
+            *last = (point, index);
             if ((next - index) as usize) < WINDOW {
-                let writer = |it: &Origin| index.checked_sub(it.value).filter(|_| it.value > 0);
-                let (values, writers) =
-                    (reader.values().to_vec(), reader.origins().iter().map(writer).collect());
-                window.push_front(Event {
-                    index,
-                    point,
-                    depth,
-                    hit: hits[point as usize],
-                    values,
-                    writers,
-                });
+                let (hit, values) = (hits[point as usize], reader.values().to_vec());
+                window.push_front(Event { index, point, depth, hit, values });
                 window.truncate(WINDOW);
             }
             reader.advance()?;
@@ -84,4 +72,26 @@ pub(crate) fn fetch(track: Track, wanted: BTreeSet<u32>) -> Result<BTreeMap<u32,
         );
     }
     Ok(excerpts)
+}
+
+/// The last event before `end` that assigns `value` to a field of this name, and its variable.
+pub(crate) fn last_write(
+    track: Track,
+    end: u32,
+    field: &str,
+    value: &Value,
+) -> Result<Option<(u32, usize)>> {
+    let (mut reader, mut last) = (track.open()?, None);
+    while reader.depth() > 0 && reader.index() < end {
+        let variables = &track.points().points[reader.point() as usize].variables;
+        let index = variables.iter().zip(reader.values()).position(|(it, own)| {
+            it.role == Role::Write
+                && it.kind != ValueKind::Untyped
+                && own == value
+                && last_word(&it.name) == field
+        });
+        last = index.map(|index| (reader.index(), index)).or(last);
+        reader.advance()?;
+    }
+    Ok(last)
 }

@@ -1,8 +1,11 @@
 //! Tells how a failing run came to differ from a passing run of the same test.
 
 mod excerpts;
+mod flows;
+mod scene;
 mod steps;
 mod thread;
+mod values;
 mod wording;
 
 use anyhow::Result;
@@ -11,13 +14,17 @@ use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::trace::{Run, TraceFile};
 
-use self::steps::Teller;
+use self::scene::Scene;
+use self::thread::Thread;
 use crate::compare::{Matching, Noise, Track, compare};
 use crate::models::Judge;
 
-/// The most steps in a chain, and how many of those are kept from its end.
-pub(crate) const STEP_LIMIT: usize = 10;
-const LAST_STEPS: usize = 3;
+/// The most steps in a chain. Of a longer thread, so many are kept from its start and its end.
+const STEP_LIMIT: usize = 10;
+const FIRST_STEPS: usize = 6;
+const LAST_STEPS: usize = 2;
+/// The most beats that are worked out as steps, from each end.
+const BEAT_LIMIT: usize = 16;
 /// The most streams of a run that are compared.
 const STREAM_LIMIT: usize = 64;
 
@@ -87,18 +94,23 @@ pub(crate) fn tell(
         let hangs =
             end.untraced_end == End::TimedOut && end.stacks.iter().any(|it| it.stream == *name);
         let cut = crash.or(hangs.then_some(End::TimedOut));
-        let teller = Teller { tracks, graph: &graph, matching: &matching, judge };
-        story.differences.extend(teller.differences(&thread::all_places(&graph))?);
-        if let Some(mut thread) = thread::thread(&graph, own, cut.is_some()) {
-            let omitted = shorten(&mut thread.beats, STEP_LIMIT - usize::from(cut.is_some()));
-            let steps = teller.steps(&thread.beats, cut)?;
+        let mut scene =
+            Scene { tracks, graph: &graph, matching: &matching, judge, excerpts: Sides::default() };
+        if let Some(Thread { mut beats, is_rooted, is_anchored }) =
+            thread::thread(&graph, own, cut.is_some())
+        {
+            let middle = BEAT_LIMIT.min(beats.len())
+                ..beats.len().saturating_sub(BEAT_LIMIT).max(BEAT_LIMIT.min(beats.len()));
+            let omitted = beats.drain(middle).count() as u64;
+            let steps = scene.steps(&beats, cut)?;
             parts.push(Part {
                 steps,
                 omitted,
-                is_rooted: thread.is_rooted,
-                is_anchored: thread.is_anchored || cut.is_some(),
+                is_rooted,
+                is_anchored: is_anchored || cut.is_some(),
             });
         }
+        story.differences.extend(scene.differences(&thread::all_places(&graph))?);
     }
 
     // The cause may lie in one thread or process, and the failure in another.
@@ -113,16 +125,18 @@ pub(crate) fn tell(
         story.steps.append(&mut parts[index].steps);
         story.omitted += parts[index].omitted;
     }
-    story.omitted += shorten(&mut story.steps, STEP_LIMIT);
+    story.omitted += shorten(&mut story.steps);
     story.is_whole = whole.is_some();
     Ok(story)
 }
 
-/// Keeps the start, where the cause is, and the end. Returns how many were dropped.
-pub(crate) fn shorten<T>(steps: &mut Vec<T>, limit: usize) -> u64 {
-    let surplus = steps.len().saturating_sub(limit);
-    if surplus > 0 {
-        steps.drain(limit - LAST_STEPS..limit - LAST_STEPS + surplus);
+/// Keeps the start, where the cause is, and the end. A step that repeats marks where the runs have
+/// parted for good: what follows it is a flood of shifted counters. Returns how many were dropped.
+pub(crate) fn shorten(steps: &mut Vec<Finding>) -> u64 {
+    if steps.len() <= STEP_LIMIT {
+        return 0;
     }
-    surplus as u64
+    let repeating =
+        steps.iter().skip(2).position(|it| it.count > 1).map_or(FIRST_STEPS, |it| it + 3);
+    steps.drain(repeating.min(FIRST_STEPS)..steps.len() - LAST_STEPS).count() as u64
 }

@@ -19,6 +19,8 @@ pub(crate) enum Beat<'g> {
         test: Option<&'g Node>,
         toward: Option<(Side, u32)>,
     },
+    /// Changed code in the failing run makes a call, in which this event happens.
+    Call { gap: &'g Gap, event: u32 },
     /// One run writes what `reader` later finds to differ.
     Write { gap: &'g Gap, side: Side, event: u32, reader: &'g Node },
     /// The difference leaves the program.
@@ -49,11 +51,6 @@ pub(crate) fn thread<'g>(graph: &'g Graph, points: &Points, is_cut: bool) -> Opt
     let end = anchor.or_else(|| latest(|it| it.is_rooted)).or_else(|| latest(|_| true))?;
     let toward =
         outlet.map(|it| (it.side, it.event)).or(last.map(|_| (Side::Bad, graph.events - 1)));
-    if std::env::var_os("DBG").is_some() {
-        for n in graph.path_to(end) { let p=&points.points[n.point as usize];
-            let what = match n.kind { Kind::Value{variable,is_plain,writer,..} => format!("{} plain={is_plain} {writer:?}", p.variables[variable.bad as usize].key()), Kind::Gap(g)=>{let g=&graph.gaps[g as usize]; format!("GAP {:?} d{} fork {:?}", g.events,g.depth,g.fork)} };
-            eprintln!("{}/{} {}:{} {} {what}", n.events.bad,n.events.good, points.function_of(p).name,p.line,p.kind); }
-    }
     let mut beats = beats(graph, points, &graph.path_to(end), toward);
     let is_return = |node: &Node| points.points[node.point as usize].kind == PointKind::Exit;
     if let Some(outlet) =
@@ -92,7 +89,13 @@ fn beats<'g>(
                 let gap = &graph.gaps[gap as usize];
                 let test = before.last().copied().filter(|it| role(it) == Some(Role::Test));
                 let because = before[..index - usize::from(test.is_some())].last().copied();
-                let because = because.filter(|it| it.is_plain() && it.values().is_some());
+                let is_near = |it: &Node| {
+                    test.is_some()
+                        || (it.point == node.point
+                            && !matches!(role(it), Some(Role::Write | Role::State)))
+                };
+                let because =
+                    because.filter(|it| it.is_plain() && it.values().is_some() && is_near(it));
                 let toward = match after.first().map(|it| it.kind) {
                     Some(Kind::Value { writer, .. }) => writer,
                     _ => last.filter(|_| after.is_empty()),
@@ -100,13 +103,16 @@ fn beats<'g>(
                 // Changed code that merely computes another value takes no other way.
                 let is_past_fork =
                     |(side, event): (Side, u32)| gap.fork.is_some_and(|it| it[side] <= event);
-                if node.cause.is_some()
-                    || after.is_empty()
+                if test.is_some()
+                    || (after.is_empty() && toward.is_none())
                     || toward.map_or(gap.fork.is_some(), is_past_fork)
                 {
                     let is_read = |it: &Node| role(it) == Some(Role::Read);
                     beats.pop_if(|it| matches!((*it, because), (Beat::Value(a), Some(b)) if std::ptr::eq(a, b) && is_read(a)));
                     beats.push(Beat::Flow { gap, because, test, toward });
+                }
+                if let Some((Side::Bad, event)) = toward {
+                    beats.push(Beat::Call { gap, event });
                 }
                 shown = None;
             }
@@ -146,6 +152,7 @@ fn fold<'g>(graph: &Graph, beats: Vec<Beat<'g>>) -> Vec<(Beat<'g>, u64)> {
             Beat::Write { gap, reader, .. } => {
                 (2 + graph.nodes[gap.node as usize].point, reader.point, variable(reader))
             }
+            Beat::Call { gap, .. } => (1, graph.nodes[gap.node as usize].point, 1),
             Beat::Outlet { .. } => (u32::MAX, 0, 0),
         };
         let index = *places.entry(place).or_insert_with(|| {

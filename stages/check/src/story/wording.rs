@@ -24,7 +24,7 @@ pub(super) fn name(variable: &Variable) -> String {
 
 /// What an event says of one of its values.
 pub(super) fn fact(points: &Points, point: &Point, variable: &Variable, value: &Value) -> String {
-    let (function, name) = (&points.function_of(point).name, name(variable));
+    let (function, name) = (short(&points.function_of(point).name), name(variable));
     let value = shown(points, variable, value);
     match (&point.kind, variable.role) {
         (PointKind::Exit, _) if name == RETURN => format!("{function} returns {value}"),
@@ -40,4 +40,27 @@ pub(super) fn callee(point: &Point) -> Option<&str> {
         PointKind::Call(name) | PointKind::LibraryCall(name) => Some(name),
         _ => None,
     }
+}
+
+/// A method with its class, and without the namespaces.
+pub(super) fn short(function: &str) -> &str {
+    function.rmatch_indices("::").nth(1).map_or(function, |(at, _)| &function[at + 2..])
+}
+
+/// Whether a condition only compares a variable with a constant, so that its value says it all.
+pub(super) fn is_about(condition: &str, variable: &str) -> bool {
+    let words = condition
+        .trim_start_matches('!')
+        .strip_prefix(variable)
+        .map(|rest| Vec::from_iter(rest.split(' ')));
+    match words.as_deref() {
+        Some([""]) => true,
+        Some(["", _, constant]) => !constant.starts_with(char::is_lowercase),
+        _ => false,
+    }
+}
+
+/// The container of an element or a size.
+pub(super) fn object(name: &str) -> &str {
+    name.split('[').next().unwrap_or(name).trim_end_matches(".size()")
 }

@@ -1,8 +1,8 @@
 //! Makes system calls in a stopped thread, and leaves the thread as it was.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use anyhow::{Result, ensure};
 use nix::errno::Errno;
@@ -56,9 +56,16 @@ impl Borrowed {
         size: u64,
         protection: c_int,
     ) -> Result<()> {
-        let path = format!("/proc/{}/fd/{}\0", std::process::id(), file.as_raw_fd());
-        self.memory.write_all_at(path.as_bytes(), self.scratch)?;
-        let descriptor = self.call(libc::SYS_open, &[self.scratch, libc::O_RDWR as u64])?;
+        let (number, own) = (file.as_raw_fd(), file.metadata()?);
+        let inherited = fs::metadata(format!("/proc/{}/fd/{number}", self.tracee.0));
+        let descriptor = if inherited.is_ok_and(|it| (it.dev(), it.ino()) == (own.dev(), own.ino()))
+        {
+            self.call(libc::SYS_dup, &[number as u64])?
+        } else {
+            let path = format!("/proc/{}/fd/{number}\0", std::process::id());
+            self.memory.write_all_at(path.as_bytes(), self.scratch)?;
+            self.call(libc::SYS_open, &[self.scratch, libc::O_RDWR as u64])?
+        };
         let mapped = self.map(address, size, protection, libc::MAP_SHARED, descriptor);
         self.call(libc::SYS_close, &[descriptor])?;
         mapped?;

@@ -78,6 +78,7 @@ impl BackEnd for Native<'_> {
         command.envs(self.randomised.then_some((whybroke_process::RANDOMISE, "")));
         whybroke_process::randomise_addresses(self.randomised);
         self.planter.copy = trial.root.clone();
+        self.planter.bequeath(trial.is_reduced())?;
         let mut child = start_traced(&command, &trial.root)?;
         let first = child.id() as i32;
         let allowance = &AtomicU64::new(PLANT_NANOS * self.guides.len() as u64);

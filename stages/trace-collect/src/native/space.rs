@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
 use object::{Object, ObjectSymbol};
 use whybroke_schemas::plan::{Plan, Routine};
@@ -105,6 +106,18 @@ impl<'a> Planter<'a> {
     /// The number of a module's first probe, among those of all modules.
     pub(super) fn first_probe(&self, module: usize) -> usize {
         self.plan.modules[..module].iter().map(|it| it.probes.len()).sum()
+    }
+
+    /// A confined test cannot open the supervisor's files, and must inherit them.
+    pub(super) fn bequeath(&self, is_confined: bool) -> Result<()> {
+        let images = self.images.iter().flatten().map(|it| &it.file);
+        for file in self.arena.iter().map(|it| &it.file).chain(images) {
+            fcntl(
+                file,
+                FcntlArg::F_SETFD(if is_confined { FdFlag::empty() } else { FdFlag::FD_CLOEXEC }),
+            )?;
+        }
+        Ok(())
     }
 
     /// Sets up a process that has just started a new program.

@@ -1,0 +1,312 @@
+//! The chain against the twin, and its confirmation, on small programs with one reproducer.
+
+use serde_json::{Value, json};
+
+use crate::project::{Project, chain};
+
+const OPTIONS: &str = "--good good --build 'cc main.c -o program -pthread' --test ./program";
+
+/// The one failure of a program whose good version has the first text of each edit.
+fn failure(source: &str, edits: &[(&str, &str)], options: &str) -> Value {
+    let project = Project::with_good(&[("main.c", source)]);
+    edits.iter().for_each(|(old, new)| project.edit("main.c", old, new));
+    project.analyze(&format!("{OPTIONS} {options}"))["failures"][0].take()
+}
+
+fn proofs(failure: &Value) -> Value {
+    failure["chain"].as_array().unwrap().iter().map(|it| it["proof"].clone()).collect()
+}
+
+const SHOP: &str = r#"#include <stdio.h>
+struct order { int count; int price; int gift; };
+static int discount(int count) {
+    return count >= 3 ? 10 : 0;
+}
+static void wrap(struct order *order) {
+    order->gift = 1;
+}
+static int total(struct order *order) {
+    int sum = 0;
+    for (int i = 0; i < order->count; i++)
+        sum += order->price;
+    if (discount(order->count) > 0)
+        wrap(order);
+    return sum;
+}
+int main(void) {
+    struct order order = {3, 7, 0};
+    int sum = total(&order);
+    printf("%d %d\n", sum, order.gift);
+}
+"#;
+
+const STRICTER: (&str, &str) = ("count >= 3 ? 10", "count > 3 ? 10");
+
+#[test]
+fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
+    let found = failure(SHOP, &[STRICTER], "--same-output");
+    assert_eq!(
+        chain(&found),
+        [
+            "value discount:4 discount returns 0; the passing run has 10",
+            "flow total:13 discount() returns 0, so total goes on at line 15 without calling wrap; \
+             in the passing run it is 10, and total calls wrap; no passing test went this way",
+            "value total:15 order->gift stays 0; the passing run sets it to 1 in wrap",
+            "value main:20 main calls printf with order.gift = 0; the passing run has 1",
+        ]
+    );
+    assert_eq!(proofs(&found), json!(["alone", "alone", "alone", null]));
+    assert_eq!(found["comparison"]["with"], "twin");
+    assert_eq!(
+        found["chain"][1]["callers"][0],
+        json!({"file": "main.c", "line": 19, "function": "main"})
+    );
+
+    let unproven = failure(SHOP, &[STRICTER], "--same-output --no-rerun");
+    assert_eq!(chain(&unproven), chain(&found));
+    assert!(unproven["chain"].as_array().unwrap().iter().all(|it| it["confirmed"] == false));
+}
+
+#[test]
+fn a_refactoring_in_the_diff_adds_no_step() {
+    let plain = chain(&failure(SHOP, &[STRICTER], "--same-output"));
+    let edits = [
+        STRICTER,
+        (
+            "    int sum = 0;\n    for (int i = 0; i < order->count; i++)\n        sum += order->price;",
+            "    int unit = order->price;\n    int left = order->count;\n    int sum = unit * left;",
+        ),
+        ("struct order { int count;", "struct order { long spare; int count;"),
+        ("{3, 7, 0}", "{0, 3, 7, 0}"),
+    ];
+    for (options, with) in [("", "twin"), ("--no-isolate", "good")] {
+        let found = failure(SHOP, &edits, &format!("--same-output {options}"));
+        assert_eq!((chain(&found), &found["comparison"]["with"]), (plain.clone(), &json!(with)));
+        assert_eq!(found["comparison"]["weakness"].is_string(), with == "good");
+    }
+}
+
+#[test]
+fn addresses_times_process_ids_and_paths_add_no_step() {
+    let source = r#"#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+static int twice(int n) {
+    return 2 * n;
+}
+int main(void) {
+    char folder[4096];
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    long id = getpid(), address = (long)malloc(1), nanoseconds = now.tv_nsec;
+    printf("%ld %ld %ld %ld\n", id, address, nanoseconds, (long)time(0));
+    puts(getcwd(folder, sizeof folder));
+    int result = twice(4);
+    return result != 8;
+}
+"#;
+    assert_eq!(
+        chain(&failure(source, &[("2 * n", "3 * n")], "")),
+        [
+            "value twice:6 twice returns 12; the passing run has 8",
+            "value main:16 main returns 1; the passing run has 0",
+        ]
+    );
+}
+
+#[test]
+fn values_of_each_kind_are_forced() {
+    let source = "struct state { unsigned low : 3, mode : 2; float rate; int (*step)(int); int *spare; };
+static int up(int n) { return n + 1; }
+static int down(int n) { return n - 1; }
+static double half(double x) { return x / 2; }
+static void start(struct state *state, int *room) {
+    state->mode = 2;
+    state->rate = 1.5f;
+    state->step = up;
+    state->spare = 0;
+}
+int main(void) {
+    static struct state state = {5};
+    int room;
+    start(&state, &room);
+    if (state.mode != 2 || state.rate != 1.5f || state.step(1) != 2 || state.spare || half(3) != 1.5)
+        return 1;
+    return state.low != 5;
+}
+";
+    for (edit, first) in [
+        (("mode = 2", "mode = 1"), "state->mode becomes 1; the passing run has 2"),
+        (("rate = 1.5f", "rate = 2.5f"), "state->rate becomes 2.5; the passing run has 1.5"),
+        (("step = up", "step = down"), "state->step becomes &down; the passing run has &up"),
+        (("spare = 0", "spare = room"), "state->spare becomes a pointer; the passing run has null"),
+        (("x / 2", "x / 4"), "half returns 0.75; the passing run has 1.5"),
+    ] {
+        let step = &failure(source, &[edit], "")["chain"][0];
+        assert_eq!((&step["text"], &step["confirmed"]), (&json!(first), &json!(true)));
+    }
+}
+
+#[test]
+fn a_value_that_differs_again_and_again_is_forced_each_time() {
+    let source = "static int cost(int n) {
+    return n + 1;
+}
+int main(void) {
+    int total = 0;
+    for (int i = 0; i < 5; i++)
+        total += cost(i);
+    return total != 15;
+}
+";
+    let found = failure(source, &[("n + 1", "n + 2")], "");
+    assert!(chain(&found)[0].starts_with("value cost:2 cost returns"), "{found}");
+    assert_eq!(found["chain"][0]["confirmed"], true);
+}
+
+#[test]
+fn a_stale_value_is_told_with_the_unchanged_function_that_outdated_it() {
+    let source = r#"#include <stdio.h>
+#include <string.h>
+struct text { char *letters; size_t size; };
+static void start(struct text *text, char *letters) {
+    text->letters = letters;
+    text->size = strlen(letters);
+}
+static void trim(struct text *text) {
+    text->letters[2] = 0;
+}
+static size_t size(struct text *text) {
+    return strlen(text->letters);
+}
+int main(void) {
+    char letters[] = "ab  ";
+    struct text text;
+    start(&text, letters);
+    trim(&text);
+    printf("%zu\n", size(&text));
+}
+"#;
+    let steps = chain(&failure(
+        source,
+        &[("return strlen(text->letters)", "return text->size")],
+        "--same-output",
+    ));
+    assert!(steps[0].starts_with("value start:6 text->size becomes 4;"), "{steps:#?}");
+    assert!(
+        steps[1].starts_with("value trim:9 trim then changes text->letters to \"ab\" (length 2)")
+    );
+    assert!(steps[2].starts_with("value size:12 size returns 4; the passing run has 2"));
+}
+
+#[test]
+fn calls_are_aligned_through_a_rewrite() {
+    let source = "static int quiet;
+static int report(int code) {
+    if (quiet)
+        return 0;
+    return code;
+}
+static int finish(int code) {
+    quiet = 1;
+    return report(code);
+}
+int main(void) {
+    return finish(3);
+}
+";
+    let rewrite = (
+        "static int finish(int code) {\n    quiet = 1;\n    return report(code);",
+        "static int relay(int code) { return report(code); }\nstatic int finish(int code) {\n    return relay(code);",
+    );
+    let found = failure(source, &[rewrite], "--no-isolate");
+    assert!(chain(&found)[0].contains("quiet stays 0; the passing run sets it to 1"), "{found:#}");
+    assert!(
+        chain(&found)[1].starts_with("flow report:3 quiet is 0")
+            && found["chain"][0]["confirmed"] == true
+    );
+}
+
+#[test]
+fn the_cause_and_the_failure_may_lie_in_two_threads() {
+    let source = "#include <pthread.h>
+static int answer;
+static void *work(void *unused) {
+    answer = 42;
+    return 0;
+}
+int main(void) {
+    pthread_t thread;
+    pthread_create(&thread, 0, work, 0);
+    pthread_join(thread, 0);
+    return answer != 42;
+}
+";
+    let found = failure(source, &[("answer = 42", "answer = 41")], "");
+    let steps = chain(&found);
+    assert_eq!(steps[0], "value work:4 answer becomes 41; the passing run has 42");
+    assert_eq!(steps.last().unwrap(), "value main:11 main returns 1; the passing run has 0");
+    assert_eq!(found["chain"][0]["confirmed"], true);
+}
+
+#[test]
+fn the_reduced_input_is_traced_when_its_story_is_shorter() {
+    let source = r#"#include <stdio.h>
+static int weight(int letter) {
+    return letter == 'x' ? 2 : 1;
+}
+int main(int argc, char **argv) {
+    FILE *file = fopen(argv[1], "r");
+    int total = 0;
+    for (int letter; (letter = getc(file)) != EOF;) {
+        if (letter == 'd')
+            total *= 2;
+        if (letter == 's')
+            total -= 7;
+        if (letter == 'x')
+            total += weight(letter);
+    }
+    printf("%d\n", total);
+}
+"#;
+    let project = Project::with_good(&[("main.c", source), ("input.txt", "xds\n")]);
+    project.edit("main.c", "? 2 : 1", "? 3 : 1");
+    let options =
+        "--good good --build 'cc main.c' --tests input.txt --run './a.out {}' --same-output";
+    let whole = chain(&project.analyze(&format!("{options} --no-reduce"))["failures"][0]);
+    let terminal = project.sh(&format!("whybroke analyze {options} --stacks"));
+    let reduced = &project.json("whybroke-out/report.json")["failures"][0];
+    assert_eq!(chain(reduced).len() + 2, whole.len(), "{whole:#?}");
+    assert!(
+        reduced["comparison"]["reduced_input"] == true && reduced["chain"][0]["confirmed"] == true
+    );
+    assert!(
+        terminal.contains("on the reduced input")
+            && terminal.contains("called from main at main.c:14")
+    );
+}
+
+#[test]
+fn what_passing_tests_also_break_is_intended() {
+    let source = "#include <stdio.h>
+#include <stdlib.h>
+static int level(int n) {
+    return n % 2;
+}
+int main(int argc, char **argv) {
+    int n = atoi(argv[1]), sum = 0;
+    for (int i = 0; i < 30; i++)
+        sum += level(i);
+    puts(n == 9 && sum > 15 ? \"high\" : \"fine\");
+}
+";
+    let judged = |inputs: &[u8]| {
+        let list: String = inputs.iter().map(|it| format!("./program {it}\n")).collect();
+        let project = Project::with_good(&[("main.c", source), ("list", &list)]);
+        project.edit("main.c", "n % 2", "n % 2 + 5");
+        let options = "--good good --build 'cc main.c -o program' --test-list list --same-output";
+        project.analyze(options)["failures"][0]["chain"][0]["unusual"].take()
+    };
+    assert_eq!([judged(&[9]), judged(&[1, 9])], [true, false]);
+}
