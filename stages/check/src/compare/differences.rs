@@ -50,6 +50,9 @@ const OUTPUT_WORDS: &[&str] = &[
     "raise",
 ];
 
+/// A node, and if that is a gap, the event in it that wrote a value.
+type Cause = (u32, Option<(Side, u32)>);
+
 /// A call that both runs are in.
 #[derive(Default)]
 struct Frame {
@@ -90,7 +93,7 @@ pub(super) struct Differences<'d> {
     /// The last node with each pair of values, for copies that code without probes has made.
     by_values: FxHashMap<(Sides<u32>, &'d str), u32>,
     /// The same for the last change of any field or container of each name.
-    by_field: FxHashMap<&'d str, (u32, Option<(Side, u32)>)>,
+    by_field: FxHashMap<&'d str, Cause>,
     /// For the events in gaps that copy a value, the event that had written it.
     copies: Sides<FxHashMap<u32, u32>>,
     /// The first difference that was handed to such code.
