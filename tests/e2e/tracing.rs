@@ -43,6 +43,7 @@ fn check_subject(source: &str) {
     let compilers = if source.ends_with(".c") { ["gcc", "clang"] } else { ["g++", "clang++"] };
     let flags = if comments.contains(&"optimised") { "--keep-optimisation" } else { "" };
     let builds = or("build: ", "$CC $SOURCE -o subject");
+    let origins = regex::Regex::new(r"@-\d+").unwrap();
     for build in
         compilers.iter().flat_map(|it| builds.iter().map(move |build| build.replace("$CC", it)))
     {
@@ -58,7 +59,6 @@ fn check_subject(source: &str) {
                     "{context}"
                 );
             }
-            let origins = regex::Regex::new(r"@-\d+").unwrap();
             let plain = origins.replace_all(&trace, "");
             let count = |pattern| plain.lines().filter(|line| matches(line, pattern)).count();
             for pattern in given("has: ") {

@@ -57,7 +57,7 @@ fn merge_point(parts: &[PointModel]) -> PointModel {
 #[cfg(test)]
 mod tests {
     use whybroke_schemas::invariants::{Claim, Spot};
-    use whybroke_schemas::points::{Function, Value, ValueKind, Variable};
+    use whybroke_schemas::points::{Function, Role, Value, ValueKind, Variable};
 
     use super::*;
     use crate::sampler::Sampler;
@@ -96,7 +96,7 @@ mod tests {
                 "ratio" => ValueKind::Float,
                 _ => ValueKind::Integer,
             };
-            Variable { name: name.to_owned(), kind, mentioned: true }
+            Variable { name: name.to_owned(), kind, role: Role::State }
         };
         let variables = NAMES.map(variable);
         let mut sampler = Sampler::new(&variables);
