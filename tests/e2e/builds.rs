@@ -32,7 +32,10 @@ fn each_version_loads_its_own_copy_of_a_cmake_shared_library() {
         assert_eq!(culprit(&report["failures"][0]), ["core.c:4"]);
         assert_eq!(
             chain(&report["failures"][0]),
-            ["invariant twice:4 twice returns -10; passing runs always had return >= 0"]
+            [
+                "value twice:4 twice returns -10; the passing run has 10; passing runs always had return >= 0",
+                "value main:7 main calls printf with twice() = -10; the passing run has 10; passing runs always had twice() >= 0",
+            ]
         );
         assert!(
             project.sh("whybroke show whybroke-out/artifacts/bad-1.traces").contains(" unit=5")

@@ -33,10 +33,13 @@ impl Shadow {
     }
 
     /// The latest event that wrote any of the bytes; 0 if none did, or the first has changed since.
-    pub(crate) fn writer(&self, address: u32, size: usize, first_byte: u8) -> u32 {
+    pub(crate) fn writer(&self, address: u32, size: usize, first_byte: Option<u8>) -> u32 {
         let Some(page) = self.0.get(&(address / PAGE as u32)) else { return 0 };
         let start = address as usize % PAGE;
         let writers = page.writers[start..PAGE.min(start + size)].iter().copied();
-        writers.max().filter(|_| page.bytes[start].is_none_or(|it| it == first_byte)).unwrap_or(0)
+        writers
+            .max()
+            .filter(|_| page.bytes[start].zip(first_byte).is_none_or(|(old, new)| old == new))
+            .unwrap_or(0)
     }
 }

@@ -89,7 +89,7 @@ impl Stream {
                 }
                 self.value(sink.plan, form, seen);
                 if self.shadow.is_some() {
-                    let origin = self.origin(touch, seen, address);
+                    let origin = self.origin(form, touch, seen, address);
                     self.encoder.origin(origin);
                 }
                 Ok(())
@@ -216,17 +216,22 @@ impl Stream {
         }
     }
 
-    fn origin(&mut self, touch: Touch, seen: Seen, address: u32) -> Origin {
+    fn origin(&mut self, form: Form, touch: Touch, seen: Seen, address: u32) -> Origin {
         let (Some(shadow), now) = (&mut self.shadow, self.events) else { return Origin::default() };
         let (word, text) = match seen {
             Seen::Word(word) => (word, None),
             Seen::Text(pointer, text) => (pointer, Some(text)),
             _ => return Origin::default(),
         };
-        let of_text = text
-            .map_or(0, |it| shadow.writer(word as u32, it.len() + 1, *it.first().unwrap_or(&0)));
+        let of_text = text.map_or(0, |it| {
+            shadow.writer(word as u32, it.len() + 1, Some(*it.first().unwrap_or(&0)))
+        });
         let of_word = match touch {
-            Touch::Read(size) => shadow.writer(address, size.into(), word as u8),
+            Touch::Read(size) => {
+                // A bit field's value is not the byte that holds it.
+                let is_whole = !matches!(form, Form::Integer { unused, .. } if u32::from(64 - unused) < 8 * u32::from(size));
+                shadow.writer(address, size.into(), is_whole.then_some(word as u8))
+            }
             Touch::Write(size) => {
                 shadow.write(address, size, word, now);
                 0
