@@ -61,12 +61,14 @@ impl<'a> Binary<'a> {
             }
         }
 
-        let defined: Vec<(u64, &str)> = (debug_file.symbols())
+        let mut defined: Vec<(u64, &str)> = (debug_file.symbols())
             .filter(|it| {
                 it.is_definition() && matches!(it.kind(), SymbolKind::Text | SymbolKind::Data)
             })
             .filter_map(|it| Some((it.address(), own_name(it.name().ok()?, it.kind()))))
             .collect();
+        // Of several names for one address, such as `_IO_printf` and `printf`, the last is kept.
+        defined.sort_by_key(|(_, name)| !name.starts_with('_'));
         let imports = file.dynamic_relocations().into_iter().flatten().filter_map(|(slot, relocation)| {
             let RelocationTarget::Symbol(index) = relocation.target() else { return None };
             let is_slot = matches!(relocation.flags(), object::RelocationFlags::Elf { r_type }
