@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::build::Build;
 use crate::changes::Hunk;
+use crate::outcomes::{Class, Outcome};
 use crate::{Artifact, Bytes, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +17,27 @@ pub struct Culprits {
 
 impl Artifact for Culprits {
     const KIND: Kind = Kind::Culprits;
+}
+
+/// Without culprits each regressed test is a failure of its own, and only so many get their turn.
+const FAILURE_LIMIT: usize = 5;
+
+impl Culprits {
+    /// With its number, counted from 1.
+    pub fn of(&self, test: &String) -> Option<(usize, &Culprit)> {
+        (1..).zip(&self.culprits).find(|it| it.1.tests.contains(test))
+    }
+
+    /// Whether a test regressed, and is the first of its cause.
+    pub fn is_led_by(&self, outcome: &Outcome) -> bool {
+        let test = &outcome.test.name;
+        outcome.class() == Class::Regressed && self.of(test).is_none_or(|it| it.1.tests[0] == *test)
+    }
+
+    /// How many failures are shrunk, and compared with a passing run.
+    pub fn failure_limit(&self) -> usize {
+        FAILURE_LIMIT.max(self.culprits.len())
+    }
 }
 
 /// Hunks whose reversal makes the tests pass. The bad version without them is the twin.

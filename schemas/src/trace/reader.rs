@@ -103,6 +103,24 @@ impl TraceReader {
             Item::Event(Event { stream, stream_name, point, depth, values, changed, origins })
         }))
     }
+
+    /// Reads the next run.
+    #[inline]
+    pub fn each_event(&mut self, mut visit: impl FnMut(&Event)) -> Result<()> {
+        loop {
+            match self.next_item()? {
+                Some(Item::Run(_)) => {}
+                Some(Item::Event(event)) => visit(&event),
+                Some(Item::End(_)) | None => return Ok(()),
+            }
+        }
+    }
+
+    /// Passes the next run without decoding its events.
+    pub fn skip_run(&mut self) -> Result<()> {
+        while !matches!(self.events.reader.next()?, None | Some(Record::End(_))) {}
+        Ok(())
+    }
 }
 
 /// A trace file, with the list of its runs.
@@ -140,14 +158,19 @@ impl TraceFile {
         Ok(TraceFile { path: path.to_owned(), preamble, runs })
     }
 
-    /// Stands at the stream's first event. `run` and `stream` are indexes.
-    pub fn stream(&self, run: usize, stream: u32) -> Result<StreamReader> {
+    /// Stands before the first run.
+    pub fn read(&self) -> Result<TraceReader> {
         let mut reader = Reader::open(&self.path, Kind::Traces)?;
         reader.skip_frame()?;
-        for _ in 0..run {
-            while !matches!(reader.next()?, None | Some(Record::End(_))) {}
-        }
         let events = Events::new(reader, &self.preamble);
+        Ok(TraceReader { events, streams: Vec::new(), current: 0 })
+    }
+
+    /// Stands at the stream's first event. `run` and `stream` are indexes.
+    pub fn stream(&self, run: usize, stream: u32) -> Result<StreamReader> {
+        let mut runs = self.read()?;
+        (0..run).try_for_each(|_| runs.skip_run())?;
+        let events = runs.events;
         let history = History::new(events.widths.len());
         let mut reader = StreamReader { events, stream, history, visit: 0..0, index: u32::MAX };
         reader.advance()?;

@@ -3,6 +3,7 @@
 
 mod compare;
 mod models;
+mod names;
 mod story;
 
 use std::path::PathBuf;
@@ -22,8 +23,8 @@ use crate::story::Traced;
 /// Finds the steps from the cause to the failure in each failing run.
 ///
 /// Traces of one test, with --origins, on the bad version and on the twin or the good one give the
-/// steps; without them, the models do. A second failing trace, made with --randomise, shows what differs by itself, and
-/// traces of tests that pass on the bad version show which changes are intended.
+/// steps; without them, the models do. A second failing trace, made with --randomise, shows what
+/// differs by itself. Traces of tests that pass on the bad version show which changes are intended.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-check", version)]
 pub struct Args {
@@ -38,6 +39,7 @@ struct Evidence {
     files: Vec<TraceFile>,
     models: Models,
     builds: Vec<Build>,
+    twins: Vec<Build>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -60,18 +62,12 @@ pub fn run(args: Args) -> Result<()> {
         files.iter().any(|it| is_own(&it)),
         "no input is a trace of the bad version of these changes; trace the bad build"
     );
-    for file in files.iter().filter(is_own).filter(|it| it.runs.iter().any(|it| !it.end.regressed))
-    {
+    for file in files.iter().filter(is_own) {
         models.excuse(file)?;
     }
-    let twins = inputs
-        .optional::<Culprits>()?
-        .unwrap_or_default()
-        .culprits
-        .into_iter()
-        .flat_map(|it| it.twin);
-    let builds = inputs.all()?.into_iter().chain(twins.map(|it| it.build)).collect();
-    let evidence = Evidence { files, models, builds };
+    let culprits = inputs.optional::<Culprits>()?.unwrap_or_default().culprits;
+    let twins = culprits.into_iter().flat_map(|it| it.twin).map(|it| it.build).collect();
+    let evidence = Evidence { files, models, builds: inputs.all()?, twins };
 
     let mut findings = Findings::default();
     for run in evidence.files.iter().flat_map(|it| &it.runs) {
@@ -79,19 +75,16 @@ pub fn run(args: Args) -> Result<()> {
             (findings.traces + 1, findings.events + run.end.events);
     }
     let mut chains = Vec::new();
-    for file in
-        evidence.files.iter().filter(is_own).filter(|it| it.runs.iter().any(|it| it.end.regressed))
-    {
-        let checked = evidence.models.check(file)?.into_iter().enumerate();
-        for (index, anomalies) in checked.filter(|it| file.runs[it.0].end.regressed) {
-            let run = &file.runs[index];
-            let has_more = |other: &TraceFile| {
-                other.preamble.origins && other.runs.iter().any(|it| it.test == run.test)
-            };
-            if file.preamble.origins || !evidence.files.iter().filter(is_own).any(has_more) {
-                chains.push(evidence.chain(Traced { file, index }, anomalies)?);
-                findings.warnings.extend(warning(run));
-            }
+    let own = || evidence.files.iter().filter(is_own);
+    let with_origins = own().filter(|it| it.preamble.origins).flat_map(|it| &it.runs);
+    let with_origins: Vec<&String> = with_origins.map(|it| &it.test).collect();
+    for file in own() {
+        let is_wanted = |run: &Run| {
+            run.end.regressed && (file.preamble.origins || !with_origins.contains(&&run.test))
+        };
+        for (index, anomalies) in evidence.models.check(file, is_wanted)? {
+            chains.push(evidence.chain(Traced { file, index }, anomalies)?);
+            findings.warnings.extend(warning(&file.runs[index]));
         }
     }
     // The reduced input's story is told when it is whole and shorter.
@@ -150,15 +143,14 @@ impl Evidence {
 
     /// When the culprit is the whole diff, the twin has the good version's sources.
     fn is_twin(&self, tree: Digest) -> bool {
-        self.builds.iter().filter(|it| it.tree == tree).count() > 1
+        self.twins.iter().any(|it| it.tree == tree)
     }
 
     /// What the paths of the bad version's built tree and of another have in common.
     fn folder(&self, other: Digest) -> Vec<u8> {
         let root = |tree| {
-            Some(
-                self.builds.iter().rfind(|it| it.tree == tree)?.root.as_os_str().as_encoded_bytes(),
-            )
+            let build = self.twins.iter().chain(&self.builds).find(|it| it.tree == tree)?;
+            Some(build.root.as_os_str().as_encoded_bytes())
         };
         let Some((bad, other)) = root(self.models.changes.trees.bad).zip(root(other)) else {
             return Vec::new();

@@ -80,16 +80,22 @@ impl Inputs {
 
     /// The outcomes of all shards that tested the sources with this digest, ordered by name.
     pub fn outcomes_of(&self, tree: Digest) -> Result<Vec<Outcome>> {
+        Ok(self.outcomes(Some(tree))?.1)
+    }
+
+    /// As [`Inputs::outcomes_of`]. With no digest given, that of the first shard is taken.
+    pub fn outcomes(&self, tree: Option<Digest>) -> Result<(Digest, Vec<Outcome>)> {
         let mut shards: Vec<Outcomes> = self.all()?;
-        shards.retain(|shard| shard.tree == tree);
-        if shards.is_empty() {
+        let tree = tree.or(shards.first().map(|it| it.tree));
+        shards.retain(|shard| Some(shard.tree) == tree);
+        let Some(tree) = tree.filter(|_| !shards.is_empty()) else {
             return Err(wrong_call!(
                 "no input holds outcomes of this version; add what whybroke-run-tests wrote for it"
             ));
-        }
+        };
         let mut outcomes: Vec<Outcome> = shards.into_iter().flat_map(|s| s.outcomes).collect();
         outcomes.sort_by(|a, b| a.test.name.cmp(&b.test.name));
-        Ok(outcomes)
+        Ok((tree, outcomes))
     }
 }
 

@@ -61,15 +61,29 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
 
 /// As [`run`], with a time limit that may grow meanwhile.
 pub fn run_within(command: &mut Command, limit: impl Fn() -> Duration) -> Result<Finished> {
+    run_watched(command, limit, |_| ())
+}
+
+/// As [`run_within`]. What `watch` makes of the guard's id is dropped before the guard is reaped.
+pub fn run_watched<Watch>(
+    command: &mut Command,
+    limit: impl Fn() -> Duration,
+    watch: impl FnOnce(Pid) -> Watch,
+) -> Result<Finished> {
     let start = Instant::now();
     let mut child = spawn(command)?;
     let guard = Pid::from_raw(child.id() as i32);
-    let captured = capture(&mut child, limit, || {
-        let _ = kill(guard, Signal::SIGTERM);
-    })?;
+    let watch = watch(guard);
+    let captured = capture(&mut child, limit, || end_guard(guard))?;
+    drop(watch);
     let end = End::from_status(shell_status(child.wait()?));
     let Captured { stdout, stderr, cut } = captured;
     Ok(Finished { end: cut.unwrap_or(end), stdout, stderr, time: start.elapsed() })
+}
+
+/// Has a guard kill its command and all that the command started.
+pub fn end_guard(guard: Pid) {
+    let _ = kill(guard, Signal::SIGTERM);
 }
 
 /// A guarded `sh -c script` in `folder`.

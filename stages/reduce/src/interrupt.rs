@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use whybroke_process::end_guard;
 
 #[derive(Clone, Default)]
 pub struct Interrupt(Arc<Mutex<State>>);
@@ -31,7 +31,7 @@ impl Interrupt {
             for _ in signals.forever() {
                 let mut state = shared.state();
                 state.happened = true;
-                state.guards.iter().copied().for_each(end);
+                state.guards.iter().copied().for_each(end_guard);
             }
         });
         Ok(interrupt)
@@ -41,16 +41,13 @@ impl Interrupt {
         self.state().happened
     }
 
-    /// Ends `guard` if an interrupt comes before `wait` returns. `wait` must not reap it, or its
-    /// id could pass to another process.
-    pub fn covering<T>(&self, guard: Pid, wait: impl FnOnce() -> T) -> T {
+    /// Ends `guard` if an interrupt comes while the cover lasts.
+    pub fn cover(&self, guard: Pid) -> Cover<'_> {
         self.state().guards.push(guard);
         if self.happened() {
-            end(guard);
+            end_guard(guard);
         }
-        let result = wait();
-        self.state().guards.retain(|other| *other != guard);
-        result
+        Cover(self, guard)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -58,7 +55,10 @@ impl Interrupt {
     }
 }
 
-/// Has a guard kill its command and all that the command started.
-pub fn end(guard: Pid) {
-    let _ = kill(guard, Signal::SIGTERM);
+pub struct Cover<'i>(&'i Interrupt, Pid);
+
+impl Drop for Cover<'_> {
+    fn drop(&mut self) {
+        self.0.state().guards.retain(|other| *other != self.1);
+    }
 }

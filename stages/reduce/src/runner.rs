@@ -8,12 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use nix::unistd::Pid;
 use tempfile::TempDir;
-use whybroke_process::{Finished, capture, find_on_path, shell, shell_status, spawn};
+use whybroke_process::{Finished, find_on_path, run_watched, shell};
 use whybroke_schemas::outcomes::End;
 
-use crate::interrupt::{self, Interrupt};
+use crate::interrupt::Interrupt;
 use crate::search::Stopped;
 
 /// A program, or a line for the shell.
@@ -83,17 +82,12 @@ impl Runner {
         let start = Instant::now();
         let left = self.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(start));
         let mut shell = shell(&command.line, &work)?;
-        let mut child = spawn(shell.arg(&command.program).arg(&file).env("TMPDIR", temporary))?;
-        let guard = Pid::from_raw(child.id() as i32);
-        let captured = self.interrupt.covering(guard, || {
-            capture(&mut child, || self.timeout.min(left), || interrupt::end(guard))
-        })?;
-        let status = End::from_status(shell_status(child.wait()?));
-        let end = captured.cut.unwrap_or(status);
+        shell.arg(&command.program).arg(&file).env("TMPDIR", temporary);
+        let finished =
+            run_watched(&mut shell, || self.timeout.min(left), |it| self.interrupt.cover(it))?;
         // A run that we may have cut short says nothing about the candidate.
-        ensure!(end == End::Exited(0) || !self.stopped(), Stopped);
-        let (stdout, stderr) = (captured.stdout, captured.stderr);
-        Ok((Finished { end, stdout, stderr, time: start.elapsed() }, collect(&file)))
+        ensure!(finished.end == End::Exited(0) || !self.stopped(), Stopped);
+        Ok((finished, collect(&file)))
     }
 }
 

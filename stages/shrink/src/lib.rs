@@ -14,14 +14,11 @@ use whybroke_cli::{Common, Inputs};
 use whybroke_delta::{Budget, Outcome as Effect, Tester};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::outcomes::{Class, Outcome, Outcomes};
+use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::reductions::{Reduction, Reductions};
 use whybroke_schemas::{Artifact, Bytes, Kind};
 
 use crate::oracle::{Oracle, Versions};
-
-/// Without culprits each regressed test is a failure of its own, and only so many get their turn.
-const FAILURE_LIMIT: usize = 5;
 
 /// Shrinks the input of each failing test, while the versions still disagree on it.
 #[derive(clap::Parser)]
@@ -42,8 +39,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let inputs = Inputs::open(&args.inputs, &[Kind::Build, Kind::Outcomes, Kind::Culprits])?;
-    let bad_tree =
-        inputs.all::<Outcomes>()?.first().ok_or_else(|| Inputs::missing(Kind::Outcomes))?.tree;
+    let (bad_tree, mut outcomes) = inputs.outcomes(None)?;
     let builds: Vec<Build> = inputs.all()?;
     let build = |is_bad| {
         builds
@@ -52,13 +48,9 @@ pub fn run(args: Args) -> Result<()> {
             .ok_or_else(|| Inputs::missing(Kind::Build))
     };
     let (good, bad) = (build(false)?, build(true)?);
-    let culprits = inputs.optional::<Culprits>()?.unwrap_or_default().culprits;
-    let mut outcomes = inputs.outcomes_of(bad_tree)?;
-    outcomes.retain(|it| {
-        it.class() == Class::Regressed
-            && culprits.iter().all(|c| !c.tests[1..].contains(&it.test.name))
-    });
-    outcomes.truncate(FAILURE_LIMIT.max(culprits.len()));
+    let culprits = inputs.optional::<Culprits>()?.unwrap_or_default();
+    outcomes.retain(|it| culprits.is_led_by(it));
+    outcomes.truncate(culprits.failure_limit());
 
     let mut found = Reductions::default();
     let confined = whybroke_process::can_confine();
@@ -71,10 +63,7 @@ pub fn run(args: Args) -> Result<()> {
         );
     }
     for outcome in &outcomes {
-        let twin = culprits
-            .iter()
-            .find(|it| it.tests[0] == outcome.test.name)
-            .and_then(|it| it.twin.as_ref());
+        let twin = culprits.of(&outcome.test.name).and_then(|it| it.1.twin.as_ref());
         let versions = Versions { good, bad, twin: twin.map(|it| &it.build) };
         let time = args.max_time / outcomes.len() as u32;
         shrink(outcome, versions, time, confined, &mut found)

@@ -4,11 +4,7 @@ use anyhow::Result;
 use whybroke_cli::{Inputs, Shard};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::outcomes::{Class, Outcome, Outcomes};
-
-/// Without culprits each regressed test is a failure of its own, and only so many are compared
-/// with a passing run.
-const FAILURE_LIMIT: usize = 5;
+use whybroke_schemas::outcomes::{Class, Outcome};
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
@@ -37,16 +33,12 @@ impl Selection {
     /// `is_coverage` takes in both the passing and the regressed tests.
     pub(crate) fn choose(&self, inputs: &Inputs, is_coverage: bool) -> Result<Chosen> {
         let build = inputs.build_or_twin(self.twin)?;
-        let culprits = inputs.optional::<Culprits>()?.unwrap_or_default().culprits;
-        let tested = match self.twin.is_some() || self.regressed {
-            true => inputs.all::<Outcomes>()?.first().map_or(build.tree, |it| it.tree),
-            false => build.tree,
-        };
-        let mut outcomes = inputs.outcomes_of(tested)?;
+        let culprits = inputs.optional::<Culprits>()?.unwrap_or_default();
+        let is_elsewhere = self.twin.is_some() || self.regressed;
+        let (tested, mut outcomes) = inputs.outcomes(Some(build.tree).filter(|_| !is_elsewhere))?;
         outcomes.retain(|outcome| {
             let name = &outcome.test.name;
-            let cause = (1..).zip(&culprits).find(|it| it.1.tests.contains(name));
-            let is_first = cause.is_none_or(|it| it.1.tests[0] == *name);
+            let (cause, is_first) = (culprits.of(name), culprits.is_led_by(outcome));
             let wanted = match outcome.class() {
                 Class::Passing => is_coverage || self.passing || outcome.baseline.is_none(),
                 Class::Regressed if is_coverage => true,
@@ -62,7 +54,7 @@ impl Selection {
             wanted && self.shard.is_none_or(|shard| shard.contains(name))
         });
         if self.regressed {
-            outcomes.truncate(FAILURE_LIMIT.max(culprits.len()));
+            outcomes.truncate(culprits.failure_limit());
         }
         Ok(Chosen { is_own: tested == build.tree, build, outcomes })
     }

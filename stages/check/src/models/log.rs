@@ -24,8 +24,8 @@ pub(crate) type Subject = (Function, Topic);
 /// Where one run leaves the models.
 pub(crate) struct Anomalies {
     pub findings: Vec<Finding>,
-    /// For each finding, the index of its event in its stream.
-    pub events: Vec<u32>,
+    /// The findings about a value that is written, each with the index of its event in its stream.
+    pub writes: Vec<(usize, u32)>,
     pub subjects: Vec<Subject>,
     /// How many were dropped because the function never mentions their variable.
     pub filtered: u64,
@@ -36,6 +36,7 @@ pub(crate) struct Description {
     pub line: u32,
     pub seen: String,
     pub expected: String,
+    pub is_write: bool,
 }
 
 #[derive(Default)]
@@ -54,7 +55,7 @@ pub(crate) struct Log<'a> {
     streams: Vec<Stream>,
     current: usize,
     findings: Vec<Finding>,
-    events: Vec<u32>,
+    writes: Vec<(usize, u32)>,
     /// The finding that stands for each function's topic; none for one that is intended.
     first: FxHashMap<(u32, Topic), Option<usize>>,
     filtered: FxHashSet<(u32, Topic)>,
@@ -62,8 +63,8 @@ pub(crate) struct Log<'a> {
 
 impl<'a> Log<'a> {
     pub(crate) fn new(points: &'a Points, intended: &'a FxHashSet<Subject>) -> Log<'a> {
-        let (streams, findings, events, first, filtered) = Default::default();
-        Log { points, intended, streams, current: 0, findings, events, first, filtered }
+        let (streams, findings, writes, first, filtered) = Default::default();
+        Log { points, intended, streams, current: 0, findings, writes, first, filtered }
     }
 
     pub(crate) fn advance(&mut self, event: &Event) {
@@ -110,10 +111,11 @@ impl<'a> Log<'a> {
                 None
             }
             None => {
-                let Description { line, seen, expected } = describe(self);
+                let Description { line, seen, expected, is_write } = describe(self);
+                let (index, event) = (self.findings.len(), self.streams[self.current].events);
                 self.findings.push(self.finding(kind, function, line, seen, Some(expected)));
-                self.events.push(self.streams[self.current].events.wrapping_sub(1));
-                Some(self.findings.len() - 1)
+                self.writes.extend(is_write.then_some((index, event.wrapping_sub(1))));
+                Some(index)
             }
         };
         index.into_iter().for_each(|it| self.findings[it].count += 1);
@@ -149,7 +151,7 @@ impl<'a> Log<'a> {
         let subjects = self.first.drain().map(|it| subject(it.0)).collect();
         Anomalies {
             findings: std::mem::take(&mut self.findings),
-            events: std::mem::take(&mut self.events),
+            writes: std::mem::take(&mut self.writes),
             subjects,
             filtered: self.filtered.len() as u64,
         }

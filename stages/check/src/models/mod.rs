@@ -17,7 +17,7 @@ use whybroke_schemas::findings::{Finding, FindingKind};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Point, Points, Value};
-use whybroke_schemas::trace::{Item, TraceFile, TraceReader};
+use whybroke_schemas::trace::{Run, TraceFile};
 
 use self::counterparts::Counterparts;
 pub(crate) use self::log::Anomalies;
@@ -46,36 +46,40 @@ impl Models {
 
     /// Takes what the passing runs in a file of the bad version break for intended.
     pub(crate) fn excuse(&mut self, file: &TraceFile) -> Result<()> {
-        let found = self.check(file)?;
-        let passing =
-            found.into_iter().zip(&file.runs).filter(|it| it.1.end.passed && !it.1.end.regressed);
-        self.intended.extend(passing.flat_map(|it| it.0.subjects));
+        let found = self.check(file, |run| run.end.passed && !run.end.regressed)?;
+        self.intended.extend(found.into_iter().flat_map(|it| it.1.subjects));
         Ok(())
     }
 
-    /// For each run of the file.
-    pub(crate) fn check(&self, file: &TraceFile) -> Result<Vec<Anomalies>> {
-        let (points, mut reader) = (&file.preamble.points, TraceReader::open(&file.path)?.1);
+    /// For each wanted run of the file, with its index.
+    pub(crate) fn check(
+        &self,
+        file: &TraceFile,
+        is_wanted: impl Fn(&Run) -> bool,
+    ) -> Result<Vec<(usize, Anomalies)>> {
+        if !file.runs.iter().any(&is_wanted) {
+            return Ok(Vec::new());
+        }
+        let points = &file.preamble.points;
         let counterparts = Counterparts::new(points, &self.changes);
         let values = ValueCheck::new(points, &counterparts, &self.invariants);
         let mut order = OrderCheck::new(points, &counterparts, &self.automata)?;
-        let start = || (Log::new(points, &self.intended), Calls::new(points));
-        let ((mut log, mut calls), mut all) = (start(), Vec::new());
-        while let Some(item) = reader.next_item()? {
-            match item {
-                Item::Run(_) => (log, calls) = start(),
-                Item::Event(event) => {
-                    log.advance(&event);
-                    calls.event(&event, &mut order.observer(&mut log));
-                    values.check(&event, &mut log);
-                }
-                Item::End(end) => {
-                    if matches!(end.end, End::Exited(_)) && end.crash.is_none() && !end.truncated {
-                        calls.abandon_all(&mut order.observer(&mut log));
-                    }
-                    all.push(log.finish(&end));
-                }
+        let (mut runs, mut all) = (file.read()?, Vec::new());
+        for (index, run @ Run { end, .. }) in file.runs.iter().enumerate() {
+            if !is_wanted(run) {
+                runs.skip_run()?;
+                continue;
             }
+            let (mut log, mut calls) = (Log::new(points, &self.intended), Calls::new(points));
+            runs.each_event(|event| {
+                log.advance(event);
+                calls.event(event, &mut order.observer(&mut log));
+                values.check(event, &mut log);
+            })?;
+            if matches!(end.end, End::Exited(_)) && end.crash.is_none() && !end.truncated {
+                calls.abandon_all(&mut order.observer(&mut log));
+            }
+            all.push((index, log.finish(end)));
         }
         Ok(all)
     }
@@ -110,12 +114,9 @@ impl Judge<'_> {
 
     /// The first value that the run writes within these events, and that breaks an invariant.
     pub(crate) fn written(&self, stream: &str, events: Range<u32>) -> Option<&Finding> {
-        let all = self.anomalies.findings.iter().zip(&self.anomalies.events);
-        let mut within =
-            all.filter(|(it, event)| it.moment.stream == stream && events.contains(event));
-        within
-            .find(|it| it.0.kind == FindingKind::Invariant && it.0.seen.contains(" becomes "))
-            .map(|it| it.0)
+        let Anomalies { findings, writes, .. } = self.anomalies;
+        let within = writes.iter().filter(|it| events.contains(&it.1));
+        within.map(|it| &findings[it.0]).find(|it| it.moment.stream == stream)
     }
 
     /// For the first point on the failing run's own way.

@@ -157,6 +157,11 @@ impl<'a> Machine<'a> {
             listed.push(format!("{} more", next.len() - LISTED_STEPS));
         }
         let expected = format!("passing runs went on with {}", listed.join(" or "));
-        Description { line, seen: format!("{} {action} {when}", self.name), expected }
+        Description {
+            line,
+            seen: format!("{} {action} {when}", self.name),
+            expected,
+            is_write: false,
+        }
     }
 }

@@ -149,6 +149,7 @@ impl<'a> ValueCheck<'a> {
             PointKind::Entry => (point.line, format!("{facts} when {function} is called")),
             _ => (point.line, facts),
         };
-        Description { line, seen, expected: self.expectation(rule, point) }
+        let is_write = variables.iter().any(|&it| point.variables[it].role == Role::Write);
+        Description { line, seen, expected: self.expectation(rule, point), is_write }
     }
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use anyhow::Result;
 use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
 
-use crate::compare::{Track, last_word};
+use crate::compare::Track;
+use crate::names::last_word;
 
 /// How many events before a wanted one are kept whole.
 const WINDOW: usize = 2048;

@@ -87,7 +87,7 @@ impl Scene<'_> {
         let onward = self.onward(gap, Side::Bad).map(|it| self.point(Side::Bad, &it.event));
         step.unusual = because.and_then(|it| self.unusual(it)).or_else(|| self.judge.way(onward?));
         step.remedies = test.map_or_else(
-            || Vec::from_iter(tests.bad.map(|it| self.flip(it))),
+            || tests.bad.map(|it| self.flips(gap, it)).unwrap_or_default(),
             |it| self.remedies(it),
         );
         step.remedies.extend(because.map(|it| self.remedies(it)).unwrap_or_default());

@@ -10,7 +10,7 @@ use whybroke_schemas::points::{Point, Points, Role, Value, Variable};
 use super::excerpts::{Event, Excerpt, fetch};
 use super::thread::variable;
 use super::wording::shown;
-use crate::compare::{Graph, Kind, Matching, Node, Track};
+use crate::compare::{Gap, Graph, Kind, Matching, Node, Track};
 use crate::models::Judge;
 
 /// The most callers of a step, and the most times that a rerun forces one variable.
@@ -62,6 +62,17 @@ impl<'s> Scene<'s> {
             .take(REPEAT_LIMIT)
     }
 
+    /// The gap, and the next ones in which the runs part after the same point.
+    pub(super) fn like_gaps(&self, gap: &Gap) -> impl Iterator<Item = &'s Gap> {
+        let Graph { nodes, gaps, .. } = self.graph;
+        let point = |it: &Gap| nodes[it.node as usize].point;
+        let later = &gaps[gaps.partition_point(|it| it.node < gap.node)..];
+        later
+            .iter()
+            .filter(move |it| point(it) == point(gap) && it.fork.is_some())
+            .take(REPEAT_LIMIT)
+    }
+
     pub(super) fn step(&self, kind: FindingKind, excerpt: &Excerpt, seen: String) -> Finding {
         let points = self.points(Side::Bad);
         let place = |point: u32| Place::of(points, &points.points[point as usize]);
@@ -80,11 +91,15 @@ impl<'s> Scene<'s> {
                 self.values(node)?.1.good,
             )
         };
-        let all: Vec<Force> = self.repeats(node).map_while(force).collect();
-        let mut remedies = vec![all[..all.len().min(1)].to_vec(), all];
-        remedies.dedup();
-        remedies.retain(|it| !it.is_empty());
-        remedies
+        once_and_always(self.repeats(node).map_while(force).collect())
+    }
+
+    /// Flipping the test in changed code that opens a gap, once and then each time.
+    pub(super) fn flips(&self, gap: &Gap, first: Test) -> Vec<Vec<Force>> {
+        let later = self.like_gaps(gap).filter(|it| it.node != gap.node);
+        let later =
+            later.filter_map(|it| self.test(Side::Bad, &self.at(Side::Bad, it.tests.bad?)?.event));
+        once_and_always([first].into_iter().chain(later).flat_map(|it| self.flip(it)).collect())
     }
 
     /// `None` for a value that means nothing in another run.
@@ -158,4 +173,11 @@ impl<'s> Scene<'s> {
         let pairs = self.point(side, event).variables.iter().zip(&event.values);
         pairs.enumerate().map(|(index, (variable, value))| (index, variable, value))
     }
+}
+
+fn once_and_always(all: Vec<Force>) -> Vec<Vec<Force>> {
+    let mut remedies = vec![all[..all.len().min(1)].to_vec(), all];
+    remedies.dedup();
+    remedies.retain(|it| !it.is_empty());
+    remedies
 }

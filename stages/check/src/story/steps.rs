@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::findings::{Finding, FindingKind};
+use whybroke_schemas::findings::{Finding, Place};
 use whybroke_schemas::outcomes::End;
+use whybroke_schemas::points::{Role, Value};
 
 use super::scene::{Scene, Wanted};
 use super::thread::Beat;
-use super::wording::object;
 use crate::compare::{Gap, Node};
+use crate::names::object;
 
 /// The most places in the full list.
 const DIFFERENCE_LIMIT: usize = 2000;
@@ -31,8 +32,10 @@ impl<'s> Scene<'s> {
         self.load(Wanted { bad: callers.collect(), ..Wanted::default() })?;
 
         let mut steps: Vec<Finding> = Vec::new();
-        for &(beat, count) in beats {
+        let mut told = Vec::new();
+        for (index, &(beat, count)) in beats.iter().enumerate() {
             let step = match beat {
+                Beat::Value(node) if self.is_unterminated(node, &beats[index + 1..]) => None,
                 Beat::Value(node) => self.value(node),
                 Beat::Flow { gap, because, test, toward } => self.flow(gap, because, test, toward),
                 Beat::Call { gap, event } => self.call(gap, event),
@@ -49,14 +52,13 @@ impl<'s> Scene<'s> {
                 matches!(beat, Beat::Call { .. }) && steps.last().is_some_and(told)
             };
             let Some(step) = step.filter(|it| !is_told(it)) else { continue };
-            let subject = |it: &Finding| {
-                let words = it.seen.split(' ').take(2).map(object).collect::<String>();
-                // A field is the same wherever it is met.
-                (it.kind, (!words.contains("->")).then(|| it.place.clone()), words)
-            };
-            match steps.iter_mut().find(|it| subject(it) == subject(&step)) {
-                Some(first) if step.kind == FindingKind::Value => first.count += count,
-                _ => steps.push(Finding { count, ..step }),
+            let subject = self.subject(beat, &step);
+            match told.iter().find(|it: &&(_, usize)| Some(&it.0) == subject.as_ref()) {
+                Some(&(_, first)) => steps[first].count += count,
+                None => {
+                    told.extend(subject.map(|it| (it, steps.len())));
+                    steps.push(Finding { count, ..step });
+                }
             }
             // On its own way, the failing run has nothing to differ from but the models.
             if let Beat::Flow { gap, toward: Some((Side::Bad, end)), .. } = beat {
@@ -73,6 +75,33 @@ impl<'s> Scene<'s> {
         }
         steps.extend(last.zip(cut).and_then(|(last, end)| self.ending(last, end)));
         Ok(steps)
+    }
+
+    /// A buffer that is handed on before its terminator is written trails garbage. The next step
+    /// then has the same two strings without it.
+    fn is_unterminated(&self, node: &Node, later: &[(Beat, u64)]) -> bool {
+        let next = match later.first() {
+            Some((Beat::Value(next) | Beat::Write { reader: next, .. }, _)) => self.values(next),
+            _ => None,
+        };
+        self.values(node).zip(next).is_some_and(|((_, own), (_, next))| {
+            Side::BOTH.into_iter().all(|side| match (own[side], next[side]) {
+                (Value::Text(own), Value::Text(next)) => own.starts_with(next) && !next.is_empty(),
+                _ => false,
+            })
+        })
+    }
+
+    /// Steps about one variable at one place are told once. A field is the same wherever it is met.
+    fn subject(&self, beat: Beat, step: &Finding) -> Option<(&'s str, Role, Option<Place>)> {
+        let (variable, role) = match beat {
+            Beat::Value(node) => self.values(node).map(|it| (it.0, it.0.role))?,
+            Beat::Write { reader, .. } => (self.values(reader)?.0, Role::Write),
+            _ => return None,
+        };
+        let name = object(&variable.name);
+        let place = (!name.contains("->")).then(|| step.place.clone());
+        (role != Role::Test).then_some((name, role, place))
     }
 
     pub(super) fn differences(&mut self, places: &[(&Node, u64)]) -> Result<Vec<Finding>> {
@@ -108,6 +137,7 @@ impl<'s> Scene<'s> {
             Beat::Flow { gap, because, test, toward } => {
                 nodes.extend(because.into_iter().chain(test).flat_map(|it| self.repeats(it)));
                 edges(gap);
+                wanted.bad.extend(self.like_gaps(gap).filter_map(|it| it.tests.bad));
                 toward
             }
             Beat::Call { event, .. } => Some((Side::Bad, event)),

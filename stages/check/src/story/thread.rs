@@ -111,7 +111,10 @@ fn beats<'g>(
                     beats.pop_if(|it| matches!((*it, because), (Beat::Value(a), Some(b)) if std::ptr::eq(a, b) && is_read(a)));
                     beats.push(Beat::Flow { gap, because, test, toward });
                 }
-                if let Some((Side::Bad, event)) = toward {
+                // Once a value is wrong, changed code only handles it.
+                let is_early =
+                    || beats.iter().all(|it| matches!(it, Beat::Flow { .. } | Beat::Call { .. }));
+                if let Some((Side::Bad, event)) = toward.filter(|_| is_early()) {
                     beats.push(Beat::Call { gap, event });
                 }
                 shown = None;

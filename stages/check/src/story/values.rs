@@ -7,8 +7,9 @@ use whybroke_schemas::points::{PointKind, Role, Value, Variable};
 
 use super::excerpts::{Event, Excerpt, last_write};
 use super::scene::{Scene, Wanted};
-use super::wording::{fact, object, short, shown};
-use crate::compare::{Gap, Kind, Node, last_word};
+use super::wording::{fact, short, shown};
+use crate::compare::{Gap, Kind, Node};
+use crate::names::{last_word, object};
 
 impl Scene<'_> {
     pub(super) fn value(&self, node: &Node) -> Option<Finding> {

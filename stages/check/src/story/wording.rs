@@ -59,8 +59,3 @@ pub(super) fn is_about(condition: &str, variable: &str) -> bool {
         _ => false,
     }
 }
-
-/// The container of an element or a size.
-pub(super) fn object(name: &str) -> &str {
-    name.split('[').next().unwrap_or(name).trim_end_matches(".size()")
-}
