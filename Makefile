@@ -32,6 +32,8 @@ lint: packages
 bench: packages release
 	python3 tests/bench/reducer.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/tracing.py "$$WHYBROKE_BIN"
+	python3 tests/bench/inference.py "$$WHYBROKE_BIN"
+	python3 tests/bench/localize.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/seeded.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/regressions.py "$$WHYBROKE_BIN/whybroke"
 

@@ -221,6 +221,9 @@ pub struct LineMap<'a> {
 }
 
 impl LineMap<'_> {
+    /// From a version to itself.
+    pub const SAME: LineMap<'static> = LineMap { from: Side::Bad, hunks: &[] };
+
     /// `None` when the line was changed. Lines count from 1.
     pub fn get(&self, line: u32) -> Option<u32> {
         let started = self.hunks.partition_point(|hunk| hunk.lines[self.from].start < line);

@@ -5,8 +5,12 @@ use serde::{Deserialize, Serialize};
 use crate::points::{Point, Points, Value};
 use crate::{Artifact, Kind};
 
+/// The most callers of a step.
+pub const CALLER_LIMIT: usize = 32;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
+    /// By test. Of a test's chains, the first is the one to tell.
     pub chains: Vec<Chain>,
     pub warnings: Vec<String>,
     /// The runs that were read, and their events.
@@ -68,6 +72,8 @@ pub struct Finding {
     /// The ways to undo it in a rerun, each a set of values to force, in the order to try them.
     pub remedies: Vec<Vec<Force>>,
     pub proof: Option<Proof>,
+    /// For an anomaly: whether the run only adds a value to a set, and breaks no relation.
+    pub extends: bool,
 }
 
 /// In the bad version.
@@ -89,13 +95,24 @@ pub enum FindingKind {
     Crash,
 }
 
-/// A value of the passing run, to put in place of the failing run's.
+/// Another value, to put in place of a run's own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Force {
     pub moment: Moment,
     /// An index into the point's variables.
     pub variable: u16,
-    pub value: Value,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    To(Value),
+    /// Adds to it. If the value is only read, the memory keeps its own.
+    By(i8),
+    /// Has a test come out the other way.
+    Flip,
+    /// The same, but only when its two sides are equal: `<` acts as `<=`, and so on.
+    FlipTie,
 }
 
 /// The test passed when the step was undone.
@@ -114,6 +131,23 @@ pub struct Moment {
     pub point: u32,
     /// Counted from 1.
     pub hit: u64,
+}
+
+impl Moment {
+    /// Stands for each visit to a point, in any stream.
+    pub fn every(point: u32) -> Moment {
+        Moment { point, ..Moment::default() }
+    }
+
+    pub fn is_every(&self) -> bool {
+        self.hit == 0
+    }
+}
+
+impl Chain {
+    pub fn is_proven(&self) -> bool {
+        self.steps.iter().any(|it| it.proof.is_some())
+    }
 }
 
 impl Finding {

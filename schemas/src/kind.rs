@@ -17,6 +17,7 @@ pub enum Kind {
     Findings = 10,
     Slot = 11,
     Reductions = 12,
+    Suspects = 13,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
@@ -33,6 +34,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Findings, "findings", 1, "whybroke-check"),
     (Kind::Slot, "slot", 1, "whybroke-build"),
     (Kind::Reductions, "reductions", 1, "whybroke-shrink"),
+    (Kind::Suspects, "suspects", 1, "whybroke-rank"),
 ];
 
 impl Kind {

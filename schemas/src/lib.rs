@@ -17,6 +17,7 @@ pub mod outcomes;
 pub mod plan;
 pub mod points;
 pub mod reductions;
+pub mod suspects;
 pub mod trace;
 
 pub use bytes::{Bytes, Digest, printable};

@@ -75,6 +75,12 @@ impl Outcome {
         self.baseline.as_ref().unwrap_or(&self.run)
     }
 
+    /// Whether it fails, and is not known to fail on the good version too.
+    pub fn is_news(&self) -> bool {
+        self.run.verdict == Verdict::Fail
+            && self.baseline.as_ref().is_none_or(|it| it.verdict == Verdict::Pass)
+    }
+
     pub fn class(&self) -> Class {
         match (self.good_run().verdict, self.run.verdict) {
             (_, Verdict::Pass) => Class::Passing,

@@ -13,6 +13,8 @@ pub struct Points {
     pub functions: Vec<Function>,
     pub points: Vec<Point>,
     pub enums: Vec<Enumerators>,
+    /// For each function, the integer constants that the source declares and the function names.
+    pub constants: Vec<Enumerators>,
 }
 
 /// The value and name of each enumerator of one type.
@@ -146,6 +148,8 @@ pub enum Value {
     Address(u64),
     /// A string, cut at [`TEXT_LIMIT`] bytes.
     Text(Bytes),
+    /// The elements of an array. Only models have these; a trace records elements one by one.
+    Sequence(Box<[Value]>),
 }
 
 pub const TEXT_LIMIT: usize = 64;
@@ -167,6 +171,9 @@ impl fmt::Display for Value {
             Value::Null => f.write_str("null"),
             Value::Symbol(name) => write!(f, "&{name}"),
             Value::Address(number) => write!(f, "pointer #{number}"),
+            Value::Sequence(elements) => {
+                write!(f, "[{}]", Vec::from_iter(elements.iter().map(Value::to_string)).join(", "))
+            }
             Value::Text(text) => {
                 let more = if text.len() == TEXT_LIMIT { "..." } else { "" };
                 match std::str::from_utf8(text) {

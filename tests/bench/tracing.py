@@ -14,17 +14,15 @@ that no method is charged for starting. Each time is the best of several.
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
+from costs import Cost, run
 from materialize import materialize
 
 HERE = Path(__file__).resolve().parent
@@ -38,25 +36,6 @@ PROGRAMS = {
     "sqlite": ("sqlite-returning-is-null", "sql"),
     "luau": ("luau-multiple-assignment", "luau"),
 }
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-
-def run(command: str, folder: Path, repeats: int = 1) -> Cost:
-    costs = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        child = subprocess.Popen(shlex.split(command), cwd=folder, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{command} failed in {folder}")
-        cpu = usage.ru_utime + usage.ru_stime
-        costs.append(Cost(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024))
-    return min(costs)
 
 
 @cache

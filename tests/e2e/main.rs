@@ -8,6 +8,8 @@ mod example;
 mod findings;
 mod inputs;
 mod isolation;
+mod localize;
+mod models;
 mod project;
 mod reduce;
 mod tracing;

@@ -1,8 +1,10 @@
 //! The `whybroke` command. It plans the stages' jobs phase by phase, and has GNU Make run them.
 
+mod analysis;
 mod analyze;
 mod config;
 mod job;
+mod localize;
 mod make;
 mod options;
 mod show;
@@ -22,6 +24,11 @@ enum Command {
     /// Each option is also a key of the same name in whybroke.toml, and the option wins. Commands
     /// run through sh in the root of a copy of the version concerned.
     Analyze(Box<options::Options>),
+    /// With no good version: rank suspect lines from one version's passing and failing tests
+    ///
+    /// It takes the options of analyze and reads the same whybroke.toml, less what concerns a good
+    /// version.
+    Localize(Box<options::Options>),
     #[command(name = "reduce")]
     Reduce(Box<whybroke_reduce::Args>),
     /// Print any artifact
@@ -33,9 +40,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode> {
-    let matches = Command::command().get_matches();
+    let matches = Command::command().mut_subcommand("localize", localize::trim_help).get_matches();
     match Command::from_arg_matches(&matches)? {
         Command::Analyze(_) => analyze::run(config::complete(&matches)?),
+        Command::Localize(given) => localize::run(&given, &config::complete(&matches)?),
         Command::Reduce(args) => whybroke_reduce::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Show(args) => show::run(&args).map(|()| ExitCode::SUCCESS),
     }

@@ -1,9 +1,11 @@
-//! The options of `whybroke analyze`.
+//! The options of `whybroke analyze` and `whybroke localize`.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+use whybroke_cli::wrong_call;
 use whybroke_run_tests::SuiteOptions;
 
 #[derive(Debug, clap::Parser)]
@@ -37,7 +39,7 @@ pub(crate) struct Options {
     /// Give the best culprit so far after this many builds of variants [default: 90 for each cause]
     #[arg(long, value_name = "N", help_heading = "Analysis")]
     pub max_builds: Option<u64>,
-    /// Give the best culprit so far after searching for this long
+    /// The time for the search of the culprit, or for the reruns of localize [default: none; 60]
     #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, help_heading = "Analysis")]
     pub max_time: Option<Duration>,
     /// Do not shrink the failing test's input
@@ -49,7 +51,7 @@ pub(crate) struct Options {
     /// The time for shrinking [default: a quarter of the time so far, and at least 5]
     #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, help_heading = "Analysis")]
     pub reduce_time: Option<Duration>,
-    /// Do not rerun tests with forced values, and so confirm no step
+    /// Do not rerun tests with forced values
     #[arg(long, help_heading = "Analysis")]
     pub no_rerun: bool,
     /// Show the call stack of each step
@@ -74,4 +76,16 @@ pub(crate) struct Options {
     /// Exit with 3 when a test regressed
     #[arg(long, help_heading = "Running")]
     pub fail_on_regression: bool,
+}
+
+impl Options {
+    pub(crate) fn validate(&self) -> Result<()> {
+        ensure!(
+            self.build.is_some(),
+            wrong_call!(
+                "give the command that builds the project with --build, such as --build make"
+            )
+        );
+        self.suite.validate()
+    }
 }

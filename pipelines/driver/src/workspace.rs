@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use whybroke_schemas::Digest;
-use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::changes::Side;
 use whybroke_schemas::outcomes::Suite;
 use whybroke_sources::{OWN_FOLDER_MARK, Version, copy_files, matching_files, remove};
 
@@ -80,14 +80,15 @@ impl Workspace {
         self.trees.join("git")
     }
 
-    /// Copies both versions, each with the files that all versions keep, and finds the tests.
+    /// Copies the versions, each with the files that all versions keep, and finds the tests.
     pub(crate) fn export(
         &self,
-        versions: &Sides<Version>,
+        good: Option<&Version>,
+        bad: &Version,
         options: &Options,
         project: &Path,
     ) -> Result<Suite> {
-        let current = if let Version::Folder(folder) = &versions.bad { folder } else { project };
+        let current = if let Version::Folder(folder) = bad { folder } else { project };
         let mut suite = options.suite.discover(current)?;
         for pattern in &options.keep {
             let files = matching_files(current, pattern)?;
@@ -98,13 +99,14 @@ impl Workspace {
             );
             suite.kept.extend(files);
         }
-        for side in Side::BOTH {
-            versions[side].export(&self.source(side), Some(&versions[side.other()]))?;
+        for (side, own, other) in [(Side::Good, good, Some(bad)), (Side::Bad, Some(bad), good)] {
+            let Some(own) = own else { continue };
+            own.export(&self.source(side), other)?;
             copy_files(current, &suite.kept, &self.source(side))?;
         }
         remove(&self.git_directory())?;
         // One head for all versions, or reverting every hunk would not give the good one.
-        if let Some((repository, commit)) = versions.bad.last_commit() {
+        if let Some((repository, commit)) = bad.last_commit() {
             repository.borrow(&commit, &self.git_directory())?;
         }
         Ok(suite)

@@ -40,7 +40,7 @@ enum Record {
 pub struct RunEnd {
     pub end: End,
     pub passed: bool,
-    /// Whether the test, untraced, fails on this version and passes on the good one.
+    /// Whether the test, untraced, fails on this version and passes on the good one, if there is one.
     pub regressed: bool,
     /// Whether the test ran on its reduced input.
     pub reduced: bool,

@@ -25,12 +25,17 @@ use crate::story::Traced;
 /// Traces of one test, with --origins, on the bad version and on the twin or the good one give the
 /// steps; without them, the models do. A second failing trace, made with --randomise, shows what
 /// differs by itself. Traces of tests that pass on the bad version show which changes are intended.
+///
+/// Without changes, it lists what each failing run invalidates or extends in models of its own version.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-check", version)]
 pub struct Args {
-    /// The changes, invariants, automata and traces; perhaps the builds and the culprits
+    /// Invariants and traces; perhaps the changes, automata, builds and culprits
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
+    /// List each moment at which a run leaves the models, and not only the first of each kind
+    #[arg(long)]
+    all_moments: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -53,14 +58,15 @@ pub fn run(args: Args) -> Result<()> {
     ];
     let inputs = Inputs::open(&args.inputs, &kinds)?;
     let mut models = Models::read(&inputs)?;
-    let bad = models.changes.trees.bad;
+    models.lists_all = args.all_moments;
+    let bad = models.trees.bad;
     let files =
         inputs.paths(Kind::Traces).into_iter().map(TraceFile::open).collect::<Result<Vec<_>>>()?;
     ensure!(!files.is_empty(), Inputs::missing(Kind::Traces));
     let is_own = |file: &&TraceFile| file.preamble.tree == bad && !file.preamble.randomised;
     ensure!(
         files.iter().any(|it| is_own(&it)),
-        "no input is a trace of the bad version of these changes; trace the bad build"
+        "no input is a trace of the bad version; trace the bad build, and give the changes if the models are of another"
     );
     for file in files.iter().filter(is_own) {
         models.excuse(file)?;
@@ -87,13 +93,15 @@ pub fn run(args: Args) -> Result<()> {
             findings.warnings.extend(warning(&file.runs[index]));
         }
     }
-    // The reduced input's story is told when it is whole and shorter.
+    // The reduced input's story comes first when it is whole and shorter.
     chains.sort_by_key(|(it, is_whole): &(Chain, bool)| {
         let length = it.steps.len() as u64 + it.omitted;
         (it.test.clone(), !is_whole, if *is_whole { length } else { 0 }, it.reduced)
     });
     findings.chains = chains.into_iter().map(|it| it.0).collect();
-    findings.chains.dedup_by(|later, first| later.test == first.test);
+    if findings.chains.iter().any(|it| it.basis == Basis::Models && !it.steps.is_empty()) {
+        findings.warnings.extend(evidence.models.invariants.convergence.doubt());
+    }
     findings.warnings.sort();
     findings.write(&args.common.output, inputs.digests())
 }
@@ -101,7 +109,7 @@ pub fn run(args: Args) -> Result<()> {
 impl Evidence {
     /// Also returns whether the chain leads all the way from changed code to the failure.
     fn chain(&self, failing: Traced, anomalies: Anomalies) -> Result<(Chain, bool)> {
-        let (trees, Run { test, end, .. }) = (self.models.changes.trees, failing.run());
+        let (trees, Run { test, end, .. }) = (self.models.trees, failing.run());
         let (reduced, events, filtered) = (end.reduced, end.events, anomalies.filtered);
         let mut chain = Chain { test: test.clone(), reduced, filtered, events, ..Chain::default() };
         let find = |holds: &dyn Fn(&TraceFile) -> bool| {
@@ -115,7 +123,8 @@ impl Evidence {
         };
         let twin = find(&|it| ![trees.good, trees.bad].contains(&it.preamble.tree));
         let mut is_whole = false;
-        let passing = twin.or_else(|| find(&|it| it.preamble.tree == trees.good));
+        let passing =
+            twin.or_else(|| find(&|it| it.preamble.tree == trees.good && trees.good != trees.bad));
         if let Some(passing) =
             passing.filter(|it| it.file.preamble.origins && failing.file.preamble.origins)
         {
@@ -152,7 +161,7 @@ impl Evidence {
             let build = self.twins.iter().chain(&self.builds).find(|it| it.tree == tree)?;
             Some(build.root.as_os_str().as_encoded_bytes())
         };
-        let Some((bad, other)) = root(self.models.changes.trees.bad).zip(root(other)) else {
+        let Some((bad, other)) = root(self.models.trees.bad).zip(root(other)) else {
             return Vec::new();
         };
         bad.iter().zip(other).take_while(|(a, b)| a == b).map(|it| *it.0).collect()

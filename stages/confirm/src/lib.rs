@@ -42,8 +42,12 @@ pub fn run(args: Args) -> Result<()> {
     let outcomes = inputs.outcomes_of(build.tree)?;
     let reductions = inputs.optional::<Reductions>()?.unwrap_or_default().reductions;
     let rerunner = Mutex::new(Rerunner::new(inputs.one()?, &build)?);
+    let mut proven = None;
     for chain in &mut findings.chains {
         let test = &chain.test;
+        if proven.as_ref() == Some(test) {
+            continue;
+        }
         let missing = |what| format!("no input holds the {what} of {test}");
         let outcome =
             outcomes.iter().find(|it| it.test.name == *test).with_context(|| missing("outcome"))?;
@@ -52,14 +56,22 @@ pub fn run(args: Args) -> Result<()> {
         };
         let reduction = chain.reduced.then(reduction).transpose()?;
         let passes = |forces: &[Force]| {
-            rerunner.lock().expect("there is one worker").passes(outcome, reduction, forces)
+            rerunner.lock().expect("there is one worker").passes(
+                outcome,
+                reduction,
+                forces,
+                u64::MAX,
+            )
         };
         let budget = Budget {
             trials: Some(args.max_reruns),
             deadline: Some(Instant::now() + args.max_time),
         };
         findings.test_runs += prove(&mut chain.steps, passes, budget)?;
+        proven = chain.is_proven().then(|| chain.test.clone());
     }
+    // A proof counts for more than a short story.
+    findings.chains.sort_by_key(|it| (it.test.clone(), !it.is_proven()));
     findings.write(&args.common.output, inputs.digests())
 }
 
@@ -123,8 +135,7 @@ impl<F: Fn(&[Force]) -> Result<bool> + Sync> Tester<Vec<Force>> for Rerun<F> {
 
 #[cfg(test)]
 mod tests {
-    use whybroke_schemas::findings::Moment;
-    use whybroke_schemas::points::Value;
+    use whybroke_schemas::findings::{Change, Moment};
 
     use super::*;
 
@@ -132,7 +143,7 @@ mod tests {
         let force = |point| Force {
             moment: Moment { point, ..Moment::default() },
             variable: 0,
-            value: Value::Null,
+            change: Change::Flip,
         };
         let step = |point| Finding { remedies: vec![vec![force(point)]], ..Finding::default() };
         let mut steps = Vec::from_iter((0..4).map(step));

@@ -1,69 +1,68 @@
 //! The `infer-invariants` stage: learns what the values at each point have in common.
 
-mod evidence;
+mod daikon;
+mod field;
 mod justify;
+mod learn;
 mod model;
-mod sampler;
+mod shape;
+mod share;
+#[cfg(test)]
+mod tests;
+mod traces;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use rayon::prelude::*;
 use whybroke_cli::{Common, Inputs};
-use whybroke_schemas::invariants::{Invariants, PointModel, Spot};
-use whybroke_schemas::trace::{Item, TraceReader};
+use whybroke_schemas::invariants::Invariants;
+use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::{Artifact, Kind};
 
-use crate::sampler::Sampler;
+use crate::daikon::Declarations;
+use crate::share::Share;
 
-/// Learns invariants from traces, or merges models that it wrote earlier.
+/// Learns invariants from the passing runs in traces, or merges models that it wrote earlier.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-infer-invariants", version)]
 pub struct Args {
-    /// Traces of the good version, and earlier outputs of this stage
+    /// Traces, earlier outputs of this stage, and Daikon's .decls and .dtrace files, plain or .gz
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     common: Common,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    args.common.start_threads()?;
-    let inputs = Inputs::open(&args.inputs, &[Kind::Traces, Kind::Invariants])?;
-    let mut parts: Vec<Invariants> = inputs.all()?;
-    parts.extend(
-        inputs.paths(Kind::Traces).into_par_iter().map(sample).collect::<Result<Vec<_>>>()?,
-    );
-    let tree = whybroke_cli::common_tree(parts.iter().map(|part| part.tree))?;
-    let runs = parts.iter().map(|part| part.runs).sum();
-    let events = parts.iter().map(|part| part.events).sum();
-    let points = model::merge(parts.into_iter().flat_map(|part| part.points).collect());
-    Invariants { tree, runs, events, points }.write(&args.common.output, inputs.digests())
+enum Source {
+    Traces(TraceFile),
+    Daikon(PathBuf),
 }
 
-/// The evidence in one trace file, not yet merged or justified.
-fn sample(path: &Path) -> Result<Invariants> {
-    let (preamble, mut reader) = TraceReader::open(path)?;
-    let table = &preamble.points;
-    let mut samplers: Vec<Option<Sampler>> = table.points.iter().map(|_| None).collect();
-    let (mut runs, mut events) = (0, 0);
-    while let Some(item) = reader.next_item()? {
-        match item {
-            Item::End(end) => (runs, events) = (runs + 1, events + end.events),
-            Item::Event(event) => {
-                let variables = &table.points[event.point as usize].variables;
-                let sampler =
-                    samplers[event.point as usize].get_or_insert_with(|| Sampler::new(variables));
-                sampler.add(event.values, event.changed);
-            }
-            Item::Run(_) => {}
+pub fn run(args: Args) -> Result<()> {
+    let jobs = args.common.start_threads()?;
+    let (texts, artifacts): (Vec<_>, Vec<_>) =
+        args.inputs.into_iter().partition(|it| daikon::is_named(it));
+    let inputs = Inputs::open(&artifacts, &[Kind::Traces, Kind::Invariants])?;
+    let (declarations, texts) = Declarations::gather(texts)?;
+    let traces = inputs
+        .paths(Kind::Traces)
+        .into_par_iter()
+        .map(|it| TraceFile::open(it).map(Source::Traces));
+    let mut sources: Vec<Source> = traces.collect::<Result<_>>()?;
+    sources.extend(texts.into_iter().map(Source::Daikon));
+
+    let total = jobs.div_ceil(sources.len().max(1));
+    let learn = |number: usize| {
+        let share = Share { index: number % total, total };
+        match &sources[number / total] {
+            Source::Traces(file) => traces::learn(file, share),
+            Source::Daikon(path) => daikon::learn(path, &declarations, share),
         }
-    }
-    let models =
-        table.points.iter().zip(samplers).filter_map(|(point, sampler)| -> Option<PointModel> {
-            let function = table.function_of(point);
-            let spot = Spot::of(point).filter(|_| !function.one_sided)?;
-            Some(sampler?.into_model(function.clone(), spot, &point.variables))
-        });
-    Ok(Invariants { tree: preamble.tree, runs, events, points: models.collect() })
+    };
+    // Merging as they come keeps the memory from growing with the number of files.
+    let learned = (0..sources.len() * total).into_par_iter().map(learn);
+    let earlier = inputs.paths(Kind::Invariants).into_par_iter().map(Invariants::read);
+    let whole = learned.chain(earlier).try_reduce(Invariants::default, model::join)?;
+    model::justify(whole).write(&args.common.output, inputs.digests())
 }

@@ -11,15 +11,19 @@ use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::{Culprit, Culprits};
 use whybroke_schemas::findings::{Basis, Chain, Finding, Findings};
 use whybroke_schemas::invariants::Invariants;
-use whybroke_schemas::outcomes::{Class, Outcome};
+use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
+use whybroke_schemas::suspects::{Suspect, Suspects};
 
 /// A culprit with more hunks is a rewrite.
 const REWRITE: usize = 20;
 
 pub(crate) struct Analysis {
+    /// Empty if there is no good version.
     pub changes: Changes,
+    /// What takes the place of the failures then.
+    pub suspects: Option<Vec<Suspect>>,
     /// The bad version's built tree, for its source lines.
     pub root: PathBuf,
     pub outcomes: Vec<Outcome>,
@@ -77,9 +81,9 @@ impl Failure {
 
 impl Analysis {
     pub(crate) fn gather(inputs: &Inputs) -> Result<Analysis> {
-        let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
+        let (changes, build): (Option<Changes>, Build) = (inputs.optional()?, inputs.one()?);
         ensure!(
-            build.tree == changes.trees.bad,
+            changes.as_ref().is_none_or(|it| it.trees.bad == build.tree),
             "the build is not of the bad version of these changes; give that one"
         );
         let outcomes = inputs.outcomes_of(build.tree)?;
@@ -87,23 +91,36 @@ impl Analysis {
             inputs.optional()?.unwrap_or_default();
         let findings: Findings = inputs.optional()?.unwrap_or_default();
         let (runs, events) =
-            inputs.optional()?.map_or((0, 0), |it: Invariants| (it.runs, it.events));
-        let traces = runs + findings.traces;
-        let events = events + findings.events;
+            inputs.optional()?.map_or((0, 0), |it: Invariants| (it.runs.iter().sum(), it.events));
+        let ranked: Suspects = inputs.optional()?.unwrap_or_default();
+        let traces = runs + findings.traces + ranked.traces;
+        let events = events + findings.events + ranked.events;
         let plans: Vec<Plan> = inputs.all()?;
         warnings.extend(plans.into_iter().flat_map(|plan| plan.warnings).collect::<BTreeSet<_>>());
         let reduced: Reductions = inputs.optional()?.unwrap_or_default();
-        warnings.extend(findings.warnings.into_iter().chain(reduced.warnings));
+        warnings
+            .extend(findings.warnings.into_iter().chain(reduced.warnings).chain(ranked.warnings));
 
         let work = Work {
             builds,
-            test_runs: test_runs + reduced.test_runs + findings.test_runs,
+            test_runs: test_runs + reduced.test_runs + findings.test_runs + ranked.test_runs,
             traces,
             events,
         };
-        let mut analysis =
-            Analysis { changes, root: build.root, outcomes, failures: Vec::new(), work, warnings };
-        analysis.add_failures(culprits, findings.chains);
+        let (suspects, changes) =
+            (changes.is_none().then_some(ranked.suspects), changes.unwrap_or_default());
+        let mut analysis = Analysis {
+            changes,
+            suspects,
+            root: build.root,
+            outcomes,
+            failures: Vec::new(),
+            work,
+            warnings,
+        };
+        if analysis.suspects.is_none() {
+            analysis.add_failures(culprits, findings.chains);
+        }
         reduced.reductions.into_iter().for_each(|it| analysis.add_input(it));
         if let undecided @ [first, ..] = &analysis.tests(Class::Undecided)[..] {
             let how_many = count(undecided.len(), "test");
@@ -114,8 +131,14 @@ impl Analysis {
         Ok(analysis)
     }
 
+    /// With no good version, each failing test counts as regressed.
     pub(crate) fn tests(&self, class: Class) -> Vec<&String> {
-        self.outcomes.iter().filter(|it| it.class() == class).map(|it| &it.test.name).collect()
+        let own = |it: &Outcome| match (&it.baseline, it.run.verdict) {
+            (None, Verdict::Fail) => Class::Regressed,
+            (None, Verdict::Unresolved) => Class::Undecided,
+            _ => it.class(),
+        };
+        self.outcomes.iter().filter(|it| own(it) == class).map(|it| &it.test.name).collect()
     }
 
     pub(crate) fn outcome(&self, test: &str) -> Option<&Outcome> {
@@ -136,7 +159,7 @@ impl Analysis {
 
     fn add_failures(&mut self, culprits: Vec<Culprit>, chains: Vec<Chain>) {
         let mut chains: HashMap<String, Chain> =
-            chains.into_iter().map(|it| (it.test.clone(), it)).collect();
+            chains.into_iter().rev().map(|it| (it.test.clone(), it)).collect();
         let explained: BTreeSet<&String> =
             culprits.iter().flat_map(|culprit| &culprit.tests).collect();
         let unexplained =

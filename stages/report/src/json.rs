@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use whybroke_schemas::culprits::{Origin, Suspect};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::Class;
+use whybroke_schemas::suspects;
 
 use crate::analysis::{Analysis, Failure};
 
@@ -18,7 +19,7 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
         },
         "work": analysis.work,
         "failures": Value::from_iter(analysis.failures.iter().map(|it| failure(analysis, it))),
-        "suspects": [],
+        "suspects": Value::from_iter(analysis.suspects.iter().flatten().map(suspect)),
         "warnings": analysis.warnings,
     })
 }
@@ -79,5 +80,16 @@ fn step(finding: &Finding) -> Value {
         "proof": finding.proof,
         "unusual": finding.unusual.is_some(),
         "callers": finding.callers,
+    })
+}
+
+fn suspect(suspect: &suspects::Suspect) -> Value {
+    json!({
+        "file": suspect.place.file,
+        "line": suspect.place.line,
+        "function": suspect.place.function,
+        "score": suspect.score,
+        "text": suspect.text(),
+        "confirmed": suspect.rescue.is_some(),
     })
 }

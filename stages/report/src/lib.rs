@@ -23,14 +23,15 @@ const ACCEPTED: &[Kind] = &[
     Kind::Invariants,
     Kind::Findings,
     Kind::Reductions,
+    Kind::Suspects,
 ];
 
 /// Prints the findings, and writes them as JSON with the patches and the reduced inputs beside it.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-report", version)]
 pub struct Args {
-    /// The changes, the bad build and its outcomes; perhaps culprits, plans, invariants, findings
-    /// and reductions
+    /// The bad build and its outcomes; perhaps the changes, culprits, plans, invariants, findings,
+    /// reductions and suspects
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// Builds to count besides those of the search

@@ -9,10 +9,11 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_cli::count;
 use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side};
 use whybroke_schemas::culprits::{Culprit, Origin, Suspect};
-use whybroke_schemas::findings::{Basis, Chain, Finding, Proof};
+use whybroke_schemas::findings::{Basis, Chain, Finding, Place, Proof};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::printable;
 use whybroke_schemas::reductions::Reduction;
+use whybroke_schemas::suspects;
 
 use crate::analysis::{Analysis, Failure};
 use crate::symptom::symptom;
@@ -20,6 +21,7 @@ use crate::symptom::symptom;
 /// How much of each list is shown. The JSON has all of it.
 const FAILURES: usize = 5;
 const TESTS: usize = 3;
+const SUSPECTS: usize = 10;
 const HUNKS: usize = 5;
 const HUNK_LINES: usize = 8;
 const INPUT_LINES: usize = 8;
@@ -53,22 +55,45 @@ impl Page<'_> {
             self.failure(failure)?;
         }
         self.rest(analysis.failures.len(), FAILURES, "failure")?;
+        analysis.suspects.iter().try_for_each(|it| self.suspects(it))?;
         for warning in &analysis.warnings {
             writeln!(self.text, "{WARNING}warning{WARNING:#}: {}", printable(warning))?;
         }
         let [passing, regressed, broken] =
             [Class::Passing, Class::Regressed, Class::Broken].map(|it| analysis.tests(it));
-        if regressed.is_empty() {
-            self.nothing_regressed(&broken)?;
+        let [passes, fails, breaks] = [&passing, &regressed, &broken].map(Vec::len);
+        if analysis.suspects.is_some() {
+            if fails == 0 {
+                writeln!(
+                    self.text,
+                    "{BOLD}No test fails{BOLD:#}. Add one that shows the fault, with --test CMD."
+                )?;
+            }
+            write!(self.text, "{fails} failing, {passes} passing. ")?;
+        } else {
+            if fails == 0 {
+                self.nothing_regressed(&broken)?;
+            }
+            write!(self.text, "{fails} regressed, {passes} passing, {breaks} broken. ")?;
         }
-        write!(
-            self.text,
-            "{} regressed, {} passing, {} broken. ",
-            regressed.len(),
-            passing.len(),
-            broken.len()
-        )?;
         writeln!(self.text, "The report is in {}.", json.display())
+    }
+
+    fn suspects(&mut self, all: &[suspects::Suspect]) -> fmt::Result {
+        let failing = self.analysis.tests(Class::Regressed);
+        for test in failing.iter().take(TESTS) {
+            writeln!(self.text, "{ERROR}failing{ERROR:#}{BOLD}: {}{BOLD:#}", printable(test))?;
+        }
+        self.rest(failing.len(), TESTS, "test")?;
+        for (number, it) in (1..).zip(all).take(SUSPECTS) {
+            writeln!(self.text)?;
+            let title = format!("{}, score {:.2}", it.place.function, it.score);
+            let remark = format!("{} {}", it.seen, it.tally);
+            self.snippet(&format!("suspect {number}"), &it.place, &title, Some(&remark))?;
+            it.rescue.iter().try_for_each(|it| self.note(&printable(it)))?;
+        }
+        self.rest(all.len(), SUSPECTS, "line")?;
+        if failing.is_empty() { Ok(()) } else { writeln!(self.text) }
     }
 
     fn nothing_regressed(&mut self, broken: &[&String]) -> fmt::Result {
@@ -245,10 +270,6 @@ impl Page<'_> {
     }
 
     fn step(&mut self, number: usize, step: &Finding) -> fmt::Result {
-        let source = fs::read(self.analysis.root.join(&step.place.file)).unwrap_or_default();
-        let line =
-            source.split(|&byte| byte == b'\n').nth((step.place.line as usize).saturating_sub(1));
-        let line = printable(line.unwrap_or_default().trim_ascii_end());
         let repeats =
             if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
         let place =
@@ -257,15 +278,8 @@ impl Page<'_> {
             } else {
                 format!(" in {}", step.place.function)
             };
-        let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
-        let snippet = Snippet::source(&line)
-            .path(printable(&step.place.file))
-            .line_start(step.place.line as usize)
-            .annotation(mark.label(step.expected.as_ref().map(printable)));
-        let title = printable(format!("{}{place}{repeats}", step.seen));
-        let group =
-            Level::HELP.with_name(format!("step {number}")).primary_title(title).element(snippet);
-        writeln!(self.text, "{}", Renderer::styled().render(&[group]))?;
+        let title = format!("{}{place}{repeats}", step.seen);
+        self.snippet(&format!("step {number}"), &step.place, &title, step.expected.as_deref())?;
         step.unusual.iter().try_for_each(|it| self.note(&printable(it)))?;
         match step.proof {
             Some(Proof::Alone) => self.note(&format!("{PROVEN}confirmed{PROVEN:#}: a rerun with only this undone passes"))?,
@@ -279,6 +293,26 @@ impl Page<'_> {
             )))?;
         }
         writeln!(self.text)
+    }
+
+    /// A source line under a title, with a remark below it.
+    fn snippet(
+        &mut self,
+        name: &str,
+        place: &Place,
+        title: &str,
+        remark: Option<&str>,
+    ) -> fmt::Result {
+        let source = fs::read(self.analysis.root.join(&place.file)).unwrap_or_default();
+        let line = source.split(|&byte| byte == b'\n').nth((place.line as usize).saturating_sub(1));
+        let line = printable(line.unwrap_or_default().trim_ascii_end());
+        let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
+        let snippet = Snippet::source(&line)
+            .path(printable(&place.file))
+            .line_start(place.line as usize)
+            .annotation(mark.label(remark.map(printable)));
+        let group = Level::HELP.with_name(name).primary_title(printable(title)).element(snippet);
+        writeln!(self.text, "{}", Renderer::styled().render(&[group]))
     }
 
     fn note(&mut self, text: &str) -> fmt::Result {

@@ -3,6 +3,7 @@
 
 mod binary;
 mod code;
+mod constants;
 mod containers;
 mod context;
 mod debug;

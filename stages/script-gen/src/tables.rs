@@ -18,8 +18,8 @@ type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
 /// The probes of one function, with nothing numbered yet.
 pub(crate) struct FunctionPlan {
     routine: Routine,
-    /// One for each body.
-    functions: Vec<Function>,
+    /// One for each body, with the constants that it names.
+    functions: Vec<(Function, Enumerators)>,
     events: Vec<EventPlan>,
 }
 
@@ -56,12 +56,13 @@ impl FunctionPlan {
             name: body.name.clone(),
             one_sided: context.target(index).is_some_and(|it| it.one_sided),
         });
+        let constants = (0..).map(|body| context.sources.constants(context.words(body)));
         let ranges =
             function.ranges.iter().map(|it| binary.offset(it.start)..binary.offset(it.end));
         let landing_pads = frames.landing_pads.iter().map(|&it| binary.offset(it)).collect();
         FunctionPlan {
             routine: Routine { ranges: ranges.collect(), landing_pads },
-            functions: named.collect(),
+            functions: named.zip(constants).collect(),
             events: sites.into_iter().map(event).collect(),
         }
     }
@@ -70,6 +71,7 @@ impl FunctionPlan {
 #[derive(Default)]
 pub(crate) struct Tables {
     functions: Table<Function>,
+    constants: Vec<Enumerators>,
     points: Table<Point>,
     enums: Table<Arc<Enumerators>>,
 }
@@ -83,8 +85,13 @@ pub(crate) struct ModuleTables {
 
 impl Tables {
     pub(crate) fn add(&mut self, plan: FunctionPlan, module: &mut ModuleTables) {
-        let functions: Vec<u32> =
-            plan.functions.into_iter().map(|it| number(&mut self.functions, it)).collect();
+        let mut functions = Vec::new();
+        for (function, constants) in plan.functions {
+            functions.push(number(&mut self.functions, function));
+            if self.constants.len() < self.functions.len() {
+                self.constants.push(constants);
+            }
+        }
         module.routines.push(plan.routine);
         for EventPlan { mut point, opening, readings } in plan.events {
             let mut probes = vec![opening];
@@ -110,6 +117,7 @@ impl Tables {
         Points {
             functions: Vec::from_iter(self.functions),
             points: Vec::from_iter(self.points),
+            constants: self.constants,
             enums: self.enums.into_iter().map(Arc::unwrap_or_clone).collect(),
         }
     }

@@ -7,7 +7,10 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::Digest;
+use whybroke_schemas::points::Enumerators;
 use whybroke_syntax::Token;
+
+use crate::constants::Constants;
 
 #[derive(Default)]
 pub(crate) struct Words<'s> {
@@ -20,6 +23,7 @@ pub(crate) struct Sources<'s> {
     files: FxHashMap<&'s str, Vec<Token<'s>>>,
     /// The tokens of all of a macro's definitions.
     macros: FxHashMap<&'s [u8], Vec<Token<'s>>>,
+    constants: Constants<'s>,
 }
 
 impl<'s> Sources<'s> {
@@ -33,12 +37,21 @@ impl<'s> Sources<'s> {
                 macros.entry(name.text).or_default().extend(body);
             }
         }
-        Sources { files, macros }
+        let constants = Constants::new(files.values().map(Vec::as_slice));
+        Sources { files, macros, constants }
     }
 
     pub(crate) fn lines(&self, file: &str, lines: RangeInclusive<u32>) -> Words<'s> {
         let (tokens, start, end) = self.span(file, lines);
         self.expand(&tokens[start..end])
+    }
+
+    /// The declared constants among these words, in order.
+    pub(crate) fn constants(&self, words: &Words) -> Enumerators {
+        let named = |name: &&str| Some((self.constants.get(name)?, (*name).to_owned()));
+        let mut all: Enumerators = words.all.iter().filter_map(named).collect();
+        all.sort();
+        all
     }
 
     /// A compiler may count an instruction to any line of its statement.

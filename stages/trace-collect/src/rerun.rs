@@ -38,13 +38,14 @@ impl<'r> Rerunner<'r> {
         Ok(Rerunner { build, plan, probes, writer, _folder: folder })
     }
 
-    /// Whether the test passes, with at least one of the values forced. With a reduction, the test
-    /// runs on that input.
+    /// Whether the test passes, with its values forced. A failing test needs at least one to be. With a reduction, the test
+    /// runs on that input. It fails once it has come to the forced lines more than `max_events` times.
     pub fn passes(
         &mut self,
         outcome: &Outcome,
         reduction: Option<&Reduction>,
         forces: &[Force],
+        max_events: u64,
     ) -> Result<bool> {
         let points = &self.plan.points.points;
         let line = |point: u32| points.get(point as usize).map(|it| (it.function, it.line));
@@ -65,11 +66,11 @@ impl<'r> Rerunner<'r> {
         };
         let mut native = Native::new(&self.plan, &self.build.root, Method::default())?;
         native.forcer = Forcer::new(forces);
-        let sink =
-            Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events: u64::MAX };
+        let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };
         let mut recorder = Recorder::begin(sink, &outcome.test.name, false)?;
         let run = trial.judge(native.trace(&trial, &mut recorder)?)?;
         recorder.end(&trial, &run, &run)?;
-        Ok(run.verdict == Verdict::Pass && native.forcer.applied > 0)
+        Ok(run.verdict == Verdict::Pass
+            && (native.forcer.applied > 0 || outcome.run.verdict == Verdict::Pass))
     }
 }

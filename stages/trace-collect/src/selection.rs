@@ -4,7 +4,7 @@ use anyhow::Result;
 use whybroke_cli::{Inputs, Shard};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::outcomes::{Class, Outcome};
+use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
@@ -17,6 +17,9 @@ pub(crate) struct Selection {
     /// Trace the first few regressed tests, on whichever build; given culprits, those with no twin
     #[arg(long, conflicts_with = "passing")]
     regressed: bool,
+    /// Trace the tests that pass and those that fail, where there is only one version
+    #[arg(long, conflicts_with_all = ["twin", "passing", "regressed"])]
+    all: bool,
     /// Trace only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -40,6 +43,7 @@ impl Selection {
             let name = &outcome.test.name;
             let (cause, is_first) = (culprits.of(name), culprits.is_led_by(outcome));
             let wanted = match outcome.class() {
+                _ if self.all => outcome.run.verdict != Verdict::Unresolved,
                 Class::Passing => is_coverage || self.passing || outcome.baseline.is_none(),
                 Class::Regressed if is_coverage => true,
                 Class::Regressed if self.twin.is_some() => {

@@ -5,7 +5,7 @@ use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits::Culprits;
 
-use super::Analysis;
+use crate::analysis::Analysis;
 use crate::job::Job;
 
 impl Analysis<'_> {

@@ -1,12 +1,16 @@
 //! `whybroke show`: prints any artifact, as text or as JSON.
 
+mod automata;
+mod dtrace;
+mod invariants;
 mod text;
 mod traces;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use whybroke_cli::wrong_call;
 use whybroke_schemas::{Artifact, Header, Kind};
 
 #[derive(clap::Args)]
@@ -14,16 +18,31 @@ pub(crate) struct Args {
     /// A file that a stage wrote
     artifact: PathBuf,
     /// Print all of it as JSON
-    #[arg(long)]
+    #[arg(long, group = "form")]
     json: bool,
+    /// Print traces in Daikon's format, with their declarations
+    #[arg(long, group = "form")]
+    dtrace: bool,
+    /// Print automata for Graphviz
+    #[arg(long, group = "form")]
+    dot: bool,
     /// Of traces, print only the totals
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long, group = "form")]
     summary: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let out = &mut BufWriter::new(io::stdout().lock());
-    match Header::read(&args.artifact)?.kind {
+    let kind = Header::read(&args.artifact)?.kind;
+    for (is_given, flag, own) in
+        [(args.dtrace, "--dtrace", Kind::Traces), (args.dot, "--dot", Kind::Automata)]
+    {
+        ensure!(
+            !is_given || kind == own,
+            wrong_call!("{flag} is for {own}, and {} holds {kind}", args.artifact.display())
+        );
+    }
+    match kind {
         Kind::Changes => show(args, out, text::changes),
         Kind::Build => show(args, out, text::build),
         Kind::Suite => show(args, out, text::suite),
@@ -31,12 +50,18 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Kind::Culprits => show(args, out, text::culprits),
         Kind::Plan => show(args, out, text::plan),
         Kind::Traces if args.json => traces::json(&args.artifact, out),
+        Kind::Traces if args.dtrace => dtrace::write(&args.artifact, out),
         Kind::Traces if args.summary => traces::summary(&args.artifact, out),
         Kind::Traces => traces::text(&args.artifact, out),
-        Kind::Invariants => show(args, out, text::invariants),
-        Kind::Automata => show(args, out, text::automata),
+        Kind::Invariants if args.json => {
+            Ok(writeln!(out, "{:#}", invariants::json(&Artifact::read(&args.artifact)?))?)
+        }
+        Kind::Invariants => show(args, out, invariants::text),
+        Kind::Automata if args.dot => show(args, out, automata::dot),
+        Kind::Automata => show(args, out, automata::text),
         Kind::Findings => show(args, out, text::findings),
         Kind::Reductions => show(args, out, text::reductions),
+        Kind::Suspects => show(args, out, text::suspects),
         Kind::Slot => bail!(
             "{} is a build slot's own record, not an artifact of a stage",
             args.artifact.display()

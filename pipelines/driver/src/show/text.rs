@@ -1,16 +1,14 @@
 //! The lines that describe each kind of artifact that is read whole.
 
 use whybroke_cli::count;
-use whybroke_schemas::automata::Automata;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::findings::{Findings, Place};
-use whybroke_schemas::invariants::{Invariants, Spot};
+use whybroke_schemas::findings::{Finding, Findings, Place};
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::plan::Plan;
-use whybroke_schemas::points::Value;
 use whybroke_schemas::reductions::{Reduction, Reductions};
+use whybroke_schemas::suspects::{Suspect, Suspects};
 
 pub(super) fn changes(changes: &Changes) -> Vec<String> {
     let mut lines = vec![format!(
@@ -115,6 +113,14 @@ pub(super) fn reductions(found: &Reductions) -> Vec<String> {
     found.reductions.iter().flat_map(lines).collect()
 }
 
+pub(super) fn suspects(found: &Suspects) -> Vec<String> {
+    let line = |it: &Suspect| {
+        let Place { file, line, function } = &it.place;
+        format!("{:.3} {file}:{line} {function}: {}", it.score, it.text())
+    };
+    found.suspects.iter().map(line).collect()
+}
+
 pub(super) fn plan(plan: &Plan) -> Vec<String> {
     let probes: usize = plan.modules.iter().map(|module| module.probes.len()).sum();
     let mut lines = vec![format!(
@@ -138,64 +144,11 @@ pub(super) fn plan(plan: &Plan) -> Vec<String> {
     lines
 }
 
-pub(super) fn invariants(model: &Invariants) -> Vec<String> {
-    let mut lines = vec![format!(
-        "learned from {} with {}",
-        count(model.runs, "run"),
-        count(model.events, "event")
-    )];
-    for point in model.points.iter().filter(|point| !point.invariants.is_empty()) {
-        let (line, spot) = match point.spot {
-            Spot::Entry => (point.function.line, "entry"),
-            Spot::Line(line, _) => (line, "line"),
-            Spot::Exit => (point.function.line, "exit"),
-        };
-        lines.push(format!("{}:{line} {} {spot}", point.function.file, point.function.name));
-        for it in &point.invariants {
-            lines.push(format!(
-                "  {}  ({} samples, confidence {:.3})",
-                it.condition(Value::to_string),
-                it.samples,
-                it.confidence
-            ));
-        }
-    }
-    lines
-}
-
-pub(super) fn automata(models: &Automata) -> Vec<String> {
-    let mut lines = Vec::new();
-    for model in &models.functions {
-        let (function, sequences) =
-            (&model.function, count(model.sequences.len(), "distinct sequence"));
-        lines.push(format!(
-            "{}:{} {}, from {sequences}",
-            function.file, function.line, function.name
-        ));
-        let Some(automaton) = &model.automaton else { continue };
-        lines.push(format!("  starts in {}", automaton.start));
-        for (from, state) in automaton.states.iter().enumerate() {
-            lines.extend(
-                state.edges.iter().map(|&(step, to)| {
-                    format!("  {from} -> {to} on {}", model.steps[step as usize])
-                }),
-            );
-            lines.extend(state.empty_moves.iter().map(|to| format!("  {from} -> {to}")));
-            lines.extend(state.accepting.then(|| format!("  {from} accepts")));
-        }
-    }
-    lines
-}
-
 pub(super) fn findings(findings: &Findings) -> Vec<String> {
     let mut lines = Vec::new();
     for chain in &findings.chains {
-        lines.push(chain.test.clone());
-        for (title, list) in [
-            ("steps", &chain.steps),
-            ("differences", &chain.differences),
-            ("anomalies", &chain.anomalies),
-        ] {
+        lines.push(format!("{}{}", chain.test, if chain.reduced { ", reduced" } else { "" }));
+        for (title, list) in [("steps", &chain.steps), ("differences", &chain.differences)] {
             lines.push(format!("  {title}: {}", list.len()));
             for it in list {
                 let Place { file, line, function } = &it.place;
@@ -207,10 +160,41 @@ pub(super) fn findings(findings: &Findings) -> Vec<String> {
                 ));
             }
         }
+        lines.push(format!("  anomalies: {}", chain.anomalies.len()));
+        lines.extend(along_path(&chain.anomalies));
         lines.push(format!(
             "  anomalies of variables that their function never names: {}",
             chain.filtered
         ));
+    }
+    lines
+}
+
+/// In order of time, under the calls that the run was in.
+fn along_path(anomalies: &[Finding]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let is_same_call = |a: &Finding, b: &Finding| {
+        (&a.moment.stream, &a.place.function, &a.callers)
+            == (&b.moment.stream, &b.place.function, &b.callers)
+    };
+    for group in anomalies.chunk_by(is_same_call) {
+        let Finding { moment, callers, place, .. } = &group[0];
+        let path = callers.iter().rev().map(|it| format!("{}:{} > ", it.function, it.line));
+        lines.push(format!(
+            "    [{}] {}{}",
+            moment.stream,
+            String::from_iter(path),
+            place.function
+        ));
+        for it in group {
+            let effect = if it.extends { "extends" } else { "invalidates" };
+            let (Place { file, line, .. }, times) = (&it.place, count(it.count, "time"));
+            lines.push(format!(
+                "      {file}:{line} visit {} {effect}: {} ({times})",
+                it.moment.hit,
+                it.text()
+            ));
+        }
     }
     lines
 }

@@ -1,13 +1,15 @@
 //! Finds the bad version's functions and lines in the good version, where the models were learned.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use whybroke_schemas::changes::{Changes, LineMap, Place, Side};
 use whybroke_schemas::points::{Function, Points};
 
 pub(crate) struct Counterpart<'a> {
     name: &'a str,
-    place: &'a Place,
+    file: &'a String,
+    lines: RangeInclusive<u32>,
     pub to_good: LineMap<'a>,
     pub to_bad: LineMap<'a>,
 }
@@ -19,9 +21,9 @@ impl Counterpart<'_> {
         models: &'m [M],
         function: fn(&M) -> &Function,
     ) -> impl Iterator<Item = &'m M> {
-        let Place { file, lines } = self.place;
+        let Counterpart { file, lines, .. } = self;
         let index = |line| {
-            models.partition_point(|it| (&function(it).file, function(it).line) < (file, line))
+            models.partition_point(|it| (&function(it).file, function(it).line) < (*file, line))
         };
         let within = &models[index(*lines.start())..index(lines.end() + 1)];
         // A lambda lies within the lines of its function.
@@ -33,7 +35,15 @@ impl Counterpart<'_> {
 pub(crate) struct Counterparts<'a>(pub Vec<Option<Counterpart<'a>>>);
 
 impl<'a> Counterparts<'a> {
-    pub(crate) fn new(points: &'a Points, changes: &'a Changes) -> Counterparts<'a> {
+    /// Without changes, the models are of the traced version itself.
+    pub(crate) fn new(points: &'a Points, changes: Option<&'a Changes>) -> Counterparts<'a> {
+        let Some(changes) = changes else {
+            let same = |Function { name, file, line, .. }: &'a Function| {
+                let (lines, to_good, to_bad) = (*line..=*line, LineMap::SAME, LineMap::SAME);
+                Some(Counterpart { name, file, lines, to_good, to_bad })
+            };
+            return Counterparts(points.functions.iter().map(same).collect());
+        };
         let mut by_file: HashMap<&String, Vec<_>> = HashMap::new();
         for (function, place) in
             changes.functions.iter().filter_map(|it| Some((it, it.places.bad.as_ref()?)))
@@ -48,7 +58,8 @@ impl<'a> Counterparts<'a> {
             let to_good = changes.line_map(Side::Bad, &function.file);
             Some(Counterpart {
                 name: &function.name,
-                place,
+                file: &place.file,
+                lines: place.lines.clone(),
                 to_good,
                 to_bad: changes.line_map(Side::Good, &place.file),
             })

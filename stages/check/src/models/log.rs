@@ -1,20 +1,22 @@
 //! Collects the findings of one run in order of time, and folds their repeats.
 
-use std::mem::Discriminant;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::automata::Step;
-use whybroke_schemas::findings::{Finding, FindingKind, Moment, Place};
-use whybroke_schemas::invariants::Claim;
+use whybroke_schemas::findings::{CALLER_LIMIT, Finding, FindingKind, Moment, Place};
+use whybroke_schemas::invariants::Family;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Function, PointKind, Points};
 use whybroke_schemas::trace::{Event, RunEnd};
 
+/// Past so many findings of a run, repeats are folded in any case.
+const MOMENT_LIMIT: usize = 100_000;
+
 /// Anomalies of one function with one topic are repeats of each other, on whichever line.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Topic {
-    Value(Arc<str>, Discriminant<Claim>),
+    Value(Arc<str>, Family),
     Step(Step),
 }
 
@@ -37,6 +39,7 @@ pub(crate) struct Description {
     pub seen: String,
     pub expected: String,
     pub is_write: bool,
+    pub extends: bool,
 }
 
 #[derive(Default)]
@@ -45,13 +48,20 @@ struct Stream {
     hits: FxHashMap<u32, u64>,
     events: u32,
     point: u32,
-    /// The last two lines of each open call.
-    lines: Vec<[u32; 2]>,
+    calls: Vec<Call>,
+}
+
+#[derive(Clone)]
+struct Call {
+    /// Its last point, and its last two lines.
+    point: u32,
+    lines: [u32; 2],
 }
 
 pub(crate) struct Log<'a> {
     points: &'a Points,
     intended: &'a FxHashSet<Subject>,
+    lists_all: bool,
     streams: Vec<Stream>,
     current: usize,
     findings: Vec<Finding>,
@@ -62,9 +72,13 @@ pub(crate) struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub(crate) fn new(points: &'a Points, intended: &'a FxHashSet<Subject>) -> Log<'a> {
+    pub(crate) fn new(
+        points: &'a Points,
+        intended: &'a FxHashSet<Subject>,
+        lists_all: bool,
+    ) -> Log<'a> {
         let (streams, findings, writes, first, filtered) = Default::default();
-        Log { points, intended, streams, current: 0, findings, writes, first, filtered }
+        Log { points, intended, lists_all, streams, current: 0, findings, writes, first, filtered }
     }
 
     pub(crate) fn advance(&mut self, event: &Event) {
@@ -77,19 +91,22 @@ impl<'a> Log<'a> {
         (stream.point, stream.events) = (event.point, stream.events.wrapping_add(1));
         *stream.hits.entry(event.point).or_default() += 1;
         let point = &self.points.points[event.point as usize];
-        stream.lines.resize(event.depth as usize, [point.line; 2]);
-        match (&point.kind, stream.lines.last_mut()) {
-            (PointKind::Entry, Some(lines)) => *lines = [point.line; 2],
-            (PointKind::Line, Some(lines)) => *lines = [lines[1], point.line],
+        let new = Call { point: event.point, lines: [point.line; 2] };
+        stream.calls.resize(event.depth as usize, new.clone());
+        match (&point.kind, stream.calls.last_mut()) {
+            (PointKind::Entry, Some(call)) => *call = new,
+            (PointKind::Line, Some(call)) => {
+                *call = Call { lines: [call.lines[1], point.line], ..new }
+            }
+            (_, Some(call)) => call.point = event.point,
             _ => {}
         }
     }
 
     /// The line of the `return` that led to the closing brace on `exit`.
     pub(crate) fn return_line(&self, exit: u32) -> u32 {
-        let lines = self.streams[self.current].lines.last();
-        lines
-            .and_then(|lines| lines.iter().rev().copied().find(|&line| line != exit))
+        let call = self.streams[self.current].calls.last();
+        call.and_then(|it| it.lines.iter().rev().copied().find(|&line| line != exit))
             .unwrap_or(exit)
     }
 
@@ -101,7 +118,8 @@ impl<'a> Log<'a> {
         topics: &[Topic],
         describe: impl FnOnce(&Self) -> Description,
     ) {
-        let index = match self.first.get(&(function, topics[0].clone())) {
+        let folds = !self.lists_all || self.findings.len() >= MOMENT_LIMIT;
+        let index = match self.first.get(&(function, topics[0].clone())).filter(|_| folds) {
             Some(&index) => index,
             None if self.intended.contains(&(
                 self.points.functions[function as usize].clone(),
@@ -111,9 +129,12 @@ impl<'a> Log<'a> {
                 None
             }
             None => {
-                let Description { line, seen, expected, is_write } = describe(self);
+                let Description { line, seen, expected, is_write, extends } = describe(self);
                 let (index, event) = (self.findings.len(), self.streams[self.current].events);
-                self.findings.push(self.finding(kind, function, line, seen, Some(expected)));
+                self.findings.push(Finding {
+                    extends,
+                    ..self.finding(kind, function, line, seen, Some(expected))
+                });
                 self.writes.extend(is_write.then_some((index, event.wrapping_sub(1))));
                 Some(index)
             }
@@ -170,6 +191,8 @@ impl<'a> Log<'a> {
         let hit = stream.hits.get(&stream.point).copied().unwrap_or(0);
         let moment = Moment { stream: stream.name.clone(), point: stream.point, hit };
         let place = Place { file: function.file.clone(), line, function: function.name.clone() };
-        Finding { kind, place, seen, expected, moment, ..Finding::default() }
+        let place_of = |it: &Call| Place::of(self.points, &self.points.points[it.point as usize]);
+        let callers = stream.calls.iter().rev().skip(1).take(CALLER_LIMIT).map(place_of).collect();
+        Finding { kind, place, seen, expected, moment, callers, ..Finding::default() }
     }
 }

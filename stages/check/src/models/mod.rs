@@ -7,12 +7,13 @@ mod values;
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 use whybroke_cli::Inputs;
 use whybroke_flow::Calls;
+use whybroke_schemas::Digest;
 use whybroke_schemas::automata::Automata;
-use whybroke_schemas::changes::Changes;
+use whybroke_schemas::changes::{Changes, Sides};
 use whybroke_schemas::findings::{Finding, FindingKind};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::End;
@@ -26,22 +27,38 @@ use self::order::OrderCheck;
 use self::values::ValueCheck;
 
 pub(crate) struct Models {
-    pub changes: Changes,
-    invariants: Invariants,
+    /// Without changes, both are the one version that the models are of.
+    pub trees: Sides<Digest>,
+    changes: Option<Changes>,
+    pub invariants: Invariants,
     automata: Automata,
+    /// Whether each moment of an anomaly is listed, and not only the first.
+    pub lists_all: bool,
     /// What tests that pass on the bad version also break. That is intended change.
     intended: FxHashSet<Subject>,
 }
 
 impl Models {
     pub(crate) fn read(inputs: &Inputs) -> Result<Models> {
-        let (changes, invariants, automata): (Changes, Invariants, Automata) =
-            (inputs.one()?, inputs.one()?, inputs.one()?);
+        let (changes, invariants): (Option<Changes>, Invariants) =
+            (inputs.optional()?, inputs.one()?);
+        let tree = invariants
+            .tree
+            .context("these invariants come from Daikon's files; infer them from traces")?;
+        let trees = changes.as_ref().map_or(Sides { good: tree, bad: tree }, |it| it.trees);
+        let automata = inputs.optional()?.unwrap_or(Automata { tree, functions: Vec::new() });
         ensure!(
-            [invariants.tree, automata.tree] == [changes.trees.good; 2],
+            [tree, automata.tree] == [trees.good; 2],
             "the models are not of the good version of these changes; infer them from its traces"
         );
-        Ok(Models { changes, invariants, automata, intended: FxHashSet::default() })
+        Ok(Models {
+            trees,
+            changes,
+            invariants,
+            automata,
+            lists_all: false,
+            intended: FxHashSet::default(),
+        })
     }
 
     /// Takes what the passing runs in a file of the bad version break for intended.
@@ -61,8 +78,8 @@ impl Models {
             return Ok(Vec::new());
         }
         let points = &file.preamble.points;
-        let counterparts = Counterparts::new(points, &self.changes);
-        let values = ValueCheck::new(points, &counterparts, &self.invariants);
+        let counterparts = Counterparts::new(points, self.changes.as_ref());
+        let (values, mut sampler) = ValueCheck::new(points, &counterparts, &self.invariants);
         let mut order = OrderCheck::new(points, &counterparts, &self.automata)?;
         let (mut runs, mut all) = (file.read()?, Vec::new());
         for (index, run @ Run { end, .. }) in file.runs.iter().enumerate() {
@@ -70,11 +87,15 @@ impl Models {
                 runs.skip_run()?;
                 continue;
             }
-            let (mut log, mut calls) = (Log::new(points, &self.intended), Calls::new(points));
+            let (mut log, mut calls) =
+                (Log::new(points, &self.intended, self.lists_all), Calls::new(points));
+            sampler.start_run();
             runs.each_event(|event| {
                 log.advance(event);
                 calls.event(event, &mut order.observer(&mut log));
-                values.check(event, &mut log);
+                if let Some(row) = sampler.row(event) {
+                    values.check(event.point, &row, &mut log);
+                }
             })?;
             if matches!(end.end, End::Exited(_)) && end.crash.is_none() && !end.truncated {
                 calls.abandon_all(&mut order.observer(&mut log));
@@ -86,8 +107,11 @@ impl Models {
 
     /// `anomalies` are those of the run that is to be judged.
     pub(crate) fn judge<'j>(&'j self, points: &'j Points, anomalies: &'j Anomalies) -> Judge<'j> {
-        let values =
-            ValueCheck::new(points, &Counterparts::new(points, &self.changes), &self.invariants);
+        let (values, _) = ValueCheck::new(
+            points,
+            &Counterparts::new(points, self.changes.as_ref()),
+            &self.invariants,
+        );
         Judge { points, values, intended: &self.intended, anomalies }
     }
 }

@@ -162,6 +162,7 @@ impl<'a> Machine<'a> {
             seen: format!("{} {action} {when}", self.name),
             expected,
             is_write: false,
+            extends: false,
         }
     }
 }

@@ -1,95 +1,84 @@
 //! Checks the values of each event against the invariants of its point.
 
-use std::mem::discriminant;
-
 use rustc_hash::FxHashSet;
+use whybroke_samples::{Row, Sampler};
 use whybroke_schemas::findings::FindingKind;
-use whybroke_schemas::invariants::{Claim, Invariant, Invariants, Spot};
+use whybroke_schemas::invariants::{Claim, Column, Invariants, PointModel, Site, Sort, Spot};
 use whybroke_schemas::points::{Point, PointKind, Points, RETURN, Role, Value};
-use whybroke_schemas::trace::Event;
 
 use super::counterparts::Counterparts;
 use super::log::{Description, Log, Subject, Topic};
 
-/// An invariant, with its variables as indexes into one point's values.
+/// The invariants of one point.
+struct Rules<'a> {
+    site: &'a Site,
+    /// For each of the site's columns, its place in the point's rows.
+    places: Vec<Option<usize>>,
+    /// By variable, with the plainest rule first.
+    all: Vec<Rule<'a>>,
+}
+
 struct Rule<'a> {
-    invariant: &'a Invariant,
-    variable: usize,
-    other: Option<usize>,
+    claim: &'a Claim,
+    /// The site's columns. It is most about the first.
+    variables: Vec<u16>,
     topic: Topic,
 }
 
 pub(crate) struct ValueCheck<'a> {
     points: &'a Points,
-    /// For each point, by variable, with the plainest rule first.
-    rules: Vec<Vec<Rule<'a>>>,
+    rules: Vec<Option<Box<Rules<'a>>>>,
 }
 
 impl<'a> ValueCheck<'a> {
+    /// The sampler makes the rows to check.
     pub(crate) fn new(
         points: &'a Points,
         counterparts: &Counterparts,
         models: &'a Invariants,
-    ) -> ValueCheck<'a> {
-        let rules_of = |point: &Point| {
-            let counterpart = counterparts.0[point.function as usize].as_ref()?;
+    ) -> (ValueCheck<'a>, Sampler<'a>) {
+        let models_of = |function: u32| {
+            let counterpart = counterparts.0[function as usize].iter();
+            counterpart.flat_map(|it| it.among(&models.points, |it| &it.site.function))
+        };
+        let sampler = Sampler::new(points, |it| models_of(it).next().is_some());
+        let rules_of = |(index, point): (u32, &Point)| {
+            let (columns, counterpart) =
+                (sampler.columns(index)?, counterparts.0[point.function as usize].as_ref()?);
             let spot = match Spot::of(point)? {
                 Spot::Line(line, part) => Spot::Line(counterpart.to_good.get(line)?, part),
                 spot => spot,
             };
-            let model =
-                counterpart.among(&models.points, |it| &it.function).find(|it| it.spot == spot)?;
-            let position = |name: &String| point.variables.iter().position(|it| it.key() == *name);
-            let rule = |invariant: &'a Invariant| {
-                let other = match &invariant.claim {
-                    Claim::Compares(_, name) => Some(position(name)?),
-                    _ => None,
-                };
-                let topic =
-                    Topic::Value(invariant.variable[..].into(), discriminant(&invariant.claim));
-                Some(Rule { invariant, variable: position(&invariant.variable)?, other, topic })
-            };
-            let mut rules: Vec<Rule> = model.invariants.iter().filter_map(rule).collect();
-            rules.sort_by_key(|rule| rule.variable);
-            Some(rules)
+            // Each instance of a template has a model of its own.
+            let here = models_of(point.function).filter(|it| it.site.spot == spot);
+            let model = here.max_by_key(|it| it.site.columns == columns)?;
+            Some(Box::new(Rules::new(model, columns, models)))
         };
-        ValueCheck {
-            points,
-            rules: points.points.iter().map(|it| rules_of(it).unwrap_or_default()).collect(),
-        }
+        let rules = (0..).zip(&points.points).map(rules_of).collect();
+        (ValueCheck { points, rules }, sampler)
     }
 
-    pub(crate) fn check(&self, event: &Event, log: &mut Log<'a>) {
-        let point = &self.points.points[event.point as usize];
-        let values = event.values;
-        let mut broken: Vec<&Rule> = Vec::new();
-        for rule in &self.rules[event.point as usize] {
-            if rule
-                .invariant
-                .claim
-                .holds(&values[rule.variable], rule.other.map(|other| &values[other]))
-            {
-                continue;
-            }
-            // RADAR's filter: a variable that the function never names does not explain it.
-            if [rule.variable]
-                .into_iter()
-                .chain(rule.other)
-                .all(|it| point.variables[it].role != Role::Unmentioned)
-            {
-                broken.push(rule);
-            } else {
-                log.filter(point.function, rule.topic.clone());
-            }
-        }
-        // A comparison adds nothing when one of its sides is already out of line.
-        let odd: Vec<usize> =
-            broken.iter().filter(|it| it.other.is_none()).map(|it| it.variable).collect();
-        broken.retain(|rule| rule.other.is_none_or(|other| !odd.contains(&other)));
-        for rules in broken.chunk_by(|a, b| a.variable == b.variable) {
-            let topics: Vec<Topic> = rules.iter().map(|rule| rule.topic.clone()).collect();
+    #[inline]
+    pub(crate) fn check(&self, point: u32, row: &Row, log: &mut Log<'a>) {
+        let Some(rules) = &self.rules[point as usize] else { return };
+        let point = &self.points.points[point as usize];
+        let value = |column: u16| rules.place(column).map_or(&Value::Absent, |it| row.get(it));
+        let mut broken = Vec::from_iter(rules.all.iter().filter(|it| !it.claim.holds(&value)));
+        // RADAR's filter: a variable that the function never names does not explain it.
+        let is_unmentioned =
+            |it: &mut &Rule| rules.role(point, it.variables[0]) == Some(Role::Unmentioned);
+        broken
+            .extract_if(.., is_unmentioned)
+            .for_each(|it| log.filter(point.function, it.topic.clone()));
+        // A relation adds nothing when one of its variables is already out of line.
+        let odd = Vec::from_iter(
+            broken.iter().filter(|it| it.variables.len() == 1).map(|it| it.variables[0]),
+        );
+        broken.retain(|rule| rule.variables[1..].iter().all(|it| !odd.contains(it)));
+        for same in broken.chunk_by(|a, b| a.variables[0] == b.variables[0]) {
+            let topics: Vec<Topic> = same.iter().map(|rule| rule.topic.clone()).collect();
             log.note(FindingKind::Invariant, point.function, &topics, |log| {
-                self.describe(rules[0], point, values, log)
+                self.describe(rules, same[0], point, &value, log)
             });
         }
     }
@@ -103,53 +92,94 @@ impl<'a> ValueCheck<'a> {
         passing: &Value,
         intended: &FxHashSet<Subject>,
     ) -> Option<String> {
-        let own = &self.points.points[point as usize];
+        let function = self.points.function_of(&self.points.points[point as usize]);
+        let rules = self.rules[point as usize].as_ref()?;
         let objects = |rule: &&Rule| {
-            let holds = |value| rule.invariant.claim.holds(value, rule.other.map(|it| &values[it]));
-            rule.variable == variable
-                && !holds(&values[variable])
+            let holds = |own| {
+                rule.claim.holds(&|column| match rules.place(column) {
+                    Some(place) if place == variable => own,
+                    place => place.and_then(|it| values.get(it)).unwrap_or(&Value::Absent),
+                })
+            };
+            !holds(&values[variable])
                 && holds(passing)
-                && !intended.contains(&(self.points.function_of(own).clone(), rule.topic.clone()))
+                && !intended.contains(&(function.clone(), rule.topic.clone()))
         };
-        self.rules[point as usize].iter().find(objects).map(|rule| self.expectation(rule, own))
+        rules
+            .all
+            .iter()
+            .filter(objects)
+            .min_by_key(|it| it.variables.len())
+            .map(|it| rules.expectation(it))
     }
 
-    fn expectation(&self, rule: &Rule, point: &Point) -> String {
-        let kind = point.variables[rule.variable].kind;
-        let condition = rule.invariant.condition(|value| self.points.describe(kind, value));
-        // The sentence before it says whether the value is the one that is written.
-        let variable = &point.variables[rule.variable];
-        format!(
-            "passing runs always had {}",
-            condition.replacen(&variable.key(), &variable.name, 1)
-        )
-    }
-
-    fn describe(&self, rule: &Rule, point: &Point, values: &[Value], log: &Log) -> Description {
-        let function = &self.points.function_of(point).name;
-        let is_result = |index: usize| point.variables[index].name == RETURN;
-        let fact = |index: usize| {
-            let variable = &point.variables[index];
-            let value = self.points.describe(variable.kind, &values[index]);
-            if is_result(index) {
-                format!("{function} returns {value}")
-            } else if variable.role == Role::Write {
-                format!("{} becomes {value}", variable.name)
-            } else {
-                format!("{} is {value}", variable.name)
+    fn describe<'v>(
+        &self,
+        rules: &Rules,
+        rule: &Rule,
+        point: &Point,
+        value: &impl Fn(u16) -> &'v Value,
+        log: &Log,
+    ) -> Description {
+        let (function, site) = (&self.points.function_of(point).name, rules.site);
+        let is_result = |&column: &u16| site.name(column) == RETURN;
+        let is_write = |&column: &u16| rules.role(point, column) == Some(Role::Write);
+        let fact = |column: &u16| {
+            let (name, value) = (site.name(*column), site.describe(*column, value(*column)));
+            match name.strip_suffix('\'').filter(|_| is_write(column)) {
+                _ if is_result(column) => format!("{function} returns {value}"),
+                Some(name) => format!("{name} becomes {value}"),
+                None => format!("{name} is {value}"),
             }
         };
-        let variables: Vec<usize> = [rule.variable].into_iter().chain(rule.other).collect();
-        let facts = variables.iter().map(|&index| fact(index)).collect::<Vec<_>>().join(" and ");
+        let facts = Vec::from_iter(rule.variables.iter().map(fact)).join(" and ");
         let (line, seen) = match point.kind {
-            PointKind::Exit if variables.iter().any(|&it| is_result(it)) => {
+            PointKind::Exit if rule.variables.iter().any(is_result) => {
                 (log.return_line(point.line), facts)
             }
             PointKind::Exit => (point.line, format!("{facts} when {function} returns")),
             PointKind::Entry => (point.line, format!("{facts} when {function} is called")),
             _ => (point.line, facts),
         };
-        let is_write = variables.iter().any(|&it| point.variables[it].role == Role::Write);
-        Description { line, seen, expected: self.expectation(rule, point), is_write }
+        Description {
+            line,
+            seen,
+            expected: rules.expectation(rule),
+            is_write: rule.variables.iter().any(is_write),
+            extends: matches!(rule.claim, Claim::OneOf(..) | Claim::OnePairOf(..)),
+        }
+    }
+}
+
+impl<'a> Rules<'a> {
+    fn new(model: &'a PointModel, columns: &[Column], all: &Invariants) -> Rules<'a> {
+        let site = &model.site;
+        let place = |own: &Column| {
+            columns.iter().position(|it| it.name == own.name && it.sort != Sort::Ignored)
+        };
+        let rule = |claim: &'a Claim| {
+            let (variables, family) = (claim.variables(), claim.family(site));
+            let topic = Topic::Value(site.name(variables[0]).into(), family);
+            (!all.convergence.discounts(family)).then_some(Rule { claim, variables, topic })
+        };
+        let mut all = Vec::from_iter(model.invariants.iter().filter_map(|it| rule(&it.claim)));
+        all.sort_by_key(|it| (it.variables[0], it.variables.len()));
+        Rules { site, places: site.columns.iter().map(place).collect(), all }
+    }
+
+    fn place(&self, column: u16) -> Option<usize> {
+        self.places[usize::from(column)]
+    }
+
+    /// `None` for a derived variable.
+    fn role(&self, point: &Point, column: u16) -> Option<Role> {
+        Some(point.variables.get(self.place(column)?)?.role)
+    }
+
+    fn expectation(&self, rule: &Rule) -> String {
+        let (condition, key) = (self.site.condition(rule.claim), self.site.name(rule.variables[0]));
+        // Of one variable, the sentence before has said whether it is the value that is written.
+        let name = key.strip_suffix('\'').filter(|_| rule.variables.len() == 1).unwrap_or(key);
+        format!("passing runs always had {}", condition.replacen(key, name, 1))
     }
 }

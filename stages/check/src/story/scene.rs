@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::findings::{Finding, FindingKind, Force, Moment, Place};
+use whybroke_schemas::findings::{
+    CALLER_LIMIT, Change, Finding, FindingKind, Force, Moment, Place,
+};
 use whybroke_schemas::points::{Point, Points, Role, Value, Variable};
 
 use super::excerpts::{Event, Excerpt, fetch};
@@ -13,8 +15,7 @@ use super::wording::shown;
 use crate::compare::{Gap, Graph, Kind, Matching, Node, Track};
 use crate::models::Judge;
 
-/// The most callers of a step, and the most times that a rerun forces one variable.
-const CALLER_LIMIT: usize = 32;
+/// The most times that a rerun forces one variable.
 const REPEAT_LIMIT: usize = 16;
 
 pub(super) type Wanted = Sides<BTreeSet<u32>>;
@@ -108,7 +109,7 @@ impl<'s> Scene<'s> {
             || Force {
                 moment: self.moment(event),
                 variable: variable as u16,
-                value: value.clone(),
+                change: Change::To(value.clone()),
             },
         )
     }

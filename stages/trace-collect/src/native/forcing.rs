@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use anyhow::Result;
 use nix::libc::user_regs_struct;
 use whybroke_schemas::expr::{Expr, Operator, register};
-use whybroke_schemas::findings::Force;
+use whybroke_schemas::findings::{Change, Force};
 use whybroke_schemas::plan::{Capture, Layout, Plan, Probe};
 use whybroke_schemas::points::{Role, Value};
 
@@ -14,7 +14,8 @@ use super::tracee::Tracee;
 use crate::pointers::Base;
 
 /// The carry, parity, zero, sign and overflow flags.
-const FLAGS: [u32; 5] = [0, 2, 6, 7, 11];
+const FLAGS: [u32; 5] = [0, 2, ZERO_FLAG, 7, 11];
+const ZERO_FLAG: u32 = 6;
 
 #[derive(Default)]
 pub(crate) struct Forcer {
@@ -60,22 +61,34 @@ impl Forcer {
         halt: &mut Halt,
     ) -> Result<()> {
         let stream = halt.stream;
-        let is_here =
-            |force: &Force| force.moment.point == probe.point && force.moment.stream == stream;
+        let is_here = |Force { moment, .. }: &Force| {
+            moment.point == probe.point && (moment.is_every() || moment.stream == stream)
+        };
         let Some(variable) = probe.purpose.variable() else {
             self.pending.iter_mut().filter(|it| is_here(&it.0)).for_each(|it| it.1 += 1);
             return Ok(());
         };
-        let is_due = |(force, hits): &mut (Force, u64)| {
-            is_here(force) && usize::from(force.variable) == variable && force.moment.hit == *hits
+        let is_due = |(force, hits): &&(Force, u64)| {
+            is_here(force)
+                && usize::from(force.variable) == variable
+                && [0, *hits].contains(&force.moment.hit)
         };
-        for (force, _) in self.pending.extract_if(.., is_due) {
-            let is_store =
-                plan.points.points[probe.point as usize].variables[variable].role == Role::Write;
-            if let Some(word) = word(plan, halt.bases, &force.value, &capture.layout) {
-                self.applied += usize::from(halt.put(capture, is_store, word)?);
+        let role = plan.points.points[probe.point as usize].variables[variable].role;
+        for (Force { change, .. }, _) in self.pending.iter().filter(is_due) {
+            let own = capture.word.as_ref().and_then(|it| halt.snapshot.word(it));
+            let word = match change {
+                Change::To(value) => word(plan, halt.bases, value, &capture.layout),
+                Change::By(step) => own.map(|it| it.wrapping_add_signed((*step).into())),
+                Change::FlipTie if halt.registers.eflags >> ZERO_FLAG & 1 == 0 => None,
+                Change::Flip | Change::FlipTie => own.map(|it| u64::from(it == 0)),
+            };
+            let Some(word) = word else { continue };
+            self.applied += usize::from(halt.put(capture, role == Role::Write, word)?);
+            if let (Change::By(_), Role::Read, Some(own)) = (change, role, own) {
+                halt.put(capture, true, own)?;
             }
         }
+        self.pending.retain(|it| it.0.moment.is_every() || !is_due(&it));
         Ok(())
     }
 }
@@ -96,7 +109,8 @@ fn word(plan: &Plan, bases: &[Base], value: &Value, layout: &Layout) -> Option<u
 }
 
 impl Halt<'_> {
-    /// Returns whether the value has a place that can be written.
+    /// Returns whether the value has a place that can be written. What `is_store` goes into the
+    /// instruction's memory once it has run.
     fn put(&mut self, capture: &Capture, is_store: bool, word: u64) -> Result<bool> {
         let bits = match capture.layout {
             Layout::Integer { bits, .. } => bits.into(),

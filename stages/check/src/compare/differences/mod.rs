@@ -10,6 +10,7 @@ mod values;
 
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::invariants::Outcomes;
 use whybroke_schemas::points::{Point, PointKind, Points, Role, Value, ValueKind, Variable};
 use whybroke_schemas::trace::StreamReader;
 
@@ -144,6 +145,13 @@ impl<'d> Differences<'d> {
                 }
                 (Value::Address(_), Value::Address(_)) => false,
                 (bad, good) if bad == good || !bad.is_known() || !good.is_known() => continue,
+                // Only the sign of `strcmp` and its kin means anything.
+                (bad, good)
+                    if variable.name.ends_with("cmp()")
+                        && Outcomes::sign(bad) == Outcomes::sign(good) =>
+                {
+                    continue;
+                }
                 _ => variable.kind != ValueKind::Untyped,
             };
             self.value(readers, Sides { bad: index as u16, good: other as u16 }, is_plain);

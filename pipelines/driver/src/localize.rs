@@ -1,0 +1,81 @@
+//! `whybroke localize`: traces every test on one version, and ranks its lines.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use whybroke_cli::wrong_call;
+use whybroke_sources::Version;
+
+use crate::analysis::Analysis;
+use crate::job::Job;
+use crate::options::Options;
+
+/// The options that mean nothing without a good version.
+const IDLE: &[&str] = &[
+    "good",
+    "same_output",
+    "no_isolate",
+    "max_builds",
+    "no_reduce",
+    "reduce",
+    "reduce_time",
+    "stacks",
+    "library_calls",
+];
+
+pub(crate) fn trim_help(command: clap::Command) -> clap::Command {
+    IDLE.iter().fold(command, |command, id| command.mut_arg(id, |it| it.hide(true)))
+}
+
+/// `given` has only the command line, since one whybroke.toml serves both commands.
+pub(crate) fn run(given: &Options, options: &Options) -> Result<ExitCode> {
+    ensure!(
+        given.good.is_none(),
+        wrong_call!("localize takes no --good; with a good version, run whybroke analyze")
+    );
+    ensure!(
+        !options.suite.same_output,
+        wrong_call!(
+            "--same-output needs a good version; give --expect, or let the exit status decide"
+        )
+    );
+    options.validate()?;
+    let bad = Version::resolve(options.bad.as_deref(), &std::env::current_dir()?)?;
+    let mut analysis = Analysis::start(options, None, &bad)?;
+    if analysis.find_regressions()? {
+        whybroke_trace_collect::check_ptrace()?;
+        analysis.rank()?;
+    }
+    analysis.report()
+}
+
+impl Analysis<'_> {
+    fn rank(&mut self) -> Result<()> {
+        let (traces, outcomes) =
+            (self.shards_of("bad", "traces"), self.shards_of("bad", "outcomes"));
+        let plan = Job::new("script-gen", "bad.plan").reading(["bad.build"]).argument("--all");
+        self.make.run("plan", "Planning the probes", &[plan])?;
+        let trace = |(traces, outcomes): (&String, &String)| {
+            let job =
+                Job::new("trace-collect", traces).reading(["bad.plan", "bad.build", outcomes]);
+            job.option("tracer", &self.options.tracer).argument("--all").argument("--origins")
+        };
+        self.make.run(
+            "trace",
+            "Tracing the tests",
+            &Vec::from_iter(traces.iter().zip(&outcomes).map(trace)),
+        )?;
+
+        let mut rank = Job::new("rank", "suspects").reading(&traces);
+        if !self.options.no_rerun {
+            let time = self.options.max_time.map(|it| it.as_secs_f64().to_string());
+            rank = rank
+                .reading(["bad.plan", "bad.build"])
+                .reading(&outcomes)
+                .option_if_given("max-time", time);
+        }
+        self.make.run("rank", "Ranking the lines", &[rank])?;
+        self.report.inputs.extend(["bad.plan", "suspects"].map(String::from));
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! Decides which invariants the evidence justifies, and which of those follow from others.
+//!
+//! Each kind has a chance that its samples all fit by accident. An invariant is kept when that
+//! chance is below 1%. `docs/models.md` lists the chances.
+
+mod implications;
+mod linear;
+mod pairs;
+mod variables;
+
+use rustc_hash::FxHashSet;
+use whybroke_schemas::invariants::{Claim, Column, Evidence, Invariant, Outcomes, Seen, Site};
+
+use crate::learn::SET_LIMIT;
+use crate::shape::Shape;
+
+const CONFIDENCE: f64 = 0.99;
+
+struct Court<'c> {
+    columns: &'c [Column],
+    shape: &'c Shape,
+    evidence: &'c Evidence,
+    /// For each column, the first of those that it always equals.
+    leaders: Vec<usize>,
+    /// The pairs of columns of which a line, a set of pairs or a membership has said all.
+    tied: FxHashSet<[usize; 2]>,
+    found: Vec<Invariant>,
+}
+
+pub(crate) fn invariants(site: &Site, shape: &Shape, evidence: &Evidence) -> Vec<Invariant> {
+    let (columns, leaders) = (&site.columns[..], (0..site.columns.len()).collect());
+    let mut court =
+        Court { columns, shape, evidence, leaders, tied: FxHashSet::default(), found: Vec::new() };
+    court.equalities();
+    (0..columns.len()).for_each(|it| court.variable(it));
+    court.linear();
+    (0..shape.pairs.len()).for_each(|it| court.pair(it));
+    court.implications();
+    court.found
+}
+
+impl Court<'_> {
+    /// Returns whether it is justified.
+    fn keep(&mut self, claim: Claim, samples: u64, accident: f64, is_implied: bool) -> bool {
+        let confidence = 1.0 - accident;
+        let is_justified = confidence >= CONFIDENCE;
+        self.found.extend(is_justified.then_some(Invariant {
+            claim,
+            samples,
+            confidence,
+            is_implied,
+        }));
+        is_justified
+    }
+
+    fn seen(&self, column: usize) -> &Seen {
+        &self.evidence.variables[column]
+    }
+
+    /// How many values it has had, at least.
+    fn variety(&self, column: usize) -> usize {
+        let Seen { is_wide, values, .. } = self.seen(column);
+        if *is_wide { SET_LIMIT + 1 } else { values.len() }
+    }
+
+    /// Whether another column speaks for this one, or for the sequence that it is part of.
+    fn is_follower(&self, column: usize) -> bool {
+        let whole = self.columns[column].whole.map(usize::from);
+        self.leaders[column] != column
+            || whole.is_some_and(|it| self.is_follower(it) || self.variety(it) == 1)
+    }
+
+    /// `None` if the two are not compared.
+    fn outcomes(&self, a: usize, b: usize) -> Option<Outcomes> {
+        let outcomes = self.evidence.pairs[self.shape.pair(a, b)?].outcomes;
+        Some(if a < b { outcomes } else { outcomes.mirrored() })
+    }
+}
+
+/// The chance that so many samples all fit, if each does with this one.
+fn all_fit(chance: f64, samples: u64) -> f64 {
+    chance.powf(samples as f64)
+}
+
+/// Had there been one more value, as likely as the others, it would have shown.
+fn none_more(values: f64, samples: u64) -> f64 {
+    all_fit(values / (values + 1.0), samples)
+}

@@ -1,0 +1,65 @@
+//! Ranks the lines by their predicates.
+
+use rustc_hash::FxHashMap;
+
+use crate::knob;
+use crate::lines::Slot;
+use crate::profile::Fact;
+use crate::tally::{Count, Tally, WHOLE};
+
+/// A line that some failing run comes to.
+pub(crate) struct Lead {
+    pub line: u32,
+    /// Its most telling predicate.
+    pub fact: Fact,
+    pub score: f64,
+}
+
+/// The best first.
+pub(crate) fn leads(tally: &Tally) -> Vec<Lead> {
+    // A variable that keeps taking values of its own in passing runs will do so in a failing one.
+    let mut novelties: FxHashMap<Slot, u32> = FxHashMap::default();
+    for (fact, count) in &tally.counts {
+        if let (Fact::Is(slot, _), 1) = (fact, count.passing) {
+            *novelties.entry(*slot).or_default() += 1;
+        }
+    }
+    let score = |fact: &Fact, count: &Count| {
+        let doubt = match fact {
+            Fact::Is(slot, _) if tally.wide.contains(slot) => return 0.0,
+            Fact::Is(slot, _) => {
+                knob("IS", 1.0)
+                    + knob("NOV", 1.0) * f64::from(novelties.get(slot).copied().unwrap_or(0))
+            }
+            Fact::Reaches(..) => knob("BOUND", 2.0),
+            Fact::Compares(..) => knob("CMP", 0.0),
+            Fact::Flows(..) => knob("FLOW", 0.0),
+            Fact::Follows(..) => knob("EDGE", 0.0),
+            _ => 0.0,
+        };
+        let failing = f64::from(count.failing);
+        let ochiai = failing
+            / (f64::from(tally.failing)
+                * (failing + count.weight as f64 / WHOLE + doubt + knob("BASE", 0.0)))
+            .sqrt();
+        ochiai * (1.0 - knob("LATE", 0.01) * count.lateness as f64 / WHOLE / failing)
+    };
+    let mut best: FxHashMap<u32, (f64, Fact)> = FxHashMap::default();
+    for (fact, count) in tally.counts.iter().filter(|it| it.1.failing > 0) {
+        let score = score(fact, count);
+        for (line, share) in fact.lines().into_iter().zip([1.0, knob("SECOND", 0.99)]) {
+            let known = best.entry(line).or_insert((0.0, *fact));
+            if (score * share, known.1) > (known.0, *fact) {
+                *known = (score * share, *fact);
+            }
+        }
+    }
+    let lead = |(line, (own, fact)): (u32, (f64, Fact))| {
+        let runs = Fact::Runs(line);
+        let coverage = score(&runs, tally.counts.get(&runs).filter(|it| it.failing > 0)?);
+        Some(Lead { line, fact, score: own + knob("COV", 0.1) * (coverage - own) })
+    };
+    let mut leads = Vec::from_iter(best.into_iter().filter_map(lead));
+    leads.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.line.cmp(&b.line)));
+    leads
+}

@@ -1,0 +1,141 @@
+//! The `rank` stage: ranks the lines of one version by how its failing runs differ from its passing
+//! ones, and by what reruns with a replaced value do.
+
+mod leads;
+mod lines;
+mod profile;
+mod replacements;
+mod reruns;
+mod tally;
+mod wording;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+use whybroke_cli::{Common, Inputs, count};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::plan::Plan;
+use whybroke_schemas::suspects::{Suspect, Suspects};
+use whybroke_schemas::trace::TraceFile;
+use whybroke_schemas::{Artifact, Kind};
+
+use crate::lines::Lines;
+use crate::reruns::{Bench, Rescue, Verdict};
+use crate::tally::Tally;
+
+/// Ranks suspect lines, from traces of the passing and the failing tests of one version.
+#[derive(clap::Parser)]
+#[command(name = "whybroke-rank", version)]
+pub struct Args {
+    /// Traces of one plan. With that plan, its build and the outcomes, tests are also rerun with
+    /// replaced values
+    #[arg(required = true)]
+    inputs: Vec<PathBuf>,
+    /// Start no rerun after this time
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, default_value = "60")]
+    max_time: Duration,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    static ALL: std::sync::LazyLock<rustc_hash::FxHashMap<String, f64>> =
+        std::sync::LazyLock::new(|| {
+            std::env::vars()
+                .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
+                .collect()
+        });
+    ALL.get(name).copied().unwrap_or(default)
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let jobs = args.common.start_threads()?;
+    let inputs =
+        Inputs::open(&args.inputs, &[Kind::Traces, Kind::Plan, Kind::Build, Kind::Outcomes])?;
+    let files: Vec<TraceFile> =
+        inputs.paths(Kind::Traces).into_par_iter().map(TraceFile::open).collect::<Result<_>>()?;
+    let points = &files.first().ok_or_else(|| Inputs::missing(Kind::Traces))?.preamble.points;
+    let plan: Option<Plan> = inputs.optional()?;
+    ensure!(
+        files
+            .iter()
+            .map(|it| &it.preamble.points)
+            .chain(plan.iter().map(|it| &it.points))
+            .all(|it| it == points),
+        "the inputs come from different plans; trace all tests with one"
+    );
+    let lines = Lines::new(points);
+    let tally = Tally::of(&files, &lines)?;
+    let leads = leads::leads(&tally);
+
+    let runs = || files.iter().flat_map(|it| &it.runs);
+    let mut found = Suspects {
+        traces: runs().count() as u64,
+        events: runs().map(|it| it.end.events).sum(),
+        ..Suspects::default()
+    };
+    let mut verdicts = Vec::new();
+    if let Some(plan) = &plan {
+        let build: Build = inputs.one()?;
+        let outcomes = inputs.outcomes_of(build.tree)?;
+        let outcomes = outcomes.iter().map(|it| (&it.test.name[..], it)).collect();
+        let deadline = Instant::now() + args.max_time;
+        let bench = Bench {
+            plan,
+            build: &build,
+            outcomes,
+            lines: &lines,
+            tally: &tally,
+            deadline,
+            reruns: 0.into(),
+        };
+        verdicts = bench.verdicts(&leads, jobs)?;
+        found.test_runs = bench.reruns.into_inner();
+        if verdicts.len() < leads.len() {
+            let tried = count(verdicts.len(), "line");
+            found.warnings.push(format!(
+                "the reruns covered the likeliest {tried} of {}; --max-time allows more",
+                leads.len()
+            ));
+        }
+    }
+    let verdicts = verdicts.into_iter().chain(std::iter::repeat_with(|| None));
+    for (lead, verdict) in leads.iter().zip(verdicts) {
+        if std::env::var_os("DUMP").is_some() {
+            let p = &lines.places[lead.line as usize];
+            let v = verdict.as_ref().map_or("null".to_owned(), |v| {
+                format!(
+                    "[{},{},[{}]]",
+                    v.rescued.some,
+                    v.rescued.of,
+                    Vec::from_iter(v.rescues.iter().map(|r| format!(
+                        "[{},{},{},{},{},{:?},{:?}]",
+                        u8::from(r.replacement.force.moment.is_every()),
+                        r.mended.some,
+                        r.mended.of,
+                        r.broken.some,
+                        r.broken.of,
+                        format!("{:?}", r.replacement.force.change),
+                        format!("{:?}", lines.variable(r.replacement.slot).role)
+                    )))
+                    .join(",")
+                )
+            });
+            println!("[{:?},{},{},{},{}]", p.file, p.line, lead.score, v, tally.samples.len());
+        }
+        let rescue = verdict
+            .as_ref()
+            .and_then(|it: &Verdict| it.rescues.iter().min_by_key(|it: &&Rescue| it.broken.some));
+        found.suspects.push(Suspect {
+            place: lines.places[lead.line as usize].clone(),
+            score: lead.score,
+            seen: lines.fact(lead.fact, lead.line),
+            tally: tally.runs_with(lead.fact),
+            rescue: rescue.map(|it| lines.rescue(it)),
+        });
+    }
+    found.suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
+    found.write(&args.common.output, inputs.digests())
+}

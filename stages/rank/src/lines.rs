@@ -1,0 +1,38 @@
+//! Numbers the source lines that the points lie on.
+
+use rustc_hash::FxHashMap;
+use whybroke_schemas::findings::Place;
+use whybroke_schemas::points::{Points, Variable};
+
+pub(crate) struct Lines<'l> {
+    pub points: &'l Points,
+    /// By point.
+    pub numbers: Vec<u32>,
+    pub places: Vec<Place>,
+}
+
+/// A variable of a point, and the line that answers for its value. An argument is the caller's
+/// doing, and a result that of the `return`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Slot {
+    pub line: u32,
+    pub point: u32,
+    pub index: u16,
+}
+
+impl<'l> Lines<'l> {
+    pub(crate) fn new(points: &'l Points) -> Lines<'l> {
+        let (mut known, mut places) = (FxHashMap::default(), Vec::new());
+        let number = |point| {
+            *known.entry((points.file_of(point), point.line)).or_insert_with(|| {
+                places.push(Place::of(points, point));
+                places.len() as u32 - 1
+            })
+        };
+        Lines { numbers: points.points.iter().map(number).collect(), points, places }
+    }
+
+    pub(crate) fn variable(&self, slot: Slot) -> &'l Variable {
+        &self.points.points[slot.point as usize].variables[usize::from(slot.index)]
+    }
+}

@@ -1,0 +1,213 @@
+//! The predicates that hold at some moment of one run.
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use whybroke_schemas::invariants::Outcomes;
+use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
+use whybroke_schemas::trace::{Event, TraceReader};
+
+use crate::lines::{Lines, Slot};
+
+/// Of a variable with more values in one run, no single value means anything.
+const VALUE_LIMIT: u32 = 32;
+/// With how many of the numbers before it on its line a number is compared.
+const NEIGHBOURS: usize = 3;
+/// For how many events a stream remembers its lines, to tell which one wrote a value.
+const MEMORY: usize = 1 << 22;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Fact {
+    Runs(u32),
+    /// Against zero or null; for a test, its outcome.
+    Sign(Slot, Outcomes),
+    Compares(Slot, Outcomes, Slot),
+    /// A call goes from one line to the other.
+    Follows(u32, u32),
+    /// This line wrote the value.
+    Flows(u32, Slot),
+    Is(Slot, i64),
+    /// The value stands in this relation to the bound, or equals it. It comes from the ranges.
+    Reaches(Slot, Outcomes, i64),
+}
+
+#[derive(Default)]
+pub(crate) struct Profile {
+    /// Each with the index of the event at which it first held.
+    pub facts: FxHashMap<Fact, u32>,
+    pub slots: FxHashMap<Slot, Use>,
+    /// How often the run came to each line.
+    pub visits: FxHashMap<u32, u32>,
+    pub events: u32,
+    pub streams: Vec<String>,
+}
+
+/// What a run did with one variable.
+pub(crate) struct Use {
+    /// Of an integer.
+    pub range: [i64; 2],
+    values: u32,
+    /// The stream and visit in which the variable was first and last seen with each sign.
+    pub moments: Vec<(Outcomes, [(u32, u64); 2])>,
+}
+
+#[derive(Default)]
+struct Stream {
+    calls: Vec<Call>,
+    hits: FxHashMap<u32, u64>,
+    /// The line of each recent event, as a ring.
+    lines: Vec<u32>,
+    events: usize,
+}
+
+#[derive(Clone, Default)]
+struct Call {
+    /// Its current line, and the one before.
+    lines: [Option<u32>; 2],
+    /// The numbers that it has used on each of those.
+    numbers: [Vec<(Slot, Value)>; 2],
+}
+
+impl Use {
+    pub(crate) fn is_wide(&self) -> bool {
+        self.values > VALUE_LIMIT
+    }
+}
+
+impl Profile {
+    /// Of the reader's next run.
+    pub(crate) fn read(reader: &mut TraceReader, lines: &Lines) -> Result<Profile> {
+        let (mut profile, mut streams) = (Profile::default(), Vec::new());
+        reader.each_event(|event| {
+            let number = event.stream as usize;
+            if streams.len() <= number {
+                streams.resize_with(number + 1, Stream::default);
+                profile.streams.resize(number + 1, String::new());
+            }
+            if streams[number].events == 0 {
+                event.stream_name.clone_into(&mut profile.streams[number]);
+            }
+            profile.event(event, &mut streams[number], lines);
+            profile.events = profile.events.saturating_add(1);
+        })?;
+        Ok(profile)
+    }
+
+    fn event(&mut self, event: &Event, stream: &mut Stream, lines: &Lines) {
+        let (point, own) =
+            (&lines.points.points[event.point as usize], lines.numbers[event.point as usize]);
+        let depth = event.depth as usize - usize::from(point.kind == PointKind::Entry);
+        stream.calls.resize(depth, Call::default());
+        let mut outside = Call::default();
+        let call = stream.calls.last_mut().unwrap_or(&mut outside);
+        let is_bare = |call: &Call| call.lines[0] == Some(own) && call.numbers[0].is_empty();
+        match point.kind {
+            PointKind::Entry => {}
+            // Compilers put the exit on the closing brace, and not on the `return`.
+            PointKind::Exit if is_bare(call) && call.lines[1].is_some() => call.step_back(),
+            PointKind::Exit => {}
+            _ if point.kind == PointKind::Line || call.lines[0] != Some(own) => {
+                call.lines[0]
+                    .filter(|&it| it != own)
+                    .into_iter()
+                    .for_each(|it| _ = self.note(Fact::Follows(it, own)));
+                call.step(own);
+                self.note(Fact::Runs(own));
+                *self.visits.entry(own).or_default() += 1;
+            }
+            _ => {}
+        }
+        let line = call.lines[0].unwrap_or(own);
+        let hit = *stream.hits.entry(event.point).and_modify(|it| *it += 1).or_insert(1);
+        for (index, (variable, value)) in (0..).zip(point.variables.iter().zip(event.values)) {
+            let slot = Slot { line, point: event.point, index };
+            let age = event
+                .origins
+                .get(usize::from(index))
+                .and_then(|it| it.latest())
+                .map_or(0, |it| it as usize);
+            if variable.role == Role::Read && (1..=stream.lines.len()).contains(&age) {
+                let writer = stream.lines[(stream.events - age) % MEMORY];
+                (writer != line).then(|| self.note(Fact::Flows(writer, slot)));
+            }
+            if !value.is_known() || variable.kind == ValueKind::Untyped {
+                continue;
+            }
+            self.value(slot, value, (event.stream, hit));
+            if matches!(variable.kind, ValueKind::Integer | ValueKind::Float) {
+                let alike = call.numbers[0].iter().rev().filter(|it| it.1.zero() == value.zero());
+                for (other, known) in alike.take(NEIGHBOURS) {
+                    self.note(Fact::Compares(*other, Outcomes::of(known, value), slot));
+                }
+                if call.numbers[0].len() == 2 * NEIGHBOURS {
+                    call.numbers[0].remove(0);
+                }
+                call.numbers[0].push((slot, value.clone()));
+            }
+        }
+        match stream.lines.len() {
+            MEMORY => stream.lines[stream.events % MEMORY] = line,
+            _ => stream.lines.push(line),
+        }
+        stream.events += 1;
+    }
+
+    fn value(&mut self, slot: Slot, value: &Value, moment: (u32, u64)) {
+        let unused = || Use { range: [i64::MAX, i64::MIN], values: 0, moments: Vec::new() };
+        let (used, sign) = (self.slots.entry(slot).or_insert_with(unused), Outcomes::sign(value));
+        match used.moments.iter_mut().find(|it| it.0 == sign) {
+            Some((_, [_, last])) => *last = moment,
+            None => {
+                used.moments.push((sign, [moment; 2]));
+                self.facts.insert(Fact::Sign(slot, sign), self.events);
+            }
+        }
+        if let Value::Integer(number) = *value {
+            let number = number.min(i64::MAX.into()) as i64;
+            used.range = [used.range[0].min(number), used.range[1].max(number)];
+            if !used.is_wide() && number != 0 {
+                self.facts.entry(Fact::Is(slot, number)).or_insert_with(|| {
+                    used.values += 1;
+                    self.events
+                });
+            }
+        }
+    }
+
+    fn note(&mut self, fact: Fact) {
+        self.facts.entry(fact).or_insert(self.events);
+    }
+
+    /// The share of the lines of either run that both have.
+    pub(crate) fn likeness(&self, other: &Profile) -> f64 {
+        let both = self.visits.keys().filter(|it| other.visits.contains_key(it)).count();
+        both as f64 / (self.visits.len() + other.visits.len() - both).max(1) as f64
+    }
+}
+
+impl Call {
+    fn step(&mut self, line: u32) {
+        self.step_back();
+        self.lines[0] = Some(line);
+        self.numbers[0].clear();
+    }
+
+    fn step_back(&mut self) {
+        self.lines.swap(0, 1);
+        self.numbers.swap(0, 1);
+    }
+}
+
+impl Fact {
+    /// The lines that it speaks against.
+    pub(crate) fn lines(self) -> [u32; 2] {
+        match self {
+            Fact::Runs(line) => [line; 2],
+            Fact::Sign(slot, _)
+            | Fact::Is(slot, _)
+            | Fact::Reaches(slot, ..)
+            | Fact::Compares(_, _, slot) => [slot.line; 2],
+            Fact::Follows(from, to) => [from, to],
+            Fact::Flows(writer, slot) => [slot.line, writer],
+        }
+    }
+}

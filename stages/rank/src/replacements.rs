@@ -1,0 +1,106 @@
+//! What to try in place of the values on a line.
+
+use rustc_hash::FxHashMap;
+use whybroke_schemas::findings::{Change, Force, Moment};
+use whybroke_schemas::invariants::Outcomes;
+use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
+
+use crate::lines::{Lines, Slot};
+use crate::profile::{Fact, Profile};
+use crate::tally::Tally;
+
+/// How many of the values that passing runs have are tried.
+const USUAL_VALUES: usize = 3;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Replacement {
+    pub slot: Slot,
+    pub force: Force,
+}
+
+pub(crate) struct Catalogue<'c> {
+    lines: &'c Lines<'c>,
+    /// The most common first.
+    usual: FxHashMap<Slot, Vec<i64>>,
+}
+
+impl<'c> Catalogue<'c> {
+    pub(crate) fn new(lines: &'c Lines<'c>, tally: &Tally) -> Catalogue<'c> {
+        let value = |(fact, count): (&Fact, &crate::tally::Count)| match *fact {
+            Fact::Is(slot, value) if count.passing > 0 => {
+                Some((slot, u32::MAX - count.passing, value))
+            }
+            _ => None,
+        };
+        let mut all = Vec::from_iter(tally.counts.iter().filter_map(value));
+        all.sort_unstable();
+        let first = |same: &[(Slot, u32, i64)]| {
+            (same[0].0, same.iter().take(USUAL_VALUES).map(|it| it.2).collect())
+        };
+        Catalogue { lines, usual: all.chunk_by(|a, b| a.0 == b.0).map(first).collect() }
+    }
+
+    /// Most apply at each visit, as an edit of the line would. The others change one moment.
+    pub(crate) fn of(&self, slot: Slot, profile: &Profile) -> Vec<Replacement> {
+        let (variable, used) = (self.lines.variable(slot), &profile.slots[&slot]);
+        let point = &self.lines.points.points[slot.point as usize];
+        let to = |number: i64| Change::To(Value::Integer(number.into()));
+        let steps = [Change::By(-1), Change::By(1)];
+        let is_rewritten =
+            point.variables.iter().any(|it| it.role == Role::Write && it.name == variable.name);
+        let (mut always, mut once) = (Vec::new(), Vec::new());
+        match (variable.role, variable.kind) {
+            // The point is shared by all callers, and the line is only one of them.
+            _ if point.kind == PointKind::Entry => {}
+            (Role::Test, _) => {
+                always.extend(variable.name.contains(['<', '>']).then_some(Change::FlipTie));
+                always.push(Change::Flip);
+                always.extend([0, 1].map(to).into_iter().filter(|_| used.moments.len() > 1));
+                once.push(Change::Flip);
+            }
+            (Role::Read, ValueKind::Integer | ValueKind::Text) if !is_rewritten => {
+                always.extend(steps)
+            }
+            (Role::Read, _) | (_, ValueKind::Float | ValueKind::Untyped) => {}
+            (_, ValueKind::Text) => always.extend(steps),
+            (_, ValueKind::Pointer) => {}
+            (_, kind) => {
+                always.extend(steps.into_iter().filter(|_| kind == ValueKind::Integer));
+                let truth = (kind == ValueKind::Boolean).then_some(1);
+                let usual = self
+                    .usual
+                    .get(&slot)
+                    .into_iter()
+                    .flatten()
+                    .copied()
+                    .filter(|_| truth.is_none());
+                let is_new = |&it: &i64| {
+                    used.range != [it; 2]
+                        && !(kind == ValueKind::Integer
+                            && used.range[0] == used.range[1]
+                            && it.abs_diff(used.range[0]) == 1)
+                };
+                let values = [0].into_iter().chain(truth).chain(usual).filter(is_new).map(to);
+                if used.range[0] == used.range[1] { &mut always } else { &mut once }.extend(values);
+            }
+        }
+        let mut moments = Vec::from_iter(used.moments.iter().flat_map(|it: &(Outcomes, _)| it.1));
+        moments.sort_unstable();
+        moments.dedup();
+        // With one visit, that is each visit.
+        moments.retain(|_| used.moments.len() > 1 || used.moments[0].1[0] != used.moments[0].1[1]);
+        let moment = |&(stream, hit): &(u32, u64)| Moment {
+            stream: profile.streams[stream as usize].clone(),
+            point: slot.point,
+            hit,
+        };
+        let once =
+            once.iter().flat_map(|change| moments.iter().map(|it| (moment(it), change.clone())));
+        let all = always.into_iter().map(|it| (Moment::every(slot.point), it)).chain(once);
+        all.map(|(moment, change)| Replacement {
+            slot,
+            force: Force { moment, variable: slot.index, change },
+        })
+        .collect()
+    }
+}

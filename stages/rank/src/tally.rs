@@ -1,0 +1,182 @@
+//! Counts in how many failing and passing runs each predicate holds.
+
+use anyhow::Result;
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use whybroke_schemas::Digest;
+use whybroke_schemas::invariants::Outcomes;
+use whybroke_schemas::trace::{Run, TraceFile};
+
+use crate::lines::{Lines, Slot};
+use crate::profile::{Fact, Profile};
+
+/// How many failing runs are kept whole, to compare with and to rerun; and how many of the
+/// passing runs that are most like them.
+const FAILING_SAMPLE: usize = 8;
+const NEAREST: usize = 200;
+/// A passing run weighs its likeness to the failing ones, to this power, in millionths. Whole
+/// numbers add up the same in any order.
+pub(crate) const WHOLE: f64 = 1e6;
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub failing: u32,
+    pub passing: u32,
+    pub counts: FxHashMap<Fact, Count>,
+    /// The variables that have had too many values in some run.
+    pub wide: FxHashSet<Slot>,
+    pub samples: Vec<Sample>,
+    /// The most alike first.
+    pub nearest: Vec<Neighbour>,
+    /// The least of the failing runs' greatest values, the greatest of their least, and in how
+    /// many of them the variable has one.
+    shared: FxHashMap<Slot, ([i64; 2], u32)>,
+    /// Where each passing run stands in an order that does not depend on the shards.
+    pub keys: Vec<Key>,
+}
+
+pub(crate) type Key = [u8; 8];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Count {
+    pub failing: u32,
+    pub passing: u32,
+    pub weight: u64,
+    /// The sum over the failing runs of how far each had come when it first held, in millionths.
+    pub lateness: u64,
+    /// The first passing run in which it holds.
+    pub first: Key,
+}
+
+pub(crate) struct Sample {
+    pub test: String,
+    pub profile: Profile,
+}
+
+pub(crate) struct Neighbour {
+    pub test: String,
+    weight: u64,
+    pub visits: FxHashMap<u32, u32>,
+}
+
+const UNSEEN: Count = Count { failing: 0, passing: 0, weight: 0, lateness: 0, first: [u8::MAX; 8] };
+
+impl Tally {
+    /// A run that ends otherwise when it is traced is left out.
+    pub(crate) fn of(files: &[TraceFile], lines: &Lines) -> Result<Tally> {
+        let is_failing = |run: &Run| run.end.regressed && (!run.end.passed || run.end.truncated);
+        let mut failing = gather(files, lines, is_failing, Tally::add_failing)?;
+        let mut bounds = Vec::new();
+        for (&slot, &([low, high], runs)) in &failing.shared {
+            for fact in [
+                Fact::Reaches(slot, Outcomes::LESS, low),
+                Fact::Reaches(slot, Outcomes::GREATER, high),
+            ] {
+                bounds.push((
+                    fact,
+                    Count { failing: runs, lateness: WHOLE as u64 * u64::from(runs), ..UNSEEN },
+                ));
+            }
+        }
+        failing.counts.extend(bounds);
+        let is_passing = |run: &Run| !run.end.regressed && (run.end.passed || run.end.truncated);
+        let passing = gather(files, lines, is_passing, |own, test, profile| {
+            own.add_passing(test, profile, &failing)
+        })?;
+        Ok(failing.join(passing))
+    }
+
+    fn add_failing(&mut self, test: &str, profile: Profile) {
+        self.failing += 1;
+        for (&fact, &event) in &profile.facts {
+            let count = self.counts.entry(fact).or_insert(UNSEEN);
+            count.failing += 1;
+            count.lateness += (WHOLE * f64::from(event) / f64::from(profile.events)) as u64;
+        }
+        for (&slot, used) in profile.slots.iter().filter(|it| it.1.range[0] <= it.1.range[1]) {
+            self.share(slot, used.range, 1);
+        }
+        self.note_wide(&profile);
+        self.samples.push(Sample { test: test.to_owned(), profile });
+        self.trim();
+    }
+
+    fn add_passing(&mut self, test: &str, profile: Profile, failing: &Tally) {
+        let likeness =
+            failing.samples.iter().map(|it| it.profile.likeness(&profile)).fold(0.0, f64::max);
+        let (weight, key) = ((WHOLE * likeness.powf(crate::knob("POW", 2.0))) as u64, key(test));
+        let mut add = |fact| {
+            let count = self.counts.entry(fact).or_insert(UNSEEN);
+            (count.passing, count.weight, count.first) =
+                (count.passing + 1, count.weight + weight, count.first.min(key));
+        };
+        profile.facts.keys().copied().for_each(&mut add);
+        for (&slot, used) in &profile.slots {
+            if let Some(&([low, high], _)) = failing.shared.get(&slot) {
+                (used.range[0] <= low).then(|| add(Fact::Reaches(slot, Outcomes::LESS, low)));
+                (used.range[1] >= high).then(|| add(Fact::Reaches(slot, Outcomes::GREATER, high)));
+            }
+        }
+        self.passing += 1;
+        self.keys.push(key);
+        self.note_wide(&profile);
+        self.nearest.push(Neighbour { test: test.to_owned(), weight, visits: profile.visits });
+        self.trim();
+    }
+
+    fn note_wide(&mut self, profile: &Profile) {
+        self.wide.extend(profile.slots.iter().filter(|it| it.1.is_wide()).map(|it| it.0));
+    }
+
+    fn share(&mut self, slot: Slot, [least, greatest]: [i64; 2], runs: u32) {
+        let ([low, high], all) = self.shared.entry(slot).or_insert(([least, greatest], 0));
+        (*low, *high, *all) = (least.max(*low), greatest.min(*high), *all + runs);
+    }
+
+    fn trim(&mut self) {
+        self.samples.sort_by_key(|it| key(&it.test));
+        self.samples.truncate(FAILING_SAMPLE);
+        self.nearest.sort_by(|a, b| (b.weight, &a.test).cmp(&(a.weight, &b.test)));
+        self.nearest.truncate(NEAREST);
+    }
+
+    fn join(mut self, other: Tally) -> Tally {
+        (self.failing, self.passing) = (self.failing + other.failing, self.passing + other.passing);
+        for (fact, own) in other.counts {
+            let all = self.counts.entry(fact).or_insert(UNSEEN);
+            (all.failing, all.passing) = (all.failing + own.failing, all.passing + own.passing);
+            (all.weight, all.lateness) = (all.weight + own.weight, all.lateness + own.lateness);
+            all.first = all.first.min(own.first);
+        }
+        other.shared.into_iter().for_each(|(slot, (range, runs))| self.share(slot, range, runs));
+        self.wide.extend(other.wide);
+        self.samples.extend(other.samples);
+        self.nearest.extend(other.nearest);
+        self.keys.extend(other.keys);
+        self.trim();
+        self
+    }
+}
+
+fn gather(
+    files: &[TraceFile],
+    lines: &Lines,
+    is_wanted: impl Fn(&Run) -> bool + Sync,
+    add: impl Fn(&mut Tally, &str, Profile) + Sync,
+) -> Result<Tally> {
+    let of_file = |file: &TraceFile| {
+        let (mut tally, mut reader) = (Tally::default(), file.read()?);
+        for run in &file.runs {
+            match is_wanted(run) {
+                true => add(&mut tally, &run.test, Profile::read(&mut reader, lines)?),
+                false => reader.skip_run()?,
+            }
+        }
+        Ok(tally)
+    };
+    files.par_iter().map(of_file).try_reduce(Tally::default, |a, b| Ok(a.join(b)))
+}
+
+fn key(test: &str) -> Key {
+    Digest::of(test.as_bytes()).0.as_chunks().0[3]
+}

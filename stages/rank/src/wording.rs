@@ -1,0 +1,131 @@
+//! Predicates and replacements as sentences in the program's own names.
+
+use whybroke_cli::count;
+use whybroke_schemas::findings::Change;
+use whybroke_schemas::invariants::Outcomes;
+use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
+
+use crate::lines::{Lines, Slot};
+use crate::profile::Fact;
+use crate::reruns::{Rescue, Share};
+use crate::tally::Tally;
+
+impl Lines<'_> {
+    /// As it is told at `here`, which is one of its lines.
+    pub(crate) fn fact(&self, fact: Fact, here: u32) -> String {
+        let other = |line: u32| {
+            let (own, place) = (&self.places[here as usize], &self.places[line as usize]);
+            match own.file == place.file {
+                true => format!("line {}", place.line),
+                false => format!("{}:{}", place.file, place.line),
+            }
+        };
+        let is = |slot: Slot, what: String| format!("{} is {what}", self.name(slot));
+        match fact {
+            Fact::Runs(_) => "this line runs".to_owned(),
+            Fact::Sign(slot, sign) => is(slot, self.sign(slot, sign)),
+            Fact::Compares(first, outcome, second) => {
+                let relation = match outcome {
+                    Outcomes::LESS => "less than",
+                    Outcomes::EQUAL => "equal to",
+                    Outcomes::GREATER => "greater than",
+                    _ => "not comparable with",
+                };
+                is(first, format!("{relation} {}", self.name(second)))
+            }
+            Fact::Follows(from, to) if from == here => format!("it goes on at {}", other(to)),
+            Fact::Follows(from, _) => format!("it is reached from {}", other(from)),
+            Fact::Flows(writer, slot) if slot.line == here => {
+                format!("{} comes from {}", self.name(slot), other(writer))
+            }
+            Fact::Flows(_, slot) => {
+                format!("what it writes is read as {} at {}", self.name(slot), other(slot.line))
+            }
+            Fact::Is(slot, number) => is(slot, self.number(slot, number)),
+            Fact::Reaches(slot, side, number) => {
+                let more = if side == Outcomes::LESS { "less" } else { "more" };
+                is(slot, format!("{} or {more}", self.number(slot, number)))
+            }
+        }
+    }
+
+    pub(crate) fn rescue(&self, Rescue { replacement, mended, broken }: &Rescue) -> String {
+        let (slot, force) = (replacement.slot, &replacement.force);
+        let name = self.name(slot);
+        let change = match &force.change {
+            Change::To(value) => format!(
+                "with {name} set to {}",
+                self.points.describe(self.variable(slot).kind, value)
+            ),
+            Change::By(step) => {
+                format!("with {name} {} by 1", if *step < 0 { "lowered" } else { "raised" })
+            }
+            Change::Flip => format!("with {name} negated"),
+            Change::FlipTie => format!("with {name} negated where its sides are equal"),
+        };
+        if !force.moment.is_every() {
+            return format!("{change} at visit {}, a failing test passes", force.moment.hit);
+        }
+        let mended = match *mended {
+            Share { of: 1, .. } => "the failing test passes".to_owned(),
+            Share { some, of } => format!("{some} of {of} failing tests pass"),
+        };
+        match *broken {
+            Share { of: 0, .. } => format!("{change}, {mended}"),
+            Share { some: 0, of } => {
+                format!("{change}, {mended}, and none of {} breaks", count(of, "passing test"))
+            }
+            Share { some, of } => {
+                format!("{change}, {mended}, but it breaks {some} of {}", count(of, "passing test"))
+            }
+        }
+    }
+
+    fn name(&self, slot: Slot) -> String {
+        let (variable, point) = (self.variable(slot), &self.points.points[slot.point as usize]);
+        let name = &variable.name;
+        match (&point.kind, variable.role) {
+            (PointKind::Entry, _) => {
+                format!("the argument {name} of {}", self.points.function_of(point).name)
+            }
+            (PointKind::Exit, _) if name == RETURN => "the result".to_owned(),
+            (_, Role::Test) if name != "the condition" => format!("`{name}`"),
+            (_, Role::Write) => format!("the new {name}"),
+            _ => name.clone(),
+        }
+    }
+
+    fn sign(&self, slot: Slot, sign: Outcomes) -> String {
+        let word = match (self.variable(slot).kind, sign) {
+            (ValueKind::Pointer | ValueKind::Text, Outcomes::EQUAL) => "null",
+            (ValueKind::Pointer | ValueKind::Text, _) => "not null",
+            (_, Outcomes::EQUAL) => return self.number(slot, 0),
+            (ValueKind::Boolean, _) => "true",
+            (_, Outcomes::LESS) => "negative",
+            (_, Outcomes::GREATER) => "positive",
+            _ => "NaN",
+        };
+        word.to_owned()
+    }
+
+    fn number(&self, slot: Slot, number: i64) -> String {
+        self.points.describe(self.variable(slot).kind, &Value::Integer(number.into()))
+    }
+}
+
+impl Tally {
+    /// Completes the sentence of a fact.
+    pub(crate) fn runs_with(&self, fact: Fact) -> String {
+        let own = &self.counts[&fact];
+        let failing = match (own.failing, self.failing) {
+            (_, 1) => "the failing run".to_owned(),
+            (some, all) if some == all => format!("all {all} failing runs"),
+            (some, all) => format!("{some} of {all} failing runs"),
+        };
+        let passing = if own.passing == 0 { "none".to_owned() } else { own.passing.to_string() };
+        match self.passing {
+            0 => format!("in {failing}"),
+            all => format!("in {failing}, and in {passing} of {}", count(all, "passing run")),
+        }
+    }
+}

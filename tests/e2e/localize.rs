@@ -1,0 +1,104 @@
+//! `whybroke localize` on small programs with a planted fault.
+
+use serde_json::Value;
+
+use crate::project::Project;
+
+const OPTIONS: &str = "--build 'cc main.c -o program' --test-list list --expect 'expected/{}'";
+
+const POSTAGE: &str = "#include <stdio.h>
+#include <stdlib.h>
+static int rates[3];
+static void set_rates(void) {
+    rates[0] = 3;
+    rates[1] = 5;
+    rates[2] = 9;
+}
+static int postage(int weight, int limit, int zone) {
+    int price = rates[zone];
+    if (weight > limit)
+        price *= 2;
+    return price;
+}
+int main(int argc, char **argv) {
+    set_rates();
+    int price = postage(atoi(argv[1]), atoi(argv[2]), atoi(argv[3]));
+    printf(\"%d\\n\", price);
+    return 0;
+}
+";
+
+/// The expected outputs are those of the right program, and then the fault is planted.
+fn with_fault(inputs: &[String], right: &str, wrong: &str) -> Project {
+    let project = Project::new();
+    project.write("main.c", POSTAGE);
+    project.write("list", String::from_iter(inputs.iter().map(|it| format!("./program {it}\n"))));
+    project.sh("cc main.c -o program && mkdir expected && n=0 && \
+                while read test; do n=$((n + 1)); $test > expected/$n; done < list && rm program");
+    project.edit("main.c", right, wrong);
+    project
+}
+
+fn inputs() -> Vec<String> {
+    (0..24).map(|it| format!("{} {} {}", it * 7 % 11, it * 5 % 13, it % 3)).collect()
+}
+
+fn localize(project: &Project, options: &str) -> (String, Value) {
+    let printed = project.sh(&format!("whybroke localize {OPTIONS} {options}"));
+    (printed, project.json("whybroke-out/report.json"))
+}
+
+#[test]
+fn one_failing_run_leads_to_a_wrong_comparison() {
+    let project = with_fault(&inputs(), "weight > limit", "weight >= limit");
+    let (printed, report) = localize(&project, "");
+    assert_eq!(report["tests"]["regressed"], serde_json::json!(["./program 0 0 0"]));
+    let first = &report["suspects"][0];
+    assert_eq!((&first["line"], &first["function"]), (&11.into(), &"postage".into()), "{report:#}");
+    let text = first["text"].as_str().unwrap();
+    assert!(text.starts_with("weight is equal to limit in the failing run, and in none of 23"), "{text}");
+    assert!(text.contains("the failing test passes, and none of 23 passing tests breaks"), "{text}");
+    assert!(printed.contains("if (weight >= limit)") && printed.contains("1 failing, 23 passing"), "{printed}");
+    let scores = report["suspects"].as_array().unwrap().iter().map(|it| it["score"].as_f64().unwrap());
+    assert!(scores.rev().is_sorted(), "{report:#}");
+}
+
+#[test]
+fn a_wrong_constant_is_found_where_it_is_written_with_no_rerun() {
+    let project = with_fault(&inputs(), "rates[1] = 5", "rates[1] = 50");
+    let (_, report) = localize(&project, "--no-rerun");
+    assert_eq!(report["work"]["test_runs"], 24);
+    let own = report["suspects"].as_array().unwrap()[..3].iter().find(|it| it["line"] == 6);
+    assert_eq!(
+        own.unwrap_or_else(|| panic!("{report:#}"))["text"],
+        "what it writes is read as rates[zone] at line 10 in all 8 failing runs, and in none of 16 passing runs"
+    );
+}
+
+#[test]
+fn the_ranking_is_the_same_for_any_number_of_jobs() {
+    let project = with_fault(&inputs(), "price *= 2", "price *= 3");
+    let [one, three] = ["-j1", "-j3"].map(|jobs| localize(&project, jobs).1["suspects"].take());
+    assert_eq!(one, three);
+}
+
+#[test]
+fn a_small_suite_is_named_and_one_with_no_failure_is_no_error() {
+    let project = with_fault(&inputs()[..3], "weight > limit", "weight >= limit");
+    let (_, report) = localize(&project, "");
+    assert!(report["warnings"][0].as_str().unwrap().contains("too small"), "{report:#}");
+    project.refuses(&format!("whybroke localize {OPTIONS} --fail-on-regression"), 3, &[]);
+
+    project.edit("main.c", ">=", ">");
+    let (printed, report) = localize(&project, "--fail-on-regression");
+    assert!(printed.contains("No test fails") && report["suspects"] == serde_json::json!([]));
+}
+
+#[test]
+fn options_that_need_a_good_version_are_refused_but_may_stand_in_the_file() {
+    let project = with_fault(&inputs()[..3], "weight > limit", "weight >= limit");
+    project.refuses(&format!("whybroke localize {OPTIONS} --good HEAD"), 2, &["no --good"]);
+    project.refuses("whybroke localize --build make --test ./a --same-output", 2, &["--expect"]);
+    project.write("whybroke.toml", "good = 'v1'\nno-rerun = true\n");
+    assert_eq!(localize(&project, "").1["work"]["test_runs"], 3);
+}
