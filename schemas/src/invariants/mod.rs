@@ -89,6 +89,8 @@ pub struct Column {
     pub class: Option<i32>,
     /// The sequence whose size, least or greatest element this is.
     pub whole: Option<u16>,
+    /// At an exit: whether it is a value of the call's entry, or derived from one.
+    pub is_original: bool,
     /// The names of its values.
     pub labels: Enumerators,
 }

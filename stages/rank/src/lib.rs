@@ -25,6 +25,9 @@ use crate::lines::Lines;
 use crate::reruns::{Bench, Rescue, Verdict};
 use crate::tally::Tally;
 
+/// A suite has settled when the second half of its runs brings only one predicate in so many.
+const SETTLED: u64 = 5;
+
 /// Ranks suspect lines, from traces of the passing and the failing tests of one version.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-rank", version)]
@@ -74,8 +77,10 @@ pub fn run(args: Args) -> Result<()> {
     let mut found = Suspects {
         traces: runs().count() as u64,
         events: runs().map(|it| it.end.events).sum(),
+        curve: tally.curve(),
         ..Suspects::default()
     };
+    found.warnings.extend(doubt(&tally, &found.curve));
     let mut verdicts = Vec::new();
     if let Some(plan) = &plan {
         let build: Build = inputs.one()?;
@@ -138,4 +143,15 @@ pub fn run(args: Args) -> Result<()> {
     }
     found.suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
     found.write(&args.common.output, inputs.digests())
+}
+
+/// Why the ranking deserves little trust, if it does.
+fn doubt(tally: &Tally, curve: &[(u64, u64)]) -> Option<String> {
+    let more = "add passing tests that are like the failing ones";
+    match *curve {
+        _ if tally.failing == 0 => Some("no test fails when it is traced, so there is nothing to rank; the failure may depend on timing".to_owned()),
+        [] => Some(format!("no test passes, so only the reruns tell the lines apart; {more}")),
+        [.., (_, half), (_, all)] if (all - half) * SETTLED <= all => None,
+        [.., (runs, _)] => Some(format!("the suite is too small to trust: its {} had not stopped showing new behaviour; {more}", count(runs, "passing test"))),
+    }
 }

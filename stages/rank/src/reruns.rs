@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::outcomes::Outcome;
+use whybroke_schemas::outcomes::{End, Outcome};
 use whybroke_schemas::plan::Plan;
 use whybroke_trace_collect::Rerunner;
 
@@ -57,6 +57,11 @@ pub(crate) struct Share {
 }
 
 impl Bench<'_> {
+    fn slowest_pass(&self) -> Option<Duration> {
+        self.tally.nearest.iter().filter_map(|it| Some(self.outcomes.get(&it.test[..])?.run.time)).max()
+    }
+
+
     /// One for each of the first leads, as far as the time goes.
     pub(crate) fn verdicts(&self, leads: &[Lead], jobs: usize) -> Result<Vec<Option<Verdict>>> {
         let (catalogue, next) = (Catalogue::new(self.lines, self.tally), AtomicUsize::new(0));
@@ -184,7 +189,12 @@ impl Worker<'_> {
             .get(test)
             .with_context(|| format!("no input holds the outcome of {test}"))?;
         let mut outcome = Outcome::clone(outcome);
-        let limit = LEAST_TIME + outcome.run.time * PATIENCE;
+        // A test that hangs should, once mended, take no longer than those that pass.
+        let time = match outcome.run.end {
+            End::TimedOut => self.bench.slowest_pass().unwrap_or(outcome.run.time),
+            _ => outcome.run.time,
+        };
+        let limit = LEAST_TIME + time * PATIENCE;
         outcome.test.timeout = Some(outcome.test.timeout.map_or(limit, |it| it.min(limit)));
         self.bench.reruns.fetch_add(1, Relaxed);
         let max_events = u64::from(PATIENCE * (visits * PATIENCE + 100));

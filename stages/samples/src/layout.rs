@@ -31,16 +31,16 @@ impl Layout {
     /// `entry` has the columns of the function's entry.
     pub fn new(spot: Spot, own: Vec<Column>, entry: &[Column]) -> Layout {
         let mut layout = Layout { columns: own, sources: Vec::new() };
-        let mut originals = Vec::new();
-        for (index, column) in entry.iter().enumerate().filter(|_| spot == Spot::Exit) {
+        // With nothing to compare them with, the entry's values are of no use.
+        let wants_entry = spot == Spot::Exit && !layout.columns.is_empty();
+        for (index, column) in entry.iter().enumerate().filter(|_| wants_entry) {
             if column.sort != Sort::Ignored && column.class.is_some() {
-                originals.push(layout.columns.len());
-                layout.add(column.clone(), Source::Entry(index));
+                layout.add(Column { is_original: true, ..column.clone() }, Source::Entry(index));
             }
         }
-        originals.extend(layout.add_slices(originals.first().copied()));
-        for index in originals {
-            layout.columns[index].name = format!("orig({})", layout.columns[index].name);
+        layout.add_slices();
+        for column in layout.columns.iter_mut().filter(|it| it.is_original) {
+            column.name = format!("orig({})", column.name);
         }
         (0..layout.columns.len()).for_each(|index| layout.add_parts(index));
         for (index, name) in CONTEXT.into_iter().enumerate() {
@@ -56,7 +56,7 @@ impl Layout {
 
     /// A column that is compared with all others.
     pub fn scalar(name: String, sort: Sort) -> Column {
-        Column { name, sort, is_sequence: false, class: Some(-1), whole: None, labels: Vec::new() }
+        Column { name, sort, is_sequence: false, class: Some(-1), whole: None, is_original: false, labels: Vec::new() }
     }
 
     /// The labels of a boolean.
@@ -69,10 +69,8 @@ impl Layout {
         self.sources.push(source);
     }
 
-    /// Joins `a[0]`, `a[1]` and so on into a sequence, which is compared in their place. Returns
-    /// those that are made of the columns from `first_original` on.
-    fn add_slices(&mut self, first_original: Option<usize>) -> Vec<usize> {
-        let mut originals = Vec::new();
+    /// Joins `a[0]`, `a[1]` and so on into a sequence, which is compared in their place.
+    fn add_slices(&mut self) {
         for start in 0..self.columns.len() {
             let first = self.columns[start].clone();
             let Some(array) = first.name.strip_suffix("[0]") else { continue };
@@ -80,16 +78,10 @@ impl Layout {
             let count = self.columns[start..].iter().enumerate().take_while(is_next).count();
             if count > 1 && !first.is_sequence {
                 self.columns[start..start + count].iter_mut().for_each(|it| it.class = None);
-                originals
-                    .extend(first_original.filter(|&it| it <= start).map(|_| self.columns.len()));
                 let name = format!("{array}[0..{}]", count - 1);
-                self.add(
-                    Column { name, is_sequence: true, ..first },
-                    Source::Slice(start..start + count),
-                );
+                self.add(Column { name, is_sequence: true, ..first }, Source::Slice(start..start + count));
             }
         }
-        originals
     }
 
     fn add_parts(&mut self, index: usize) {
@@ -97,6 +89,7 @@ impl Layout {
         let part = |function: &str, sort, class| Column {
             class,
             whole: Some(index as u16),
+ is_original: whole.is_original,
             ..Layout::scalar(format!("{function}({})", whole.name), sort)
         };
         // The size of a slice is only that of the part that was recorded.
