@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::footprint::Dependency;
 use crate::{Artifact, Digest, Kind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -11,12 +12,24 @@ pub struct Build {
     /// The digest of the sources.
     pub tree: Digest,
     pub recipe: Recipe,
+    /// The digest of all else that the build depends on: the recipe, the compilers, the environment
+    /// and `outside`.
+    pub setting: Digest,
+    /// What the build has read outside its tree.
+    pub outside: Vec<Dependency>,
     /// Where the sources were copied from.
     pub source: PathBuf,
     /// The built tree. It is valid only in this place.
     pub root: PathBuf,
     /// The executables and shared libraries under `root`.
     pub binaries: Vec<PathBuf>,
+}
+
+impl Build {
+    /// The same wherever these sources are built in this way.
+    pub fn identity(&self) -> Digest {
+        Digest::of_parts([self.tree.0, self.setting.0])
+    }
 }
 
 impl Artifact for Build {

@@ -54,7 +54,11 @@ impl Digest {
     }
 
     pub fn of_file(path: &Path) -> io::Result<Digest> {
-        Ok(Digest(*blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().as_bytes()))
+        Digest::of_reader(File::open(path)?)
+    }
+
+    pub(crate) fn of_reader(reader: impl io::Read) -> io::Result<Digest> {
+        Ok(Digest(*blake3::Hasher::new().update_reader(reader)?.finalize().as_bytes()))
     }
 
     /// Hashes a list so that no other list of parts gives the same bytes.

@@ -4,7 +4,8 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufReader, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
@@ -49,6 +50,12 @@ pub struct Header {
 }
 
 impl Header {
+    /// The digest of an artifact less its header, which stays the same whatever it was made from.
+    pub fn digest_of_body(path: &Path) -> Result<Digest> {
+        Digest::of_reader(Header::open(path)?.1)
+            .with_context(|| format!("cannot read {}", path.display()))
+    }
+
     pub fn read(path: &Path) -> Result<Header> {
         Ok(Header::open(path)?.0)
     }
@@ -189,6 +196,22 @@ impl Writer {
         Ok(())
     }
 
+    /// How many bytes the closed frames and the header take.
+    pub(crate) fn position(&self) -> Result<u64> {
+        Ok(self.file.temporary.as_file().metadata()?.len())
+    }
+
+    pub(crate) fn frames(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.file.temporary.as_file().read_exact_at(&mut bytes, range.start)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn push_frames(&mut self, frames: &[u8]) -> Result<()> {
+        self.close_frame()?;
+        self.file.append(frames)
+    }
+
     pub(crate) fn finish(mut self) -> Result<()> {
         self.close_frame()?;
         self.file.append(&0u32.to_le_bytes())?;
@@ -211,10 +234,26 @@ impl Writer {
     }
 }
 
+impl Digest {
+    pub fn of_value(value: &impl Serialize) -> Digest {
+        let mut hasher = blake3::Hasher::new();
+        bincode::serde::encode_into_std_write(value, &mut hasher, bincode::config::standard())
+            .expect("a hasher takes any plain value");
+        Digest(*hasher.finalize().as_bytes())
+    }
+}
+
 /// Writes a file that no reader can see half done.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = PendingFile::create(path)?;
     file.append(bytes)?;
+    file.commit()
+}
+
+/// As [`write_atomically`], for a copy.
+pub fn copy_atomically(from: &Path, to: &Path) -> Result<()> {
+    let file = PendingFile::create(to)?;
+    io::copy(&mut File::open(from)?, &mut file.temporary.as_file()).map_err(unwritable(to))?;
     file.commit()
 }
 

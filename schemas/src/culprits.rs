@@ -3,15 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::build::Build;
-use crate::changes::Hunk;
+use crate::changes::{Changes, Hunk};
 use crate::outcomes::{Class, Outcome};
 use crate::{Artifact, Bytes, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Culprits {
     pub culprits: Vec<Culprit>,
-    pub builds: u64,
-    pub test_runs: u64,
     pub warnings: Vec<String>,
 }
 
@@ -26,6 +24,14 @@ impl Culprits {
     /// With its number, counted from 1.
     pub fn of(&self, test: &String) -> Option<(usize, &Culprit)> {
         (1..).zip(&self.culprits).find(|it| it.1.tests.contains(test))
+    }
+
+    /// With no culprit, all of the changes are suspect.
+    pub fn hunks<'h>(&'h self, changes: &'h Changes) -> Vec<&'h Hunk> {
+        match &self.culprits[..] {
+            [] => changes.hunks.iter().collect(),
+            all => all.iter().flat_map(|culprit| &culprit.hunks).map(|it| &it.hunk).collect(),
+        }
     }
 
     /// Whether a test regressed, and is the first of its cause.

@@ -13,11 +13,6 @@ pub struct Findings {
     /// By test. Of a test's chains, the first is the one to tell.
     pub chains: Vec<Chain>,
     pub warnings: Vec<String>,
-    /// The runs that were read, and their events.
-    pub traces: u64,
-    pub events: u64,
-    /// The reruns with forced values.
-    pub test_runs: u64,
 }
 
 impl Artifact for Findings {

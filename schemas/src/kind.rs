@@ -15,7 +15,8 @@ pub enum Kind {
     Invariants = 8,
     Automata = 9,
     Findings = 10,
-    Slot = 11,
+    /// What a slot, the cache or the guard keeps for itself. No other version reads it.
+    Private = 11,
     Reductions = 12,
     Suspects = 13,
 }
@@ -32,7 +33,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Invariants, "invariants", 1, "whybroke-infer-invariants"),
     (Kind::Automata, "automata", 1, "whybroke-infer-fsa"),
     (Kind::Findings, "findings", 1, "whybroke-check"),
-    (Kind::Slot, "slot", 1, "whybroke-build"),
+    (Kind::Private, "private state", 1, "whybroke"),
     (Kind::Reductions, "reductions", 1, "whybroke-shrink"),
     (Kind::Suspects, "suspects", 1, "whybroke-rank"),
 ];

@@ -11,6 +11,7 @@ mod container;
 pub mod culprits;
 pub mod expr;
 pub mod findings;
+pub mod footprint;
 pub mod invariants;
 mod kind;
 pub mod outcomes;
@@ -21,5 +22,5 @@ pub mod suspects;
 pub mod trace;
 
 pub use bytes::{Bytes, Digest, printable};
-pub use container::{Artifact, Header, write_atomically};
+pub use container::{Artifact, Header, copy_atomically, write_atomically};
 pub use kind::Kind;

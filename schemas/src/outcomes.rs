@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::footprint::{Dependency, Touch};
 use crate::{Artifact, Bytes, Digest, Kind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub struct Test {
     pub oracle: Oracle,
     /// The user's time limit.
     pub timeout: Option<Duration>,
+    /// Whether no other test may run in the same tree meanwhile.
+    pub runs_alone: bool,
 }
 
 /// What decides whether a test passes.
@@ -38,6 +41,26 @@ pub enum Oracle {
     Expect(String),
     /// Standard output and the exit status equal the good version's.
     SameOutput,
+    Framework(Rules),
+}
+
+/// How a test framework judges. The patterns are regular expressions for all of the output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rules {
+    /// If there are any, one must match, and the exit status does not count.
+    pub pass: Vec<String>,
+    pub fail: Vec<String>,
+    pub skip: Vec<String>,
+    pub skip_status: Option<i32>,
+    /// Whether the test is meant to fail.
+    pub is_inverted: bool,
+}
+
+impl Oracle {
+    /// Whether a pass needs a certain output, byte for byte.
+    pub fn compares_output(&self) -> bool {
+        matches!(self, Oracle::Expect(_) | Oracle::SameOutput)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +68,8 @@ pub struct Outcomes {
     /// The digest of the sources that were tested.
     pub tree: Digest,
     pub outcomes: Vec<Outcome>,
+    /// What the tests have read outside the tree; `None` if a rerun may find something else anyway.
+    pub outside: Option<Vec<Dependency>>,
 }
 
 impl Artifact for Outcomes {
@@ -57,6 +82,8 @@ pub struct Outcome {
     pub run: Run,
     /// The run on the good version, when this outcome is of another version.
     pub baseline: Option<Run>,
+    /// Whether a rerun on one of the versions had another verdict.
+    pub is_flaky: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,8 +93,9 @@ pub enum Class {
     Regressed,
     /// Does not pass on the good version.
     Broken,
-    /// Passes on the good version and cannot tell on this one.
+    /// Cannot tell on this version, and does not fail on the good one.
     Undecided,
+    Flaky,
 }
 
 impl Outcome {
@@ -77,15 +105,17 @@ impl Outcome {
 
     /// Whether it fails, and is not known to fail on the good version too.
     pub fn is_news(&self) -> bool {
-        self.run.verdict == Verdict::Fail
+        !self.is_flaky
+            && self.run.verdict == Verdict::Fail
             && self.baseline.as_ref().is_none_or(|it| it.verdict == Verdict::Pass)
     }
 
     pub fn class(&self) -> Class {
         match (self.good_run().verdict, self.run.verdict) {
+            _ if self.is_flaky => Class::Flaky,
             (_, Verdict::Pass) => Class::Passing,
             (Verdict::Pass, Verdict::Fail) => Class::Regressed,
-            (Verdict::Pass, Verdict::Unresolved) => Class::Undecided,
+            (Verdict::Pass | Verdict::Unresolved, Verdict::Unresolved) => Class::Undecided,
             _ => Class::Broken,
         }
     }
@@ -102,6 +132,11 @@ pub struct Run {
     /// The start of standard error.
     pub stderr: Bytes,
     pub time: Duration,
+    /// The digest of all that the run depended on. What is made from another run of the test on
+    /// that build, such as a trace, is cached under it.
+    pub basis: Digest,
+    /// The files of the tree that it touched.
+    pub touches: Vec<Touch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -8,7 +8,6 @@ use crate::{Artifact, Bytes, Kind};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reductions {
     pub reductions: Vec<Reduction>,
-    pub test_runs: u64,
     pub warnings: Vec<String>,
 }
 

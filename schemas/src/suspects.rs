@@ -12,11 +12,6 @@ pub struct Suspects {
     /// How many predicates had held, after so many passing runs.
     pub curve: Vec<(u64, u64)>,
     pub warnings: Vec<String>,
-    /// The runs that were read, and their events.
-    pub traces: u64,
-    pub events: u64,
-    /// The reruns with replaced values.
-    pub test_runs: u64,
 }
 
 impl Artifact for Suspects {

@@ -56,10 +56,20 @@ fn one_failing_run_leads_to_a_wrong_comparison() {
     let first = &report["suspects"][0];
     assert_eq!((&first["line"], &first["function"]), (&11.into(), &"postage".into()), "{report:#}");
     let text = first["text"].as_str().unwrap();
-    assert!(text.starts_with("weight is equal to limit in the failing run, and in none of 23"), "{text}");
-    assert!(text.contains("the failing test passes, and none of 23 passing tests breaks"), "{text}");
-    assert!(printed.contains("if (weight >= limit)") && printed.contains("1 failing, 23 passing"), "{printed}");
-    let scores = report["suspects"].as_array().unwrap().iter().map(|it| it["score"].as_f64().unwrap());
+    assert!(
+        text.starts_with("weight is equal to limit in the failing run, and in none of 23"),
+        "{text}"
+    );
+    assert!(
+        text.contains("the failing test passes, and none of 23 passing tests breaks"),
+        "{text}"
+    );
+    assert!(
+        printed.contains("if (weight >= limit)") && printed.contains("1 failing, 23 passing"),
+        "{printed}"
+    );
+    let scores =
+        report["suspects"].as_array().unwrap().iter().map(|it| it["score"].as_f64().unwrap());
     assert!(scores.rev().is_sorted(), "{report:#}");
 }
 

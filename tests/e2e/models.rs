@@ -24,7 +24,10 @@ int main(int argc, char **argv) {
 fn traced() -> Project {
     let project = Project::new();
     project.write("good/main.c", QUEUE);
-    project.write("bad/main.c", QUEUE.replace("    check(step);", "    check(+step); (void)q->items;"));
+    project.write(
+        "bad/main.c",
+        QUEUE.replace("    check(step);", "    check(+step); (void)q->items;"),
+    );
     project.write("list", String::from_iter((0..60).map(|it| format!("./program {it}\n"))));
     project.sh("whybroke-diff good bad -o changes
         whybroke-build bad --build 'cc main.c -o program' -o build
@@ -38,7 +41,11 @@ fn traced() -> Project {
 /// The conditions under a title of `whybroke show`.
 fn conditions(project: &Project, model: &str, title: &str) -> Vec<String> {
     let text = project.sh(&format!("whybroke show {model}"));
-    let own = text.lines().skip_while(|it| !it.ends_with(title)).skip(1).take_while(|it| it.starts_with(' '));
+    let own = text
+        .lines()
+        .skip_while(|it| !it.ends_with(title))
+        .skip(1)
+        .take_while(|it| it.starts_with(' '));
     own.map(|it| it.trim().split("  (").next().unwrap().to_owned()).collect()
 }
 
@@ -54,7 +61,8 @@ fn models_speak_of_entry_values_constants_arrays_and_callers() {
         "<caller> == main",
         "<last exited> == check",
     ] {
-        let mirrored = planted.replace("q->count == orig(q->count) + 1", "orig(q->count) == q->count - 1");
+        let mirrored =
+            planted.replace("q->count == orig(q->count) + 1", "orig(q->count) == q->count - 1");
         assert!(found.contains(&mirrored), "{planted} is not in {found:#?}");
     }
     let curve = project.show_json("invariants")["convergence"].take();
@@ -66,12 +74,17 @@ fn models_speak_of_entry_values_constants_arrays_and_callers() {
 fn the_differencer_maps_what_a_run_breaks_back_to_its_moments() {
     let project = traced();
     let listed = |flags: &str| {
-        project.sh(&format!("whybroke-check invariants traces {flags} -o findings && whybroke show findings"))
+        project.sh(&format!(
+            "whybroke-check invariants traces {flags} -o findings && whybroke show findings"
+        ))
     };
     let first = listed("");
     let (eleven, thirteen) = first.split_once("./program 13").unwrap();
     assert!(eleven.contains("    [0.1] main:14 > push\n"), "{first}");
-    assert!(eleven.contains("main.c:7 visit 3 invalidates: q->count becomes 15 and q->count is 13"), "{first}");
+    assert!(
+        eleven.contains("main.c:7 visit 3 invalidates: q->count becomes 15 and q->count is 13"),
+        "{first}"
+    );
     let repeats = |text: &str| text.matches("invalidates: q->count becomes").count();
     assert_eq!(repeats(thirteen), 1, "{first}");
     assert_eq!(repeats(listed("--all-moments").split_once("./program 13").unwrap().1), 3);
@@ -85,8 +98,12 @@ fn an_export_gives_the_same_relations_and_graphviz_draws_the_automata() {
     assert!(found.contains(&"q->capacity == 40".to_owned()), "{found:#?}");
     assert!(found.contains(&"step == orig(step)".to_owned()), "{found:#?}");
 
-    let picture = project.sh("whybroke-infer-fsa traces -o automata && whybroke show --dot automata | dot -Tsvg");
-    assert!(picture.contains("push at main.c:5") && picture.contains("a call of check"), "{picture}");
+    let picture = project
+        .sh("whybroke-infer-fsa traces -o automata && whybroke show --dot automata | dot -Tsvg");
+    assert!(
+        picture.contains("push at main.c:5") && picture.contains("a call of check"),
+        "{picture}"
+    );
     project.refuses("whybroke show --dot traces", 2, &["--dot is for automata"]);
 }
 
@@ -133,7 +150,8 @@ fn calls(numbers: std::ops::Range<i32>) -> String {
     let call = |it: i32| {
         let array = format!("a[..]\n[{it} {}]\n1", it * it + 1);
         let name = if it % 2 == 0 { "\"a \\\"b\\\"\\n\"\n1" } else { "nonsensical\n2" };
-        let point = |tag: &str| format!("\nstd.sum(int\\_*):::{tag}\nthis_invocation_nonce\n{it}\n{array}");
+        let point =
+            |tag: &str| format!("\nstd.sum(int\\_*):::{tag}\nthis_invocation_nonce\n{it}\n{array}");
         format!("{}\nname\n{name}\n{}\nreturn\n7\n1\n", point("ENTER"), point("EXIT9"))
     };
     numbers.map(call).collect()
@@ -149,10 +167,19 @@ fn daikons_files_read_the_same_however_they_are_saved_or_split() {
     project.write("a.dtrace", &whole);
     let clean = model("a.dtrace");
     let found = [":::ENTER", ":::EXIT"].map(|it| conditions(&project, "model", it)).concat();
-    for planted in [r#"name == "a \"b\"\n""#, "a[..] is sorted by <", "a[..] == orig(a[..])", "return == LIMIT (7)"] {
+    for planted in [
+        r#"name == "a \"b\"\n""#,
+        "a[..] is sorted by <",
+        "a[..] == orig(a[..])",
+        "return == LIMIT (7)",
+    ] {
         assert!(found.contains(&planted.to_owned()), "{planted} is not in {found:#?}");
     }
-    for saved in [format!("\u{feff}{}", whole.replace('\n', "\r\n")), whole.replace('\n', " \n"), whole.trim().to_owned()] {
+    for saved in [
+        format!("\u{feff}{}", whole.replace('\n', "\r\n")),
+        whole.replace('\n', " \n"),
+        whole.trim().to_owned(),
+    ] {
         project.write("b.dtrace", saved);
         assert_eq!(model("b.dtrace -j2"), clean);
     }
@@ -180,8 +207,16 @@ fn a_malformed_dtrace_is_refused_with_its_line() {
         project.refuses("whybroke-infer-invariants bad.dtrace -o model", 1, &phrases);
     }
     project.write("cut.dtrace", &whole[..whole.len() - 4]);
-    project.refuses("whybroke-infer-invariants cut.dtrace -o model", 1, &["cut.dtrace:", "the end of the sample"]);
+    project.refuses(
+        "whybroke-infer-invariants cut.dtrace -o model",
+        1,
+        &["cut.dtrace:", "the end of the sample"],
+    );
     project.write("whole.dtrace", &whole);
     project.sh("gzip -c whole.dtrace | head -c 200 > cut.dtrace.gz");
-    project.refuses("whybroke-infer-invariants cut.dtrace.gz -o model", 1, &["cannot read cut.dtrace.gz"]);
+    project.refuses(
+        "whybroke-infer-invariants cut.dtrace.gz -o model",
+        1,
+        &["cannot read cut.dtrace.gz"],
+    );
 }

@@ -1,104 +1,138 @@
 //! The phases that every analysis starts and ends with: build, test and report.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use whybroke_schemas::Artifact;
+use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::outcomes::{Outcome, Outcomes};
+use whybroke_schemas::footprint::Dependency;
+use whybroke_schemas::outcomes::{Outcomes, Suite};
+use whybroke_schemas::{Artifact, write_atomically};
 use whybroke_sources::Version;
 
+use crate::engine::{Engine, Stop};
 use crate::job::{Job, artifact};
-use crate::make::Make;
 use crate::options::Options;
+use crate::replay::{Replay, Summary};
 use crate::workspace::Workspace;
 
 const REGRESSED: u8 = 3;
+const OPTIMISED_BUILD: &str = "optimised-build";
 
 pub(crate) struct Analysis<'a> {
     pub options: &'a Options,
     pub workspace: Workspace,
-    pub make: Make,
+    pub engine: Engine,
     /// The versions that there are.
-    sides: &'static [Side],
+    sides: Vec<Side>,
+    /// Without the tests that only a build can name.
+    suite: Suite,
     pub shards: usize,
-    /// Gains inputs and warnings as the phases end.
-    pub report: Job,
-    /// How many tests.
-    pub regressed: usize,
-    builds: usize,
-    test_runs: usize,
+    pub summary: Summary,
+    /// What the builds and tests have read outside the versions; `None` if that is not all.
+    outside: Option<BTreeSet<Dependency>>,
 }
 
 impl<'a> Analysis<'a> {
-    /// Copies the versions, and finds the tests.
-    pub(crate) fn start(
+    /// Has `explain` run its phases if some test regressed, and reports. The cache may hold it all.
+    pub(crate) fn run(
         options: &'a Options,
         good: Option<&Version>,
         bad: &Version,
-    ) -> Result<Analysis<'a>> {
+        explain: impl FnOnce(&mut Analysis) -> Result<()>,
+    ) -> Result<ExitCode> {
         if options.tracer == "gdb" {
             whybroke_process::require("gdb", "for --tracer gdb")?;
         }
-        let (project, jobs) = (std::env::current_dir()?, whybroke_cli::jobs_or_cores(options.jobs));
-        let workspace = Workspace::open(options, &project)?;
-        let make = Make::new(&workspace.out, jobs)?;
+        let (project, running) = (std::env::current_dir()?, &options.running);
+        let workspace = Workspace::open(running, &project)?;
+        let engine = Engine::new(&workspace, running)?;
         let suite = workspace.export(good, bad, options, &project)?;
-        suite.write(&workspace.out.join(artifact("suite")), &[])?;
+        let versions =
+            Vec::from_iter(good.map(|it| (Side::Good, it)).into_iter().chain([(Side::Bad, bad)]));
+        let replay = Replay::new(options, &workspace, &versions, &suite)?;
+        // Another scheduler's work stays from one call to the next, while the question does.
+        let question = workspace.out.join("jobs/question");
+        if !running.print_jobs || fs::read(&question).ok() != Some(replay.key.0.into()) {
+            workspace.clear()?;
+        }
+        if running.print_jobs {
+            write_atomically(&question, &replay.key.0)?;
+        }
 
-        let sides: &[Side] = if good.is_some() { &Side::BOTH } else { &[Side::Bad] };
-        let shards = jobs.min(suite.tests.len());
-        let report =
-            Job::new("report", "report").reading(good.map(|_| "changes")).reading(["bad.build"]);
+        let (sides, outside) = (versions.iter().map(|it| it.0).collect(), Some(BTreeSet::new()));
         let mut analysis = Analysis {
             options,
             workspace,
-            make,
+            engine,
             sides,
-            shards,
-            report,
-            regressed: 0,
-            builds: 0,
-            test_runs: 0,
+            suite,
+            shards: 0,
+            summary: Summary::default(),
+            outside,
         };
-        let place = project.to_string_lossy();
-        if let Some(test) = suite
-            .tests
-            .iter()
-            .find(|it| String::from_utf8_lossy(&it.command).contains(&format!("{place}/")))
-        {
-            analysis.warn(&format!("{} names your own folder, not the copy of each version; write its paths relative to the project", test.name));
+        if let Some(summary) = replay.restore(&analysis.workspace)? {
+            analysis.summary = summary;
+            return analysis.report();
         }
-        Ok(analysis)
+        analysis.check_setting(&project.to_string_lossy());
+        if analysis.find_regressions()? {
+            explain(&mut analysis)?;
+        }
+        if let Some(outside) = analysis.outside.take() {
+            replay.keep(&analysis.workspace.out, analysis.summary.clone(), outside)?;
+        }
+        let status = analysis.report()?;
+        let _ = fs::remove_file(question);
+        let cache = analysis.workspace.cache.clone();
+        drop(analysis);
+        crate::cache::trim(&cache, running.cache_size).map(|()| status)
+    }
+
+    fn check_setting(&mut self, project: &str) {
+        let names_project =
+            |command: &[u8]| String::from_utf8_lossy(command).contains(&format!("{project}/"));
+        if let Some(test) = self.suite.tests.iter().find(|it| names_project(&it.command)) {
+            self.warn(&format!("{} names your own folder, not the copy of each version; write its paths relative to the project", test.name));
+        }
+        if !whybroke_footprint::can_watch() {
+            self.warn(
+                "seccomp cannot watch files here, so tests that write in the tree need -j1, and a change \
+                 of a file outside the project needs --no-cache",
+            );
+        }
     }
 
     /// With one version, each failing test counts.
-    pub(crate) fn find_regressions(&mut self) -> Result<bool> {
-        self.report.inputs.extend(self.shards_of("bad", "outcomes"));
-        let built = self.build(false);
-        if built.is_ok() && self.test()? {
-            return Ok(true);
-        }
-        if !self
-            .sides
-            .iter()
-            .any(|&it| whybroke_build::lowered_optimisation(&self.workspace.slot(it)))
-        {
-            return built.map(|()| false);
+    fn find_regressions(&mut self) -> Result<bool> {
+        let mut reason = "the failure vanishes";
+        if !self.engine.has_printed(OPTIMISED_BUILD) {
+            let built = self.build(false);
+            if built.is_ok() && self.test("outcomes")? {
+                return Ok(true);
+            }
+            let was_lowered = self
+                .sides
+                .iter()
+                .any(|&it| whybroke_build::lowered_optimisation(&self.workspace.slot(it)));
+            if !was_lowered || built.as_ref().is_err_and(|it| it.is::<Stop>()) {
+                return built.map(|()| false);
+            } else if built.is_err() {
+                reason = "the project does not build";
+            }
         }
         self.build(true)?;
-        let regressed = self.test()?;
+        let regressed = self.test("optimised-outcomes")?;
         if regressed {
-            let reason =
-                if built.is_ok() { "the failure vanishes" } else { "the project does not build" };
             self.warn(&format!("{reason} at -O0, so the project's own optimisation was kept; some values may be missing"));
         }
         Ok(regressed)
     }
 
     fn build(&mut self, keep_optimisation: bool) -> Result<()> {
-        self.builds += self.sides.len();
         let Analysis { options, workspace, .. } = &*self;
         let build = |side: Side| Job {
             failure: Some(match self.has_good() {
@@ -128,51 +162,79 @@ impl<'a> Analysis<'a> {
             "Building"
         };
         let jobs = self.sides.iter().copied().map(build).chain(self.has_good().then_some(diff));
-        self.make.run("build", title, &Vec::from_iter(jobs))
+        let phase = if keep_optimisation { OPTIMISED_BUILD } else { "build" };
+        self.engine.run(phase, title, &Vec::from_iter(jobs))
     }
 
     /// Returns whether a test regressed.
-    fn test(&mut self) -> Result<bool> {
+    fn test(&mut self, phase: &str) -> Result<bool> {
+        let mut suite = self.suite.clone();
+        for side in &self.sides {
+            let build = Build::read(&self.path(&format!("{}.build", side.name())))?;
+            self.outside.iter_mut().for_each(|all| all.extend(build.outside.clone()));
+            if *side == Side::Bad {
+                suite.tests.extend(self.options.suite.ask_frameworks(&build.root)?);
+            }
+        }
+        suite.write(&self.path("suite"), &[])?;
+        self.shards =
+            self.options.running.shards.map_or(self.engine.shards(suite.tests.len()), usize::from);
+
         let (good, bad) = (self.shards_of("good", "outcomes"), self.shards_of("bad", "outcomes"));
         let mut jobs = Vec::new();
         for (index, (good, bad)) in good.iter().zip(&bad).enumerate() {
             let first = |name, build| {
                 self.shard(Job::new("run-tests", name), index).reading([build, "suite"])
             };
-            if self.has_good() {
+            let last = if self.has_good() {
                 jobs.push(first(good, "good.build"));
-                jobs.push(Job::new("run-tests", bad).reading(["bad.build", good]));
+                Job::new("run-tests", bad).reading(["bad.build", "good.build", good])
             } else {
-                jobs.push(first(bad, "bad.build"));
+                first(bad, "bad.build")
+            };
+            jobs.push(last.argument("--find-flaky"));
+        }
+        self.engine.run(phase, "Running the tests", &jobs)?;
+
+        self.summary.regressed = 0;
+        for job in &jobs {
+            let Outcomes { outcomes, outside, .. } = Outcomes::read(&self.path(&job.name))?;
+            self.outside = self.outside.take().zip(outside).map(|(mut all, own)| {
+                all.extend(own);
+                all
+            });
+            if job.name.starts_with("bad") {
+                self.summary.regressed += outcomes.iter().filter(|it| it.is_news()).count();
             }
         }
-        self.make.run("outcomes", "Running the tests", &jobs)?;
-
-        let mut outcomes: Vec<Outcome> = Vec::new();
-        for shard in &bad {
-            outcomes.extend(Outcomes::read(&self.path(shard))?.outcomes);
-        }
-        self.test_runs += self.sides.len() * outcomes.len();
-        self.regressed = outcomes.iter().filter(|it| it.is_news()).count();
-        Ok(self.regressed > 0)
+        self.summary.inputs = bad;
+        self.summary.inputs.extend(
+            self.has_good().then_some("changes").into_iter().chain(["bad.build"]).map(String::from),
+        );
+        Ok(self.summary.regressed > 0)
     }
 
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
-    pub(crate) fn report(self) -> Result<ExitCode> {
-        let job = self
-            .report
-            .clone()
-            .option("builds", self.builds.to_string())
-            .option("test-runs", self.test_runs.to_string())
-            .flag_if(self.options.stacks, "stacks");
+    fn report(&self) -> Result<ExitCode> {
+        let Analysis { options, summary, engine, .. } = self;
         let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
-        command.args(&job.options).args(job.inputs.iter().map(|name| self.path(name)));
-        Ok(match command.arg("-o").arg(self.options.out.join("report.json")).status()?.success() {
-            true => ExitCode::from(
-                REGRESSED * u8::from(self.regressed > 0 && self.options.fail_on_regression),
-            ),
-            false => ExitCode::FAILURE,
-        })
+        command
+            .arg(format!("--work={}", engine.work.get()))
+            .args(options.stacks.then_some("--stacks"));
+        command.args(summary.warnings.iter().map(|it| format!("--warning={it}")));
+        command.args(summary.inputs.iter().map(|name| self.path(name)));
+        if options.running.print_jobs {
+            command.stdout(std::io::stderr());
+        }
+        if !command.arg("-o").arg(options.running.out.join("report.json")).status()?.success() {
+            return Ok(ExitCode::FAILURE);
+        }
+        if options.running.print_jobs {
+            println!("{:#}", engine.as_json("done", &[]));
+        }
+        Ok(ExitCode::from(
+            REGRESSED * u8::from(summary.regressed > 0 && options.fail_on_regression),
+        ))
     }
 
     fn has_good(&self) -> bool {
@@ -180,7 +242,7 @@ impl<'a> Analysis<'a> {
     }
 
     pub(crate) fn warn(&mut self, warning: &str) {
-        self.report.options.push(format!("--warning={warning}").into());
+        self.summary.warnings.push(warning.to_owned());
     }
 
     fn shard(&self, job: Job, index: usize) -> Job {

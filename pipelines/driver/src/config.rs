@@ -12,14 +12,28 @@ use whybroke_cli::wrong_call;
 
 use crate::options::Options;
 
-const FILE: &str = "whybroke.toml";
+pub(crate) const FILE: &str = "whybroke.toml";
 /// A flag also overrides the keys that it excludes.
 const RIVALS: &[[&str; 2]] = &[["expect", "same_output"], ["same_output", "expect"]];
 
 /// The options on the command line, and the file's for those that are not.
 pub(crate) fn complete(matches: &ArgMatches) -> Result<Options> {
     let given = matches.subcommand().map_or(matches, |(_, own)| own);
-    let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
+    with_file(
+        |id| given.value_source(id) == Some(ValueSource::CommandLine),
+        std::env::args_os().skip(2),
+    )
+}
+
+/// The file's options, and then these flags.
+pub(crate) fn options(flags: &[OsString]) -> Result<Options> {
+    with_file(|_| false, flags.iter().cloned())
+}
+
+fn with_file(
+    is_given: impl Fn(&str) -> bool,
+    given: impl Iterator<Item = OsString>,
+) -> Result<Options> {
     let command = Options::command();
     let mut arguments: Vec<OsString> = vec!["whybroke analyze".into()];
     for (key, value) in read()? {
@@ -34,15 +48,13 @@ pub(crate) fn complete(matches: &ArgMatches) -> Result<Options> {
             arguments.extend(flags(option, &key, &value)?.into_iter().map(OsString::from));
         }
     }
-    Options::try_parse_from(arguments.into_iter().chain(std::env::args_os().skip(2))).map_err(
-        |error| {
-            let message = error.to_string();
-            wrong_call!(
-                "{FILE}: {}",
-                message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default()
-            )
-        },
-    )
+    Options::try_parse_from(arguments.into_iter().chain(given)).map_err(|error| {
+        let message = error.to_string();
+        wrong_call!(
+            "{FILE}: {}",
+            message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default()
+        )
+    })
 }
 
 fn read() -> Result<Table> {

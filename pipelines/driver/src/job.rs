@@ -1,6 +1,7 @@
 //! One run of one stage, as any scheduler could make it.
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 /// Artifacts have generated names, relative to the output folder, because Make cannot take spaces.
 #[derive(Clone, Debug)]
@@ -51,14 +52,42 @@ impl Job {
         format!("logs/{}.log", self.name)
     }
 
+    pub(crate) fn script(&self) -> String {
+        format!("jobs/{}.sh", self.name)
+    }
+
+    /// Builds and searches need their slots and the repository, and stay with the driver.
+    pub(crate) fn can_be_farmed(&self) -> bool {
+        ["run-tests", "trace-collect", "infer-invariants", "infer-fsa"].contains(&self.stage)
+    }
+
+    /// An artifact appears only once it is whole.
+    pub(crate) fn is_done(&self, out: &Path) -> bool {
+        out.join(artifact(&self.name)).exists()
+    }
+
+    pub(crate) fn read_log(&self, out: &Path) -> String {
+        String::from_utf8_lossy(&std::fs::read(out.join(self.log())).unwrap_or_default())
+            .into_owned()
+    }
+
+    /// The error that the stage has ended with.
+    pub(crate) fn complaint(&self, out: &Path) -> Option<String> {
+        Some(format!("\n{}", self.read_log(out)).split_once("\nerror: ")?.1.trim_end().to_owned())
+    }
+
     /// The program and its arguments, to run in the output folder.
-    pub(crate) fn command_line(&self, threads: usize) -> anyhow::Result<Vec<OsString>> {
+    pub(crate) fn command_line(
+        &self,
+        threads: usize,
+        cache: Option<&Path>,
+    ) -> anyhow::Result<Vec<OsString>> {
         let program = whybroke_process::sibling(&format!("whybroke-{}", self.stage))?;
         let files = self.inputs.iter().map(|name| artifact(name));
         let ours = files.chain([format!("-j{threads}"), "-o".to_owned(), artifact(&self.name)]);
         Ok([program.into()]
             .into_iter()
-            .chain(self.options.clone())
+            .chain(self.clone().option_if_given("cache", cache).options)
             .chain(ours.map(OsString::from))
             .collect())
     }

@@ -2,11 +2,14 @@
 
 mod analysis;
 mod analyze;
+mod cache;
 mod config;
+mod engine;
+mod init;
 mod job;
 mod localize;
-mod make;
 mod options;
+mod replay;
 mod show;
 mod workspace;
 
@@ -31,12 +34,19 @@ enum Command {
     Localize(Box<options::Options>),
     #[command(name = "reduce")]
     Reduce(Box<whybroke_reduce::Args>),
+    /// Write whybroke.toml for this project, and a `make analyze` target to include
+    Init(init::Args),
+    /// Show or trim the cache
+    Cache(cache::Args),
     /// Print any artifact
     Show(show::Args),
 }
 
 pub fn main() -> ExitCode {
-    run().unwrap_or_else(whybroke_cli::report)
+    run().unwrap_or_else(|error| match error.downcast() {
+        Ok(engine::Stop(status)) => ExitCode::from(status),
+        Err(error) => whybroke_cli::report(error),
+    })
 }
 
 fn run() -> Result<ExitCode> {
@@ -45,6 +55,8 @@ fn run() -> Result<ExitCode> {
         Command::Analyze(_) => analyze::run(config::complete(&matches)?),
         Command::Localize(given) => localize::run(&given, &config::complete(&matches)?),
         Command::Reduce(args) => whybroke_reduce::run(*args).map(|()| ExitCode::SUCCESS),
+        Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Cache(args) => cache::run(args).map(|()| ExitCode::SUCCESS),
         Command::Show(args) => show::run(&args).map(|()| ExitCode::SUCCESS),
     }
 }

@@ -41,12 +41,10 @@ pub(crate) fn run(given: &Options, options: &Options) -> Result<ExitCode> {
     );
     options.validate()?;
     let bad = Version::resolve(options.bad.as_deref(), &std::env::current_dir()?)?;
-    let mut analysis = Analysis::start(options, None, &bad)?;
-    if analysis.find_regressions()? {
+    Analysis::run(options, None, &bad, |analysis| {
         whybroke_trace_collect::check_ptrace()?;
-        analysis.rank()?;
-    }
-    analysis.report()
+        analysis.rank()
+    })
 }
 
 impl Analysis<'_> {
@@ -54,13 +52,13 @@ impl Analysis<'_> {
         let (traces, outcomes) =
             (self.shards_of("bad", "traces"), self.shards_of("bad", "outcomes"));
         let plan = Job::new("script-gen", "bad.plan").reading(["bad.build"]).argument("--all");
-        self.make.run("plan", "Planning the probes", &[plan])?;
+        self.engine.run("plan", "Planning the probes", &[plan])?;
         let trace = |(traces, outcomes): (&String, &String)| {
             let job =
                 Job::new("trace-collect", traces).reading(["bad.plan", "bad.build", outcomes]);
             job.option("tracer", &self.options.tracer).argument("--all").argument("--origins")
         };
-        self.make.run(
+        self.engine.run(
             "trace",
             "Tracing the tests",
             &Vec::from_iter(traces.iter().zip(&outcomes).map(trace)),
@@ -74,8 +72,8 @@ impl Analysis<'_> {
                 .reading(&outcomes)
                 .option_if_given("max-time", time);
         }
-        self.make.run("rank", "Ranking the lines", &[rank])?;
-        self.report.inputs.extend(["bad.plan", "suspects"].map(String::from));
+        self.engine.run("rank", "Ranking the lines", &[rank])?;
+        self.summary.inputs.extend(["bad.plan", "suspects"].map(String::from));
         Ok(())
     }
 }

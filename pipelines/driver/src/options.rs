@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use whybroke_cli::wrong_call;
 use whybroke_run_tests::SuiteOptions;
 
-#[derive(Debug, clap::Parser)]
+#[derive(Clone, Debug, clap::Parser)]
 #[command(args_override_self = true)]
 pub(crate) struct Options {
     /// The version that works
@@ -64,18 +65,55 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Analysis")]
     pub library_calls: bool,
 
-    /// How many processes and threads to use at once [default: one a core]
-    #[arg(short, long, value_name = "N", help_heading = "Running")]
+    /// Exit with 3 when a test regressed
+    #[arg(long, help_heading = "Analysis")]
+    pub fail_on_regression: bool,
+
+    #[command(flatten)]
+    pub running: Running,
+}
+
+/// Where and how fast the work is done. No result depends on these.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Running")]
+pub(crate) struct Running {
+    /// How many processes and threads to use at once [default: one a core, or as `make -j` allows]
+    #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
     /// Where the report, logs and artifacts go
-    #[arg(long, value_name = "DIR", default_value = "whybroke-out", help_heading = "Running")]
+    #[arg(long, value_name = "DIR", default_value = "whybroke-out")]
     pub out: PathBuf,
-    /// Where the built copies stay between runs [default: whybroke in the user's cache folder]
-    #[arg(long, value_name = "DIR", help_heading = "Running")]
+    /// Where results and built copies stay between runs [default: whybroke in the user's cache folder]
+    #[arg(long, value_name = "DIR")]
     pub cache: Option<PathBuf>,
-    /// Exit with 3 when a test regressed
-    #[arg(long, help_heading = "Running")]
-    pub fail_on_regression: bool,
+    /// Trim the cache to this size after the run
+    #[arg(long, value_name = "SIZE", default_value = "10GB")]
+    pub cache_size: ByteSize,
+    /// Neither use nor keep results, as when tests depend on a server or the clock
+    #[arg(long)]
+    pub no_cache: bool,
+    /// Into how many jobs the tests are dealt [default: by their number and -j]
+    #[arg(long, value_name = "N")]
+    pub shards: Option<NonZeroUsize>,
+    /// Where the tests, the tracing and the inference run
+    #[arg(long, value_enum, default_value_t)]
+    pub executor: Executor,
+    /// An argument for sbatch, such as --slurm-arg=--partition=short. Repeatable
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub slurm_arg: Vec<String>,
+    /// How long the output of an ended task may take to show in the shared folder
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, default_value = "30")]
+    pub slurm_wait: Duration,
+    /// Print the next phase's jobs as JSON and stop; call again when they have run
+    #[arg(long)]
+    pub print_jobs: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum Executor {
+    #[default]
+    Local,
+    Slurm,
 }
 
 impl Options {

@@ -10,7 +10,8 @@ use whybroke_schemas::changes::Side;
 use whybroke_schemas::outcomes::Suite;
 use whybroke_sources::{OWN_FOLDER_MARK, Version, copy_files, matching_files, remove};
 
-use crate::options::Options;
+use crate::cache;
+use crate::options::{Options, Running};
 
 /// What an analysis writes in the output folder, and so may clear away first.
 const OUTPUTS: &[&str] =
@@ -18,27 +19,25 @@ const OUTPUTS: &[&str] =
 
 pub(crate) struct Workspace {
     pub out: PathBuf,
+    pub cache: PathBuf,
     /// Outside the project if the cache is, so that the project's own build never finds the copies.
     pub trees: PathBuf,
-    /// Held so that no second analysis uses these folders.
-    _lock: File,
+    /// Held so that no second analysis uses these folders, and nobody trims them away.
+    _locks: [File; 2],
 }
 
 impl Workspace {
-    pub(crate) fn open(options: &Options, project: &Path) -> Result<Workspace> {
-        let out = &options.out;
+    pub(crate) fn open(running: &Running, project: &Path) -> Result<Workspace> {
+        let out = &running.out;
         let unusable = || {
             format!("cannot use {} for the output; name another folder with --out", out.display())
         };
         let out =
             fs::create_dir_all(out).and_then(|()| out.canonicalize()).with_context(unusable)?;
         let entries: Vec<_> = out.read_dir().and_then(Iterator::collect).with_context(unusable)?;
-        let is_output = |it: &&fs::DirEntry| {
-            OUTPUTS.iter().any(|name| it.file_name().as_bytes().starts_with(name.as_bytes()))
-        };
         let is_free = entries
             .iter()
-            .all(|it| !is_output(&it) && !out.starts_with(project) && !project.starts_with(&out));
+            .all(|it| !is_output(it) && !out.starts_with(project) && !project.starts_with(&out));
         ensure!(
             is_free || out.join(OWN_FOLDER_MARK).exists(),
             "{} holds files that are not whybroke's; name a new folder with --out",
@@ -51,19 +50,19 @@ impl Workspace {
                 out.display()
             )
         })?;
-        entries.iter().filter(is_output).try_for_each(|entry| remove(&entry.path()))?;
 
-        let cache = options.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("whybroke")));
-        let all_trees = cache
-            .context("there is no home folder for the cache; name one with --cache")?
-            .join("trees");
-        let all_trees = (fs::create_dir_all(&all_trees).and_then(|()| claim(&all_trees, true)))
-            .and_then(|_| all_trees.canonicalize())
-            .with_context(|| {
-                format!("cannot use {}; name another folder with --cache", all_trees.display())
-            })?;
+        let cache = cache::folder(running.cache.clone())?;
         let key = Digest::of_parts([project, &out].map(|path| path.as_os_str().as_bytes()));
-        Ok(Workspace { out, trees: all_trees.join(format!("{key:.12}")), _lock: lock })
+        let (cache, trees, in_use) = enter(&cache, &format!("{key:.12}")).with_context(|| {
+            format!("cannot use {}; name another folder with --cache", cache.display())
+        })?;
+        Ok(Workspace { out, cache, trees, _locks: [lock, in_use] })
+    }
+
+    /// Removes what an earlier analysis has written.
+    pub(crate) fn clear(&self) -> Result<()> {
+        let entries: Vec<_> = self.out.read_dir().and_then(Iterator::collect)?;
+        entries.iter().filter(|it| is_output(it)).try_for_each(|entry| remove(&entry.path()))
     }
 
     pub(crate) fn source(&self, side: Side) -> PathBuf {
@@ -110,6 +109,33 @@ impl Workspace {
             repository.borrow(&commit, &self.git_directory())?;
         }
         Ok(suite)
+    }
+}
+
+fn is_output(entry: &fs::DirEntry) -> bool {
+    OUTPUTS.iter().any(|name| entry.file_name().as_bytes().starts_with(name.as_bytes()))
+}
+
+/// Returns the cache's whole path, the folder for these copies, and its lock.
+fn enter(cache: &Path, name: &str) -> Result<(PathBuf, PathBuf, File)> {
+    for folder in [cache::TREES, whybroke_cache::RESULTS].map(|it| cache.join(it)) {
+        fs::create_dir_all(&folder)?;
+        let is_stranger = |it: fs::DirEntry| !it.file_name().as_bytes().starts_with(b".");
+        let is_foreign =
+            folder.read_dir()?.flatten().any(is_stranger) && !folder.join(OWN_FOLDER_MARK).exists();
+        ensure!(!is_foreign, "{} holds files that are not whybroke's", folder.display());
+        claim(&folder, true)?;
+    }
+    let cache = cache.canonicalize()?;
+    let trees = cache.join(cache::TREES).join(name);
+    loop {
+        fs::create_dir_all(&trees)?;
+        let lock = claim(&trees, false)?;
+        lock.lock()?;
+        // A trim may have removed it while we waited.
+        if trees.join(OWN_FOLDER_MARK).exists() {
+            return Ok((cache, trees, lock));
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Encoder, Preamble, Record, RunEnd};
 use crate::container::Writer;
 use crate::points::Points;
-use crate::{Digest, Kind};
+use crate::{Bytes, Digest, Kind};
 
 /// A stream's events are written once they fill this many bytes.
 const BLOCK: usize = 256 << 10;
@@ -16,6 +16,8 @@ pub struct TraceWriter {
     writer: Writer,
     points: usize,
     streams: u32,
+    /// Where in the file the latest run starts.
+    run_start: u64,
 }
 
 impl TraceWriter {
@@ -28,10 +30,11 @@ impl TraceWriter {
         writer.push(preamble)?;
         // In a frame of its own, so that a second reader can skip it.
         writer.close_frame()?;
-        Ok(TraceWriter { writer, points: preamble.points.points.len(), streams: 0 })
+        Ok(TraceWriter { writer, points: preamble.points.points.len(), streams: 0, run_start: 0 })
     }
 
     pub fn begin_run(&mut self, test: &str) -> Result<()> {
+        self.run_start = self.writer.position()?;
         self.writer.push(&Record::Run(test.to_owned()))
     }
 
@@ -57,7 +60,19 @@ impl TraceWriter {
 
     pub fn end_run(&mut self, end: RunEnd) -> Result<()> {
         self.streams = 0;
-        self.writer.push(&Record::End(end))
+        self.writer.push(&Record::End(end))?;
+        // In frames of its own, so that it can be copied as it is.
+        self.writer.close_frame()
+    }
+
+    /// The run that has just ended, for [`TraceWriter::repeat_run`], unless it is past `limit` bytes.
+    pub fn last_run(&self, limit: u64) -> Result<Option<Bytes>> {
+        let range = self.run_start..self.writer.position()?;
+        (range.end - range.start <= limit).then(|| self.writer.frames(range).map(Bytes)).transpose()
+    }
+
+    pub fn repeat_run(&mut self, run: &Bytes) -> Result<()> {
+        self.writer.push_frames(run)
     }
 
     pub fn finish(self) -> Result<()> {

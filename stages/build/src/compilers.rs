@@ -16,14 +16,10 @@ use crate::shim;
 
 const COMPILERS: &[&str] = &["cc", "c++", "gcc", "g++", "clang", "clang++", "c89", "c99"];
 const COMPILER_VARIABLES: &[&str] = &["CC", "CXX"];
-const FLAG_VARIABLES: &[&str] = &["CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "CPATH"];
-
 pub(crate) struct Compilers {
     folder: PathBuf,
     /// `CC` and `CXX`, where they named a compiler by its path.
     redirected: Vec<(&'static str, PathBuf)>,
-    /// Changes when a compiler or the flags in the environment do.
-    pub identity: Digest,
 }
 
 impl Compilers {
@@ -31,27 +27,14 @@ impl Compilers {
     /// path and may call it later, outside our environment.
     pub(crate) fn install(slot: &Path, keep_optimisation: bool) -> Result<Compilers> {
         let folder = shim::stand_ins(slot);
-        let mut tools: BTreeMap<OsString, PathBuf> = BTreeMap::new();
-        for entry in search_path().iter().flat_map(fs::read_dir).flatten().flatten() {
-            let name = entry.file_name();
-            if base_name(&name).is_some_and(|base| base == "strip" || COMPILERS.contains(&base)) {
-                tools.extend(find_on_path(&name).map(|real| (name, real)));
-            }
-        }
-        let mut redirected = Vec::new();
-        for &variable in COMPILER_VARIABLES {
-            let real = PathBuf::from(std::env::var_os(variable).unwrap_or_default());
-            if let Some(name) = real.file_name().filter(|_| real.is_absolute() && real.is_file()) {
-                redirected.push((variable, folder.join(name)));
-                tools.insert(name.to_owned(), real.clone());
-            }
-        }
-
+        let redirect = |(variable, real): (&'static str, PathBuf)| {
+            Some((variable, folder.join(real.file_name()?)))
+        };
+        let redirected = named_by_path().filter_map(redirect).collect();
         whybroke_sources::remove(&folder)?;
         fs::create_dir_all(&folder)?;
         let shim = sibling("whybroke-shim")?;
-        let mut identity = Vec::new();
-        for (name, real) in &tools {
+        for (name, real) in &tools() {
             let role = match base_name(name) {
                 Some("strip") => shim::STRIP,
                 _ if keep_optimisation => shim::OPTIMISED,
@@ -61,11 +44,8 @@ impl Compilers {
             let call = shlex::bytes::try_join(words.map(OsStr::as_bytes))?;
             fs::write(folder.join(name), [b"#!/bin/sh\nexec ", &call[..], b" \"$@\"\n"].concat())?;
             fs::set_permissions(folder.join(name), Permissions::from_mode(0o755))?;
-            identity.push(format!("{:?} {:?}", real.canonicalize()?, real.metadata()?.modified()?));
         }
-        let variables = COMPILER_VARIABLES.iter().chain(FLAG_VARIABLES);
-        identity.extend(variables.map(|name| format!("{:?}", std::env::var_os(name))));
-        Ok(Compilers { folder, redirected, identity: Digest::of_parts(identity) })
+        Ok(Compilers { folder, redirected })
     }
 
     pub(crate) fn apply(&self, command: &mut Command, configuring: bool) -> Result<()> {
@@ -73,11 +53,47 @@ impl Compilers {
         command.env("PATH", std::env::join_paths(path)?).envs(self.redirected.iter().cloned());
         // A hit in ccache would never reach the shim.
         command.env("CCACHE_DISABLE", "1");
+        command
+            .envs(std::env::var_os(whybroke_process::JOBSERVER).map(|flags| ("MAKEFLAGS", flags)));
         if configuring {
             command.env(shim::CONFIGURING, "1");
         }
         Ok(())
     }
+}
+
+/// Changes when a compiler or the environment does.
+pub fn toolchain() -> Digest {
+    let stamp = |real: &PathBuf| {
+        format!("{:?} {:?}", real.canonicalize(), real.metadata().and_then(|it| it.modified()))
+    };
+    Digest::of_value(&(
+        Vec::from_iter(tools().values().map(stamp)),
+        whybroke_process::environment(),
+    ))
+}
+
+/// By the name of its stand-in.
+fn tools() -> BTreeMap<OsString, PathBuf> {
+    let names = search_path()
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten()
+        .map(|it| it.file_name());
+    let is_tool = |name: &OsString| {
+        base_name(name).is_some_and(|base| base == "strip" || COMPILERS.contains(&base))
+    };
+    let paths =
+        names.filter(is_tool).filter_map(find_on_path).chain(named_by_path().map(|it| it.1));
+    paths.filter_map(|real| Some((real.file_name()?.to_owned(), real))).collect()
+}
+
+fn named_by_path() -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let values = COMPILER_VARIABLES
+        .iter()
+        .filter_map(|&it| Some((it, PathBuf::from(std::env::var_os(it)?))));
+    values.filter(|(_, real)| real.is_absolute() && real.is_file())
 }
 
 /// `gcc` for `x86_64-linux-gnu-gcc-12`.

@@ -1,5 +1,6 @@
 //! The `build` stage: builds a copy of a version in a warm slot, through the compiler shim.
 
+mod commands;
 mod compilers;
 mod reads;
 pub mod shim;
@@ -13,8 +14,10 @@ use whybroke_schemas::build::Recipe;
 use whybroke_schemas::{Artifact, printable};
 use whybroke_sources::Version;
 
+pub use commands::Failure;
+pub use compilers::toolchain;
 pub use shim::lowered_optimisation;
-pub use slot::{Failure, Slot};
+pub use slot::Slot;
 
 /// How many lines of a failed command's output the error shows.
 const EXCERPT_LINES: usize = 8;
@@ -61,7 +64,7 @@ pub fn run(args: Args) -> Result<()> {
         git_directory: args.git_directory.map(std::path::absolute).transpose()?,
         timeout_seconds: args.build_timeout,
     };
-    let build = slot.build(&tree, &recipe)?.map_err(|failure| {
+    let build = slot.build(&tree, &recipe, None)?.map_err(|failure| {
         let Failure { command, end, output } = failure;
         anyhow!(
             "`{command}` {end}:\n{}\nMake that command work in a clean copy of this version; `whybroke analyze \

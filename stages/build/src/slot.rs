@@ -12,13 +12,17 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
+use whybroke_cli::Work;
+use whybroke_footprint::Turn;
 use whybroke_schemas::build::{Build, Recipe};
 use whybroke_schemas::changes::Mode;
+use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::{Artifact, Digest, Kind};
 use whybroke_sources::{OWN_FOLDER_MARK, Tree, remove};
 
-use crate::compilers::Compilers;
+use crate::commands::{Commands, Failure};
+use crate::compilers::{Compilers, toolchain};
 use crate::{reads, shim};
 
 pub struct Slot {
@@ -27,24 +31,20 @@ pub struct Slot {
     _lock: File,
 }
 
-/// A command of the user's that did not succeed.
-pub struct Failure {
-    pub command: String,
-    pub end: End,
-    pub output: Vec<u8>,
-}
-
 /// What the slot holds. It is absent while the slot changes, so an interrupted build starts afresh.
 #[derive(Default, Serialize, Deserialize)]
 struct State {
-    /// Covers the slot's own path, the recipe, the compilers and their flags.
+    /// Covers the slot's own path, the recipe, the compilers and the environment.
     setting: Digest,
+    /// What the builds here have read outside the tree.
+    outside: BTreeSet<Dependency>,
     configured: bool,
+    built: bool,
     files: BTreeMap<OsString, Placed>,
 }
 
 impl Artifact for State {
-    const KIND: Kind = Kind::Slot;
+    const KIND: Kind = Kind::Private;
 }
 
 impl State {
@@ -92,25 +92,23 @@ impl Slot {
         self.folder.join("build.log")
     }
 
-    pub fn build(&self, tree: &Tree, recipe: &Recipe) -> Result<Result<Build, Failure>> {
+    /// A variant gives the `setting` of the build that it varies, and is then not watched.
+    pub fn build(
+        &self,
+        tree: &Tree,
+        recipe: &Recipe,
+        setting: Option<Digest>,
+    ) -> Result<Result<Build, Failure>> {
+        let _turn = Turn::take(&self.root(), true)?;
         let compilers = Compilers::install(&self.folder, recipe.keep_optimisation)?;
-        let setting = Digest::of_parts([
-            self.folder.as_os_str().as_bytes(),
-            format!("{:?}", (&recipe.configure, &recipe.build, recipe.keep_optimisation))
-                .as_bytes(),
-            &compilers.identity.0,
-        ]);
-        let state_file = self.folder.join("state");
-        let mut state = match State::read(&state_file) {
-            Ok(state) if state.setting == setting && !state.loses_code(tree) => state,
-            _ => {
-                remove(&self.root())?;
-                shim::forget(&self.folder)?;
-                State { setting, ..State::default() }
-            }
-        };
-        remove(&state_file)?;
-        remove(&self.log())?;
+        let method = Digest::of_value(&(
+            &recipe.configure,
+            &recipe.build,
+            recipe.keep_optimisation,
+            toolchain(),
+        ));
+        let mut state =
+            self.take_state(Digest::of_value(&(self.folder.as_os_str(), method, setting)), tree)?;
         self.synchronise(tree, &mut state)?;
         remove(&self.root().join(".git"))?;
         if let Some(directory) = &recipe.git_directory {
@@ -118,29 +116,63 @@ impl Slot {
         }
 
         let mut failure = None;
-        if let (Some(command), false) = (&recipe.configure, state.configured) {
-            failure = self.execute(command, recipe, &compilers, true)?;
+        if !state.built {
+            Work::BUILD.count();
+            remove(&self.log())?;
+            let mut commands = Commands {
+                slot: self,
+                recipe,
+                compilers,
+                read: setting.is_none().then(BTreeSet::new),
+            };
+            if let (Some(command), false) = (&recipe.configure, state.configured) {
+                failure = commands.execute(command, true)?;
+            }
             state.configured = failure.is_none();
-        }
-        if failure.is_none() {
-            failure = self.execute(&recipe.build, recipe, &compilers, false)?;
+            if failure.is_none() {
+                failure = commands.execute(&recipe.build, false)?;
+            }
+            state.built = failure.is_none();
+            state.outside.extend(whybroke_cache::dependencies(
+                &self.root(),
+                commands.read.into_iter().flatten(),
+            ));
         }
         // A compiler that was killed may have left half an object.
         if failure.as_ref().is_none_or(|failure| matches!(failure.end, End::Exited(_))) {
             state.files =
                 tree.files.keys().map(|path| (path.clone(), self.placed(tree, path))).collect();
-            state.write(&state_file, &[])?;
+            state.write(&self.folder.join("state"), &[])?;
         }
         Ok(match failure {
             Some(failure) => Err(failure),
             None => Ok(Build {
                 tree: tree.digest(),
                 recipe: recipe.clone(),
+                setting: setting.unwrap_or_else(|| Digest::of_value(&(method, &state.outside))),
+                outside: state.outside.into_iter().collect(),
                 source: tree.root.clone(),
                 root: self.root(),
                 binaries: self.binaries(),
             }),
         })
+    }
+
+    /// Empties the slot, unless what it holds can be built on.
+    fn take_state(&self, setting: Digest, tree: &Tree) -> Result<State> {
+        let (file, root) = (self.folder.join("state"), self.root());
+        let is_usable = |it: &State| {
+            it.setting == setting
+                && !it.loses_code(tree)
+                && whybroke_cache::hold(&root, &it.outside)
+        };
+        let state = State::read(&file).ok().filter(is_usable);
+        remove(&file)?;
+        if state.is_none() {
+            remove(&root)?;
+            shim::forget(&self.folder)?;
+        }
+        Ok(state.unwrap_or(State { setting, ..State::default() }))
     }
 
     /// Makes the slot's sources those of `tree`, and removes what was built from others.
@@ -151,6 +183,7 @@ impl Slot {
         let stale: Vec<&OsString> = (tree.files.keys())
             .filter(|path| state.files.get(*path) != Some(&self.placed(tree, path)))
             .collect();
+        state.built &= gone.is_empty() && stale.is_empty();
         let files_differ = !gone.is_empty() || tree.files.len() != state.files.len();
         if files_differ || stale.iter().any(|path| whybroke_syntax::Language::of(path).is_none()) {
             state.configured = false;
@@ -181,24 +214,6 @@ impl Slot {
     fn placed(&self, tree: &Tree, path: &OsString) -> Placed {
         let modified = self.root().join(path).symlink_metadata().and_then(|it| it.modified()).ok();
         Placed { mode: tree.files[path].mode, digest: tree.files[path].digest, modified }
-    }
-
-    fn execute(
-        &self,
-        script: &str,
-        recipe: &Recipe,
-        compilers: &Compilers,
-        configuring: bool,
-    ) -> Result<Option<Failure>> {
-        let mut command =
-            whybroke_process::shell(format!("exec 2>&1; {script}").as_bytes(), &self.root())?;
-        compilers.apply(&mut command, configuring)?;
-        let finished =
-            whybroke_process::run(&mut command, Duration::from_secs(recipe.timeout_seconds))?;
-        let output = [finished.stdout, finished.stderr].concat();
-        OpenOptions::new().create(true).append(true).open(self.log())?.write_all(&output)?;
-        let failure = Failure { command: script.to_owned(), end: finished.end, output };
-        Ok((finished.end != End::Exited(0)).then_some(failure))
     }
 
     fn binaries(&self) -> Vec<PathBuf> {

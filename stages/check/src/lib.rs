@@ -76,10 +76,6 @@ pub fn run(args: Args) -> Result<()> {
     let evidence = Evidence { files, models, builds: inputs.all()?, twins };
 
     let mut findings = Findings::default();
-    for run in evidence.files.iter().flat_map(|it| &it.runs) {
-        (findings.traces, findings.events) =
-            (findings.traces + 1, findings.events + run.end.events);
-    }
     let mut chains = Vec::new();
     let own = || evidence.files.iter().filter(is_own);
     let with_origins = own().filter(|it| it.preamble.origins).flat_map(|it| &it.runs);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::{Outcome, Outcomes};
@@ -26,9 +26,7 @@ impl Inputs {
                 let kinds: Vec<String> = accepted.iter().map(Kind::to_string).collect();
                 bail!("{} holds {kind}; this stage reads {}", path.display(), kinds.join(", "));
             }
-            let digest =
-                Digest::of_file(path).with_context(|| format!("cannot read {}", path.display()))?;
-            digests.push(digest);
+            digests.push(Header::digest_of_body(path)?);
             files.push((kind, path.clone()));
         }
         digests.sort();

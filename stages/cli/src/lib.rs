@@ -2,6 +2,7 @@
 
 mod inputs;
 mod shard;
+mod work;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -11,13 +12,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, ensure};
+use whybroke_cache::Cache;
 
 pub use inputs::{Inputs, common_tree};
 pub use shard::Shard;
+pub use work::Work;
 
 /// Parses the command line, runs a stage, and turns its result into an exit status.
 pub fn main<Args: clap::Parser>(run: impl FnOnce(Args) -> Result<()>) -> ExitCode {
-    run(Args::parse()).map_or_else(report, |()| ExitCode::SUCCESS)
+    run(Args::parse()).map(|()| Work::log()).map_or_else(report, |()| ExitCode::SUCCESS)
 }
 
 /// Prints an error and gives the exit status for it.
@@ -57,9 +60,16 @@ pub struct Common {
     /// How many threads and processes to use at once [default: one a core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Where results stay between runs, for the stages that keep any [default: nowhere]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
 }
 
 impl Common {
+    pub fn cache(&self) -> Result<Cache> {
+        Cache::open(self.cache.as_deref())
+    }
+
     /// Sizes the thread pool, and returns its size.
     pub fn start_threads(&self) -> Result<usize> {
         let jobs = jobs_or_cores(self.jobs);

@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<()> {
             trials: Some(args.max_reruns),
             deadline: Some(Instant::now() + args.max_time),
         };
-        findings.test_runs += prove(&mut chain.steps, passes, budget)?;
+        prove(&mut chain.steps, passes, budget)?;
         proven = chain.is_proven().then(|| chain.test.clone());
     }
     // A proof counts for more than a short story.
@@ -76,12 +76,12 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// Tries each step alone. If none is enough, it tries all together, and finds those that are
-/// needed. Returns the number of reruns.
+/// needed.
 fn prove(
     steps: &mut [Finding],
     passes: impl Fn(&[Force]) -> Result<bool> + Sync,
     budget: Budget,
-) -> Result<u64> {
+) -> Result<()> {
     let mut lab = Lab::new(Forcing, Rerun(passes), 1, budget);
     for step in steps.iter_mut() {
         step.remedies.retain(|remedy| remedy.iter().all(|it| it.moment.hit <= HIT_LIMIT));
@@ -107,7 +107,7 @@ fn prove(
             .filter(|_| needed.complete)
             .for_each(|&it| steps[it].proof = Some(Proof::Together));
     }
-    Ok(lab.trials())
+    Ok(())
 }
 
 struct Forcing;
@@ -147,10 +147,13 @@ mod tests {
         };
         let step = |point| Finding { remedies: vec![vec![force(point)]], ..Finding::default() };
         let mut steps = Vec::from_iter((0..4).map(step));
-        let passes = |forces: &[Force]| Ok(needed.iter().all(|&it| forces.contains(&force(it))));
-        let reruns =
-            prove(&mut steps, passes, Budget { trials: Some(trials), deadline: None }).unwrap();
-        (steps.iter().map(|it| it.proof).collect(), reruns)
+        let reruns = Mutex::new(0);
+        let passes = |forces: &[Force]| {
+            *reruns.lock().unwrap() += 1;
+            Ok(needed.iter().all(|&it| forces.contains(&force(it))))
+        };
+        prove(&mut steps, passes, Budget { trials: Some(trials), deadline: None }).unwrap();
+        (steps.iter().map(|it| it.proof).collect(), reruns.into_inner().unwrap())
     }
 
     #[test]

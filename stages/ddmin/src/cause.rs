@@ -8,6 +8,7 @@ use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, Hunk};
 use whybroke_schemas::culprits::{Culprit, Suspect};
 use whybroke_schemas::outcomes::{End, Outcome};
+use whybroke_trace_collect::Reach;
 
 use crate::dependencies::Dependencies;
 use crate::history::History;
@@ -36,6 +37,7 @@ pub(crate) struct Investigation<'a> {
     pub variants: Variants<'a>,
     pub dependencies: Dependencies<'a>,
     pub coverage: &'a Coverage,
+    pub reach: Reach,
     pub history: Option<History<'a>>,
     pub workshop: &'a Workshop,
     pub passing: Vec<&'a Outcome>,
@@ -106,7 +108,7 @@ impl Investigation<'_> {
         let left = self
             .limits
             .builds
-            .map(|it| it.saturating_sub(self.workshop.work().0 + u64::from(it > 1)));
+            .map(|it| it.saturating_sub(self.workshop.builds() + u64::from(it > 1)));
         let trials = left.into_iter().chain(most).min().unwrap_or(BUILDS_A_CAUSE);
         let mut bench = trial.bench(
             self.limits.workers,

@@ -31,6 +31,7 @@ use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::{Class, Outcome, Suite};
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_sources::Tree;
+use whybroke_trace_collect::Reach;
 
 use crate::cause::{Investigation, Limits};
 use crate::dependencies::Dependencies;
@@ -93,8 +94,9 @@ pub fn run(args: Args) -> Result<()> {
         variants: Variants { changes: &changes, bad: &bad },
         dependencies: Dependencies::new(&changes),
         coverage: &Coverage::read(&inputs.paths(Kind::Traces), &open)?,
+        reach: Reach::read(&inputs.paths(Kind::Traces))?,
         history: History::open(&args.history, &bad, kept, &slots)?,
-        workshop: &Workshop::new(build.recipe, slots),
+        workshop: &Workshop::new(build, slots, args.common.cache()?),
         passing: of_class(Class::Passing),
         limits: Limits { builds: args.max_builds, deadline, workers },
         prefix: args.prefix,
@@ -106,7 +108,6 @@ pub fn run(args: Args) -> Result<()> {
         open.retain(|outcome| !culprit.tests.contains(&outcome.test.name));
         culprits.push(culprit);
     }
-    let (builds, test_runs) = investigation.workshop.work();
-    let found = Culprits { culprits, builds, test_runs, warnings: investigation.warnings };
+    let found = Culprits { culprits, warnings: investigation.warnings };
     found.write(&args.common.output, inputs.digests())
 }

@@ -71,8 +71,10 @@ impl Investigation<'_> {
     /// Half of a rewritten block may cure one test by luck, so the passing tests watch each trial.
     fn trimmed(&self, trial: Trial, revert: &Revert) -> Result<Option<Revert>> {
         let mut time = Duration::ZERO;
-        let unbroken =
-            self.passing.iter().copied().filter(|it| !revert.breaks().contains(&it.test.name));
+        let unbroken = self
+            .at_risk(&revert.hunks)
+            .into_iter()
+            .filter(|it| !revert.breaks().contains(&it.test.name));
         let fits = |it: &&Outcome| {
             time += it.run.time;
             time <= GUARD_TIME

@@ -27,19 +27,25 @@ impl Investigation<'_> {
         Ok(Revert { twin: self.twin(trial, &hunks)?, hunks, minimal })
     }
 
-    /// Builds the twin, and runs the passing tests on it.
+    /// The passing tests that a revert of these hunks could break.
+    pub(crate) fn at_risk(&self, hunks: &[Hunk]) -> Vec<&Outcome> {
+        let reaches = self.reach.of(self.variants.changes, hunks);
+        self.passing.iter().copied().filter(|it| reaches(&it.test.name)).collect()
+    }
+
+    /// Builds the twin, and runs those tests on it.
     fn twin(&self, trial: &Trial, hunks: &[Hunk]) -> Result<Option<Twin>> {
         let mut variant = self.variants.reverting(&Vec::from_iter(hunks));
         variant.label = "the twin".to_owned();
         let standing = self.workshop.standing(&trial.slot(0), variant.tree.digest());
-        if standing.is_none() && self.limits.builds.is_some_and(|it| self.workshop.work().0 >= it) {
+        if standing.is_none() && self.limits.builds.is_some_and(|it| self.workshop.builds() >= it) {
             return Ok(None);
         }
         let Some(build) = self.workshop.build(&trial.slot(0), &variant)? else { return Ok(None) };
-        let workshop = self.workshop;
+        let (workshop, tests) = (self.workshop, self.at_risk(hunks));
         let readings: Vec<Reading> =
-            self.passing.par_iter().map(|it| workshop.run(&build, it)).collect::<Result<_>>()?;
-        let broken = self.passing.iter().zip(readings).filter(|it| it.1 != Reading::Passes);
+            tests.par_iter().map(|it| workshop.run(&build, it)).collect::<Result<_>>()?;
+        let broken = tests.iter().zip(readings).filter(|it| it.1 != Reading::Passes);
         Ok(Some(Twin { breaks: broken.map(|it| it.0.test.name.clone()).collect(), build }))
     }
 

@@ -1,21 +1,23 @@
 //! Builds variants with the user's command and runs tests on them. It remembers every result, so
-//! that the searches for different tests share their work.
+//! that the searches for different tests, and later runs, share their work.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use whybroke_build::Slot;
-use whybroke_schemas::build::{Build, Recipe};
-use whybroke_schemas::outcomes::{Class, Outcome, Run, Verdict};
+use whybroke_cache::Cache;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::outcomes::{Class, End, Outcome, Run, Verdict};
 use whybroke_schemas::{Digest, printable};
 
 use crate::diagnostics::is_error;
 use crate::variant::Variant;
 
 /// How a test did on a variant, compared with the bad version.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Reading {
     Passes,
     SameFailure,
@@ -29,7 +31,9 @@ pub(crate) enum Reading {
 }
 
 pub(crate) struct Workshop {
-    recipe: Recipe,
+    /// What the variants vary.
+    bad: Build,
+    cache: Cache,
     slots: PathBuf,
     memory: Mutex<Memory>,
 }
@@ -41,24 +45,26 @@ struct Memory {
     /// What each slot holds now.
     standing: HashMap<String, Build>,
     builds: u64,
-    test_runs: u64,
 }
 
 impl Workshop {
-    pub(crate) fn new(recipe: Recipe, slots: PathBuf) -> Workshop {
-        Workshop { recipe, slots, memory: Mutex::default() }
+    pub(crate) fn new(bad: Build, slots: PathBuf, cache: Cache) -> Workshop {
+        Workshop { bad, cache, slots, memory: Mutex::default() }
     }
 
-    /// The builds and test runs so far.
-    pub(crate) fn work(&self) -> (u64, u64) {
-        let memory = self.memory();
-        (memory.builds, memory.test_runs)
+    /// So far, in this run.
+    pub(crate) fn builds(&self) -> u64 {
+        self.memory().builds
     }
 
     pub(crate) fn recall(&self, tree: Digest, test: &Outcome) -> Option<Reading> {
         let memory = self.memory();
         let failed = memory.failed_builds.get(&tree).cloned().map(Reading::NoBuild);
-        failed.or_else(|| memory.readings.get(&(tree, test.test.name.clone())).cloned())
+        let known =
+            failed.or_else(|| memory.readings.get(&(tree, test.test.name.clone())).cloned());
+        known.or_else(|| {
+            [None, Some(test)].into_iter().find_map(|it| self.cache.get(self.key(tree, it)))
+        })
     }
 
     pub(crate) fn assume(&self, tree: Digest, test: &Outcome, reading: Reading) {
@@ -86,11 +92,19 @@ impl Workshop {
             memory.builds += 1;
             println!("build {}: {}", memory.builds, variant.label);
         }
-        let built = Slot::open(&self.slots.join(slot))?.build(&variant.tree, &self.recipe)?;
+        let built = Slot::open(&self.slots.join(slot))?.build(
+            &variant.tree,
+            &self.bad.recipe,
+            Some(self.bad.setting),
+        )?;
         let errors = built.as_ref().err().map(|failure| printable(&failure.output));
         let first_error =
             errors.as_ref().map(|it| it.lines().find(|line| is_error(line)).unwrap_or("no build"));
         eprintln!("{}: {:.200}", variant.label, first_error.unwrap_or("built"));
+        if built.as_ref().is_err_and(|it| matches!(it.end, End::Exited(_))) {
+            self.cache
+                .put(self.key(tree, None), Reading::NoBuild(errors.clone().unwrap_or_default()));
+        }
         let mut memory = self.memory();
         memory.standing.extend(built.as_ref().ok().map(|build| (slot.to_owned(), build.clone())));
         memory.failed_builds.extend(errors.map(|errors| (tree, errors)));
@@ -101,7 +115,6 @@ impl Workshop {
         if let Some(reading) = self.recall(build.tree, test) {
             return Ok(reading);
         }
-        self.memory().test_runs += 1;
         let reading = compare(
             test,
             &whybroke_run_tests::run_test(&test.test, Some(test.good_run()), &build.root)?,
@@ -109,8 +122,18 @@ impl Workshop {
         if test.class() == Class::Regressed {
             eprintln!("  {}: {reading:?}", test.test.name);
         }
+        self.cache.put(self.key(build.tree, Some(test)), reading.clone());
         self.assume(build.tree, test, reading.clone());
         Ok(reading)
+    }
+
+    /// The bases cover what the test reads outside the tree.
+    fn key(&self, tree: Digest, test: Option<&Outcome>) -> Digest {
+        self.cache.key(&(
+            tree,
+            self.bad.setting,
+            test.map(|it| [it.run.basis, it.good_run().basis]),
+        ))
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {

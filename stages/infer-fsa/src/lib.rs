@@ -33,6 +33,13 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     args.common.start_threads()?;
     let inputs = Inputs::open(&args.inputs, &[Kind::Traces, Kind::Automata, Kind::Changes])?;
+    let (cache, output) = (args.common.cache()?, &args.common.output);
+    cache.file(cache.key(&(inputs.digests(), args.partial)), output, || {
+        infer(&inputs, args.partial)?.write(output, inputs.digests())
+    })
+}
+
+fn infer(inputs: &Inputs, is_partial: bool) -> Result<Automata> {
     let mut parts: Vec<Automata> = inputs.all()?;
     let traces = inputs.paths(Kind::Traces).into_par_iter();
     parts.extend(traces.map(sequences::gather).collect::<Result<Vec<_>>>()?);
@@ -44,7 +51,7 @@ pub fn run(args: Args) -> Result<()> {
         .for_each(|function| merged.add_model(function));
     let mut functions = merged.into_models();
 
-    if !args.partial {
+    if !is_partial {
         let changes: Option<Changes> = inputs.optional()?;
         ensure!(
             changes.as_ref().is_none_or(|changes| changes.trees.good == tree),
@@ -53,7 +60,7 @@ pub fn run(args: Args) -> Result<()> {
         let changes = changes.unwrap_or_default();
         functions.par_iter_mut().for_each(|function| learn(function, &changes));
     }
-    Automata { tree, functions }.write(&args.common.output, inputs.digests())
+    Ok(Automata { tree, functions })
 }
 
 /// The result depends on the order of the sequences, so they are taken in a fixed one: short first.

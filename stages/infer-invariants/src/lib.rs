@@ -42,8 +42,17 @@ enum Source {
 pub fn run(args: Args) -> Result<()> {
     let jobs = args.common.start_threads()?;
     let (texts, artifacts): (Vec<_>, Vec<_>) =
-        args.inputs.into_iter().partition(|it| daikon::is_named(it));
+        args.inputs.iter().cloned().partition(|it| daikon::is_named(it));
     let inputs = Inputs::open(&artifacts, &[Kind::Traces, Kind::Invariants])?;
+    // Daikon's files would take longer to hash than a hit is worth.
+    let cache = if texts.is_empty() { args.common.cache()? } else { Default::default() };
+    let output = &args.common.output;
+    cache.file(cache.key(&inputs.digests()), output, || {
+        infer(&inputs, texts, jobs)?.write(output, inputs.digests())
+    })
+}
+
+fn infer(inputs: &Inputs, texts: Vec<PathBuf>, jobs: usize) -> Result<Invariants> {
     let (declarations, texts) = Declarations::gather(texts)?;
     let traces = inputs
         .paths(Kind::Traces)
@@ -64,5 +73,5 @@ pub fn run(args: Args) -> Result<()> {
     let learned = (0..sources.len() * total).into_par_iter().map(learn);
     let earlier = inputs.paths(Kind::Invariants).into_par_iter().map(Invariants::read);
     let whole = learned.chain(earlier).try_reduce(Invariants::default, model::join)?;
-    model::justify(whole).write(&args.common.output, inputs.digests())
+    Ok(model::justify(whole))
 }

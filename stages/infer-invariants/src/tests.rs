@@ -195,9 +195,9 @@ fn mixed(seed: u64) -> impl Fn(&mut Rng) -> Sample {
             b,
             2 * a - b,
             a * b,
-            if seed % 3 == 0 { edge } else { a + 1 },
+            if seed.is_multiple_of(3) { edge } else { a + 1 },
         ]);
-        let floats = [0.0, -0.0, a as f64, if seed % 2 == 0 { f64::NAN } else { 2.5 }];
+        let floats = [0.0, -0.0, a as f64, if seed.is_multiple_of(2) { f64::NAN } else { 2.5 }];
         sample.extend([(); 2].map(|()| Value::Float(r.choice(floats).unwrap().to_bits())));
         let pointer = if a == 0 { Value::Null } else { Value::Address(r.u64(1..4)) };
         sample.extend([pointer.clone(), pointer, Value::Text(Bytes(b.abs().to_string().into()))]);

@@ -42,11 +42,18 @@ fn supervise() -> Result<u8> {
     crate::randomise_addresses(std::env::var_os(crate::RANDOMISE).is_some());
     crate::confine::enter_if_asked()?;
 
-    let mut child = Command::new(program)
-        .args(arguments)
-        .process_group(0)
+    let mut command = Command::new(program);
+    command.args(arguments).process_group(0);
+    for name in crate::watching::VARIABLES {
+        command.env_remove(name);
+    }
+    crate::watching::around(|| run(&mut command, &mut signals))
+}
+
+fn run(command: &mut Command, signals: &mut Signals) -> Result<u8> {
+    let mut child = command
         .spawn()
-        .with_context(|| format!("cannot run {}", program.display()))?;
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let group = Pid::from_raw(child.id() as i32);
     let status = loop {
         if let Some(status) = child.try_wait()? {

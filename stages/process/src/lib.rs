@@ -5,7 +5,9 @@
 
 mod capture;
 mod confine;
+mod environment;
 pub mod guard;
+mod watching;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -23,26 +25,8 @@ use whybroke_schemas::outcomes::End;
 
 pub use capture::{Captured, capture};
 pub use confine::{can_confine, confine};
-
-/// Variables of an enclosing Make would steer the user's own Make. Those of git would point it at
-/// the user's repository. The others change from one shell to the next.
-const WITHHELD_VARIABLES: &[&str] = &[
-    "MAKEFLAGS",
-    "MFLAGS",
-    "GNUMAKEFLAGS",
-    "MAKELEVEL",
-    "MAKEOVERRIDES",
-    "MAKE_TERMOUT",
-    "MAKE_TERMERR",
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "OLDPWD",
-    "SHLVL",
-    "LINES",
-    "COLUMNS",
-    "_",
-];
+pub use environment::{JOBSERVER, Jobserver, environment};
+pub use watching::run_with_footprint;
 
 /// Tells the guard to leave address randomisation on.
 pub const RANDOMISE: &str = "WHYBROKE_RANDOMISE";
@@ -105,7 +89,7 @@ pub fn unguarded(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env("PWD", folder).process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    for name in WITHHELD_VARIABLES {
+    for name in environment::WITHHELD {
         command.env_remove(name);
     }
     // A copy may lie inside the user's repository, which its commands must not find.
@@ -160,4 +144,12 @@ pub fn search_path() -> Vec<PathBuf> {
 /// A status as a shell gives it: 128+N for signal N.
 pub fn shell_status(status: ExitStatus) -> i32 {
     status.code().unwrap_or(128 + status.signal().unwrap_or(0))
+}
+
+/// What in a failed command's output blames the machine, so that the failure must not be kept.
+pub fn accident(output: &[u8]) -> Option<&'static str> {
+    let output = String::from_utf8_lossy(output);
+    ["No space left on device", "Disk quota exceeded", "Killed signal terminated program"]
+        .into_iter()
+        .find(|it| output.contains(it))
 }

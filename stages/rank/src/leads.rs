@@ -24,13 +24,22 @@ pub(crate) fn leads(tally: &Tally) -> Vec<Lead> {
             *novelties.entry(*slot).or_default() += 1;
         }
     }
+    let mut ways: FxHashMap<u32, u32> = FxHashMap::default();
+    for fact in tally.counts.keys() {
+        if let Fact::Follows(from, _) = fact {
+            *ways.entry(*from).or_default() += 1;
+        }
+    }
     let score = |fact: &Fact, count: &Count| {
         let doubt = match fact {
-            Fact::Is(slot, _) if tally.wide.contains(slot) => return 0.0,
+            Fact::Is(slot, _) | Fact::Picks(slot, ..) if tally.wide.contains(slot) => return 0.0,
+            // Only a `switch` has more than two ways on.
+            Fact::Picks(slot, ..) if ways[&slot.line] <= 2 => return 0.0,
             Fact::Is(slot, _) => {
                 knob("IS", 1.0)
                     + knob("NOV", 1.0) * f64::from(novelties.get(slot).copied().unwrap_or(0))
             }
+            Fact::Picks(..) => 1.0,
             Fact::Reaches(..) => knob("BOUND", 2.0),
             Fact::Compares(..) => knob("CMP", 0.0),
             Fact::Flows(..) => knob("FLOW", 0.0),

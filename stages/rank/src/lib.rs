@@ -73,13 +73,7 @@ pub fn run(args: Args) -> Result<()> {
     let tally = Tally::of(&files, &lines)?;
     let leads = leads::leads(&tally);
 
-    let runs = || files.iter().flat_map(|it| &it.runs);
-    let mut found = Suspects {
-        traces: runs().count() as u64,
-        events: runs().map(|it| it.end.events).sum(),
-        curve: tally.curve(),
-        ..Suspects::default()
-    };
+    let mut found = Suspects { curve: tally.curve(), ..Suspects::default() };
     found.warnings.extend(doubt(&tally, &found.curve));
     let mut verdicts = Vec::new();
     if let Some(plan) = &plan {
@@ -87,17 +81,8 @@ pub fn run(args: Args) -> Result<()> {
         let outcomes = inputs.outcomes_of(build.tree)?;
         let outcomes = outcomes.iter().map(|it| (&it.test.name[..], it)).collect();
         let deadline = Instant::now() + args.max_time;
-        let bench = Bench {
-            plan,
-            build: &build,
-            outcomes,
-            lines: &lines,
-            tally: &tally,
-            deadline,
-            reruns: 0.into(),
-        };
+        let bench = Bench { plan, build: &build, outcomes, lines: &lines, tally: &tally, deadline };
         verdicts = bench.verdicts(&leads, jobs)?;
-        found.test_runs = bench.reruns.into_inner();
         if verdicts.len() < leads.len() {
             let tried = count(verdicts.len(), "line");
             found.warnings.push(format!(
@@ -128,7 +113,19 @@ pub fn run(args: Args) -> Result<()> {
                     .join(",")
                 )
             });
-            println!("[{:?},{},{},{},{}]", p.file, p.line, lead.score, v, tally.samples.len());
+            let c = tally.counts[&lead.fact];
+            println!(
+                "[{:?},{},{},{},{},{},{},{},{:?}]",
+                p.file,
+                p.line,
+                lead.score,
+                v,
+                c.failing,
+                c.passing,
+                c.weight,
+                c.lateness,
+                lines.fact(lead.fact, lead.line)
+            );
         }
         let rescue = verdict
             .as_ref()

@@ -26,6 +26,8 @@ pub(crate) enum Fact {
     /// This line wrote the value.
     Flows(u32, Slot),
     Is(Slot, i64),
+    /// With this value, a line that has used no other goes on at that line, as a `switch` does.
+    Picks(Slot, i64, u32),
     /// The value stands in this relation to the bound, or equals it. It comes from the ranges.
     Reaches(Slot, Outcomes, i64),
 }
@@ -106,10 +108,10 @@ impl Profile {
             PointKind::Exit if is_bare(call) && call.lines[1].is_some() => call.step_back(),
             PointKind::Exit => {}
             _ if point.kind == PointKind::Line || call.lines[0] != Some(own) => {
-                call.lines[0]
-                    .filter(|&it| it != own)
-                    .into_iter()
-                    .for_each(|it| _ = self.note(Fact::Follows(it, own)));
+                if let Some(from) = call.lines[0].filter(|&it| it != own) {
+                    self.note(Fact::Follows(from, own));
+                    self.pick(&call.numbers[0], own);
+                }
                 call.step(own);
                 self.note(Fact::Runs(own));
                 *self.visits.entry(own).or_default() += 1;
@@ -127,7 +129,9 @@ impl Profile {
                 .map_or(0, |it| it as usize);
             if variable.role == Role::Read && (1..=stream.lines.len()).contains(&age) {
                 let writer = stream.lines[(stream.events - age) % MEMORY];
-                (writer != line).then(|| self.note(Fact::Flows(writer, slot)));
+                if writer != line {
+                    self.note(Fact::Flows(writer, slot));
+                }
             }
             if !value.is_known() || variable.kind == ValueKind::Untyped {
                 continue;
@@ -173,6 +177,15 @@ impl Profile {
         }
     }
 
+    fn pick(&mut self, numbers: &[(Slot, Value)], next: u32) {
+        if let [(slot, first @ Value::Integer(number)), later @ ..] = numbers
+            && later.iter().all(|it| it.1 == *first)
+            && !self.slots[slot].is_wide()
+        {
+            self.note(Fact::Picks(*slot, *number as i64, next));
+        }
+    }
+
     fn note(&mut self, fact: Fact) {
         self.facts.entry(fact).or_insert(self.events);
     }
@@ -206,6 +219,7 @@ impl Fact {
             | Fact::Is(slot, _)
             | Fact::Reaches(slot, ..)
             | Fact::Compares(_, _, slot) => [slot.line; 2],
+            Fact::Picks(slot, _, to) => [to, slot.line],
             Fact::Follows(from, to) => [from, to],
             Fact::Flows(writer, slot) => [slot.line, writer],
         }

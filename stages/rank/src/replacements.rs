@@ -80,7 +80,10 @@ impl<'c> Catalogue<'c> {
                             && used.range[0] == used.range[1]
                             && it.abs_diff(used.range[0]) == 1)
                 };
-                let values = [0].into_iter().chain(truth).chain(usual).filter(is_new).map(to);
+                let past = (kind == ValueKind::Integer && used.range[0] == used.range[1])
+                    .then(|| past_neighbours(used.range[0], profile));
+                let others = usual.chain(past.into_iter().flatten());
+                let values = [0].into_iter().chain(truth).chain(others).filter(is_new).map(to);
                 if used.range[0] == used.range[1] { &mut always } else { &mut once }.extend(values);
             }
         }
@@ -103,4 +106,12 @@ impl<'c> Catalogue<'c> {
         })
         .collect()
     }
+}
+
+/// Just past the nearest other numbers of the run, where a comparison with one of them turns.
+fn past_neighbours(own: i64, profile: &Profile) -> impl Iterator<Item = i64> {
+    let numbers = || profile.slots.values().flat_map(|it| it.range);
+    let below = numbers().filter(|&it| it < own).max().and_then(|it| it.checked_sub(1));
+    let above = numbers().filter(|&it| it > own).min().and_then(|it| it.checked_add(1));
+    below.into_iter().chain(above)
 }

@@ -1,7 +1,7 @@
 //! Reruns tests with a value replaced. A replacement that makes the failing tests pass, and leaves
 //! the passing ones alone, is nearly a repair of its line.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -32,7 +32,6 @@ pub(crate) struct Bench<'b> {
     pub lines: &'b Lines<'b>,
     pub tally: &'b Tally,
     pub deadline: Instant,
-    pub reruns: AtomicU64,
 }
 
 /// What the reruns say of one line.
@@ -58,9 +57,12 @@ pub(crate) struct Share {
 
 impl Bench<'_> {
     fn slowest_pass(&self) -> Option<Duration> {
-        self.tally.nearest.iter().filter_map(|it| Some(self.outcomes.get(&it.test[..])?.run.time)).max()
+        self.tally
+            .nearest
+            .iter()
+            .filter_map(|it| Some(self.outcomes.get(&it.test[..])?.run.time))
+            .max()
     }
-
 
     /// One for each of the first leads, as far as the time goes.
     pub(crate) fn verdicts(&self, leads: &[Lead], jobs: usize) -> Result<Vec<Option<Verdict>>> {
@@ -196,7 +198,6 @@ impl Worker<'_> {
         };
         let limit = LEAST_TIME + time * PATIENCE;
         outcome.test.timeout = Some(outcome.test.timeout.map_or(limit, |it| it.min(limit)));
-        self.bench.reruns.fetch_add(1, Relaxed);
         let max_events = u64::from(PATIENCE * (visits * PATIENCE + 100));
         self.rerunner.passes(&outcome, None, std::slice::from_ref(&replacement.force), max_events)
     }

@@ -65,9 +65,15 @@ impl Tally {
     /// A run that ends otherwise when it is traced is left out.
     pub(crate) fn of(files: &[TraceFile], lines: &Lines) -> Result<Tally> {
         let is_failing = |run: &Run| run.end.regressed && (!run.end.passed || run.end.truncated);
-        let mut names = Vec::from_iter(files.iter().flat_map(|it| &it.runs).filter(|it| is_failing(it)).map(|it| &it.test)); names.sort_by_key(|it| key(it));
-let one = crate::knob("ONE", -1.0); let is_failing = |run: &Run| is_failing(run) && (one < 0.0 || run.test == *names[one as usize % names.len()]);
-let mut failing = gather(files, lines, is_failing, Tally::add_failing)?;
+        let mut names = Vec::from_iter(
+            files.iter().flat_map(|it| &it.runs).filter(|it| is_failing(it)).map(|it| &it.test),
+        );
+        names.sort_by_key(|it| key(it));
+        let one = crate::knob("ONE", -1.0);
+        let is_failing = |run: &Run| {
+            is_failing(run) && (one < 0.0 || run.test == *names[one as usize % names.len()])
+        };
+        let mut failing = gather(files, lines, is_failing, Tally::add_failing)?;
         let mut bounds = Vec::new();
         for (&slot, &([low, high], runs)) in &failing.shared {
             for fact in [
@@ -131,12 +137,14 @@ let mut failing = gather(files, lines, is_failing, Tally::add_failing)?;
     pub(crate) fn curve(&self) -> Vec<(u64, u64)> {
         let mut keys = self.keys.clone();
         keys.sort_unstable();
-        let is_general = |fact: &Fact| !matches!(fact, Fact::Is(..) | Fact::Reaches(..));
+        let is_general =
+            |fact: &Fact| !matches!(fact, Fact::Is(..) | Fact::Picks(..) | Fact::Reaches(..));
         let held = self.counts.iter().filter(|it| it.1.passing > 0 && is_general(it.0));
         let mut firsts = Vec::from_iter(held.map(|it| it.1.first));
         firsts.sort_unstable();
         let halves = std::iter::successors(Some(keys.len()), |runs| Some(runs / 2));
-        let point = |runs: usize| (runs as u64, firsts.partition_point(|it| *it <= keys[runs - 1]) as u64);
+        let point =
+            |runs: usize| (runs as u64, firsts.partition_point(|it| *it <= keys[runs - 1]) as u64);
         let mut curve = Vec::from_iter(halves.take_while(|&runs| runs > 0).map(point));
         curve.reverse();
         curve

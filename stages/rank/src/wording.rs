@@ -42,6 +42,14 @@ impl Lines<'_> {
                 format!("what it writes is read as {} at {}", self.name(slot), other(slot.line))
             }
             Fact::Is(slot, number) => is(slot, self.number(slot, number)),
+            Fact::Picks(slot, number, to) if to == here => format!(
+                "{} leads here when {}",
+                other(slot.line),
+                is(slot, self.number(slot, number))
+            ),
+            Fact::Picks(slot, number, to) => {
+                format!("it goes on at {} when {}", other(to), is(slot, self.number(slot, number)))
+            }
             Fact::Reaches(slot, side, number) => {
                 let more = if side == Outcomes::LESS { "less" } else { "more" };
                 is(slot, format!("{} or {more}", self.number(slot, number)))

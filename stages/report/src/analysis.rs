@@ -4,13 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
-use whybroke_cli::{Inputs, count};
+use whybroke_cli::{Inputs, Work, count};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::{Culprit, Culprits};
 use whybroke_schemas::findings::{Basis, Chain, Finding, Findings};
-use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
@@ -24,8 +22,8 @@ pub(crate) struct Analysis {
     pub changes: Changes,
     /// What takes the place of the failures then.
     pub suspects: Option<Vec<Suspect>>,
-    /// The bad version's built tree, for its source lines.
-    pub root: PathBuf,
+    /// The bad version's sources, and its built tree for the files that the build generates.
+    folders: [PathBuf; 2],
     pub outcomes: Vec<Outcome>,
     pub failures: Vec<Failure>,
     pub work: Work,
@@ -42,14 +40,6 @@ pub(crate) struct Failure {
     pub chain: Option<Chain>,
     /// The reduced input, with its path in the output folder.
     pub input: Option<(String, Reduction)>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Work {
-    pub builds: u64,
-    pub test_runs: u64,
-    pub traces: u64,
-    pub events: u64,
 }
 
 impl Failure {
@@ -80,39 +70,28 @@ impl Failure {
 }
 
 impl Analysis {
-    pub(crate) fn gather(inputs: &Inputs) -> Result<Analysis> {
+    pub(crate) fn gather(inputs: &Inputs, work: Work) -> Result<Analysis> {
         let (changes, build): (Option<Changes>, Build) = (inputs.optional()?, inputs.one()?);
         ensure!(
             changes.as_ref().is_none_or(|it| it.trees.bad == build.tree),
             "the build is not of the bad version of these changes; give that one"
         );
         let outcomes = inputs.outcomes_of(build.tree)?;
-        let Culprits { culprits, builds, test_runs, mut warnings } =
-            inputs.optional()?.unwrap_or_default();
+        let Culprits { culprits, mut warnings } = inputs.optional()?.unwrap_or_default();
         let findings: Findings = inputs.optional()?.unwrap_or_default();
-        let (runs, events) =
-            inputs.optional()?.map_or((0, 0), |it: Invariants| (it.runs.iter().sum(), it.events));
         let ranked: Suspects = inputs.optional()?.unwrap_or_default();
-        let traces = runs + findings.traces + ranked.traces;
-        let events = events + findings.events + ranked.events;
         let plans: Vec<Plan> = inputs.all()?;
         warnings.extend(plans.into_iter().flat_map(|plan| plan.warnings).collect::<BTreeSet<_>>());
         let reduced: Reductions = inputs.optional()?.unwrap_or_default();
         warnings
             .extend(findings.warnings.into_iter().chain(reduced.warnings).chain(ranked.warnings));
 
-        let work = Work {
-            builds,
-            test_runs: test_runs + reduced.test_runs + findings.test_runs + ranked.test_runs,
-            traces,
-            events,
-        };
         let (suspects, changes) =
             (changes.is_none().then_some(ranked.suspects), changes.unwrap_or_default());
         let mut analysis = Analysis {
             changes,
             suspects,
-            root: build.root,
+            folders: [build.source, build.root],
             outcomes,
             failures: Vec::new(),
             work,
@@ -125,7 +104,13 @@ impl Analysis {
         if let undecided @ [first, ..] = &analysis.tests(Class::Undecided)[..] {
             let how_many = count(undecided.len(), "test");
             analysis.warnings.push(format!(
-                "{how_many} could not tell on the bad version (status 125), such as {first}"
+                "{how_many} could not tell on the bad version (skipped, or status 125), such as {first}"
+            ));
+        }
+        if let flaky @ [first, ..] = &analysis.tests(Class::Flaky)[..] {
+            let how_many = count(flaky.len(), "test");
+            analysis.warnings.push(format!(
+                "{how_many} did not always end alike, and went unused as flaky, such as {first}"
             ));
         }
         Ok(analysis)
@@ -134,11 +119,17 @@ impl Analysis {
     /// With no good version, each failing test counts as regressed.
     pub(crate) fn tests(&self, class: Class) -> Vec<&String> {
         let own = |it: &Outcome| match (&it.baseline, it.run.verdict) {
+            _ if it.is_flaky => Class::Flaky,
             (None, Verdict::Fail) => Class::Regressed,
             (None, Verdict::Unresolved) => Class::Undecided,
             _ => it.class(),
         };
         self.outcomes.iter().filter(|it| own(it) == class).map(|it| &it.test.name).collect()
+    }
+
+    /// Of the bad version. Empty if it is not there.
+    pub(crate) fn source(&self, file: &str) -> Vec<u8> {
+        self.folders.iter().find_map(|it| std::fs::read(it.join(file)).ok()).unwrap_or_default()
     }
 
     pub(crate) fn outcome(&self, test: &str) -> Option<&Outcome> {

@@ -14,7 +14,7 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
         "tests": {
             "passing": analysis.tests(Class::Passing).len(),
             "regressed": analysis.tests(Class::Regressed),
-            "flaky": [],
+            "flaky": analysis.tests(Class::Flaky),
             "broken": analysis.tests(Class::Broken),
         },
         "work": analysis.work,

@@ -9,7 +9,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use whybroke_cli::{Common, Inputs};
+use whybroke_cli::{Common, Inputs, Work};
 use whybroke_schemas::{Kind, write_atomically};
 
 use crate::analysis::Analysis;
@@ -34,12 +34,9 @@ pub struct Args {
     /// reductions and suspects
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
-    /// Builds to count besides those of the search
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    builds: u64,
-    /// Test runs to count besides those of the search
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    test_runs: u64,
+    /// The builds, test runs, traces and events that the stages have counted
+    #[arg(long, value_name = "'N N N N'", default_value_t)]
+    work: Work,
     /// A warning to add. Repeatable
     #[arg(long, value_name = "TEXT")]
     warning: Vec<String>,
@@ -51,9 +48,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut analysis = Analysis::gather(&Inputs::open(&args.inputs, ACCEPTED)?)?;
-    analysis.work.builds += args.builds;
-    analysis.work.test_runs += args.test_runs;
+    let mut analysis = Analysis::gather(&Inputs::open(&args.inputs, ACCEPTED)?, args.work)?;
     analysis.warnings.splice(..0, args.warning);
 
     let output = &args.common.output;

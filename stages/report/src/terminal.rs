@@ -1,7 +1,6 @@
 //! The report for a terminal, in the manner of a compiler's diagnostics.
 
 use std::fmt::{self, Write};
-use std::fs;
 use std::path::Path;
 
 use annotate_snippets::renderer::{AnsiColor, Style};
@@ -303,7 +302,7 @@ impl Page<'_> {
         title: &str,
         remark: Option<&str>,
     ) -> fmt::Result {
-        let source = fs::read(self.analysis.root.join(&place.file)).unwrap_or_default();
+        let source = self.analysis.source(&place.file);
         let line = source.split(|&byte| byte == b'\n').nth((place.line as usize).saturating_sub(1));
         let line = printable(line.unwrap_or_default().trim_ascii_end());
         let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());

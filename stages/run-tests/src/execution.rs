@@ -6,7 +6,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use regex::bytes::RegexSetBuilder;
+use whybroke_cli::Work;
+use whybroke_footprint::Turn;
 use whybroke_process::Finished;
+use whybroke_schemas::footprint::Footprint;
 use whybroke_schemas::outcomes::{End, Oracle, Run, Test, Verdict};
 use whybroke_schemas::{Bytes, Digest};
 
@@ -17,10 +21,37 @@ const KEPT_OUTPUT: usize = 4096;
 /// The status with which `git bisect run` scripts say that they cannot tell.
 const CANNOT_TELL: End = End::Exited(125);
 
+/// How often a failure is tried, when the watch may have caused it.
+const ATTEMPTS: usize = 3;
+
 /// `good` is the test's run on the good version; `None` when this is that run.
 pub fn run_test(test: &Test, good: Option<&Run>, root: &Path) -> Result<Run> {
-    let mut command = whybroke_process::shell(&test.command, root)?;
-    judge(test, good, root, whybroke_process::run(&mut command, time_limit(test, good))?)
+    Ok(observe(test, good, root)?.0)
+}
+
+pub(crate) fn observe(test: &Test, good: Option<&Run>, root: &Path) -> Result<(Run, Footprint)> {
+    let (mut is_alone, mut attempts) = (test.runs_alone, 0);
+    loop {
+        let _turn = Turn::take(root, is_alone)?;
+        let mut command = whybroke_process::shell(&test.command, root)?;
+        let (finished, footprint) =
+            whybroke_process::run_with_footprint(&mut command, time_limit(test, good), true)?;
+        // Even a lone test may meet the claims of one whose owner has just been killed.
+        if footprint.has_clashed {
+            is_alone = true;
+            continue;
+        }
+        Work::TEST_RUN.count();
+        attempts += 1;
+        let mut run = judge(test, good, root, finished)?;
+        let is_doubtful = footprint.was_interrupted
+            && run.verdict != Verdict::Pass
+            && matches!(run.end, End::Exited(_));
+        if !is_doubtful || attempts == ATTEMPTS {
+            run.touches = footprint.touches.iter().filter(|it| !it.is_outside()).cloned().collect();
+            return Ok((run, footprint));
+        }
+    }
 }
 
 pub fn time_limit(test: &Test, good: Option<&Run>) -> Duration {
@@ -36,6 +67,7 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
     let portable = without_root(&stdout, root);
     let output = Digest::of(&portable);
     let exited = matches!(end, End::Exited(_));
+    let mut is_skipped = test.oracle == Oracle::ExitStatus && end == CANNOT_TELL;
     let passed = match &test.oracle {
         Oracle::ExitStatus => end == End::Exited(0),
         Oracle::SameOutput => {
@@ -47,15 +79,40 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
             })?;
             exited && stdout == expected
         }
+        Oracle::Framework(rules) => {
+            let all = [&stdout[..], &stderr].concat();
+            let matches = |patterns: &[String]| -> Result<bool> {
+                let set = RegexSetBuilder::new(patterns)
+                    .unicode(false)
+                    .dot_matches_new_line(true)
+                    .build();
+                Ok(set
+                    .with_context(|| format!("cannot use the patterns of {}", test.name))?
+                    .is_match(&all))
+            };
+            is_skipped = rules.skip_status.map(End::Exited) == Some(end) || matches(&rules.skip)?;
+            let succeeded =
+                if rules.pass.is_empty() { end == End::Exited(0) } else { matches(&rules.pass)? };
+            exited && (succeeded && !matches(&rules.fail)?) != rules.is_inverted
+        }
     };
     let verdict = match passed {
+        _ if is_skipped => Verdict::Unresolved,
         true => Verdict::Pass,
-        false if test.oracle == Oracle::ExitStatus && end == CANNOT_TELL => Verdict::Unresolved,
         false => Verdict::Fail,
     };
     let stdout = Bytes(portable[..portable.len().min(KEPT_OUTPUT)].to_vec());
     let stderr = Bytes(without_root(&stderr[..stderr.len().min(KEPT_OUTPUT)], root));
-    Ok(Run { verdict, end, output, stdout, stderr, time })
+    Ok(Run {
+        verdict,
+        end,
+        output,
+        stdout,
+        stderr,
+        time,
+        basis: Digest::default(),
+        touches: Vec::new(),
+    })
 }
 
 /// Each version is built in another place, which must not count as a difference in output.

@@ -1,10 +1,15 @@
 //! The `run-tests` stage: runs tests on a build, and judges each run.
 
 mod execution;
+mod flakes;
+mod frameworks;
+mod memory;
 mod scratch;
 mod suite;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -14,6 +19,7 @@ use whybroke_schemas::outcomes::{Outcome, Outcomes, Run, Suite, Test};
 use whybroke_schemas::{Artifact, Kind};
 
 pub use execution::{judge, run_test, time_limit};
+pub use memory::recall_or_run;
 pub use scratch::{ScratchCopy, scratch_home};
 pub use suite::SuiteOptions;
 
@@ -24,11 +30,14 @@ pub use suite::SuiteOptions;
 #[derive(clap::Parser)]
 #[command(name = "whybroke-run-tests", version)]
 pub struct Args {
-    /// A build, and perhaps a suite or the good version's outcomes
+    /// A build, and perhaps a suite, or the good version's outcomes and its build
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     suite: SuiteOptions,
+    /// Rerun the tests whose verdict differs from the good one, on both builds, and mark the flaky
+    #[arg(long)]
+    find_flaky: bool,
     /// Run only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -39,28 +48,54 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     args.common.start_threads()?;
     let inputs = Inputs::open(&args.inputs, &[Kind::Build, Kind::Suite, Kind::Outcomes])?;
-    let build: Build = inputs.one()?;
-    let mut tests = tests_to_run(&args, &inputs, &build)?;
+    let (cache, earlier) = (args.common.cache()?, inputs.all::<Outcomes>()?);
+    let (build, good) = builds(&inputs, &earlier)?;
+    let mut tests = tests_to_run(&args, &inputs, earlier, &build)?;
     tests.retain(|(test, _)| args.shard.is_none_or(|shard| shard.contains(&test.name)));
+    let outside = Mutex::new(Some(BTreeSet::new()));
     let outcomes = tests.into_par_iter().map(|(test, baseline)| {
-        let run = run_test(&test, baseline.as_ref(), &build.root)?;
-        Ok(Outcome { test, run, baseline })
+        let (run, read) = recall_or_run(&test, baseline.as_ref(), &build, &cache)?;
+        match (&mut *outside.lock().expect("adding does not panic"), read) {
+            (Some(all), Some(read)) => all.extend(read),
+            (all, _) => *all = None,
+        }
+        Ok(Outcome { test, run, baseline, is_flaky: false })
     });
-    let outcomes = Outcomes { tree: build.tree, outcomes: outcomes.collect::<Result<_>>()? };
-    outcomes.write(&args.common.output, inputs.digests())
+    let mut outcomes: Vec<Outcome> = outcomes.collect::<Result<_>>()?;
+    if args.find_flaky {
+        flakes::mark(&mut outcomes, good.as_ref(), &build, &cache)?;
+    }
+    let outside = outside.into_inner()?.map(Vec::from_iter);
+    Outcomes { tree: build.tree, outcomes, outside }.write(&args.common.output, inputs.digests())
+}
+
+/// The build to test, and that of the earlier outcomes if it is given too.
+fn builds(inputs: &Inputs, earlier: &[Outcomes]) -> Result<(Build, Option<Build>)> {
+    let is_good = |build: &Build| earlier.iter().any(|it| it.tree == build.tree);
+    match <[Build; 2]>::try_from(inputs.all()?) {
+        Ok([own, good] | [good, own]) if is_good(&good) => Ok((own, Some(good))),
+        _ => Ok((inputs.one()?, None)),
+    }
 }
 
 /// Each test, with its run on the good version if that is known.
-fn tests_to_run(args: &Args, inputs: &Inputs, build: &Build) -> Result<Vec<(Test, Option<Run>)>> {
-    let earlier: Vec<Outcomes> = inputs.all()?;
-    let suite = match (inputs.optional::<Suite>()?, earlier.is_empty(), args.suite.names_tests()) {
-        (Some(suite), true, false) => suite,
-        (None, true, _) => args.suite.discover(&build.root)?,
+fn tests_to_run(
+    args: &Args,
+    inputs: &Inputs,
+    earlier: Vec<Outcomes>,
+    build: &Build,
+) -> Result<Vec<(Test, Option<Run>)>> {
+    let tests = match (inputs.optional::<Suite>()?, earlier.is_empty(), args.suite.names_tests()) {
+        (Some(suite), true, false) => suite.tests,
+        (None, true, _) => {
+            [args.suite.discover(&build.root)?.tests, args.suite.ask_frameworks(&build.root)?]
+                .concat()
+        }
         (None, false, false) => {
             let outcomes = earlier.into_iter().flat_map(|shard| shard.outcomes);
             return Ok(outcomes.map(|it| (it.test, Some(it.baseline.unwrap_or(it.run)))).collect());
         }
         _ => return Err(wrong_call!("give the tests one way: by options, a suite or outcomes")),
     };
-    Ok(suite.tests.into_iter().map(|test| (test, None)).collect())
+    Ok(tests.into_iter().map(|test| (test, None)).collect())
 }

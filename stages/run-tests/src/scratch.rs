@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tempfile::TempDir;
 use walkdir::WalkDir;
+use whybroke_cli::Work;
+use whybroke_footprint::Turn;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Oracle, Outcome, Run, Test};
 use whybroke_sources::{copy_files, remove};
@@ -28,6 +30,7 @@ impl ScratchCopy {
         let home = scratch_home(build);
         fs::create_dir_all(&home)?;
         let copy = ScratchCopy { folder: tempfile::tempdir_in(home)?, confined };
+        let _turn = Turn::take(&build.root, true)?;
         let mut paths = Vec::new();
         for entry in WalkDir::new(&build.root) {
             paths.push(entry?.path().strip_prefix(&build.root)?.to_owned());
@@ -54,6 +57,7 @@ impl ScratchCopy {
 
     /// The run's verdict is that of its exit status.
     pub fn run(&self, outcome: &Outcome, limit: Duration) -> Result<Run> {
+        Work::TEST_RUN.count();
         let finished = whybroke_process::run(&mut self.command(&outcome.test)?, limit)?;
         let test = Test { oracle: Oracle::ExitStatus, ..outcome.test.clone() };
         crate::judge(&test, None, &self.root(), finished)

@@ -1,6 +1,6 @@
 //! Turns the user's options into a list of tests.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,8 @@ use whybroke_cli::wrong_call;
 use whybroke_schemas::Bytes;
 use whybroke_schemas::outcomes::{Oracle, Suite, Test};
 use whybroke_sources::matching_files;
+
+use crate::frameworks;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Tests")]
@@ -25,6 +27,15 @@ pub struct SuiteOptions {
     /// A file with one test command a line
     #[arg(long, value_name = "FILE")]
     pub test_list: Option<PathBuf>,
+    /// The tests of this build folder of CMake
+    #[arg(long, value_name = "DIR")]
+    pub ctest: Option<PathBuf>,
+    /// The tests of this build folder of Meson
+    #[arg(long, value_name = "DIR")]
+    pub meson: Option<PathBuf>,
+    /// One test for each case of this GoogleTest program. Repeatable
+    #[arg(long, value_name = "BINARY")]
+    pub gtest: Vec<PathBuf>,
     /// A test passes when its standard output equals this file
     #[arg(long, value_name = "TEMPLATE")]
     pub expect: Option<String>,
@@ -38,7 +49,43 @@ pub struct SuiteOptions {
 
 impl SuiteOptions {
     pub fn names_tests(&self) -> bool {
-        !self.test.is_empty() || !self.tests.is_empty() || self.test_list.is_some()
+        !self.test.is_empty()
+            || !self.tests.is_empty()
+            || self.test_list.is_some()
+            || self.names_framework()
+    }
+
+    fn names_framework(&self) -> bool {
+        self.ctest.is_some() || self.meson.is_some() || !self.gtest.is_empty()
+    }
+
+    /// The tests that only a built tree can name.
+    pub fn ask_frameworks(&self, root: &Path) -> Result<Vec<Test>> {
+        let mut tests = Vec::new();
+        if let Some(folder) = &self.ctest {
+            tests.extend(frameworks::ctest(root, folder)?);
+        }
+        if let Some(folder) = &self.meson {
+            tests.extend(frameworks::meson(root, folder)?);
+        }
+        for program in &self.gtest {
+            tests.extend(frameworks::gtest(root, program)?);
+        }
+        let (timeout, mut seen) =
+            (self.timeout.map(whybroke_cli::duration).transpose()?, HashMap::new());
+        for test in &mut tests {
+            test.timeout = timeout.or(test.timeout);
+            if self.same_output {
+                test.oracle = Oracle::SameOutput;
+            }
+            // A test is known by its name.
+            if let number @ 2.. =
+                *seen.entry(test.name.clone()).and_modify(|it| *it += 1).or_insert(1)
+            {
+                test.name += &format!(" ({number})");
+            }
+        }
+        Ok(tests)
     }
 
     /// Finds the tests, whose files lie below `root`.
@@ -72,7 +119,10 @@ impl SuiteOptions {
             !expected.contains(&test.name)
                 && seen.insert((test.name.clone(), expected_file(test).cloned()))
         });
-        ensure!(!tests.is_empty(), "the options name no test; check --tests and --test-list");
+        ensure!(
+            !tests.is_empty() || self.names_framework(),
+            "the options name no test; check --tests and --test-list"
+        );
         for (test, file) in tests.iter().filter_map(|test| Some((test, expected_file(test)?))) {
             ensure!(
                 root.join(file).is_file(),
@@ -89,7 +139,7 @@ impl SuiteOptions {
         ensure!(
             self.names_tests(),
             wrong_call!(
-                "no test was given; add --test CMD, --tests GLOB with --run, or --test-list"
+                "no test was given; add --test CMD, --tests GLOB with --run, --test-list, --ctest or --gtest"
             )
         );
         ensure!(
@@ -102,6 +152,13 @@ impl SuiteOptions {
             !(self.same_output && self.expect.is_some()),
             wrong_call!("--expect and --same-output exclude each other; give one")
         );
+        let mut paths = self.ctest.iter().chain(&self.meson).chain(&self.gtest);
+        if let Some(path) = paths.find(|it| it.is_absolute() || it.starts_with("..")) {
+            return Err(wrong_call!(
+                "{} is not in the project; each version is built in a copy, so give the path from its root",
+                path.display()
+            ));
+        }
         Ok(())
     }
 
@@ -132,7 +189,7 @@ impl SuiteOptions {
             None => Oracle::ExitStatus,
         };
         let timeout = self.timeout.map(whybroke_cli::duration).transpose()?;
-        Ok(Test { name, command: Bytes(command), input, oracle, timeout })
+        Ok(Test { name, command: Bytes(command), input, oracle, timeout, runs_alone: false })
     }
 }
 

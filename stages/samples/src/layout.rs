@@ -56,7 +56,15 @@ impl Layout {
 
     /// A column that is compared with all others.
     pub fn scalar(name: String, sort: Sort) -> Column {
-        Column { name, sort, is_sequence: false, class: Some(-1), whole: None, is_original: false, labels: Vec::new() }
+        Column {
+            name,
+            sort,
+            is_sequence: false,
+            class: Some(-1),
+            whole: None,
+            is_original: false,
+            labels: Vec::new(),
+        }
     }
 
     /// The labels of a boolean.
@@ -79,7 +87,10 @@ impl Layout {
             if count > 1 && !first.is_sequence {
                 self.columns[start..start + count].iter_mut().for_each(|it| it.class = None);
                 let name = format!("{array}[0..{}]", count - 1);
-                self.add(Column { name, is_sequence: true, ..first }, Source::Slice(start..start + count));
+                self.add(
+                    Column { name, is_sequence: true, ..first },
+                    Source::Slice(start..start + count),
+                );
             }
         }
     }
@@ -89,7 +100,7 @@ impl Layout {
         let part = |function: &str, sort, class| Column {
             class,
             whole: Some(index as u16),
- is_original: whole.is_original,
+            is_original: whole.is_original,
             ..Layout::scalar(format!("{function}({})", whole.name), sort)
         };
         // The size of a slice is only that of the part that was recorded.

@@ -71,7 +71,9 @@ pub fn run(args: Args) -> Result<()> {
         )?;
         targets = match args.coverage {
             true => Targets::affected(changes, side),
-            false => Targets::choose(changes, inputs.optional::<Culprits>()?.as_ref(), side),
+            false => {
+                Targets::choose(changes, &inputs.optional::<Culprits>()?.unwrap_or_default(), side)
+            }
         };
     }
     let extent = match (args.coverage, args.all) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use whybroke_schemas::changes::{Changes, Hunk, Side};
+use whybroke_schemas::changes::{Changes, Side};
 use whybroke_schemas::culprits::Culprits;
 
 pub(crate) struct Target {
@@ -19,16 +19,11 @@ pub(crate) struct Targets(BTreeMap<String, Vec<Target>>);
 impl Targets {
     /// The functions that the hunks affect, and the direct callers of those that they edit. Added
     /// and removed callees join them, since calls of those are replaced by the calls they make.
-    pub(crate) fn choose(changes: &Changes, culprits: Option<&Culprits>, side: Side) -> Targets {
-        let culprits = culprits.map_or(&[][..], |found| &found.culprits);
-        let hunks: Vec<&Hunk> = match culprits {
-            [] => changes.hunks.iter().collect(),
-            _ => culprits.iter().flat_map(|culprit| &culprit.hunks).map(|it| &it.hunk).collect(),
-        };
+    pub(crate) fn choose(changes: &Changes, culprits: &Culprits, side: Side) -> Targets {
         let mut chosen: BTreeSet<usize> =
-            hunks.iter().flat_map(|it| &it.affects).copied().collect();
+            culprits.hunks(changes).iter().flat_map(|it| &it.affects).copied().collect();
         for function in chosen.clone().into_iter().map(|index| &changes.functions[index]) {
-            if function.edited || !culprits.is_empty() {
+            if function.edited || !culprits.culprits.is_empty() {
                 chosen.extend(&function.callers);
             }
         }

@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<()> {
     outcomes.retain(|it| culprits.is_led_by(it));
     outcomes.truncate(culprits.failure_limit());
 
-    let mut found = Reductions::default();
+    let (cache, mut found) = (args.common.cache()?, Reductions::default());
     let confined = whybroke_process::can_confine();
     if !confined && !args.unconfined {
         outcomes.clear();
@@ -63,11 +63,32 @@ pub fn run(args: Args) -> Result<()> {
         );
     }
     for outcome in &outcomes {
-        let twin = culprits.of(&outcome.test.name).and_then(|it| it.1.twin.as_ref());
-        let versions = Versions { good, bad, twin: twin.map(|it| &it.build) };
+        let culprit = culprits.of(&outcome.test.name).map(|it| it.1).filter(|it| it.twin.is_some());
+        let versions =
+            Versions { good, bad, twin: culprit.and_then(|it| Some(&it.twin.as_ref()?.build)) };
         let time = args.max_time / outcomes.len() as u32;
-        shrink(outcome, versions, time, confined, &mut found)
-            .with_context(|| format!("cannot shrink the input of {}", outcome.test.name))?;
+        let key = cache.key(&(
+            outcome.run.basis,
+            outcome.good_run().basis,
+            culprit.map(|it| &it.patch),
+            confined,
+        ));
+        // The default time follows the clock, so only much more of it is worth a new start.
+        let will_do = |(had, own): &(Duration, Reductions)| {
+            *had * 2 > time || own.reductions.iter().all(|it| it.complete)
+        };
+        let own = match cache.get(key).filter(will_do) {
+            Some((_, own)) => own,
+            None => {
+                let mut own = Reductions::default();
+                shrink(outcome, versions, time, confined, &mut own)
+                    .with_context(|| format!("cannot shrink the input of {}", outcome.test.name))?;
+                cache.put(key, (time, own.clone()));
+                own
+            }
+        };
+        found.reductions.extend(own.reductions);
+        found.warnings.extend(own.warnings);
     }
     found.write(&args.common.output, inputs.digests())
 }
@@ -112,7 +133,6 @@ fn shrink(
         let fresh = new_oracle()?;
         let holds = (&fresh).test(0, shrunk.bytes.clone())? == Effect::Shows;
         let on_input = holds.then(|| fresh.outcome_on(&shrunk.bytes)).transpose()?;
-        found.test_runs += oracle.runs() + fresh.runs();
         if let Some(on_input) = on_input {
             let (test, content, complete) =
                 (outcome.test.name.clone(), Bytes(shrunk.bytes), shrunk.complete);

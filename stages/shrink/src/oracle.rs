@@ -1,6 +1,5 @@
 //! Decides whether a candidate input still shows the regression.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,7 +21,6 @@ pub(crate) struct Oracle<'a> {
     bad: ScratchCopy,
     /// The twin and the good version.
     healthy: Vec<ScratchCopy>,
-    runs: AtomicU64,
 }
 
 impl<'a> Oracle<'a> {
@@ -35,26 +33,28 @@ impl<'a> Oracle<'a> {
         let copy = |build| ScratchCopy::of(build, confined);
         let healthy =
             versions.twin.into_iter().chain([versions.good]).map(copy).collect::<Result<_>>()?;
-        Ok(Oracle { outcome, file, bad: copy(versions.bad)?, healthy, runs: AtomicU64::new(0) })
-    }
-
-    pub(crate) fn runs(&self) -> u64 {
-        self.runs.load(Ordering::Relaxed)
+        Ok(Oracle { outcome, file, bad: copy(versions.bad)?, healthy })
     }
 
     /// The test as it is on an input that shows the regression.
     pub(crate) fn outcome_on(&self, input: &[u8]) -> Result<Outcome> {
         let own = &self.outcome.test;
-        let by_status = own.oracle == outcomes::Oracle::ExitStatus;
-        let oracle =
-            if by_status { outcomes::Oracle::ExitStatus } else { outcomes::Oracle::SameOutput };
+        let oracle = if own.oracle.compares_output() {
+            outcomes::Oracle::SameOutput
+        } else {
+            own.oracle.clone()
+        };
         let run = Run { verdict: Verdict::Fail, ..self.run(&self.bad, input)? };
         let baseline = Run { verdict: Verdict::Pass, ..self.run(&self.healthy[0], input)? };
-        Ok(Outcome { test: Test { oracle, ..own.clone() }, run, baseline: Some(baseline) })
+        Ok(Outcome {
+            test: Test { oracle, ..own.clone() },
+            run,
+            baseline: Some(baseline),
+            is_flaky: false,
+        })
     }
 
     fn run(&self, copy: &ScratchCopy, candidate: &[u8]) -> Result<Run> {
-        self.runs.fetch_add(1, Ordering::Relaxed);
         copy.write(self.file, candidate)?;
         // Mutilated scripts often loop for ever, so this is tighter than the test's own limit.
         let slowest = match self.outcome.run.end {
@@ -74,8 +74,8 @@ fn complaint(run: &Run) -> &[u8] {
 /// search would drift to another failure.
 impl Tester<Vec<u8>> for &Oracle<'_> {
     fn test(&self, _: usize, candidate: Vec<u8>) -> Result<Effect> {
-        let by_status = self.outcome.test.oracle == outcomes::Oracle::ExitStatus;
-        let behaviour = |run: &Run| (run.end, (!by_status).then_some(run.output));
+        let by_output = self.outcome.test.oracle.compares_output();
+        let behaviour = |run: &Run| (run.end, by_output.then_some(run.output));
         let bad = self.run(&self.bad, &candidate)?;
         if (bad.end, complaint(&bad)) != (self.outcome.run.end, complaint(&self.outcome.run)) {
             return Ok(Effect::Lacks);

@@ -78,6 +78,27 @@ impl Repository {
         Ok(String::from_utf8_lossy(subject.trim_ascii()).into_owned())
     }
 
+    /// The last commit if there are edits; else the latest tag before it, or its parent.
+    pub fn likely_good(&self) -> Option<String> {
+        let edits = self
+            .ask(&["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"])
+            .ok()?;
+        let tag = || {
+            Some(
+                String::from_utf8(self.ask(&["describe", "--tags", "--abbrev=0", "HEAD~"]).ok()?)
+                    .ok()?
+                    .trim()
+                    .to_owned(),
+            )
+        };
+        let earlier = || tag().or_else(|| self.commit("HEAD~").map(|_| "HEAD~".to_owned()));
+        edits
+            .is_empty()
+            .then(earlier)
+            .flatten()
+            .or_else(|| self.commit("HEAD").map(|_| "HEAD".to_owned()))
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.ask(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == b"true\n")
     }

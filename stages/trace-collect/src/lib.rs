@@ -5,6 +5,7 @@ mod guide;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod pointers;
+mod reach;
 mod recorder;
 #[cfg(target_arch = "x86_64")]
 mod rerun;
@@ -17,8 +18,9 @@ mod trial;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use whybroke_cli::{Common, Inputs};
+use whybroke_cli::{Common, Inputs, Work};
 use whybroke_process::Finished;
+use whybroke_run_tests::recall_or_run;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
@@ -26,6 +28,7 @@ use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
 use whybroke_schemas::{Digest, Kind};
 
+pub use crate::reach::Reach;
 use crate::recorder::Recorder;
 #[cfg(target_arch = "x86_64")]
 pub use crate::rerun::Rerunner;
@@ -35,6 +38,8 @@ use crate::trial::Trial;
 
 /// A run that hangs repeats itself, so a tenth of the usual events tells its story.
 const HANG_SHARE: u64 = 10;
+/// A run of more bytes is not kept in the cache.
+const CACHED_SIZE: u64 = 64 << 20;
 const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be traced; give a \
     container the capability SYS_PTRACE, or set kernel.yama.ptrace_scope to 1";
 
@@ -46,7 +51,7 @@ const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be trac
 #[command(name = "whybroke-trace-collect", version)]
 pub struct Args {
     /// A plan, its build, that build's outcomes, and perhaps culprits; with reductions, the reduced
-    /// inputs are traced too
+    /// inputs are traced too; with the changes and coverage, only the passing tests that reach them
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// The back end
@@ -86,7 +91,15 @@ trait BackEnd {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let kinds = [Kind::Plan, Kind::Build, Kind::Outcomes, Kind::Culprits, Kind::Reductions];
+    let kinds = [
+        Kind::Plan,
+        Kind::Build,
+        Kind::Outcomes,
+        Kind::Culprits,
+        Kind::Reductions,
+        Kind::Changes,
+        Kind::Traces,
+    ];
     let inputs = Inputs::open(&args.inputs, &kinds)?;
     let plan: Plan = inputs.one()?;
     let Chosen { build, mut outcomes, is_own } =
@@ -109,17 +122,43 @@ pub fn run(args: Args) -> Result<()> {
     let budget = args.max_events.unwrap_or(if jumps { 50_000_000 } else { 2_000_000 });
     let preamble = Preamble { tree: build.tree, origins, randomised, points: &plan.points };
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
+    let cache = args.common.cache()?;
+    let method = cache.key(&(
+        &plan.points,
+        plan.first_hit_only,
+        args.tracer as u8,
+        budget,
+        origins,
+        randomised,
+    ));
     for outcome in &outcomes {
+        let basis = match is_own {
+            true => [outcome.run.basis; 2],
+            false => [
+                recall_or_run(&outcome.test, Some(outcome.good_run()), &build, &cache)?.0.basis,
+                outcome.good_run().basis,
+            ],
+        };
         let reduced = reductions.iter().filter(|it| it.test == outcome.test.name);
-        let whole = std::iter::once(Ok(Trial::new(&build, outcome)));
-        for trial in whole.chain(reduced.map(|it| Trial::reduced(&build, it))) {
-            let trial = trial?;
+        for reduction in [None].into_iter().chain(reduced.map(Some)) {
+            let key = cache.key(&(method, basis, reduction.map(|it| &it.content)));
+            if let Some(run) = cache.get(key) {
+                writer.repeat_run(&run)?;
+                continue;
+            }
+            let trial = Trial::new(&build, outcome, reduction)?;
             let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
             let max_events = budget / if untraced.end == End::TimedOut { HANG_SHARE } else { 1 };
             let sink = Sink { plan: &plan, writer: &mut writer, events: 0, max_events };
             let mut recorder = Recorder::begin(sink, &outcome.test.name, origins)?;
             let traced = trial.judge(back_end.trace(&trial, &mut recorder)?)?;
-            recorder.end(&trial, &traced, untraced)?;
+            let events = recorder.end(&trial, &traced, untraced)?;
+            let trace = Work { traces: 1, events, ..Work::NONE };
+            Work::count(if plan.first_hit_only { Work::TEST_RUN } else { trace });
+            // One that the tracing or the machine has upset may go better the next time.
+            if traced.end == untraced.end || events >= max_events {
+                writer.last_run(CACHED_SIZE)?.into_iter().for_each(|run| cache.put(key, run));
+            }
         }
     }
     writer.finish()

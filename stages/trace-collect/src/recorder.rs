@@ -122,7 +122,8 @@ impl<'a> Recorder<'a> {
         self.sink.max_events
     }
 
-    pub(crate) fn end(mut self, trial: &Trial, traced: &Run, untraced: &Run) -> Result<()> {
+    /// Returns the number of events.
+    pub(crate) fn end(mut self, trial: &Trial, traced: &Run, untraced: &Run) -> Result<u64> {
         let (end, untraced_end) = (traced.end, untraced.end);
         let same_output = traced.output == untraced.output;
         let (passed, reduced) = (traced.verdict == Verdict::Pass, trial.is_reduced());
@@ -146,6 +147,7 @@ impl<'a> Recorder<'a> {
             stacks,
             events,
             traps,
-        })
+        })?;
+        Ok(events)
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tempfile::TempDir;
+use whybroke_cli::Work;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::findings::Force;
 use whybroke_schemas::outcomes::{Outcome, Verdict};
@@ -38,8 +39,8 @@ impl<'r> Rerunner<'r> {
         Ok(Rerunner { build, plan, probes, writer, _folder: folder })
     }
 
-    /// Whether the test passes, with its values forced. A failing test needs at least one to be. With a reduction, the test
-    /// runs on that input. It fails once it has come to the forced lines more than `max_events` times.
+    /// Whether the test passes with its values forced; a failing test needs at least one to be. It
+    /// fails once it has come to the forced lines more than `max_events` times.
     pub fn passes(
         &mut self,
         outcome: &Outcome,
@@ -60,10 +61,8 @@ impl<'r> Rerunner<'r> {
         for (module, all) in self.plan.modules.iter_mut().zip(&self.probes) {
             module.probes = all.iter().filter(is_needed).copied().collect();
         }
-        let trial = match reduction {
-            Some(reduction) => Trial::reduced(self.build, reduction)?,
-            None => Trial::new(self.build, outcome),
-        };
+        let trial = Trial::new(self.build, outcome, reduction)?;
+        Work::TEST_RUN.count();
         let mut native = Native::new(&self.plan, &self.build.root, Method::default())?;
         native.forcer = Forcer::new(forces);
         let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };

@@ -1,10 +1,15 @@
 //! Which build to trace, and which of its tests.
 
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 use whybroke_cli::{Inputs, Shard};
+use whybroke_schemas::Kind;
 use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
+use whybroke_schemas::outcomes::{Class, Outcome, Outcomes, Verdict};
+
+use crate::Reach;
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
@@ -39,12 +44,26 @@ impl Selection {
         let culprits = inputs.optional::<Culprits>()?.unwrap_or_default();
         let is_elsewhere = self.twin.is_some() || self.regressed;
         let (tested, mut outcomes) = inputs.outcomes(Some(build.tree).filter(|_| !is_elsewhere))?;
+        let (changes, reach) = (
+            inputs.optional::<Changes>()?.unwrap_or_default(),
+            Reach::read(&inputs.paths(Kind::Traces))?,
+        );
+        let reaches = reach.of(&changes, culprits.hunks(&changes));
+        let flaky = inputs
+            .all::<Outcomes>()?
+            .into_iter()
+            .flat_map(|it| it.outcomes)
+            .filter(|it| it.is_flaky);
+        let flaky = FxHashSet::from_iter(flaky.map(|it| it.test.name));
         outcomes.retain(|outcome| {
             let name = &outcome.test.name;
             let (cause, is_first) = (culprits.of(name), culprits.is_led_by(outcome));
             let wanted = match outcome.class() {
+                _ if flaky.contains(name) => false,
                 _ if self.all => outcome.run.verdict != Verdict::Unresolved,
-                Class::Passing => is_coverage || self.passing || outcome.baseline.is_none(),
+                Class::Passing => {
+                    is_coverage || (self.passing || outcome.baseline.is_none()) && reaches(name)
+                }
                 Class::Regressed if is_coverage => true,
                 Class::Regressed if self.twin.is_some() => {
                     is_first && cause.map(|it| it.0) == self.twin
@@ -53,7 +72,7 @@ impl Selection {
                     is_first && cause.is_none_or(|it| it.1.twin.is_none())
                 }
                 Class::Regressed => is_first,
-                Class::Broken | Class::Undecided => false,
+                Class::Broken | Class::Undecided | Class::Flaky => false,
             };
             wanted && self.shard.is_none_or(|shard| shard.contains(name))
         });

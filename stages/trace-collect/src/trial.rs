@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use whybroke_footprint::Turn;
 use whybroke_process::Finished;
 use whybroke_run_tests::ScratchCopy;
 use whybroke_schemas::build::Build;
@@ -18,17 +19,35 @@ pub(crate) struct Trial<'t> {
     pub root: PathBuf,
     /// Holds the reduced input, if the run is of that.
     scratch: Option<ScratchCopy>,
+    _turn: Option<Turn>,
 }
 
 impl<'t> Trial<'t> {
-    pub(crate) fn new(build: &Build, outcome: &'t Outcome) -> Trial<'t> {
-        Trial { outcome, root: build.root.clone(), scratch: None }
-    }
-
-    pub(crate) fn reduced(build: &Build, reduction: &'t Reduction) -> Result<Trial<'t>> {
+    /// With a reduction, the test runs on that input.
+    pub(crate) fn new(
+        build: &Build,
+        outcome: &'t Outcome,
+        reduction: Option<&'t Reduction>,
+    ) -> Result<Trial<'t>> {
+        let Some(reduction) = reduction else {
+            let touches =
+                Vec::from_iter(outcome.run.touches.iter().chain(&outcome.good_run().touches));
+            let turn = Turn::repeating(&build.root, outcome.test.runs_alone, &touches)?;
+            return Ok(Trial {
+                outcome,
+                root: build.root.clone(),
+                scratch: None,
+                _turn: Some(turn),
+            });
+        };
         let scratch = ScratchCopy::of(build, reduction.confined)?;
         scratch.write(&reduction.file, &reduction.content)?;
-        Ok(Trial { outcome: &reduction.outcome, root: scratch.root(), scratch: Some(scratch) })
+        Ok(Trial {
+            outcome: &reduction.outcome,
+            root: scratch.root(),
+            scratch: Some(scratch),
+            _turn: None,
+        })
     }
 
     pub(crate) fn is_reduced(&self) -> bool {

@@ -1,5 +1,7 @@
 //! The phases that find the chain: trace and learn, compare, and confirm.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::Side;
@@ -30,7 +32,7 @@ impl Analysis<'_> {
         let bad_plan = plan_all("bad").reading(["changes", "bad.build"]).reading(culprits);
         jobs.push(bad_plan.flag_if(self.options.library_calls, "library-calls"));
         jobs.push(failing("failing").argument("--origins"));
-        self.make.run("trace", "Tracing and learning", &jobs)?;
+        self.engine.run("trace", "Tracing and learning", &jobs)?;
 
         // The passing runs lie between the two failing ones, so that a clock differs in those too.
         let found =
@@ -46,14 +48,14 @@ impl Analysis<'_> {
             );
         }
         let twinned = found.culprits.iter().filter(|it| it.twin.is_some()).map(|it| it.tests.len());
-        if twinned.sum::<usize>() < self.regressed {
+        if twinned.sum::<usize>() < self.summary.regressed {
             jobs.push(plan_all("good").reading(["good.build"]));
             let passing = trace("good-all", "good-all.plan").reading(["good.build"]);
             jobs.push(passing.argument("--regressed").argument("--origins"));
         }
         let passing = jobs.iter().filter(|it| it.stage == "trace-collect");
         let passing: Vec<String> = passing.map(|it| it.name.clone()).collect();
-        self.make.run("passing", "Tracing the passing run", &jobs)?;
+        self.engine.run("passing", "Tracing the passing run", &jobs)?;
 
         let check =
             Job::new("check", if self.options.no_rerun { "findings" } else { "unconfirmed" })
@@ -78,12 +80,12 @@ impl Analysis<'_> {
             ]);
             jobs.push(confirm.reading(&outcomes).reading(reductions));
         }
-        self.make.run("check", "Finding the chain", &jobs)?;
-        self.report.inputs.extend(["bad-all.plan", "invariants", "findings"].map(String::from));
+        self.engine.run("check", "Finding the chain", &jobs)?;
+        self.summary.inputs.extend(["bad-all.plan", "invariants", "findings"].map(String::from));
         Ok(())
     }
 
-    /// Traces the targets in the tests that pass on each version, and learns from the good one.
+    /// Traces the targets in the passing tests that reach them, on each version, and learns from the good one.
     fn learning(&self, culprits: Option<&str>) -> Vec<Job> {
         let mut jobs = Vec::new();
         for side in Side::BOTH {
@@ -96,10 +98,14 @@ impl Analysis<'_> {
                     .option("script", format!("probes-{name}.gdb"))
                     .flag_if(self.options.library_calls, "library-calls"),
             );
-            for (traces, outcomes) in
-                self.shards_of(name, "traces").iter().zip(self.shards_of(name, "outcomes"))
-            {
-                let job = Job::new("trace-collect", traces).reading([&plan, &build, &outcomes]);
+            for shard in 1..=self.shards {
+                // The bad version's outcomes name the flaky tests.
+                let own = BTreeSet::from([name, "bad"].map(|it| format!("{it}-{shard}.outcomes")));
+                let job = Job::new("trace-collect", format!("{name}-{shard}.traces"))
+                    .reading([&plan, &build])
+                    .reading(own);
+                let job =
+                    job.reading(["changes", &format!("bad-{shard}.coverage")]).reading(culprits);
                 jobs.push(
                     job.option("tracer", &self.options.tracer)
                         .flag_if(side == Side::Bad, "passing"),

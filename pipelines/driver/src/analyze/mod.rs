@@ -27,48 +27,44 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
     let project = std::env::current_dir()?;
     let names = Sides { good, bad: options.bad.as_deref() };
     let versions = Sides::try_from_fn(|side| Version::resolve(names[side], &project))?;
-    let mut analysis = Analysis::start(&options, Some(&versions.good), &versions.bad)?;
-    if analysis.find_regressions()? {
+    Analysis::run(&options, Some(&versions.good), &versions.bad, |analysis| {
         let forbidden = whybroke_trace_collect::check_ptrace().err();
         let can_trace = forbidden.inspect(|error| analysis.warn(&error.to_string())).is_none();
+        let coverage = if can_trace { analysis.cover()? } else { Vec::new() };
         let culprits =
-            (!options.no_isolate).then(|| analysis.isolate(&versions, can_trace)).transpose()?;
+            (!options.no_isolate).then(|| analysis.isolate(&versions, &coverage)).transpose()?;
         let reductions =
             (!options.no_reduce).then(|| analysis.shrink(culprits, start.elapsed())).transpose()?;
-        if can_trace {
-            analysis.explain(culprits, reductions)?;
-        }
-    }
-    analysis.report()
+        if can_trace { analysis.explain(culprits, reductions) } else { Ok(()) }
+    })
 }
 
 impl Analysis<'_> {
-    /// Returns the name of the artifact with the culprits.
-    fn isolate(&mut self, versions: &Sides<Version>, can_trace: bool) -> Result<&'static str> {
-        let Analysis { options, workspace, .. } = &*self;
-        let (outcomes, mut coverage) =
-            (self.shards_of("bad", "outcomes"), self.shards_of("bad", "coverage"));
+    /// Each phase returns the names of its artifacts.
+    fn cover(&self) -> Result<Vec<String>> {
+        let coverage = self.shards_of("bad", "coverage");
         let mut jobs = vec![
             Job::new("script-gen", "coverage.plan")
                 .reading(["changes", "bad.build"])
                 .argument("--coverage"),
         ];
-        for (coverage, outcomes) in coverage.iter().zip(&outcomes) {
-            jobs.push(Job::new("trace-collect", coverage).reading([
+        for (name, outcomes) in coverage.iter().zip(&self.shards_of("bad", "outcomes")) {
+            jobs.push(Job::new("trace-collect", name).reading([
                 "coverage.plan",
                 "bad.build",
                 outcomes,
             ]));
         }
-        if can_trace {
-            self.make.run("coverage", "Finding the changes that each test runs", &jobs)?;
-        } else {
-            coverage.clear();
-        }
+        self.engine.run("coverage", "Finding the changes that each test runs", &jobs)?;
+        Ok(coverage)
+    }
 
+    fn isolate(&mut self, versions: &Sides<Version>, coverage: &[String]) -> Result<&'static str> {
+        let Analysis { options, workspace, .. } = &*self;
         let mut search = Job::new("ddmin", "culprits")
             .reading(["changes", "bad.build", "suite"])
-            .reading(outcomes.iter().chain(&coverage))
+            .reading(self.shards_of("bad", "outcomes"))
+            .reading(coverage)
             .option("slots", &workspace.trees)
             .option_if_given("prefix", versions.bad.last_commit().map(|it| it.0.prefix()))
             .option_if_given("max-builds", options.max_builds.map(|it| it.to_string()))
@@ -81,8 +77,8 @@ impl Analysis<'_> {
                 .option("good", good)
                 .option("bad", bad);
         }
-        self.make.run("isolate", "Isolating the culprit", &[search])?;
-        self.report.inputs.push("culprits".to_owned());
+        self.engine.run("isolate", "Isolating the culprit", &[search])?;
+        self.summary.inputs.push("culprits".to_owned());
         Ok("culprits")
     }
 
@@ -95,8 +91,8 @@ impl Analysis<'_> {
             .reading(culprits)
             .option("max-time", time.as_secs_f64().to_string())
             .flag_if(self.options.reduce, "unconfined");
-        self.make.run("shrink", "Shrinking the input", &[job])?;
-        self.report.inputs.push("reductions".to_owned());
+        self.engine.run("shrink", "Shrinking the input", &[job])?;
+        self.summary.inputs.push("reductions".to_owned());
         Ok("reductions")
     }
 }

@@ -83,11 +83,7 @@ pub(super) fn outcomes(outcomes: &Outcomes) -> Vec<String> {
 }
 
 pub(super) fn culprits(found: &Culprits) -> Vec<String> {
-    let mut lines = vec![format!(
-        "{} after {}",
-        count(found.culprits.len(), "culprit"),
-        count(found.builds, "build")
-    )];
+    let mut lines = vec![count(found.culprits.len(), "culprit")];
     for culprit in &found.culprits {
         lines.push(format!(
             "\n{} for {}",

@@ -37,7 +37,9 @@ pub(crate) fn invariants(site: &Site, shape: &Shape, evidence: &Evidence) -> Vec
     (0..shape.pairs.len()).for_each(|it| court.pair(it));
     court.implications();
     // The entry's own invariants say the rest.
-    let is_news = |it: &Invariant| it.claim.variables().iter().any(|&it| !columns[usize::from(it)].is_original);
+    let is_news = |it: &Invariant| {
+        it.claim.variables().iter().any(|&it| !columns[usize::from(it)].is_original)
+    };
     court.found.retain(is_news);
     court.found
 }

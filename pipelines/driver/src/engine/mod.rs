@@ -1,0 +1,193 @@
+//! Has the jobs of one phase run: by Make, by Slurm, or by whoever reads them as JSON.
+
+mod make;
+mod progress;
+mod slurm;
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::{Error, Result, anyhow};
+use serde_json::{Value, json};
+use whybroke_cli::Work;
+use whybroke_schemas::write_atomically;
+use whybroke_sources::remove;
+
+use self::make::Make;
+use self::progress::Progress;
+use self::slurm::Slurm;
+use crate::job::{Job, artifact};
+use crate::options::{Executor, Running};
+use crate::workspace::Workspace;
+
+/// A shard has at most about so many tests, and a cluster gets at least so many shards.
+const SHARD_SIZE: usize = 256;
+const CLUSTER_SHARDS: usize = 8;
+
+pub(crate) struct Engine {
+    folder: PathBuf,
+    cache: Option<PathBuf>,
+    make: Make,
+    slurm: Option<Slurm>,
+    only_prints: bool,
+    /// Of all jobs so far.
+    pub work: Cell<Work>,
+}
+
+/// Ends the analysis early, with this status, and is no error.
+#[derive(Debug)]
+pub(crate) struct Stop(pub u8);
+
+impl std::fmt::Display for Stop {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("stopped")
+    }
+}
+
+impl std::error::Error for Stop {}
+
+impl Engine {
+    pub(crate) fn new(workspace: &Workspace, running: &Running) -> Result<Engine> {
+        let slurm =
+            (running.executor == Executor::Slurm).then(|| Slurm::new(&workspace.out, running));
+        Ok(Engine {
+            folder: workspace.out.clone(),
+            cache: (!running.no_cache).then(|| workspace.cache.clone()),
+            make: Make::new(running.jobs)?,
+            slurm: slurm.transpose()?,
+            only_prints: running.print_jobs,
+            work: Cell::default(),
+        })
+    }
+
+    /// A power of two past the number of jobs, so that it seldom changes as a suite grows.
+    pub(crate) fn shards(&self, tests: usize) -> usize {
+        let least =
+            if self.slurm.is_some() || self.only_prints { CLUSTER_SHARDS } else { self.make.jobs };
+        tests.div_ceil(SHARD_SIZE).next_power_of_two().max(least).min(tests)
+    }
+
+    /// Each job comes after those that it reads.
+    pub(crate) fn run(&self, phase: &str, title: &str, jobs: &[Job]) -> Result<()> {
+        if self.only_prints {
+            self.hand_over(phase, jobs)?;
+        } else {
+            self.prepare(jobs)?;
+            let failed = self.execute(phase, jobs, &mut Progress::start(title, jobs.len())?)?;
+            failed.map_or(Ok(()), |job| Err(self.error_of(job)))?;
+        }
+        let mut work = self.work.get();
+        jobs.iter().for_each(|job| work += Work::of_log(&job.read_log(&self.folder)));
+        self.work.set(work);
+        Ok(())
+    }
+
+    /// Whether an earlier call has printed this phase's jobs.
+    pub(crate) fn has_printed(&self, phase: &str) -> bool {
+        self.listing(phase).exists()
+    }
+
+    /// What `--print-jobs` prints. No jobs are left when the report is written.
+    pub(crate) fn as_json(&self, phase: &str, jobs: &[&Job]) -> Value {
+        let own = |job: &&Job| {
+            let inputs = Vec::from_iter(job.inputs.iter().map(|it| artifact(it)));
+            json!({ "name": job.name, "command": ["sh", job.script()], "inputs": inputs, "outputs": [artifact(&job.name)], "log": job.log() })
+        };
+        json!({ "version": 1, "phase": phase, "directory": self.folder.to_string_lossy(), "jobs": Value::from_iter(jobs.iter().map(own)) })
+    }
+
+    fn prepare(&self, jobs: &[Job]) -> Result<()> {
+        fs::create_dir_all(self.folder.join("logs"))?;
+        for job in jobs {
+            remove(&self.folder.join(artifact(&job.name)))?;
+            let is_remote = self.only_prints || self.slurm.is_some() && job.can_be_farmed();
+            let words = job.command_line(
+                if is_remote { 1 } else { self.make.threads(jobs.len()) },
+                self.cache.as_deref(),
+            )?;
+            let line = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
+            let script = [b"exec ", &line[..], b" 2>", job.log().as_bytes(), b"\n"].concat();
+            write_atomically(&self.folder.join(job.script()), &script)?;
+        }
+        Ok(())
+    }
+
+    fn execute<'j>(
+        &self,
+        phase: &str,
+        jobs: &'j [Job],
+        progress: &mut Progress,
+    ) -> Result<Option<&'j Job>> {
+        let Some(slurm) = &self.slurm else {
+            return self.make.run(&self.folder, phase, &Vec::from_iter(jobs), progress);
+        };
+        for wave in waves(jobs) {
+            let (farmed, own): (Vec<_>, Vec<_>) =
+                wave.into_iter().partition(|it| it.can_be_farmed());
+            if !own.is_empty()
+                && let failed @ Some(_) = self.make.run(&self.folder, phase, &own, progress)?
+            {
+                return Ok(failed);
+            }
+            if let failed @ Some(_) = slurm.run(farmed, progress)? {
+                return Ok(failed);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Stops the analysis, unless the jobs have been printed before and all have run.
+    fn hand_over(&self, phase: &str, jobs: &[Job]) -> Result<()> {
+        if !self.has_printed(phase) {
+            self.prepare(jobs)?;
+            write_atomically(
+                &self.listing(phase),
+                format!("{:#}\n", self.as_json(phase, &Vec::from_iter(jobs))).as_bytes(),
+            )?;
+        }
+        let due = Vec::from_iter(jobs.iter().filter(|it| !it.is_done(&self.folder)));
+        if let Some(job) = due.iter().find(|it| it.complaint(&self.folder).is_some()) {
+            let error = self.error_of(job);
+            // The next call offers the job again.
+            remove(&self.folder.join(job.log()))?;
+            return Err(error);
+        }
+        if due.is_empty() {
+            return Ok(());
+        }
+        println!("{:#}", self.as_json(phase, &due));
+        Err(Stop(0).into())
+    }
+
+    fn listing(&self, phase: &str) -> PathBuf {
+        self.folder.join(format!("jobs/{phase}.json"))
+    }
+
+    fn error_of(&self, job: &Job) -> Error {
+        let error = match job.complaint(&self.folder) {
+            Some(message) => anyhow!("{message}"),
+            None => anyhow!(
+                "whybroke-{} stopped; see {}, and run this again",
+                job.stage,
+                self.folder.join(job.log()).display()
+            ),
+        };
+        job.failure.iter().fold(error, |error, failure| error.context(failure.clone()))
+    }
+}
+
+/// No job reads another of its own wave, or of a later one.
+fn waves(jobs: &[Job]) -> Vec<Vec<&Job>> {
+    let (mut waves, mut numbers) = (Vec::new(), HashMap::new());
+    for job in jobs {
+        let number =
+            job.inputs.iter().filter_map(|it| numbers.get(it)).max().map_or(0, |it| it + 1);
+        numbers.insert(&job.name, number);
+        waves.resize(waves.len().max(number + 1), Vec::new());
+        waves[number].push(job);
+    }
+    waves
+}

@@ -1,0 +1,241 @@
+//! Runs jobs as arrays of Slurm, over a shared folder.
+//!
+//! Only an output shows that a task is done: `sbatch --wait` passes cancelled tasks, `sacct` may not
+//! exist, and `squeue` forgets ended ones.
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use whybroke_schemas::{Digest, printable, write_atomically};
+
+use super::Stop;
+use super::progress::Progress;
+use crate::job::Job;
+use crate::options::Running;
+
+const ATTEMPTS: u32 = 3;
+/// The folder is looked at often. The controller is asked less and less, up to this pause.
+const GLANCE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// For a controller that does not answer, and for cancelled jobs to end.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// In any other state a task has ended. One on a lost node stays `COMPLETING`.
+const ALIVE: &str = "PENDING,CONFIGURING,RUNNING,SUSPENDED,REQUEUED,RESIZING,STOPPED";
+const INTERRUPTED: u8 = 130;
+
+pub(super) struct Slurm {
+    folder: PathBuf,
+    /// Of all jobs for this folder, so that a later run finds them.
+    name: String,
+    arguments: Vec<String>,
+    wait: Duration,
+    array_limit: usize,
+    /// While this is set, a signal ends the process as usual. If not, it sets `is_interrupted`.
+    is_idle: Arc<AtomicBool>,
+    is_interrupted: Arc<AtomicBool>,
+}
+
+struct Task<'j> {
+    job: &'j Job,
+    /// As `squeue` writes it. `None` until it is submitted.
+    id: Option<String>,
+    attempts: u32,
+    /// Since when it has ended with no output.
+    missed: Option<Instant>,
+}
+
+impl Slurm {
+    /// Cancels what an earlier run has left. What those jobs had finished is in the cache.
+    pub(super) fn new(folder: &Path, running: &Running) -> Result<Slurm> {
+        whybroke_process::find_on_path("sbatch").context("sbatch is not on PATH, and is needed for --executor slurm; run this where jobs are submitted")?;
+        let settings = call(Command::new("scontrol").args(["show", "config"]))?;
+        let limit = settings
+            .lines()
+            .find_map(|it| it.strip_prefix("MaxArraySize")?.trim_matches([' ', '=']).parse().ok());
+        let slurm = Slurm {
+            folder: folder.to_owned(),
+            name: format!("--job-name=whybroke-{:.12}", Digest::of(folder.as_os_str().as_bytes())),
+            arguments: running.slurm_arg.clone(),
+            wait: running.slurm_wait,
+            array_limit: limit
+                .filter(|&it| it > 0)
+                .context("this cluster allows no job arrays; use --print-jobs")?,
+            is_idle: Arc::new(true.into()),
+            is_interrupted: Arc::default(),
+        };
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register_conditional_default(signal, slurm.is_idle.clone())?;
+            signal_hook::flag::register(signal, slurm.is_interrupted.clone())?;
+        }
+        slurm.cancel()?;
+        Ok(slurm)
+    }
+
+    /// Returns the job that failed, if any.
+    pub(super) fn run<'j>(
+        &self,
+        jobs: Vec<&'j Job>,
+        progress: &mut Progress,
+    ) -> Result<Option<&'j Job>> {
+        self.is_idle.store(false, SeqCst);
+        let failed = self.follow(
+            jobs.into_iter().map(|job| Task { job, id: None, attempts: 0, missed: None }).collect(),
+            progress,
+        );
+        self.is_idle.store(true, SeqCst);
+        let is_interrupted = self.is_interrupted.load(SeqCst);
+        if is_interrupted || !matches!(failed, Ok(None)) {
+            self.cancel()?;
+        }
+        if is_interrupted { Err(Stop(INTERRUPTED).into()) } else { failed }
+    }
+
+    fn follow<'j>(
+        &self,
+        mut tasks: Vec<Task<'j>>,
+        progress: &mut Progress,
+    ) -> Result<Option<&'j Job>> {
+        let start = Instant::now();
+        let (mut asked, mut answered) = (start, start);
+        while !tasks.is_empty() && !self.is_interrupted.load(SeqCst) {
+            let mut due = Vec::from_iter(tasks.iter_mut().filter(|it| it.id.is_none()));
+            due.chunks_mut(self.array_limit).try_for_each(|it| self.submit(it))?;
+            std::thread::sleep(GLANCE);
+
+            let is_time = asked.elapsed()
+                > (start.elapsed() / 10).clamp(Duration::from_secs(1), LONGEST_PAUSE);
+            let states = is_time.then(|| self.states("all"));
+            tasks
+                .extract_if(.., |it| it.job.is_done(&self.folder))
+                .for_each(|_| progress.advance());
+            let Some(states) = states else { continue };
+            asked = Instant::now();
+            match states {
+                Ok(states) => {
+                    answered = asked;
+                    if let failed @ Some(_) = self.review(&mut tasks, &states, progress)? {
+                        return Ok(failed);
+                    }
+                }
+                Err(error) if answered.elapsed() > PATIENCE => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// Marks the lost tasks for another attempt.
+    fn review<'j>(
+        &self,
+        tasks: &mut [Task<'j>],
+        states: &HashMap<String, (String, String)>,
+        progress: &mut Progress,
+    ) -> Result<Option<&'j Job>> {
+        for task in tasks {
+            let (state, reason) = task
+                .id
+                .as_ref()
+                .and_then(|it| states.get(it))
+                .map_or(("COMPLETED", ""), |it| (&it.0[..], &it.1[..]));
+            if state == "PENDING" {
+                progress.tell(format!("waiting for Slurm: {reason}"));
+            }
+            if ALIVE.split(',').any(|it| it == state) {
+                continue;
+            } else if task.job.complaint(&self.folder).is_some() {
+                return Ok(Some(task.job));
+            } else if state.starts_with("COMPLET")
+                && task.missed.get_or_insert_with(Instant::now).elapsed() < self.wait
+            {
+                continue;
+            } else if task.attempts == ATTEMPTS {
+                bail!(
+                    "Slurm ended the job {} {ATTEMPTS} times with no output, last as {state}; the nodes must share {}, \
+                     the cache and whybroke's own folder, and --slurm-arg may raise a limit",
+                    task.job.name,
+                    self.folder.display()
+                );
+            }
+            progress.tell(format!("{} was lost as {state}, and runs again", task.job.name));
+            (task.id, task.missed) = (None, None);
+        }
+        Ok(None)
+    }
+
+    fn submit(&self, tasks: &mut [&mut Task]) -> Result<()> {
+        let scripts = Vec::from_iter(tasks.iter().map(|it| it.job.script())).join(" ");
+        let script = format!(
+            "#!/bin/sh\nset -- {scripts}\nshift \"$SLURM_ARRAY_TASK_ID\"\nexec sh \"$1\"\n"
+        );
+        write_atomically(&self.folder.join("jobs/array.sh"), script.as_bytes())?;
+        let mut command = Command::new("sbatch");
+        // The user's arguments come first, so that they cannot undo ours.
+        command.current_dir(&self.folder).args(&self.arguments).arg(&self.name);
+        command.args([
+            "--parsable",
+            "--no-requeue",
+            "--export=ALL",
+            "--chdir=.",
+            "--output=logs/slurm.log",
+            "--open-mode=append",
+        ]);
+        let said =
+            call(command.arg(format!("--array=0-{}", tasks.len() - 1)).arg("jobs/array.sh"))?;
+        let array = said.trim().split(';').next().unwrap_or_default();
+        for (index, task) in tasks.iter_mut().enumerate() {
+            (task.id, task.attempts) = (Some(format!("{array}_{index}")), task.attempts + 1);
+        }
+        Ok(())
+    }
+
+    /// Each task's state and the reason for it, by its id.
+    fn states(&self, wanted: &str) -> Result<HashMap<String, (String, String)>> {
+        let listing = call(self.about_ours("squeue").args([
+            "--noheader",
+            "--array",
+            "--format=%i %T %r",
+            "--states",
+            wanted,
+        ]))?;
+        let row = |line: &str| {
+            let mut words = line.splitn(3, ' ').map(str::to_owned);
+            Some((words.next()?, (words.next()?, words.next()?)))
+        };
+        Ok(listing.lines().filter_map(row).collect())
+    }
+
+    fn cancel(&self) -> Result<()> {
+        call(&mut self.about_ours("scancel"))?;
+        // Until a job has ended it may still write. One on a lost node never does either.
+        let start = Instant::now();
+        while !self.states("RUNNING,COMPLETING")?.is_empty() && start.elapsed() < self.wait {
+            std::thread::sleep(GLANCE * 3);
+        }
+        Ok(())
+    }
+
+    fn about_ours(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .arg(self.name.replace("--job-name", "--name"))
+            .arg(format!("--user={}", nix::unistd::getuid()));
+        command
+    }
+}
+
+fn call(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    // In a group of its own, or Ctrl-C could end sbatch between the submission and its answer.
+    let output =
+        command.process_group(0).output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(output.status.success(), "{program} failed: {}", printable(output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

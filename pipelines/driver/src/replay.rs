@@ -1,0 +1,131 @@
+//! Keeps a whole analysis in the cache, so that an unchanged rerun needs no built tree at all.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use whybroke_cache::Cache;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::footprint::Dependency;
+use whybroke_schemas::outcomes::Suite;
+use whybroke_schemas::{Artifact, Digest};
+use whybroke_sources::{Tree, Version};
+
+use crate::job::artifact;
+use crate::options::{Options, Running};
+use crate::workspace::Workspace;
+
+/// What the phases leave for the report, besides their artifacts.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    /// The artifacts that the report reads.
+    pub inputs: Vec<String>,
+    pub warnings: Vec<String>,
+    /// How many tests.
+    pub regressed: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    summary: Summary,
+    outside: BTreeSet<Dependency>,
+    /// By their paths in the output folder.
+    files: Vec<(OsString, Digest)>,
+}
+
+pub(crate) struct Replay {
+    cache: Cache,
+    /// Covers all that the analysis depends on, but for the files outside the versions.
+    pub key: Digest,
+}
+
+impl Replay {
+    /// The versions have been exported.
+    pub(crate) fn new(
+        options: &Options,
+        workspace: &Workspace,
+        versions: &[(Side, &Version)],
+        suite: &Suite,
+    ) -> Result<Replay> {
+        let cache = Cache::open((!options.running.no_cache).then_some(&workspace.cache))?;
+        let mut sources = Vec::new();
+        for &(side, version) in versions {
+            let history = version
+                .last_commit()
+                .map(|(repository, commit)| (repository.prefix().to_owned(), commit));
+            sources.push((Tree::scan(&workspace.source(side))?.digest(), history));
+        }
+        let mut asked = Options {
+            good: None,
+            bad: None,
+            running: Running::default(),
+            stacks: false,
+            fail_on_regression: false,
+            ..options.clone()
+        };
+        asked.suite.test_list = None;
+        let tools = (
+            programs()?,
+            whybroke_build::toolchain(),
+            whybroke_trace_collect::check_ptrace().is_ok(),
+        );
+        let key = cache.key(&("analysis", tools, format!("{asked:?}"), sources, &suite.tests));
+        Ok(Replay { cache, key })
+    }
+
+    pub(crate) fn restore(&self, workspace: &Workspace) -> Result<Option<Summary>> {
+        let Some(Record { summary, outside, files }) = self.cache.get(self.key) else {
+            return Ok(None);
+        };
+        let restore = |(name, digest): &(OsString, Digest)| {
+            self.cache.restore(*digest, &workspace.out.join(name))
+        };
+        if !whybroke_cache::hold(&workspace.out, &outside) || !files.iter().all(restore) {
+            return Ok(None);
+        }
+        for side in Side::BOTH {
+            let path = workspace.out.join(artifact(&format!("{}.build", side.name())));
+            if let Ok(build) = Build::read(&path) {
+                let (source, root) = (workspace.source(side), workspace.slot(side).join("tree"));
+                Build { source, root, ..build }.write(&path, &[build.tree])?;
+            }
+        }
+        Ok(Some(summary))
+    }
+
+    pub(crate) fn keep(
+        &self,
+        out: &Path,
+        summary: Summary,
+        outside: BTreeSet<Dependency>,
+    ) -> Result<()> {
+        let mut names =
+            Vec::from_iter(Side::BOTH.map(|it| PathBuf::from(format!("probes-{}.gdb", it.name()))));
+        names.retain(|it| out.join(it).exists());
+        for entry in fs::read_dir(out.join(artifact("")))? {
+            names.push(Path::new(&artifact("")).join(entry?.file_name()));
+        }
+        let files = names
+            .into_iter()
+            .map(|name| Some((name.clone().into(), self.cache.keep(&out.join(name))?)));
+        if let Some(files) = files.collect() {
+            self.cache.put(self.key, Record { summary, outside, files });
+        }
+        Ok(())
+    }
+}
+
+/// The digests of all our executables.
+fn programs() -> Result<BTreeSet<Digest>> {
+    let is_ours = |it: &PathBuf| {
+        it.extension().is_none()
+            && it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"whybroke-"))
+    };
+    let paths =
+        fs::read_dir(std::env::current_exe()?.with_file_name(""))?.flatten().map(|it| it.path());
+    Ok(paths.filter(is_ours).filter_map(|it| Digest::of_file(&it).ok()).collect())
+}

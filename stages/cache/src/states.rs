@@ -1,0 +1,54 @@
+//! What a touch of a file would find now.
+
+use std::collections::HashMap;
+use std::fs::{self, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{LazyLock, Mutex};
+
+use whybroke_schemas::Digest;
+use whybroke_schemas::footprint::{Access, Dependency, Touch};
+
+/// Outside the tree, a larger file is known by its size and time, as a compiler is.
+const HASHED_SIZE: u64 = 16 << 20;
+
+/// Relative paths lie below `root`.
+pub fn dependencies(root: &Path, touches: impl IntoIterator<Item = Touch>) -> Vec<Dependency> {
+    let read = touches.into_iter().filter(|it| it.access != Access::Write);
+    read.map(|touch| Dependency { state: state(root, &touch), touch }).collect()
+}
+
+pub fn hold<'d>(root: &Path, dependencies: impl IntoIterator<Item = &'d Dependency>) -> bool {
+    dependencies.into_iter().all(|it| state(root, &it.touch) == it.state)
+}
+
+fn state(root: &Path, touch: &Touch) -> Digest {
+    let path = root.join(touch.path());
+    let Ok(file) = path.metadata() else { return Digest::default() };
+    let content = match touch.access {
+        Access::List => {
+            let mut names = Vec::from_iter(
+                fs::read_dir(&path).into_iter().flatten().flatten().map(|it| it.file_name()),
+            );
+            names.sort();
+            Digest::of_parts(names.iter().map(|it| it.as_bytes()))
+        }
+        Access::Read if file.is_file() && touch.is_outside() && file.len() > HASHED_SIZE => {
+            Digest::of_value(&(file.mtime(), file.mtime_nsec()))
+        }
+        Access::Read if file.is_file() => content(&path, &file),
+        _ => Digest::default(),
+    };
+    let size = file.is_file().then_some(file.len());
+    Digest::of_value(&(size, file.is_dir(), file.mode() & 0o100, content))
+}
+
+/// Each test reads the same few programs, so a file is hashed once for as long as it stays as it is.
+fn content(path: &Path, file: &Metadata) -> Digest {
+    type Stamp = ([u64; 3], [i64; 2]);
+    static KNOWN: LazyLock<Mutex<HashMap<Stamp, Digest>>> = LazyLock::new(Mutex::default);
+    let stamp = ([file.dev(), file.ino(), file.len()], [file.ctime(), file.ctime_nsec()]);
+    let mut known = KNOWN.lock().expect("hashing does not panic");
+    *known.entry(stamp).or_insert_with(|| Digest::of_file(path).unwrap_or_default())
+}

@@ -1,0 +1,117 @@
+//! Which of our environment the user's commands get, and which of it a result depends on.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use whybroke_schemas::Digest;
+
+/// Tells the stages the flags with which Make joins the user's jobserver.
+pub const JOBSERVER: &str = "WHYBROKE_JOBSERVER";
+
+/// Variables of an enclosing Make would steer the user's own Make. Those of git would point it at
+/// the user's repository. The others change from one shell to the next.
+pub(crate) const WITHHELD: &[&str] = &[
+    "MAKEFLAGS",
+    "MFLAGS",
+    "GNUMAKEFLAGS",
+    "MAKELEVEL",
+    "MAKEOVERRIDES",
+    "MAKE_TERMOUT",
+    "MAKE_TERMERR",
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "OLDPWD",
+    "SHLVL",
+    "LINES",
+    "COLUMNS",
+    "_",
+    JOBSERVER,
+];
+
+/// These name a terminal, a login, a machine or a job of CI. A name that ends in `_` is a prefix.
+const INCIDENTAL: &[&str] = &[
+    "PWD",
+    "TMPDIR",
+    "HOSTNAME",
+    "ENVIRONMENT",
+    "TERM",
+    "TERM_",
+    "COLORTERM",
+    "NO_COLOR",
+    "LS_COLORS",
+    "TMUX",
+    "TMUX_",
+    "STY",
+    "WINDOW",
+    "WINDOWID",
+    "SSH_",
+    "XDG_SESSION_",
+    "XDG_CACHE_HOME",
+    "DBUS_",
+    "GPG_TTY",
+    "GNOME_",
+    "KITTY_",
+    "KONSOLE_",
+    "VSCODE_",
+    "NVIM",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "SLURM_",
+    "SLURMD_",
+    "SBATCH_",
+    "GITHUB_",
+    "RUNNER_",
+    "ACTIONS_",
+    "CI_",
+    "GITLAB_",
+    "BUILDKITE_",
+    "CIRCLE_",
+    "BUILD_ID",
+    "BUILD_NUMBER",
+    "BUILD_TAG",
+    "BUILD_URL",
+    "JENKINS_",
+    "GIT_CEILING_DIRECTORIES",
+    "WHYBROKE_",
+];
+
+/// The digest of the variables that may change what a command does.
+pub fn environment() -> Digest {
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
+        let matters = |name: &str| {
+            let is_it = |it: &&str| name == *it || it.ends_with('_') && name.starts_with(it);
+            !WITHHELD.contains(&name) && !INCIDENTAL.iter().any(is_it)
+        };
+        let mut all =
+            Vec::from_iter(std::env::vars_os().filter(|it| matters(&it.0.to_string_lossy())));
+        all.sort();
+        Digest::of_parts(all.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]))
+    });
+    *DIGEST
+}
+
+/// The jobserver of an enclosing `make -j`.
+pub struct Jobserver {
+    /// For the `MAKEFLAGS` of another Make that is to join it.
+    pub flags: String,
+    pub jobs: Option<usize>,
+}
+
+impl Jobserver {
+    /// Make closes the pipe for a recipe that does not start with `+`.
+    pub fn inherited() -> Option<Jobserver> {
+        let flags = std::env::var("MAKEFLAGS").ok()?;
+        let words = || flags.split(' ').take_while(|&it| it != "--");
+        let address = words().filter_map(|it| it.strip_prefix("--jobserver-auth=")).last()?;
+        let is_pipe = |path: &Path| path.metadata().is_ok_and(|it| it.file_type().is_fifo());
+        let is_open = match address.strip_prefix("fifo:") {
+            Some(path) => is_pipe(path.as_ref()),
+            None => address.split(',').all(|it| is_pipe(&Path::new("/proc/self/fd").join(it))),
+        };
+        let jobs = words().find_map(|it| it.strip_prefix("-j")?.parse().ok());
+        is_open.then(|| Jobserver { flags: format!("-j --jobserver-auth={address}"), jobs })
+    }
+}

@@ -1,0 +1,91 @@
+//! `--executor slurm`, on a real cluster of two nodes on loopback.
+
+use std::process::{Child, Stdio};
+
+use crate::project::{Project, REPOSITORY, wait_until};
+use crate::shop::{answer, assert_right, shop};
+
+struct Cluster(Project);
+
+impl Cluster {
+    /// Its arrays are small, so that a phase needs several.
+    fn start() -> Cluster {
+        let cluster = Cluster(shop());
+        cluster.sandbox("start", "");
+        cluster
+    }
+
+    fn sandbox(&self, verb: &str, node: &str) {
+        self.0.sh(&format!("SLURM_SANDBOX_CONF=MaxArraySize=3 '{REPOSITORY}/tests/slurm-sandbox' {verb} ../slurm {node}"));
+    }
+
+    fn inside(&self, script: &str) -> String {
+        format!("export SLURM_CONF=$(realpath ../slurm/slurm.conf); {script}")
+    }
+
+    fn ask(&self, script: &str) -> String {
+        self.0.sh(&self.inside(script))
+    }
+
+    /// Its tests wait for as long as the file `hold` exists.
+    fn analyze_held(&self) -> Child {
+        let hold = self.0.root.with_file_name("hold");
+        self.0.write("../hold", "");
+        let run = format!("while test -e {}; do sleep 0.1; done; ./shop < {{}}", hold.display());
+        let script = format!(
+            "exec whybroke analyze --executor slurm --shards 4 --no-reduce --slurm-wait 3 --run '{run}'"
+        );
+        let driver = self.0.shell(&self.inside(&script)).stdout(Stdio::null()).spawn().unwrap();
+        wait_until("both nodes work", || self.ask("squeue -h -t R -o %N | sort -u") == "n1\nn2\n");
+        driver
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.sandbox("stop", "");
+    }
+}
+
+#[test]
+fn two_nodes_give_what_one_job_gives() {
+    let cluster = Cluster::start();
+    cluster.ask("whybroke analyze --executor slurm --shards 4 --slurm-arg=--partition=main --slurm-arg --time=5");
+    cluster.ask("whybroke analyze -j1 --no-cache --out ../local");
+    assert_eq!(answer(&cluster.0, "whybroke-out"), answer(&cluster.0, "../local"));
+    let jobs = cluster.0.read("../slurm/log/jobs.log");
+    assert!(
+        ["NodeList=n1", "NodeList=n2", "TimeLimit=5"].iter().all(|it| jobs.contains(it)),
+        "{jobs}"
+    );
+    let wrong = "whybroke analyze --no-cache --executor slurm --slurm-arg=--partition=none";
+    cluster.0.refuses(&cluster.inside(wrong), 1, &["sbatch failed", "partition"]);
+}
+
+#[test]
+fn tasks_on_a_lost_node_run_again() {
+    let cluster = Cluster::start();
+    let mut driver = cluster.analyze_held();
+    cluster.sandbox("kill-node", "n2");
+    wait_until("Slurm notices", || cluster.0.read("../slurm/log/jobs.log").contains("NODE_FAIL"));
+    cluster.0.sh("rm ../hold");
+    assert!(driver.wait().unwrap().success());
+    assert_right(&cluster.0.json("whybroke-out/report.json"));
+}
+
+#[test]
+fn no_job_outlives_an_interrupt_or_the_next_run() {
+    let cluster = Cluster::start();
+    let mut driver = cluster.analyze_held();
+    cluster.0.sh(&format!("kill -INT {}", driver.id()));
+    assert_eq!(driver.wait().unwrap().code(), Some(130));
+    wait_until("the queue is empty", || cluster.ask("squeue -h").is_empty());
+
+    let mut driver = cluster.analyze_held();
+    driver.kill().unwrap();
+    driver.wait().unwrap();
+    assert_ne!(cluster.ask("squeue -h"), "");
+    cluster.ask("whybroke analyze --executor slurm --shards 1 --no-reduce");
+    assert_right(&cluster.0.json("whybroke-out/report.json"));
+    wait_until("the queue is empty", || cluster.ask("squeue -h").is_empty());
+}
