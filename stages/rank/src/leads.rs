@@ -2,10 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::knob;
 use crate::lines::Slot;
 use crate::profile::Fact;
 use crate::tally::{Count, Tally, WHOLE};
+
+/// The share of a line's score that its coverage gives.
+const COVERAGE: f64 = 0.1;
+/// These two only break ties: for the earlier line, and for the end that a predicate is about.
+const LATENESS: f64 = 0.01;
+const OTHER_END: f64 = 0.99;
 
 /// A line that some failing run comes to.
 pub(crate) struct Lead {
@@ -31,32 +36,25 @@ pub(crate) fn leads(tally: &Tally) -> Vec<Lead> {
         }
     }
     let score = |fact: &Fact, count: &Count| {
+        // In passing runs: a predicate that was chosen to fit the failing ones proves less.
         let doubt = match fact {
             Fact::Is(slot, _) | Fact::Picks(slot, ..) if tally.wide.contains(slot) => return 0.0,
             // Only a `switch` has more than two ways on.
             Fact::Picks(slot, ..) if ways[&slot.line] <= 2 => return 0.0,
-            Fact::Is(slot, _) => {
-                knob("IS", 1.0)
-                    + knob("NOV", 1.0) * f64::from(novelties.get(slot).copied().unwrap_or(0))
-            }
+            Fact::Is(slot, _) => 1.0 + f64::from(novelties.get(slot).copied().unwrap_or(0)),
             Fact::Picks(..) => 1.0,
-            Fact::Reaches(..) => knob("BOUND", 2.0),
-            Fact::Compares(..) => knob("CMP", 0.0),
-            Fact::Flows(..) => knob("FLOW", 0.0),
-            Fact::Follows(..) => knob("EDGE", 0.0),
+            Fact::Reaches(..) => 2.0,
             _ => 0.0,
         };
         let failing = f64::from(count.failing);
         let ochiai = failing
-            / (f64::from(tally.failing)
-                * (failing + count.weight as f64 / WHOLE + doubt + knob("BASE", 0.0)))
-            .sqrt();
-        ochiai * (1.0 - knob("LATE", 0.01) * count.lateness as f64 / WHOLE / failing)
+            / (f64::from(tally.failing) * (failing + count.weight as f64 / WHOLE + doubt)).sqrt();
+        ochiai * (1.0 - LATENESS * count.lateness as f64 / WHOLE / failing)
     };
     let mut best: FxHashMap<u32, (f64, Fact)> = FxHashMap::default();
     for (fact, count) in tally.counts.iter().filter(|it| it.1.failing > 0) {
         let score = score(fact, count);
-        for (line, share) in fact.lines().into_iter().zip([1.0, knob("SECOND", 0.99)]) {
+        for (line, share) in fact.lines().into_iter().zip([1.0, OTHER_END]) {
             let known = best.entry(line).or_insert((0.0, *fact));
             if (score * share, known.1) > (known.0, *fact) {
                 *known = (score * share, *fact);
@@ -66,7 +64,7 @@ pub(crate) fn leads(tally: &Tally) -> Vec<Lead> {
     let lead = |(line, (own, fact)): (u32, (f64, Fact))| {
         let runs = Fact::Runs(line);
         let coverage = score(&runs, tally.counts.get(&runs).filter(|it| it.failing > 0)?);
-        Some(Lead { line, fact, score: own + knob("COV", 0.1) * (coverage - own) })
+        Some(Lead { line, fact, score: own + COVERAGE * (coverage - own) })
     };
     let mut leads = Vec::from_iter(best.into_iter().filter_map(lead));
     leads.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.line.cmp(&b.line)));

@@ -22,11 +22,13 @@ use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::{Artifact, Kind};
 
 use crate::lines::Lines;
-use crate::reruns::{Bench, Rescue, Verdict};
+use crate::reruns::{Bench, Verdict};
 use crate::tally::Tally;
 
 /// A suite has settled when the second half of its runs brings only one predicate in so many.
 const SETTLED: u64 = 5;
+/// The share of a score that the reruns give. The predicates give the rest.
+const RERUNS_WEIGHT: f64 = 1.0 / 3.0;
 
 /// Ranks suspect lines, from traces of the passing and the failing tests of one version.
 #[derive(clap::Parser)]
@@ -41,16 +43,6 @@ pub struct Args {
     max_time: Duration,
     #[command(flatten)]
     common: Common,
-}
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::LazyLock<rustc_hash::FxHashMap<String, f64>> =
-        std::sync::LazyLock::new(|| {
-            std::env::vars()
-                .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
-                .collect()
-        });
-    ALL.get(name).copied().unwrap_or(default)
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -91,48 +83,16 @@ pub fn run(args: Args) -> Result<()> {
             ));
         }
     }
+    let weight = if plan.is_some() { RERUNS_WEIGHT } else { 0.0 };
     let verdicts = verdicts.into_iter().chain(std::iter::repeat_with(|| None));
     for (lead, verdict) in leads.iter().zip(verdicts) {
-        if std::env::var_os("DUMP").is_some() {
-            let p = &lines.places[lead.line as usize];
-            let v = verdict.as_ref().map_or("null".to_owned(), |v| {
-                format!(
-                    "[{},{},[{}]]",
-                    v.rescued.some,
-                    v.rescued.of,
-                    Vec::from_iter(v.rescues.iter().map(|r| format!(
-                        "[{},{},{},{},{},{:?},{:?}]",
-                        u8::from(r.replacement.force.moment.is_every()),
-                        r.mended.some,
-                        r.mended.of,
-                        r.broken.some,
-                        r.broken.of,
-                        format!("{:?}", r.replacement.force.change),
-                        format!("{:?}", lines.variable(r.replacement.slot).role)
-                    )))
-                    .join(",")
-                )
-            });
-            let c = tally.counts[&lead.fact];
-            println!(
-                "[{:?},{},{},{},{},{},{},{},{:?}]",
-                p.file,
-                p.line,
-                lead.score,
-                v,
-                c.failing,
-                c.passing,
-                c.weight,
-                c.lateness,
-                lines.fact(lead.fact, lead.line)
-            );
-        }
-        let rescue = verdict
-            .as_ref()
-            .and_then(|it: &Verdict| it.rescues.iter().min_by_key(|it: &&Rescue| it.broken.some));
+        let (rescue, score) = (
+            verdict.as_ref().and_then(Verdict::best),
+            verdict.as_ref().map_or(0.0, Verdict::score),
+        );
         found.suspects.push(Suspect {
             place: lines.places[lead.line as usize].clone(),
-            score: lead.score,
+            score: lead.score + weight * (score - lead.score),
             seen: lines.fact(lead.fact, lead.line),
             tally: tally.runs_with(lead.fact),
             rescue: rescue.map(|it| lines.rescue(it)),

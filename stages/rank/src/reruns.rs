@@ -55,6 +55,31 @@ pub(crate) struct Share {
     pub of: usize,
 }
 
+impl Share {
+    fn fraction(self) -> f64 {
+        self.some as f64 / self.of.max(1) as f64
+    }
+}
+
+impl Rescue {
+    /// How near it comes to a repair. One that changes a single moment is no edit of the line.
+    fn worth(&self) -> f64 {
+        let is_edit = self.replacement.force.moment.is_every();
+        f64::from(is_edit) * self.mended.fraction() * (1.0 - self.broken.fraction()).powi(4)
+    }
+}
+
+impl Verdict {
+    pub(crate) fn best(&self) -> Option<&Rescue> {
+        self.rescues.iter().rev().max_by(|a, b| a.worth().total_cmp(&b.worth()))
+    }
+
+    /// From 0 to 1.
+    pub(crate) fn score(&self) -> f64 {
+        (self.rescued.fraction().min(1.0) + self.best().map_or(0.0, Rescue::worth)) / 2.0
+    }
+}
+
 impl Bench<'_> {
     fn slowest_pass(&self) -> Option<Duration> {
         self.tally

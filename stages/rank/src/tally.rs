@@ -14,7 +14,7 @@ use crate::profile::{Fact, Profile};
 /// passing runs that are most like them.
 const FAILING_SAMPLE: usize = 8;
 const NEAREST: usize = 200;
-/// A passing run weighs its likeness to the failing ones, to this power, in millionths. Whole
+/// A passing run weighs the square of its likeness to the failing ones, in millionths. Whole
 /// numbers add up the same in any order.
 pub(crate) const WHOLE: f64 = 1e6;
 
@@ -65,14 +65,6 @@ impl Tally {
     /// A run that ends otherwise when it is traced is left out.
     pub(crate) fn of(files: &[TraceFile], lines: &Lines) -> Result<Tally> {
         let is_failing = |run: &Run| run.end.regressed && (!run.end.passed || run.end.truncated);
-        let mut names = Vec::from_iter(
-            files.iter().flat_map(|it| &it.runs).filter(|it| is_failing(it)).map(|it| &it.test),
-        );
-        names.sort_by_key(|it| key(it));
-        let one = crate::knob("ONE", -1.0);
-        let is_failing = |run: &Run| {
-            is_failing(run) && (one < 0.0 || run.test == *names[one as usize % names.len()])
-        };
         let mut failing = gather(files, lines, is_failing, Tally::add_failing)?;
         let mut bounds = Vec::new();
         for (&slot, &([low, high], runs)) in &failing.shared {
@@ -112,7 +104,7 @@ impl Tally {
     fn add_passing(&mut self, test: &str, profile: Profile, failing: &Tally) {
         let likeness =
             failing.samples.iter().map(|it| it.profile.likeness(&profile)).fold(0.0, f64::max);
-        let (weight, key) = ((WHOLE * likeness.powf(crate::knob("POW", 2.0))) as u64, key(test));
+        let (weight, key) = ((WHOLE * likeness.powi(2)) as u64, key(test));
         let mut add = |fact| {
             let count = self.counts.entry(fact).or_insert(UNSEEN);
             (count.passing, count.weight, count.first) =
