@@ -61,6 +61,24 @@ pub struct Culprit {
     pub minimal: bool,
     /// Absent when the budget left no build for it.
     pub twin: Option<Twin>,
+    /// The variants that the search has tried, in order.
+    pub trials: Vec<Trial>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    /// How many were reverted. Absent for a commit.
+    pub hunks: Option<usize>,
+    pub result: TrialResult,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TrialResult {
+    Passes,
+    Fails,
+    /// It failed in another way, or could not tell.
+    Unresolved,
+    NoBuild,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

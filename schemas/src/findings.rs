@@ -1,5 +1,7 @@
 //! What went wrong in each failing run.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::points::{Point, Points, Value};
@@ -69,6 +71,37 @@ pub struct Finding {
     pub proof: Option<Proof>,
     /// For an anomaly: whether the run only adds a value to a set, and breaks no relation.
     pub extends: bool,
+    /// The values at its moment. The one that the step is about comes first.
+    pub values: Vec<Reading>,
+    pub range: Option<Range>,
+    pub course: Course,
+}
+
+/// One variable, in the words of a report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reading {
+    pub name: String,
+    pub failing: String,
+    /// Absent if the passing run has no such moment or variable.
+    pub passing: Option<String>,
+}
+
+/// A number of the failing run, and what all passing tests had in its place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Range {
+    pub name: String,
+    pub failing: f64,
+    pub least: f64,
+    pub greatest: f64,
+}
+
+/// The moves from line to line in a step's function, as pairs of the bad version's lines.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Course {
+    /// Those that its automaton allows. Empty if it has none.
+    pub passing: BTreeSet<(u32, u32)>,
+    /// Those of the call in which the step occurs.
+    pub failing: BTreeSet<(u32, u32)>,
 }
 
 /// In the bad version.

@@ -19,6 +19,7 @@ pub enum Kind {
     Private = 11,
     Reductions = 12,
     Suspects = 13,
+    History = 14,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
@@ -36,6 +37,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Private, "private state", 1, "whybroke"),
     (Kind::Reductions, "reductions", 1, "whybroke-shrink"),
     (Kind::Suspects, "suspects", 1, "whybroke-rank"),
+    (Kind::History, "history", 1, "whybroke watch"),
 ];
 
 impl Kind {

@@ -12,6 +12,7 @@ pub mod culprits;
 pub mod expr;
 pub mod findings;
 pub mod footprint;
+pub mod history;
 pub mod invariants;
 mod kind;
 pub mod outcomes;

@@ -19,9 +19,9 @@ fn an_unchanged_rerun_does_nothing_even_from_another_checkout_and_a_moved_cache(
     let project = shop();
     let first = project.analyze("--cache ../first");
     assert_right(&first);
-    // Four tests on the good version, the three that pass on the bad one, and three runs of the
+    // Four tests on the good version, the same on the bad one, and three runs of the
     // failing test with its whole and its reduced input.
-    assert_eq!(first["work"]["traces"], 4 + 3 + 3 * 2);
+    assert_eq!(first["work"]["traces"], 4 + 4 + 3 * 2);
     let (expected, said) =
         (answer(&project, "whybroke-out"), project.sh("whybroke analyze --cache ../first"));
     assert_eq!(project.json("whybroke-out/report.json")["work"], nothing());

@@ -11,8 +11,12 @@ fn project() -> Project {
 #[test]
 fn wrong_calls() {
     let project = project();
-    project.refuses("whybroke analyze --build make --test true", 2, &["--good"]);
-    project.refuses("whybroke analyze --good '' --build make --test true", 2, &["--good"]);
+    project.refuses("whybroke analyze --build true --test false --out ../first", 2, &["--good"]);
+    project.refuses(
+        "whybroke analyze --good '' --build true --test false --out ../second",
+        2,
+        &["--good"],
+    );
     project.refuses("whybroke analyze --good good --build make", 2, &["no test", "--test CMD"]);
     project.refuses("whybroke analyze --good good --build make --tests '*.c'", 2, &["--run"]);
     project.refuses(

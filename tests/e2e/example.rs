@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::project::{Project, REPOSITORY, chain};
 
-fn example() -> Project {
+pub fn example() -> Project {
     let project = Project::new();
     project.sh(&format!(
         "cp -r '{REPOSITORY}'/pipelines/examples/* . && mv salary/* . && rmdir salary"

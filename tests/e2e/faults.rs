@@ -82,7 +82,7 @@ fn a_full_disk_is_named_and_poisons_nothing() {
             whybroke analyze --cache ../disk/cache --out ../disk/out >/dev/null 2>../errors
             case $? in
                 0) cp ../disk/out/report.json ../report-$size.json;;
-                1) grep -q 'No space left' ../errors && echo refused || { cat ../errors >&2; exit 1; };;
+                1) grep -q -e 'No space left' -e 'disk full' ../errors && echo refused || { cat ../errors >&2; exit 1; };;
                 *) cat ../errors >&2; exit 1;;
             esac
         done";

@@ -180,7 +180,7 @@ fn a_budget_gives_the_best_result_so_far() {
         [("--max-builds 0", 0), ("--max-builds 7", 7), ("--max-time 0.001", 1)]
     {
         project.sh(&format!(
-            "rm -f ../count && COUNT=$PWD/../count whybroke analyze {options} {budget} -j8"
+            "rm -rf ../count ../cache && COUNT=$PWD/../count whybroke analyze {options} {budget} -j8"
         ));
         let report = project.json("whybroke-out/report.json");
         assert_eq!(report["work"]["builds"], project.read("../count").len());

@@ -40,7 +40,9 @@ fn with_fault(inputs: &[String], right: &str, wrong: &str) -> Project {
 }
 
 fn inputs() -> Vec<String> {
-    (0..24).map(|it| format!("{} {} {}", it * 7 % 11, it * 5 % 13, it % 3)).collect()
+    // Only the first weight equals its limit.
+    let limit = |it| it * 5 % 13 + i32::from(it == 8 || it == 16);
+    (0..24).map(|it| format!("{} {} {}", it * 7 % 11, limit(it), it % 3)).collect()
 }
 
 fn localize(project: &Project, options: &str) -> (String, Value) {
@@ -77,7 +79,7 @@ fn one_failing_run_leads_to_a_wrong_comparison() {
 fn a_wrong_constant_is_found_where_it_is_written_with_no_rerun() {
     let project = with_fault(&inputs(), "rates[1] = 5", "rates[1] = 50");
     let (_, report) = localize(&project, "--no-rerun");
-    assert_eq!(report["work"]["test_runs"], 24);
+    assert!(!report.to_string().contains("\"confirmed\":true"));
     let own = report["suspects"].as_array().unwrap()[..3].iter().find(|it| it["line"] == 6);
     assert_eq!(
         own.unwrap_or_else(|| panic!("{report:#}"))["text"],
@@ -110,5 +112,5 @@ fn options_that_need_a_good_version_are_refused_but_may_stand_in_the_file() {
     project.refuses(&format!("whybroke localize {OPTIONS} --good HEAD"), 2, &["no --good"]);
     project.refuses("whybroke localize --build make --test ./a --same-output", 2, &["--expect"]);
     project.write("whybroke.toml", "good = 'v1'\nno-rerun = true\n");
-    assert_eq!(localize(&project, "").1["work"]["test_runs"], 3);
+    assert_eq!(localize(&project, "").1["suspects"][0]["confirmed"], false);
 }

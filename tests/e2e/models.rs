@@ -82,10 +82,10 @@ fn the_differencer_maps_what_a_run_breaks_back_to_its_moments() {
     let (eleven, thirteen) = first.split_once("./program 13").unwrap();
     assert!(eleven.contains("    [0.1] main:14 > push\n"), "{first}");
     assert!(
-        eleven.contains("main.c:7 visit 3 invalidates: q->count becomes 15 and q->count is 13"),
+        eleven.contains("main.c:9 visit 3 invalidates: orig(q->count) is 13 and q->count is 15"),
         "{first}"
     );
-    let repeats = |text: &str| text.matches("invalidates: q->count becomes").count();
+    let repeats = |text: &str| text.matches("invalidates: orig(q->count) is").count();
     assert_eq!(repeats(thirteen), 1, "{first}");
     assert_eq!(repeats(listed("--all-moments").split_once("./program 13").unwrap().1), 3);
 }
@@ -124,12 +124,6 @@ variable name
   dec-type char*
   rep-type java.lang.String
   comparability 3
-variable LIMIT
-  var-kind variable
-  dec-type int
-  rep-type int
-  constant 7
-  comparability 4
 
 ppt std.sum(int\_*):::EXIT9
 ppt-type subexit
@@ -143,6 +137,12 @@ variable return
   var-kind return
   dec-type int
   rep-type int
+  comparability 4
+variable LIMIT
+  var-kind variable
+  dec-type int
+  rep-type int
+  constant 7
   comparability 4
 ";
 

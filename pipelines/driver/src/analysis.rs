@@ -9,7 +9,7 @@ use anyhow::Result;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::footprint::Dependency;
-use whybroke_schemas::outcomes::{Outcomes, Suite};
+use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::{Artifact, write_atomically};
 use whybroke_sources::Version;
 
@@ -20,6 +20,9 @@ use crate::replay::{Replay, Summary};
 use crate::workspace::Workspace;
 
 const REGRESSED: u8 = 3;
+const QUESTION: &str = "jobs/question";
+/// How the title of each phase that builds a version starts.
+pub(crate) const BUILDING: &str = "Building";
 const OPTIMISED_BUILD: &str = "optimised-build";
 
 pub(crate) struct Analysis<'a> {
@@ -30,6 +33,7 @@ pub(crate) struct Analysis<'a> {
     sides: Vec<Side>,
     /// Without the tests that only a build can name.
     suite: Suite,
+    is_survey: bool,
     pub shards: usize,
     pub summary: Summary,
     /// What the builds and tests have read outside the versions; `None` if that is not all.
@@ -44,6 +48,55 @@ impl<'a> Analysis<'a> {
         bad: &Version,
         explain: impl FnOnce(&mut Analysis) -> Result<()>,
     ) -> Result<ExitCode> {
+        let (mut analysis, replay) = Analysis::open(options, good, bad)?;
+        if let Some(summary) = replay.restore(&analysis.workspace)? {
+            analysis.summary = summary;
+            return analysis.report();
+        }
+        analysis.check_setting(&std::env::current_dir()?.to_string_lossy());
+        if analysis.find_regressions()? {
+            explain(&mut analysis)?;
+        }
+        if let Some(outside) = analysis.outside.take() {
+            replay.keep(&analysis.workspace.out, analysis.summary.clone(), outside)?;
+        }
+        let status = analysis.report()?;
+        let _ = fs::remove_file(analysis.workspace.out.join(QUESTION));
+        let cache = analysis.workspace.cache.clone();
+        drop(analysis);
+        crate::cache::trim(&cache, options.running.cache_size).map(|()| status)
+    }
+
+    /// Only builds one version and runs its tests.
+    pub(crate) fn survey(
+        options: &'a Options,
+        version: &Version,
+    ) -> Result<(Analysis<'a>, Vec<Outcome>)> {
+        let (mut analysis, _) = Analysis::open(options, None, version)?;
+        analysis.is_survey = true;
+        if let Err(error) = analysis.build(false) {
+            let was_lowered =
+                whybroke_build::lowered_optimisation(&analysis.workspace.slot(Side::Bad));
+            if was_lowered && !error.is::<Stop>() {
+                analysis.build(true)?
+            } else {
+                return Err(error);
+            }
+        }
+        analysis.test("outcomes")?;
+        analysis.summary.regressed = 0;
+        let mut outcomes = Vec::new();
+        for shard in analysis.shards_of("bad", "outcomes") {
+            outcomes.extend(Outcomes::read(&analysis.path(&shard))?.outcomes);
+        }
+        Ok((analysis, outcomes))
+    }
+
+    fn open(
+        options: &'a Options,
+        good: Option<&Version>,
+        bad: &Version,
+    ) -> Result<(Analysis<'a>, Replay)> {
         if options.tracer == "gdb" {
             whybroke_process::require("gdb", "for --tracer gdb")?;
         }
@@ -55,7 +108,7 @@ impl<'a> Analysis<'a> {
             Vec::from_iter(good.map(|it| (Side::Good, it)).into_iter().chain([(Side::Bad, bad)]));
         let replay = Replay::new(options, &workspace, &versions, &suite)?;
         // Another scheduler's work stays from one call to the next, while the question does.
-        let question = workspace.out.join("jobs/question");
+        let question = workspace.out.join(QUESTION);
         if !running.print_jobs || fs::read(&question).ok() != Some(replay.key.0.into()) {
             workspace.clear()?;
         }
@@ -64,32 +117,18 @@ impl<'a> Analysis<'a> {
         }
 
         let (sides, outside) = (versions.iter().map(|it| it.0).collect(), Some(BTreeSet::new()));
-        let mut analysis = Analysis {
+        let analysis = Analysis {
             options,
             workspace,
             engine,
             sides,
             suite,
+            is_survey: false,
             shards: 0,
             summary: Summary::default(),
             outside,
         };
-        if let Some(summary) = replay.restore(&analysis.workspace)? {
-            analysis.summary = summary;
-            return analysis.report();
-        }
-        analysis.check_setting(&project.to_string_lossy());
-        if analysis.find_regressions()? {
-            explain(&mut analysis)?;
-        }
-        if let Some(outside) = analysis.outside.take() {
-            replay.keep(&analysis.workspace.out, analysis.summary.clone(), outside)?;
-        }
-        let status = analysis.report()?;
-        let _ = fs::remove_file(question);
-        let cache = analysis.workspace.cache.clone();
-        drop(analysis);
-        crate::cache::trim(&cache, running.cache_size).map(|()| status)
+        Ok((analysis, replay))
     }
 
     fn check_setting(&mut self, project: &str) {
@@ -159,7 +198,7 @@ impl<'a> Analysis<'a> {
         } else if self.has_good() {
             "Building both versions"
         } else {
-            "Building"
+            BUILDING
         };
         let jobs = self.sides.iter().copied().map(build).chain(self.has_good().then_some(diff));
         let phase = if keep_optimisation { OPTIMISED_BUILD } else { "build" };
@@ -215,12 +254,13 @@ impl<'a> Analysis<'a> {
     }
 
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
-    fn report(&self) -> Result<ExitCode> {
+    pub(crate) fn report(&self) -> Result<ExitCode> {
         let Analysis { options, summary, engine, .. } = self;
         let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
         command
             .arg(format!("--work={}", engine.work.get()))
-            .args(options.stacks.then_some("--stacks"));
+            .args(options.stacks.then_some("--stacks"))
+            .args(self.is_survey.then_some("--survey"));
         command.args(summary.warnings.iter().map(|it| format!("--warning={it}")));
         command.args(summary.inputs.iter().map(|name| self.path(name)));
         if options.running.print_jobs {

@@ -5,12 +5,15 @@ mod analyze;
 mod cache;
 mod config;
 mod engine;
+mod history;
 mod init;
 mod job;
 mod localize;
+mod lsp;
 mod options;
 mod replay;
 mod show;
+mod watch;
 mod workspace;
 
 use std::process::ExitCode;
@@ -32,6 +35,13 @@ enum Command {
     /// It takes the options of analyze and reads the same whybroke.toml, less what concerns a good
     /// version.
     Localize(Box<options::Options>),
+    /// Run the tests on each save, and analyse one that starts to fail
+    ///
+    /// It compares with the last state in which the test passed, committed or not. It takes the
+    /// options of analyze; --good serves only for tests that it has never seen pass.
+    Watch(Box<options::Options>),
+    /// Do what watch does as a language server, for an editor
+    Lsp(lsp::Args),
     #[command(name = "reduce")]
     Reduce(Box<whybroke_reduce::Args>),
     /// Write whybroke.toml for this project, and a `make analyze` target to include
@@ -54,6 +64,8 @@ fn run() -> Result<ExitCode> {
     match Command::from_arg_matches(&matches)? {
         Command::Analyze(_) => analyze::run(config::complete(&matches)?),
         Command::Localize(given) => localize::run(&given, &config::complete(&matches)?),
+        Command::Watch(_) => watch::run(&config::complete(&matches)?).map(|()| ExitCode::SUCCESS),
+        Command::Lsp(args) => lsp::run(args).map(|()| ExitCode::SUCCESS),
         Command::Reduce(args) => whybroke_reduce::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Cache(args) => cache::run(args).map(|()| ExitCode::SUCCESS),

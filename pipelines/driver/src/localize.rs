@@ -13,6 +13,7 @@ use crate::options::Options;
 /// The options that mean nothing without a good version.
 const IDLE: &[&str] = &[
     "good",
+    "history",
     "same_output",
     "no_isolate",
     "max_builds",

@@ -12,9 +12,12 @@ use whybroke_run_tests::SuiteOptions;
 #[derive(Clone, Debug, clap::Parser)]
 #[command(args_override_self = true)]
 pub(crate) struct Options {
-    /// The version that works
+    /// The version that works [default: the last state in which the failing tests passed]
     #[arg(long, value_name = "REV|DIR")]
     pub good: Option<String>,
+    /// Prefer that state to --good, as watch does
+    #[arg(long)]
+    pub history: bool,
     /// The version that fails [default: the working tree]
     #[arg(long, value_name = "REV|DIR")]
     pub bad: Option<String>,

@@ -62,6 +62,7 @@ impl Replay {
         let mut asked = Options {
             good: None,
             bad: None,
+            history: false,
             running: Running::default(),
             stacks: false,
             fail_on_regression: false,

@@ -15,7 +15,7 @@ use crate::options::{Options, Running};
 
 /// What an analysis writes in the output folder, and so may clear away first.
 const OUTPUTS: &[&str] =
-    &["artifacts", "jobs", "logs", "reduced", "report.", "culprit-", "probes-"];
+    &["artifacts", "jobs", "logs", "reduced", "steps", "report.", "culprit-", "probes-"];
 
 pub(crate) struct Workspace {
     pub out: PathBuf,

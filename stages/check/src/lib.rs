@@ -143,6 +143,7 @@ impl Evidence {
             (chain.basis, chain.steps) = (Basis::Models, anomalies.findings.clone());
             chain.omitted = story::shorten(&mut chain.steps);
         }
+        self.models.add_courses(failing.file, failing.index, &mut chain.steps)?;
         Ok((Chain { anomalies: anomalies.findings, ..chain }, is_whole))
     }
 

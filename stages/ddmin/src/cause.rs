@@ -93,6 +93,7 @@ impl Investigation<'_> {
             )?),
             minimal: revert.minimal,
             twin: revert.twin,
+            trials: self.workshop.trials(cause, target),
         })
     }
 

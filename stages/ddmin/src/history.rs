@@ -140,7 +140,11 @@ impl<'a> History<'a> {
         id: &str,
         culprit: Option<&Untouched>,
     ) -> Result<Option<Mark>> {
-        let variant = Variant { tree: self.tree(id, "trial")?, label: format!("commit {id:.10}") };
+        let variant = Variant {
+            tree: self.tree(id, "trial")?,
+            label: format!("commit {id:.10}"),
+            hunks: None,
+        };
         if culprit.map(|it| it.holds_in(&variant.tree)).transpose()? == Some(true) {
             return Ok(Some(Mark::Good));
         }

@@ -61,6 +61,7 @@ impl Builder for Trial<'_> {
 
     fn build(&self, worker: usize, variant: &Variant) -> Result<Result<Self::Product, String>> {
         let tree = variant.tree.digest();
+        self.workshop.note(self.cause, tree, variant.hunks);
         let build = if self.recall(tree).is_some() {
             None
         } else {

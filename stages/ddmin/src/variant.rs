@@ -13,6 +13,8 @@ pub(crate) struct Variant {
     pub tree: Tree,
     /// Tells the user what is being built.
     pub label: String,
+    /// How many are reverted. Absent for a commit.
+    pub hunks: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,11 @@ impl<'a> Variants<'a> {
         for new in by_file().filter_map(|(file, hunks)| reverted(file, hunks)) {
             tree.put(&new);
         }
-        Variant { tree, label: format!("{} reverted", count(hunks.len(), "hunk")) }
+        Variant {
+            tree,
+            label: format!("{} reverted", count(hunks.len(), "hunk")),
+            hunks: Some(hunks.len()),
+        }
     }
 }
 

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use whybroke_build::Slot;
 use whybroke_cache::Cache;
 use whybroke_schemas::build::Build;
+use whybroke_schemas::culprits::{Trial, TrialResult};
 use whybroke_schemas::outcomes::{Class, End, Outcome, Run, Verdict};
 use whybroke_schemas::{Digest, printable};
 
@@ -45,6 +47,8 @@ struct Memory {
     /// What each slot holds now.
     standing: HashMap<String, Build>,
     builds: u64,
+    /// For each cause, the variants that were tried, with their numbers of reverted hunks.
+    tried: HashMap<usize, IndexMap<Digest, Option<usize>>>,
 }
 
 impl Workshop {
@@ -69,6 +73,24 @@ impl Workshop {
 
     pub(crate) fn assume(&self, tree: Digest, test: &Outcome, reading: Reading) {
         self.memory().readings.insert((tree, test.test.name.clone()), reading);
+    }
+
+    pub(crate) fn note(&self, cause: usize, tree: Digest, hunks: Option<usize>) {
+        self.memory().tried.entry(cause).or_default().insert(tree, hunks);
+    }
+
+    pub(crate) fn trials(&self, cause: usize, target: &Outcome) -> Vec<Trial> {
+        let tried = self.memory().tried.remove(&cause).unwrap_or_default();
+        let trial = |(tree, hunks)| {
+            let result = match self.recall(tree, target)? {
+                Reading::Passes => TrialResult::Passes,
+                Reading::SameFailure => TrialResult::Fails,
+                Reading::NoBuild(_) => TrialResult::NoBuild,
+                _ => TrialResult::Unresolved,
+            };
+            Some(Trial { hunks, result })
+        };
+        tried.into_iter().filter_map(trial).collect()
     }
 
     /// The build in `slot`, if it is of these sources.

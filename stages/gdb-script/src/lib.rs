@@ -1,11 +1,16 @@
 //! Writes a plan as a GDB script: a fixed runtime, then one line a probe.
 
+mod moment;
+
 use std::fmt::Write;
 
 use whybroke_schemas::expr::{Expr, Operator, register};
 use whybroke_schemas::plan::{Capture, Layout, Module, Plan, Probe, Purpose};
 use whybroke_schemas::points::{Points, TEXT_LIMIT};
 
+pub use crate::moment::{Rerun, stopping_script};
+
+const RUNTIME: &str = include_str!("runtime.py");
 const HEAD: &str = "\
 # Prints each probed line of a program with its values. In the root of the build, run:
 #
@@ -17,10 +22,9 @@ python
 
 /// The script reports the probes at an address in the plan's order.
 pub fn script(plan: &Plan) -> String {
-    let mut text = format!("{HEAD}{}\n\nTEXT_LIMIT = {TEXT_LIMIT}\n", include_str!("runtime.py"));
+    let mut text = format!("{HEAD}{RUNTIME}\n\nTEXT_LIMIT = {TEXT_LIMIT}\n");
     for module in &plan.modules {
-        let path = module.path.as_os_str().as_encoded_bytes().escape_ascii();
-        let _ = writeln!(text, "\nmodule(b\"{path}\")");
+        let _ = writeln!(text, "\nmodule({})", bytes(module.path.as_os_str().as_encoded_bytes()));
         for routine in &module.routines {
             let _ = writeln!(text, "\nfunction({:#x})", routine.ranges[0].start);
             for index in routine.ranges.iter().flat_map(|it| module.probes_in(it.clone())) {
@@ -104,6 +108,10 @@ fn expression(expr: &Expr) -> String {
             format!("({left} {sign} {right})")
         }
     }
+}
+
+fn bytes(text: &[u8]) -> String {
+    format!("b\"{}\"", text.escape_ascii())
 }
 
 /// A JSON string is also a Python string, and stays on one line.

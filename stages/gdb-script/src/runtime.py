@@ -7,7 +7,7 @@ import json
 import os
 import struct
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gdb
 
@@ -57,6 +57,9 @@ unplanted: list[Function] = []
 bases: dict[int, dict[int, int]] = {}
 # The thread and number of the last signal, by inferior.
 signals: dict[int, tuple[int, int]] = {}
+# Each hears what is reported, and says whether the program is to stop there.
+listeners: list[Callable[[str, dict[str, Any]], bool]] = []
+sites: list[gdb.Breakpoint] = []
 
 
 def module(path: bytes) -> None:
@@ -155,20 +158,23 @@ def emit(kind: str, **fields: object) -> None:
     if EVENTS:
         EVENTS.write(json.dumps({kind: fields}) + "\n")
         EVENTS.flush()
+    Site.is_over |= any(listen(kind, fields) for listen in listeners)
 
 
 class Site(gdb.Breakpoint):
     """A function's first site plants the others, since each breakpoint slows every stop."""
 
     events = 0
+    is_over = False
 
     def __init__(self, function: Function, offset: int, planting: object = None) -> None:
         super().__init__(f"*$place({function.module}, {offset})", internal=True)
         self.function, self.offset, self.planting = function, offset, planting
+        sites.append(self)
 
     def stop(self) -> bool:
         process, thread, _ = gdb.selected_thread().ptid
-        index, _, sites, _ = self.function
+        index, _, by_offset, _ = self.function
         planting = self.function.planting_for(gdb.selected_inferior().num)
         if index not in bases.get(process, {}) or self.planting not in (None, planting):
             return False
@@ -176,14 +182,15 @@ class Site(gdb.Breakpoint):
             unplanted.append(self.function)
         base = gdb.Value(bases[process][index]).cast(gdb.lookup_type("unsigned long"))
         gdb.set_convenience_variable("base", base)
-        probes = sites.get(self.offset, [])
-        if not EVENTS:
+        probes = by_offset.get(self.offset, [])
+        if not EVENTS and not listeners:
             print(*(shown(probe, read(probe)) for probe in probes), sep="", end="", flush=True)
             return bool(unplanted)
         values = [(read(it), int(gdb.parse_and_eval(it.memory or "0"))) for it in probes]
         emit("hit", thread=thread, module=index, at=self.offset, values=values)
         Site.events += sum(probe.opens for probe in probes)
-        return bool(unplanted) or Site.events > MAX_HITS
+        Site.is_over |= Site.events > MAX_HITS
+        return bool(unplanted) or Site.is_over
 
 
 class Place(gdb.Function):
@@ -302,7 +309,7 @@ def run() -> None:
         while unplanted:
             plant_function(unplanted.pop())
         gdb.execute("continue")
-        if Site.events > MAX_HITS:
+        if Site.is_over:
             return
     signal = gdb.convenience_variable("_exitsignal")
     status = gdb.convenience_variable("_exitcode") if signal is None else 128 + signal

@@ -27,6 +27,7 @@ use crate::tally::Tally;
 
 /// A suite has settled when the second half of its runs brings only one predicate in so many.
 const SETTLED: u64 = 5;
+const FEW_RUNS: u64 = 8;
 /// The share of a score that the reruns give. The predicates give the rest.
 const RERUNS_WEIGHT: f64 = 1.0 / 3.0;
 
@@ -108,7 +109,7 @@ fn doubt(tally: &Tally, curve: &[(u64, u64)]) -> Option<String> {
     match *curve {
         _ if tally.failing == 0 => Some("no test fails when it is traced, so there is nothing to rank; the failure may depend on timing".to_owned()),
         [] => Some(format!("no test passes, so only the reruns tell the lines apart; {more}")),
-        [.., (_, half), (_, all)] if (all - half) * SETTLED <= all => None,
-        [.., (runs, _)] => Some(format!("the suite is too small to trust: its {} had not stopped showing new behaviour; {more}", count(runs, "passing test"))),
+        [.., (_, half), (runs, all)] if runs >= FEW_RUNS && (all - half) * SETTLED <= all => None,
+        [.., (runs, _)] => Some(format!("the suite is too small to trust: after {}, more may well show new behaviour; {more}", count(runs, "passing test"))),
     }
 }

@@ -1,7 +1,9 @@
 //! Joins the artifacts of one analysis into what every form of the report shows.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use whybroke_cli::{Inputs, Work, count};
@@ -9,8 +11,10 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::{Culprit, Culprits};
 use whybroke_schemas::findings::{Basis, Chain, Finding, Findings};
+use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
 use whybroke_schemas::plan::Plan;
+use whybroke_schemas::printable;
 use whybroke_schemas::reductions::{Reduction, Reductions};
 use whybroke_schemas::suspects::{Suspect, Suspects};
 
@@ -22,8 +26,18 @@ pub(crate) struct Analysis {
     pub changes: Changes,
     /// What takes the place of the failures then.
     pub suspects: Option<Vec<Suspect>>,
-    /// The bad version's sources, and its built tree for the files that the build generates.
-    folders: [PathBuf; 2],
+    /// Whether the tests were only run, for want of a version in which those that fail have passed.
+    pub is_survey: bool,
+    /// Of the bad version.
+    pub build: Build,
+    /// The one that the steps' moments refer to.
+    pub plan: Option<Plan>,
+    /// How many invariants or predicates the models had after so many passing runs.
+    pub curve: Vec<(u64, u64)>,
+    /// The output folder, as the user has named it.
+    pub folder: PathBuf,
+    /// The files that have been read so far.
+    sources: RefCell<HashMap<String, Rc<[u8]>>>,
     pub outcomes: Vec<Outcome>,
     pub failures: Vec<Failure>,
     pub work: Work,
@@ -43,6 +57,17 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    /// Completes "the failing run against ...".
+    pub(crate) fn comparison(&self) -> Option<String> {
+        let chain = self.chain.as_ref()?;
+        let other = match chain.basis {
+            Basis::Twin => "the passing run with the culprit reverted",
+            Basis::Good => "the passing run of the good version",
+            Basis::Models => "what all passing runs have in common",
+        };
+        Some(format!("{other}{}", if chain.reduced { ", on the reduced input" } else { "" }))
+    }
+
     pub(crate) fn patch_name(&self) -> String {
         format!("culprit-{}.patch", self.number)
     }
@@ -70,7 +95,12 @@ impl Failure {
 }
 
 impl Analysis {
-    pub(crate) fn gather(inputs: &Inputs, work: Work) -> Result<Analysis> {
+    pub(crate) fn gather(
+        inputs: &Inputs,
+        output: &Path,
+        work: Work,
+        is_survey: bool,
+    ) -> Result<Analysis> {
         let (changes, build): (Option<Changes>, Build) = (inputs.optional()?, inputs.one()?);
         ensure!(
             changes.as_ref().is_none_or(|it| it.trees.bad == build.tree),
@@ -81,17 +111,33 @@ impl Analysis {
         let findings: Findings = inputs.optional()?.unwrap_or_default();
         let ranked: Suspects = inputs.optional()?.unwrap_or_default();
         let plans: Vec<Plan> = inputs.all()?;
-        warnings.extend(plans.into_iter().flat_map(|plan| plan.warnings).collect::<BTreeSet<_>>());
+        warnings
+            .extend(plans.iter().flat_map(|plan| plan.warnings.clone()).collect::<BTreeSet<_>>());
+        let plan = plans
+            .into_iter()
+            .filter(|it| it.tree == build.tree)
+            .max_by_key(|it| it.points.points.len());
+        let curve = inputs.optional::<Invariants>()?.map_or(ranked.curve, |models| {
+            let stages = models.convergence.stages.iter();
+            stages.map(|it| (it.runs, it.invariants.values().sum())).collect()
+        });
         let reduced: Reductions = inputs.optional()?.unwrap_or_default();
         warnings
             .extend(findings.warnings.into_iter().chain(reduced.warnings).chain(ranked.warnings));
 
-        let (suspects, changes) =
-            (changes.is_none().then_some(ranked.suspects), changes.unwrap_or_default());
+        let (suspects, changes) = (
+            (changes.is_none() && !is_survey).then_some(ranked.suspects),
+            changes.unwrap_or_default(),
+        );
         let mut analysis = Analysis {
             changes,
             suspects,
-            folders: [build.source, build.root],
+            is_survey,
+            build,
+            plan,
+            curve,
+            folder: output.parent().unwrap_or(output).to_owned(),
+            sources: RefCell::default(),
             outcomes,
             failures: Vec::new(),
             work,
@@ -120,6 +166,7 @@ impl Analysis {
     pub(crate) fn tests(&self, class: Class) -> Vec<&String> {
         let own = |it: &Outcome| match (&it.baseline, it.run.verdict) {
             _ if it.is_flaky => Class::Flaky,
+            (None, Verdict::Fail) if self.is_survey => Class::Broken,
             (None, Verdict::Fail) => Class::Regressed,
             (None, Verdict::Unresolved) => Class::Undecided,
             _ => it.class(),
@@ -127,9 +174,18 @@ impl Analysis {
         self.outcomes.iter().filter(|it| own(it) == class).map(|it| &it.test.name).collect()
     }
 
-    /// Of the bad version. Empty if it is not there.
-    pub(crate) fn source(&self, file: &str) -> Vec<u8> {
-        self.folders.iter().find_map(|it| std::fs::read(it.join(file)).ok()).unwrap_or_default()
+    /// Of the bad version, or of its built tree if the build generates it. Empty if it is not there.
+    pub(crate) fn source(&self, file: &str) -> Rc<[u8]> {
+        let folders = [&self.build.source, &self.build.root];
+        let read =
+            || folders.iter().find_map(|it| std::fs::read(it.join(file)).ok()).unwrap_or_default();
+        self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(|| read().into()).clone()
+    }
+
+    pub(crate) fn line(&self, file: &str, number: u32) -> String {
+        let source = self.source(file);
+        let line = source.split(|&byte| byte == b'\n').nth((number as usize).saturating_sub(1));
+        printable(line.unwrap_or_default().trim_ascii_end())
     }
 
     pub(crate) fn outcome(&self, test: &str) -> Option<&Outcome> {

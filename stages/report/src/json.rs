@@ -7,6 +7,7 @@ use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::suspects;
 
 use crate::analysis::{Analysis, Failure};
+use crate::debugger;
 
 pub(crate) fn report(analysis: &Analysis) -> Value {
     json!({
@@ -55,7 +56,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     json!({
         "tests": failure.tests,
         "culprit": culprit,
-        "chain": Value::from_iter(failure.steps().iter().map(step)),
+        "chain": Value::from_iter((1..).zip(failure.steps()).map(|(number, it)| step(it, debugger::command_in_output(analysis, failure, number)))),
         "comparison": failure.chain.as_ref().map(|chain| json!({
             "with": chain.basis,
             "reduced_input": chain.reduced,
@@ -68,7 +69,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     })
 }
 
-fn step(finding: &Finding) -> Value {
+fn step(finding: &Finding, gdb: Option<String>) -> Value {
     json!({
         "kind": finding.kind,
         "file": finding.place.file,
@@ -80,6 +81,8 @@ fn step(finding: &Finding) -> Value {
         "proof": finding.proof,
         "unusual": finding.unusual.is_some(),
         "callers": finding.callers,
+        "values": finding.values,
+        "gdb": gdb,
     })
 }
 

@@ -1,12 +1,17 @@
-//! The `report` stage: writes `report.json` and the patches, and prints the report.
+//! The `report` stage: writes the report in each of its forms, and prints it.
 
 mod analysis;
+mod debugger;
+mod html;
 mod json;
+mod markdown;
+mod sarif;
 mod symptom;
 mod terminal;
+mod wording;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use whybroke_cli::{Common, Inputs, Work};
@@ -26,7 +31,10 @@ const ACCEPTED: &[Kind] = &[
     Kind::Suspects,
 ];
 
-/// Prints the findings, and writes them as JSON with the patches and the reduced inputs beside it.
+/// Prints the findings, and writes them as JSON.
+///
+/// Beside it go the same as HTML, SARIF and Markdown, the patches, the reduced inputs, and a GDB
+/// script for each step.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-report", version)]
 pub struct Args {
@@ -43,24 +51,35 @@ pub struct Args {
     /// Show the call stack of each step
     #[arg(long)]
     stacks: bool,
+    /// The tests were only run: those that fail are not known to have ever passed
+    #[arg(long)]
+    survey: bool,
     #[command(flatten)]
     common: Common,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut analysis = Analysis::gather(&Inputs::open(&args.inputs, ACCEPTED)?, args.work)?;
+    let output = &args.common.output;
+    let inputs = Inputs::open(&args.inputs, ACCEPTED)?;
+    let mut analysis = Analysis::gather(&inputs, output, args.work, args.survey)?;
     analysis.warnings.splice(..0, args.warning);
 
-    let output = &args.common.output;
-    let folder = output.parent().unwrap_or(Path::new(""));
     for failure in &analysis.failures {
         if let Some(culprit) = &failure.culprit {
-            write_atomically(&folder.join(failure.patch_name()), &culprit.patch)?;
+            write_atomically(&analysis.folder.join(failure.patch_name()), &culprit.patch)?;
         }
         if let Some((name, input)) = &failure.input {
-            write_atomically(&folder.join(name), &input.content)?;
+            write_atomically(&analysis.folder.join(name), &input.content)?;
         }
+        debugger::write_scripts(&analysis, failure)?;
     }
-    write_atomically(output, format!("{:#}\n", json::report(&analysis)).as_bytes())?;
+    for (path, text) in [
+        (output.with_extension("html"), html::report(&analysis)),
+        (output.with_extension("md"), markdown::report(&analysis)),
+        (output.with_extension("sarif"), format!("{:#}\n", sarif::report(&analysis))),
+        (output.clone(), format!("{:#}\n", json::report(&analysis))),
+    ] {
+        write_atomically(&path, text.as_bytes())?;
+    }
     Ok(anstream::stdout().write_all(terminal::report(&analysis, output, args.stacks).as_bytes())?)
 }

@@ -6,16 +6,18 @@ use std::path::Path;
 use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_cli::count;
-use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side};
-use whybroke_schemas::culprits::{Culprit, Origin, Suspect};
-use whybroke_schemas::findings::{Basis, Chain, Finding, Place, Proof};
+use whybroke_schemas::changes::{Hunk, Side};
+use whybroke_schemas::culprits::{Culprit, Suspect};
+use whybroke_schemas::findings::{Chain, Finding, Place};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::printable;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
 
 use crate::analysis::{Analysis, Failure};
+use crate::debugger;
 use crate::symptom::symptom;
+use crate::wording;
 
 /// How much of each list is shown. The JSON has all of it.
 const FAILURES: usize = 5;
@@ -33,15 +35,13 @@ const PROVEN: Style = AnsiColor::BrightGreen.on_default().bold();
 const MARGIN: Style = AnsiColor::BrightBlue.on_default().bold();
 
 pub(crate) fn report(analysis: &Analysis, json: &Path, stacks: bool) -> String {
-    let mut page =
-        Page { analysis, folder: json.parent().unwrap_or(json), stacks, text: String::new() };
+    let mut page = Page { analysis, stacks, text: String::new() };
     page.write(json).expect("a string takes any text");
     page.text
 }
 
 struct Page<'a> {
     analysis: &'a Analysis,
-    folder: &'a Path,
     /// Whether each step comes with its callers.
     stacks: bool,
     text: String,
@@ -58,24 +58,17 @@ impl Page<'_> {
         for warning in &analysis.warnings {
             writeln!(self.text, "{WARNING}warning{WARNING:#}: {}", printable(warning))?;
         }
-        let [passing, regressed, broken] =
-            [Class::Passing, Class::Regressed, Class::Broken].map(|it| analysis.tests(it));
-        let [passes, fails, breaks] = [&passing, &regressed, &broken].map(Vec::len);
-        if analysis.suspects.is_some() {
-            if fails == 0 {
-                writeln!(
-                    self.text,
-                    "{BOLD}No test fails{BOLD:#}. Add one that shows the fault, with --test CMD."
-                )?;
-            }
-            write!(self.text, "{fails} failing, {passes} passing. ")?;
-        } else {
-            if fails == 0 {
-                self.nothing_regressed(&broken)?;
-            }
-            write!(self.text, "{fails} regressed, {passes} passing, {breaks} broken. ")?;
+        if let Some((title, advice)) = analysis.all_clear() {
+            writeln!(self.text, "{BOLD}{title}{BOLD:#}: {advice}")?;
+            self.why_broken()?;
         }
-        writeln!(self.text, "The report is in {}.", json.display())
+        let (summary, page) = (analysis.summary(), json.with_extension("html"));
+        writeln!(
+            self.text,
+            "{summary}. The report is in {} and {}.",
+            page.display(),
+            json.display()
+        )
     }
 
     fn suspects(&mut self, all: &[suspects::Suspect]) -> fmt::Result {
@@ -95,25 +88,16 @@ impl Page<'_> {
         if failing.is_empty() { Ok(()) } else { writeln!(self.text) }
     }
 
-    fn nothing_regressed(&mut self, broken: &[&String]) -> fmt::Result {
-        write!(self.text, "{BOLD}No test regressed{BOLD:#}: ")?;
-        if self.analysis.changes.files.is_empty() {
-            return writeln!(self.text, "the two versions are the same. Check --good and --bad.");
-        }
+    fn why_broken(&mut self) -> fmt::Result {
+        let broken = self.analysis.tests(Class::Broken);
         let Some(outcome) = broken.first().and_then(|test| self.analysis.outcome(test)) else {
-            return writeln!(
-                self.text,
-                "none fails on the bad version. Add one that shows the fault, with --test CMD."
-            );
+            return Ok(());
         };
-        writeln!(
-            self.text,
-            "those that fail also fail on the good version. Check their commands, give a new test's files with --keep, or try an older --good."
-        )?;
+        let version = if self.analysis.is_survey { "this" } else { "the good" };
         let good = outcome.good_run();
         writeln!(
             self.text,
-            "  On the good version, {} {}.",
+            "  On {version} version, {} {}.",
             printable(&outcome.test.name),
             good.end
         )?;
@@ -135,10 +119,10 @@ impl Page<'_> {
         self.rest(failure.tests.len() - 1, TESTS, "test")?;
         writeln!(self.text)?;
         if let Some(culprit) = &failure.culprit {
-            self.culprit(culprit, &self.folder.join(failure.patch_name()))?;
+            self.culprit(culprit, &failure.patch_name())?;
         }
         if let Some((path, input)) = &failure.input {
-            self.input(input, &self.folder.join(path))?;
+            self.input(input, &self.analysis.folder.join(path))?;
         }
         failure.chain.iter().try_for_each(|chain| self.chain(failure, chain))
     }
@@ -148,119 +132,80 @@ impl Page<'_> {
             let text = "No step: no traced value or branch differs from the passing runs.";
             return if chain.events > 0 { writeln!(self.text, "{text}\n") } else { Ok(()) };
         }
-        let other = match chain.basis {
-            Basis::Twin => "the passing run with the culprit reverted",
-            Basis::Good => "the passing run of the good version",
-            Basis::Models => "what all passing runs have in common",
-        };
-        let input = if chain.reduced { ", on the reduced input" } else { "" };
+        let other = failure.comparison().unwrap_or_default();
         writeln!(
             self.text,
-            "{HEADING}chain{HEADING:#}{BOLD}: the failing run against {other}{input}{BOLD:#}"
+            "{HEADING}chain{HEADING:#}{BOLD}: the failing run against {other}{BOLD:#}"
         )?;
         failure
             .weakness()
             .iter()
             .try_for_each(|it| self.note(&format!("this chain is weaker: {it}")))?;
         if chain.omitted > 0 {
-            let artifact = self.folder.join("artifacts/findings");
+            let artifact = self.analysis.folder.join("artifacts/findings");
             let omitted = count(chain.omitted, "step");
             self.note(&format!("it leaves out {omitted} before the last two; for all differences: whybroke show {}", artifact.display()))?;
         }
         writeln!(self.text)?;
-        (1..).zip(&chain.steps).try_for_each(|(number, step)| self.step(number, step))
+        (1..).zip(&chain.steps).try_for_each(|(number, step)| self.step(number, step))?;
+        match debugger::command(self.analysis, failure, 1) {
+            Some(command) => {
+                writeln!(self.text, "Each step has a script that stops the run there: {command}\n")
+            }
+            None => Ok(()),
+        }
     }
 
-    fn culprit(&mut self, culprit: &Culprit, patch: &Path) -> fmt::Result {
-        let size = count(culprit.hunks.len(), "hunk");
-        let all = self.analysis.changes.hunks.len();
+    fn culprit(&mut self, culprit: &Culprit, patch: &str) -> fmt::Result {
+        let analysis = self.analysis;
         writeln!(
             self.text,
-            "{HEADING}culprit{HEADING:#}{BOLD}: reverting {size} of {all} makes the test pass{BOLD:#}"
+            "{HEADING}culprit{HEADING:#}{BOLD}: {}{BOLD:#}",
+            analysis.claim(culprit)
         )?;
         for Suspect { hunk, evidence } in culprit.hunks.iter().take(HUNKS) {
-            self.hunk(hunk, &self.analysis.changes.files[hunk.file])?;
+            self.hunk(hunk)?;
             evidence.iter().filter(|_| culprit.hunks.len() > 1).try_for_each(|it| self.note(it))?;
         }
         self.rest(culprit.hunks.len(), HUNKS, "hunk")?;
-        match &culprit.origin {
-            Some(Origin::Commit { id, subject }) => {
-                self.note(&format!("first bad commit: {id:.10} {}", printable(subject)))?
-            }
-            Some(Origin::Uncommitted) => {
-                self.note("the last commit passes; the fault came with the uncommitted edits")?
-            }
-            None => {}
-        }
-        if !culprit.minimal {
-            self.note("fewer hunks may do; a large --max-builds tests each one")?;
-        }
-        let passing = self.analysis.tests(Class::Passing).len();
-        match culprit.twin.as_ref().filter(|_| passing > 0).map(|twin| &twin.breaks[..]) {
-            None => {}
-            Some([]) => self.note("the revert breaks no passing test")?,
-            Some(all @ [first, ..]) => {
-                let how_many = count(all.len(), "passing test");
-                self.note(&format!("the revert breaks {how_many}, such as {}", printable(first)))?;
-            }
-        }
-        self.note(&format!("to revert, in the bad version's root: git apply {}", patch.display()))?;
+        analysis.notes(culprit).iter().try_for_each(|it| self.note(it))?;
+        self.note(&format!(
+            "to revert, in the bad version's root: {}",
+            analysis.command("git apply", patch)
+        ))?;
         writeln!(self.text)
     }
 
-    fn hunk(&mut self, hunk: &Hunk, file: &FileChange) -> fmt::Result {
-        write!(self.text, "  {MARGIN}-->{MARGIN:#} {}", printable(file.path()))?;
-        if hunk.kind == HunkKind::File {
-            let change = match (&file.good, &file.bad) {
-                (None, _) => "added".to_owned(),
-                (_, None) => "deleted".to_owned(),
-                (Some(good), Some(bad)) if good.path != bad.path => {
-                    format!("renamed from {}", printable(&good.path))
-                }
-                _ if file.compares_by_line() => "given another mode".to_owned(),
-                _ => "replaced".to_owned(),
-            };
-            return writeln!(self.text, " was {change}");
-        }
-        let function =
-            hunk.function.as_ref().map_or(String::new(), |name| format!(" in {}", printable(name)));
-        writeln!(self.text, ":{}{function}", hunk.line())?;
+    fn hunk(&mut self, hunk: &Hunk) -> fmt::Result {
+        writeln!(self.text, "  {MARGIN}-->{MARGIN:#} {}", self.analysis.heading(hunk))?;
         let width = hunk.lines.bad.end.to_string().len().max(2);
-        for (side, mark, colour) in
-            [(Side::Good, '-', AnsiColor::Red), (Side::Bad, '+', AnsiColor::Green)]
-        {
-            let (style, lines) = (colour.on_default(), file.lines(side));
-            for index in hunk.span(side).take(HUNK_LINES) {
-                let number =
-                    if side == Side::Bad { (index + 1).to_string() } else { String::new() };
-                let line = printable(lines[index].trim_ascii_end()).replace('\t', "    ");
-                writeln!(
-                    self.text,
-                    "{MARGIN}{number:>width$}{MARGIN:#} {style}{mark} {line:.160}{style:#}"
-                )?;
-            }
-            if let more @ 1.. = hunk.span(side).len().saturating_sub(HUNK_LINES) {
-                writeln!(
-                    self.text,
-                    "{:>width$} {style}{mark} ... {}{style:#}",
-                    "",
-                    count(more, "more line")
-                )?;
-            }
+        for line in self.analysis.diff(hunk, HUNK_LINES) {
+            let style = if line.side == Side::Good { AnsiColor::Red } else { AnsiColor::Green }
+                .on_default();
+            let number = line.number.map(|it| it.to_string()).unwrap_or_default();
+            writeln!(
+                self.text,
+                "{MARGIN}{number:>width$}{MARGIN:#} {style}{} {}{style:#}",
+                line.mark(),
+                line.text
+            )?;
         }
         Ok(())
     }
 
     fn input(&mut self, input: &Reduction, path: &Path) -> fmt::Result {
-        let (file, size) = (printable(&input.file), input.content.len());
-        let title = format!("{size} of the {} bytes of {file} are enough", input.bytes_before);
-        writeln!(self.text, "{HEADING}input{HEADING:#}{BOLD}: {title}{BOLD:#}")?;
-        writeln!(self.text, "  {MARGIN}-->{MARGIN:#} {}", path.display())?;
-        let content = printable(input.content.trim_ascii());
-        if content.lines().count() <= INPUT_LINES && !input.content.contains(&0) {
-            content
-                .lines()
-                .try_for_each(|line| writeln!(self.text, "   {MARGIN}|{MARGIN:#} {line:.400}"))?;
+        writeln!(
+            self.text,
+            "{HEADING}input{HEADING:#}{BOLD}: {}{BOLD:#}",
+            wording::shrinkage(input)
+        )?;
+        writeln!(
+            self.text,
+            "  {MARGIN}-->{MARGIN:#} {}",
+            printable(path.as_os_str().as_encoded_bytes())
+        )?;
+        for line in wording::input_text(input, INPUT_LINES).unwrap_or_default().lines() {
+            writeln!(self.text, "   {MARGIN}|{MARGIN:#} {line}")?;
         }
         if !input.complete {
             self.note("less may do; --reduce-time sets how long the search goes on")?;
@@ -280,10 +225,8 @@ impl Page<'_> {
         let title = format!("{}{place}{repeats}", step.seen);
         self.snippet(&format!("step {number}"), &step.place, &title, step.expected.as_deref())?;
         step.unusual.iter().try_for_each(|it| self.note(&printable(it)))?;
-        match step.proof {
-            Some(Proof::Alone) => self.note(&format!("{PROVEN}confirmed{PROVEN:#}: a rerun with only this undone passes"))?,
-            Some(Proof::Together) => self.note(&format!("{PROVEN}confirmed{PROVEN:#}: a rerun passes with this and the other confirmed steps undone"))?,
-            None => {}
+        if let Some(proof) = step.proof {
+            self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;
         }
         for caller in step.callers.iter().take(if self.stacks { usize::MAX } else { 0 }) {
             self.note(&printable(format!(
@@ -302,9 +245,7 @@ impl Page<'_> {
         title: &str,
         remark: Option<&str>,
     ) -> fmt::Result {
-        let source = self.analysis.source(&place.file);
-        let line = source.split(|&byte| byte == b'\n').nth((place.line as usize).saturating_sub(1));
-        let line = printable(line.unwrap_or_default().trim_ascii_end());
+        let line = self.analysis.line(&place.file, place.line);
         let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
         let snippet = Snippet::source(&line)
             .path(printable(&place.file))

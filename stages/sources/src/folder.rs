@@ -27,10 +27,22 @@ pub(crate) fn list(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) fn is_foreign(path: &Path) -> bool {
     let named = |name: &str| path.file_name().is_some_and(|own| own == name);
     named(".git")
+        || path.file_name().is_some_and(|it| is_editors(it.as_encoded_bytes()))
         || path.join(OWN_FOLDER_MARK).exists()
         || BUILD_FOLDER_MARKS.iter().any(|&mark| {
             named(mark) || path.join(mark).exists() && !path.join("CMakeLists.txt").exists()
         })
+}
+
+/// The swap, lock, autosave and backup files of Vim and Emacs.
+fn is_editors(name: &[u8]) -> bool {
+    matches!(
+        name,
+        [b'.', .., b'.', b's', b'w', b'n'..=b'p' | b'x']
+            | [b'.', b'#', ..]
+            | [b'#', .., b'#']
+            | [_, .., b'~']
+    )
 }
 
 /// Copies `paths`, relative to `from`, over whatever `to` holds. Sockets and devices are left out.

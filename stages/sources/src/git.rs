@@ -217,6 +217,10 @@ impl Repository {
 fn run(command: &mut Command) -> Result<Vec<u8>> {
     let finished = whybroke_process::run(command, TIME_LIMIT)?;
     let complaint = printable(finished.stderr.trim_ascii());
+    // Git says that once for each file, and never why.
+    if let Some(line) = complaint.lines().find(|it| it.contains("unable to write")) {
+        anyhow::bail!("git: {line}; is the disk full?");
+    }
     ensure!(finished.end == End::Exited(0), "git {}: {complaint}", finished.end);
     Ok(finished.stdout)
 }

@@ -68,13 +68,32 @@ impl Version {
         Tree::scan(scratch)
     }
 
+    /// For a commit, that of its working tree.
+    pub fn folder(&self) -> &Path {
+        match self {
+            Version::Folder(root) => root,
+            Version::Commit(repository, _) | Version::WorkingTree(repository) => {
+                repository.folder()
+            }
+        }
+    }
+
+    /// What belongs to the project in [`Version::folder`].
+    pub fn files_on_disk(&self) -> Result<Vec<PathBuf>> {
+        match self {
+            Version::Folder(root) => folder::list(root, Path::new("")),
+            Version::Commit(repository, _) | Version::WorkingTree(repository) => {
+                repository.working_files()
+            }
+        }
+    }
+
     /// Makes `target` a copy of this version, less the folder of `other` if that lies inside it.
     pub fn export(&self, target: &Path, other: Option<&Version>) -> Result<()> {
-        let (root, mut paths) = match self {
-            Version::Commit(repository, commit) => return repository.export(commit, target),
-            Version::Folder(root) => (root.as_path(), folder::list(root, Path::new(""))?),
-            Version::WorkingTree(repository) => (repository.folder(), repository.working_files()?),
-        };
+        if let Version::Commit(repository, commit) = self {
+            return repository.export(commit, target);
+        }
+        let (root, mut paths) = (self.folder(), self.files_on_disk()?);
         if let Some(Version::Folder(other)) = other
             && other != root
             && let Ok(inside) = other.strip_prefix(root)

@@ -44,11 +44,9 @@ impl Selection {
         let culprits = inputs.optional::<Culprits>()?.unwrap_or_default();
         let is_elsewhere = self.twin.is_some() || self.regressed;
         let (tested, mut outcomes) = inputs.outcomes(Some(build.tree).filter(|_| !is_elsewhere))?;
-        let (changes, reach) = (
-            inputs.optional::<Changes>()?.unwrap_or_default(),
-            Reach::read(&inputs.paths(Kind::Traces))?,
-        );
-        let reaches = reach.of(&changes, culprits.hunks(&changes));
+        let (changes, reach) =
+            (inputs.optional::<Changes>()?, Reach::read(&inputs.paths(Kind::Traces))?);
+        let reaches = changes.as_ref().map(|it| reach.of(it, culprits.hunks(it)));
         let flaky = inputs
             .all::<Outcomes>()?
             .into_iter()
@@ -62,7 +60,9 @@ impl Selection {
                 _ if flaky.contains(name) => false,
                 _ if self.all => outcome.run.verdict != Verdict::Unresolved,
                 Class::Passing => {
-                    is_coverage || (self.passing || outcome.baseline.is_none()) && reaches(name)
+                    is_coverage
+                        || (self.passing || outcome.baseline.is_none())
+                            && reaches.as_ref().is_none_or(|it| it(name))
                 }
                 Class::Regressed if is_coverage => true,
                 Class::Regressed if self.twin.is_some() => {

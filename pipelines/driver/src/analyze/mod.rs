@@ -11,23 +11,48 @@ use whybroke_schemas::changes::Sides;
 use whybroke_sources::Version;
 
 use crate::analysis::Analysis;
+use crate::history::Memory;
 use crate::job::Job;
 use crate::options::Options;
 
 const LEAST_SHRINKING_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
-    let start = Instant::now();
-    let good = options.good.as_deref().filter(|name| !name.is_empty());
-    ensure!(
-        good.is_some(),
-        wrong_call!("name the version that works with --good, or as `good` in whybroke.toml")
-    );
+    let (start, project) = (Instant::now(), std::env::current_dir()?);
     options.validate()?;
-    let project = std::env::current_dir()?;
-    let names = Sides { good, bad: options.bad.as_deref() };
-    let versions = Sides::try_from_fn(|side| Version::resolve(names[side], &project))?;
-    Analysis::run(&options, Some(&versions.good), &versions.bad, |analysis| {
+    let named = options.good.as_deref().filter(|name| !name.is_empty());
+    let bad = Version::resolve(options.bad.as_deref(), &project)?;
+    if named.is_some() && !options.history {
+        return compare(&options, Sides { good: Version::resolve(named, &project)?, bad }, start);
+    }
+    ensure!(
+        !options.running.print_jobs,
+        wrong_call!("--print-jobs needs --good, and no --history")
+    );
+    let (survey, outcomes) = Analysis::survey(&options, &bad)?;
+    let failing =
+        Vec::from_iter(outcomes.iter().filter(|it| it.is_news()).map(|it| it.test.name.clone()));
+    let mut memory = Memory::open(&survey.workspace)?;
+    let is_first = memory.is_empty() && !options.history;
+    memory.record(&outcomes, &failing)?;
+    let good = match memory.restore(&failing)? {
+        Some(folder) => Version::Folder(folder),
+        None if named.is_some() && !failing.is_empty() => Version::resolve(named, &project)?,
+        None if is_first && !failing.is_empty() => {
+            return Err(wrong_call!(
+                "no state is known in which {} passed; name the version that works with --good, or as \
+             `good` in whybroke.toml",
+                whybroke_schemas::printable(&failing[0])
+            ));
+        }
+        None => return survey.report(),
+    };
+    drop(survey);
+    compare(&options, Sides { good, bad }, start)
+}
+
+fn compare(options: &Options, versions: Sides<Version>, start: Instant) -> Result<ExitCode> {
+    Analysis::run(options, Some(&versions.good), &versions.bad, |analysis| {
         let forbidden = whybroke_trace_collect::check_ptrace().err();
         let can_trace = forbidden.inspect(|error| analysis.warn(&error.to_string())).is_none();
         let coverage = if can_trace { analysis.cover()? } else { Vec::new() };

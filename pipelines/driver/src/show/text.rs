@@ -5,6 +5,7 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::{Finding, Findings, Place};
+use whybroke_schemas::history::History;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
@@ -193,4 +194,23 @@ fn along_path(anomalies: &[Finding]) -> Vec<String> {
         }
     }
     lines
+}
+
+pub(super) fn history(history: &History) -> Vec<String> {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let results = history.results.iter().map(|it| {
+        let age =
+            indicatif::HumanDuration(std::time::Duration::from_secs(now.saturating_sub(it.time)));
+        format!(
+            "{:.12}, {age} ago: {} passing, {} failing {}",
+            it.tree,
+            it.passing,
+            it.failing.len(),
+            it.failing.join(" ")
+        )
+    });
+    let states = history.states.iter().map(|it| {
+        format!("{:.12} is kept, with {}", it.tree, count(it.passed.len(), "passing test"))
+    });
+    results.chain(states).collect()
 }

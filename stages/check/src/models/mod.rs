@@ -1,11 +1,12 @@
 //! Finds where runs of the bad version leave the models of the passing runs.
 
 mod counterparts;
+mod courses;
 mod log;
 mod order;
 mod values;
 
-use std::ops::Range;
+use std::ops;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
@@ -14,7 +15,7 @@ use whybroke_flow::Calls;
 use whybroke_schemas::Digest;
 use whybroke_schemas::automata::Automata;
 use whybroke_schemas::changes::{Changes, Sides};
-use whybroke_schemas::findings::{Finding, FindingKind};
+use whybroke_schemas::findings::{Finding, FindingKind, Range};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Point, Points, Value};
@@ -136,8 +137,12 @@ impl Judge<'_> {
         self.values.objection(point, variable, values, passing, self.intended)
     }
 
+    pub(crate) fn range(&self, point: u32, variable: usize, value: &Value) -> Option<Range> {
+        self.values.range(point, variable, value)
+    }
+
     /// The first value that the run writes within these events, and that breaks an invariant.
-    pub(crate) fn written(&self, stream: &str, events: Range<u32>) -> Option<&Finding> {
+    pub(crate) fn written(&self, stream: &str, events: ops::Range<u32>) -> Option<&Finding> {
         let Anomalies { findings, writes, .. } = self.anomalies;
         let within = writes.iter().filter(|it| events.contains(&it.1));
         within.map(|it| &findings[it.0]).find(|it| it.moment.stream == stream)

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use whybroke_samples::{Row, Sampler};
-use whybroke_schemas::findings::FindingKind;
+use whybroke_schemas::findings::{FindingKind, Range};
 use whybroke_schemas::invariants::{Claim, Column, Invariants, PointModel, Site, Sort, Spot};
 use whybroke_schemas::points::{Point, PointKind, Points, RETURN, Role, Value};
 
@@ -12,6 +12,7 @@ use super::log::{Description, Log, Subject, Topic};
 /// The invariants of one point.
 struct Rules<'a> {
     site: &'a Site,
+    model: &'a PointModel,
     /// For each of the site's columns, its place in the point's rows.
     places: Vec<Option<usize>>,
     /// By variable, with the plainest rule first.
@@ -113,6 +114,27 @@ impl<'a> ValueCheck<'a> {
             .map(|it| rules.expectation(it))
     }
 
+    /// `None` unless the variable is a number that passing runs have had here.
+    pub(crate) fn range(&self, point: u32, variable: usize, value: &Value) -> Option<Range> {
+        let rules = self.rules[point as usize].as_ref()?;
+        let column = rules.places.iter().position(|it| *it == Some(variable))?;
+        let Column { name, sort, .. } = &rules.site.columns[column];
+        let number = |value: &Value| match (sort, value) {
+            (Sort::Integer | Sort::Count, Value::Integer(it)) => Some(*it as f64),
+            (_, Value::Float(bits)) => Some(f64::from_bits(*bits)).filter(|it| it.is_finite()),
+            _ => None,
+        };
+        let folds = rules.model.evidence.iter().flatten();
+        let extremes = folds.flat_map(|it| &it.variables[column].extremes).flatten();
+        let numbers = extremes.filter_map(|it| number(&it.value));
+        Some(Range {
+            name: name.trim_end_matches('\'').to_owned(),
+            failing: number(value)?,
+            least: numbers.clone().reduce(f64::min)?,
+            greatest: numbers.reduce(f64::max)?,
+        })
+    }
+
     fn describe<'v>(
         &self,
         rules: &Rules,
@@ -164,7 +186,7 @@ impl<'a> Rules<'a> {
         };
         let mut all = Vec::from_iter(model.invariants.iter().filter_map(|it| rule(&it.claim)));
         all.sort_by_key(|it| (it.variables[0], it.variables.len()));
-        Rules { site, places: site.columns.iter().map(place).collect(), all }
+        Rules { site, model, places: site.columns.iter().map(place).collect(), all }
     }
 
     fn place(&self, column: u16) -> Option<usize> {

@@ -85,7 +85,11 @@ impl Scene<'_> {
             ),
         });
         let onward = self.onward(gap, Side::Bad).map(|it| self.point(Side::Bad, &it.event));
-        step.unusual = because.and_then(|it| self.unusual(it)).or_else(|| self.judge.way(onward?));
+        if let Some(node) = because.or(test) {
+            step = self.compared(step, node)?;
+        }
+        step.unusual =
+            step.unusual.filter(|_| because.is_some()).or_else(|| self.judge.way(onward?));
         step.remedies = test.map_or_else(
             || tests.bad.map(|it| self.flips(gap, it)).unwrap_or_default(),
             |it| self.remedies(it),
@@ -204,12 +208,9 @@ impl Scene<'_> {
             let (variable, values) = self.values(node)?;
             let value = shown(self.points(Side::Bad), variable, values.bad);
             let seen = format!("{function} calls {callee} with {} = {value}", variable.name);
-            let Finding { expected, unusual, .. } = self.bare_value(node)?;
-            return Some(Finding {
-                expected,
-                unusual,
-                ..self.step(FindingKind::Value, excerpt, seen)
-            });
+            let expected = self.bare_value(node)?.expected;
+            let step = Finding { expected, ..self.step(FindingKind::Value, excerpt, seen) };
+            return self.compared(step, node);
         }
         let (here, seen, expected) = match outlet.side {
             Side::Bad => {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::findings::{
-    CALLER_LIMIT, Change, Finding, FindingKind, Force, Moment, Place,
+    CALLER_LIMIT, Change, Finding, FindingKind, Force, Moment, Place, Reading,
 };
 use whybroke_schemas::points::{Point, Points, Role, Value, Variable};
 
@@ -17,6 +17,8 @@ use crate::models::Judge;
 
 /// The most times that a rerun forces one variable.
 const REPEAT_LIMIT: usize = 16;
+/// The most values that a step lists.
+const READING_LIMIT: usize = 12;
 
 pub(super) type Wanted = Sides<BTreeSet<u32>>;
 
@@ -80,7 +82,42 @@ impl<'s> Scene<'s> {
         let callers =
             excerpt.callers.iter().rev().take(CALLER_LIMIT).map(|it| place(it.0)).collect();
         let (place, moment) = (place(excerpt.event.point), self.moment(&excerpt.event));
-        Finding { kind, place, seen, count: 1, moment, callers, ..Finding::default() }
+        let values = self.readings(&excerpt.event, None, None);
+        Finding { kind, place, seen, count: 1, moment, callers, values, ..Finding::default() }
+    }
+
+    /// Gives a step the values of both runs at the node, and what the models say of them.
+    pub(super) fn compared(&self, step: Finding, node: &Node) -> Option<Finding> {
+        let (event, index) = (&self.at(Side::Bad, node.events.bad)?.event, variable(node).into());
+        let other = &self.at(Side::Good, node.events.good)?.event;
+        let mut values = self.readings(event, Some(other), Some(index));
+        values.first_mut()?.passing = self.passing(node);
+        let range = self.judge.range(node.point, index, &event.values[index]);
+        Some(Finding { values, range, unusual: self.unusual(node), ..step })
+    }
+
+    /// `other` is the same event of the passing run, and `first` the variable to start with.
+    fn readings(&self, event: &Event, other: Option<&Event>, first: Option<usize>) -> Vec<Reading> {
+        let is_told = |(index, variable, value): &(usize, &Variable, &Value)| {
+            let is_plain = value.is_known() && !matches!(value, Value::Address(_));
+            first == Some(*index) || is_plain && variable.role != Role::Unmentioned
+        };
+        let mut told = Vec::from_iter(self.named(Side::Bad, event).filter(is_told));
+        told.sort_by_key(|it| first != Some(it.0));
+        let reading = |(_, own, value): (usize, &Variable, &Value)| {
+            let is_same = |it: &(usize, &Variable, &Value)| it.1.key() == own.key();
+            let passing = other.and_then(|it| self.named(Side::Good, it).find(is_same));
+            Reading {
+                name: format!(
+                    "{}{}",
+                    own.name,
+                    if own.role == Role::Write { " (new)" } else { "" }
+                ),
+                failing: shown(self.points(Side::Bad), own, value),
+                passing: passing.map(|it| shown(self.points(Side::Good), it.1, it.2)),
+            }
+        };
+        told.into_iter().take(READING_LIMIT).map(reading).collect()
     }
 
     /// Forcing the passing run's value once, and then each time that it differs there.
@@ -130,7 +167,7 @@ impl<'s> Scene<'s> {
         Moment { stream: self.tracks.bad.name().to_owned(), point: event.point, hit: event.hit }
     }
 
-    pub(super) fn unusual(&self, node: &Node) -> Option<String> {
+    fn unusual(&self, node: &Node) -> Option<String> {
         let values = &self.at(Side::Bad, node.events.bad)?.event.values;
         self.judge.value(node.point, variable(node).into(), values, self.values(node)?.1.good)
     }

@@ -39,8 +39,7 @@ impl Scene<'_> {
             step.place = step.callers.remove(0);
         }
         step.expected = Some(format!("the passing run has {}", self.passing(node)?));
-        step.unusual = self.unusual(node);
-        Some(step)
+        self.compared(step, node)
     }
 
     /// One run has written in a gap what `reader` finds to differ. A write of a pointer, or of a
@@ -127,7 +126,7 @@ impl Scene<'_> {
             step
         };
         if is_exact {
-            step.unusual = self.unusual(reader);
+            step = self.compared(step, reader)?;
             step.remedies.extend(self.remedies(reader));
         }
         Some(step)

@@ -60,7 +60,18 @@ impl Court<'_> {
                 .any(|it| it.0 == Outcomes::EQUAL && it.1.1.is_some());
             let are_apart =
                 predicates[0].columns().all(|own| predicates[1].columns().all(|it| it != own));
+            // Two numbers that keep their order are seldom on different sides of zero.
+            let is_drift = match predicates {
+                [Predicate(a, None), Predicate(b, None)]
+                    if premise == allowed && premise != Outcomes::EQUAL =>
+                {
+                    self.outcomes(a.max(b), a.min(b))
+                        .is_some_and(|it| !it.allows(Outcomes::LESS | Outcomes::GREATER))
+                }
+                _ => false,
+            };
             if 1.0 - accident >= CONFIDENCE
+                && !is_drift
                 && (are_apart || is_equation)
                 && self.can_fail(predicates, premise, allowed)
             {

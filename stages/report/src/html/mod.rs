@@ -1,0 +1,229 @@
+//! `report.html`: one file that needs nothing else.
+
+mod charts;
+mod source;
+
+use maud::{Markup, html};
+use whybroke_cli::count;
+use whybroke_page::{Choice, chooser, command, sentence};
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::culprits::{self, Culprit};
+use whybroke_schemas::findings::{Finding, Place, Reading};
+use whybroke_schemas::outcomes::Class;
+use whybroke_schemas::printable;
+use whybroke_schemas::suspects::Suspect;
+
+use self::source::Sources;
+use crate::analysis::{Analysis, Failure};
+use crate::symptom::symptom;
+use crate::{debugger, wording};
+
+/// How much of each list is shown. The JSON has all of it.
+const FAILURES: usize = 20;
+const SUSPECTS: usize = 20;
+const TESTS: usize = 5;
+const HUNKS: usize = 100;
+/// Of the first hunk, which must leave room for the chain; and of the others.
+const FIRST_LINES: usize = 4;
+const LINES: usize = 40;
+
+struct Page<'a> {
+    analysis: &'a Analysis,
+    sources: Sources<'a>,
+}
+
+pub(crate) fn report(analysis: &Analysis) -> String {
+    let page = Page { analysis, sources: Sources::new(analysis) };
+    let failing = analysis.tests(Class::Regressed);
+    let body = html! {
+        @if let Some((title, advice)) = analysis.all_clear() {
+            h1 { (title) }
+            p { (title) ": " (advice) }
+        } @else if let Some(suspects) = &analysis.suspects {
+            (page.suspects(&failing, suspects))
+        }
+        @for failure in analysis.failures.iter().take(FAILURES) { (page.failure(failure)) }
+        (rest(analysis.failures.len(), FAILURES, "more failure"))
+        (whybroke_page::warnings(&analysis.warnings))
+    };
+    whybroke_page::document(
+        failing.first().map_or("no regression", |it| it),
+        &analysis.summary(),
+        body,
+    )
+}
+
+impl Page<'_> {
+    fn failure(&self, failure: &Failure) -> Markup {
+        let analysis = self.analysis;
+        let lead = html! {
+            (heading(&Vec::from_iter(&failure.tests), "regressed"))
+            dl {
+                @for (label, fact) in analysis.outcome(&failure.tests[0]).map(symptom).unwrap_or_default() {
+                    dt { (label) } dd { code.good[label == "expected"].bad[label != "expected"] { (fact) } }
+                }
+            }
+            @if let Some(culprit) = &failure.culprit { (self.culprit(culprit)) }
+            @if let Some((chain, other)) = failure.chain.as_ref().zip(failure.comparison()) {
+                h2 { "What went wrong " span { "against " (other) } }
+                @if chain.steps.is_empty() { p { "No traced value or branch differs." } }
+                @if let Some(weakness) = failure.weakness() { p.amber { "This chain is weaker: " (weakness) "." } }
+                @if chain.omitted > 0 { p.faint { "It leaves out " (count(chain.omitted, "step")) " before the last two." } }
+            }
+        };
+        let steps = (1..).zip(failure.steps());
+        let steps =
+            steps.map(|(number, it)| self.step(it, debugger::command(analysis, failure, number)));
+        html! {
+            article {
+                (chooser(lead, steps.collect()))
+                .cards {
+                    @if let Some((path, input)) = &failure.input {
+                        section.card.input {
+                            h2 { "Reduced input" }
+                            p.faint { (wording::shrinkage(input)) ". They are in " code { (printable(path)) } "." }
+                            pre { (wording::input_text(input, LINES).unwrap_or_default()) }
+                        }
+                    }
+                    @if let Some(culprit) = &failure.culprit {
+                        section.card.search {
+                            h2 { "The search for the culprit" }
+                            (charts::search(analysis.changes.hunks.len(), &culprit.trials))
+                            h3 { "To revert it, in the bad version's root" }
+                            (command(&analysis.command("git apply", &failure.patch_name())))
+                        }
+                    }
+                    @if failure.number == 1 { (charts::convergence(&analysis.curve, "invariants")) }
+                }
+            }
+        }
+    }
+
+    fn culprit(&self, culprit: &Culprit) -> Markup {
+        let is_long = |it: &culprits::Suspect| {
+            Side::BOTH.iter().any(|&side| it.hunk.span(side).len() > FIRST_LINES)
+        };
+        html! {
+            h2 { "Culprit " span { (self.analysis.claim(culprit)) } }
+            @for first in culprit.hunks.iter().take(1) { (self.hunk(first, FIRST_LINES)) }
+            @if culprit.hunks.len() > 1 || culprit.hunks.iter().any(is_long) {
+                details {
+                    summary { "The whole culprit: " (count(culprit.hunks.len(), "hunk")) }
+                    @for hunk in culprit.hunks.iter().take(HUNKS) { (self.hunk(hunk, LINES)) }
+                    (rest(culprit.hunks.len(), HUNKS, "more hunk"))
+                }
+            }
+            @for note in self.analysis.notes(culprit) { small { (note) } br; }
+        }
+    }
+
+    fn hunk(
+        &self,
+        culprits::Suspect { hunk, evidence }: &culprits::Suspect,
+        limit: usize,
+    ) -> Markup {
+        html! {
+            p title=[evidence] { code { (self.analysis.heading(hunk)) } }
+            .source.hunk { .lines {
+                @for line in self.analysis.diff(hunk, limit) {
+                    .line.added[line.side == Side::Bad].removed[line.side == Side::Good] {
+                        i { @if let Some(number) = line.number { (number) } @else if line.side == Side::Good { "was" } }
+                        (line.mark()) " " (line.text)
+                    }
+                }
+            } }
+        }
+    }
+
+    fn step(&self, step: &Finding, gdb: Option<String>) -> Choice {
+        let label = html! {
+            (sentence(&step.seen))
+            @if step.count > 1 { span.badge.faint { (step.count) " times" } }
+            @if step.proof.is_some() { span.badge.good { "confirmed" } }
+            small { (position(&step.place)) @if let Some(expected) = &step.expected { " · " (sentence(expected)) } }
+        };
+        let panel = html! {
+            (title(&step.place))
+            (self.sources.with_course(&step.place, &step.course))
+            @if let Some(proof) = step.proof { p.good { "Confirmed: " (wording::proof(proof)) "." } }
+            @if let Some(unusual) = &step.unusual { p.amber { "Unusual: " (sentence(unusual)) "." } }
+            (values(&step.values))
+            @if let Some(range) = &step.range { (charts::range(range)) }
+            h3 { "Call stack" }
+            .stack {
+                @for place in [&step.place].into_iter().chain(&step.callers) {
+                    div { code { (printable(&place.function)) } " " small { (position(place)) } }
+                }
+            }
+            @if let Some(gdb) = gdb { h3 { "Stop the failing run here" } (command(&gdb)) }
+        };
+        Choice { label, panel }
+    }
+
+    fn suspects(&self, failing: &[&String], all: &[Suspect]) -> Markup {
+        let choice = |it: &Suspect| Choice {
+            label: html! {
+                code { (format!("{:.90}", self.analysis.line(&it.place.file, it.place.line).trim())) }
+                span.badge.bad { (format!("{:.2}", it.score)) }
+                @if it.rescue.is_some() { span.badge.good { "confirmed" } }
+                small { (position(&it.place)) " · " (sentence(&it.seen)) }
+            },
+            panel: html! {
+                (title(&it.place))
+                p { (sentence(&it.seen)) " " (it.tally) "." }
+                @if let Some(rescue) = &it.rescue { p.good { "Confirmed: " (sentence(rescue)) "." } }
+                (self.sources.with_suspicion(&it.place, all))
+            },
+        };
+        let lead = html! {
+            (heading(failing, "fails"))
+            h2 { "Suspect lines " span { "the most likely first, with a score from 0 to 1" } }
+        };
+        html! {
+            (chooser(lead, all.iter().take(SUSPECTS).map(choice).collect()))
+            (rest(all.len(), SUSPECTS, "more line"))
+            .cards { (charts::convergence(&self.analysis.curve, "facts")) }
+        }
+    }
+}
+
+fn heading(tests: &[&String], verb: &str) -> Markup {
+    let others = Vec::from_iter(tests.iter().skip(1).take(TESTS).map(printable)).join(", ");
+    html! {
+        h1 { (format!("{:.200}", printable(tests[0]))) " " span.bad { (verb) } }
+        @if tests.len() > 1 {
+            p.faint { "With " (count(tests.len() - 1, "more test")) ": " (others) @if tests.len() > TESTS + 1 { ", …" } }
+        }
+    }
+}
+
+fn values(all: &[Reading]) -> Markup {
+    let is_compared = all.iter().any(|it| it.passing.is_some());
+    html! {
+        @if !all.is_empty() {
+            table.values {
+                tr { th { "Value" } th { "Failing run" } @if is_compared { th { "Passing run" } } }
+                @for Reading { name, failing, passing } in all {
+                    @let differs = passing.as_ref().is_some_and(|it| it != failing);
+                    tr {
+                        td { code { (printable(name)) } }
+                        td { code.bad[differs] { (printable(failing)) } }
+                        @if is_compared { td { code.good[differs] { (printable(passing.as_deref().unwrap_or("–"))) } } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn title(place: &Place) -> Markup {
+    html! { h2 { (printable(&place.function)) " " span { (position(place)) } } }
+}
+
+fn position(place: &Place) -> String {
+    printable(format!("{}:{}", place.file, place.line))
+}
+
+fn rest(total: usize, shown: usize, noun: &str) -> Markup {
+    html! { @if total > shown { p.faint { "The JSON report has " (count(total - shown, noun)) "." } } }
+}
