@@ -52,7 +52,8 @@ def write_samples(path: Path, points: int, width: int, count: int) -> None:
     record = "\np{}:::POINT\n" + "".join(f"{name}\n{{}}\n1\n" for name in names)
     with open(path, "w") as dtrace, open(path.with_suffix(".txt"), "w") as plain:
         dtrace.write("decl-version 2.0\n")
-        dtrace.writelines(f"\nppt p{it}:::POINT\nppt-type point\n{variables}" for it in range(points))
+        for point in range(points):
+            dtrace.write(f"\nppt p{point}:::POINT\nppt-type point\n{variables}")
         for index in range(count):
             values = [index % points, *sample(chance, width)]
             dtrace.write(record.format(*values))

@@ -43,7 +43,7 @@ def analyze(whybroke: str, tree: Path, mutant: Mutant, flags: list[str]) -> Resu
     command = [
         *[whybroke, "analyze", "--good", "bad", "--build", MAKE, "--same-output", "--no-reduce"],
         *["--out", str(out), "--cache", str(tree.with_name("cache")), *flags],
-        *(f"--test=./subject {test}" for test in mutant.failing[:1] + mutant.passing[:PASSING_TESTS]),
+        *(f"--test=./subject {it}" for it in mutant.failing[:1] + mutant.passing[:PASSING_TESTS]),
     ]
     result = subprocess.run(command, cwd=tree, capture_output=True, text=True)
     if result.returncode:
