@@ -37,6 +37,9 @@ bench: packages release
 	python3 tests/bench/localize.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/seeded.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/regressions.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/suites.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/saves.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/impact.py "$$WHYBROKE_BIN/whybroke"
 
 install:
 	cargo install --locked --path . --root "$(PREFIX)"

@@ -28,7 +28,7 @@ culprits: changes bad.build bad.outcomes coverage.traces
 %.plan: changes %.build culprits
 	$(STAGE)script-gen $^ -o $@
 
-shard-%.traces: good.plan good.build good.outcomes
+shard-%.traces: good.plan good.build good.outcomes changes culprits coverage.traces
 	$(STAGE)trace-collect $^ --shard $*/$(words $(SHARDS)) -o $@
 shard-%.invariants: shard-%.traces
 	$(STAGE)infer-invariants $^ -o $@

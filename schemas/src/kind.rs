@@ -20,6 +20,7 @@ pub enum Kind {
     Reductions = 12,
     Suspects = 13,
     History = 14,
+    Impact = 15,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
@@ -38,6 +39,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Reductions, "reductions", 1, "whybroke-shrink"),
     (Kind::Suspects, "suspects", 1, "whybroke-rank"),
     (Kind::History, "history", 1, "whybroke watch"),
+    (Kind::Impact, "impact", 1, "whybroke-impact"),
 ];
 
 impl Kind {

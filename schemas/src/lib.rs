@@ -13,6 +13,7 @@ pub mod expr;
 pub mod findings;
 pub mod footprint;
 pub mod history;
+pub mod impact;
 pub mod invariants;
 mod kind;
 pub mod outcomes;

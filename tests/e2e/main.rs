@@ -11,6 +11,7 @@ mod errors;
 mod example;
 mod faults;
 mod findings;
+mod impact;
 mod init;
 mod inputs;
 mod isolation;

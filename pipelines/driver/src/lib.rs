@@ -44,6 +44,8 @@ enum Command {
     Lsp(lsp::Args),
     #[command(name = "reduce")]
     Reduce(Box<whybroke_reduce::Args>),
+    #[command(name = "impact")]
+    Impact(Box<whybroke_impact::command::Args>),
     /// Write whybroke.toml for this project, and a `make analyze` target to include
     Init(init::Args),
     /// Show or trim the cache
@@ -67,6 +69,10 @@ fn run() -> Result<ExitCode> {
         Command::Watch(_) => watch::run(&config::complete(&matches)?).map(|()| ExitCode::SUCCESS),
         Command::Lsp(args) => lsp::run(args).map(|()| ExitCode::SUCCESS),
         Command::Reduce(args) => whybroke_reduce::run(*args).map(|()| ExitCode::SUCCESS),
+        Command::Impact(args) => {
+            let _lock = workspace::take_output(&args.out, &["impact.", "model.pml", "model-"])?;
+            whybroke_impact::command::run(&args).map(|()| ExitCode::SUCCESS)
+        }
         Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Cache(args) => cache::run(args).map(|()| ExitCode::SUCCESS),
         Command::Show(args) => show::run(&args).map(|()| ExitCode::SUCCESS),

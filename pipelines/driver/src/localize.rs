@@ -20,6 +20,7 @@ const IDLE: &[&str] = &[
     "no_reduce",
     "reduce",
     "reduce_time",
+    "no_impact",
     "stacks",
     "library_calls",
 ];

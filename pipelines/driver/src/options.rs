@@ -58,6 +58,9 @@ pub(crate) struct Options {
     /// Do not rerun tests with forced values
     #[arg(long, help_heading = "Analysis")]
     pub no_rerun: bool,
+    /// Do not look for the classes and files that depend on the culprit
+    #[arg(long, help_heading = "Analysis")]
+    pub no_impact: bool,
     /// Show the call stack of each step
     #[arg(long, help_heading = "Analysis")]
     pub stacks: bool,

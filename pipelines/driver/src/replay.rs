@@ -71,6 +71,7 @@ impl Replay {
         asked.suite.test_list = None;
         let tools = (
             programs()?,
+            whybroke_process::find_on_path("spin"),
             whybroke_build::toolchain(),
             whybroke_trace_collect::check_ptrace().is_ok(),
         );

@@ -28,29 +28,7 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub(crate) fn open(running: &Running, project: &Path) -> Result<Workspace> {
-        let out = &running.out;
-        let unusable = || {
-            format!("cannot use {} for the output; name another folder with --out", out.display())
-        };
-        let out =
-            fs::create_dir_all(out).and_then(|()| out.canonicalize()).with_context(unusable)?;
-        let entries: Vec<_> = out.read_dir().and_then(Iterator::collect).with_context(unusable)?;
-        let is_free = entries
-            .iter()
-            .all(|it| !is_output(it) && !out.starts_with(project) && !project.starts_with(&out));
-        ensure!(
-            is_free || out.join(OWN_FOLDER_MARK).exists(),
-            "{} holds files that are not whybroke's; name a new folder with --out",
-            out.display()
-        );
-        let lock = claim(&out, entries.is_empty()).with_context(unusable)?;
-        lock.try_lock().map_err(|_| {
-            anyhow!(
-                "another whybroke is using {}; wait for it, or give another --out",
-                out.display()
-            )
-        })?;
-
+        let (out, lock) = lock_output(&running.out, project, OUTPUTS)?;
         let cache = cache::folder(running.cache.clone())?;
         let key = Digest::of_parts([project, &out].map(|path| path.as_os_str().as_bytes()));
         let (cache, trees, in_use) = enter(&cache, &format!("{key:.12}")).with_context(|| {
@@ -61,8 +39,7 @@ impl Workspace {
 
     /// Removes what an earlier analysis has written.
     pub(crate) fn clear(&self) -> Result<()> {
-        let entries: Vec<_> = self.out.read_dir().and_then(Iterator::collect)?;
-        entries.iter().filter(|it| is_output(it)).try_for_each(|entry| remove(&entry.path()))
+        clear(&self.out, OUTPUTS)
     }
 
     pub(crate) fn source(&self, side: Side) -> PathBuf {
@@ -112,8 +89,41 @@ impl Workspace {
     }
 }
 
-fn is_output(entry: &fs::DirEntry) -> bool {
-    OUTPUTS.iter().any(|name| entry.file_name().as_bytes().starts_with(name.as_bytes()))
+/// For a command that needs no copies. It clears away the files that start with one of `outputs`.
+pub(crate) fn take_output(out: &Path, outputs: &[&str]) -> Result<File> {
+    let (out, lock) = lock_output(out, &std::env::current_dir()?, outputs)?;
+    clear(&out, outputs).map(|()| lock)
+}
+
+/// Also returns the folder's whole path.
+fn lock_output(out: &Path, project: &Path, outputs: &[&str]) -> Result<(PathBuf, File)> {
+    let unusable =
+        || format!("cannot use {} for the output; name another folder with --out", out.display());
+    let out = fs::create_dir_all(out).and_then(|()| out.canonicalize()).with_context(unusable)?;
+    let entries: Vec<_> = out.read_dir().and_then(Iterator::collect).with_context(unusable)?;
+    let is_free = entries.iter().all(|it| {
+        !is_among(it, outputs) && !out.starts_with(project) && !project.starts_with(&out)
+    });
+    ensure!(
+        is_free || out.join(OWN_FOLDER_MARK).exists(),
+        "{} holds files that are not whybroke's; name a new folder with --out",
+        out.display()
+    );
+    let lock = claim(&out, entries.is_empty()).with_context(unusable)?;
+    lock.try_lock().map_err(|_| {
+        anyhow!("another whybroke is using {}; wait for it, or give another --out", out.display())
+    })?;
+
+    Ok((out, lock))
+}
+
+fn clear(out: &Path, outputs: &[&str]) -> Result<()> {
+    let entries: Vec<_> = out.read_dir().and_then(Iterator::collect)?;
+    entries.iter().filter(|it| is_among(it, outputs)).try_for_each(|entry| remove(&entry.path()))
+}
+
+fn is_among(entry: &fs::DirEntry, outputs: &[&str]) -> bool {
+    outputs.iter().any(|name| entry.file_name().as_bytes().starts_with(name.as_bytes()))
 }
 
 /// Returns the cache's whole path, the folder for these copies, and its lock.

@@ -2,6 +2,8 @@
 //!
 //! Pages are written whole, and the script only shows and hides. `maud` escapes all text.
 
+pub mod impact;
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use whybroke_schemas::printable;
 

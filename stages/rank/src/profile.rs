@@ -139,7 +139,12 @@ impl Profile {
             self.value(slot, value, (event.stream, hit));
             if matches!(variable.kind, ValueKind::Integer | ValueKind::Float) {
                 let alike = call.numbers[0].iter().rev().filter(|it| it.1.zero() == value.zero());
-                for (other, known) in alike.take(NEIGHBOURS) {
+                // The results of two calls of one function could not be told apart in words.
+                let is_double = |it: &Slot| {
+                    let other = lines.variable(*it);
+                    (&other.name, other.role) == (&variable.name, variable.role)
+                };
+                for (other, known) in alike.take(NEIGHBOURS).filter(|it| !is_double(&it.0)) {
                     self.note(Fact::Compares(*other, Outcomes::of(known, value), slot));
                 }
                 if call.numbers[0].len() == 2 * NEIGHBOURS {

@@ -11,6 +11,7 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::{Culprit, Culprits};
 use whybroke_schemas::findings::{Basis, Chain, Finding, Findings};
+use whybroke_schemas::impact::Impact;
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
 use whybroke_schemas::plan::Plan;
@@ -40,6 +41,7 @@ pub(crate) struct Analysis {
     sources: RefCell<HashMap<String, Rc<[u8]>>>,
     pub outcomes: Vec<Outcome>,
     pub failures: Vec<Failure>,
+    pub impact: Impact,
     pub work: Work,
     pub warnings: Vec<String>,
 }
@@ -140,6 +142,7 @@ impl Analysis {
             sources: RefCell::default(),
             outcomes,
             failures: Vec::new(),
+            impact: inputs.optional()?.unwrap_or_default(),
             work,
             warnings,
         };

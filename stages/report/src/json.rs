@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use whybroke_schemas::culprits::{Origin, Suspect};
 use whybroke_schemas::findings::Finding;
+use whybroke_schemas::impact::{Defect, Impact};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::suspects;
 
@@ -21,6 +22,7 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
         "work": analysis.work,
         "failures": Value::from_iter(analysis.failures.iter().map(|it| failure(analysis, it))),
         "suspects": Value::from_iter(analysis.suspects.iter().flatten().map(suspect)),
+        "impact": Value::from_iter(analysis.impact.defects.iter().map(|it| risk(&analysis.impact, it))),
         "warnings": analysis.warnings,
     })
 }
@@ -83,6 +85,15 @@ fn step(finding: &Finding, gdb: Option<String>) -> Value {
         "callers": finding.callers,
         "values": finding.values,
         "gdb": gdb,
+    })
+}
+
+fn risk(impact: &Impact, defect: &Defect) -> Value {
+    json!({
+        "node": impact.title(defect),
+        "affected": impact.names(&defect.verdict.affected),
+        "must": impact.names(&defect.verdict.must),
+        "complete": defect.verdict.complete,
     })
 }
 

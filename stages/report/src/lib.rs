@@ -29,6 +29,7 @@ const ACCEPTED: &[Kind] = &[
     Kind::Findings,
     Kind::Reductions,
     Kind::Suspects,
+    Kind::Impact,
 ];
 
 /// Prints the findings, and writes them as JSON.
@@ -39,7 +40,7 @@ const ACCEPTED: &[Kind] = &[
 #[command(name = "whybroke-report", version)]
 pub struct Args {
     /// The bad build and its outcomes; perhaps the changes, culprits, plans, invariants, findings,
-    /// reductions and suspects
+    /// reductions, suspects and impact
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// The builds, test runs, traces and events that the stages have counted

@@ -30,6 +30,7 @@ pub(crate) fn report(analysis: &Analysis) -> String {
             format!("{} (score {:.2}): {}", place(&it.place), it.score, text(&it.text()))
         })));
     }
+    blocks.extend(analysis.risks().iter().map(|it| format!("**Impact:** {}.", text(it))));
     blocks.extend(analysis.warnings.iter().map(|it| format!("> **Warning:** {}", text(it))));
     blocks.join("\n\n") + "\n"
 }

@@ -55,6 +55,9 @@ impl Page<'_> {
         }
         self.rest(analysis.failures.len(), FAILURES, "failure")?;
         analysis.suspects.iter().try_for_each(|it| self.suspects(it))?;
+        for risk in analysis.risks() {
+            writeln!(self.text, "{HEADING}impact{HEADING:#}: {risk}\n")?;
+        }
         for warning in &analysis.warnings {
             writeln!(self.text, "{WARNING}warning{WARNING:#}: {}", printable(warning))?;
         }

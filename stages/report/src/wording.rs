@@ -4,11 +4,15 @@ use whybroke_cli::count;
 use whybroke_schemas::changes::{Hunk, HunkKind, Side};
 use whybroke_schemas::culprits::{Culprit, Origin};
 use whybroke_schemas::findings::Proof;
+use whybroke_schemas::impact::{Defect, Verdict};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::printable;
 use whybroke_schemas::reductions::Reduction;
 
 use crate::analysis::Analysis;
+
+/// How many of the nodes that depend on a culprit are named.
+const AT_RISK: usize = 5;
 
 pub(crate) struct DiffLine {
     pub side: Side,
@@ -49,6 +53,34 @@ impl Analysis {
                  files with --keep, or try an older --good.",
             ),
         })
+    }
+
+    /// One sentence for each class or file of the culprits, on those that depend on it.
+    pub(crate) fn risks(&self) -> Vec<String> {
+        let impact = &self.impact;
+        let risk = |defect: &Defect| {
+            let Verdict { affected, must, .. } = &defect.verdict;
+            let first = Vec::from_iter(
+                must.iter()
+                    .chain(affected.iter().filter(|it| !must.contains(it)))
+                    .copied()
+                    .take(AT_RISK),
+            );
+            let names = match affected.len() {
+                0 => String::new(),
+                all => format!(
+                    ": {}{}",
+                    impact.names(&first).join(", "),
+                    if all > AT_RISK { ", ..." } else { "" }
+                ),
+            };
+            printable(format!(
+                "through its callers, a defect in {} {}{names}",
+                impact.title(defect),
+                impact.harm(&defect.verdict)
+            ))
+        };
+        impact.defects.iter().map(risk).chain(impact.warnings.iter().cloned()).collect()
     }
 
     pub(crate) fn claim(&self, culprit: &Culprit) -> String {

@@ -1,11 +1,22 @@
 //! Finds the definitions in code with tree-sitter.
 
 use rayon::prelude::*;
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, Parser, Tree};
 
 use crate::{Definition, DefinitionKind, Language, Token, directives, masking, parameters};
 
 pub(crate) fn parse(source: &[u8], tokens: &[Token], language: Language) -> Vec<Definition> {
+    let read = |tokens: &[Token], _, tree: Tree| Piece { tokens }.definitions(tree.root_node());
+    map_pieces(source, tokens, language, read).into_iter().flatten().collect()
+}
+
+/// `read` gets the tokens of each piece, the text that was parsed, and its tree.
+pub(crate) fn map_pieces<T: Send>(
+    source: &[u8],
+    tokens: &[Token],
+    language: Language,
+    read: impl Fn(&[Token], Vec<u8>, Tree) -> T + Sync,
+) -> Vec<T> {
     let code = directives::code(tokens);
     let is_cpp =
         |token: &Token| ["::", "class", "namespace", "template"].iter().any(|w| token.is(w));
@@ -20,8 +31,8 @@ pub(crate) fn parse(source: &[u8], tokens: &[Token], language: Language) -> Vec<
         parser
     };
     let parse_piece = |parser: &mut Parser, tokens| {
-        let tree = parser.parse(masking::text(source, tokens), None);
-        tree.map_or(Vec::new(), |tree| Piece { tokens }.definitions(tree.root_node()))
+        let text = masking::text(source, tokens);
+        parser.parse(&text, None).map(|tree| read(tokens, text, tree))
     };
     masking::pieces(source, &code)
         .into_par_iter()
@@ -196,7 +207,7 @@ impl Piece<'_> {
 }
 
 /// The name that a declarator declares, and its parameter list if that makes it a function.
-fn declared_name(mut node: Node) -> Option<(Node, Option<Node>)> {
+pub fn declared_name(mut node: Node) -> Option<(Node, Option<Node>)> {
     let mut list = None;
     while node.kind().ends_with("_declarator") {
         match node.kind() {

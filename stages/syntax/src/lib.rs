@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+pub use definitions::declared_name;
 pub use lexer::{Token, TokenKind, tokens};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +73,20 @@ pub enum DefinitionKind {
     Global,
     /// A variable, parameter or label of a function.
     Local,
+}
+
+/// A stretch of code with its directives and comments blanked, and its syntax.
+pub struct Parsed {
+    pub first_line: u32,
+    pub text: Vec<u8>,
+    pub tree: tree_sitter::Tree,
+}
+
+/// The code of a file in pieces, and its macros.
+pub fn parse(source: &[u8], language: Language) -> (Vec<Parsed>, Vec<Definition>) {
+    let tokens = tokens(source);
+    let keep = |own: &[Token], text, tree| Parsed { first_line: own[0].line, text, tree };
+    (definitions::map_pieces(source, &tokens, language, keep), directives::macros(&tokens))
 }
 
 impl Outline {

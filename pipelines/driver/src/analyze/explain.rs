@@ -80,6 +80,15 @@ impl Analysis<'_> {
             ]);
             jobs.push(confirm.reading(&outcomes).reading(reductions));
         }
+        if let Some(culprits) = culprits.filter(|_| !self.options.no_impact) {
+            jobs.push(Job::new("impact", "impact").reading([
+                "changes",
+                culprits,
+                "bad.build",
+                "failing.traces",
+            ]));
+            self.summary.inputs.push("impact".to_owned());
+        }
         self.engine.run("check", "Finding the chain", &jobs)?;
         self.summary.inputs.extend(["bad-all.plan", "invariants", "findings"].map(String::from));
         Ok(())

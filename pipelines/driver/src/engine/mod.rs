@@ -170,7 +170,7 @@ impl Engine {
         let error = match job.complaint(&self.folder) {
             Some(message) => anyhow!("{message}"),
             None => anyhow!(
-                "whybroke-{} stopped; see {}, and run this again",
+                "whybroke-{} left no error in {}. Was it killed, or is the disk full? Run this again",
                 job.stage,
                 self.folder.join(job.log()).display()
             ),

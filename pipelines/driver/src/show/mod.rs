@@ -63,6 +63,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Kind::Reductions => show(args, out, text::reductions),
         Kind::Suspects => show(args, out, text::suspects),
         Kind::History => show(args, out, text::history),
+        Kind::Impact => show(args, out, text::impact),
         Kind::Private => bail!(
             "{} is a build slot's own record, not an artifact of a stage",
             args.artifact.display()

@@ -6,6 +6,7 @@ use whybroke_schemas::changes::{Changes, Function};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::{Finding, Findings, Place};
 use whybroke_schemas::history::History;
+use whybroke_schemas::impact::Impact;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
@@ -213,4 +214,20 @@ pub(super) fn history(history: &History) -> Vec<String> {
         format!("{:.12} is kept, with {}", it.tree, count(it.passed.len(), "passing test"))
     });
     results.chain(states).collect()
+}
+
+pub(super) fn impact(impact: &Impact) -> Vec<String> {
+    let edges = impact.network.edges.iter().map(|it| {
+        format!(
+            "{} -> {}{}",
+            impact.name(it.from),
+            impact.name(it.to),
+            if it.mandatory { "" } else { "?" }
+        )
+    });
+    let defects = impact
+        .defects
+        .iter()
+        .map(|it| format!("# a defect in {} {}", impact.title(it), impact.harm(&it.verdict)));
+    edges.chain(defects).collect()
 }

@@ -5,7 +5,7 @@ mod source;
 
 use maud::{Markup, html};
 use whybroke_cli::count;
-use whybroke_page::{Choice, chooser, command, sentence};
+use whybroke_page::{Choice, chooser, command, impact, sentence};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits::{self, Culprit};
 use whybroke_schemas::findings::{Finding, Place, Reading};
@@ -44,6 +44,15 @@ pub(crate) fn report(analysis: &Analysis) -> String {
         }
         @for failure in analysis.failures.iter().take(FAILURES) { (page.failure(failure)) }
         (rest(analysis.failures.len(), FAILURES, "more failure"))
+        .cards {
+            @for defect in &analysis.impact.defects {
+                section.card.impact {
+                    h2 { "What else depends on " (printable(analysis.impact.title(defect))) " " span { "a defect spreads " (impact::way(&analysis.impact)) } }
+                    (impact::reach(&analysis.impact, defect))
+                }
+            }
+        }
+        (whybroke_page::warnings(&analysis.impact.warnings))
         (whybroke_page::warnings(&analysis.warnings))
     };
     whybroke_page::document(

@@ -1,0 +1,160 @@
+//! What the network needs of a source file, in one form for Java, C and C++.
+//!
+//! Qualified names are joined with dots in all three.
+
+mod body;
+mod cpp;
+mod java;
+mod types;
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use tree_sitter::Node;
+use whybroke_syntax::{Definition, Language};
+
+use self::body::Reader;
+pub(crate) use self::types::Type;
+
+/// The name of a constructor, and of the code that initialises fields.
+pub(crate) const CONSTRUCTOR: &str = "new";
+/// Syntax that nests deeper is left out, since its readers recurse.
+const DEPTH_LIMIT: u32 = 4000;
+
+#[derive(Default)]
+pub(crate) struct Unit {
+    pub path: String,
+    pub is_java: bool,
+    /// Names that are brought in one by one, and scopes that are brought in whole.
+    pub imports: Vec<String>,
+    pub wildcards: Vec<String>,
+    pub classes: Vec<Class>,
+    pub methods: Vec<Method>,
+    /// Fields and globals, and other names of types, each by its qualified name.
+    pub variables: Vec<(String, Type)>,
+    pub aliases: Vec<(String, Type)>,
+    pub macros: Vec<Definition>,
+    /// The first line that could not be read.
+    pub error: Option<u32>,
+}
+
+pub(crate) struct Class {
+    pub name: String,
+    pub parameters: Vec<String>,
+    pub supers: Vec<Type>,
+    pub is_interface: bool,
+    pub lines: RangeInclusive<u32>,
+}
+
+/// Or a function.
+#[derive(Default)]
+pub(crate) struct Method {
+    /// The package, namespace or class in which it stands, and what qualifies its name there.
+    pub scope: String,
+    pub qualifier: String,
+    pub name: String,
+    pub arity: usize,
+    pub returns: Option<Type>,
+    /// Whether only its own class or file can call it.
+    pub is_private: bool,
+    pub is_virtual: bool,
+    pub lines: (u32, u32),
+    pub body: Option<Flow>,
+}
+
+pub(crate) enum Flow {
+    /// Holds the line.
+    Call(Arc<Expr>, u32),
+    All(Vec<Flow>),
+    Either(Vec<Flow>),
+    /// What a `break` leaves.
+    Breakable(Box<Flow>),
+    /// Code that is off the usual paths: a lambda, or a handler.
+    Aside(Box<Flow>),
+    Break,
+    Return,
+    Throw,
+}
+
+pub(crate) enum Expr {
+    This,
+    Super,
+    /// No local variable.
+    Name(String),
+    Typed(Type),
+    Member(Arc<Expr>, String),
+    /// What an array, a pointer or a container holds.
+    Element(Arc<Expr>),
+    /// Of a name or a member, with so many arguments.
+    Call(Arc<Expr>, usize),
+    New(Type),
+    Unknown,
+}
+
+impl Unit {
+    pub(crate) fn is_source(path: &str) -> bool {
+        path.ends_with(".java") || Language::of(path).is_some()
+    }
+
+    pub(crate) fn read(path: &str, source: &[u8]) -> Unit {
+        let mut unit = Unit { path: path.to_owned(), ..Unit::default() };
+        let pieces = match Language::of(path) {
+            Some(language) => {
+                let (pieces, macros) = whybroke_syntax::parse(source, language);
+                unit.macros = macros;
+                pieces
+            }
+            None => {
+                unit.is_java = true;
+                Vec::from_iter(java::parse(source))
+            }
+        };
+        for piece in &pieces {
+            let (root, mut reader) = (piece.tree.root_node(), Reader::new(piece));
+            let flaw = first_flaw(root);
+            unit.error = unit.error.or(flaw.map(|it| reader.line(it.0)));
+            match flaw {
+                Some((_, true)) => {}
+                _ if unit.is_java => reader.java_file(root, &mut unit),
+                _ => reader.cpp_item(root, "", &mut unit),
+            }
+        }
+        unit
+    }
+}
+
+/// Also says whether the tree is too deep.
+fn first_flaw(root: Node) -> Option<(Node, bool)> {
+    let (mut pending, mut first) = (vec![(root, 0)], None);
+    while let Some((node, depth)) = pending.pop() {
+        if depth > DEPTH_LIMIT {
+            return Some((node, true));
+        }
+        if node.is_error() || node.is_missing() {
+            first = Some((node, false));
+        }
+        pending.extend(node.children(&mut node.walk()).map(|it| (it, depth + 1)));
+    }
+    first
+}
+
+pub(crate) fn join(scope: &str, name: &str) -> String {
+    if scope.is_empty() || name.is_empty() {
+        format!("{scope}{name}")
+    } else {
+        format!("{scope}.{name}")
+    }
+}
+
+/// A qualified name's scope, and its last part.
+pub(crate) fn split(name: &str) -> (&str, &str) {
+    name.rsplit_once('.').unwrap_or(("", name))
+}
+
+fn children(node: Node) -> Vec<Node> {
+    node.named_children(&mut node.walk()).filter(|it| !it.is_extra() || it.is_error()).collect()
+}
+
+fn child<'t>(node: Node<'t>, kind: &str) -> Option<Node<'t>> {
+    node.children(&mut node.walk()).find(|it| it.kind() == kind)
+}

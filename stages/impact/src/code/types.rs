@@ -1,0 +1,50 @@
+//! Types as the source spells them. Their tokens read alike in Java and C++.
+
+use whybroke_syntax::{Token, tokens};
+
+use super::join;
+
+const QUALIFIERS: &[&str] =
+    &["const", "volatile", "struct", "class", "typename", "extends", "super", "template"];
+
+/// An array or a pointer has the type of what it holds.
+#[derive(Clone, Default)]
+pub(crate) struct Type {
+    pub name: String,
+    /// For a type variable, its bound if it has one.
+    pub arguments: Vec<Type>,
+    pub is_variable: bool,
+}
+
+impl Type {
+    /// `variables` are the type variables in scope, innermost last.
+    pub(super) fn read(text: &[u8], variables: &[Type]) -> Type {
+        Type::take(&mut &tokens(text)[..], variables)
+    }
+
+    /// Stops at a comma or a closing angle bracket.
+    fn take(rest: &mut &[Token], variables: &[Type]) -> Type {
+        let (mut own, mut is_joined) = (Type::default(), false);
+        while let Some(token) = rest.first().filter(|it| !it.is(",") && !it.is(">")) {
+            *rest = &rest[1..];
+            if token.is("<") {
+                loop {
+                    own.arguments.push(Type::take(rest, variables));
+                    if !rest.split_off_first().is_some_and(|it| it.is(",")) {
+                        break;
+                    }
+                }
+                own.arguments.retain(|it| !it.name.is_empty());
+            } else if token.is_word() && !QUALIFIERS.iter().any(|it| token.is(it)) {
+                let scope = if is_joined { &own.name[..] } else { "" };
+                own = Type { name: join(scope, &token.name()), ..Type::default() };
+            }
+            is_joined = token.is(".") || token.is("::");
+        }
+        variables.iter().rfind(|it| it.name == own.name).cloned().unwrap_or(own)
+    }
+
+    pub(super) fn is_inferred(&self) -> bool {
+        matches!(&self.name[..], "var" | "auto")
+    }
+}

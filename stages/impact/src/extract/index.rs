@@ -1,0 +1,173 @@
+//! Finds the classes, methods and variables of a project by name.
+
+use std::collections::HashMap;
+
+use crate::code::{Class, Method, Type, Unit, join, split};
+
+/// Where a name is written.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'u> {
+    pub unit: &'u Unit,
+    pub name: &'u str,
+}
+
+pub(super) struct Member<'u> {
+    pub method: &'u Method,
+    pub scope: Scope<'u>,
+    /// A free function has none.
+    pub class: Option<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Index<'u> {
+    pub classes: Vec<(&'u Class, Scope<'u>)>,
+    /// For each class: itself, and then all that it inherits from.
+    pub ancestors: Vec<Vec<usize>>,
+    pub members: Vec<Member<'u>>,
+    /// Indexes into `members`: of the methods with a name; and of those in one class, or in none.
+    pub by_name: HashMap<&'u str, Vec<usize>>,
+    pub by_owner: HashMap<(Option<usize>, &'u str), Vec<usize>>,
+    pub variables: HashMap<&'u str, (&'u Type, Scope<'u>)>,
+    pub aliases: HashMap<&'u str, (&'u Type, Scope<'u>)>,
+    numbers: HashMap<&'u str, usize>,
+    by_last_part: HashMap<&'u str, Vec<usize>>,
+}
+
+impl<'u> Scope<'u> {
+    /// This scope's name, and then those around it.
+    pub(super) fn outward(self) -> impl Iterator<Item = &'u str> {
+        std::iter::successors(Some(self.name), |it| (!it.is_empty()).then(|| split(it).0))
+    }
+}
+
+impl<'u> Index<'u> {
+    pub(super) fn new(units: &'u [Unit]) -> Index<'u> {
+        let mut index = Index::default();
+        for unit in units {
+            for class in &unit.classes {
+                if !index.numbers.contains_key(&class.name[..]) {
+                    index.numbers.insert(&class.name, index.classes.len());
+                    index
+                        .by_last_part
+                        .entry(split(&class.name).1)
+                        .or_default()
+                        .push(index.classes.len());
+                    index.classes.push((class, Scope { unit, name: &class.name }));
+                }
+            }
+            let entry = |(name, own): &'u (String, Type)| {
+                (&name[..], (own, Scope { unit, name: split(name).0 }))
+            };
+            index.variables.extend(unit.variables.iter().map(entry));
+            index.aliases.extend(unit.aliases.iter().map(entry));
+        }
+        // A superclass may itself be an inherited member, which the second round finds.
+        index.ancestors = (0..index.classes.len()).map(|it| vec![it]).collect();
+        for _ in 0..2 {
+            let supers = Vec::from_iter(
+                (0..index.classes.len()).map(|it| Vec::from_iter(index.supers(it).map(|it| it.0))),
+            );
+            index.ancestors = (0..supers.len()).map(|it| closure(it, &supers)).collect();
+        }
+        for (unit, method) in
+            units.iter().flat_map(|unit| unit.methods.iter().map(move |it| (unit, it)))
+        {
+            let scope = Scope { unit, name: &method.scope };
+            let class = match &method.qualifier[..] {
+                "" => index.number(&method.scope),
+                qualifier => index.class(qualifier, scope),
+            };
+            let name = class.map_or(scope.name, |it| &index.classes[it].0.name);
+            index.by_name.entry(&method.name).or_default().push(index.members.len());
+            index.by_owner.entry((class, &method.name)).or_default().push(index.members.len());
+            index.members.push(Member { method, scope: Scope { unit, name }, class });
+        }
+        index
+    }
+
+    pub(super) fn number(&self, qualified: &str) -> Option<usize> {
+        self.numbers.get(qualified).copied()
+    }
+
+    /// Those that are in the project.
+    pub(super) fn supers(&self, class: usize) -> impl Iterator<Item = (usize, &'u Type)> {
+        let (own, scope) = self.classes[class];
+        let outside = Scope { name: split(scope.name).0, ..scope };
+        own.supers.iter().filter_map(move |it| Some((self.class(&it.name, outside)?, it)))
+    }
+
+    /// The class that a name means there.
+    pub(super) fn class(&self, name: &str, scope: Scope) -> Option<usize> {
+        let found = self.look_up(name, scope, |it| self.number(it));
+        let nested = || {
+            let (outer, last) = name.rsplit_once('.')?;
+            self.inherited(self.class(outer, scope)?, last, |it| self.number(it))
+        };
+        // A header that was not followed may have said `using`.
+        let sole = || match self.by_last_part.get(name).map(|it| &it[..]) {
+            Some(&[only]) if !scope.unit.is_java => Some(only),
+            _ => None,
+        };
+        found.or_else(nested).or_else(sole)
+    }
+
+    /// Gives `find` each qualified name that a name may mean, the nearest first.
+    pub(super) fn look_up<T>(
+        &self,
+        name: &str,
+        scope: Scope,
+        find: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        let first = name.split('.').next()?;
+        let import = scope.unit.imports.iter().find(|it| split(it).1 == first);
+        let within = |outer: &str| match self.number(outer) {
+            Some(class) => self.inherited(class, name, &find),
+            None => find(&join(outer, name)),
+        };
+        if let found @ Some(_) =
+            scope.outward().take_while(|it| self.number(it).is_some()).find_map(within)
+        {
+            return found;
+        }
+        if let Some(import) = import.filter(|_| scope.unit.is_java) {
+            return within(split(import).0);
+        }
+        // Unlike a namespace, a package does not see into the one above it.
+        let outer = scope
+            .outward()
+            .skip_while(|it| self.number(it).is_some())
+            .take(if scope.unit.is_java { 1 } else { usize::MAX });
+        outer
+            .chain(import.map(|it| split(it).0))
+            .chain(scope.unit.wildcards.iter().map(|it| &it[..]))
+            .chain([""])
+            .find_map(within)
+    }
+
+    pub(super) fn inherited<T>(
+        &self,
+        class: usize,
+        name: &str,
+        find: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        self.ancestors[class].iter().find_map(|&it| find(&join(&self.classes[it].0.name, name)))
+    }
+
+    /// The nearest method of this name, and if there is one, of this arity.
+    pub(super) fn method(&self, class: usize, name: &str, arity: usize) -> Option<usize> {
+        let all = self.ancestors[class]
+            .iter()
+            .flat_map(|&it| self.by_owner.get(&(Some(it), name)))
+            .flatten();
+        all.copied().min_by_key(|&it| self.members[it].method.arity != arity)
+    }
+}
+
+fn closure(class: usize, supers: &[Vec<usize>]) -> Vec<usize> {
+    let (mut all, mut next) = (indexmap::IndexSet::from([class]), 0);
+    while let Some(&own) = all.get_index(next) {
+        all.extend(&supers[own]);
+        next += 1;
+    }
+    all.into_iter().collect()
+}

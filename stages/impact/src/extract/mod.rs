@@ -1,0 +1,155 @@
+//! The network of a folder of sources. Its nodes are classes, and the files that hold functions.
+
+mod calls;
+mod certainty;
+mod index;
+mod traces;
+mod typing;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use whybroke_schemas::impact::{Edge, Network, Node};
+use whybroke_sources::Version;
+
+use self::index::{Index, Member};
+use crate::code::Unit;
+
+/// The readers of syntax recurse.
+const STACK_BYTES: usize = 128 << 20;
+const FILE_LIMIT: u64 = 64 << 20;
+
+#[derive(Default)]
+pub(crate) struct Extraction {
+    pub network: Network,
+    /// Those that may reach the project's own code, but could not be followed.
+    pub unresolved: Vec<(String, u32)>,
+    pub calls: usize,
+    pub warnings: Vec<String>,
+    /// By file, the lines of each class and method, with its node.
+    places: HashMap<String, Vec<(RangeInclusive<u32>, usize)>>,
+}
+
+/// The node of each class, if it is one, and of each member.
+struct Nodes {
+    of_class: Vec<Option<usize>>,
+    of_member: Vec<Option<usize>>,
+}
+
+impl Extraction {
+    pub(crate) fn of(folder: &Path, traces: &[&Path], jobs: usize) -> Result<Extraction> {
+        let files = Version::Folder(folder.to_owned()).files_on_disk()?;
+        let is_source = |it: &&std::path::PathBuf| {
+            Unit::is_source(&it.to_string_lossy()) && folder.join(it).is_file()
+        };
+        let (files, large): (Vec<_>, Vec<_>) = files
+            .iter()
+            .filter(is_source)
+            .partition(|it| folder.join(it).metadata().is_ok_and(|it| it.len() <= FILE_LIMIT));
+        let read = |path: &std::path::PathBuf| {
+            let source = std::fs::read(folder.join(path))
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            Ok(Unit::read(&path.to_string_lossy(), &source))
+        };
+        let threads =
+            rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_BYTES).build()?;
+        let mut extraction = threads.install(|| {
+            files
+                .into_par_iter()
+                .map(read)
+                .collect::<Result<Vec<Unit>>>()
+                .map(|it| Extraction::join(&it))
+        })?;
+        extraction.warnings.extend(
+            large
+                .iter()
+                .map(|it| format!("{} is left out, as it is larger than 64 MiB", it.display())),
+        );
+        extraction.learn_from(traces)?;
+        extraction.settle();
+        Ok(extraction)
+    }
+
+    /// That of the innermost class or method there; or else each that the file has a part of.
+    pub(crate) fn nodes_at(&self, file: &str, line: u32) -> BTreeSet<usize> {
+        let all = self.places.get(file).into_iter().flatten();
+        let innermost = all
+            .clone()
+            .filter(|it| it.0.contains(&line))
+            .min_by_key(|it| it.0.end() - it.0.start());
+        innermost.map_or_else(|| all.map(|it| it.1).collect(), |it| [it.1].into())
+    }
+
+    fn join(units: &[Unit]) -> Extraction {
+        let flaws = units.iter().filter_map(|it| Some((&it.path, it.error?)));
+        let warnings = flaws
+            .map(|(path, line)| {
+                format!("{path} does not parse at line {line}, so calls may be missing")
+            })
+            .collect();
+        let (index, mut extraction) =
+            (Index::new(units), Extraction { warnings, ..Extraction::default() });
+        let nodes = extraction.add_nodes(&index);
+        calls::add_edges(&mut extraction, units, &index, &nodes);
+        extraction
+    }
+
+    /// A struct with no method is only data.
+    fn add_nodes(&mut self, index: &Index) -> Nodes {
+        let class_name = |class: usize| {
+            let (own, scope) = index.classes[class];
+            if scope.unit.is_java { own.name.clone() } else { own.name.replace('.', "::") }
+        };
+        let name_of = |it: &Member| {
+            let has_file = it.method.body.is_some() && !it.scope.unit.is_java;
+            it.class.map(class_name).or(has_file.then(|| it.scope.unit.path.clone()))
+        };
+        let java =
+            (0..index.classes.len()).filter(|&it| index.classes[it].1.unit.is_java).map(class_name);
+        let names = BTreeSet::from_iter(java.chain(index.members.iter().filter_map(name_of)));
+        let numbers: BTreeMap<&String, usize> = names.iter().zip(0..).collect();
+        let nodes = Nodes {
+            of_class: (0..index.classes.len())
+                .map(|it| numbers.get(&class_name(it)).copied())
+                .collect(),
+            of_member: index.members.iter().map(|it| numbers.get(&name_of(it)?).copied()).collect(),
+        };
+        let classes =
+            index.classes.iter().map(|it| (it.1, it.0.lines.clone())).zip(&nodes.of_class);
+        let members = index
+            .members
+            .iter()
+            .map(|it| (it.scope, it.method.lines.0..=it.method.lines.1))
+            .zip(&nodes.of_member);
+        for ((scope, lines), node) in classes.chain(members) {
+            self.places
+                .entry(scope.unit.path.clone())
+                .or_default()
+                .extend(node.map(|it| (lines, it)));
+        }
+        self.network.nodes = names.into_iter().map(|name| Node { name, needs_all: true }).collect();
+        nodes
+    }
+
+    /// A node can do without an input if it has several, and none of them is sure to come.
+    fn settle(&mut self) {
+        let Network { nodes, edges } = &mut self.network;
+        edges.sort_by_key(|it| (it.from, it.to));
+        let met: BTreeSet<_> = edges
+            .iter()
+            .filter(|it| it.mandatory)
+            .filter_map(|it| Some((it.from, it.choice?)))
+            .collect();
+        let mut inputs = vec![(0, false); nodes.len()];
+        for Edge { from, to, mandatory, choice, .. } in edges {
+            choice.take_if(|it| met.contains(&(*from, *it)));
+            inputs[*to] = (inputs[*to].0 + 1, inputs[*to].1 || *mandatory);
+        }
+        for (node, (count, has_mandatory)) in nodes.iter_mut().zip(inputs) {
+            node.needs_all = count < 2 || has_mandatory;
+        }
+    }
+}

@@ -1,0 +1,350 @@
+//! Gives an expression its type, as far as is needed to tell what a call calls.
+
+use super::index::{Index, Member, Scope};
+use crate::code::{Expr, Type, join, split};
+
+/// How many aliases may lead to a type.
+const ALIAS_LIMIT: usize = 8;
+/// Methods of the standard libraries' containers: those that give an element, and a view.
+const TAKERS: &[&str] = &[
+    "get",
+    "next",
+    "previous",
+    "remove",
+    "peek",
+    "poll",
+    "pop",
+    "take",
+    "first",
+    "last",
+    "getFirst",
+    "getLast",
+    "removeFirst",
+    "removeLast",
+    "getValue",
+    "getOrDefault",
+    "computeIfAbsent",
+    "orElse",
+    "orElseThrow",
+    "at",
+    "front",
+    "back",
+    "top",
+    "value",
+    "lock",
+];
+const VIEWS: &[&str] = &["iterator", "listIterator", "values", "subList", "begin", "find"];
+/// javac makes these calls of `Object`, unless a class says otherwise.
+const OF_OBJECT: &[&str] =
+    &["toString", "equals", "hashCode", "getClass", "wait", "notify", "notifyAll"];
+
+#[derive(Clone)]
+enum Meaning {
+    /// With its type arguments.
+    Class(usize, Vec<Meaning>),
+    /// A type from outside the project.
+    Foreign(Vec<Meaning>),
+    /// A package or a namespace, or some name from outside.
+    Path(String),
+    Unknown,
+}
+
+pub(super) enum Callee<'e> {
+    /// The class that the call names, its member if the project has that, and whether an override
+    /// may take its place.
+    Method(usize, Option<usize>, bool),
+    Function(usize),
+    /// A name that is no function of the project, but may be a macro.
+    Other(&'e str),
+    Foreign,
+    Unresolved,
+}
+
+impl<'u> Index<'u> {
+    pub(super) fn callee<'e>(&self, call: &'e Expr, scope: Scope<'u>) -> Callee<'e> {
+        self.call(call, scope).0
+    }
+
+    /// Also returns what the call gives.
+    fn call<'e>(&self, call: &'e Expr, scope: Scope<'u>) -> (Callee<'e>, Meaning) {
+        let (target, arity) = match call {
+            Expr::Call(target, arity) => (&**target, *arity),
+            Expr::New(_) => return self.construction(self.meaning(call, scope)),
+            _ => return (Callee::Foreign, Meaning::Unknown),
+        };
+        match target {
+            Expr::Member(object, name) => {
+                let is_exact = match **object {
+                    Expr::Super => true,
+                    Expr::Name(ref class) => {
+                        !scope.unit.is_java && self.class(class, scope).is_some()
+                    }
+                    _ => false,
+                };
+                match self.meaning(object, scope) {
+                    Meaning::Class(class, arguments) => {
+                        self.invocation(class, &arguments, name, arity, is_exact)
+                    }
+                    Meaning::Foreign(arguments) => {
+                        (Callee::Foreign, library_result(name, arguments))
+                    }
+                    Meaning::Path(path) if !scope.unit.is_java => {
+                        self.free_call(&join(&path, name), name, scope)
+                    }
+                    Meaning::Unknown
+                        if self.by_name.contains_key(&name[..]) || !scope.unit.is_java =>
+                    {
+                        (Callee::Unresolved, Meaning::Unknown)
+                    }
+                    _ => (Callee::Foreign, Meaning::Unknown),
+                }
+            }
+            Expr::Name(name) => {
+                let imported = scope
+                    .unit
+                    .imports
+                    .iter()
+                    .filter(|it| split(it).1 == name)
+                    .map(|it| split(it).0);
+                let scopes = scope
+                    .outward()
+                    .chain(imported)
+                    .chain(scope.unit.wildcards.iter().map(|it| &it[..]));
+                match scopes
+                    .filter_map(|it| self.number(it))
+                    .find(|&it| self.method(it, name, arity).is_some())
+                {
+                    Some(class) => self.invocation(class, &[], name, arity, false),
+                    None if scope.unit.is_java => (Callee::Foreign, Meaning::Unknown),
+                    None => self.free_call(name, name, scope),
+                }
+            }
+            _ => (Callee::Unresolved, Meaning::Unknown),
+        }
+    }
+
+    fn construction<'e>(&self, made: Meaning) -> (Callee<'e>, Meaning) {
+        match made {
+            Meaning::Class(class, _) if !self.classes[class].0.is_interface => {
+                (Callee::Method(class, None, false), made)
+            }
+            _ => (Callee::Foreign, made),
+        }
+    }
+
+    fn invocation<'e>(
+        &self,
+        class: usize,
+        arguments: &[Meaning],
+        name: &str,
+        arity: usize,
+        is_exact: bool,
+    ) -> (Callee<'e>, Meaning) {
+        let is_java = self.classes[class].1.unit.is_java;
+        let Some(found) = self.method(class, name, arity) else {
+            return match name {
+                "values" | "valueOf" if is_java => {
+                    (Callee::Method(class, None, false), Meaning::Class(class, Vec::new()))
+                }
+                _ if is_java && !OF_OBJECT.contains(&name) => {
+                    (Callee::Method(class, None, false), library_result(name, arguments.to_vec()))
+                }
+                _ if self.inherited(class, name, |it| self.variables.get(it)).is_some() => {
+                    (Callee::Unresolved, Meaning::Unknown)
+                }
+                _ => (Callee::Foreign, Meaning::Unknown),
+            };
+        };
+        let Member { method, scope, class: owner } = self.members[found];
+        let owner = owner.unwrap_or(class);
+        let result =
+            method.returns.as_ref().map(|it| self.seen_from(class, arguments, owner, it, scope));
+        let mut declarations = self.ancestors[class]
+            .iter()
+            .flat_map(|&it| self.by_owner.get(&(Some(it), name)))
+            .flatten();
+        let is_virtual = !is_exact && declarations.any(|&it| self.members[it].method.is_virtual);
+        // As in bytecode, a Java call belongs to the receiver's type, which leads on to its superclass.
+        (
+            Callee::Method(if is_java { class } else { owner }, Some(found), is_virtual),
+            result.unwrap_or(Meaning::Unknown),
+        )
+    }
+
+    /// Of the definitions that the name may mean, the one in this file, or else in the nearest folder.
+    fn free_call<'e>(&self, path: &str, name: &'e str, scope: Scope<'u>) -> (Callee<'e>, Meaning) {
+        let named = self.by_owner.get(&(None, name)).into_iter().flatten().copied();
+        let is_visible = |&it: &usize| {
+            let Member { method, scope: own, .. } = self.members[it];
+            let is_shared = !method.is_private
+                || std::ptr::eq(own.unit, scope.unit)
+                || own.unit.path.contains(".h");
+            method.body.is_some()
+                && is_shared
+                && join(own.name, &method.qualifier).ends_with(split(path).0)
+        };
+        let nearness = |&it: &usize| {
+            let own = self.members[it].scope;
+            let folders = own
+                .unit
+                .path
+                .split('/')
+                .zip(scope.unit.path.split('/'))
+                .take_while(|it| it.0 == it.1);
+            (scope.outward().any(|it| it == own.name), folders.count())
+        };
+        let visible = Vec::from_iter(named.filter(is_visible));
+        let Some(best) = visible.iter().copied().max_by_key(nearness) else {
+            return match self.class(path, scope) {
+                Some(class) => self.construction(Meaning::Class(class, Vec::new())),
+                None if self.look_up(path, scope, |it| self.variables.get(it)).is_some() => {
+                    (Callee::Unresolved, Meaning::Unknown)
+                }
+                None => (Callee::Other(name), Meaning::Unknown),
+            };
+        };
+        let Member { method, scope: own, .. } = self.members[best];
+        let is_rival = |it: &usize| {
+            nearness(it) == nearness(&best) && !std::ptr::eq(self.members[*it].scope.unit, own.unit)
+        };
+        let result =
+            method.returns.as_ref().map_or(Meaning::Unknown, |it| self.resolve(it, own, &[], 0));
+        (
+            if visible.iter().any(is_rival) { Callee::Unresolved } else { Callee::Function(best) },
+            result,
+        )
+    }
+
+    fn meaning(&self, expr: &Expr, scope: Scope<'u>) -> Meaning {
+        let own = || scope.outward().find_map(|it| self.number(it));
+        let plain = |class| Meaning::Class(class, Vec::new());
+        let path = |path: String| self.class(&path, scope).map_or(Meaning::Path(path), plain);
+        match expr {
+            Expr::This => own().map_or(Meaning::Unknown, plain),
+            Expr::Super => {
+                let first = own().and_then(|it| self.classes[it].0.supers.first());
+                match first.map(|it| self.resolve(it, scope, &[], 0)) {
+                    Some(found @ Meaning::Class(class, _))
+                        if !self.classes[class].0.is_interface =>
+                    {
+                        found
+                    }
+                    _ => Meaning::Foreign(Vec::new()),
+                }
+            }
+            Expr::Name(name) => match self.look_up(name, scope, |it| self.variables.get(it)) {
+                Some(variable) => own().map_or_else(
+                    || self.resolve(variable.0, variable.1, &[], 0),
+                    |it| self.field(it, &[], variable),
+                ),
+                None => path(name.clone()),
+            },
+            Expr::Typed(written) | Expr::New(written) => self.resolve(written, scope, &[], 0),
+            Expr::Member(object, name) => match self.meaning(object, scope) {
+                Meaning::Class(class, arguments) => {
+                    match self.inherited(class, name, |it| self.variables.get(it)) {
+                        Some(variable) => self.field(class, &arguments, variable),
+                        // An element of a map was taken for its value.
+                        None if name == "second" => Meaning::Class(class, arguments),
+                        None => self
+                            .inherited(class, name, |it| self.number(it))
+                            .map_or(Meaning::Unknown, plain),
+                    }
+                }
+                Meaning::Path(outer) => match self.variables.get(&join(&outer, name)[..]) {
+                    Some(variable) => self.resolve(variable.0, variable.1, &[], 0),
+                    None => path(join(&outer, name)),
+                },
+                Meaning::Foreign(mut arguments) if name == "second" => {
+                    arguments.pop().unwrap_or(Meaning::Unknown)
+                }
+                _ => Meaning::Unknown,
+            },
+            Expr::Element(whole) => match self.meaning(whole, scope) {
+                Meaning::Foreign(mut arguments) if !arguments.is_empty() => {
+                    arguments.swap_remove(arguments.len() - 1)
+                }
+                Meaning::Path(_) => Meaning::Unknown,
+                same => same,
+            },
+            Expr::Call(..) => self.call(expr, scope).1,
+            Expr::Unknown => Meaning::Unknown,
+        }
+    }
+
+    fn field(
+        &self,
+        class: usize,
+        arguments: &[Meaning],
+        &(written, scope): &(&Type, Scope<'u>),
+    ) -> Meaning {
+        self.seen_from(class, arguments, self.number(scope.name).unwrap_or(class), written, scope)
+    }
+
+    /// A type that is written in `owner`, for an object of its subclass with these arguments.
+    fn seen_from(
+        &self,
+        class: usize,
+        arguments: &[Meaning],
+        owner: usize,
+        written: &Type,
+        scope: Scope<'u>,
+    ) -> Meaning {
+        let (own, own_scope) = self.classes[class];
+        let bindings = Vec::from_iter(own.parameters.iter().zip(arguments));
+        let leads_on = |&(it, _): &(usize, &Type)| {
+            self.ancestors[it].contains(&owner)
+                && self.ancestors[it].len() < self.ancestors[class].len()
+        };
+        match self.supers(class).find(leads_on).filter(|_| class != owner) {
+            Some((above, spelled)) => {
+                let arguments = Vec::from_iter(
+                    spelled.arguments.iter().map(|it| self.resolve(it, own_scope, &bindings, 0)),
+                );
+                self.seen_from(above, &arguments, owner, written, scope)
+            }
+            None => self.resolve(written, scope, &bindings, 0),
+        }
+    }
+
+    fn resolve(
+        &self,
+        written: &Type,
+        scope: Scope<'u>,
+        bindings: &[(&String, &Meaning)],
+        aliases: usize,
+    ) -> Meaning {
+        let mut arguments = Vec::from_iter(
+            written.arguments.iter().map(|it| self.resolve(it, scope, bindings, aliases)),
+        );
+        if written.is_variable {
+            let bound = bindings
+                .iter()
+                .find(|it| *it.0 == written.name && !matches!(it.1, Meaning::Unknown));
+            return bound.map(|it| it.1.clone()).or(arguments.pop()).unwrap_or(Meaning::Unknown);
+        }
+        let alias = || {
+            self.look_up(&written.name, scope, |it| self.aliases.get(it))
+                .filter(|_| aliases < ALIAS_LIMIT)
+        };
+        match self.class(&written.name, scope) {
+            Some(class) => Meaning::Class(class, arguments),
+            None => alias().map_or(Meaning::Foreign(arguments), |it| {
+                self.resolve(it.0, it.1, bindings, aliases + 1)
+            }),
+        }
+    }
+}
+
+/// A guess from the name, since the library's source is not read.
+fn library_result(method: &str, mut arguments: Vec<Meaning>) -> Meaning {
+    match method {
+        _ if arguments.is_empty() => Meaning::Unknown,
+        "getKey" => arguments.swap_remove(0),
+        "keySet" => Meaning::Foreign(vec![arguments.swap_remove(0)]),
+        "entrySet" => Meaning::Foreign(vec![Meaning::Foreign(arguments)]),
+        _ if VIEWS.contains(&method) => Meaning::Foreign(arguments),
+        _ if TAKERS.contains(&method) => arguments.swap_remove(arguments.len() - 1),
+        _ => Meaning::Unknown,
+    }
+}

@@ -1,0 +1,49 @@
+//! `impact.json`. Programs depend on its fields: add to them, and never rename or remove one.
+
+use serde_json::{Value, json};
+use whybroke_schemas::impact::{Impact, Interaction, Verdict};
+
+use crate::command::Study;
+
+pub(crate) fn report(study: &Study) -> Value {
+    let (impact, network) = (&study.impact, &study.impact.network);
+    let edges = |is_dispatch: bool| {
+        Value::from_iter(network.edges.iter().filter(|it| it.is_dispatch == is_dispatch).map(|it| {
+            let (from, to) = (impact.name(it.from), impact.name(it.to));
+            json!({ "from": from, "to": to, "mandatory": it.mandatory, "choice": it.choice, "site": it.site })
+        }))
+    };
+    let defects =
+        impact.defects.iter().map(|it| verdict(impact, json!(impact.title(it)), &it.verdict));
+    json!({
+        "version": 1,
+        "nodes": Value::from_iter(network.nodes.iter().map(|it| &it.name[..])),
+        "edges": edges(false),
+        "dispatch": edges(true),
+        "any": Value::from_iter(network.nodes.iter().filter(|it| !it.needs_all).map(|it| &it.name[..])),
+        "calls": study.calls,
+        "unresolved": Value::from_iter(study.unresolved.iter().map(|it| json!({ "file": it.0, "line": it.1 }))),
+        "direction": impact.direction,
+        "sound": study.sound.as_ref().map(|it| verdict(impact, Value::Null, it)),
+        "defects": Value::from_iter(defects),
+        "simulation": trail(impact, &study.simulation),
+        "warnings": impact.warnings,
+    })
+}
+
+fn verdict(impact: &Impact, node: Value, verdict: &Verdict) -> Value {
+    json!({
+        "node": node,
+        "affected": impact.names(&verdict.affected),
+        "must": impact.names(&verdict.must),
+        "stalls": verdict.stalls,
+        "end_reached": verdict.end(),
+        "complete": verdict.complete,
+        "trail": trail(impact, &verdict.trail),
+        "ltl": verdict.property.as_ref().map(|it| json!({ "holds": it.holds, "trail": trail(impact, &it.trail) })),
+    })
+}
+
+fn trail(impact: &Impact, trail: &[Interaction]) -> Value {
+    Value::from_iter(trail.iter().map(|&it| impact.describe(it)))
+}

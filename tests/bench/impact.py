@@ -1,0 +1,106 @@
+"""Times `whybroke impact`, and compares its edges with the calls in a library's bytecode.
+
+usage: impact.py WHYBROKE
+
+The library is a module of the JDK, whose sources come from Debian's package.
+"""
+
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from costs import run
+from materialize import crate_dir
+
+MODULES = ["java.net.http", "jdk.jshell"]
+CLASSES = 1000
+INVOCATION = re.compile(r"// (?:Interface)?Method ([\w/$]+)\.|REF_\w+ ([\w/$]+)\.[^:]+:\(")
+
+
+def impact(whybroke: str, title: str, folder: Path, options: str = "") -> dict[str, Any]:
+    out = folder.with_name("out")
+    cost = run(f"{whybroke} impact {folder} --out {out} {options}", folder)
+    found: dict[str, Any] = json.loads((out / "impact.json").read_text())
+    complete = sum(it["complete"] for it in found["defects"])
+    print(
+        f"{title:28} {len(found['nodes'])} nodes, {len(found['edges'])} edges,"
+        f" {len(found['unresolved'])} of {found['calls']} calls unresolved;"
+        f" {complete} of {len(found['defects'])} searches complete; {cost.seconds:.1f} s"
+    )
+    return found
+
+
+def jdk_sources(work: Path) -> Path:
+    home = Path(shutil.which("javap") or sys.exit("javap is missing")).resolve().parents[1]
+    if (home / "lib/src.zip").exists():
+        return home / "lib/src.zip"
+    version = subprocess.check_output(["javap", "-version"], text=True).split(".")[0]
+    run(f"apt-get download -qq openjdk-{version}-source", work)
+    run(f"dpkg-deb -x {next(work.glob('*.deb'))} package", work)
+    return next(it for it in work.glob("package/**/src.zip") if it.is_file())
+
+
+def bytecode_edges(folder: Path, module: str, nodes: set[str]) -> set[tuple[str, str]]:
+    """An anonymous or local class counts as the class around it."""
+
+    def node(name: str) -> str:
+        return re.sub(r"\$\d.*", "", name).replace("/", ".").replace("$", ".")
+
+    classes = folder.with_name(f"{module}-classes")
+    sources = [it for it in folder.rglob("*.java") if it.name != "module-info.java"]
+    javac = ["javac", "-nowarn", "--patch-module", f"{module}={folder}", "-d", str(classes)]
+    subprocess.run([*javac, *sources], check=True, capture_output=True)
+    listing = subprocess.check_output(["javap", "-p", "-v", *classes.rglob("*.class")], text=True)
+    edges = set()
+    for part in listing.split("Classfile ")[1:]:
+        caller = node(re.findall(r"this_class: .*// (\S+)", part)[0])
+        for method, reference in INVOCATION.findall(part):
+            edges.add((caller, node(method or reference)))
+    return {it for it in edges if it[0] != it[1] and nodes.issuperset(it)}
+
+
+def generate(folder: Path) -> None:
+    """Each class calls three others: one always, one perhaps, and a few of them back."""
+    chance = random.Random(1)
+    folder.mkdir()
+    for own in range(CLASSES):
+        first, second = (min(own + chance.randint(1, 30), CLASSES - 1) for _ in range(2))
+        third = own + chance.randint(1, 30) * (-1 if chance.random() < 0.05 else 1)
+        body = f"C{first}.f(x); if (x) C{second}.f(x); C{min(max(third, 0), CLASSES - 1)}.f(x);"
+        text = f"class C{own} {{ static void f(boolean x) {{ {body} }} }}\n"
+        (folder / f"C{own}.java").write_text(text)
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    whybroke = os.path.abspath(sys.argv[1])
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        with zipfile.ZipFile(jdk_sources(work)) as archive:
+            wanted = [it for it in archive.namelist() if it.split("/")[0] in MODULES]
+            archive.extractall(work, wanted)
+        for module in MODULES:
+            found = impact(whybroke, module, work / module)
+            ours = {(it["from"], it["to"]) for it in found["edges"]}
+            truth = bytecode_edges(work / module, module, set(found["nodes"]))
+            both = len(ours & truth)
+            precision, recall = both / len(ours), both / len(truth)
+            print(f"  against javap: precision {precision:.1%}, recall {recall:.1%}")
+        shutil.copytree(next(crate_dir("lua-src", "547.0.0").glob("lua-5.4*")), work / "lua")
+        impact(whybroke, "Lua 5.4", work / "lua")
+        generate(work / "generated")
+        impact(whybroke, "generated, each node", work / "generated")
+        impact(whybroke, "generated, one defect", work / "generated", "--defect C0")
+
+
+if __name__ == "__main__":
+    main()
