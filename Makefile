@@ -4,6 +4,8 @@ PROJECT = pipelines/examples/salary
 # Options for `whybroke analyze`.
 ARGS =
 PREFIX = $(HOME)/.local
+# Where `make dist` puts the tarball.
+DIST = target/dist
 RELEASE = $(abspath $(or $(CARGO_TARGET_DIR),target))/release
 
 # Paths reach the shell through its environment, so that they may hold spaces and quotes.
@@ -11,9 +13,9 @@ export WHYBROKE_PROJECT = $(value PROJECT)
 export WHYBROKE_OUT = $(CURDIR)/whybroke-out
 export WHYBROKE_BIN = $(RELEASE)
 # The user's own build must not inherit ours.
-unexport PROJECT ARGS PREFIX
+unexport PROJECT ARGS PREFIX DIST
 
-.PHONY: analyze release test lint bench install packages
+.PHONY: analyze release test lint bench install dist packages
 
 analyze: release
 	@cd "$$WHYBROKE_PROJECT" && "$$WHYBROKE_BIN/whybroke" analyze --out "$$WHYBROKE_OUT" $(ARGS)
@@ -43,6 +45,10 @@ bench: packages release
 
 install:
 	cargo install --locked --path . --root "$(PREFIX)"
+	"$(PREFIX)/bin/whybroke" manual "$(PREFIX)/share"
+
+dist: release
+	@pipelines/dist "$$WHYBROKE_BIN" "$(DIST)"
 
 packages:
 	@tests/install-packages

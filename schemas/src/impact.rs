@@ -159,10 +159,13 @@ impl Impact {
         let (all, others) = (affected.len(), self.network.nodes.len() - 1);
         match (all, complete) {
             (0, true) => "reaches nothing else".to_owned(),
-            (_, true) => format!(
-                "may reach {all} of the {others} other nodes, and must reach {}",
-                must.len()
-            ),
+            (_, true) => match must.len() {
+                0 => format!("may reach {all} of the {others} other nodes"),
+                sure if sure == all => format!("must reach {all} of the {others} other nodes"),
+                sure => {
+                    format!("must reach {sure}, and may reach {all}, of the {others} other nodes")
+                }
+            },
             (_, false) => format!(
                 "may reach at least {all} of the {others} other nodes; the search is incomplete"
             ),

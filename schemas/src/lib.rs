@@ -20,9 +20,11 @@ pub mod outcomes;
 pub mod plan;
 pub mod points;
 pub mod reductions;
+mod removal;
 pub mod suspects;
 pub mod trace;
 
 pub use bytes::{Bytes, Digest, printable};
 pub use container::{Artifact, Header, copy_atomically, write_atomically};
 pub use kind::Kind;
+pub use removal::remove_all;

@@ -151,7 +151,7 @@ pub enum End {
     Exited(i32),
     Signalled(i32),
     TimedOut,
-    /// It printed more than the limit on output.
+    /// It printed more than the limit of 128 MiB.
     Flooded,
 }
 
@@ -175,7 +175,7 @@ impl fmt::Display for End {
                 Err(_) => write!(f, "was killed by signal {number}"),
             },
             End::TimedOut => f.write_str("ran past its time limit"),
-            End::Flooded => f.write_str("printed more than the limit on output"),
+            End::Flooded => f.write_str("printed more than the limit of 128 MiB"),
         }
     }
 }

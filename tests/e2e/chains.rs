@@ -310,3 +310,72 @@ int main(int argc, char **argv) {
     };
     assert_eq!([judged(&[9]), judged(&[1, 9])], [true, false]);
 }
+
+#[test]
+fn a_null_is_followed_back_from_the_crash_through_a_rewrite() {
+    let source = "#include <stddef.h>
+static int table[3] = {1, 2, 3};
+static int *lookup(int key) {
+    if (key >= 2)
+        return NULL;
+    return &table[key];
+}
+static int first(int *slot) {
+    return *slot;
+}
+int main(void) {
+    int *own = table; while (*own != 3) own++; return *own - 3;
+}
+";
+    let edit = (
+        "int *own = table; while (*own != 3) own++; return *own - 3;",
+        "int *found = lookup(2);\n    return first(found) - 3;",
+    );
+    let steps = chain(&failure(source, &[edit], ""));
+    let [cause, _, crash] = &steps[..] else { panic!("{steps:?}") };
+    assert_eq!(cause, "value lookup:5 lookup returns null");
+    assert!(crash.starts_with("crash first:9"), "{crash}");
+}
+
+#[test]
+fn a_double_free_names_the_first_free() {
+    let source = "#include <stdio.h>
+#include <stdlib.h>
+static void release(void *memory) {
+    free(memory);
+}
+static void make(int **out) {
+    int *number = malloc(sizeof *number);
+    *out = number;
+}
+int main(void) {
+    int *own;
+    release(malloc(sizeof *own));
+    make(&own);
+    release(own);
+    puts(\"done\");
+}
+";
+    let found = failure(source, &[("*out = number;", "*out = number;\n    release(number);")], "");
+    assert_eq!(
+        chain(&found),
+        [
+            "flow make:9 make calls release, and so frees memory that is freed again later; the passing run makes no such call here",
+            "crash release:4 the program was killed by SIGABRT in this call of free",
+        ]
+    );
+}
+
+#[test]
+fn a_test_that_closes_its_output_and_hangs_is_ended_when_traced() {
+    let source =
+        "#include <unistd.h>\nint main(void) {\n    close(1), close(2);\n    return 0;\n}\n";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "return 0", "return pause()");
+    let report = project
+        .analyze("--good good --build 'cc main.c' --test 'exec ./a.out' --timeout 1 --no-rerun");
+    assert!(
+        chain(&report["failures"][0]).last().unwrap().starts_with("crash main:4"),
+        "{report:#}"
+    );
+}

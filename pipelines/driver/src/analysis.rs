@@ -10,7 +10,7 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
-use whybroke_schemas::{Artifact, write_atomically};
+use whybroke_schemas::{Artifact, Digest, write_atomically};
 use whybroke_sources::Version;
 
 use crate::engine::{Engine, Stop};
@@ -48,7 +48,11 @@ impl<'a> Analysis<'a> {
         bad: &Version,
         explain: impl FnOnce(&mut Analysis) -> Result<()>,
     ) -> Result<ExitCode> {
-        let (mut analysis, replay) = Analysis::open(options, good, bad)?;
+        let mut analysis = Analysis::open(options, good, bad)?;
+        let versions =
+            Vec::from_iter(analysis.sides.iter().copied().zip(good.into_iter().chain([bad])));
+        let replay = Replay::new(options, &analysis.workspace, &versions, &analysis.suite)?;
+        analysis.take_up(Digest::of_value(&(replay.key, options.running.shards)))?;
         if let Some(summary) = replay.restore(&analysis.workspace)? {
             analysis.summary = summary;
             return analysis.report();
@@ -60,11 +64,16 @@ impl<'a> Analysis<'a> {
         if let Some(outside) = analysis.outside.take() {
             replay.keep(&analysis.workspace.out, analysis.summary.clone(), outside)?;
         }
-        let status = analysis.report()?;
-        let _ = fs::remove_file(analysis.workspace.out.join(QUESTION));
-        let cache = analysis.workspace.cache.clone();
-        drop(analysis);
-        crate::cache::trim(&cache, options.running.cache_size).map(|()| status)
+        analysis.finish()
+    }
+
+    /// Reports, and then lets go of the copies and trims the cache.
+    pub(crate) fn finish(self) -> Result<ExitCode> {
+        let status = self.report()?;
+        let _ = fs::remove_file(self.workspace.out.join(QUESTION));
+        let (cache, size) = (self.workspace.cache.clone(), self.options.running.cache_size);
+        drop(self);
+        crate::cache::trim(&cache, size).map(|()| status)
     }
 
     /// Only builds one version and runs its tests.
@@ -72,11 +81,12 @@ impl<'a> Analysis<'a> {
         options: &'a Options,
         version: &Version,
     ) -> Result<(Analysis<'a>, Vec<Outcome>)> {
-        let (mut analysis, _) = Analysis::open(options, None, version)?;
+        let mut analysis = Analysis::open(options, None, version)?;
+        analysis.workspace.clear()?;
         analysis.is_survey = true;
         if let Err(error) = analysis.build(false) {
             let was_lowered =
-                whybroke_build::lowered_optimisation(&analysis.workspace.slot(Side::Bad));
+                whybroke_build::lowered_optimisation(&analysis.workspace.slot(Side::Bad, false));
             if was_lowered && !error.is::<Stop>() {
                 analysis.build(true)?
             } else {
@@ -92,11 +102,7 @@ impl<'a> Analysis<'a> {
         Ok((analysis, outcomes))
     }
 
-    fn open(
-        options: &'a Options,
-        good: Option<&Version>,
-        bad: &Version,
-    ) -> Result<(Analysis<'a>, Replay)> {
+    fn open(options: &'a Options, good: Option<&Version>, bad: &Version) -> Result<Analysis<'a>> {
         if options.tracer == "gdb" {
             whybroke_process::require("gdb", "for --tracer gdb")?;
         }
@@ -104,20 +110,8 @@ impl<'a> Analysis<'a> {
         let workspace = Workspace::open(running, &project)?;
         let engine = Engine::new(&workspace, running)?;
         let suite = workspace.export(good, bad, options, &project)?;
-        let versions =
-            Vec::from_iter(good.map(|it| (Side::Good, it)).into_iter().chain([(Side::Bad, bad)]));
-        let replay = Replay::new(options, &workspace, &versions, &suite)?;
-        // Another scheduler's work stays from one call to the next, while the question does.
-        let question = workspace.out.join(QUESTION);
-        if !running.print_jobs || fs::read(&question).ok() != Some(replay.key.0.into()) {
-            workspace.clear()?;
-        }
-        if running.print_jobs {
-            write_atomically(&question, &replay.key.0)?;
-        }
-
-        let (sides, outside) = (versions.iter().map(|it| it.0).collect(), Some(BTreeSet::new()));
-        let analysis = Analysis {
+        let sides = Vec::from_iter(good.map(|_| Side::Good).into_iter().chain([Side::Bad]));
+        Ok(Analysis {
             options,
             workspace,
             engine,
@@ -126,9 +120,18 @@ impl<'a> Analysis<'a> {
             is_survey: false,
             shards: 0,
             summary: Summary::default(),
-            outside,
-        };
-        Ok((analysis, replay))
+            outside: Some(BTreeSet::new()),
+        })
+    }
+
+    /// Another scheduler's work stays from one call to the next, while the question does.
+    fn take_up(&self, question: Digest) -> Result<()> {
+        let (file, is_shared) =
+            (self.workspace.out.join(QUESTION), self.options.running.print_jobs);
+        if !is_shared || fs::read(&file).ok() != Some(question.0.into()) {
+            self.workspace.clear()?;
+        }
+        if is_shared { write_atomically(&file, &question.0) } else { Ok(()) }
     }
 
     fn check_setting(&mut self, project: &str) {
@@ -156,7 +159,7 @@ impl<'a> Analysis<'a> {
             let was_lowered = self
                 .sides
                 .iter()
-                .any(|&it| whybroke_build::lowered_optimisation(&self.workspace.slot(it)));
+                .any(|&it| whybroke_build::lowered_optimisation(&self.workspace.slot(it, false)));
             if !was_lowered || built.as_ref().is_err_and(|it| it.is::<Stop>()) {
                 return built.map(|()| false);
             } else if built.is_err() {
@@ -180,7 +183,7 @@ impl<'a> Analysis<'a> {
             }),
             ..Job::new("build", format!("{}.build", side.name()))
                 .argument(workspace.source(side))
-                .option("slot", workspace.slot(side))
+                .option("slot", workspace.slot(side, keep_optimisation))
                 .option_if_given("configure", options.configure.as_ref())
                 .option_if_given("build", options.build.as_ref())
                 .option_if_given("build-timeout", options.build_timeout.map(|it| it.to_string()))
@@ -254,7 +257,7 @@ impl<'a> Analysis<'a> {
     }
 
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
-    pub(crate) fn report(&self) -> Result<ExitCode> {
+    fn report(&self) -> Result<ExitCode> {
         let Analysis { options, summary, engine, .. } = self;
         let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
         command

@@ -1,10 +1,9 @@
 //! `whybroke.toml`. Each key becomes the flag of its name, so one definition serves both.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, CommandFactory, Parser};
 use toml::{Table, Value};
@@ -19,21 +18,17 @@ const RIVALS: &[[&str; 2]] = &[["expect", "same_output"], ["same_output", "expec
 /// The options on the command line, and the file's for those that are not.
 pub(crate) fn complete(matches: &ArgMatches) -> Result<Options> {
     let given = matches.subcommand().map_or(matches, |(_, own)| own);
-    with_file(
-        |id| given.value_source(id) == Some(ValueSource::CommandLine),
-        std::env::args_os().skip(2),
-    )
+    with_file(given, std::env::args_os().skip(2))
 }
 
 /// The file's options, and then these flags.
 pub(crate) fn options(flags: &[OsString]) -> Result<Options> {
-    with_file(|_| false, flags.iter().cloned())
+    let given = Options::command().no_binary_name(true).try_get_matches_from(flags);
+    with_file(&given.map_err(|error| wrong_call!("{}", gist(&error)))?, flags.iter().cloned())
 }
 
-fn with_file(
-    is_given: impl Fn(&str) -> bool,
-    given: impl Iterator<Item = OsString>,
-) -> Result<Options> {
+fn with_file(matches: &ArgMatches, given: impl Iterator<Item = OsString>) -> Result<Options> {
+    let is_given = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
     let command = Options::command();
     let mut arguments: Vec<OsString> = vec!["whybroke analyze".into()];
     for (key, value) in read()? {
@@ -48,22 +43,20 @@ fn with_file(
             arguments.extend(flags(option, &key, &value)?.into_iter().map(OsString::from));
         }
     }
-    Options::try_parse_from(arguments.into_iter().chain(given)).map_err(|error| {
-        let message = error.to_string();
-        wrong_call!(
-            "{FILE}: {}",
-            message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default()
-        )
-    })
+    Options::try_parse_from(arguments.into_iter().chain(given))
+        .map_err(|error| wrong_call!("{FILE}: {}", gist(&error)))
+}
+
+fn gist(error: &clap::Error) -> String {
+    let message = error.to_string();
+    message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
 }
 
 fn read() -> Result<Table> {
     if !Path::new(FILE).exists() {
         return Ok(Table::new());
     }
-    let bytes = fs::read(FILE).with_context(|| format!("cannot read {FILE}"))?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    anyhow::ensure!(!malformed, wrong_call!("{FILE} is not UTF-8; save it in that encoding"));
+    let text = whybroke_cli::read_text(FILE.as_ref())?;
     text.parse()
         .map_err(|error: toml::de::Error| wrong_call!("{FILE}: {}", error.to_string().trim_end()))
 }

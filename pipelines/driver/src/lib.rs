@@ -10,6 +10,7 @@ mod init;
 mod job;
 mod localize;
 mod lsp;
+mod manual;
 mod options;
 mod replay;
 mod show;
@@ -52,6 +53,8 @@ enum Command {
     Cache(cache::Args),
     /// Print any artifact
     Show(show::Args),
+    /// Write the man pages, and completions for bash, zsh and fish
+    Manual(manual::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -62,7 +65,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode> {
-    let matches = Command::command().mut_subcommand("localize", localize::trim_help).get_matches();
+    let command = Command::command().mut_subcommand("localize", localize::trim_help);
+    let matches = command.clone().get_matches();
     match Command::from_arg_matches(&matches)? {
         Command::Analyze(_) => analyze::run(config::complete(&matches)?),
         Command::Localize(given) => localize::run(&given, &config::complete(&matches)?),
@@ -70,11 +74,12 @@ fn run() -> Result<ExitCode> {
         Command::Lsp(args) => lsp::run(args).map(|()| ExitCode::SUCCESS),
         Command::Reduce(args) => whybroke_reduce::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Impact(args) => {
-            let _lock = workspace::take_output(&args.out, &["impact.", "model.pml", "model-"])?;
+            let _lock = workspace::take_for_impact(&args.out)?;
             whybroke_impact::command::run(&args).map(|()| ExitCode::SUCCESS)
         }
         Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Cache(args) => cache::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Manual(args) => manual::run(&args, command).map(|()| ExitCode::SUCCESS),
         Command::Show(args) => show::run(&args).map(|()| ExitCode::SUCCESS),
     }
 }

@@ -91,9 +91,15 @@ impl Replay {
         }
         for side in Side::BOTH {
             let path = workspace.out.join(artifact(&format!("{}.build", side.name())));
-            if let Ok(build) = Build::read(&path) {
-                let (source, root) = (workspace.source(side), workspace.slot(side).join("tree"));
-                Build { source, root, ..build }.write(&path, &[build.tree])?;
+            if let Ok(mut build) = Build::read(&path) {
+                build.source = workspace.source(side);
+                build.root = workspace.slot(side, build.recipe.keep_optimisation).join("tree");
+                build
+                    .recipe
+                    .git_directory
+                    .iter_mut()
+                    .for_each(|it| *it = workspace.git_directory());
+                build.write(&path, &[build.tree])?;
             }
         }
         Ok(Some(summary))

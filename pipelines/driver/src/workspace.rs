@@ -13,9 +13,21 @@ use whybroke_sources::{OWN_FOLDER_MARK, Version, copy_files, matching_files, rem
 use crate::cache;
 use crate::options::{Options, Running};
 
-/// What an analysis writes in the output folder, and so may clear away first.
-const OUTPUTS: &[&str] =
-    &["artifacts", "jobs", "logs", "reduced", "steps", "report.", "culprit-", "probes-"];
+/// What an analysis and `impact` write in the output folder, and so may clear away first.
+const OUTPUTS: &[&str] = &[
+    "artifacts",
+    "jobs",
+    "logs",
+    "reduced",
+    "steps",
+    "report.json",
+    "report.html",
+    "report.md",
+    "report.sarif",
+    "culprit-*.patch",
+    "probes-*.gdb",
+];
+const IMPACT_OUTPUTS: &[&str] = &["impact.json", "impact.html", "model.pml", "model-*.pml"];
 
 pub(crate) struct Workspace {
     pub out: PathBuf,
@@ -28,7 +40,7 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub(crate) fn open(running: &Running, project: &Path) -> Result<Workspace> {
-        let (out, lock) = lock_output(&running.out, project, OUTPUTS)?;
+        let (out, lock) = lock_output(&running.out, project)?;
         let cache = cache::folder(running.cache.clone())?;
         let key = Digest::of_parts([project, &out].map(|path| path.as_os_str().as_bytes()));
         let (cache, trees, in_use) = enter(&cache, &format!("{key:.12}")).with_context(|| {
@@ -47,8 +59,11 @@ impl Workspace {
     }
 
     /// All slots have names of one length, since the length of a path moves a program's stack.
-    pub(crate) fn slot(&self, side: Side) -> PathBuf {
-        self.trees.join(format!("{:_<4}", side.name()))
+    pub(crate) fn slot(&self, side: Side, is_optimised: bool) -> PathBuf {
+        self.trees.join(match is_optimised {
+            true => format!("{:.1}-O2", side.name()),
+            false => format!("{:_<4}", side.name()),
+        })
     }
 
     /// Exists when the bad version has a commit.
@@ -89,18 +104,19 @@ impl Workspace {
     }
 }
 
-/// For a command that needs no copies. It clears away the files that start with one of `outputs`.
-pub(crate) fn take_output(out: &Path, outputs: &[&str]) -> Result<File> {
-    let (out, lock) = lock_output(out, &std::env::current_dir()?, outputs)?;
-    clear(&out, outputs).map(|()| lock)
+/// `impact` needs no copies.
+pub(crate) fn take_for_impact(out: &Path) -> Result<File> {
+    let (out, lock) = lock_output(out, &std::env::current_dir()?)?;
+    clear(&out, IMPACT_OUTPUTS).map(|()| lock)
 }
 
 /// Also returns the folder's whole path.
-fn lock_output(out: &Path, project: &Path, outputs: &[&str]) -> Result<(PathBuf, File)> {
+fn lock_output(out: &Path, project: &Path) -> Result<(PathBuf, File)> {
     let unusable =
         || format!("cannot use {} for the output; name another folder with --out", out.display());
     let out = fs::create_dir_all(out).and_then(|()| out.canonicalize()).with_context(unusable)?;
     let entries: Vec<_> = out.read_dir().and_then(Iterator::collect).with_context(unusable)?;
+    let outputs = &[OUTPUTS, IMPACT_OUTPUTS, &["history"]].concat();
     let is_free = entries.iter().all(|it| {
         !is_among(it, outputs) && !out.starts_with(project) && !project.starts_with(&out)
     });
@@ -123,7 +139,11 @@ fn clear(out: &Path, outputs: &[&str]) -> Result<()> {
 }
 
 fn is_among(entry: &fs::DirEntry, outputs: &[&str]) -> bool {
-    outputs.iter().any(|name| entry.file_name().as_bytes().starts_with(name.as_bytes()))
+    let name = entry.file_name().to_string_lossy().into_owned();
+    outputs.iter().any(|own| match own.split_once('*') {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+        None => name == *own,
+    })
 }
 
 /// Returns the cache's whole path, the folder for these copies, and its lock.

@@ -1,6 +1,7 @@
 //! Runs of tests as streams of events. Neither end holds a whole trace in memory.
 
 mod events;
+mod reach;
 mod reader;
 mod writer;
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use self::events::Columns;
 pub use self::events::{Encoder, Sample};
+pub use self::reach::Reach;
 pub use self::reader::{Run, StreamReader, TraceFile, TraceReader};
 pub use self::writer::TraceWriter;
 use crate::Digest;
@@ -101,5 +103,12 @@ impl Origin {
     /// The later of the two.
     pub fn latest(self) -> Option<u32> {
         [self.value, self.characters].into_iter().filter(|&it| it > 0).min()
+    }
+}
+
+impl RunEnd {
+    /// Whether the calls that are still open were left by the program's own will.
+    pub fn is_natural(&self) -> bool {
+        matches!(self.end, End::Exited(_)) && self.crash.is_none() && !self.truncated
     }
 }

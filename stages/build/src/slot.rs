@@ -106,6 +106,7 @@ impl Slot {
             &recipe.build,
             recipe.keep_optimisation,
             toolchain(),
+            Digest::of_file(&whybroke_process::sibling("whybroke-shim")?)?,
         ));
         let mut state =
             self.take_state(Digest::of_value(&(self.folder.as_os_str(), method, setting)), tree)?;

@@ -2,6 +2,7 @@
 
 mod inputs;
 mod shard;
+mod texts;
 mod work;
 
 use std::fmt;
@@ -16,6 +17,7 @@ use whybroke_cache::Cache;
 
 pub use inputs::{Inputs, common_tree};
 pub use shard::Shard;
+pub use texts::{read_bytes, read_text};
 pub use work::Work;
 
 /// Parses the command line, runs a stage, and turns its result into an exit status.

@@ -16,6 +16,8 @@ use whybroke_trace_collect::Rerunner;
 
 /// A rerun stops at each visit up to the moment, so a later one would take too long.
 const HIT_LIMIT: u64 = 200_000;
+/// A rerun that stops more often has missed its moment, and is going round in circles.
+const EVENT_LIMIT: u64 = 5 * HIT_LIMIT;
 
 /// Marks the steps whose undoing makes the test pass.
 #[derive(clap::Parser)]
@@ -60,7 +62,7 @@ pub fn run(args: Args) -> Result<()> {
                 outcome,
                 reduction,
                 forces,
-                u64::MAX,
+                EVENT_LIMIT,
             )
         };
         let budget = Budget {
@@ -117,7 +119,7 @@ impl Builder for Forcing {
     type Product = Vec<Force>;
 
     fn key(&self, forces: &Vec<Force>) -> Digest {
-        Digest::of(format!("{forces:?}").as_bytes())
+        Digest::of_value(forces)
     }
 
     fn build(&self, _: usize, forces: &Vec<Force>) -> Result<Result<Vec<Force>, String>> {

@@ -8,7 +8,7 @@ use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, Hunk};
 use whybroke_schemas::culprits::{Culprit, Suspect};
 use whybroke_schemas::outcomes::{End, Outcome};
-use whybroke_trace_collect::Reach;
+use whybroke_schemas::trace::Reach;
 
 use crate::dependencies::Dependencies;
 use crate::history::History;

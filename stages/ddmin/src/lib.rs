@@ -29,9 +29,9 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::{Class, Outcome, Suite};
+use whybroke_schemas::trace::Reach;
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_sources::Tree;
-use whybroke_trace_collect::Reach;
 
 use crate::cause::{Investigation, Limits};
 use crate::dependencies::Dependencies;
@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<()> {
     let slots = std::path::absolute(slots)?;
     let kept = inputs.optional()?.map_or(Vec::new(), |suite: Suite| suite.kept);
     // Running ahead would spend builds that the user has counted.
-    let workers = if args.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).max(1) };
+    let workers = if args.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).clamp(1, 16) };
 
     let mut investigation = Investigation {
         variants: Variants { changes: &changes, bad: &bad },

@@ -37,6 +37,7 @@ pub(crate) fn trim(
         }
         let pieces = pieces(&variants.changes.files[whole.file], &whole);
         let chosen = |deltas: &[usize]| {
+            let deltas = std::collections::BTreeSet::from_iter(deltas);
             merged(pieces.iter().filter(|it| deltas.contains(&it.0)).map(|it| &it.1))
         };
         let assemble = |deltas: &[usize]| {

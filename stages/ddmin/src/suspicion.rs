@@ -126,7 +126,11 @@ impl Coverage {
                 evidence: Some(format!("this test runs {what}{rarity}")),
             })
         };
-        let best = kinds.iter().filter_map(judge).min_by(|a, b| b.score.total_cmp(&a.score));
+        // The closest kind gives the words, and the most telling one the score.
+        let best = kinds
+            .iter()
+            .filter_map(judge)
+            .reduce(|closest, it| Suspicion { score: it.score.max(closest.score), ..closest });
         let is_code = hunk.function.is_some() && kinds[..2].iter().any(|it| !it.2.is_empty());
         best.unwrap_or_else(|| {
             if is_code {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use imara_diff::{Algorithm, Diff, InternedInput};
 use rayon::prelude::*;
 use whybroke_schemas::Bytes;
@@ -12,6 +12,8 @@ use whybroke_sources::Tree;
 
 /// A line that more deleted files than this hold says nothing about where a file came from.
 const COMMON_LINE: usize = 8;
+/// The changes hold both versions of each file.
+const SIZE_LIMIT: u64 = 256 << 20;
 
 /// The files that differ, ordered by path.
 pub(crate) fn changed(trees: &Sides<Tree>) -> Result<Vec<FileChange>> {
@@ -32,6 +34,11 @@ fn load(tree: &Tree, path: &OsString) -> Result<Option<FileVersion>> {
     let name = path.to_str().with_context(|| {
         format!("the name of the changed file {} is not UTF-8; rename it", path.display())
     })?;
+    let size = tree.root.join(path).symlink_metadata().map_or(0, |it| it.len());
+    ensure!(
+        size <= SIZE_LIMIT,
+        "the changed file {name} is past the limit of 256 MiB; make it the same in both versions with --keep"
+    );
     Ok(Some(FileVersion { path: name.to_owned(), mode: file.mode, bytes: Bytes(tree.read(path)?) }))
 }
 

@@ -50,6 +50,8 @@ impl Program {
                 .is_some_and(|good| good.digest == file.digest && good.mode == file.mode);
             let name = path.to_str().filter(|_| same && file.mode != Mode::Symlink)?;
             Language::of(name)?;
+            let size = trees.bad.root.join(path).metadata().ok()?.len();
+            (size as usize <= whybroke_syntax::SIZE_LIMIT).then_some(())?;
             Some(trees.bad.read(path).map(|bytes| {
                 let outline = outline(name, &bytes);
                 (Sides::from_fn(|_| outline.clone()), Sides::from_fn(|_| name.to_owned()))
@@ -139,7 +141,8 @@ impl Program {
 }
 
 fn outline(path: &str, bytes: &[u8]) -> Arc<Outline> {
-    Arc::new(Language::of(path).map(|language| Outline::parse(bytes, language)).unwrap_or_default())
+    let language = Language::of(path).filter(|_| bytes.len() <= whybroke_syntax::SIZE_LIMIT);
+    Arc::new(language.map(|language| Outline::parse(bytes, language)).unwrap_or_default())
 }
 
 /// Pairs by name and parameters, and then what is left by name alone.

@@ -32,7 +32,12 @@ pub(crate) fn describe(files: &[FileChange], hunks: &mut [Hunk]) -> Vec<Sides<Te
             let texts =
                 Sides::from_fn(|side| text(own[side], &lines[side][hunk.span(side)], is_code));
             let same = own.good.iter().map(|it| it.text).eq(own.bad.iter().map(|it| it.text));
-            hunk.inert = is_code && same && hunk.kind == HunkKind::Lines;
+            let is_in_literal = |side: Side| continues_token(&code[side], hunk.lines[side].start);
+            hunk.inert = is_code
+                && same
+                && hunk.kind == HunkKind::Lines
+                && texts.good.open == texts.bad.open
+                && !Side::BOTH.into_iter().any(is_in_literal);
             let names =
                 Side::BOTH.iter().flat_map(|&side| texts[side].words.union(&texts[side].members));
             hunk.uses = Vec::from_iter(names.cloned().collect::<BTreeSet<_>>());
@@ -46,6 +51,12 @@ pub(crate) fn describe(files: &[FileChange], hunks: &mut [Hunk]) -> Vec<Sides<Te
 fn within<'a, 'b>(code: &'b [Token<'a>], lines: &Range<u32>) -> &'b [Token<'a>] {
     let index = |line| code.partition_point(|token| token.line <= line);
     &code[index(lines.start)..index(lines.end)]
+}
+
+/// Whether a token, such as a raw string, reaches past the end of this line.
+fn continues_token(code: &[Token], line: u32) -> bool {
+    let last = code[..code.partition_point(|token| token.line <= line)].last();
+    last.is_some_and(|it| it.line + it.text.iter().filter(|&&it| it == b'\n').count() as u32 > line)
 }
 
 fn text(code: &[Token], lines: &[&[u8]], is_code: bool) -> Text {

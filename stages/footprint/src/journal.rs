@@ -73,12 +73,8 @@ fn undo(root: &Path, folder: &Path) -> io::Result<()> {
     let entries = Vec::from_iter(entries.map_while(|it| Some((it.read_link().ok()?, it))));
     for (path, entry) in entries.iter().rev() {
         let (place, saved) = (root.join(path), entry.with_extension("saved"));
+        whybroke_schemas::remove_all(&place)?;
         fs::remove_file(entry)?;
-        match place.symlink_metadata() {
-            Ok(file) if file.is_dir() => fs::remove_dir_all(&place)?,
-            Ok(_) => fs::remove_file(&place)?,
-            Err(_) => {}
-        }
         match fs::rename(saved, place) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             moved => moved?,

@@ -6,20 +6,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
 use serde_json::Value;
 use whybroke_cli::wrong_call;
-use whybroke_schemas::impact::{Defect, Direction, Impact, Interaction, Verdict};
+use whybroke_schemas::impact::{Defect, Direction, Impact};
 use whybroke_schemas::write_atomically;
 
 use crate::extract::Extraction;
 use crate::promela::{self, Encoding};
 use crate::spin::Spin;
-use crate::verdicts::Model;
-use crate::{given, graph, json, terminal};
+use crate::study::Study;
+use crate::verdicts::{Model, NODE_LIMIT};
+use crate::{given, json, names, terminal};
 
-/// The model counts nodes in 16 bits. A ranking grows with the square of their number.
-const NODE_LIMIT: usize = 30_000;
+/// A ranking grows with the square of the number of nodes.
 const RANKING_LIMIT: usize = 3_000;
 
 /// Find which classes or files a defect can reach, checked by SPIN
@@ -65,16 +64,6 @@ pub struct Args {
     /// Where model.pml, impact.html and impact.json go
     #[arg(long, value_name = "DIR", default_value = "whybroke-out")]
     pub out: PathBuf,
-}
-
-/// All that the command has found.
-pub(crate) struct Study {
-    pub impact: Impact,
-    /// Of the model with no defect, which is verified when none is named.
-    pub sound: Option<Verdict>,
-    pub simulation: Vec<Interaction>,
-    pub calls: usize,
-    pub unresolved: Vec<(String, u32)>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -155,7 +144,7 @@ impl Args {
             if self.direction == "calls" { Direction::Calls } else { Direction::Callers };
         let mut impact = Impact { network, direction, defects: Vec::new(), warnings };
         impact.defects =
-            self.defect.iter().map(|it| graph::find_defect(&impact, it)).collect::<Result<_>>()?;
+            self.defect.iter().map(|it| names::find_defect(&impact, it)).collect::<Result<_>>()?;
         impact
             .defects
             .extend(culprits.into_iter().map(|node| Defect { node, ..Defect::default() }));
@@ -163,40 +152,9 @@ impl Args {
     }
 }
 
-impl Study {
-    fn verify(
-        &mut self,
-        spin: &Spin,
-        models: &[Model],
-        ranking: Option<&Model>,
-        seed: Option<u32>,
-    ) -> Result<()> {
-        let verify =
-            |(index, model): (usize, &Model)| model.verify(spin, seed.filter(|_| index == 0));
-        let (found, ranked) = rayon::join(
-            || models.par_iter().enumerate().map(verify).collect::<Result<Vec<_>>>(),
-            || ranking.map(|it| it.rank(spin)).transpose(),
-        );
-        let (verdicts, runs): (Vec<_>, Vec<_>) = found?.into_iter().unzip();
-        self.simulation = runs.concat();
-        match ranked? {
-            Some(defects) => {
-                (self.impact.defects, self.sound) = (defects, verdicts.into_iter().next())
-            }
-            None => self
-                .impact
-                .defects
-                .iter_mut()
-                .zip(verdicts)
-                .for_each(|(it, verdict)| it.verdict = verdict),
-        }
-        Ok(())
-    }
-}
-
 /// The nodes that hold a report's hunks; or with no culprit, its first step or best suspect.
 fn culprits(path: &Path, extraction: &Extraction) -> Result<BTreeSet<usize>> {
-    let report: Value = serde_json::from_str(&given::read_text(path)?)
+    let report: Value = serde_json::from_str(&whybroke_cli::read_text(path)?)
         .with_context(|| format!("{} is no report.json", path.display()))?;
     let failures = report["failures"].as_array().into_iter().flatten();
     let places = failures.flat_map(|it| {

@@ -26,15 +26,9 @@ struct Link {
     choice: Option<usize>,
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "{} is not UTF-8; save it in that encoding", path.display());
-    Ok(text.into_owned())
-}
-
 pub(crate) fn network(path: &Path) -> Result<Network> {
-    parse(&read_text(path)?).with_context(|| format!("{} is no network", path.display()))
+    parse(&whybroke_cli::read_text(path)?)
+        .with_context(|| format!("{} is no network", path.display()))
 }
 
 pub(crate) fn parse(text: &str) -> Result<Network> {

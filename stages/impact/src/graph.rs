@@ -1,10 +1,8 @@
 //! The network as a defect sees it: turned in its direction, with the defect as a node.
 
-use anyhow::Result;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
-use whybroke_cli::wrong_call;
-use whybroke_schemas::impact::{Defect, Direction, Edge, Impact, Network, Node};
+use whybroke_schemas::impact::{Direction, Edge, Impact, Network, Node};
 
 /// The edges keep their indexes.
 pub(crate) struct Graph {
@@ -16,7 +14,7 @@ pub(crate) struct Graph {
     /// The nodes whose completion is the end: those that lead nowhere, or only round a cycle.
     pub ends: Vec<usize>,
     /// For each node, the number of its strongly connected component.
-    pub components: Vec<usize>,
+    components: Vec<usize>,
 }
 
 impl Graph {
@@ -67,55 +65,5 @@ impl Graph {
 
     pub(crate) fn is_in_cycle(&self, edge: usize) -> bool {
         self.components[self.edges[edge].from] == self.components[self.edges[edge].to]
-    }
-}
-
-/// `name` is that of a node, or two of those with `->` between them.
-pub(crate) fn find_defect(impact: &Impact, name: &str) -> Result<Defect> {
-    let Some((from, to)) = name.split_once("->") else {
-        return Ok(Defect { node: find_node(&impact.network, name)?, ..Defect::default() });
-    };
-    let ends = (find_node(&impact.network, from)?, find_node(&impact.network, to)?);
-    let edge = impact.network.edges.iter().position(|it| (it.from, it.to) == ends);
-    let edge = edge.ok_or_else(|| {
-        wrong_call!("{} does not call {}", impact.name(ends.0), impact.name(ends.1))
-    })?;
-    Ok(Defect { node: impact.ends(edge).0, edge: Some(edge), ..Defect::default() })
-}
-
-/// The package, namespace or folder may be left out, and a file's extension.
-pub(crate) fn find_node(network: &Network, name: &str) -> Result<usize> {
-    let (name, names) = (name.trim(), || network.nodes.iter().map(|it| &it.name[..]).enumerate());
-    let ends_in = |own: &str| {
-        own.strip_suffix(name).is_some_and(|it| it.is_empty() || it.ends_with(['.', ':', '/']))
-    };
-    let stem = |own: &str| {
-        whybroke_syntax::Language::of(own).and(own.rsplit_once('.')).is_some_and(|it| ends_in(it.0))
-    };
-    let tests: [&dyn Fn(&str) -> bool; 3] = [&|it| it == name, &ends_in, &stem];
-    let found = tests
-        .iter()
-        .map(|fits| Vec::from_iter(names().filter(|it| fits(it.1))))
-        .find(|it| !it.is_empty());
-    match found.as_deref() {
-        Some([only]) => Ok(only.0),
-        Some([first, second, ..]) => {
-            Err(wrong_call!("{name} may mean {} or {}; give the whole name", first.1, second.1))
-        }
-        _ => {
-            let likeness = |own: &str| {
-                let parts = own.split(['.', ':', '/']).chain([own]);
-                parts
-                    .map(|it| {
-                        (strsim::jaro_winkler(&it.to_lowercase(), &name.to_lowercase()) * 1000.0)
-                            as u32
-                    })
-                    .max()
-            };
-            let nearest = names().map(|it| it.1).max_by_key(|it| likeness(it)).unwrap_or_default();
-            Err(wrong_call!(
-                "there is no class or file {name} in the network; the nearest name is {nearest}"
-            ))
-        }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use whybroke_schemas::impact::{Impact, Interaction, Verdict};
 
-use crate::command::Study;
+use crate::study::Study;
 
 pub(crate) fn report(study: &Study) -> Value {
     let (impact, network) = (&study.impact, &study.impact.network);

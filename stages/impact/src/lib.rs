@@ -9,8 +9,10 @@ mod extract;
 mod given;
 mod graph;
 mod json;
+mod names;
 mod promela;
 mod spin;
+mod study;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -20,7 +22,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use whybroke_cli::{Common, Inputs};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
@@ -31,7 +33,7 @@ use whybroke_schemas::{Artifact, Kind};
 use crate::extract::Extraction;
 use crate::promela::Encoding;
 use crate::spin::Spin;
-use crate::verdicts::Model;
+use crate::verdicts::{Model, NODE_LIMIT};
 
 /// How many of the culprits' nodes are judged, and for how long each.
 const DEFECT_LIMIT: usize = 3;
@@ -54,12 +56,23 @@ pub fn run(args: Args) -> Result<()> {
         Inputs::open(&args.inputs, &[Kind::Changes, Kind::Culprits, Kind::Build, Kind::Traces])?;
     let (changes, culprits, build): (Changes, Culprits, Build) =
         (inputs.one()?, inputs.one()?, inputs.one()?);
-    let extraction = Extraction::of(&build.source, &inputs.paths(Kind::Traces), jobs)?;
-    let hunks = culprits.hunks(&changes).into_iter();
+    // The rest of an analysis is worth having without this.
+    Extraction::of(&build.source, &inputs.paths(Kind::Traces), jobs)
+        .and_then(|it| of_culprits(it, &changes, &culprits))
+        .unwrap_or_else(|error| Impact {
+            warnings: vec![format!("{error:#}")],
+            ..Impact::default()
+        })
+        .write(&args.common.output, inputs.digests())
+}
+
+fn of_culprits(extraction: Extraction, changes: &Changes, culprits: &Culprits) -> Result<Impact> {
+    let hunks = culprits.hunks(changes).into_iter();
     let mut nodes = Vec::from_iter(
         hunks.flat_map(|it| extraction.nodes_at(changes.files[it.file].path(), it.line())),
     );
     let (mut seen, network) = (BTreeSet::new(), extraction.network);
+    ensure!(network.nodes.len() <= NODE_LIMIT, "the network has more than {NODE_LIMIT} nodes");
     nodes.retain(|&it| seen.insert(it) && !network.edges.is_empty());
 
     let mut impact = Impact { network, direction: Direction::Callers, ..Impact::default() };
@@ -68,10 +81,6 @@ pub fn run(args: Args) -> Result<()> {
         let model = Model::new(&impact, Some(&defect), Encoding::Compact, None)?;
         Ok(Defect { verdict: model.verify(&Spin::find(SEARCH_TIME)?, None)?.0, ..defect })
     };
-    // The rest of an analysis is worth having without this.
-    match nodes.into_iter().take(DEFECT_LIMIT).map(judge).collect::<Result<_>>() {
-        Ok(defects) => impact.defects = defects,
-        Err(error) => impact.warnings.push(format!("{error:#}")),
-    }
-    impact.write(&args.common.output, inputs.digests())
+    impact.defects = nodes.into_iter().take(DEFECT_LIMIT).map(judge).collect::<Result<_>>()?;
+    Ok(impact)
 }

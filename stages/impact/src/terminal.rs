@@ -8,7 +8,7 @@ use whybroke_cli::count;
 use whybroke_schemas::impact::{Impact, Interaction, Verdict};
 use whybroke_schemas::printable;
 
-use crate::command::Study;
+use crate::study::Study;
 
 /// How much of each list is shown. The JSON has all of it.
 const SHOWN: usize = 10;

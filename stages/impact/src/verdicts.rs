@@ -9,6 +9,8 @@ use crate::graph::Graph;
 use crate::promela::{self, Encoding};
 use crate::spin::{Answer, Outcome, Spin};
 
+/// The model counts nodes in 16 bits.
+pub(crate) const NODE_LIMIT: usize = 30_000;
 /// A longer trail is cut down to the path of the defect, and that to its start.
 const TRAIL_LIMIT: usize = 32;
 

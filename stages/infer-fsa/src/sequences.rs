@@ -68,7 +68,8 @@ pub(crate) fn gather(path: &Path) -> Result<Automata> {
     while let Some(item) = reader.next_item()? {
         match item {
             Item::Event(event) => calls.event(&event, &mut gatherer),
-            Item::End(_) => calls.abandon_all(&mut gatherer),
+            Item::End(end) if end.is_natural() => calls.abandon_all(&mut gatherer),
+            Item::End(_) => calls = Calls::new(points),
             Item::Run(_) => {}
         }
     }

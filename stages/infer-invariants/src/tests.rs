@@ -100,7 +100,13 @@ fn planted_arithmetic_is_found_and_nothing_that_follows_from_it() {
     });
     assert_eq!(
         others,
-        ["size <= 549755813888", "size >= 1", "size is a power of two", "total % size == 0", "width == WIDTH (80)"]
+        [
+            "size <= 549755813888",
+            "size >= 1",
+            "size is a power of two",
+            "total % size == 0",
+            "width == WIDTH (80)"
+        ]
     );
 }
 

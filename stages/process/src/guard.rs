@@ -56,12 +56,14 @@ fn run(command: &mut Command, signals: &mut Signals) -> Result<u8> {
         .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let group = Pid::from_raw(child.id() as i32);
     let status = loop {
-        if let Some(status) = child.try_wait()? {
+        if let Some(signal) = signals.forever().next().filter(|&it| it != SIGCHLD) {
+            break 128 + signal;
+        } else if let Some(status) = child.try_wait()? {
             break crate::shell_status(status);
         }
-        match signals.forever().next() {
-            Some(SIGCHLD) | None => {}
-            Some(signal) => break 128 + signal,
+        // A test may be waiting for its daemon to vanish.
+        for orphan in children().filter(|&it| it != group) {
+            let _ = waitpid(orphan, Some(WaitPidFlag::WNOHANG));
         }
     };
     let _ = killpg(group, Signal::SIGKILL);

@@ -1,8 +1,9 @@
 //! Ranks the lines by their predicates.
 
 use rustc_hash::FxHashMap;
+use whybroke_schemas::points::PointKind;
 
-use crate::lines::Slot;
+use crate::lines::{Lines, Slot};
 use crate::profile::Fact;
 use crate::tally::{Count, Tally, WHOLE};
 
@@ -11,6 +12,8 @@ const COVERAGE: f64 = 0.1;
 /// These two only break ties: for the earlier line, and for the end that a predicate is about.
 const LATENESS: f64 = 0.01;
 const OTHER_END: f64 = 0.99;
+/// A call only hands its arguments on. A line that compares them comes first.
+const ECHO: f64 = 0.98;
 
 /// A line that some failing run comes to.
 pub(crate) struct Lead {
@@ -21,7 +24,7 @@ pub(crate) struct Lead {
 }
 
 /// The best first.
-pub(crate) fn leads(tally: &Tally) -> Vec<Lead> {
+pub(crate) fn leads(tally: &Tally, lines: &Lines) -> Vec<Lead> {
     // A variable that keeps taking values of its own in passing runs will do so in a failing one.
     let mut novelties: FxHashMap<Slot, u32> = FxHashMap::default();
     for (fact, count) in &tally.counts {
@@ -49,7 +52,10 @@ pub(crate) fn leads(tally: &Tally) -> Vec<Lead> {
         let failing = f64::from(count.failing);
         let ochiai = failing
             / (f64::from(tally.failing) * (failing + count.weight as f64 / WHOLE + doubt)).sqrt();
-        ochiai * (1.0 - LATENESS * count.lateness as f64 / WHOLE / failing)
+        let is_echo = matches!(fact, Fact::Compares(.., slot) if lines.points.points[slot.point as usize].kind == PointKind::Entry);
+        ochiai
+            * if is_echo { ECHO } else { 1.0 }
+            * (1.0 - LATENESS * count.lateness as f64 / WHOLE / failing)
     };
     let mut best: FxHashMap<u32, (f64, Fact)> = FxHashMap::default();
     for (fact, count) in tally.counts.iter().filter(|it| it.1.failing > 0) {

@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<()> {
     );
     let lines = Lines::new(points);
     let tally = Tally::of(&files, &lines)?;
-    let leads = leads::leads(&tally);
+    let leads = leads::leads(&tally, &lines);
 
     let mut found = Suspects { curve: tally.curve(), ..Suspects::default() };
     found.warnings.extend(doubt(&tally, &found.curve));

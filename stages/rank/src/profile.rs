@@ -25,11 +25,11 @@ pub(crate) enum Fact {
     Follows(u32, u32),
     /// This line wrote the value.
     Flows(u32, Slot),
-    Is(Slot, i64),
+    Is(Slot, i128),
     /// With this value, a line that has used no other goes on at that line, as a `switch` does.
-    Picks(Slot, i64, u32),
+    Picks(Slot, i128, u32),
     /// The value stands in this relation to the bound, or equals it. It comes from the ranges.
-    Reaches(Slot, Outcomes, i64),
+    Reaches(Slot, Outcomes, i128),
 }
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ pub(crate) struct Profile {
 /// What a run did with one variable.
 pub(crate) struct Use {
     /// Of an integer.
-    pub range: [i64; 2],
+    pub range: [i128; 2],
     values: u32,
     /// The stream and visit in which the variable was first and last seen with each sign.
     pub moments: Vec<(Outcomes, [(u32, u64); 2])>,
@@ -161,7 +161,7 @@ impl Profile {
     }
 
     fn value(&mut self, slot: Slot, value: &Value, moment: (u32, u64)) {
-        let unused = || Use { range: [i64::MAX, i64::MIN], values: 0, moments: Vec::new() };
+        let unused = || Use { range: [i128::MAX, i128::MIN], values: 0, moments: Vec::new() };
         let (used, sign) = (self.slots.entry(slot).or_insert_with(unused), Outcomes::sign(value));
         match used.moments.iter_mut().find(|it| it.0 == sign) {
             Some((_, [_, last])) => *last = moment,
@@ -171,7 +171,6 @@ impl Profile {
             }
         }
         if let Value::Integer(number) = *value {
-            let number = number.min(i64::MAX.into()) as i64;
             used.range = [used.range[0].min(number), used.range[1].max(number)];
             if !used.is_wide() && number != 0 {
                 self.facts.entry(Fact::Is(slot, number)).or_insert_with(|| {
@@ -187,7 +186,7 @@ impl Profile {
             && later.iter().all(|it| it.1 == *first)
             && !self.slots[slot].is_wide()
         {
-            self.note(Fact::Picks(*slot, *number as i64, next));
+            self.note(Fact::Picks(*slot, *number, next));
         }
     }
 

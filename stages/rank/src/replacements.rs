@@ -21,7 +21,7 @@ pub(crate) struct Replacement {
 pub(crate) struct Catalogue<'c> {
     lines: &'c Lines<'c>,
     /// The most common first.
-    usual: FxHashMap<Slot, Vec<i64>>,
+    usual: FxHashMap<Slot, Vec<i128>>,
 }
 
 impl<'c> Catalogue<'c> {
@@ -34,7 +34,7 @@ impl<'c> Catalogue<'c> {
         };
         let mut all = Vec::from_iter(tally.counts.iter().filter_map(value));
         all.sort_unstable();
-        let first = |same: &[(Slot, u32, i64)]| {
+        let first = |same: &[(Slot, u32, i128)]| {
             (same[0].0, same.iter().take(USUAL_VALUES).map(|it| it.2).collect())
         };
         Catalogue { lines, usual: all.chunk_by(|a, b| a.0 == b.0).map(first).collect() }
@@ -44,7 +44,7 @@ impl<'c> Catalogue<'c> {
     pub(crate) fn of(&self, slot: Slot, profile: &Profile) -> Vec<Replacement> {
         let (variable, used) = (self.lines.variable(slot), &profile.slots[&slot]);
         let point = &self.lines.points.points[slot.point as usize];
-        let to = |number: i64| Change::To(Value::Integer(number.into()));
+        let to = |number: i128| Change::To(Value::Integer(number));
         let steps = [Change::By(-1), Change::By(1)];
         let is_rewritten =
             point.variables.iter().any(|it| it.role == Role::Write && it.name == variable.name);
@@ -74,7 +74,7 @@ impl<'c> Catalogue<'c> {
                     .flatten()
                     .copied()
                     .filter(|_| truth.is_none());
-                let is_new = |&it: &i64| {
+                let is_new = |&it: &i128| {
                     used.range != [it; 2]
                         && !(kind == ValueKind::Integer
                             && used.range[0] == used.range[1]
@@ -109,7 +109,7 @@ impl<'c> Catalogue<'c> {
 }
 
 /// Just past the nearest other numbers of the run, where a comparison with one of them turns.
-fn past_neighbours(own: i64, profile: &Profile) -> impl Iterator<Item = i64> {
+fn past_neighbours(own: i128, profile: &Profile) -> impl Iterator<Item = i128> {
     let numbers = || profile.slots.values().flat_map(|it| it.range);
     let below = numbers().filter(|&it| it < own).max().and_then(|it| it.checked_sub(1));
     let above = numbers().filter(|&it| it > own).min().and_then(|it| it.checked_add(1));

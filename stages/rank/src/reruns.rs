@@ -199,7 +199,7 @@ impl Worker<'_> {
         }
         let near = tally.nearest.iter().filter_map(|it| Some((&it.test, *it.visits.get(&line)?)));
         for (test, visits) in near.filter(|it| it.1 <= VISIT_LIMIT).take(PASSING_TRIES) {
-            if broken.some < BREAKS {
+            if broken.some < BREAKS && (broken.of == 0 || Instant::now() < self.bench.deadline) {
                 broken = Share {
                     some: broken.some + usize::from(!self.passes(test, visits, &replacement)?),
                     of: broken.of + 1,

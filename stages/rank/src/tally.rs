@@ -30,7 +30,7 @@ pub(crate) struct Tally {
     pub nearest: Vec<Neighbour>,
     /// The least of the failing runs' greatest values, the greatest of their least, and in how
     /// many of them the variable has one.
-    shared: FxHashMap<Slot, ([i64; 2], u32)>,
+    shared: FxHashMap<Slot, ([i128; 2], u32)>,
     /// Where each passing run stands in an order that does not depend on the shards.
     keys: Vec<Key>,
 }
@@ -146,7 +146,7 @@ impl Tally {
         self.wide.extend(profile.slots.iter().filter(|it| it.1.is_wide()).map(|it| it.0));
     }
 
-    fn share(&mut self, slot: Slot, [least, greatest]: [i64; 2], runs: u32) {
+    fn share(&mut self, slot: Slot, [least, greatest]: [i128; 2], runs: u32) {
         let ([low, high], all) = self.shared.entry(slot).or_insert(([least, greatest], 0));
         (*low, *high, *all) = (least.max(*low), greatest.min(*high), *all + runs);
     }

@@ -116,8 +116,8 @@ impl Lines<'_> {
         word.to_owned()
     }
 
-    fn number(&self, slot: Slot, number: i64) -> String {
-        self.points.describe(self.variable(slot).kind, &Value::Integer(number.into()))
+    fn number(&self, slot: Slot, number: i128) -> String {
+        self.points.describe(self.variable(slot).kind, &Value::Integer(number))
     }
 }
 

@@ -74,9 +74,9 @@ fn search(args: &Args, interrupt: Interrupt) -> Result<String> {
     };
     let failing = read(&args.file)?;
     let passing = args.isolate.as_deref().map(read).transpose()?;
-    let output = args.output.clone().unwrap_or_else(|| suffixed(&args.file, ".reduced"));
+    let output = args.output.clone().unwrap_or_else(|| args.file.with_added_extension("reduced"));
     let failing_output = args.destination(&output)?;
-    let passing_output = suffixed(&output, ".passing");
+    let passing_output = output.with_added_extension("passing");
     let passing_output = passing.as_ref().map(|_| args.destination(&passing_output)).transpose()?;
 
     let progress = Progress::start();
@@ -179,10 +179,4 @@ impl Args {
         // An atomic write would replace a link, not what it points to.
         Ok(if output.is_symlink() { output.canonicalize()? } else { output.to_owned() })
     }
-}
-
-fn suffixed(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }

@@ -29,9 +29,8 @@ impl Grammar {
     pub fn of(file_name: &str) -> Option<Grammar> {
         let language = match Path::new(file_name).extension()?.to_str()? {
             "c" | "i" => tree_sitter_c::LANGUAGE,
-            "C" | "cc" | "cpp" | "cxx" | "c++" | "ii" | "h" | "hh" | "hpp" | "hxx" => {
-                tree_sitter_cpp::LANGUAGE
-            }
+            "C" | "cc" | "cpp" | "cxx" | "c++" | "ii" | "h" | "hh" | "hpp" | "hxx" | "h++"
+            | "ipp" | "tpp" | "tcc" => tree_sitter_cpp::LANGUAGE,
             "java" => tree_sitter_java::LANGUAGE,
             "json" => tree_sitter_json::LANGUAGE,
             "lua" => tree_sitter_lua::LANGUAGE,

@@ -95,17 +95,6 @@ struct Scratch(PathBuf);
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // A script may leave folders that their owner has no right to empty.
-        while fs::remove_dir_all(&self.0).is_err() && unlock_folders(&self.0) > 0 {}
+        let _ = whybroke_schemas::remove_all(&self.0);
     }
-}
-
-fn unlock_folders(root: &Path) -> usize {
-    let entries = walkdir::WalkDir::new(root).follow_root_links(false).into_iter().flatten();
-    let locked = entries.filter(|entry| {
-        entry.metadata().is_ok_and(|it| it.is_dir() && it.permissions().mode() & 0o700 != 0o700)
-    });
-    locked
-        .filter(|it| fs::set_permissions(it.path(), Permissions::from_mode(0o700)).is_ok())
-        .count()
 }

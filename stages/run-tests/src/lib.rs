@@ -6,6 +6,7 @@ mod frameworks;
 mod memory;
 mod scratch;
 mod suite;
+mod template;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -8,9 +8,9 @@ use whybroke_cache::Cache;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::footprint::{Access, Dependency, Touch};
-use whybroke_schemas::outcomes::{Oracle, Run, Test, Verdict};
+use whybroke_schemas::outcomes::{End, Oracle, Run, Test, Verdict};
 
-use crate::execution::observe;
+use crate::execution::{observe, time_limit};
 
 /// How many runs of one test the cache holds, on different builds.
 const KEPT_RUNS: usize = 8;
@@ -49,7 +49,9 @@ pub fn recall_or_run(
     let wanted = good.filter(|_| test.oracle == Oracle::SameOutput).map(|it| (it.end, it.output));
     let key = cache.key(&("run", test, wanted, whybroke_process::environment()));
     let mut earlier: Vec<Kept> = cache.get(key).unwrap_or_default();
-    if let Some(index) = earlier.iter().position(|it| it.holds(build)) {
+    // The limit comes from the good version, and so is not always the same.
+    let fits = |run: &Run| (run.end == End::TimedOut) == (run.time >= time_limit(test, good));
+    if let Some(index) = earlier.iter().position(|it| fits(&it.run) && it.holds(build)) {
         return Ok(earlier.swap_remove(index).into_result());
     }
 

@@ -12,7 +12,7 @@ use whybroke_cli::Work;
 use whybroke_footprint::Turn;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Oracle, Outcome, Run, Test};
-use whybroke_sources::{copy_files, remove};
+use whybroke_sources::{copy_files, make_way, remove};
 
 pub struct ScratchCopy {
     folder: TempDir,
@@ -65,10 +65,9 @@ impl ScratchCopy {
 
     /// Replaces the file, and not whatever it may link to.
     pub fn write(&self, file: impl AsRef<Path>, content: &[u8]) -> Result<()> {
-        let path = self.root().join(file);
+        let path = make_way(&self.root(), file.as_ref())?;
         let permissions = path.metadata().map(|it| it.permissions());
         remove(&path)?;
-        fs::create_dir_all(path.parent().unwrap_or(&path))?;
         fs::write(&path, content)?;
         Ok(permissions.map_or(Ok(()), |it| fs::set_permissions(path, it))?)
     }

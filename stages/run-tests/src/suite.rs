@@ -1,8 +1,8 @@
 //! Turns the user's options into a list of tests.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use whybroke_cli::wrong_call;
@@ -11,6 +11,8 @@ use whybroke_schemas::outcomes::{Oracle, Suite, Test};
 use whybroke_sources::matching_files;
 
 use crate::frameworks;
+
+use crate::template::{fill, shell_word};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Tests")]
@@ -43,12 +45,12 @@ pub struct SuiteOptions {
     #[arg(long)]
     pub same_output: bool,
     /// The time limit of one test [default: derived from its time on the good version]
-    #[arg(long, value_name = "SECONDS")]
-    pub timeout: Option<f64>,
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds)]
+    pub timeout: Option<Duration>,
 }
 
 impl SuiteOptions {
-    pub fn names_tests(&self) -> bool {
+    pub(crate) fn names_tests(&self) -> bool {
         !self.test.is_empty()
             || !self.tests.is_empty()
             || self.test_list.is_some()
@@ -71,10 +73,9 @@ impl SuiteOptions {
         for program in &self.gtest {
             tests.extend(frameworks::gtest(root, program)?);
         }
-        let (timeout, mut seen) =
-            (self.timeout.map(whybroke_cli::duration).transpose()?, HashMap::new());
+        let mut seen = HashMap::new();
         for test in &mut tests {
-            test.timeout = timeout.or(test.timeout);
+            test.timeout = self.timeout.or(test.timeout);
             if self.same_output {
                 test.oracle = Oracle::SameOutput;
             }
@@ -93,7 +94,7 @@ impl SuiteOptions {
         self.validate()?;
         let mut tests = Vec::new();
         for (number, command) in (1..).zip(&self.test) {
-            tests.push(self.command_test(command.as_bytes(), number)?);
+            tests.push(self.command_test(command.as_bytes(), number));
         }
         for pattern in &self.tests {
             let files = matching_files(root, pattern)?;
@@ -108,7 +109,7 @@ impl SuiteOptions {
         }
         if let Some(list) = &self.test_list {
             for (number, command) in read_list(list)? {
-                tests.push(self.command_test(&command, number)?);
+                tests.push(self.command_test(&command, number));
             }
         }
 
@@ -162,7 +163,7 @@ impl SuiteOptions {
         Ok(())
     }
 
-    fn command_test(&self, command: &[u8], number: usize) -> Result<Test> {
+    fn command_test(&self, command: &[u8], number: usize) -> Test {
         let name = String::from_utf8_lossy(command).into_owned();
         self.new_test(name, command.to_vec(), None, &number.to_string())
     }
@@ -172,24 +173,24 @@ impl SuiteOptions {
             format!("the name of the test {} is not UTF-8; rename it", file.display())
         })?;
         let command = fill(self.run.as_deref().unwrap_or_default(), name, shell_word);
-        self.new_test(name.to_owned(), command.into_bytes(), Some(name.to_owned()), name)
+        Ok(self.new_test(name.to_owned(), command.into_bytes(), Some(name.to_owned()), name))
     }
 
     /// `key` is what `{}` stands for in `--expect`.
-    fn new_test(
-        &self,
-        name: String,
-        command: Vec<u8>,
-        input: Option<String>,
-        key: &str,
-    ) -> Result<Test> {
+    fn new_test(&self, name: String, command: Vec<u8>, input: Option<String>, key: &str) -> Test {
         let oracle = match &self.expect {
             Some(template) => Oracle::Expect(fill(template, key, |text, _| text.to_owned())),
             None if self.same_output => Oracle::SameOutput,
             None => Oracle::ExitStatus,
         };
-        let timeout = self.timeout.map(whybroke_cli::duration).transpose()?;
-        Ok(Test { name, command: Bytes(command), input, oracle, timeout, runs_alone: false })
+        Test {
+            name,
+            command: Bytes(command),
+            input,
+            oracle,
+            timeout: self.timeout,
+            runs_alone: false,
+        }
     }
 }
 
@@ -202,8 +203,7 @@ fn expected_file(test: &Test) -> Option<&String> {
 
 /// The commands of a test list with their line numbers. Blank lines and comments are not tests.
 fn read_list(list: &Path) -> Result<Vec<(usize, Vec<u8>)>> {
-    let mut bytes =
-        fs::read(list).with_context(|| format!("cannot read the test list {}", list.display()))?;
+    let mut bytes = whybroke_cli::read_bytes(list)?;
     // Without a byte order mark the bytes stay as they are, like the file names that they spell.
     if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
         bytes = encoding.decode(&bytes).0.into_owned().into_bytes();
@@ -215,52 +215,9 @@ fn read_list(list: &Path) -> Result<Vec<(usize, Vec<u8>)>> {
     Ok(commands.map(|(number, line)| (number, line.to_vec())).collect())
 }
 
-/// Replaces `{}` and `{.}`. `write` gets the text, and the shell quote that is open at that place.
-fn fill(template: &str, file: &str, write: impl Fn(&str, Option<char>) -> String) -> String {
-    let stem = Path::new(file).with_extension("");
-    let placeholders = [("{}", file), ("{.}", stem.to_str().unwrap_or(file))];
-    let (mut filled, mut rest) = (String::new(), template);
-    let (mut quote, mut escaped) = (None, false);
-    while let Some(character) = rest.chars().next() {
-        if let Some((mark, text)) = placeholders.iter().find(|(mark, _)| rest.starts_with(mark)) {
-            filled += &write(text, quote);
-            rest = &rest[mark.len()..];
-            continue;
-        }
-        match (quote, character) {
-            _ if escaped => {}
-            (None, '\'' | '"') => quote = Some(character),
-            (Some(open), _) if open == character => quote = None,
-            _ => {}
-        }
-        escaped = !escaped && character == '\\' && quote != Some('\'');
-        filled.push(character);
-        rest = &rest[character.len_utf8()..];
-    }
-    filled
-}
-
-/// Quotes `text`, also where the user has already put quotes around the placeholder.
-fn shell_word(text: &str, open_quote: Option<char>) -> String {
-    let word = shlex::try_quote(text).expect("a file name holds no NUL");
-    match open_quote {
-        Some(quote) if word != text => format!("{quote}{word}{quote}"),
-        _ => word.into_owned(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_file_name_stays_one_word_however_the_template_quotes_it() {
-        let name = "it's $HOME \"{.}\" é.txt";
-        for template in ["run {} {.}.out", "run \"{}\" \"{.}.out\"", "run '{}' '{.}'.out"] {
-            let words = shlex::split(&fill(template, name, shell_word)).unwrap();
-            assert_eq!(words, ["run", name, "it's $HOME \"{.}\" é.out"]);
-        }
-    }
 
     #[test]
     fn a_list_reads_the_same_however_it_was_saved() {
@@ -269,7 +226,7 @@ mod tests {
         let windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
         for bytes in [text.into(), windows.into_bytes(), utf16] {
             let file = tempfile::NamedTempFile::new().unwrap();
-            fs::write(file.path(), bytes).unwrap();
+            std::fs::write(file.path(), bytes).unwrap();
             assert_eq!(read_list(file.path()).unwrap(), [(2, "./a 1".into()), (4, "./b é".into())]);
         }
     }

@@ -25,10 +25,11 @@ impl<'s> Constants<'s> {
             }
             let is_constant = |it: &Token| matches!(it.text, b"const" | b"constexpr" | b"enum");
             for statement in chunk.split(|it| it.is(";")).filter(|it| it.iter().any(is_constant)) {
+                let is_enum = statement.iter().any(|it| it.is("enum"));
                 for declarator in statement.split(|it| matches!(it.text, b"," | b"}")) {
                     if let Some(sign @ 1..) = declarator.iter().position(|it| it.is("="))
                         && let value @ Some(_) = number(&declarator[sign + 1..])
-                        && (statement.iter().any(|it| it.is("enum"))
+                        && (is_enum
                             || declarator
                                 .iter()
                                 .rev()

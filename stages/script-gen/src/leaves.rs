@@ -1,5 +1,6 @@
 //! Breaks an object into the scalars that are worth recording.
 
+use rustc_hash::FxHashSet;
 use whybroke_schemas::expr::{Expr, Operator};
 use whybroke_schemas::plan::{Capture, Layout};
 use whybroke_schemas::points::{Role, ValueKind};
@@ -75,13 +76,14 @@ pub(crate) struct Walk<'w> {
     types: &'w Types,
     words: &'w Words<'w>,
     reach: Reach,
+    names: FxHashSet<String>,
     /// Each with its depth.
     pub found: Vec<(usize, Reading)>,
 }
 
 impl<'w> Walk<'w> {
     pub(crate) fn new(types: &'w Types, words: &'w Words<'w>, reach: Reach) -> Walk<'w> {
-        Walk { types, words, reach, found: Vec::new() }
+        Walk { types, words, reach, names: FxHashSet::default(), found: Vec::new() }
     }
 
     pub(crate) fn object(&mut self, object: &Object) {
@@ -207,7 +209,7 @@ impl<'w> Walk<'w> {
     }
 
     fn add(&mut self, object: &Object, word: Option<Expr>, scalar: Scalar) {
-        if self.found.iter().any(|(_, known)| known.name == object.name) {
+        if !self.names.insert(object.name.clone()) {
             return;
         }
         let (layout, guard) = (scalar.layout.clone(), object.guard.clone());

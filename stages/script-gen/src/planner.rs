@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use whybroke_schemas::Digest;
@@ -56,8 +56,12 @@ impl Planner<'_> {
     pub(crate) fn plan(&self) -> Result<Plan> {
         let mut draft = Draft::default();
         for path in &self.build.binaries {
-            self.binary(path, &mut draft)
-                .with_context(|| format!("cannot read {}", self.build.root.join(path).display()))?;
+            if let Err(error) = self.binary(path, &mut draft) {
+                draft.warnings.insert(format!(
+                    "{} cannot be read, and is not traced: {error:#}",
+                    path.display()
+                ));
+            }
         }
         let Draft { tables, modules, own_functions, leak_sanitizer, mut warnings } = draft;
         if own_functions.is_empty() && warnings.is_empty() {

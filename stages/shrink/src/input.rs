@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -50,7 +51,11 @@ pub(crate) fn find(
     let Some(file) = own.or(data.max_by_key(size)).and_then(|it| it.to_str()) else {
         return Ok(None);
     };
-    Ok(fs::read(bad.source.join(file)).ok().map(|content| (file.to_owned(), content)))
+    // One byte past the limit shows that it is too large.
+    let (limit, mut content) = (whybroke_reduce::SIZE_LIMIT as u64 + 1, Vec::new());
+    let read = fs::File::open(bad.source.join(file))
+        .and_then(|it| it.take(limit).read_to_end(&mut content));
+    Ok(read.ok().map(|_| (file.to_owned(), content)))
 }
 
 fn is_data(source: &Path, path: &Path) -> bool {

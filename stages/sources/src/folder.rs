@@ -1,10 +1,10 @@
 //! Lists, copies and removes the files of a folder.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 /// A file of this name marks an output or cache folder, which belongs to no version.
@@ -48,10 +48,33 @@ fn is_editors(name: &[u8]) -> bool {
 /// Copies `paths`, relative to `from`, over whatever `to` holds. Sockets and devices are left out.
 pub fn copy_files(from: &Path, paths: &[PathBuf], to: &Path) -> Result<()> {
     for path in paths {
-        let (source, target) = (from.join(path), to.join(path));
-        copy_one(&source, &target).with_context(|| format!("cannot copy {}", source.display()))?;
+        let source = from.join(path);
+        copy_one(&source, &make_way(to, path)?)
+            .with_context(|| format!("cannot copy {}", source.display()))?;
     }
     Ok(())
+}
+
+/// Returns `root/path`, with folders above it that lie in `root`. A link that leads out of `root`
+/// becomes a folder of links, so that writing there never touches the user's own files.
+pub fn make_way(root: &Path, path: &Path) -> Result<PathBuf> {
+    let mut folder = root.to_owned();
+    for name in path.parent().into_iter().flatten() {
+        ensure!(name != ".." && name != "/", "{} is not in the project", path.display());
+        folder.push(name);
+        let real = folder.is_symlink().then(|| folder.canonicalize().unwrap_or_default());
+        if let Some(real) = real
+            && !real.starts_with(root.canonicalize()?)
+        {
+            fs::remove_file(&folder)?;
+            fs::create_dir(&folder)?;
+            for entry in fs::read_dir(real).into_iter().flatten().flatten() {
+                symlink(entry.path(), folder.join(entry.file_name()))?;
+            }
+        }
+    }
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    Ok(root.join(path))
 }
 
 fn copy_one(source: &Path, target: &Path) -> Result<()> {
@@ -60,9 +83,8 @@ fn copy_one(source: &Path, target: &Path) -> Result<()> {
         return Ok(fs::create_dir_all(target)?);
     }
     remove(target)?;
-    fs::create_dir_all(target.parent().unwrap_or(target))?;
     if kind.is_symlink() {
-        std::os::unix::fs::symlink(source.read_link()?, target)?;
+        symlink(source.read_link()?, target)?;
     } else if kind.is_file() {
         fs::copy(source, target)?;
     }
@@ -71,11 +93,5 @@ fn copy_one(source: &Path, target: &Path) -> Result<()> {
 
 /// Removes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
-    let absent = |e: &io::Error| matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
-    match path.symlink_metadata() {
-        Err(error) if absent(&error) => Ok(()),
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
-        _ => fs::remove_file(path),
-    }
-    .with_context(|| format!("cannot remove {}", path.display()))
+    whybroke_schemas::remove_all(path).with_context(|| format!("cannot remove {}", path.display()))
 }

@@ -9,7 +9,7 @@ mod glob;
 mod tree;
 mod version;
 
-pub use folder::{OWN_FOLDER_MARK, copy_files, remove};
+pub use folder::{OWN_FOLDER_MARK, copy_files, make_way, remove};
 pub use git::Repository;
 pub use glob::matching_files;
 pub use tree::{File, Tree};

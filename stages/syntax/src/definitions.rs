@@ -1,9 +1,12 @@
 //! Finds the definitions in code with tree-sitter.
 
 use rayon::prelude::*;
-use tree_sitter::{Node, Parser, Tree};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use crate::{Definition, DefinitionKind, Language, Token, directives, masking, parameters};
+
+/// Each name holds its scopes, which would take quadratic memory in deep nesting.
+const PREFIX_LIMIT: usize = 1024;
 
 pub(crate) fn parse(source: &[u8], tokens: &[Token], language: Language) -> Vec<Definition> {
     let read = |tokens: &[Token], _, tree: Tree| Piece { tokens }.definitions(tree.root_node());
@@ -32,13 +35,22 @@ pub(crate) fn map_pieces<T: Send>(
     };
     let parse_piece = |parser: &mut Parser, tokens| {
         let text = masking::text(source, tokens);
-        parser.parse(&text, None).map(|tree| read(tokens, text, tree))
+        parse_bounded(parser, &text).map(|tree| read(tokens, text, tree))
     };
     masking::pieces(source, &code)
         .into_par_iter()
         .map_init(new_parser, parse_piece)
         .flatten()
         .collect()
+}
+
+/// Recovery from errors can take quadratic time, so a parse gets about one step for each byte.
+pub fn parse_bounded(parser: &mut Parser, text: &[u8]) -> Option<Tree> {
+    let mut steps = 0..text.len() + 1000;
+    let mut give_up = |_: &ParseState| steps.next().is_none();
+    let options = ParseOptions::new().progress_callback(&mut give_up);
+    parser.reset();
+    parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or(&[]), None, Some(options))
 }
 
 #[derive(Clone, Default)]
@@ -103,7 +115,7 @@ impl Piece<'_> {
     }
 
     fn enter(&self, scope: &mut Scope, name: Option<Node>) {
-        if let Some(name) = name {
+        if let Some(name) = name.filter(|_| scope.prefix.len() < PREFIX_LIMIT) {
             scope.prefix = format!("{}{}::", scope.prefix, self.spelling(name)).into();
         }
     }

@@ -114,7 +114,7 @@ fn escaped_until(text: &[u8], stop: u8) -> usize {
 }
 
 fn length_through(text: &[u8], end: &[u8]) -> usize {
-    text.windows(end.len()).position(|here| here == end).map_or(text.len(), |at| at + end.len())
+    memchr::memmem::find(text, end).map_or(text.len(), |at| at + end.len())
 }
 
 /// `text` follows the opening quote of `R"delimiter( ... )delimiter"`.

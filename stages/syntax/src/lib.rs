@@ -12,8 +12,11 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-pub use definitions::declared_name;
+pub use definitions::{declared_name, parse_bounded};
 pub use lexer::{Token, TokenKind, tokens};
+
+/// A larger file is not worth parsing.
+pub const SIZE_LIMIT: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {

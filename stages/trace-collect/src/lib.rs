@@ -2,12 +2,9 @@
 
 mod gdb;
 mod guide;
-#[cfg(target_arch = "x86_64")]
 mod native;
 mod pointers;
-mod reach;
 mod recorder;
-#[cfg(target_arch = "x86_64")]
 mod rerun;
 mod selection;
 mod shadow;
@@ -28,9 +25,8 @@ use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
 use whybroke_schemas::{Digest, Kind};
 
-pub use crate::reach::Reach;
+pub use crate::native::check_ptrace;
 use crate::recorder::Recorder;
-#[cfg(target_arch = "x86_64")]
 pub use crate::rerun::Rerunner;
 use crate::selection::{Chosen, Selection};
 use crate::stream::Sink;
@@ -74,10 +70,9 @@ pub struct Args {
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Tracer {
-    /// The native one
-    #[default]
-    Auto,
     /// Jumps to code in the subject's process, and breakpoints where a jump is not safe
+    #[default]
+    #[value(alias = "auto")]
     Native,
     /// Breakpoints alone
     Breakpoints,
@@ -110,14 +105,13 @@ pub fn run(args: Args) -> Result<()> {
     reductions.retain(|_| !matches!(args.tracer, Tracer::Gdb));
 
     let Args { origins, randomise: randomised, .. } = args;
-    let jumps = matches!(args.tracer, Tracer::Auto | Tracer::Native);
+    let jumps = matches!(args.tracer, Tracer::Native);
     let mut back_end: Box<dyn BackEnd> = match args.tracer {
-        #[cfg(target_arch = "x86_64")]
-        Tracer::Auto | Tracer::Native | Tracer::Breakpoints => {
+        Tracer::Native | Tracer::Breakpoints => {
             let method = native::Method { jumps, origins, randomised };
             Box::new(native::Native::new(&plan, &build.root, method)?)
         }
-        _ => Box::new(gdb::Gdb::new(&plan, &build.root, randomised)?),
+        Tracer::Gdb => Box::new(gdb::Gdb::new(&plan, &build.root, randomised)?),
     };
     let budget = args.max_events.unwrap_or(if jumps { 50_000_000 } else { 2_000_000 });
     let preamble = Preamble { tree: build.tree, origins, randomised, points: &plan.points };
@@ -141,7 +135,8 @@ pub fn run(args: Args) -> Result<()> {
         };
         let reduced = reductions.iter().filter(|it| it.test == outcome.test.name);
         for reduction in [None].into_iter().chain(reduced.map(Some)) {
-            let key = cache.key(&(method, basis, reduction.map(|it| &it.content)));
+            let input = reduction.map(|it| (&it.file, &it.content, it.outcome.good_run().output));
+            let key = cache.key(&(method, basis, input));
             if let Some(run) = cache.get(key) {
                 writer.repeat_run(&run)?;
                 continue;
@@ -156,19 +151,14 @@ pub fn run(args: Args) -> Result<()> {
             let trace = Work { traces: 1, events, ..Work::NONE };
             Work::count(if plan.first_hit_only { Work::TEST_RUN } else { trace });
             // One that the tracing or the machine has upset may go better the next time.
-            if traced.end == untraced.end || events >= max_events {
+            if (traced.end, traced.verdict) == (untraced.end, untraced.verdict)
+                || events >= max_events
+            {
                 writer.last_run(CACHED_SIZE)?.into_iter().for_each(|run| cache.put(key, run));
             }
         }
     }
     writer.finish()
-}
-
-/// An error that names the way out, where tracing is forbidden.
-pub fn check_ptrace() -> Result<()> {
-    #[cfg(target_arch = "x86_64")]
-    native::check_ptrace()?;
-    Ok(())
 }
 
 /// What a traced test gets besides the usual. LeakSanitizer needs ptrace for itself.

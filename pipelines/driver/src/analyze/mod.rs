@@ -45,7 +45,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
                 whybroke_schemas::printable(&failing[0])
             ));
         }
-        None => return survey.report(),
+        None => return survey.finish(),
     };
     drop(survey);
     compare(&options, Sides { good, bad }, start)

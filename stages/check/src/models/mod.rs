@@ -17,7 +17,6 @@ use whybroke_schemas::automata::Automata;
 use whybroke_schemas::changes::{Changes, Sides};
 use whybroke_schemas::findings::{Finding, FindingKind, Range};
 use whybroke_schemas::invariants::Invariants;
-use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Point, Points, Value};
 use whybroke_schemas::trace::{Run, TraceFile};
 
@@ -98,7 +97,7 @@ impl Models {
                     values.check(event.point, &row, &mut log);
                 }
             })?;
-            if matches!(end.end, End::Exited(_)) && end.crash.is_none() && !end.truncated {
+            if end.is_natural() {
                 calls.abandon_all(&mut order.observer(&mut log));
             }
             all.push((index, log.finish(end)));

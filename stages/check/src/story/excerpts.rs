@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::Result;
 use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
+use whybroke_schemas::trace::Origin;
 
 use crate::compare::Track;
 use crate::names::last_word;
 
 /// How many events before a wanted one are kept whole.
 const WINDOW: usize = 2048;
+/// How many of those, in its own call, an excerpt holds.
+const EARLIER: usize = 64;
 
 #[derive(Clone)]
 pub(crate) struct Event {
@@ -19,6 +22,7 @@ pub(crate) struct Event {
     /// Which visit to the point it is, from 1.
     pub hit: u64,
     pub values: Vec<Value>,
+    pub origins: Vec<Origin>,
 }
 
 pub(crate) struct Excerpt {
@@ -52,7 +56,14 @@ pub(crate) fn fetch(track: Track, wanted: BTreeSet<u32>) -> Result<BTreeMap<u32,
             *last = (point, index);
             if ((next - index) as usize) < WINDOW {
                 let (hit, values) = (hits[point as usize], reader.values().to_vec());
-                window.push_front(Event { index, point, depth, hit, values });
+                window.push_front(Event {
+                    index,
+                    point,
+                    depth,
+                    hit,
+                    values,
+                    origins: reader.origins().to_vec(),
+                });
                 window.truncate(WINDOW);
             }
             reader.advance()?;
@@ -65,7 +76,12 @@ pub(crate) fn fetch(track: Track, wanted: BTreeSet<u32>) -> Result<BTreeMap<u32,
         let within = pairs.take_while(|(later, it)| {
             it.index + 1 == later.index && it.depth >= event.depth && !is_entry(later)
         });
-        let earlier = within.map(|it| it.1).filter(|it| it.depth == event.depth).cloned().collect();
+        let earlier = within
+            .map(|it| it.1)
+            .filter(|it| it.depth == event.depth)
+            .take(EARLIER)
+            .cloned()
+            .collect();
         let callers = calls[..calls.len() - 1].iter().map(|call| call.0).collect();
         excerpts.insert(
             next,

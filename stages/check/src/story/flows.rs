@@ -1,8 +1,7 @@
-//! The steps that tell of the way that a run takes, and of its end.
+//! The steps that tell of the way that a run takes.
 
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::findings::{Finding, FindingKind};
-use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{PointKind, Role, Value, ValueKind, Variable};
 
 use super::excerpts::Excerpt;
@@ -225,26 +224,5 @@ impl Scene<'_> {
             }
         };
         Some(Finding { expected: Some(expected), ..self.step(FindingKind::Flow, here, seen) })
-    }
-
-    pub(super) fn ending(&self, last: u32, end: End) -> Option<Finding> {
-        let excerpt = self.at(Side::Bad, last)?;
-        let read = |wanted: Value| {
-            let mut named = self.named(Side::Bad, &excerpt.event);
-            named.rfind(|it| *it.2 == wanted && it.1.role == Role::Read).map(|it| &it.1.name)
-        };
-        let when = match (
-            callee(self.point(Side::Bad, &excerpt.event)),
-            read(Value::Unreadable),
-            read(Value::Null),
-        ) {
-            _ if end == End::TimedOut => format!(", and was here after {} events", last + 1),
-            (Some(name), ..) => format!(" in this call of {name}"),
-            (_, Some(wild), Some(null)) => format!(" reading {wild}, as {null} is null"),
-            (_, Some(wild), None) => format!(" reading {wild}"),
-            (_, None, Some(null)) => format!(" here, where {null} is null"),
-            (_, None, None) => " here".to_owned(),
-        };
-        Some(self.step(FindingKind::Crash, excerpt, format!("the program {end}{when}")))
     }
 }

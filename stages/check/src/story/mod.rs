@@ -1,5 +1,6 @@
 //! Tells how a failing run came to differ from a passing run of the same test.
 
+mod endings;
 mod excerpts;
 mod flows;
 mod scene;
@@ -76,7 +77,8 @@ pub(crate) fn tell(
         again.map(|it| (it, Matching::new(Sides { bad: own, good: &it.file.preamble.points })));
     let Run { streams, end, .. } = runs.bad.run();
     let mut names: Vec<&String> = streams.iter().collect();
-    names.sort();
+    let crashed = end.crash.and_then(|it| streams.get(it.0 as usize));
+    names.sort_by_key(|&it| (Some(it) != crashed, it));
     let (mut story, mut parts) = (Story::default(), Vec::new());
     for name in names.into_iter().take(STREAM_LIMIT) {
         let (Some(bad), Some(good)) = (runs.bad.track(name), runs.good.track(name)) else {
@@ -97,7 +99,7 @@ pub(crate) fn tell(
         let mut scene =
             Scene { tracks, graph: &graph, matching: &matching, judge, excerpts: Sides::default() };
         if let Some(Thread { mut beats, is_rooted, is_anchored }) =
-            thread::thread(&graph, own, cut.is_some())
+            thread::thread(&graph, own, cut.is_some()).or(crash.map(|_| Thread::default()))
         {
             let middle = BEAT_LIMIT.min(beats.len())
                 ..beats.len().saturating_sub(BEAT_LIMIT).max(BEAT_LIMIT.min(beats.len()));

@@ -32,7 +32,7 @@ impl<'s> Scene<'s> {
         self.load(Wanted { bad: callers.collect(), ..Wanted::default() })?;
 
         let mut steps: Vec<Finding> = Vec::new();
-        let mut told = Vec::new();
+        let (mut told, mut last_call) = (Vec::new(), None);
         for (index, &(beat, count)) in beats.iter().enumerate() {
             let step = match beat {
                 Beat::Value(node) if self.is_unterminated(node, &beats[index + 1..]) => None,
@@ -58,6 +58,10 @@ impl<'s> Scene<'s> {
                 None => {
                     told.extend(subject.map(|it| (it, steps.len())));
                     steps.push(Finding { count, ..step });
+                    last_call = match beat {
+                        Beat::Call { gap, event } => self.changed_caller(gap, event),
+                        _ => None,
+                    };
                 }
             }
             // On its own way, the failing run has nothing to differ from but the models.
@@ -73,7 +77,16 @@ impl<'s> Scene<'s> {
         if let Some(node) = first_value {
             steps.splice(..0, self.staleness(node)?.into_iter().flatten());
         }
-        steps.extend(last.zip(cut).and_then(|(last, end)| self.ending(last, end)));
+        if let Some((last, end)) = last.zip(cut) {
+            // Steps are in order of time, and the last may be the call that leads to the crash.
+            let since = self.graph.last.map_or(last, |it| self.graph.nodes[it as usize].events.bad);
+            if let Some((event, step)) =
+                self.origin(last, end)?.filter(|it| steps.is_empty() || it.0 >= since)
+            {
+                steps.insert(steps.len() - usize::from(last_call > Some(event)), step);
+            }
+            steps.extend(self.ending(last, end));
+        }
         Ok(steps)
     }
 

@@ -27,6 +27,7 @@ pub(crate) enum Beat<'g> {
     Outlet { outlet: Outlet, value: Option<&'g Node> },
 }
 
+#[derive(Default)]
 pub(crate) struct Thread<'g> {
     /// Each with how often its like occurs on the way.
     pub beats: Vec<(Beat<'g>, u64)>,
@@ -46,7 +47,9 @@ pub(crate) fn thread<'g>(graph: &'g Graph, points: &Points, is_cut: bool) -> Opt
             |it: &Node| !it.is_noise && it.is_plain() && it.values().is_some() && holds(it);
         graph.nodes.iter().rposition(is_telling).map(|it| it as u32)
     };
-    let outlet = outlet.filter(|_| last.is_none());
+    // What the passing run prints after the other has died says nothing.
+    let is_too_late = |it: &Outlet| is_cut && node(it.cause).events.bad >= graph.events;
+    let outlet = outlet.filter(|it| last.is_none() && !is_too_late(it));
     let anchor = last.or(outlet.map(|it| it.cause));
     let end = anchor.or_else(|| latest(|it| it.is_rooted)).or_else(|| latest(|_| true))?;
     let toward =
@@ -120,12 +123,12 @@ fn beats<'g>(
                 shown = None;
             }
             Kind::Value { values, writer, is_plain, .. } => {
-                // Bytes that are copied about may turn out to be a plain value.
-                let is_copy = |it: &&&Node| it.values() == Some(values);
-                let plain = path[index..].iter().take_while(is_copy).find(|it| it.is_plain());
                 if let (Some((side, event)), Some(Kind::Gap(gap))) =
                     (writer, before.last().map(|it| it.kind))
                 {
+                    // Bytes that are copied about may turn out to be a plain value.
+                    let is_copy = |it: &&&Node| it.values() == Some(values);
+                    let plain = path[index..].iter().take_while(is_copy).find(|it| it.is_plain());
                     let (gap, reader) = (&graph.gaps[gap as usize], *plain.unwrap_or(&node));
                     beats.push(Beat::Write { gap, side, event, reader });
                     shown = Some(values).filter(|_| reader.is_plain());

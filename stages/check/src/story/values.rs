@@ -21,25 +21,36 @@ impl Scene<'_> {
         let (points, excerpt) = (self.points(Side::Bad), self.at(Side::Bad, node.events.bad)?);
         let point = self.point(Side::Bad, &excerpt.event);
         let kind = if variable.role == Role::Test { FindingKind::Flow } else { FindingKind::Value };
-        let mut step = self.step(kind, excerpt, fact(points, point, variable, values.bad));
-        // Compilers put the exit on the closing brace, and not on the `return`.
+        let mut step = self.value_step(kind, excerpt, fact(points, point, variable, values.bad));
+        step.expected = Some(format!("the passing run has {}", self.passing(node)?));
+        self.compared(step, node)
+    }
+
+    pub(super) fn value_step(&self, kind: FindingKind, excerpt: &Excerpt, seen: String) -> Finding {
+        let mut step = self.step(kind, excerpt, seen);
+        step.place.line = self.line_of(excerpt);
+        // What changed code passes is its own doing.
+        let caller = excerpt.callers.last().filter(|it| self.matching.is_changed(it.0));
+        if self.point(Side::Bad, &excerpt.event).kind == PointKind::Entry && caller.is_some() {
+            step.place = step.callers.remove(0);
+        }
+        step
+    }
+
+    /// Compilers put the exit on the closing brace, and not on the `return`.
+    pub(super) fn line_of(&self, excerpt: &Excerpt) -> u32 {
+        let point = self.point(Side::Bad, &excerpt.event);
         let is_bare = |it: &Event| {
             let earlier = self.point(Side::Bad, it);
             earlier.line != point.line
                 || (earlier.kind == PointKind::Line && earlier.variables.is_empty())
         };
-        if let (PointKind::Exit, Some(before)) = (&point.kind, excerpt.line_before)
-            && excerpt.earlier.iter().take(2).all(is_bare)
-        {
-            step.place.line = points.points[before as usize].line;
+        match (&point.kind, excerpt.line_before) {
+            (PointKind::Exit, Some(before)) if excerpt.earlier.iter().take(2).all(is_bare) => {
+                self.points(Side::Bad).points[before as usize].line
+            }
+            _ => point.line,
         }
-        // What changed code passes is its own doing.
-        let caller = excerpt.callers.last().filter(|it| self.matching.is_changed(it.0));
-        if point.kind == PointKind::Entry && caller.is_some() {
-            step.place = step.callers.remove(0);
-        }
-        step.expected = Some(format!("the passing run has {}", self.passing(node)?));
-        self.compared(step, node)
     }
 
     /// One run has written in a gap what `reader` finds to differ. A write of a pointer, or of a

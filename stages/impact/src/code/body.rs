@@ -7,6 +7,9 @@ use whybroke_syntax::{Parsed, declared_name};
 
 use super::{Expr, Flow, Type, child, children, split};
 
+/// Each call in `a.f().g()...` holds all before it, so a longer chain is not followed.
+const CHAIN_LIMIT: usize = 100;
+
 pub(super) struct Reader<'p> {
     piece: &'p Parsed,
     /// The variables in scope, each with an expression of its type.
@@ -47,8 +50,10 @@ impl<'p> Reader<'p> {
                     .map(|it| Arc::new(Expr::Element(self.expr(it))));
                 self.declare(node, field("name").or(field("declarator")), items);
                 let body = self.all(repeated);
-                let body = if node.kind() == "do_statement" { body } else { maybe(body) };
-                Flow::All(vec![once, Flow::Breakable(body.into())])
+                match node.kind() {
+                    "do_statement" => Flow::Breakable(Flow::All(vec![body, once]).into()),
+                    _ => Flow::All(vec![once, Flow::Breakable(maybe(body).into())]),
+                }
             }
             "switch_statement" | "switch_expression" => {
                 let (test, cases) =
@@ -146,7 +151,7 @@ impl<'p> Reader<'p> {
             return;
         };
         let own = if written.is_inferred() {
-            value.unwrap_or(Expr::Unknown.into())
+            value.filter(|it| it.length() < CHAIN_LIMIT).unwrap_or(Expr::Unknown.into())
         } else {
             Expr::Typed(written).into()
         };
@@ -154,8 +159,15 @@ impl<'p> Reader<'p> {
     }
 
     fn expr(&self, node: Node) -> Arc<Expr> {
+        self.link(node, 0)
+    }
+
+    fn link(&self, node: Node, length: usize) -> Arc<Expr> {
         let field = |name| node.child_by_field_name(name);
-        let of = |node: Option<Node>| node.map_or(Expr::Unknown.into(), |it| self.expr(it));
+        let of = |node: Option<Node>| match node.filter(|_| length < CHAIN_LIMIT) {
+            Some(node) => self.link(node, length + 1),
+            None => Expr::Unknown.into(),
+        };
         let member = |object: Option<Arc<Expr>>, name: Option<Node>| {
             let name =
                 name.map(|it| split(&self.type_of(it).name).1.to_owned()).unwrap_or_default();
@@ -205,11 +217,11 @@ impl<'p> Reader<'p> {
                 self.type_in(node).map_or(Expr::Unknown, Expr::New)
             }
             "method_invocation" => {
-                Expr::Call(member(field("object").map(|it| self.expr(it)), field("name")), arity)
+                Expr::Call(member(field("object").map(|it| of(Some(it))), field("name")), arity)
             }
             "method_reference" => match children(node)[..] {
                 [class, ..] if child(node, "new").is_some() => Expr::New(self.type_of(class)),
-                [object, .., name] => Expr::Call(member(Some(self.expr(object)), Some(name)), 0),
+                [object, .., name] => Expr::Call(member(Some(of(Some(object))), Some(name)), 0),
                 _ => Expr::Unknown,
             },
             "call_expression" => {

@@ -10,7 +10,7 @@ pub(super) fn parse(source: &[u8]) -> Option<Parsed> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_java::LANGUAGE.into()).ok()?;
     let text = encoding_rs::UTF_8.decode(source).0.as_bytes().to_vec();
-    Some(Parsed { first_line: 1, tree: parser.parse(&text, None)?, text })
+    Some(Parsed { first_line: 1, tree: whybroke_syntax::parse_bounded(&mut parser, &text)?, text })
 }
 
 impl Reader<'_> {
@@ -134,7 +134,7 @@ impl Reader<'_> {
         let name = self.text(child(parameter, "type_identifier")?);
         let bound = child(parameter, "type_bound")
             .and_then(|it| it.named_child(0))
-            .map(|it| self.type_of(it));
+            .map(|it| Type { name: self.type_of(it).name, ..Type::default() });
         self.type_variables.push(Type {
             name: name.clone(),
             arguments: Vec::from_iter(bound),

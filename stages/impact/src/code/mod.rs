@@ -91,7 +91,24 @@ pub(crate) enum Expr {
     Unknown,
 }
 
+impl Expr {
+    fn length(&self) -> usize {
+        match self {
+            Expr::Member(inner, _) | Expr::Element(inner) | Expr::Call(inner, _) => {
+                1 + inner.length()
+            }
+            _ => 0,
+        }
+    }
+}
+
 impl Unit {
+    pub(crate) fn is_header(&self) -> bool {
+        ![".java", ".c", ".cc", ".cpp", ".cxx", ".c++", ".C"]
+            .iter()
+            .any(|it| self.path.ends_with(it))
+    }
+
     pub(crate) fn is_source(path: &str) -> bool {
         path.ends_with(".java") || Language::of(path).is_some()
     }
@@ -109,6 +126,7 @@ impl Unit {
                 Vec::from_iter(java::parse(source))
             }
         };
+        unit.error = (unit.is_java && pieces.is_empty()).then_some(1);
         for piece in &pieces {
             let (root, mut reader) = (piece.tree.root_node(), Reader::new(piece));
             let flaw = first_flaw(root);

@@ -4,6 +4,7 @@ use whybroke_syntax::{Token, tokens};
 
 use super::join;
 
+const NESTING_LIMIT: usize = 64;
 const QUALIFIERS: &[&str] =
     &["const", "volatile", "struct", "class", "typename", "extends", "super", "template"];
 
@@ -19,17 +20,17 @@ pub(crate) struct Type {
 impl Type {
     /// `variables` are the type variables in scope, innermost last.
     pub(super) fn read(text: &[u8], variables: &[Type]) -> Type {
-        Type::take(&mut &tokens(text)[..], variables)
+        Type::take(&mut &tokens(text)[..], variables, 0)
     }
 
     /// Stops at a comma or a closing angle bracket.
-    fn take(rest: &mut &[Token], variables: &[Type]) -> Type {
+    fn take(rest: &mut &[Token], variables: &[Type], depth: usize) -> Type {
         let (mut own, mut is_joined) = (Type::default(), false);
         while let Some(token) = rest.first().filter(|it| !it.is(",") && !it.is(">")) {
             *rest = &rest[1..];
-            if token.is("<") {
+            if token.is("<") && depth < NESTING_LIMIT {
                 loop {
-                    own.arguments.push(Type::take(rest, variables));
+                    own.arguments.push(Type::take(rest, variables, depth + 1));
                     if !rest.split_off_first().is_some_and(|it| it.is(",")) {
                         break;
                     }

@@ -168,8 +168,7 @@ impl<'u> Linker<'_, 'u> {
 
     fn is_helper(&self, member: usize) -> bool {
         let Member { method, class, scope } = self.index.members[member];
-        method.is_private
-            && (scope.unit.is_java || class.is_none() && !scope.unit.path.contains(".h"))
+        method.is_private && (scope.unit.is_java || class.is_none() && !scope.unit.is_header())
     }
 
     /// The calls of its private helpers count as its own.

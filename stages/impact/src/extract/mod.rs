@@ -20,7 +20,6 @@ use crate::code::Unit;
 
 /// The readers of syntax recurse.
 const STACK_BYTES: usize = 128 << 20;
-const FILE_LIMIT: u64 = 64 << 20;
 
 #[derive(Default)]
 pub(crate) struct Extraction {
@@ -45,10 +44,12 @@ impl Extraction {
         let is_source = |it: &&std::path::PathBuf| {
             Unit::is_source(&it.to_string_lossy()) && folder.join(it).is_file()
         };
-        let (files, large): (Vec<_>, Vec<_>) = files
-            .iter()
-            .filter(is_source)
-            .partition(|it| folder.join(it).metadata().is_ok_and(|it| it.len() <= FILE_LIMIT));
+        let (files, large): (Vec<_>, Vec<_>) = files.iter().filter(is_source).partition(|it| {
+            folder
+                .join(it)
+                .metadata()
+                .is_ok_and(|it| it.len() as usize <= whybroke_syntax::SIZE_LIMIT)
+        });
         let read = |path: &std::path::PathBuf| {
             let source = std::fs::read(folder.join(path))
                 .with_context(|| format!("cannot read {}", path.display()))?;

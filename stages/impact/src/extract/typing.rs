@@ -3,7 +3,7 @@
 use super::index::{Index, Member, Scope};
 use crate::code::{Expr, Type, join, split};
 
-/// How many aliases may lead to a type.
+/// How many aliases and type arguments may lead to a type.
 const ALIAS_LIMIT: usize = 8;
 /// Methods of the standard libraries' containers: those that give an element, and a view.
 const TAKERS: &[&str] = &[
@@ -176,9 +176,8 @@ impl<'u> Index<'u> {
         let named = self.by_owner.get(&(None, name)).into_iter().flatten().copied();
         let is_visible = |&it: &usize| {
             let Member { method, scope: own, .. } = self.members[it];
-            let is_shared = !method.is_private
-                || std::ptr::eq(own.unit, scope.unit)
-                || own.unit.path.contains(".h");
+            let is_shared =
+                !method.is_private || std::ptr::eq(own.unit, scope.unit) || own.unit.is_header();
             method.body.is_some()
                 && is_shared
                 && join(own.name, &method.qualifier).ends_with(split(path).0)
@@ -315,7 +314,7 @@ impl<'u> Index<'u> {
         aliases: usize,
     ) -> Meaning {
         let mut arguments = Vec::from_iter(
-            written.arguments.iter().map(|it| self.resolve(it, scope, bindings, aliases)),
+            written.arguments.iter().map(|it| self.resolve(it, scope, bindings, aliases + 1)),
         );
         if written.is_variable {
             let bound = bindings

@@ -11,7 +11,8 @@ use regex::Regex;
 use whybroke_cli::wrong_call;
 use whybroke_schemas::impact::Network;
 
-use crate::graph::{Graph, find_node};
+use crate::graph::Graph;
+use crate::names::find_node;
 
 /// The paper's form has too many states past these.
 const SMALL_NODES: usize = 8;

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use whybroke_samples::{CallStack, Layout, Row, Surroundings};
 use whybroke_schemas::invariants::{Column, Invariants, Site, Spot};
@@ -21,6 +21,9 @@ use self::records::{Record, Records};
 use self::values::{parse, unescape};
 use crate::learn::Learner;
 use crate::share::{Share, fold_of};
+
+/// Each pair of columns has its evidence.
+const COLUMN_LIMIT: usize = 2048;
 
 pub(crate) fn is_named(path: &Path) -> bool {
     matches!(extension(path), Some("decls" | "dtrace"))
@@ -67,7 +70,7 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
                 let count = functions.len();
                 let is_own =
                     share.has(*functions.entry(declared.function.clone()).or_insert(count));
-                let learning = is_own.then(|| start(declared, &declarations));
+                let learning = is_own.then(|| start(declared, &declarations)).transpose()?;
                 points.push(Visited { declared: declared.clone(), learning });
                 *indexes.entry(name.to_vec()).or_insert(points.len() - 1)
             }
@@ -96,7 +99,7 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
     Ok(part)
 }
 
-fn start(declared: &Declared, all: &Declarations) -> (Layout, Learner, Vec<u16>) {
+fn start(declared: &Declared, all: &Declarations) -> Result<(Layout, Learner, Vec<u16>)> {
     let columns =
         |it: &Declared| -> Vec<Column> { it.variables.iter().map(|it| it.1.clone()).collect() };
     let entry = all.0.get(format!("{}:::ENTER", declared.function).as_bytes());
@@ -106,6 +109,11 @@ fn start(declared: &Declared, all: &Declarations) -> (Layout, Learner, Vec<u16>)
         &entry.map(|it| columns(it)).unwrap_or_default(),
     );
     let name = declared.function.to_string();
+    ensure!(
+        layout.columns.len() <= COLUMN_LIMIT,
+        "{:.80} has more than {COLUMN_LIMIT} variables with those that are derived; declare fewer",
+        printable(&name)
+    );
     let site = Site {
         function: Function { file: String::new(), line: 0, name, one_sided: false },
         spot: declared.spot,
@@ -113,7 +121,7 @@ fn start(declared: &Declared, all: &Declarations) -> (Layout, Learner, Vec<u16>)
         constants: declared.constants.clone(),
     };
     let all = (0..layout.columns.len() as u16).collect();
-    (layout, Learner::new(site), all)
+    Ok((layout, Learner::new(site), all))
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 //! Deletes runs of tokens that no tree has as a node.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::iter::successors;
 
 use anyhow::Result;
 
@@ -22,9 +23,10 @@ pub fn balanced(search: &mut Search) -> Result<()> {
     let neighbours: HashSet<(Kind, Kind)> =
         tokens.windows(2).map(|t| (t[0].kind, t[1].kind)).collect();
     let try_all = search.gate.knows_syntax() || tokens.len() <= FEW_TOKENS;
+    let returns = returns(tokens);
     for width in 1..=WIDEST {
         let edits = (0..tokens.len()).rev().filter_map(|first| {
-            let last = balanced_ends(tokens, first).nth(width - 1)?;
+            let last = successors(returns[first], |&it| returns[it]).nth(width - 1)? - 1;
             let sides = tokens[..first].last().zip(tokens.get(last + 1));
             let plausible = sides.is_none_or(|(a, b)| neighbours.contains(&(a.kind, b.kind)));
             Some([
@@ -40,12 +42,17 @@ pub fn balanced(search: &mut Search) -> Result<()> {
     Ok(())
 }
 
-fn balanced_ends(tokens: &[Token], first: usize) -> impl Iterator<Item = usize> {
+/// For the place before each token, and the end: the next place that is as deep in brackets.
+fn returns(tokens: &[Token]) -> Vec<Option<usize>> {
+    let (mut returns, mut latest) = (vec![None; tokens.len() + 1], HashMap::from([(0, 0)]));
     let mut depth = 0;
-    (first..tokens.len()).filter(move |&index| {
-        depth += tokens[index].nesting();
-        depth == 0
-    })
+    for (place, token) in (1..).zip(tokens) {
+        depth += token.nesting();
+        if let Some(before) = latest.insert(depth, place) {
+            returns[before] = Some(place);
+        }
+    }
+    returns
 }
 
 /// Takes one side's blanks along, and keeps words apart.

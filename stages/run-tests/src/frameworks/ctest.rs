@@ -108,20 +108,21 @@ impl Listed {
             let (operation, value) = change.split_once(':').unwrap_or((change, ""));
             let known = variables.iter().rfind(|it| it.0 == name).map(|it| it.1.clone());
             let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
-            let (old, new) = (
-                known.or(is_plain.then(|| format!("\"${{{name}}}\""))).unwrap_or_default(),
-                word(value, root),
-            );
-            let separator = if operation.starts_with("path") {
-                ":"
-            } else if operation.starts_with("cmake") {
-                "';'"
-            } else {
-                ""
+            let separator = match operation.split('_').next() {
+                Some("path") => ":",
+                Some("cmake") => ";",
+                _ => "",
             };
+            // An empty entry in a list of paths would mean the current folder.
+            let old = |before: &str, after: &str| match &known {
+                Some(known) => format!("'{before}'{known}'{after}'"),
+                None if is_plain => format!("\"${{{name}:+{before}${{{name}}}{after}}}\""),
+                None => String::new(),
+            };
+            let new = word(value, root);
             let value = match operation.rsplit('_').next() {
-                Some("append") => format!("{old}{separator}{new}"),
-                Some("prepend") => format!("{new}{separator}{old}"),
+                Some("append") => old("", separator) + &new,
+                Some("prepend") => new + &old(separator, ""),
                 Some("reset") => continue,
                 _ => new,
             };

@@ -242,6 +242,9 @@ pub(super) fn record<'a>(
             }
             (None, None) => 8 * byte,
         };
+        if bits.is_some_and(|it| !(1..=64).contains(&it)) {
+            return None;
+        }
         let bits = bits.map(|bits| bits as u8);
         Some(Field { name: unit.name(entry), type_of: unit.type_of(entry)?, offset, bits })
     };

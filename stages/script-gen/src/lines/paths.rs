@@ -311,7 +311,7 @@ impl<'r> Resolver<'r> {
         let as_owner = |owner| Path { name: name.clone(), type_of: Some(owner), ..root.clone() };
         let is_meant = |paths: &Vec<Path>| {
             let last = |path: &Path| {
-                let text = path.name.text[name.text.len().min(path.name.text.len())..].to_owned();
+                let text = &path.name.text[path.name.text.floor_char_boundary(name.text.len())..];
                 let word = text.split('[').next()?.rsplit(['.', '>']).next()?;
                 Some(members.contains(word))
             };

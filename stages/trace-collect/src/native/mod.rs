@@ -17,12 +17,14 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use whybroke_process::Finished;
+use whybroke_process::{Captured, Finished};
+use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
 
 pub(crate) use self::forcing::Forcer;
@@ -83,17 +85,26 @@ impl BackEnd for Native<'_> {
         let first = child.id() as i32;
         let allowance = &AtomicU64::new(PLANT_NANOS * self.guides.len() as u64);
         std::thread::scope(|scope| {
-            let output = scope.spawn(|| {
-                let limit =
-                    || trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed));
-                whybroke_process::capture(&mut child, limit, || {
-                    let _ = kill(Pid::from_raw(first), Signal::SIGKILL);
-                })
+            let (running, ended) = mpsc::channel::<()>();
+            let limit = || trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed));
+            let output = scope.spawn(move || -> Result<Captured> {
+                let stop = || _ = kill(Pid::from_raw(first), Signal::SIGKILL);
+                let mut captured = whybroke_process::capture(&mut child, limit, stop)?;
+                // With no guard to hold them, a test can close its pipes and go on.
+                let left = || limit().saturating_sub(start.elapsed());
+                while captured.cut.is_none() && ended.recv_timeout(left()) == Err(Timeout) {
+                    if left().is_zero() {
+                        stop();
+                        captured.cut = Some(End::TimedOut);
+                    }
+                }
+                Ok(captured)
             });
             let Native { planter, guides, forcer, .. } = self;
             let (tasks, early) = Default::default();
             let end = Supervisor { planter, recorder, forcer, guides, allowance, tasks, early }
                 .run(first);
+            drop(running);
             let captured = output.join().expect("capturing output does not panic")?;
             let (stdout, stderr, time) = (captured.stdout, captured.stderr, start.elapsed());
             Ok(Finished { end: captured.cut.unwrap_or(end?), stdout, stderr, time })
@@ -115,8 +126,8 @@ fn start_traced(test: &Command, root: &Path) -> Result<Child> {
     Ok(child)
 }
 
-/// Tries ptrace on a process that does nothing.
-pub(crate) fn check_ptrace() -> Result<()> {
+/// Tries ptrace on a process that does nothing. The error names the way out.
+pub fn check_ptrace() -> Result<()> {
     let mut child = whybroke_process::spawn(Command::new("/bin/sh").stdin(Stdio::piped()))?;
     let seized = Tracee(child.id() as i32).seize();
     child.kill()?;

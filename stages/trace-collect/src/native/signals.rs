@@ -31,10 +31,13 @@ pub(super) struct Held {
 
 impl Supervisor<'_, '_, '_> {
     pub(super) fn signal(&mut self, tracee: Tracee, signal: i32) -> Result<()> {
-        self.allowance.fetch_add(STOP_NANOS, Ordering::Relaxed);
         let (mut registers, info) = (tracee.registers()?, ptrace::getsiginfo(tracee.pid())?);
         let space = self.tasks[&tracee].space.clone();
         let in_copy = space.borrow().in_copy(registers.rip);
+        // A loop of the program's own signals must still run out of time.
+        if signal == SIGTRAP || in_copy.is_some() {
+            self.allowance.fetch_add(STOP_NANOS, Ordering::Relaxed);
+        }
         let task = &self.tasks[&tracee];
         let (is_holding, is_poking) = (task.held.is_some(), !task.pokes.is_empty());
         if signal == SIGTRAP && info.si_code == libc::SI_KERNEL {

@@ -49,6 +49,9 @@ impl Differences<'_> {
         let line = |key: u32| self.points.bad.points[key as usize].line;
         let is_onward = key.is_none_or(|key| line(key) != line(self.previous.0));
         let entered = self.frames.last().map_or(0, |it| it.entered);
+        if side == Side::Bad {
+            self.graph.events = reader.index() + 1;
+        }
         let Some(gap) = self.gap(readers) else { return };
         gap.events[side].end = reader.index() + 1;
         if side == Side::Good {
@@ -65,7 +68,11 @@ impl Differences<'_> {
             if gap.fork.is_some() && is_onward {
                 gap.onward[side].get_or_insert(reader.index());
             }
-            if gap.fork.is_none() && point.variables.iter().any(|it| it.role == Role::Test) {
+            // Code that has only moved may fork before the test that decides.
+            let is_undecided = gap.tests[side].is_none_or(|it| it + 1 < gap.events[side].start);
+            if (gap.fork.is_none() || key.is_none() && is_undecided)
+                && point.variables.iter().any(|it| it.role == Role::Test)
+            {
                 gap.tests[side] = Some(reader.index());
             }
             if matches!(point.kind, PointKind::Call(_)) && gap.calls[side].len() < CALLS {
@@ -95,7 +102,7 @@ impl Differences<'_> {
             }
         }
         if side == Side::Bad {
-            (self.graph.last, self.graph.events) = (Some(node), reader.index() + 1);
+            self.graph.last = Some(node);
         }
         if self.prints[side][reader.point() as usize]
             && (self.open == Some(false) || side == Side::Bad)

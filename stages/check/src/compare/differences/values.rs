@@ -103,6 +103,8 @@ impl Differences<'_> {
                 (input.or_else(|| copied.or(older).or_else(unseen).filter(|_| !is_own)), None)
             }
         };
+        let is_noise = is_noise || self.stems_from_noise(point, own, depth, cause, values);
+        let is_plain = is_plain && !is_noise;
         if !is_plain && cause.is_none() && !self.matching.is_changed(key) {
             if let (Value::Address(bad), Value::Address(good)) = (seen.bad, seen.good) {
                 self.pointers.pair(*bad, *good);
@@ -160,6 +162,32 @@ impl Differences<'_> {
             .into_iter()
             .filter_map(behind)
             .max_by_key(|it| (self.graph.nodes[it.0 as usize].support, it.0))
+    }
+
+    /// A few bits of an address's hash may well repeat in a second run, and mean no more for that.
+    fn stems_from_noise(
+        &self,
+        point: &Point,
+        own: &Variable,
+        depth: usize,
+        cause: Option<u32>,
+        values: Sides<u32>,
+    ) -> bool {
+        let node = |index: u32| &self.graph.nodes[index as usize];
+        let is_noisy_number = |it: &Node| match it.kind {
+            Kind::Value { variable, is_plain: false, .. } if it.is_noise => {
+                let variables = &self.points.bad.points[it.point as usize].variables;
+                variables[usize::from(variable.bad)].kind == ValueKind::Integer
+            }
+            _ => false,
+        };
+        let inputs = || self.statement(depth, point.line).map(node);
+        match own.role {
+            Role::Write => inputs().any(is_noisy_number) && !inputs().any(Node::is_plain),
+            _ => {
+                cause.map(node).is_some_and(|it| is_noisy_number(it) && it.values() == Some(values))
+            }
+        }
     }
 
     /// A differing pointer or index that a variable is reached through.

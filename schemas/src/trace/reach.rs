@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use crate::changes::{Changes, Hunk};
+use crate::points::Function;
+use crate::trace::{Item, TraceReader};
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
-use whybroke_schemas::changes::{Changes, Hunk};
-use whybroke_schemas::points::Function;
-use whybroke_schemas::trace::{Item, TraceReader};
 
 #[derive(Default)]
 pub struct Reach {
