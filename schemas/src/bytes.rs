@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 /// Text in whatever encoding its author chose.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-pub struct Bytes(pub Vec<u8>);
+pub struct Bytes(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
 impl Deref for Bytes {
     type Target = [u8];

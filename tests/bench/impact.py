@@ -2,7 +2,7 @@
 
 usage: impact.py WHYBROKE
 
-The library is a module of the JDK, whose sources come from Debian's package.
+The libraries are modules of the JDK, from Debian's packages.
 """
 
 import json
@@ -38,26 +38,25 @@ def impact(whybroke: str, title: str, folder: Path, options: str = "") -> dict[s
     return found
 
 
-def jdk_sources(work: Path) -> Path:
-    home = Path(shutil.which("javap") or sys.exit("javap is missing")).resolve().parents[1]
-    if (home / "lib/src.zip").exists():
-        return home / "lib/src.zip"
+def unpack_jdk(work: Path) -> None:
+    """The sources and the bytecode must be of one release, which the installed JDK need not be."""
     version = subprocess.check_output(["javap", "-version"], text=True).split(".")[0]
-    run(f"apt-get download -qq openjdk-{version}-source", work)
-    run(f"dpkg-deb -x {next(work.glob('*.deb'))} package", work)
-    return next(it for it in work.glob("package/**/src.zip") if it.is_file())
+    run(f"apt-get download -qq openjdk-{version}-source openjdk-{version}-jdk-headless", work)
+    for package in work.glob("*.deb"):
+        run(f"dpkg-deb -x {package} package", work)
+    with zipfile.ZipFile(next(it for it in work.glob("package/**/src.zip") if it.is_file())) as own:
+        own.extractall(work, [it for it in own.namelist() if it.split("/")[0] in MODULES])
+    for module in MODULES:
+        jmod = next(work.glob(f"package/usr/lib/jvm/*/jmods/{module}.jmod"))
+        run(f"jmod extract --dir {module}-classes {jmod}", work)
 
 
-def bytecode_edges(folder: Path, module: str, nodes: set[str]) -> set[tuple[str, str]]:
+def bytecode_edges(classes: Path, nodes: set[str]) -> set[tuple[str, str]]:
     """An anonymous or local class counts as the class around it."""
 
     def node(name: str) -> str:
         return re.sub(r"\$\d.*", "", name).replace("/", ".").replace("$", ".")
 
-    classes = folder.with_name(f"{module}-classes")
-    sources = [it for it in folder.rglob("*.java") if it.name != "module-info.java"]
-    javac = ["javac", "-nowarn", "--patch-module", f"{module}={folder}", "-d", str(classes)]
-    subprocess.run([*javac, *sources], check=True, capture_output=True)
     listing = subprocess.check_output(["javap", "-p", "-v", *classes.rglob("*.class")], text=True)
     edges = set()
     for part in listing.split("Classfile ")[1:]:
@@ -85,13 +84,11 @@ def main() -> None:
     whybroke = os.path.abspath(sys.argv[1])
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        with zipfile.ZipFile(jdk_sources(work)) as archive:
-            wanted = [it for it in archive.namelist() if it.split("/")[0] in MODULES]
-            archive.extractall(work, wanted)
+        unpack_jdk(work)
         for module in MODULES:
             found = impact(whybroke, module, work / module)
             ours = {(it["from"], it["to"]) for it in found["edges"]}
-            truth = bytecode_edges(work / module, module, set(found["nodes"]))
+            truth = bytecode_edges(work / f"{module}-classes", set(found["nodes"]))
             both = len(ours & truth)
             precision, recall = both / len(ours), both / len(truth)
             print(f"  against javap: precision {precision:.1%}, recall {recall:.1%}")

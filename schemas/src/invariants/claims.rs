@@ -144,6 +144,7 @@ impl Value {
     }
 
     /// As a set holds it: with one zero, and one NaN.
+    #[inline]
     pub fn canonical(&self) -> Value {
         match self {
             Value::Float(bits) => match f64::from_bits(*bits) {

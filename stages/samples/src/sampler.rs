@@ -27,6 +27,8 @@ pub struct Sampler<'s> {
     points: &'s Points,
     /// By function; `None` for one that is not watched.
     names: Vec<Option<Arc<str>>>,
+    /// By function: whether an exit speaks of the values at its entry.
+    recalls: Vec<bool>,
     /// By point.
     watched: Vec<Option<Box<Watched>>>,
     stacks: Vec<CallStack>,
@@ -64,8 +66,12 @@ impl<'s> Sampler<'s> {
             Some(Box::new(Watched { spot, layout, last: (0, Vec::new()) }))
         };
         let watched = points.points.iter().map(watch).collect();
+        let mut recalls = vec![false; names.len()];
+        for exit in points.points.iter().filter(|it| it.kind == PointKind::Exit) {
+            recalls[exit.function as usize] |= !exit.variables.is_empty();
+        }
         let (stacks, derived, fresh) = Default::default();
-        Sampler { points, names, watched, stacks, run: 0, derived, fresh }
+        Sampler { points, names, recalls, watched, stacks, run: 0, derived, fresh }
     }
 
     pub fn columns(&self, point: u32) -> Option<&[Column]> {
@@ -102,7 +108,7 @@ impl<'s> Sampler<'s> {
         let (stack, name) = (&mut self.stacks[stream], self.names[function].as_ref()?);
         stack.unwind(depth - u64::from(*spot == Spot::Entry));
         let around = match spot {
-            Spot::Entry => stack.enter(name, depth, own),
+            Spot::Entry => stack.enter(name, depth, if self.recalls[function] { own } else { &[] }),
             Spot::Exit => stack.exit(name, depth),
             _ => Surroundings::default(),
         };
