@@ -157,18 +157,18 @@ impl Impact {
     /// Completes "a defect in X ...".
     pub fn harm(&self, Verdict { affected, must, complete, .. }: &Verdict) -> String {
         let (all, others) = (affected.len(), self.network.nodes.len() - 1);
+        let others =
+            if others == 1 { "1 other node".to_owned() } else { format!("{others} other nodes") };
         match (all, complete) {
             (0, true) => "reaches nothing else".to_owned(),
             (_, true) => match must.len() {
-                0 => format!("may reach {all} of the {others} other nodes"),
-                sure if sure == all => format!("must reach {all} of the {others} other nodes"),
+                0 => format!("may reach {all} of {others}"),
+                sure if sure == all => format!("must reach {all} of {others}"),
                 sure => {
-                    format!("must reach {sure}, and may reach {all}, of the {others} other nodes")
+                    format!("must reach {sure}, and may reach {all}, of {others}")
                 }
             },
-            (_, false) => format!(
-                "may reach at least {all} of the {others} other nodes; the search is incomplete"
-            ),
+            (_, false) => format!("may reach at least {all} of {others}; the search is incomplete"),
         }
     }
 }

@@ -379,3 +379,26 @@ fn a_test_that_closes_its_output_and_hangs_is_ended_when_traced() {
         "{report:#}"
     );
 }
+
+#[test]
+fn a_few_bits_of_an_address_add_no_difference() {
+    let source = "#include <stdio.h>
+#include <stdlib.h>
+static long hash(void *key) {
+    return (long)key >> 4;
+}
+int main(void) {
+    int size = 16;
+    void *spare = malloc(size), *key = malloc(1);
+    int bucket = hash(key) & 15;
+    char seen[16] = {0};
+    seen[bucket] = 1;
+    printf(\"%d\\n\", size);
+}
+";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "size = 16", "size = 64");
+    project.analyze(&format!("{OPTIONS} --same-output"));
+    let listed = project.sh("whybroke show whybroke-out/artifacts/findings");
+    assert!(listed.contains("size becomes 64") && !listed.contains("bucket"), "{listed}");
+}

@@ -6,6 +6,7 @@ mod cache;
 mod chains;
 mod changes;
 mod cluster;
+mod compatibility;
 mod editor;
 mod errors;
 mod example;

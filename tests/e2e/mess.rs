@@ -75,3 +75,46 @@ fn a_test_may_wait_for_its_daemon_to_vanish() {
         project.analyze(&format!("{OPTIONS} --test 'sh daemon.sh' --keep daemon.sh --timeout 60"));
     assert_eq!(report["tests"]["passing"], 1);
 }
+
+#[test]
+fn line_ends_under_autocrlf_are_no_change() {
+    let project = regressed(Project::new());
+    project.sh("git config core.autocrlf true");
+    for conversion in ["true", "sed -i 's/$/\\r/' main.c"] {
+        project.sh(conversion);
+        let said = project.sh(&format!("whybroke analyze {OPTIONS} --test ./a.out --same-output"));
+        assert!(said.contains("1 hunk of 1") && said.contains("main.c:3 in main"), "{said}");
+    }
+}
+
+#[test]
+fn an_expected_file_that_differs_in_line_ends_is_named() {
+    let project = regressed(Project::new());
+    project.write("expected", "0\r\n");
+    let said = project.sh(&format!("whybroke analyze {OPTIONS} --test ./a.out --expect expected"));
+    assert!(said.contains("differs from expected only in line ends"), "{said}");
+}
+
+#[test]
+fn a_culprit_cut_from_a_reformatted_file_names_its_own_function() {
+    let project = Project::with_good(&[(
+        "main.c",
+        &format!("int other(int a) {{\n    a++;\n    return a;\n}}\n{SOURCE}"),
+    )]);
+    project.sh("sed -i 's/count = 0/count = 1/; s/$/ /' main.c");
+    let report = project.analyze(&format!("{OPTIONS} --test ./a.out --same-output"));
+    assert_eq!(report["failures"][0]["culprit"]["hunks"][0]["function"], "main", "{report:#}");
+}
+
+#[test]
+fn a_failing_build_names_an_absent_submodule_or_a_link_out_of_the_project() {
+    let project = Project::with_good(&[("main.c", "#include \"lib/a.h\"\n")]);
+    let analyze = format!("whybroke analyze {OPTIONS} --test ./a.out");
+    project.write("../lib/a.h", SOURCE);
+    project.sh("ln -s ../lib lib && git add lib && git commit -qm link && git tag -f good");
+    project.refuses(&analyze, 1, &["The link lib", "--keep"]);
+    project.sh(&format!("{analyze} --keep lib"));
+    project.write(".gitmodules", "[submodule \"lib\"]\n\tpath = lib\n");
+    project.sh("rm lib && git add -A && git commit -qm module && git tag -f good");
+    project.refuses(&analyze, 1, &["submodule lib", "git submodule update --init"]);
+}

@@ -6,13 +6,14 @@ mod reads;
 pub mod shim;
 mod slot;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use whybroke_cli::Common;
 use whybroke_schemas::build::Recipe;
 use whybroke_schemas::{Artifact, printable};
-use whybroke_sources::Version;
+use whybroke_sources::{Tree, Version};
 
 pub use commands::Failure;
 pub use compilers::toolchain;
@@ -67,14 +68,36 @@ pub fn run(args: Args) -> Result<()> {
     let build = slot.build(&tree, &recipe, None)?.map_err(|failure| {
         let Failure { command, end, output } = failure;
         anyhow!(
-            "`{command}` {end}:\n{}\nMake that command work in a clean copy of this version; `whybroke analyze \
-             --keep` adds files that it lacks. The copy is {}, and all of the output is in {}.",
+            "`{command}` {end}:\n{}\n{} The copy is {}, and all of the output is in {}.",
             excerpt(&printable(output)),
+            advice(&tree),
             slot.root().display(),
             slot.log().display()
         )
     })?;
     build.write(output, &[build.tree])
+}
+
+/// Names what a copy of the version lacks, if that shows.
+fn advice(tree: &Tree) -> String {
+    let modules = std::fs::read(tree.root.join(".gitmodules")).map(printable).unwrap_or_default();
+    let mut modules = modules.lines().filter_map(|it| it.trim().strip_prefix("path = "));
+    let is_absent = |module: &&str| !tree.files.keys().any(|it| Path::new(it).starts_with(module));
+    let leads_out = |link: &&OsString| {
+        let place = tree.root.join(link);
+        !place.exists() && place.read_link().is_ok_and(|it| it.starts_with(".."))
+    };
+    let general = "Make that command work in a clean copy of this version; `whybroke analyze --keep` adds files that it lacks.";
+    match (modules.find(is_absent), tree.files.keys().find(leads_out)) {
+        (Some(module), _) => format!(
+            "{general} The submodule {module} is not checked out; run `git submodule update --init`."
+        ),
+        (_, Some(link)) => format!(
+            "{general} The link {} leads nowhere from a copy; name it with --keep.",
+            printable(link.as_encoded_bytes())
+        ),
+        _ => general.to_owned(),
+    }
 }
 
 /// From the first error on, or else the last lines.

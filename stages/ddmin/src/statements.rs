@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use whybroke_delta::{EvenSplitter, NoResolver, ddmin, union};
-use whybroke_schemas::changes::{FileChange, Hunk, HunkKind, Side, Sides};
+use whybroke_schemas::changes::{Changes, FileChange, Function, Hunk, HunkKind, Side, Sides};
 use whybroke_syntax::{Token, tokens};
 
 use crate::trial::Bench;
@@ -53,10 +53,26 @@ pub(crate) fn trim(
         let parts = chosen(&ddmin(bench, all, assemble, &EvenSplitter, &mut NoResolver)?.deltas);
         // Scraps that add up to most of the hunk are harder to read than the hunk.
         if parts.iter().map(|it| size(it) + 1).sum::<usize>() * 3 <= size(&whole) * 2 {
-            hunks.splice(index..=index, parts);
+            hunks.splice(index..=index, parts.into_iter().map(|it| placed(it, variants.changes)));
         }
     }
     Ok(hunks)
+}
+
+/// The whole may have spanned several functions.
+fn placed(part: Hunk, changes: &Changes) -> Hunk {
+    let holds = |function: &&Function| {
+        Side::BOTH.into_iter().any(|side| {
+            let (file, own) = (&changes.files[part.file][side], &part.lines[side]);
+            function.places[side].as_ref().zip(file.as_ref()).is_some_and(|(place, file)| {
+                place.file == file.path
+                    && own.start < *place.lines.end()
+                    && *place.lines.start() <= own.end
+            })
+        })
+    };
+    let function = part.affects.iter().map(|&it| &changes.functions[it]).find(holds);
+    Hunk { function: function.map(|it| it.name.clone()), ..part }
 }
 
 fn size(hunk: &Hunk) -> usize {

@@ -146,6 +146,9 @@ impl Analysis {
             work,
             warnings,
         };
+        analysis.warnings.extend(
+            analysis.impact.warnings.iter().map(|it| format!("the impact is not known: {it}")),
+        );
         if analysis.suspects.is_none() {
             analysis.add_failures(culprits, findings.chains);
         }

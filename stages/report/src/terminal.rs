@@ -9,7 +9,7 @@ use whybroke_cli::count;
 use whybroke_schemas::changes::{Hunk, Side};
 use whybroke_schemas::culprits::{Culprit, Suspect};
 use whybroke_schemas::findings::{Chain, Finding, Place};
-use whybroke_schemas::outcomes::Class;
+use whybroke_schemas::outcomes::{Class, Oracle};
 use whybroke_schemas::printable;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
@@ -98,12 +98,18 @@ impl Page<'_> {
         };
         let version = if self.analysis.is_survey { "this" } else { "the good" };
         let good = outcome.good_run();
-        writeln!(
-            self.text,
-            "  On {version} version, {} {}.",
-            printable(&outcome.test.name),
-            good.end
-        )?;
+        let (test, end) = (printable(&outcome.test.name), good.end);
+        write!(self.text, "  On {version} version, {test} {end}")?;
+        match &outcome.test.oracle {
+            Oracle::Expect(file) => {
+                let texts = [&good.stdout[..], &self.analysis.source(file)].map(printable);
+                let is_close =
+                    texts[0].trim_end() == texts[1].trim_start_matches('\u{feff}').trim_end();
+                let how = if is_close { " only in line ends or a byte order mark" } else { "" };
+                writeln!(self.text, ", and its output differs from {}{how}.", printable(file))?;
+            }
+            _ => writeln!(self.text, ".")?,
+        }
         let complaints = printable(&good.stderr[..]);
         complaints.lines().take(TESTS).try_for_each(|line| writeln!(self.text, "  | {line:.200}"))
     }

@@ -80,7 +80,7 @@ impl Analysis {
                 impact.harm(&defect.verdict)
             ))
         };
-        impact.defects.iter().map(risk).chain(impact.warnings.iter().cloned()).collect()
+        impact.defects.iter().map(risk).collect()
     }
 
     pub(crate) fn claim(&self, culprit: &Culprit) -> String {

@@ -99,7 +99,7 @@ impl Repository {
             .or_else(|| self.commit("HEAD").map(|_| "HEAD".to_owned()))
     }
 
-    pub fn is_shallow(&self) -> bool {
+    pub(crate) fn is_shallow(&self) -> bool {
         self.ask(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == b"true\n")
     }
 
@@ -113,12 +113,20 @@ impl Repository {
         };
         let files = scratch.path().join("files/");
         with_own_index(&["read-tree".as_ref(), commit.as_ref()])?;
-        with_own_index(&[
-            "checkout-index".as_ref(),
-            "-a".as_ref(),
-            "--prefix".as_ref(),
-            files.as_ref(),
-        ])?;
+        let checkout =
+            ["checkout-index".as_ref(), "--force".as_ref(), "--prefix".as_ref(), files.as_os_str()];
+        let unconverted = ["-c", "core.autocrlf=false"].map(OsStr::new);
+        with_own_index(&[&unconverted[..], &checkout, &["--all".as_ref()]].concat())?;
+        // Under autocrlf a file has CRLF only once git has rewritten it. Both versions must agree.
+        if self.ask(&["config", "--type=bool", "core.autocrlf"]).is_ok_and(|it| it == b"true\n") {
+            let listing = with_own_index(&["ls-files", "--eol", "-z"].map(OsStr::new))?;
+            let entries =
+                listing.split(|&byte| byte == 0).filter(|it| it.starts_with(b"i/lf    w/crlf"));
+            let names = entries.filter_map(|it| it.splitn(2, |&byte| byte == b'\t').nth(1));
+            for names in Vec::from_iter(names.map(OsStr::from_bytes)).chunks(500) {
+                with_own_index(&[&checkout[..], &["--".as_ref()], names].concat())?;
+            }
+        }
         let project = files.join(&self.prefix);
         ensure!(project.is_dir(), "commit {commit:.10} has no files in {}", self.folder.display());
         folder::remove(target)?;

@@ -138,6 +138,9 @@ impl Scene<'_> {
         };
         if is_exact {
             step = self.compared(step, reader)?;
+            // The reader's other values belong to a later line.
+            step.values.truncate(1);
+            step.values[0].name.clone_from(&own.name);
             step.remedies.extend(self.remedies(reader));
         }
         Some(step)

@@ -93,6 +93,7 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
             events += 1;
         }
     }
+    ensure!(!declarations.0.is_empty(), "{} is empty; trace the program again", path.display());
     let points = points.into_iter().filter_map(|it| Some(it.learning?.1.finish())).collect();
     let mut part = Invariants { events, points, ..Invariants::default() };
     part.runs[fold] = u64::from(share.has(0));

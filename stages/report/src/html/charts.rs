@@ -21,7 +21,15 @@ const RESULTS: [(TrialResult, &str, &str); 4] = [
 ];
 
 pub(super) fn range(Range { name, failing, least, greatest }: &Range) -> Markup {
-    let (low, high) = (least.min(*failing), greatest.max(*failing));
+    // A value just outside a wide range must be seen to lie outside.
+    let margin = greatest / 20.0 - least / 20.0;
+    let drawn = match *failing {
+        own if own < *least => own.min(least - margin),
+        own if own > *greatest => own.max(greatest + margin),
+        own => own,
+    }
+    .clamp(f64::MIN, f64::MAX);
+    let (low, high) = (least.min(drawn), greatest.max(drawn));
     // Halves, so that the difference of two floats is finite.
     let share = |value: f64| {
         if low == high { 0.5 } else { (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0) }
@@ -40,7 +48,7 @@ pub(super) fn range(Range { name, failing, least, greatest }: &Range) -> Markup 
             "middle"
         }
     };
-    let (own, middle) = (x(*failing), f64::midpoint(x(*least), x(*greatest)));
+    let (own, middle) = (x(drawn), f64::midpoint(x(*least), x(*greatest)));
     html! {
         h3 { code { (printable(name)) } " against its range in the passing tests" }
         svg.chart.range viewBox="0 0 440 54" role="img" aria-label={ (number(*failing)) "; " (passing) } {

@@ -217,7 +217,12 @@ fn values(all: &[Reading]) -> Markup {
                     tr {
                         td { code { (printable(name)) } }
                         td { code.bad[differs] { (printable(failing)) } }
-                        @if is_compared { td { code.good[differs] { (printable(passing.as_deref().unwrap_or("–"))) } } }
+                        @if is_compared { td {
+                            @match passing {
+                                Some(value) => code.good[differs] { (printable(value)) },
+                                None => span.faint { "not recorded" },
+                            }
+                        } }
                     }
                 }
             }

@@ -105,7 +105,8 @@ impl Differences<'_> {
         };
         let is_noise = is_noise || self.stems_from_noise(point, own, depth, cause, values);
         let is_plain = is_plain && !is_noise;
-        if !is_plain && cause.is_none() && !self.matching.is_changed(key) {
+        let may_spread = is_noise && own.kind == ValueKind::Integer;
+        if !is_plain && !may_spread && cause.is_none() && !self.matching.is_changed(key) {
             if let (Value::Address(bad), Value::Address(good)) = (seen.bad, seen.good) {
                 self.pointers.pair(*bad, *good);
             }
