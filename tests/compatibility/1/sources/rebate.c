@@ -1,0 +1,5 @@
+int rebate(int count) {
+    if (count > 10)
+        return 20;
+    return 0;
+}
