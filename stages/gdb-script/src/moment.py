@@ -31,7 +31,10 @@ def use_input(scratch: str, programs: list[bytes], name: bytes, content: bytes) 
     """Runs in a copy of the tree. Its programs are links, so that the probes fit them."""
 
     def copy(source: str, target: str) -> None:
-        (os.symlink if os.fsencode(source) in programs else shutil.copy)(source, target)
+        if os.fsencode(source) in programs:
+            os.symlink(source, target)
+        else:
+            shutil.copy(source, target)
 
     tree = os.path.join(scratch, "tree")
     shutil.copytree(os.getcwd(), tree, symlinks=True, copy_function=copy)
