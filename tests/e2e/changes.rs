@@ -38,6 +38,7 @@ static no_return die(void) {
 PRIVATE struct node *through_macro(int x) { return nodes + SCALE(x); }
 int limited(void) { return LIMIT; }
 int bystander(void) { return 1; /* scale() */ }
+Truth PREFIXED(equals)(const Uri *a, int b) { return scale(b); }
 ",
         ),
         (
@@ -54,6 +55,7 @@ int bystander(void) { return 1; /* scale() */ }
         [
             "added: quit at a.c:17-19",
             "caller: direct at b.c:3-3",
+            "caller: equals at a.c:23-23",
             "caller: through_macro at a.c:20-20",
             "changed: scale at a.c:3-13",
             "removed: die at a.c:17-19",

@@ -147,3 +147,11 @@ fn the_subjects_text_stays_text_in_each_form() {
         assert!(page.texts("body")[0].contains("/* ``` </pre> */"), "{name}");
     }
 }
+
+#[test]
+fn the_time_that_a_test_prints_is_not_its_symptom() {
+    let project = Project::with_good(&[("test.sh", "echo 'first (3 ms)'\necho fine\n")]);
+    project.write("test.sh", "echo 'first (12 ms)'\necho 'half(3) is 2'\nexit 1\n");
+    let said = project.sh("whybroke analyze --good good --build true --test 'sh test.sh'");
+    assert!(said.contains("seen  half(3) is 2") && !said.contains("seen  first"), "{said}");
+}

@@ -1,5 +1,6 @@
 //! Says how a test's run on the bad version differs from its run on the good one.
 
+use regex::Regex;
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::printable;
 
@@ -7,7 +8,8 @@ use whybroke_schemas::printable;
 pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
     let (good, bad) = (outcome.good_run(), &outcome.run);
     let mut facts = Vec::new();
-    if good.end != bad.end {
+    let ends_alike = good.end == bad.end;
+    if !ends_alike {
         facts.push(("the test", bad.end.to_string()));
     }
     let (expected, seen) = (printable(&good.stdout[..]), printable(&bad.stdout[..]));
@@ -15,7 +17,13 @@ pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
     let pairs = std::iter::from_fn(|| {
         Some((expected.next(), seen.next())).filter(|it| *it != (None, None))
     });
-    match pairs.enumerate().find(|(_, (expected, seen))| expected != seen) {
+    // Test frameworks print how long each case took.
+    let duration = Regex::new(r"\d[\d.]* ?(ms|s|sec|seconds)\b").expect("the pattern is valid");
+    let gist = |line: Option<&str>| match ends_alike {
+        true => line.map(str::to_owned),
+        false => line.map(|it| duration.replace_all(it, "").into_owned()),
+    };
+    match pairs.enumerate().find(|(_, (expected, seen))| gist(*expected) != gist(*seen)) {
         Some((index, (expected, seen))) => {
             let shown = |line: Option<&str>| {
                 line.map_or("(no more output)".to_owned(), |it| format!("{it:.200}"))
@@ -28,7 +36,7 @@ pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
             facts.push(("expected", format!("{}{place}", shown(expected))));
             facts.push(("seen", shown(seen)));
         }
-        None if good.output != bad.output => {
+        None if ends_alike && good.output != bad.output => {
             facts.push(("output", "differs past its first 4 KiB, or in its line ends".to_owned()));
         }
         None => {}

@@ -45,7 +45,8 @@ fn is_decoration(previous: Option<&Token>, rest: &[Token]) -> bool {
     let wraps_name = matches!(rest, [_, open, _, close, list, ..] if open.is("(") && close.is(")") && list.is("("));
     (after_parameters && next.is("{"))
         || (before_type && !next.is("const"))
-        || (after_type && (next.is_word() || wraps_name))
+        || (after_type && next.is_word())
+        || (wraps_name && (after_type || previous.is_some_and(Token::is_word)))
         || next.is("}") && previous.is_some_and(|token| one_of(token, &["}", ";"]))
 }
 
