@@ -23,10 +23,8 @@ pub(crate) fn find_node(network: &Network, name: &str) -> Result<usize> {
     let ends_in = |own: &str| {
         own.strip_suffix(name).is_some_and(|it| it.is_empty() || it.ends_with(['.', ':', '/']))
     };
-    let stem = |own: &str| {
-        whybroke_syntax::Language::of(own).and(own.rsplit_once('.')).is_some_and(|it| ends_in(it.0))
-    };
-    let tests: [&dyn Fn(&str) -> bool; 3] = [&|it| it == name, &ends_in, &stem];
+    let is_stem = |own: &str| file_stem(own).is_some_and(ends_in);
+    let tests: [&dyn Fn(&str) -> bool; 3] = [&|it| it == name, &ends_in, &is_stem];
     let found = tests
         .iter()
         .map(|fits| Vec::from_iter(names().filter(|it| fits(it.1))))
@@ -52,4 +50,9 @@ pub(crate) fn find_node(network: &Network, name: &str) -> Result<usize> {
             ))
         }
     }
+}
+
+/// Of a node that is a file, and no class: its name less the extension.
+pub(crate) fn file_stem(name: &str) -> Option<&str> {
+    whybroke_syntax::Language::of(name).and(name.rsplit_once('.')).map(|it| it.0)
 }

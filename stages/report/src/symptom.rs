@@ -1,8 +1,14 @@
 //! Says how a test's run on the bad version differs from its run on the good one.
 
+use std::sync::LazyLock;
+
 use regex::Regex;
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::printable;
+
+/// Test frameworks print how long each case took.
+static DURATION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\d[\d.]* ?(ms|s|sec|seconds)\b").expect("the pattern is valid"));
 
 /// Pairs of a label and what follows it.
 pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
@@ -17,11 +23,9 @@ pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
     let pairs = std::iter::from_fn(|| {
         Some((expected.next(), seen.next())).filter(|it| *it != (None, None))
     });
-    // Test frameworks print how long each case took.
-    let duration = Regex::new(r"\d[\d.]* ?(ms|s|sec|seconds)\b").expect("the pattern is valid");
     let gist = |line: Option<&str>| match ends_alike {
         true => line.map(str::to_owned),
-        false => line.map(|it| duration.replace_all(it, "").into_owned()),
+        false => line.map(|it| DURATION.replace_all(it, "").into_owned()),
     };
     match pairs.enumerate().find(|(_, (expected, seen))| gist(*expected) != gist(*seen)) {
         Some((index, (expected, seen))) => {

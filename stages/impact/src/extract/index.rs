@@ -155,11 +155,17 @@ impl<'u> Index<'u> {
 
     /// The nearest method of this name, and if there is one, of this arity.
     pub(super) fn method(&self, class: usize, name: &str, arity: usize) -> Option<usize> {
-        let all = self.ancestors[class]
-            .iter()
-            .flat_map(|&it| self.by_owner.get(&(Some(it), name)))
-            .flatten();
-        all.copied().min_by_key(|&it| self.members[it].method.arity != arity)
+        self.methods(class, name).min_by_key(|&it| self.members[it].method.arity != arity)
+    }
+
+    /// Those of this name that a class has or inherits, the nearest first.
+    pub(super) fn methods<'s>(
+        &'s self,
+        class: usize,
+        name: &'s str,
+    ) -> impl Iterator<Item = usize> {
+        let own = move |&it: &usize| self.by_owner.get(&(Some(it), name));
+        self.ancestors[class].iter().filter_map(own).flatten().copied()
     }
 }
 

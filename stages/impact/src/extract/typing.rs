@@ -159,11 +159,8 @@ impl<'u> Index<'u> {
         let owner = owner.unwrap_or(class);
         let result =
             method.returns.as_ref().map(|it| self.seen_from(class, arguments, owner, it, scope));
-        let mut declarations = self.ancestors[class]
-            .iter()
-            .flat_map(|&it| self.by_owner.get(&(Some(it), name)))
-            .flatten();
-        let is_virtual = !is_exact && declarations.any(|&it| self.members[it].method.is_virtual);
+        let is_virtual =
+            !is_exact && self.methods(class, name).any(|it| self.members[it].method.is_virtual);
         // As in bytecode, a Java call belongs to the receiver's type, which leads on to its superclass.
         (
             Callee::Method(if is_java { class } else { owner }, Some(found), is_virtual),

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 
 use super::label;
 use crate::graph::Graph;
+use crate::names::file_stem;
 
 const HEAD: &str = "\
 /* A process for each node, and a channel for each edge. A node that takes a defect passes it on,
@@ -61,9 +62,7 @@ impl Writer<'_> {
         // Two words joined by `_` are no keyword of Promela or C, and the number keeps them apart.
         let mut taken = HashSet::new();
         let name = |(index, name): (usize, &String)| {
-            let stem = whybroke_syntax::Language::of(name)
-                .and(name.rsplit_once('.'))
-                .map_or(&name[..], |it| it.0);
+            let stem = file_stem(name).unwrap_or(name);
             let last = stem.rsplit(['.', ':', '/']).next().unwrap_or_default();
             let plain =
                 String::from_iter(last.chars().filter(char::is_ascii_alphanumeric).take(40));

@@ -52,7 +52,6 @@ pub(crate) fn report(analysis: &Analysis) -> String {
                 }
             }
         }
-        (whybroke_page::warnings(&analysis.impact.warnings))
         (whybroke_page::warnings(&analysis.warnings))
     };
     whybroke_page::document(
