@@ -15,6 +15,7 @@ pub struct Bytes(#[serde(with = "serde_bytes")] pub Vec<u8>);
 impl Deref for Bytes {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.0
     }

@@ -157,10 +157,13 @@ impl Reader {
             return Ok(false);
         }
         let compressed = self.read_exactly(size)?;
-        let frame = zstd::Decoder::with_buffer(&compressed[..])
-            .and_then(|mut decoder| read_up_to(&mut decoder, FRAME_LIMIT));
-        self.frame = frame.map_err(|_| self.damaged("a frame fails its checksum"))?;
+        let size = zstd::zstd_safe::get_frame_content_size(&compressed).ok().flatten();
+        self.frame.clear();
         self.position = 0;
+        size.filter(|&it| it <= FRAME_LIMIT as u64)
+            .and_then(|it| self.frame.try_reserve(it as usize).ok())
+            .and_then(|()| zstd::zstd_safe::decompress(&mut self.frame, &compressed).ok())
+            .ok_or_else(|| self.damaged("a frame fails its checksum"))?;
         Ok(true)
     }
 
@@ -291,9 +294,9 @@ fn damaged(path: &Path, kind: Option<Kind>, cause: &str) -> Error {
     anyhow!("{} is damaged: {cause}; delete it and run {producer} again", path.display())
 }
 
-/// Allocates only as much as the input really holds, whatever `size` claims.
+/// Allocates little more than the input really holds, whatever `size` claims.
 fn read_up_to(input: &mut impl Read, size: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(size.min(2 * FRAME_TARGET));
     input.take(size as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

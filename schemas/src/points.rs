@@ -155,6 +155,7 @@ pub enum Value {
 pub const TEXT_LIMIT: usize = 64;
 
 impl Value {
+    #[inline]
     pub fn is_known(&self) -> bool {
         !matches!(self, Value::Absent | Value::Unreadable | Value::OptimizedOut)
     }

@@ -243,41 +243,31 @@ impl Decoder {
         Some(())
     }
 
-    /// Turns the last value into the new one, and tells whether they differ.
+    /// Turns the last values into the new ones, and lists the indexes of those that differ.
     #[inline]
-    pub(crate) fn value(&mut self, value: &mut Value) -> Option<bool> {
-        let column = &mut self.values;
-        let moved = |from: u64, by| from.wrapping_add_signed(signed(by));
-        let tag = column.take(1)?[0];
-        *value = match (tag, &*value) {
-            (0, _) => return Some(false),
-            (..ABSENT, Value::Integer(last)) => {
-                let number = moved(*last as u64, tag.into());
-                Value::Integer(if *last > i64::MAX.into() {
-                    number.into()
-                } else {
-                    (number as i64).into()
-                })
+    pub(crate) fn values(&mut self, values: &mut [Value], changed: &mut Vec<u16>) -> Option<()> {
+        changed.clear();
+        let mut rest = self.values.rest();
+        for (index, value) in (0..).zip(values) {
+            match (rest, &mut *value) {
+                ([0, later @ ..], _) => {
+                    rest = later;
+                    continue;
+                }
+                // What most values are, with no call.
+                ([tag @ (..ABSENT | SIGNED), later @ ..], Value::Integer(last))
+                    if *last <= i64::MAX.into() =>
+                {
+                    rest = later;
+                    let by = if *tag == SIGNED { number(&mut rest)? } else { (*tag).into() };
+                    *last = (*last as i64).wrapping_add(signed(by)).into();
+                }
+                _ => rest = any_value(rest, value)?,
             }
-            (..ABSENT, Value::Address(last)) => Value::Address(moved(*last, tag.into())),
-            (..ABSENT, Value::Float(last)) => Value::Float(moved(*last, tag.into())),
-            (ABSENT, _) => Value::Absent,
-            (UNREADABLE, _) => Value::Unreadable,
-            (OPTIMIZED_OUT, _) => Value::OptimizedOut,
-            (NULL, _) => Value::Null,
-            (FLOAT, _) => Value::Float(column.number()?.swap_bytes()),
-            (SIGNED | UNSIGNED, last) => {
-                let base = if let Value::Integer(last) = last { *last as u64 } else { 0 };
-                let number = moved(base, column.number()?);
-                Value::Integer(if tag == SIGNED { (number as i64).into() } else { number.into() })
-            }
-            (ADDRESS, Value::Address(last)) => Value::Address(moved(*last, column.number()?)),
-            (ADDRESS, _) => Value::Address(moved(0, column.number()?)),
-            (SYMBOL, _) => Value::Symbol(str::from_utf8(column.counted()?).ok()?.into()),
-            (TEXT, _) => Value::Text(Bytes(column.counted()?.to_vec())),
-            _ => return None,
-        };
-        Some(true)
+            changed.push(index);
+        }
+        self.values.read = self.values.bytes.len() - rest.len();
+        Some(())
     }
 
     #[inline]
@@ -291,6 +281,53 @@ impl Decoder {
     }
 }
 
+/// Gives the bytes that follow the value.
+fn any_value<'b>(mut bytes: &'b [u8], value: &mut Value) -> Option<&'b [u8]> {
+    let rest = &mut bytes;
+    let moved = |from: u64, by| from.wrapping_add_signed(signed(by));
+    let tag = *rest.split_off_first()?;
+    *value = match (tag, &*value) {
+        (..ABSENT, Value::Integer(last)) => Value::Integer(moved(*last as u64, tag.into()).into()),
+        (..ABSENT, Value::Address(last)) => Value::Address(moved(*last, tag.into())),
+        (..ABSENT, Value::Float(last)) => Value::Float(moved(*last, tag.into())),
+        (ABSENT, _) => Value::Absent,
+        (UNREADABLE, _) => Value::Unreadable,
+        (OPTIMIZED_OUT, _) => Value::OptimizedOut,
+        (NULL, _) => Value::Null,
+        (FLOAT, _) => Value::Float(number(rest)?.swap_bytes()),
+        (SIGNED | UNSIGNED, last) => {
+            let base = if let Value::Integer(last) = last { *last as u64 } else { 0 };
+            let number = moved(base, number(rest)?);
+            Value::Integer(if tag == SIGNED { (number as i64).into() } else { number.into() })
+        }
+        (ADDRESS, Value::Address(last)) => Value::Address(moved(*last, number(rest)?)),
+        (ADDRESS, _) => Value::Address(moved(0, number(rest)?)),
+        (SYMBOL, _) => Value::Symbol(str::from_utf8(counted(rest)?).ok()?.into()),
+        (TEXT, _) => Value::Text(Bytes(counted(rest)?.to_vec())),
+        _ => return None,
+    };
+    Some(bytes)
+}
+
+#[inline(always)]
+fn number(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for place in 0..10 {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << (7 * place);
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+fn counted<'b>(bytes: &mut &'b [u8]) -> Option<&'b [u8]> {
+    let count = number(bytes)?;
+    bytes.split_off(..usize::try_from(count).ok()?)
+}
+
+#[inline(always)]
 fn signed(zigzag: u64) -> i64 {
     (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
 }
@@ -302,29 +339,17 @@ struct Column {
 }
 
 impl Column {
-    #[inline]
-    fn take(&mut self, count: usize) -> Option<&[u8]> {
-        let taken = self.bytes.get(self.read..)?.get(..count)?;
-        self.read += count;
-        Some(taken)
+    #[inline(always)]
+    fn rest(&self) -> &[u8] {
+        &self.bytes[self.read..]
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self) -> Option<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.take(1)?[0];
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
-            }
-        }
-        None
-    }
-
-    fn counted(&mut self) -> Option<&[u8]> {
-        let count = self.number()?;
-        self.take(count.try_into().ok()?)
+        let mut rest = self.rest();
+        let number = number(&mut rest);
+        self.read = self.bytes.len() - rest.len();
+        number
     }
 }
 
@@ -362,7 +387,7 @@ mod tests {
             let (point, depth) = (history.point, history.depth);
             let visit = history.visit(*WIDTHS.get(point as usize)?, Value::Absent);
             let values = &mut history.values[visit];
-            values.iter_mut().try_for_each(|value| decoder.value(value).map(drop))?;
+            decoder.values(values, &mut Vec::new())?;
             events.push((point, depth, values.to_vec(), decoder.origin()?));
         }
         Some(events)

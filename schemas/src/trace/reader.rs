@@ -37,13 +37,10 @@ impl Events {
             block.step(history)?;
             let width = *widths.get(history.point as usize)?;
             let visit = history.visit(width.into(), Value::Absent);
-            changed.clear();
-            origins.clear();
-            for (index, value) in (0..).zip(&mut history.values[visit.clone()]) {
-                if block.value(value)? {
-                    changed.push(index);
-                }
-                if *has_origins {
+            block.values(&mut history.values[visit.clone()], changed)?;
+            if *has_origins {
+                origins.clear();
+                for _ in 0..width {
                     origins.push(block.origin()?);
                 }
             }

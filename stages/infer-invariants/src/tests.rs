@@ -28,9 +28,9 @@ fn layout(columns: &str) -> Layout {
 }
 
 fn derived(layout: &Layout, own: &[Value]) -> Sample {
-    let mut derived = Vec::new();
-    layout.derive(own, Surroundings::default(), &mut derived);
-    derived
+    let mut layout = layout.clone();
+    layout.derive(own, &Surroundings::default(), &[], drop);
+    layout.derived().to_vec()
 }
 
 /// Each sample with its fold.
@@ -41,7 +41,7 @@ fn part(layout: &Layout, samples: &[(usize, Sample)]) -> Invariants {
     let mut learner = Learner::new(Site { function, spot: Spot::Other, columns, constants });
     let mut runs = [0; FOLDS];
     for (fold, own) in samples {
-        learner.add(*fold, &Row { own, derived: &derived(layout, own), fresh: &fresh });
+        learner.add(*fold, &Row { own, derived: &derived(layout, own), fresh: [&fresh, &[]] });
         runs[*fold] += 1;
     }
     Invariants { runs, points: vec![learner.finish()], ..Invariants::default() }
@@ -223,7 +223,7 @@ fn every_invariant_holds_on_every_sample() {
         let samples = draw(seed, 1 + 5 * seed as usize, mixed(seed));
         let point = model::justify(part(&layout, &samples)).points.remove(0);
         for (_, own) in &samples {
-            let row = Row { own, derived: &derived(&layout, own), fresh: &[] };
+            let row = Row { own, derived: &derived(&layout, own), fresh: [&[]; 2] };
             for claim in point.invariants.iter().map(|it| &it.claim) {
                 let condition = || point.site.condition(claim);
                 assert!(

@@ -1,21 +1,26 @@
 //! The columns of one site, and where the values of the derived ones come from.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use whybroke_schemas::invariants::{Column, Outcomes, Sort, Spot};
 use whybroke_schemas::points::{Enumerators, Value};
 
-use crate::Surroundings;
+use crate::context::{Context, Surroundings};
 
 const CONTEXT: [&str; 3] = ["caller", "last entered", "last exited"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layout {
     /// The site's own, and then the derived ones.
     pub columns: Vec<Column>,
     sources: Vec<Source>,
+    /// Of the latest sample. Most stay the same, and are then not made again.
+    derived: Vec<Value>,
+    context: Context,
 }
 
+#[derive(Clone)]
 enum Source {
     /// An index into the values of the call's entry.
     Entry(usize),
@@ -30,7 +35,7 @@ enum Source {
 impl Layout {
     /// `entry` has the columns of the function's entry.
     pub fn new(spot: Spot, own: Vec<Column>, entry: &[Column]) -> Layout {
-        let mut layout = Layout { columns: own, sources: Vec::new() };
+        let mut layout = Layout { columns: own, ..Layout::default() };
         // With nothing to compare them with, the entry's values are of no use.
         let wants_entry = spot == Spot::Exit && !layout.columns.is_empty();
         for (index, column) in entry.iter().enumerate().filter(|_| wants_entry) {
@@ -75,6 +80,7 @@ impl Layout {
     fn add(&mut self, column: Column, source: Source) {
         self.columns.push(column);
         self.sources.push(source);
+        self.derived.push(Value::Absent);
     }
 
     /// Joins `a[0]`, `a[1]` and so on into a sequence, which is compared in their place.
@@ -114,30 +120,59 @@ impl Layout {
         }
     }
 
-    /// Fills `derived` with the values of the columns that follow the site's `own`.
-    pub fn derive(&self, own: &[Value], around: Surroundings, derived: &mut Vec<Value>) {
-        let Surroundings { mut context, mut entry } = around;
-        derived.clear();
-        for source in &self.sources {
-            let at = |index: usize| own.get(index).unwrap_or_else(|| &derived[index - own.len()]);
-            let value = match source {
-                Source::Entry(index) => {
-                    entry.get_mut(*index).map(|it| std::mem::replace(it, Value::Absent))
-                }
-                Source::Context(index) => context[*index].take().map(Value::Symbol),
-                Source::Slice(parts) => {
-                    let known = parts.clone().map(at).take_while(|it| it.is_known());
-                    Some(Value::Sequence(known.cloned().collect()))
-                }
-                Source::Size(whole) => {
-                    at(*whole).elements().map(|it| Value::Integer(it.len() as i128))
-                }
-                Source::Extreme(whole, end) => {
-                    at(*whole).elements().and_then(|it| extreme(it, *end))
-                }
-            };
-            derived.push(value.unwrap_or(Value::Absent));
+    /// The values of the columns that follow the site's own, in the latest sample.
+    pub fn derived(&self) -> &[Value] {
+        &self.derived
+    }
+
+    /// Makes every value of the next sample count as changed.
+    pub(crate) fn forget(&mut self) {
+        self.derived.fill(Value::Absent);
+        self.context = Context::default();
+    }
+
+    /// Moves on to a sample, and tells which derived columns change. `names` is by function.
+    #[inline]
+    pub fn derive(
+        &mut self,
+        own: &[Value],
+        around: &Surroundings,
+        names: &[Arc<str>],
+        mut changes: impl FnMut(u16),
+    ) {
+        for (index, source) in self.sources.iter().enumerate() {
+            if matches!(*source, Source::Context(it) if self.context[it] == around.context[it]) {
+                continue;
+            }
+            let value = self.value(source, own, around, names).unwrap_or(Value::Absent);
+            if self.derived[index] != value {
+                self.derived[index] = value;
+                changes((own.len() + index) as u16);
+            }
         }
+        self.context = around.context;
+    }
+
+    fn value(
+        &self,
+        source: &Source,
+        own: &[Value],
+        around: &Surroundings,
+        names: &[Arc<str>],
+    ) -> Option<Value> {
+        let at = |index: usize| own.get(index).unwrap_or_else(|| &self.derived[index - own.len()]);
+        Some(match source {
+            Source::Entry(index) => around.entry.get(*index)?.clone(),
+            Source::Context(index) => {
+                Value::Symbol(names[around.context[*index]? as usize].clone())
+            }
+            Source::Slice(parts) => {
+                let known = parts.clone().map(at).take_while(|it| it.is_known());
+                Value::Sequence(known.cloned().collect())
+            }
+            Source::Size(whole) => Value::Integer(at(*whole).elements()?.len() as i128),
+            Source::Extreme(whole, end) => extreme(at(*whole).elements()?, *end)?,
+        })
     }
 }
 

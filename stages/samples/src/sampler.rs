@@ -13,11 +13,12 @@ use crate::{CallStack, Layout, Surroundings};
 pub struct Row<'r> {
     pub own: &'r [Value],
     pub derived: &'r [Value],
-    /// The columns that differ from the point's last visit, in order.
-    pub fresh: &'r [u16],
+    /// Of the own and of the derived columns, those that differ from the point's last visit.
+    pub fresh: [&'r [u16]; 2],
 }
 
 impl<'r> Row<'r> {
+    #[inline]
     pub fn get(&self, column: usize) -> &'r Value {
         self.own.get(column).unwrap_or_else(|| &self.derived[column - self.own.len()])
     }
@@ -25,32 +26,30 @@ impl<'r> Row<'r> {
 
 pub struct Sampler<'s> {
     points: &'s Points,
-    /// By function; `None` for one that is not watched.
-    names: Vec<Option<Arc<str>>>,
+    /// By function.
+    names: Vec<Arc<str>>,
     /// By function: whether an exit speaks of the values at its entry.
     recalls: Vec<bool>,
     /// By point.
     watched: Vec<Option<Box<Watched>>>,
     stacks: Vec<CallStack>,
     run: u64,
-    derived: Vec<Value>,
     fresh: Vec<u16>,
 }
 
 struct Watched {
     spot: Spot,
     layout: Layout,
-    /// The run of the last visit, and the derived values then.
-    last: (u64, Vec<Value>),
+    function: u32,
+    /// The run of the last visit.
+    run: u64,
 }
 
 impl<'s> Sampler<'s> {
     /// The context is that among the functions that are watched, so that it means the same
     /// whatever else a plan probes.
     pub fn new(points: &'s Points, is_watched: impl Fn(u32) -> bool) -> Sampler<'s> {
-        let name = |(index, it): (u32, _)| is_watched(index).then(|| Arc::from(it));
-        let names: Vec<_> =
-            (0..).zip(points.functions.iter().map(|it| &it.name[..])).map(name).collect();
+        let names = Vec::from_iter(points.functions.iter().map(|it| Arc::from(&it.name[..])));
         let columns = |point: &Point| point.variables.iter().map(|it| column(points, it)).collect();
         // The instances of a template share their function, and perhaps not their variables.
         let mut entries: FxHashMap<u32, Option<&Point>> = FxHashMap::default();
@@ -59,19 +58,18 @@ impl<'s> Sampler<'s> {
             *known = known.filter(|it| it.variables == point.variables);
         }
         let watch = |point: &Point| {
-            let spot = Spot::of(point).filter(|_| names[point.function as usize].is_some())?;
+            let spot = Spot::of(point).filter(|_| is_watched(point.function))?;
             let entry =
                 entries.get(&point.function).copied().flatten().filter(|_| spot == Spot::Exit);
             let layout = Layout::new(spot, columns(point), &entry.map(columns).unwrap_or_default());
-            Some(Box::new(Watched { spot, layout, last: (0, Vec::new()) }))
+            Some(Box::new(Watched { spot, layout, function: point.function, run: 0 }))
         };
         let watched = points.points.iter().map(watch).collect();
         let mut recalls = vec![false; names.len()];
         for exit in points.points.iter().filter(|it| it.kind == PointKind::Exit) {
             recalls[exit.function as usize] |= !exit.variables.is_empty();
         }
-        let (stacks, derived, fresh) = Default::default();
-        Sampler { points, names, recalls, watched, stacks, run: 0, derived, fresh }
+        Sampler { points, names, recalls, watched, stacks: Vec::new(), run: 0, fresh: Vec::new() }
     }
 
     pub fn columns(&self, point: u32) -> Option<&[Column]> {
@@ -97,29 +95,30 @@ impl<'s> Sampler<'s> {
     /// Must see every event of a run. `None` for a point that is not watched.
     #[inline]
     pub fn row<'r>(&'r mut self, event: &Event<'r>) -> Option<Row<'r>> {
-        let Watched { spot, layout, last } = self.watched[event.point as usize].as_deref_mut()?;
+        let Watched { spot, layout, function, run } =
+            self.watched[event.point as usize].as_deref_mut()?;
         let own = event.values;
         if layout.columns.len() == own.len() {
-            return Some(Row { own, derived: &[], fresh: event.changed });
+            return Some(Row { own, derived: &[], fresh: [event.changed, &[]] });
         }
         let (stream, depth) = (event.stream as usize, u64::from(event.depth));
-        self.stacks.resize_with(self.stacks.len().max(stream + 1), CallStack::default);
-        let function = self.points.points[event.point as usize].function as usize;
-        let (stack, name) = (&mut self.stacks[stream], self.names[function].as_ref()?);
+        if self.stacks.len() <= stream {
+            self.stacks.resize_with(stream + 1, CallStack::default);
+        }
+        let stack = &mut self.stacks[stream];
         stack.unwind(depth - u64::from(*spot == Spot::Entry));
         let around = match spot {
-            Spot::Entry => stack.enter(name, depth, if self.recalls[function] { own } else { &[] }),
-            Spot::Exit => stack.exit(name, depth),
+            Spot::Entry if self.recalls[*function as usize] => stack.enter(*function, depth, own),
+            Spot::Entry => stack.enter(*function, depth, &[]),
+            Spot::Exit => stack.exit(*function, depth),
             _ => Surroundings::default(),
         };
-        layout.derive(own, around, &mut self.derived);
-        event.changed.clone_into(&mut self.fresh);
-        let is_fresh = |&it: &usize| last.0 != self.run || last.1[it] != self.derived[it];
-        self.fresh
-            .extend((0..self.derived.len()).filter(is_fresh).map(|it| (own.len() + it) as u16));
-        last.0 = self.run;
-        std::mem::swap(&mut last.1, &mut self.derived);
-        Some(Row { own, derived: &last.1, fresh: &self.fresh })
+        if std::mem::replace(run, self.run) != self.run {
+            layout.forget();
+        }
+        self.fresh.clear();
+        layout.derive(own, &around, &self.names, |it| self.fresh.push(it));
+        Some(Row { own, derived: layout.derived(), fresh: [event.changed, &self.fresh] })
     }
 }
 

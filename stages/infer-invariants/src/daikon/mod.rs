@@ -42,6 +42,7 @@ fn extension(path: &Path) -> Option<&str> {
 /// A point that has had a sample.
 struct Visited {
     declared: Arc<Declared>,
+    function: u32,
     /// Only if it is of this share.
     learning: Option<(Layout, Learner, Vec<u16>)>,
 }
@@ -51,9 +52,8 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     let fold = fold_of(name.strip_suffix(b".gz").unwrap_or(name));
     let (mut points, mut indexes) = (Vec::<Visited>::new(), FxHashMap::<Vec<u8>, usize>::default());
-    let mut functions = FxHashMap::default();
-    let (mut stack, mut own, mut derived, mut events) =
-        (CallStack::default(), Vec::new(), Vec::new(), 0);
+    let (mut functions, mut names) = (FxHashMap::default(), Vec::new());
+    let (mut stack, mut own, mut events) = (CallStack::default(), Vec::new(), 0);
     while let Some(mut record) = records.next()? {
         let name = record.clone().next().unwrap_or_default();
         let index = match indexes.get(name) {
@@ -66,16 +66,18 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
                         printable(name)
                     ))
                 })?;
+                let function = *functions.entry(declared.function.clone()).or_insert_with(|| {
+                    names.push(declared.function.clone());
+                    names.len() as u32 - 1
+                });
                 // An exit needs the values of its entry, so a function's points stay together.
-                let count = functions.len();
-                let is_own =
-                    share.has(*functions.entry(declared.function.clone()).or_insert(count));
+                let is_own = share.has(function as usize);
                 let learning = is_own.then(|| start(declared, &declarations)).transpose()?;
-                points.push(Visited { declared: declared.clone(), learning });
+                points.push(Visited { declared: declared.clone(), function, learning });
                 *indexes.entry(name.to_vec()).or_insert(points.len() - 1)
             }
         };
-        let Visited { declared, learning } = &mut points[index];
+        let Visited { declared, function, learning } = &mut points[index];
         let nonce =
             record.takes(b"this_invocation_nonce").then(|| FxBuildHasher.hash_one(record.next()));
         own.clear();
@@ -83,13 +85,13 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
             read_values(&mut record, declared, &mut own)?;
         }
         let around = match declared.spot {
-            Spot::Entry => stack.enter(&declared.function, nonce.unwrap_or(0), &own),
-            Spot::Exit => stack.exit(&declared.function, nonce.unwrap_or(0)),
+            Spot::Entry => stack.enter(*function, nonce.unwrap_or(0), &own),
+            Spot::Exit => stack.exit(*function, nonce.unwrap_or(0)),
             _ => Surroundings::default(),
         };
         if let Some((layout, learner, all)) = learning {
-            layout.derive(&own, around, &mut derived);
-            learner.add(fold, &Row { own: &own, derived: &derived, fresh: all });
+            layout.derive(&own, &around, &names, drop);
+            learner.add(fold, &Row { own: &own, derived: layout.derived(), fresh: [all, &[]] });
             events += 1;
         }
     }

@@ -7,9 +7,7 @@ use crate::shape::Predicate;
 
 pub(super) fn add(cases: &mut [Case], predicates: &[Predicate], batch: &[Cells]) {
     let rows_of = |&Predicate(own, other): &Predicate| match other.map(|it| &batch[it]) {
-        Some(other) => {
-            compare(&batch[own].integers, &other.integers, batch[own].known & other.known)
-        }
+        Some(other) => compare(&batch[own], other),
         None => batch[own].signs(),
     };
     let met =

@@ -5,26 +5,42 @@
 
 use whybroke_schemas::invariants::Equation;
 
-use crate::field::{self, from_integer, inverse, multiply, subtract};
+use super::batch::{Cells, ROWS};
+use crate::field::{self, from_integer, inverse, multiply, subtract, to_integer};
 
-/// `batch` has the rows of each column.
 pub(super) fn add(
     equations: &mut Option<Vec<Equation>>,
     numbers: &[usize],
-    batch: &[&[i128]],
+    batch: &[Cells],
     rows: usize,
 ) {
-    let value = |row: usize| move |column: u16| from_integer(batch[usize::from(column)][row]);
+    let value =
+        |row: usize| move |column: u16| from_integer(batch[usize::from(column)].integer(row));
     let fixed = |&column: &usize| Equation {
         column: column as u16,
         constant: value(0)(column as u16),
         terms: Vec::new(),
     };
     let equations = equations.get_or_insert_with(|| numbers.iter().map(fixed).collect());
-    let holds = |it: &Equation| (0..rows).all(|row| excess(it, value(row)) == 0);
+    let holds = |it: &Equation| {
+        holds_in_integers(it, batch, rows)
+            .unwrap_or_else(|| (0..rows).all(|row| excess(it, value(row)) == 0))
+    };
     if !equations.iter().all(holds) {
         (0..rows).for_each(|row| admit(equations, value(row)));
     }
+}
+
+/// Most equations have small whole factors, and need no slow arithmetic. `None` for the others.
+fn holds_in_integers(equation: &Equation, batch: &[Cells], rows: usize) -> Option<bool> {
+    let mut sums = [0i128; ROWS];
+    for &(column, by) in equation.terms.iter().chain([&(equation.column, from_integer(-1))]) {
+        let cells = Some(&batch[usize::from(column)]).filter(|it| it.huge == 0)?;
+        let by = i128::from(i32::try_from(to_integer(by)).ok()?);
+        sums.iter_mut().zip(&cells.words).for_each(|(sum, &it)| *sum += by * i128::from(it));
+    }
+    let wanted = -to_integer(equation.constant);
+    Some(sums[..rows].iter().all(|&it| it == wanted))
 }
 
 /// Admits points that span all that `other` allows.

@@ -44,7 +44,9 @@ impl Learner {
         let (own, derived) = self.batch.split_at_mut(row.own.len());
         own.iter_mut().zip(row.own).for_each(|(cells, value)| cells.push(value, bit));
         derived.iter_mut().zip(row.derived).for_each(|(cells, value)| cells.push(value, bit));
-        row.fresh.iter().for_each(|&it| self.batch[usize::from(it)].fresh |= bit);
+        for columns in row.fresh {
+            columns.iter().for_each(|&it| self.batch[usize::from(it)].fresh |= bit);
+        }
         self.rows += 1;
     }
 
@@ -66,8 +68,7 @@ impl Learner {
         for (together, &[first, second]) in evidence.pairs.iter_mut().zip(&shape.pairs) {
             pairs::add(together, &batch[first], &batch[second]);
         }
-        let numbers = Vec::from_iter(batch.iter().map(|it| &it.integers[..]));
-        equations::add(&mut evidence.equations, &shape.numbers, &numbers, *rows);
+        equations::add(&mut evidence.equations, &shape.numbers, batch, *rows);
         cases::add(&mut evidence.cases, &shape.predicates, batch);
         batch.iter_mut().for_each(Cells::clear);
         *rows = 0;

@@ -4,7 +4,7 @@ use whybroke_schemas::invariants::{Outcomes, Together};
 use whybroke_schemas::points::Value;
 
 use super::SET_LIMIT;
-use super::batch::{Cells, compare, outcomes, rows};
+use super::batch::{Cells, compare, meetings, outcomes, rows};
 
 #[inline]
 pub(super) fn add(together: &mut Together, a: &Cells, b: &Cells) {
@@ -19,29 +19,22 @@ pub(super) fn add(together: &mut Together, a: &Cells, b: &Cells) {
         }
     }
     if a.is_integer && b.is_integer {
-        together.outcomes |= new_outcomes(together.outcomes, a, b, both);
+        together.outcomes |= new_outcomes(together.outcomes, a, b);
         for (is_apart, [a, b]) in together.is_apart.iter_mut().zip([[a, b], [b, a]]) {
             *is_apart = *is_apart || !are_multiples(a, b, both);
         }
     } else if a.is_sequence != b.is_sequence {
         let (part, whole) = if a.is_sequence { (b, a) } else { (a, b) };
-        let is_member = |row: usize| {
-            let elements = whole.others[row].elements().unwrap_or_default();
-            match part.integers.get(row) {
-                Some(&number) => elements.contains(&Value::Integer(number)),
-                None => part.others[row].is_among(elements),
-            }
-        };
         let is_apart = &mut together.is_apart[usize::from(a.is_sequence)];
-        *is_apart = *is_apart || !rows(both).all(is_member);
+        *is_apart = *is_apart || !are_members(part, whole);
     } else if !a.is_integer && !b.is_integer {
-        rows(both)
-            .for_each(|row| together.outcomes |= Outcomes::of(&a.others[row], &b.others[row]));
+        meetings(a, b).for_each(|[a, b]| together.outcomes |= Outcomes::of(a, b));
     }
 }
 
-fn new_outcomes(seen: Outcomes, a: &Cells, b: &Cells, both: u64) -> Outcomes {
-    let may_touch = || a.integers.iter().zip(&b.integers).any(|(a, b)| *a as u64 == *b as u64);
+fn new_outcomes(seen: Outcomes, a: &Cells, b: &Cells) -> Outcomes {
+    // With no early end, the loop is vectorised.
+    let may_touch = || a.words.iter().zip(&b.words).fold(false, |any, (a, b)| any | (a == b));
     if a.range[1] < b.range[0] {
         Outcomes::LESS
     } else if a.range[0] > b.range[1] {
@@ -51,12 +44,23 @@ fn new_outcomes(seen: Outcomes, a: &Cells, b: &Cells, both: u64) -> Outcomes {
     {
         Outcomes::NONE
     } else {
-        outcomes(compare(&a.integers, &b.integers, both))
+        outcomes(compare(a, b))
+    }
+}
+
+fn are_members(part: &Cells, whole: &Cells) -> bool {
+    let has = |whole: &Value, it: &Value| it.is_among(whole.elements().unwrap_or_default());
+    let has_integers = |(sequence, own): &(Value, u64)| {
+        rows(own & part.known).all(|row| has(sequence, &Value::Integer(part.integer(row))))
+    };
+    match part.is_integer {
+        true => whole.runs.iter().all(has_integers),
+        false => meetings(whole, part).all(|[whole, part]| has(whole, part)),
     }
 }
 
 fn are_multiples(a: &Cells, b: &Cells, both: u64) -> bool {
     // No value is wider than 64 bits, and a wider division is slow.
-    let size = |cells: &Cells, row: usize| cells.integers[row].unsigned_abs() as u64;
+    let size = |cells: &Cells, row: usize| cells.integer(row).unsigned_abs() as u64;
     b.range == [1, 1] || rows(both).all(|row| size(a, row).checked_rem(size(b, row)) == Some(0))
 }

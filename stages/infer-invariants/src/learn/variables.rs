@@ -18,31 +18,47 @@ pub(super) fn add(seen: &mut Seen, cells: &mut Cells, count: usize) {
     } else if cells.is_integer {
         add_integers(seen, cells);
     } else {
-        rows(cells.known)
-            .for_each(|row| add_other(seen, &cells.others[row], cells.fresh >> row & 1));
+        for (value, rows) in &cells.runs {
+            add_other(seen, value, (rows & cells.fresh).count_ones().into());
+        }
     }
     let mut left = cells.known;
     while left != 0 && !seen.is_wide {
-        let first = left.trailing_zeros() as usize;
-        let (value, same) = match cells.integers.get(first) {
-            Some(&own) => (Value::Integer(own), matching(&cells.integers, &own)),
-            None => (cells.others[first].clone(), matching(&cells.others, &cells.others[first])),
-        };
+        let (value, same) = first_group(cells, left);
         match index_in_set(seen, &value) {
-            Some(index) => cells.groups.push((index, same & left)),
+            Some(index) => cells.groups.push((index, same)),
             None => cells.groups.clear(),
         }
         left &= !same;
     }
 }
 
+/// The value in the first of these rows, and all rows that have it.
+fn first_group(cells: &Cells, rows: u64) -> (Value, u64) {
+    let Some((value, _)) = cells.runs.iter().find(|it| it.1 & rows != 0) else {
+        let number = cells.integer(rows.trailing_zeros() as usize);
+        let is_constant = cells.range == [number; 2];
+        return (Value::Integer(number), if is_constant { rows } else { cells.having(number) });
+    };
+    (value.clone(), cells.runs.iter().filter(|it| it.0 == *value).map(|it| it.1).sum())
+}
+
+fn range_of<T: Ord + Copy>(numbers: impl Iterator<Item = T>, empty: [T; 2]) -> [T; 2] {
+    numbers.fold(empty, |[low, high], it| [low.min(it), high.max(it)])
+}
+
 fn add_integers(seen: &mut Seen, cells: &mut Cells) {
-    let known = || rows(cells.known).map(|row| cells.integers[row]);
-    let widen = |[low, high]: [i128; 2], it: i128| [low.min(it), high.max(it)];
-    let range = known().fold([i128::MAX, i128::MIN], widen);
+    let known = || rows(cells.known).map(|row| cells.integer(row));
+    let range = match cells.huge == 0 && !seen.has_gaps {
+        true => range_of(cells.words.iter().copied(), [i64::MAX, i64::MIN]).map(i128::from),
+        false => range_of(known(), [i128::MAX, i128::MIN]),
+    };
     seen.is_no_power_of_two = seen.is_no_power_of_two || known().any(|it| it.count_ones() != 1);
     for (end, bound) in range.into_iter().enumerate() {
-        let hits = || u64::from((matching(&cells.integers, &bound) & cells.fresh).count_ones());
+        let hits = || match cells.fresh {
+            0 => 0,
+            fresh => (cells.having(bound) & fresh).count_ones().into(),
+        };
         add_extreme(seen, end, &Value::Integer(bound), hits);
     }
     cells.range = range;
@@ -93,8 +109,4 @@ pub(super) fn index_in_set(seen: &mut Seen, value: &Value) -> Option<usize> {
     }
     seen.values.push(value.clone());
     Some(seen.values.len() - 1)
-}
-
-fn matching<T: PartialEq>(column: &[T], value: &T) -> u64 {
-    column.iter().rev().fold(0, |rows, it| rows << 1 | u64::from(it == value))
 }
