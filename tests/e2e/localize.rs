@@ -88,6 +88,14 @@ fn a_wrong_constant_is_found_where_it_is_written_with_no_rerun() {
 }
 
 #[test]
+fn a_result_that_is_thrown_away_is_no_reason() {
+    let project = with_fault(&inputs(), "rates[2] = 9", "rates[2] = 90");
+    localize(&project, "--no-rerun");
+    let plan = project.sh("whybroke show --json whybroke-out/artifacts/bad.plan");
+    assert!(plan.contains("atoi()") && !plan.contains("printf()"), "{plan}");
+}
+
+#[test]
 fn the_ranking_is_the_same_for_any_number_of_jobs() {
     let project = with_fault(&inputs(), "price *= 2", "price *= 3");
     let [one, three] = ["-j1", "-j3"].map(|jobs| localize(&project, jobs).1["suspects"].take());

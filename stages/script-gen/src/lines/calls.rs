@@ -31,6 +31,15 @@ pub(crate) struct Call {
     pub returned: Vec<Reading>,
 }
 
+/// What the code does with the rax that a call leaves.
+#[derive(PartialEq)]
+enum Use {
+    /// So many bytes of it.
+    Read(u8),
+    Discarded,
+    Unknown,
+}
+
 impl Tracker<'_> {
     pub(crate) fn call(&mut self, call: &Instruction, following: &[Instruction]) -> Call {
         let symbol = code::callee(self.context.binary, call);
@@ -44,11 +53,19 @@ impl Tracker<'_> {
         let shown = pointer.and_then(|it| it.name(self.types)).filter(|it| !it.is_internal);
         let result = self.result_name(call, name.as_deref(), shown.as_ref(), &objects);
 
-        let (scalar, sort) = match declared {
-            Some(Some(type_of)) => (self.types.scalar(type_of), Sort::of(self.types, type_of)),
-            Some(None) => (None, Sort::Untyped),
-            None => (self.result_as_used(following), Sort::Untyped),
+        let usage = self.use_of_result(following);
+        let (scalar, sort) = match (declared, &usage) {
+            (Some(Some(it)), _) => (self.types.scalar(it), Sort::of(self.types, it)),
+            // Without debug information on the callee, the first use of its result tells the size.
+            (None, Use::Read(8)) => (Some(Scalar::untyped(8)), Sort::Untyped),
+            (None, &Use::Read(bytes)) => {
+                (Some(Scalar::integer(bytes, true, ValueKind::Integer)), Sort::Untyped)
+            }
+            _ => (None, Sort::Untyped),
         };
+        // What the caller throws away explains nothing there, and in old C may be any leftover.
+        let is_float = scalar.as_ref().is_some_and(|it| matches!(it.layout, Layout::Float { .. }));
+        let scalar = scalar.filter(|_| is_float || usage != Use::Discarded);
         let is_shown = !result.is_internal && !matches!(sort, Sort::Address(_));
         let reading =
             scalar.clone().map(|it| Reading::result(result.text.clone(), Role::Result, it));
@@ -69,8 +86,7 @@ impl Tracker<'_> {
             *register = None;
         }
         (self.compared, self.epoch) = (None, self.epoch + 1);
-        if let Some(scalar) = scalar {
-            let is_float = matches!(scalar.layout, Layout::Float { .. });
+        if scalar.is_some() {
             let holder = if is_float { register::XMM0 } else { register::RAX };
             self.registers[usize::from(holder)] = Sum::term(result, sort, None);
         }
@@ -153,21 +169,19 @@ impl Tracker<'_> {
         on_object.filter(Name::is_readable).unwrap_or(plain).inexact()
     }
 
-    /// Without debug information on the callee, the first use of its result tells the size.
-    fn result_as_used(&mut self, following: &[Instruction]) -> Option<Scalar> {
-        let straight = following.iter().take_while(|it| it.flow_control() == FlowControl::Next);
-        for instruction in straight.take(RESULT_REACH) {
+    fn use_of_result(&mut self, following: &[Instruction]) -> Use {
+        for instruction in following.iter().take(RESULT_REACH) {
             let used = self.info.info(instruction).used_registers();
             let used = used.iter().filter(|it| it.register().full_register() == Register::RAX);
-            let Some(first) = used.min_by_key(|it| it.access() == OpAccess::Write) else {
-                continue;
-            };
-            return match first.register().size() {
-                _ if first.access() == OpAccess::Write => None,
-                8 => Some(Scalar::untyped(8)),
-                bytes => Some(Scalar::integer(bytes as u8, true, ValueKind::Integer)),
-            };
+            match (used.min_by_key(|it| it.access() == OpAccess::Write), instruction.flow_control())
+            {
+                (Some(first), _) if first.access() == OpAccess::Write => return Use::Discarded,
+                (Some(first), _) => return Use::Read(first.register().size() as u8),
+                (None, FlowControl::Next) => {}
+                (None, FlowControl::Call) => return Use::Discarded,
+                (None, _) => break,
+            }
         }
-        None
+        Use::Unknown
     }
 }
