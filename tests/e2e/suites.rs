@@ -17,6 +17,7 @@ function(shell name script)
 endfunction()
 shell(ten "\"$0\" < 'ten.txt' && false" WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}/it's data" PASS_REGULAR_EXPRESSION "^800\n")
 shell(variables "test $A$B = xyz" ENVIRONMENT A=x ENVIRONMENT_MODIFICATION A=string_append:y\\\;B=set:z)
+shell(unset "test $A-`env | grep -c ^HOME=` = x-0" ENVIRONMENT A=x ENVIRONMENT_MODIFICATION A=set:y\\\;A=reset:\\\;HOME=unset:)
 shell(inverted "false" WILL_FAIL ON)
 shell(complains "echo oops >&2" FAIL_REGULAR_EXPRESSION "o+ps")
 shell(skipped "exit 7" SKIP_RETURN_CODE 7)
@@ -35,7 +36,7 @@ shell(user "grep ready fixture" FIXTURES_REQUIRED file)
     let report =
         project.analyze("--good good --configure 'cmake -B b' --build 'cmake --build b' --ctest b");
     let expected =
-        json!({ "passing": 4, "regressed": ["ten"], "flaky": [], "broken": ["complains", "slow"] });
+        json!({ "passing": 5, "regressed": ["ten"], "flaky": [], "broken": ["complains", "slow"] });
     assert_eq!(report["tests"], expected, "{report:#}");
     assert_eq!(culprit(&report["failures"][0]), ["shop.c:4"]);
     assert!(report["warnings"].to_string().contains("such as skipped"));

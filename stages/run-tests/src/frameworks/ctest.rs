@@ -101,13 +101,15 @@ impl Listed {
 
     fn launch(&self, root: &Path) -> Launch {
         let assignments = |name| self.list(name).filter_map(|it| it.split_once('='));
-        let mut variables = Vec::from_iter(
+        let given = Vec::from_iter(
             assignments("ENVIRONMENT").map(|(name, value)| (name.to_owned(), word(value, root))),
         );
+        let (mut variables, mut unset) = (given.clone(), Vec::<String>::new());
         for (name, change) in assignments("ENVIRONMENT_MODIFICATION") {
             let (operation, value) = change.split_once(':').unwrap_or((change, ""));
             let known = variables.iter().rfind(|it| it.0 == name).map(|it| it.1.clone());
             let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+            let is_inherited = is_plain && !unset.iter().any(|it| it == name);
             let separator = match operation.split('_').next() {
                 Some("path") => ":",
                 Some("cmake") => ";",
@@ -116,21 +118,25 @@ impl Listed {
             // An empty entry in a list of paths would mean the current folder.
             let old = |before: &str, after: &str| match &known {
                 Some(known) => format!("'{before}'{known}'{after}'"),
-                None if is_plain => format!("\"${{{name}:+{before}${{{name}}}{after}}}\""),
+                None if is_inherited => format!("\"${{{name}:+{before}${{{name}}}{after}}}\""),
                 None => String::new(),
             };
             let new = word(value, root);
             let value = match operation.rsplit('_').next() {
-                Some("append") => old("", separator) + &new,
-                Some("prepend") => new + &old(separator, ""),
-                Some("reset") => continue,
-                _ => new,
+                Some("append") => Some(old("", separator) + &new),
+                Some("prepend") => Some(new + &old(separator, "")),
+                Some("reset") => given.iter().rfind(|it| it.0 == name).map(|it| it.1.clone()),
+                Some("unset") => None,
+                _ => Some(new),
             };
-            variables.push((name.to_owned(), value));
+            variables.retain(|it| it.0 != name);
+            variables.extend(value.map(|it| (name.to_owned(), it)));
+            unset.retain(|it| it != name);
+            unset.extend((operation == "unset").then(|| name.to_owned()));
         }
         let folder =
             self.get("WORKING_DIRECTORY").and_then(Value::as_str).unwrap_or(".").to_owned();
-        Launch { folder, variables, words: self.command.clone() }
+        Launch { folder, variables, unset, words: self.command.clone() }
     }
 
     fn is_fixture(&self) -> bool {

@@ -39,7 +39,7 @@ pub(crate) fn meson(root: &Path, folder: &Path) -> Result<Vec<Test>> {
     let own = |Listed { name, cmd, env, workdir, is_parallel }| {
         let variables = env.into_iter().map(|(name, value)| (name, word(&value, root))).collect();
         let folder = workdir.unwrap_or_else(|| root.join(folder).to_string_lossy().into_owned());
-        let script = Launch { folder, variables, words: cmd }.script(root);
+        let script = Launch { folder, variables, words: cmd, ..Launch::default() }.script(root);
         Test {
             runs_alone: !is_parallel,
             ..test(name, &script, Rules { skip_status: Some(SKIPPED), ..Rules::default() })

@@ -25,14 +25,18 @@ struct Launch {
     folder: String,
     /// Each is a name, and the word that the shell assigns to it.
     variables: Vec<(String, String)>,
+    unset: Vec<String>,
     words: Vec<String>,
 }
 
 impl Launch {
     fn script(&self, root: &Path) -> String {
         let mut script = format!("cd {} && exec", word(&self.folder, root));
-        if !self.variables.is_empty() {
+        if !self.variables.is_empty() || !self.unset.is_empty() {
             script += " env";
+        }
+        for name in &self.unset {
+            script += &format!(" -u {}", word(name, root));
         }
         for (name, value) in &self.variables {
             script += &format!(" {}={value}", word(name, root));
