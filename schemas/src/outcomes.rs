@@ -129,6 +129,8 @@ pub struct Run {
     pub output: Digest,
     /// The start of standard output.
     pub stdout: Bytes,
+    /// The end of the rest, where test runners say what failed.
+    pub stdout_end: Bytes,
     /// The start of standard error.
     pub stderr: Bytes,
     pub time: Duration,

@@ -155,3 +155,12 @@ fn the_time_that_a_test_prints_is_not_its_symptom() {
     let said = project.sh("whybroke analyze --good good --build true --test 'sh test.sh'");
     assert!(said.contains("seen  half(3) is 2") && !said.contains("seen  first"), "{said}");
 }
+
+#[test]
+fn a_failure_at_the_end_of_a_long_output_is_quoted() {
+    let cases = |time| format!("for n in $(seq 2000); do echo \"case $n ({time} ms)\"; done\n");
+    let project = Project::with_good(&[("test.sh", &(cases(3) + "echo 'all pass'\n"))]);
+    project.write("test.sh", cases(12) + "echo 'half(3) is 2'\necho '1 fails'\nexit 1\n");
+    let said = project.sh("whybroke analyze --good good --build true --test 'sh test.sh'");
+    assert!(said.contains("seen  half(3) is 2   (near the end of the output)"), "{said}");
+}

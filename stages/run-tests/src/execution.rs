@@ -101,13 +101,16 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
         true => Verdict::Pass,
         false => Verdict::Fail,
     };
-    let stdout = Bytes(portable[..portable.len().min(KEPT_OUTPUT)].to_vec());
+    let (start, rest) = portable.split_at(portable.len().min(KEPT_OUTPUT));
+    let [stdout, stdout_end] =
+        [start, &rest[rest.len().saturating_sub(KEPT_OUTPUT)..]].map(|it| Bytes(it.to_vec()));
     let stderr = Bytes(without_root(&stderr[..stderr.len().min(KEPT_OUTPUT)], root));
     Ok(Run {
         verdict,
         end,
         output,
         stdout,
+        stdout_end,
         stderr,
         time,
         basis: Digest::default(),
