@@ -164,3 +164,18 @@ fn a_failure_at_the_end_of_a_long_output_is_quoted() {
     let said = project.sh("whybroke analyze --good good --build true --test 'sh test.sh'");
     assert!(said.contains("seen  half(3) is 2   (near the end of the output)"), "{said}");
 }
+
+#[test]
+fn a_long_comment_does_not_hide_the_culprits_code_and_a_closing_brace_is_no_way_on() {
+    let source = |added: &str| {
+        format!(
+            "static int done;\nstatic void work(int n) {{\n    n++;\n{added}    done = n;\n}}\n\
+             int main(void) {{\n    work(1);\n    return !done;\n}}\n"
+        )
+    };
+    let project = Project::with_good(&[("main.c", &source(""))]);
+    project.write("main.c", source(&("    // why\n".repeat(12) + "    if (n) return;\n")));
+    let said = project.sh("whybroke analyze --good good --build 'cc main.c' --test ./a.out");
+    assert!(said.contains("comment lines") && said.contains("16 +     if (n) return;"), "{said}");
+    assert!(said.contains("work returns") && !said.contains("at line 18"), "{said}");
+}

@@ -138,7 +138,16 @@ impl Analysis {
         let mut all = Vec::new();
         for side in Side::BOTH.into_iter().filter(|_| hunk.kind == HunkKind::Lines) {
             let lines = self.changes.files[hunk.file].lines(side);
-            all.extend(hunk.span(side).take(limit).map(|index| DiffLine {
+            let (span, excess) = (hunk.span(side), hunk.span(side).len().saturating_sub(limit));
+            // A long comment must not crowd out the code below it.
+            let skipped =
+                lines[span.clone()][..excess].iter().take_while(|it| is_remark(it)).count();
+            let omission = |lines: usize, noun| {
+                let text = format!("... {}", count(lines, noun));
+                (lines > 0).then_some(DiffLine { side, number: None, text })
+            };
+            all.extend(omission(skipped, "comment line"));
+            all.extend(span.skip(skipped).take(limit).map(|index| DiffLine {
                 side,
                 number: (side == Side::Bad).then_some(index + 1),
                 text: format!(
@@ -146,13 +155,7 @@ impl Analysis {
                     printable(lines[index].trim_ascii_end()).replace('\t', "    ")
                 ),
             }));
-            if let more @ 1.. = hunk.span(side).len().saturating_sub(limit) {
-                all.push(DiffLine {
-                    side,
-                    number: None,
-                    text: format!("... {}", count(more, "more line")),
-                });
-            }
+            all.extend(omission(excess - skipped, "more line"));
         }
         all
     }
@@ -182,4 +185,8 @@ pub(crate) fn input_text(input: &Reduction, lines: usize) -> Option<String> {
     let text = printable(input.content.trim_ascii());
     let cut = || Vec::from_iter(text.lines().map(|it| format!("{it:.400}"))).join("\n");
     (text.lines().count() <= lines && !input.content.contains(&0)).then(cut)
+}
+
+fn is_remark(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), [] | [b'/', b'/' | b'*', ..] | [b'*'] | [b'*', b' ' | b'/', ..])
 }

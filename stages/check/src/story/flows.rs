@@ -139,10 +139,7 @@ impl Scene<'_> {
                     short(&self.points(side).function_of(self.point(side, event)).name)
                 )
             }
-            (Some(event), _)
-                if event.depth < gap.depth[side]
-                    || self.point(side, event).kind == PointKind::Exit =>
-            {
+            (Some(event), _) if event.depth < gap.depth[side] || self.is_end(side, event.point) => {
                 "returns".to_owned()
             }
             (_, Some(own)) => {
@@ -154,6 +151,17 @@ impl Scene<'_> {
             (Some(name), _) => format!("calls {name}"),
             (None, Some(name)) => format!("{goes} without calling {name}"),
             (None, None) => goes,
+        }
+    }
+
+    /// Whether a point is a function's exit, or the closing brace just before it.
+    fn is_end(&self, side: Side, point: u32) -> bool {
+        match &self.points(side).points[point as usize..] {
+            [own, ..] if own.kind == PointKind::Exit => true,
+            [own, next, ..] if own.kind == PointKind::Line && own.variables.is_empty() => {
+                next.kind == PointKind::Exit && next.line == own.line
+            }
+            _ => false,
         }
     }
 
