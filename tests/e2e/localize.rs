@@ -88,6 +88,15 @@ fn a_wrong_constant_is_found_where_it_is_written_with_no_rerun() {
 }
 
 #[test]
+fn a_wrong_limit_is_moved_past_the_number_that_it_is_compared_with() {
+    let inputs = ["35 40 0", "2 40 1", "50 40 2"].map(String::from);
+    let project =
+        with_fault(&inputs, "    int price = rates", "    limit = 20;\n    int price = rates");
+    let (printed, _) = localize(&project, "");
+    assert!(printed.contains("with the new limit set to 36, the failing test passes"), "{printed}");
+}
+
+#[test]
 fn a_result_that_is_thrown_away_is_no_reason() {
     let project = with_fault(&inputs(), "rates[2] = 9", "rates[2] = 90");
     localize(&project, "--no-rerun");

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use whybroke_cli::{Common, Inputs, count};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::plan::Plan;
@@ -21,6 +22,7 @@ use whybroke_schemas::suspects::{Suspect, Suspects};
 use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::{Artifact, Kind};
 
+use crate::leads::Lead;
 use crate::lines::Lines;
 use crate::reruns::{Bench, Verdict};
 use crate::tally::Tally;
@@ -30,6 +32,8 @@ const SETTLED: u64 = 5;
 const FEW_RUNS: u64 = 8;
 /// The share of a score that the reruns give. The predicates give the rest.
 const RERUNS_WEIGHT: f64 = 1.0 / 3.0;
+/// What is left of the score of a line whose predicate holds in the same runs as a better line's.
+const REPEAT: f64 = 0.9;
 
 /// Ranks suspect lines, from traces of the passing and the failing tests of one version.
 #[derive(clap::Parser)]
@@ -86,17 +90,21 @@ pub fn run(args: Args) -> Result<()> {
     }
     let weight = if plan.is_some() { RERUNS_WEIGHT } else { 0.0 };
     let verdicts = verdicts.into_iter().chain(std::iter::repeat_with(|| None));
-    for (lead, verdict) in leads.iter().zip(verdicts) {
-        let (rescue, score) = (
-            verdict.as_ref().and_then(Verdict::best),
-            verdict.as_ref().map_or(0.0, Verdict::score),
-        );
+    let score = |(lead, verdict): &(&Lead, Option<Verdict>)| {
+        lead.score + weight * (verdict.as_ref().map_or(0.0, Verdict::score) - lead.score)
+    };
+    let mut judged = Vec::from_iter(leads.iter().zip(verdicts));
+    judged.sort_by(|a, b| score(b).total_cmp(&score(a)));
+    let mut told = FxHashSet::default();
+    for own @ (lead, verdict) in &judged {
+        let runs = &tally.counts[&lead.fact];
+        let is_new = told.insert((runs.failing, runs.passing, runs.weight, runs.first));
         found.suspects.push(Suspect {
             place: lines.places[lead.line as usize].clone(),
-            score: lead.score + weight * (score - lead.score),
+            score: score(own) * if is_new { 1.0 } else { REPEAT },
             seen: lines.fact(lead.fact, lead.line),
             tally: tally.runs_with(lead.fact),
-            rescue: rescue.map(|it| lines.rescue(it)),
+            rescue: verdict.as_ref().and_then(Verdict::best).map(|it| lines.rescue(it)),
         });
     }
     found.suspects.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -1,5 +1,7 @@
 //! What to try in place of the values on a line.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use whybroke_schemas::findings::{Change, Force, Moment};
 use whybroke_schemas::invariants::Outcomes;
@@ -11,6 +13,8 @@ use crate::tally::Tally;
 
 /// How many of the values that passing runs have are tried.
 const USUAL_VALUES: usize = 3;
+/// Past how many of the numbers on either side of it a constant is moved.
+const NEAR_NUMBERS: usize = 2;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Replacement {
@@ -108,10 +112,15 @@ impl<'c> Catalogue<'c> {
     }
 }
 
-/// Just past the nearest other numbers of the run, where a comparison with one of them turns.
-fn past_neighbours(own: i128, profile: &Profile) -> impl Iterator<Item = i128> {
-    let numbers = || profile.slots.values().flat_map(|it| it.range);
-    let below = numbers().filter(|&it| it < own).max().and_then(|it| it.checked_sub(1));
-    let above = numbers().filter(|&it| it > own).min().and_then(|it| it.checked_add(1));
-    below.into_iter().chain(above)
+/// Just past the nearest numbers that the run uses beside this one, where a comparison turns.
+fn past_neighbours(own: i128, profile: &Profile) -> Vec<i128> {
+    let ranges = |fact: &Fact| match fact {
+        Fact::Compares(a, _, b) => Some([a, b].map(|it| profile.slots[it].range)),
+        _ => None,
+    };
+    let meetings = profile.facts.keys().filter_map(ranges).map(|it| it.concat());
+    let beside = BTreeSet::from_iter(meetings.filter(|it| it.contains(&own)).flatten());
+    let below = beside.range(..own).rev().filter_map(|it| it.checked_sub(1));
+    let above = beside.range(own + 1..).filter_map(|it| it.checked_add(1));
+    below.take(NEAR_NUMBERS).chain(above.take(NEAR_NUMBERS)).collect()
 }
