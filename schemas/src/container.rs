@@ -20,6 +20,8 @@ const MAGIC: &[u8; 8] = b"WHYBROKE";
 const FRAME_TARGET: usize = 1 << 20;
 /// Bounds what a length field can make a reader allocate.
 const FRAME_LIMIT: usize = 1 << 30;
+/// Stands before the size of a frame that [`Reader::next_in_outline`] passes.
+const DETAIL: u32 = u32::MAX;
 /// Tracing waits for the compressor.
 const COMPRESSION_LEVEL: i32 = 1;
 
@@ -123,7 +125,16 @@ impl Reader {
 
     /// The next record, or `None` once, at the end mark.
     pub(crate) fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
-        if self.position == self.frame.len() && !self.next_frame()? {
+        self.record(true)
+    }
+
+    /// As [`Reader::next`], but need not yield what [`Writer::push_detail`] took.
+    pub(crate) fn next_in_outline<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        self.record(false)
+    }
+
+    fn record<T: DeserializeOwned>(&mut self, wants_detail: bool) -> Result<Option<T>> {
+        if self.position == self.frame.len() && !self.next_frame(wants_detail)? {
             return Ok(None);
         }
         let config = bincode::config::standard().with_limit::<FRAME_LIMIT>();
@@ -140,15 +151,21 @@ impl Reader {
 
     pub(crate) fn skip_frame(&mut self) -> Result<()> {
         let size = self.frame_size()?;
-        self.read_exactly(size).map(drop)
+        Ok(self.file.seek_relative(size as i64)?)
     }
 
     fn frame_size(&mut self) -> Result<usize> {
         Ok(self.read_exactly(4)?.iter().rfold(0, |n, &byte| n << 8 | usize::from(byte)))
     }
 
-    fn next_frame(&mut self) -> Result<bool> {
-        let size = self.frame_size()?;
+    fn next_frame(&mut self, wants_detail: bool) -> Result<bool> {
+        let mut size = self.frame_size()?;
+        while size == DETAIL as usize {
+            if !wants_detail {
+                self.skip_frame()?;
+            }
+            size = self.frame_size()?;
+        }
         if size == 0 {
             ensure!(
                 read_up_to(&mut self.file, 1)?.is_empty(),
@@ -179,6 +196,7 @@ pub(crate) struct Writer {
     file: PendingFile,
     compressor: zstd::bulk::Compressor<'static>,
     frame: Vec<u8>,
+    is_detail: bool,
 }
 
 impl Writer {
@@ -187,10 +205,23 @@ impl Writer {
         file.append(&Header { kind, version: kind.version(), inputs: inputs.to_vec() }.encode())?;
         let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
         compressor.include_checksum(true)?;
-        Ok(Writer { file, compressor, frame: Vec::new() })
+        Ok(Writer { file, compressor, frame: Vec::new(), is_detail: false })
     }
 
     pub(crate) fn push(&mut self, record: &impl Serialize) -> Result<()> {
+        self.push_as(record, false)
+    }
+
+    /// For a large record that some readers do not need.
+    pub(crate) fn push_detail(&mut self, record: &impl Serialize) -> Result<()> {
+        self.push_as(record, true)
+    }
+
+    fn push_as(&mut self, record: &impl Serialize, is_detail: bool) -> Result<()> {
+        if self.is_detail != is_detail {
+            self.close_frame()?;
+            self.is_detail = is_detail;
+        }
         let config = bincode::config::standard();
         bincode::serde::encode_into_std_write(record, &mut self.frame, config)?;
         if self.frame.len() >= FRAME_TARGET {
@@ -232,6 +263,9 @@ impl Writer {
         );
         let compressed = self.compressor.compress(&self.frame)?;
         self.frame.clear();
+        if self.is_detail {
+            self.file.append(&DETAIL.to_le_bytes())?;
+        }
         self.file.append(&(compressed.len() as u32).to_le_bytes())?;
         self.file.append(&compressed)
     }
@@ -323,6 +357,30 @@ mod tests {
         write(file.path(), &records);
         assert_eq!(read(file.path()).unwrap(), records);
         assert_eq!(Header::read(file.path()).unwrap().inputs, [Digest::of(b"input")]);
+    }
+
+    #[test]
+    fn an_outline_passes_the_detail_and_still_notices_a_cut() {
+        let file = NamedTempFile::new().unwrap();
+        let mut writer = Writer::create(file.path(), Kind::Traces, &[]).unwrap();
+        for record in ["first", "detail", "detail", "second", "detail"] {
+            match record {
+                "detail" => writer.push_detail(&record).unwrap(),
+                _ => writer.push(&record).unwrap(),
+            }
+        }
+        writer.finish().unwrap();
+        let outline = || -> Result<Vec<String>> {
+            let mut reader = Reader::open(file.path(), Kind::Traces)?;
+            std::iter::from_fn(|| reader.next_in_outline().transpose()).collect()
+        };
+        assert_eq!(read(file.path()).unwrap(), ["first", "detail", "detail", "second", "detail"]);
+        assert_eq!(outline().unwrap(), ["first", "second"]);
+        let bytes = fs::read(file.path()).unwrap();
+        for size in 0..bytes.len() {
+            fs::write(file.path(), &bytes[..size]).unwrap();
+            assert!(outline().unwrap_err().to_string().contains("cut short"), "{size}");
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! A value is written as its difference from the stream's last visit to the same point. Loops then
 //! repeat the same bytes, which is what zstd is good at.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -24,6 +25,9 @@ const FLOAT: u8 = 0xf6;
 const ADDRESS: u8 = 0xf7;
 const SYMBOL: u8 = 0xf8;
 const TEXT: u8 = 0xf9;
+/// A byte that is N above this is a difference too, which follows in N bytes.
+const WIDE: u8 = TEXT;
+const WIDEST: u8 = u8::MAX - WIDE;
 
 /// A [`Value`] that borrows its text.
 #[derive(Clone, Copy)]
@@ -62,18 +66,18 @@ pub(crate) struct History<Last> {
     pub values: Vec<Last>,
 }
 
-impl<Last: Clone> History<Last> {
+impl<Last> History<Last> {
     pub(crate) fn new(points: usize) -> Self {
         History { point: 0, depth: 0, starts: vec![0; points], values: Vec::new() }
     }
 
     /// Where the values of the last visit to the current point are.
     #[inline(always)]
-    pub(crate) fn visit(&mut self, width: usize, absent: Last) -> Range<usize> {
+    pub(crate) fn visit(&mut self, width: usize, absent: fn() -> Last) -> Range<usize> {
         let start = &mut self.starts[self.point as usize];
         if *start == 0 {
             *start = self.values.len() as u32 + 1;
-            self.values.resize(self.values.len() + width, absent);
+            self.values.resize_with(self.values.len() + width, absent);
         }
         *start as usize - 1..*start as usize - 1 + width
     }
@@ -117,7 +121,7 @@ impl Encoder {
             put(&mut columns.steps.0, zigzag(i64::from(depth) - i64::from(history.depth)));
         }
         (history.point, history.depth) = (point, depth);
-        self.lacking = history.visit(width, Written { tag: ABSENT, number: 0, address: 0 });
+        self.lacking = history.visit(width, || Written { tag: ABSENT, number: 0, address: 0 });
     }
 
     #[inline(always)]
@@ -171,6 +175,10 @@ impl Encoder {
         let difference = zigzag(number.wrapping_sub(base) as i64);
         if last.tag == tag && difference < ABSENT.into() {
             out.push(difference as u8);
+        } else if last.tag == tag && tag != FLOAT && difference >> (8 * WIDEST) == 0 {
+            let size = difference.ilog2() as u8 / 8 + 1;
+            out.extend((difference << 8 | u64::from(WIDE + size)).to_le_bytes());
+            out.truncate(out.len() - usize::from(7 - size));
         } else {
             out.push(tag);
             match tag {
@@ -247,22 +255,29 @@ impl Decoder {
     #[inline]
     pub(crate) fn values(&mut self, values: &mut [Value], changed: &mut Vec<u16>) -> Option<()> {
         changed.clear();
+        if values.is_empty() { Some(()) } else { self.some_values(values, changed) }
+    }
+
+    /// Apart from its callers, the loop has registers enough.
+    #[inline(never)]
+    fn some_values(&mut self, values: &mut [Value], changed: &mut Vec<u16>) -> Option<()> {
         let mut rest = self.values.rest();
         for (index, value) in (0..).zip(values) {
-            match (rest, &mut *value) {
-                ([0, later @ ..], _) => {
-                    rest = later;
-                    continue;
+            if let [0, later @ ..] = rest {
+                rest = later;
+                continue;
+            }
+            match (difference(&mut rest), value) {
+                (None, value) => rest = tagged_value(rest, value)?,
+                (Some(by), Value::Integer(last)) => {
+                    let number = (*last as i64).wrapping_add(by);
+                    let is_unsigned = *last > i64::MAX.into();
+                    *last = if is_unsigned { (number as u64).into() } else { number.into() };
                 }
-                // What most values are, with no call.
-                ([tag @ (..ABSENT | SIGNED), later @ ..], Value::Integer(last))
-                    if *last <= i64::MAX.into() =>
-                {
-                    rest = later;
-                    let by = if *tag == SIGNED { number(&mut rest)? } else { (*tag).into() };
-                    *last = (*last as i64).wrapping_add(signed(by)).into();
+                (Some(by), Value::Address(last) | Value::Float(last)) => {
+                    *last = last.wrapping_add_signed(by);
                 }
-                _ => rest = any_value(rest, value)?,
+                _ => return None,
             }
             changed.push(index);
         }
@@ -281,15 +296,26 @@ impl Decoder {
     }
 }
 
+/// Takes a difference, if one comes next. Its size is hard to predict, so nothing branches on it.
+#[inline(always)]
+fn difference(bytes: &mut &[u8]) -> Option<i64> {
+    let word = match bytes.first_chunk() {
+        Some(chunk) => u64::from_le_bytes(*chunk),
+        None => bytes.iter().rfold(0, |word, &it| word << 8 | u64::from(it)),
+    };
+    let tag = Some(word as u8).filter(|it| !(ABSENT..=TEXT).contains(it))?;
+    let size = tag.saturating_sub(WIDE);
+    *bytes = bytes.get(1 + usize::from(size)..)?;
+    let wide = word >> 8 & !(u64::MAX << (8 * size));
+    Some(signed(select_unpredictable(size == 0, tag.into(), wide)))
+}
+
 /// Gives the bytes that follow the value.
-fn any_value<'b>(mut bytes: &'b [u8], value: &mut Value) -> Option<&'b [u8]> {
+fn tagged_value<'b>(mut bytes: &'b [u8], value: &mut Value) -> Option<&'b [u8]> {
     let rest = &mut bytes;
     let moved = |from: u64, by| from.wrapping_add_signed(signed(by));
     let tag = *rest.split_off_first()?;
     *value = match (tag, &*value) {
-        (..ABSENT, Value::Integer(last)) => Value::Integer(moved(*last as u64, tag.into()).into()),
-        (..ABSENT, Value::Address(last)) => Value::Address(moved(*last, tag.into())),
-        (..ABSENT, Value::Float(last)) => Value::Float(moved(*last, tag.into())),
         (ABSENT, _) => Value::Absent,
         (UNREADABLE, _) => Value::Unreadable,
         (OPTIMIZED_OUT, _) => Value::OptimizedOut,
@@ -362,6 +388,7 @@ mod tests {
     fn any_value(random: &mut fastrand::Rng) -> (Sample<'static>, Value) {
         let edge =
             random.choice([0, 1, 200, i64::MAX as u64, 1 << 63, u64::MAX - 1, u64::MAX]).unwrap();
+        let edge = if random.bool() { edge } else { edge ^ random.u64(..) >> random.u32(..64) };
         let text = random.choice(["", "é", "word"]).unwrap();
         match random.u8(0..14) {
             0 => (Sample::Absent, Value::Absent),

@@ -30,13 +30,13 @@ impl Events {
     }
 
     /// Returns where in `history` its values are.
-    #[inline]
-    fn decode(&mut self, history: Option<&mut History<Value>>) -> Result<Range<usize>> {
+    #[inline(always)]
+    fn decode(&mut self, history: &mut History<Value>) -> Result<Range<usize>> {
         let Events { reader, widths, has_origins, block, changed, origins } = self;
-        let decode = |history: &mut History<Value>| {
+        let mut decode = || {
             block.step(history)?;
             let width = *widths.get(history.point as usize)?;
-            let visit = history.visit(width.into(), Value::Absent);
+            let visit = history.visit(width.into(), || Value::Absent);
             block.values(&mut history.values[visit.clone()], changed)?;
             if *has_origins {
                 origins.clear();
@@ -46,9 +46,7 @@ impl Events {
             }
             Some(visit).filter(|_| (1..=DEPTH_LIMIT).contains(&history.depth))
         };
-        history
-            .and_then(decode)
-            .ok_or_else(|| reader.damaged("an event does not fit its point or stream"))
+        decode().ok_or_else(|| reader.damaged("an event does not fit its point"))
     }
 }
 
@@ -91,31 +89,40 @@ impl TraceReader {
                 Some(Record::End(end)) => return Ok(Some(Item::End(end))),
             }
         }
-        let stream = *current;
-        let visit = events.decode(streams.get_mut(stream as usize).and_then(|it| it.1.as_mut()))?;
-        let (stream_name, history) = &streams[stream as usize];
-        Ok(history.as_ref().map(|History { point, depth, values, .. }| {
-            let Events { changed, origins, .. } = &*events;
-            let (point, depth, values) = (*point, *depth, &values[visit]);
-            Item::Event(Event { stream, stream_name, point, depth, values, changed, origins })
-        }))
+        Ok(Some(Item::Event(self.next_in_block()?)))
+    }
+
+    #[inline(always)]
+    fn next_in_block(&mut self) -> Result<Event<'_>> {
+        let (events, stream) = (&mut self.events, self.current);
+        let Some((stream_name, Some(history))) = self.streams.get_mut(stream as usize) else {
+            return Err(events.reader.damaged("an event has no stream"));
+        };
+        let visit = events.decode(history)?;
+        let Events { changed, origins, .. } = events;
+        let (point, depth, values) = (history.point, history.depth, &history.values[visit]);
+        Ok(Event { stream, stream_name, point, depth, values, changed, origins })
     }
 
     /// Reads the next run.
     #[inline]
     pub fn each_event(&mut self, mut visit: impl FnMut(&Event)) -> Result<()> {
         loop {
-            match self.next_item()? {
-                Some(Item::Run(_)) => {}
-                Some(Item::Event(event)) => visit(&event),
-                Some(Item::End(_)) | None => return Ok(()),
-            }
+            let event = match self.events.block.is_done() {
+                false => self.next_in_block()?,
+                true => match self.next_item()? {
+                    Some(Item::Run(_)) => continue,
+                    Some(Item::Event(event)) => event,
+                    Some(Item::End(_)) | None => return Ok(()),
+                },
+            };
+            visit(&event);
         }
     }
 
     /// Passes the next run without decoding its events.
     pub fn skip_run(&mut self) -> Result<()> {
-        while !matches!(self.events.reader.next()?, None | Some(Record::End(_))) {}
+        while !matches!(self.events.reader.next_in_outline()?, None | Some(Record::End(_))) {}
         Ok(())
     }
 }
@@ -138,7 +145,7 @@ impl TraceFile {
     pub fn open(path: &Path) -> Result<TraceFile> {
         let (preamble, mut reader) = TraceReader::open(path)?;
         let (mut runs, mut test, mut streams) = (Vec::new(), String::new(), Vec::new());
-        while let Some(record) = reader.events.reader.next()? {
+        while let Some(record) = reader.events.reader.next_in_outline()? {
             match record {
                 Record::Run(name) => test = name,
                 Record::NewStream(name) => streams.push(name),
@@ -200,7 +207,7 @@ impl StreamReader {
                 _ => {}
             }
         }
-        self.visit = self.events.decode(Some(&mut self.history))?;
+        self.visit = self.events.decode(&mut self.history)?;
         Ok(())
     }
 

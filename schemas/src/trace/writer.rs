@@ -48,7 +48,8 @@ impl TraceWriter {
     /// Takes a stream's events if there are enough. The last must be whole.
     pub fn take_block(&mut self, stream: u32, encoder: &mut Encoder) -> Result<()> {
         if encoder.columns.len() >= BLOCK {
-            self.writer.push(&Record::Events(stream, std::mem::take(&mut encoder.columns)))?;
+            let block = std::mem::take(&mut encoder.columns);
+            self.writer.push_detail(&Record::Events(stream, block))?;
         }
         Ok(())
     }
