@@ -1,7 +1,5 @@
 //! The open calls of one thread, for entry values and Carrot's three variables of context.
 
-use std::collections::VecDeque;
-
 use whybroke_schemas::points::Value;
 
 /// Calls that never return must not fill the memory.
@@ -12,7 +10,7 @@ pub(crate) type Context = [Option<u32>; 3];
 
 #[derive(Default)]
 pub struct CallStack {
-    calls: VecDeque<Call>,
+    calls: Vec<Call>,
     last_entered: Option<u32>,
     last_exited: Option<u32>,
 }
@@ -39,12 +37,12 @@ impl CallStack {
         if self.calls.is_empty() {
             (self.last_entered, self.last_exited) = (None, None);
         }
-        let caller = self.calls.back().map(|it| it.function);
+        let caller = self.calls.last().map(|it| it.function);
         let context = [caller, self.last_entered.replace(function), self.last_exited];
         if self.calls.len() == DEPTH_LIMIT {
-            self.calls.pop_front();
+            self.calls.drain(..DEPTH_LIMIT / 2);
         }
-        self.calls.push_back(Call { function, key, values: values.to_vec() });
+        self.calls.push(Call { function, key, values: values.to_vec() });
         Surroundings { context, entry: Vec::new() }
     }
 
@@ -57,15 +55,15 @@ impl CallStack {
         let caller = depth.checked_sub(1).map(|it| self.calls[it].function);
         let context = [caller, self.last_entered, self.last_exited.replace(function)];
         let is_last = depth + 1 == self.calls.len();
-        let call = if is_last { self.calls.pop_back() } else { self.calls.remove(depth) };
+        let call = if is_last { self.calls.pop() } else { Some(self.calls.remove(depth)) };
         Surroundings { context, entry: call.map_or(Vec::new(), |it| it.values) }
     }
 
     /// Where keys are depths: ends the calls that an exception or a `longjmp` has left.
     #[inline]
     pub(crate) fn unwind(&mut self, depth: u64) {
-        while self.calls.back().is_some_and(|it| it.key > depth) {
-            self.calls.pop_back();
+        while self.calls.last().is_some_and(|it| it.key > depth) {
+            self.calls.pop();
         }
     }
 }

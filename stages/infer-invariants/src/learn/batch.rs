@@ -14,12 +14,17 @@ pub(super) struct Cells {
     pub words: Vec<i64>,
     /// The rows whose integer is too large to be signed.
     pub huge: u64,
+    /// The rows that lack their integer.
+    gaps: u64,
     /// Any other value, once for the rows in which it stays the same.
     pub runs: Vec<(Value, u64)>,
     pub known: u64,
     pub fresh: u64,
     /// The least and the greatest known integer.
     pub range: [i128; 2],
+    /// The rows in which it is less than, equal to and greater than zero. A pointer counts as
+    /// greater, and NaN as both less and greater.
+    pub signs: [u64; 3],
     /// While the variable has few values: the index of each, and the rows that have it.
     pub groups: Vec<(usize, u64)>,
 }
@@ -31,23 +36,24 @@ impl Cells {
         Cells { is_integer, is_sequence, is_ignored: sort == Sort::Ignored, ..Cells::default() }
     }
 
+    /// Gives the value's word, to be handed back to [`Cells::close`]. Most leave no other trace.
     #[inline(always)]
-    pub(super) fn push(&mut self, value: &Value, row: u64) {
-        match (self.is_integer, value) {
-            (true, &Value::Integer(number)) => {
-                self.words.push(number as i64);
-                self.known |= row;
-                if i64::try_from(number).is_err() {
+    pub(super) fn take(&mut self, value: &Value, row: u64) -> i64 {
+        match *value {
+            Value::Integer(number) => {
+                if number > i64::MAX.into() {
                     self.huge |= row;
                 }
+                return number as i64;
             }
-            (true, _) => self.words.push(0),
+            _ if self.is_integer => self.gaps |= row,
             _ if self.is_ignored || !value.is_known() => {}
-            _ => self.push_other(value, row),
+            _ => self.take_other(value, row),
         }
+        0
     }
 
-    fn push_other(&mut self, value: &Value, row: u64) {
+    fn take_other(&mut self, value: &Value, row: u64) {
         match self.runs.last_mut() {
             Some((last, rows)) if last == value => *rows |= row,
             _ => self.runs.push((value.canonical(), row)),
@@ -55,11 +61,41 @@ impl Cells {
         self.known |= row;
     }
 
+    /// Takes the word of each row, of which there must be one.
+    pub(super) fn close(&mut self, words: impl Iterator<Item = i64>, fresh: u64) {
+        if self.is_integer {
+            self.close_integers(words);
+        } else {
+            self.signs = self.signs_of_others();
+        }
+        self.fresh = fresh & self.known;
+    }
+
+    fn close_integers(&mut self, words: impl Iterator<Item = i64>) {
+        self.words.extend(words);
+        self.known = u64::MAX >> (ROWS - self.words.len()) & !self.gaps;
+        let words = self.words.iter().copied();
+        let widen = |[low, high]: [i64; 2], it| [low.min(it), high.max(it)];
+        let [low, high] = words.clone().fold([i64::MAX, i64::MIN], widen);
+        // The range often settles the signs.
+        let less = if low < 0 { rows_where(words.clone().map(|it| it < 0)) } else { 0 };
+        let has_zero = low <= 0 && self.words.contains(&0);
+        let equal = if has_zero { rows_where(words.map(|it| it == 0)) } else { 0 };
+        let [less, equal] = [less, equal].map(|it| it & self.known & !self.huge);
+        self.signs = [less, equal, self.known & !(less | equal)];
+        self.range = [low.into(), high.into()];
+        if self.huge | self.gaps != 0 {
+            let known = rows(self.known).map(|row| self.integer(row));
+            self.range =
+                known.fold([i128::MAX, i128::MIN], |[low, high], it| [low.min(it), high.max(it)]);
+        }
+    }
+
     pub(super) fn clear(&mut self) {
         self.words.clear();
         self.runs.clear();
         self.groups.clear();
-        (self.huge, self.known, self.fresh) = (0, 0, 0);
+        (self.huge, self.gaps, self.known) = (0, 0, 0);
     }
 
     #[inline]
@@ -71,21 +107,6 @@ impl Cells {
     pub(super) fn having(&self, number: i128) -> u64 {
         let alike = if i64::try_from(number).is_ok() { !self.huge } else { self.huge };
         rows_where(self.words.iter().map(|&it| it == number as i64)) & alike & self.known
-    }
-
-    /// The rows in which it is less than, equal to and greater than zero. A pointer counts as
-    /// greater, and NaN as both less and greater.
-    pub(super) fn signs(&self) -> [u64; 3] {
-        match self.range {
-            _ if !self.is_integer => self.signs_of_others(),
-            [low, _] if low > 0 => [0, 0, self.known],
-            [_, high] if high < 0 => [self.known, 0, 0],
-            _ => {
-                let less = rows_where(self.words.iter().map(|&it| it < 0)) & !self.huge;
-                let equal = if self.words.contains(&0) { self.having(0) } else { 0 };
-                [less, equal, self.known & !(less | equal)]
-            }
-        }
     }
 
     fn signs_of_others(&self) -> [u64; 3] {

@@ -8,7 +8,7 @@ use crate::shape::Predicate;
 pub(super) fn add(cases: &mut [Case], predicates: &[Predicate], batch: &[Cells]) {
     let rows_of = |&Predicate(own, other): &Predicate| match other.map(|it| &batch[it]) {
         Some(other) => compare(&batch[own], other),
-        None => batch[own].signs(),
+        None => batch[own].signs,
     };
     let met =
         Vec::from_iter(predicates.iter().flat_map(rows_of).enumerate().filter(|it| it.1 != 0));

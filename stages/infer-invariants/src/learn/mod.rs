@@ -22,6 +22,10 @@ pub(crate) struct Learner {
     model: PointModel,
     shape: Shape,
     batch: Vec<Cells>,
+    /// The integers of the waiting rows, side by side so that a sample touches little memory.
+    words: Vec<i64>,
+    /// For each column, the rows in which it is fresh.
+    fresh: Vec<u64>,
     rows: usize,
     fold: usize,
 }
@@ -30,8 +34,9 @@ impl Learner {
     pub(crate) fn new(site: Site) -> Learner {
         let (shape, batch) =
             (Shape::of(&site.columns), site.columns.iter().map(Cells::new).collect());
+        let fresh = vec![0; site.columns.len()];
         let model = PointModel { site, evidence: [const { None }; FOLDS], invariants: Vec::new() };
-        Learner { model, shape, batch, rows: 0, fold: 0 }
+        Learner { model, shape, batch, words: Vec::new(), fresh, rows: 0, fold: 0 }
     }
 
     #[inline]
@@ -42,10 +47,11 @@ impl Learner {
         }
         let bit = 1 << self.rows;
         let (own, derived) = self.batch.split_at_mut(row.own.len());
-        own.iter_mut().zip(row.own).for_each(|(cells, value)| cells.push(value, bit));
-        derived.iter_mut().zip(row.derived).for_each(|(cells, value)| cells.push(value, bit));
+        for (batch, values) in [(own, row.own), (derived, row.derived)] {
+            self.words.extend(batch.iter_mut().zip(values).map(|(cells, it)| cells.take(it, bit)));
+        }
         for columns in row.fresh {
-            columns.iter().for_each(|&it| self.batch[usize::from(it)].fresh |= bit);
+            columns.iter().for_each(|&it| self.fresh[usize::from(it)] |= bit);
         }
         self.rows += 1;
     }
@@ -56,9 +62,12 @@ impl Learner {
     }
 
     fn digest(&mut self) {
-        let Learner { model, shape, batch, rows, fold } = self;
+        let Learner { model, shape, batch, words, fresh, rows, fold } = self;
         if *rows == 0 {
             return;
+        }
+        for (column, cells) in batch.iter_mut().enumerate() {
+            cells.close(words.chunks_exact(fresh.len()).map(|row| row[column]), fresh[column]);
         }
         let evidence =
             model.evidence[*fold].get_or_insert_with(|| Box::new(blank(batch.len(), shape)));
@@ -71,6 +80,8 @@ impl Learner {
         equations::add(&mut evidence.equations, &shape.numbers, batch, *rows);
         cases::add(&mut evidence.cases, &shape.predicates, batch);
         batch.iter_mut().for_each(Cells::clear);
+        words.clear();
+        fresh.fill(0);
         *rows = 0;
     }
 }

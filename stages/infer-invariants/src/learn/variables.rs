@@ -8,9 +8,8 @@ use super::batch::{Cells, outcomes, rows};
 /// The most values that a set may hold.
 pub(crate) const SET_LIMIT: usize = 8;
 
-/// Also leaves the range and the groups in `cells`.
+/// Also leaves the groups in `cells`.
 pub(super) fn add(seen: &mut Seen, cells: &mut Cells, count: usize) {
-    cells.fresh &= cells.known;
     seen.samples += u64::from(cells.fresh.count_ones());
     seen.has_gaps |= cells.known.count_ones() as usize != count;
     if cells.known == 0 {
@@ -43,28 +42,17 @@ fn first_group(cells: &Cells, rows: u64) -> (Value, u64) {
     (value.clone(), cells.runs.iter().filter(|it| it.0 == *value).map(|it| it.1).sum())
 }
 
-fn range_of<T: Ord + Copy>(numbers: impl Iterator<Item = T>, empty: [T; 2]) -> [T; 2] {
-    numbers.fold(empty, |[low, high], it| [low.min(it), high.max(it)])
-}
-
-fn add_integers(seen: &mut Seen, cells: &mut Cells) {
-    let known = || rows(cells.known).map(|row| cells.integer(row));
-    let range = match cells.huge == 0 && !seen.has_gaps {
-        true => range_of(cells.words.iter().copied(), [i64::MAX, i64::MIN]).map(i128::from),
-        false => range_of(known(), [i128::MAX, i128::MIN]),
-    };
-    seen.is_no_power_of_two = seen.is_no_power_of_two || known().any(|it| it.count_ones() != 1);
-    for (end, bound) in range.into_iter().enumerate() {
+fn add_integers(seen: &mut Seen, cells: &Cells) {
+    let mut known = rows(cells.known).map(|row| cells.integer(row));
+    seen.is_no_power_of_two = seen.is_no_power_of_two || known.any(|it| it.count_ones() != 1);
+    for (end, bound) in cells.range.into_iter().enumerate() {
         let hits = || match cells.fresh {
             0 => 0,
             fresh => (cells.having(bound) & fresh).count_ones().into(),
         };
         add_extreme(seen, end, &Value::Integer(bound), hits);
     }
-    cells.range = range;
-    if seen.signs != Outcomes::AT_MOST | Outcomes::GREATER {
-        seen.signs |= outcomes(cells.signs());
-    }
+    seen.signs |= outcomes(cells.signs);
 }
 
 fn add_other(seen: &mut Seen, value: &Value, samples: u64) {
