@@ -402,3 +402,49 @@ int main(void) {
     let listed = project.sh("whybroke show whybroke-out/artifacts/findings");
     assert!(listed.contains("size becomes 64") && !listed.contains("bucket"), "{listed}");
 }
+
+const POINTERS: &str = r#"#include <stdio.h>
+struct item { int price; struct item *next; };
+struct cart { int *top; };
+static int peek(const int *at) {
+    return *at * 2;
+}
+static int *slot(int *base, int n) {
+    return base + n;
+}
+static struct item *second(struct item *list) {
+    struct item *found = list->next;
+    return found;
+}
+static void fill(struct cart *cart, int *base) {
+    cart->top = base + 2;
+}
+int main(void) {
+    int prices[6] = {3, 5, 8, 13, 21, 34};
+    struct item c = {30, 0}, b = {20, &c}, a = {10, &b};
+    struct cart cart;
+    int x = peek(prices + 1);
+    int *third = slot(prices, 3);
+    struct item *item = second(&a);
+    fill(&cart, prices);
+    int y = peek(third);
+    int z = item->price;
+    int top = *cart.top;
+    printf("%d %d %d %d\n", x, y, z, top);
+}
+"#;
+
+#[test]
+fn a_wrong_pointer_is_followed_back_to_the_changed_line() {
+    for (edit, line, leads_to) in [
+        (("prices + 1", "prices + 4"), 21, 21),
+        (("base + n", "base + n + 1"), 8, 21),
+        (("list->next", "list->next->next"), 11, 30),
+        (("base + 2", "base + 5"), 15, 34),
+    ] {
+        let failure = failure(POINTERS, &[edit], "--same-output --no-rerun");
+        let steps = chain(&failure);
+        assert!(steps[0].contains(&format!("a pointer that leads to {leads_to}")), "{steps:?}");
+        assert!(failure["chain"][0]["line"].as_i64().unwrap().abs_diff(line) <= 1, "{failure}");
+    }
+}

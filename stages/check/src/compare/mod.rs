@@ -18,6 +18,7 @@ use whybroke_schemas::trace::{StreamReader, TraceFile};
 
 use self::align::Aligner;
 use self::differences::Differences;
+pub(crate) use self::differences::MOMENT_EVENTS;
 pub(crate) use self::graph::{Gap, Graph, Kind, Node, Noise, Outlet};
 use self::joins::Joins;
 pub(crate) use self::matching::Matching;

@@ -3,6 +3,7 @@
 mod endings;
 mod excerpts;
 mod flows;
+mod pointers;
 mod scene;
 mod steps;
 mod thread;

@@ -31,10 +31,22 @@ impl<'s> Scene<'s> {
         });
         self.load(Wanted { bad: callers.collect(), ..Wanted::default() })?;
 
+        // The source of a pointer says more than its bare write.
+        let is_bare = |beat: Beat| matches!(beat, Beat::Write { side: Side::Bad, reader, .. } if !reader.is_plain());
+        let is_telling = |&it: &Beat| !is_bare(it) && !matches!(it, Beat::Call { .. });
+        let mut source = match beats.iter().map(|it| it.0).find(is_telling) {
+            Some(Beat::Value(node)) => self.pointer_source(node)?,
+            _ => None,
+        };
+
         let mut steps: Vec<Finding> = Vec::new();
         let (mut told, mut last_call) = (Vec::new(), None);
         for (index, &(beat, count)) in beats.iter().enumerate() {
+            if is_telling(&beat) {
+                steps.extend(source.take().filter(|_| steps.is_empty()));
+            }
             let step = match beat {
+                _ if is_bare(beat) && source.is_some() => None,
                 Beat::Value(node) if self.is_unterminated(node, &beats[index + 1..]) => None,
                 Beat::Value(node) => self.value(node),
                 Beat::Flow { gap, because, test, toward } => self.flow(gap, because, test, toward),

@@ -24,8 +24,17 @@ pub(super) fn name(variable: &Variable) -> String {
 
 /// What an event says of one of its values.
 pub(super) fn fact(points: &Points, point: &Point, variable: &Variable, value: &Value) -> String {
+    statement(points, point, variable, &shown(points, variable, value))
+}
+
+/// As [`fact`], with the value in words.
+pub(super) fn statement(
+    points: &Points,
+    point: &Point,
+    variable: &Variable,
+    value: &str,
+) -> String {
     let (function, name) = (short(&points.function_of(point).name), name(variable));
-    let value = shown(points, variable, value);
     match (&point.kind, variable.role) {
         (PointKind::Exit, _) if name == RETURN => format!("{function} returns {value}"),
         (PointKind::Entry, _) => format!("{function} is called with {name} = {value}"),

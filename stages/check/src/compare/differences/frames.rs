@@ -14,7 +14,7 @@ const INPUTS: usize = 12;
 const STATEMENT_LINES: u32 = 6;
 const STATEMENT_EVENTS: u32 = 24;
 /// For how many events a value may stay in a register.
-const MOMENT_EVENTS: u32 = 3;
+pub(crate) const MOMENT_EVENTS: u32 = 3;
 
 /// A call that both runs are in.
 #[derive(Default)]

@@ -15,6 +15,7 @@ use whybroke_schemas::points::{Point, PointKind, Points, Role, Value, ValueKind,
 use whybroke_schemas::trace::StreamReader;
 
 use self::frames::Frame;
+pub(crate) use self::frames::MOMENT_EVENTS;
 use super::graph::{Graph, Node, Noise, Outlet};
 use super::matching::Matching;
 use super::pointers::Pointers;
