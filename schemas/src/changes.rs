@@ -144,6 +144,9 @@ pub struct Hunk {
     pub uses: Vec<String>,
     /// The hunks that its syntax and names say must be reverted with it.
     pub needs: Vec<usize>,
+    /// Only in a culprit: the lines of the first bad commit's parent, where a revert brings back
+    /// those and not the good version's.
+    pub earlier: Option<Vec<Bytes>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,13 +159,21 @@ pub enum HunkKind {
 
 impl Hunk {
     pub fn new(file: usize, kind: HunkKind, lines: Sides<Range<u32>>) -> Hunk {
-        let (function, affects, inert, defines, uses, needs) = Default::default();
-        Hunk { file, kind, lines, function, affects, inert, defines, uses, needs }
+        let (function, affects, inert, defines, uses, needs, earlier) = Default::default();
+        Hunk { file, kind, lines, function, affects, inert, defines, uses, needs, earlier }
     }
 
     /// Its lines in one version, as indexes into [`FileChange::lines`].
     pub fn span(&self, side: Side) -> Range<usize> {
         self.lines[side].start as usize..self.lines[side].end as usize
+    }
+
+    /// What a revert brings back, given the lines of the good version's file.
+    pub fn restored<'a>(&'a self, good: &[&'a [u8]]) -> Vec<&'a [u8]> {
+        match &self.earlier {
+            Some(lines) => lines.iter().map(|it| &it[..]).collect(),
+            None => good[self.span(Side::Good)].to_vec(),
+        }
     }
 
     /// The first line in the bad version, from 1; for a pure deletion, the line before it.

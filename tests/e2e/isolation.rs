@@ -86,6 +86,48 @@ fn an_earlier_fault_that_was_mended_does_not_mislead_the_bisection() {
 }
 
 #[test]
+fn a_commit_is_undone_where_the_good_versions_lines_no_longer_work() {
+    let program = "int printf(const char *, ...);
+static int price(void) {
+    return 5;
+}
+static int total(int count) {
+    return count * price();
+}
+int main(void) {
+    printf(\"%d\\n\", total(3));
+}
+";
+    let project = Project::with_good(&[("main.c", program)]);
+    project.edit("main.c", "return 5;", "return 500;");
+    project.edit(
+        "main.c",
+        "return count * price();",
+        "int cents = count * price();\n    return cents / 100;",
+    );
+    project.commit("count in cents");
+    project.edit(
+        "main.c",
+        "int cents = count * price();\n    return cents / 100;",
+        "return count / 100 * price();",
+    );
+    let first_bad = project.commit("the fault");
+    project.edit("main.c", "int printf", "// A later line.\nint printf");
+    project.commit("harmless");
+
+    let said = project.sh(&format!("whybroke analyze {C} --test ./program --same-output"));
+    assert!(
+        said.contains("-     return cents / 100;") && said.contains("from just before"),
+        "{said}"
+    );
+    let failure = &project.json("whybroke-out/report.json")["failures"][0];
+    assert_eq!(failure["culprit"]["commit"], first_bad);
+    assert_eq!(culprit(failure), ["main.c:7"]);
+    assert_eq!(failure["chain"][0]["function"], "total");
+    assert_cures(&project, failure, "cc *.c && test $(./a.out) = 15");
+}
+
+#[test]
 fn a_subfolders_patch_applies_and_a_file_may_have_become_a_folder() {
     let project = Project::with_good(&[("lib/data", "1\n"), ("lib/text", "1\n")]);
     project.sh("cd lib && rm data && mkdir data && echo 2 | tee data/inner text");

@@ -64,7 +64,11 @@ impl Investigation<'_> {
         let key = |hunk| (leads.iter().any(|it| it.wrote(hunk)), suspicion(changes, hunk));
         let ranking = self.dependencies.rank(&Vec::from_iter(changes.hunks.iter().map(key)));
 
-        let mut hunks = self.search(&mut bench, &ranking)?;
+        let undone = match &leads[..] {
+            [lead] => self.undo(&mut bench, lead)?,
+            _ => None,
+        };
+        let mut hunks = undone.map_or_else(|| self.search(&mut bench, &ranking), Ok)?;
         if hunks.len() > LARGE_GROUP {
             hunks = rewrite::recut(&mut bench, self.variants, &hunks, suspicion)?.unwrap_or(hunks);
         }
@@ -73,6 +77,9 @@ impl Investigation<'_> {
             (hunks, minimal) = leave_out_each(&mut bench, self.variants, hunks)?;
         }
         let lead = self.first_bad_commit(&mut bench, leads, &hunks)?;
+        if hunks.len() > LARGE_GROUP {
+            self.warnings.extend(lead.iter().find_map(|it| it.advice(&hunks)));
+        }
         let revert = self.revert(&trial, hunks, minimal)?;
         let revert = self.refine(trial, &ranking, revert)?;
 

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use whybroke_schemas::changes::{Changes, FileChange, Hunk, HunkKind, Sides};
+use whybroke_schemas::changes::{Changes, FileChange, Hunk, HunkKind, Side, Sides};
 use whybroke_schemas::culprits::Origin;
 use whybroke_sources::{Repository, Tree};
 
 use crate::bisect::{Mark, bisect};
 use crate::trial::{Bench, attempt};
-use crate::variant::{Variant, meet};
+use crate::variant::{Variant, carry, meet};
 use crate::workshop::Reading;
 
 #[derive(clap::Args)]
@@ -181,7 +181,7 @@ impl<'a> History<'a> {
                 later.hunks.iter().filter(|it| Some(it.file) == moved).collect();
             let lines = match hunk.kind {
                 HunkKind::File => 0..u32::MAX,
-                HunkKind::Lines => carry(&hunk.lines.bad, &edits),
+                HunkKind::Lines => carry(&hunk.lines.bad, Side::Good, &edits),
             };
             touched.entry(moved.map_or(path, |it| later.files[it].path())).or_default().push(lines);
         }
@@ -190,6 +190,12 @@ impl<'a> History<'a> {
             touched.get(changes.files[hunk.file].path()).is_some_and(|all| all.iter().any(meets))
         };
         Ok(changes.hunks.iter().filter(descends).collect())
+    }
+
+    /// `None` if that is the good version.
+    pub(crate) fn parent_tree(&self, candidate: &Candidate) -> Result<Option<Tree>> {
+        let parent = candidate.parent.as_ref().filter(|&id| *id != self.ids.good);
+        parent.map(|id| self.tree(id, "base")).transpose()
     }
 
     pub(crate) fn origin(&self, candidate: &Candidate) -> Result<Origin> {
@@ -210,17 +216,4 @@ impl<'a> History<'a> {
         }
         Ok(tree)
     }
-}
-
-/// Where a run of lines stands after later edits. An edit that it reaches into joins it.
-fn carry(lines: &Range<u32>, edits: &[&Hunk]) -> Range<u32> {
-    let moved = |line: u32, edge: fn(&Range<u32>) -> u32| match edits
-        .iter()
-        .rfind(|it| it.lines.good.start <= line)
-    {
-        None => line,
-        Some(edit) if line <= edit.lines.good.end => edge(&edit.lines.bad),
-        Some(edit) => line - edit.lines.good.end + edit.lines.bad.end,
-    };
-    moved(lines.start, |it| it.start)..moved(lines.end, |it| it.end)
 }

@@ -18,7 +18,7 @@ const UNJUDGED: &str = "they do not build, or the budget ran out";
 
 /// A candidate for the first bad commit.
 pub(crate) struct Lead<'a> {
-    candidate: Candidate,
+    pub candidate: Candidate,
     pub origin: Origin,
     /// The hunks that descend from it.
     pub hunks: Vec<&'a Hunk>,
@@ -27,6 +27,17 @@ pub(crate) struct Lead<'a> {
 impl Lead<'_> {
     pub(crate) fn wrote(&self, hunk: &Hunk) -> bool {
         self.hunks.iter().any(|own| overlap(own, hunk))
+    }
+
+    /// For a large culprit, most of which other commits have written.
+    pub(crate) fn advice(&self, culprit: &[Hunk]) -> Option<String> {
+        let (id, own) = (self.candidate.id.as_ref()?, culprit.iter().filter(|it| self.wrote(it)));
+        (2 * own.count() < culprit.len()).then(|| {
+            format!(
+                "other commits wrote most of the culprit; for a shorter answer, \
+                 analyse the first bad commit alone: --good {id:.10}~ --bad {id:.10}"
+            )
+        })
     }
 }
 

@@ -1,7 +1,8 @@
 //! The `ddmin` stage: finds the fewest hunks whose reversal makes each regressed test pass.
 //!
 //! `cause` runs the steps for one failure: `leads` names the commit, `suspicion` ranks the hunks,
-//! `search` finds a small revert, `rewrite` cuts a large one anew, and `refine` improves a small one.
+//! `undo` or `search` finds a small revert, `rewrite` cuts a large one anew, and `refine` improves a
+//! small one.
 
 mod bisect;
 mod cause;
@@ -17,6 +18,7 @@ mod search;
 mod statements;
 mod suspicion;
 mod trial;
+mod undo;
 mod variant;
 mod workshop;
 

@@ -58,8 +58,10 @@ fn edits(
     for group in hunks.chunk_by(near) {
         let start = group[0].span(Side::Bad).start.saturating_sub(CONTEXT);
         let end = bad.len().min(group[group.len() - 1].span(Side::Bad).end + CONTEXT);
-        let growth: isize =
-            group.iter().map(|it| it.lines.good.len() as isize - it.lines.bad.len() as isize).sum();
+        let growth: isize = group
+            .iter()
+            .map(|it| it.restored(&good).len() as isize - it.lines.bad.len() as isize)
+            .sum();
         let new =
             range(start.saturating_add_signed(shift), (end - start).saturating_add_signed(growth));
         writeln!(out, "@@ -{} +{new} @@", range(start, end - start))?;
@@ -68,7 +70,7 @@ fn edits(
         for hunk in group {
             lines(out, b' ', &bad[next..hunk.span(Side::Bad).start]);
             lines(out, b'-', &bad[hunk.span(Side::Bad)]);
-            lines(out, b'+', &good[hunk.span(Side::Good)]);
+            lines(out, b'+', &hunk.restored(&good));
             next = hunk.span(Side::Bad).end;
         }
         lines(out, b' ', &bad[next..end]);

@@ -8,7 +8,7 @@ use crate::dependencies::Dependencies;
 use crate::search::Search;
 use crate::statements::merged;
 use crate::trial::Bench;
-use crate::variant::{Variants, overlap};
+use crate::variant::{Variants, overlap, same_functions};
 
 /// The gains come early, and a group this large is never minimal within a budget.
 const REWRITE_BUILDS: u64 = 24;
@@ -44,14 +44,7 @@ pub(crate) fn recut(
 
     let mut hunks = merged(finer.hunks(&found).into_iter());
     for hunk in &mut hunks {
-        let own = |&index: &usize| {
-            variants
-                .changes
-                .functions
-                .iter()
-                .position(|it| it.places == changes.functions[index].places)
-        };
-        hunk.affects = hunk.affects.iter().filter_map(own).collect();
+        hunk.affects = same_functions(&hunk.affects, &changes, variants.changes);
     }
     let lines = |hunks: &[Hunk]| {
         hunks.iter().map(|it| it.lines.good.len() + it.lines.bad.len()).sum::<usize>()

@@ -36,7 +36,17 @@ impl Search<'_, '_, '_> {
         self.shrink(roots, ranking)
     }
 
-    /// As [`Search::isolate`], from the first `count` of the ranking; `None` if those do not pass.
+    /// As [`Search::isolate`], but `None` if no part of the first `count` of the ranking passes.
+    pub(crate) fn isolate_among(
+        &mut self,
+        ranking: &[usize],
+        count: usize,
+    ) -> Result<Option<Deltas>> {
+        let roots = self.grow(&ranking[..count], &union(ranking, &[]))?;
+        roots.map(|roots| self.shrink(roots, ranking)).transpose()
+    }
+
+    /// As [`Search::isolate`], from all of the first `count` of the ranking; `None` if those do not pass.
     pub(crate) fn isolate_within(
         &mut self,
         ranking: &[usize],

@@ -32,7 +32,7 @@ pub(crate) fn trim(
 ) -> Result<Vec<Hunk>> {
     for index in (0..hunks.len()).rev() {
         let whole = hunks[index].clone();
-        if whole.kind != HunkKind::Lines {
+        if whole.kind != HunkKind::Lines || whole.earlier.is_some() {
             continue;
         }
         let pieces = pieces(&variants.changes.files[whole.file], &whole);

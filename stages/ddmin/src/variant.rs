@@ -65,7 +65,7 @@ pub(crate) fn reverted(file: &FileChange, hunks: &[&Hunk]) -> Option<FileVersion
     let mut copied = 0;
     for hunk in hunks.iter().filter(|hunk| hunk.kind == HunkKind::Lines) {
         lines.extend(&bad[copied..hunk.lines.bad.start as usize]);
-        lines.extend(&good[hunk.span(Side::Good)]);
+        lines.extend(hunk.restored(&good));
         copied = hunk.lines.bad.end as usize;
     }
     lines.extend(&bad[copied..]);
@@ -83,4 +83,29 @@ pub(crate) fn overlap(first: &Hunk, second: &Hunk) -> bool {
 
 pub(crate) fn meet(first: &Range<u32>, second: &Range<u32>) -> bool {
     first.start <= second.end && second.start <= first.end
+}
+
+/// Where a run of lines stands in the other version of a file. A hunk that it reaches into joins it.
+pub(crate) fn carry(lines: &Range<u32>, from: Side, hunks: &[&Hunk]) -> Range<u32> {
+    let moved = |line: u32, edge: fn(&Range<u32>) -> u32| {
+        let before = hunks.iter().rfind(|it| it.lines[from].start <= line);
+        match before.map(|it| (&it.lines[from], &it.lines[from.other()])) {
+            None => line,
+            Some((own, other)) if line <= own.end => edge(other),
+            Some((own, other)) => line - own.end + other.end,
+        }
+    };
+    moved(lines.start, |it| it.start)..moved(lines.end, |it| it.end)
+}
+
+/// Turns indexes into the functions of `from` into those of `to`, which has the same bad version.
+pub(crate) fn same_functions(functions: &[usize], from: &Changes, to: &Changes) -> Vec<usize> {
+    let find = |&index: &usize| {
+        let own = &from.functions[index];
+        to.functions.iter().position(|it| match &own.places.bad {
+            Some(_) => it.places.bad == own.places.bad,
+            None => it.places == own.places,
+        })
+    };
+    functions.iter().filter_map(find).collect()
 }

@@ -7,7 +7,7 @@ use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_cli::count;
 use whybroke_schemas::changes::{Hunk, Side};
-use whybroke_schemas::culprits::{Culprit, Suspect};
+use whybroke_schemas::culprits::Culprit;
 use whybroke_schemas::findings::{Chain, Finding, Place};
 use whybroke_schemas::outcomes::{Class, Oracle};
 use whybroke_schemas::printable;
@@ -172,9 +172,17 @@ impl Page<'_> {
             "{HEADING}culprit{HEADING:#}{BOLD}: {}{BOLD:#}",
             analysis.claim(culprit)
         )?;
-        for Suspect { hunk, evidence } in culprit.hunks.iter().take(HUNKS) {
-            self.hunk(hunk)?;
-            evidence.iter().filter(|_| culprit.hunks.len() > 1).try_for_each(|it| self.note(it))?;
+        let shown = &culprit.hunks[..culprit.hunks.len().min(HUNKS)];
+        for alike in shown.chunk_by(|a, b| a.evidence == b.evidence) {
+            alike.iter().try_for_each(|it| self.hunk(&it.hunk))?;
+            let lead = if alike.len() > 1 {
+                format!("each of these {}: ", alike.len())
+            } else {
+                String::new()
+            };
+            for evidence in alike[0].evidence.iter().filter(|_| culprit.hunks.len() > 1) {
+                self.note(&format!("{lead}{evidence}"))?;
+            }
         }
         self.rest(culprit.hunks.len(), HUNKS, "hunk")?;
         analysis.notes(culprit).iter().try_for_each(|it| self.note(it))?;

@@ -14,6 +14,7 @@ use crate::analysis::Analysis;
 /// How many of the nodes that depend on a culprit are named.
 const AT_RISK: usize = 5;
 
+#[derive(PartialEq)]
 pub(crate) struct DiffLine {
     pub side: Side,
     pub number: Option<usize>,
@@ -97,6 +98,11 @@ impl Analysis {
                 "the last commit passes; the fault came with the uncommitted edits".to_owned()
             }
         }));
+        if culprit.hunks.iter().any(|it| it.hunk.earlier.is_some()) {
+            notes.push(
+                "the old lines are those from just before that, not the good version's".to_owned(),
+            );
+        }
         if !culprit.minimal {
             notes.push("fewer hunks may do; a large --max-builds tests each one".to_owned());
         }
@@ -138,18 +144,21 @@ impl Analysis {
         let mut all = Vec::new();
         for side in Side::BOTH.into_iter().filter(|_| hunk.kind == HunkKind::Lines) {
             let lines = self.changes.files[hunk.file].lines(side);
-            let (span, excess) = (hunk.span(side), hunk.span(side).len().saturating_sub(limit));
+            let lines = match side {
+                Side::Good => hunk.restored(&lines),
+                Side::Bad => lines[hunk.span(side)].to_vec(),
+            };
+            let excess = lines.len().saturating_sub(limit);
             // A long comment must not crowd out the code below it.
-            let skipped =
-                lines[span.clone()][..excess].iter().take_while(|it| is_remark(it)).count();
+            let skipped = lines[..excess].iter().take_while(|it| is_remark(it)).count();
             let omission = |lines: usize, noun| {
                 let text = format!("... {}", count(lines, noun));
                 (lines > 0).then_some(DiffLine { side, number: None, text })
             };
             all.extend(omission(skipped, "comment line"));
-            all.extend(span.skip(skipped).take(limit).map(|index| DiffLine {
+            all.extend((skipped..lines.len()).take(limit).map(|index| DiffLine {
                 side,
-                number: (side == Side::Bad).then_some(index + 1),
+                number: (side == Side::Bad).then_some(hunk.span(side).start + index + 1),
                 text: format!(
                     "{:.160}",
                     printable(lines[index].trim_ascii_end()).replace('\t', "    ")

@@ -198,7 +198,7 @@ fn revert(
     for hunk in culprit.hunks.iter().map(|it| &it.hunk) {
         let file = &changes.files[hunk.file];
         let bad = file.bad.as_ref().filter(|_| hunk.kind == HunkKind::Lines)?;
-        let old = String::from_utf8(file.lines(Side::Good)[hunk.span(Side::Good)].concat()).ok()?;
+        let old = String::from_utf8(hunk.restored(&file.lines(Side::Good)).concat()).ok()?;
         let [start, end] = [hunk.lines.bad.start, hunk.lines.bad.end]
             .map(|line| json!({ "line": line, "character": 0 }));
         // An editor keeps the byte order mark outside the text.

@@ -109,7 +109,8 @@ impl Page<'_> {
 
     fn culprit(&self, culprit: &Culprit) -> Markup {
         let is_long = |it: &culprits::Suspect| {
-            Side::BOTH.iter().any(|&side| it.hunk.span(side).len() > FIRST_LINES)
+            let shown = |limit| self.analysis.diff(&it.hunk, limit);
+            shown(FIRST_LINES) != shown(LINES)
         };
         html! {
             h2 { "Culprit " span { (self.analysis.claim(culprit)) } }
