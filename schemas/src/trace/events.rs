@@ -412,7 +412,7 @@ mod tests {
         while !decoder.is_done() {
             decoder.step(&mut history)?;
             let (point, depth) = (history.point, history.depth);
-            let visit = history.visit(*WIDTHS.get(point as usize)?, Value::Absent);
+            let visit = history.visit(*WIDTHS.get(point as usize)?, || Value::Absent);
             let values = &mut history.values[visit];
             decoder.values(values, &mut Vec::new())?;
             events.push((point, depth, values.to_vec(), decoder.origin()?));
