@@ -32,21 +32,22 @@ impl Events {
     /// Returns where in `history` its values are.
     #[inline(always)]
     fn decode(&mut self, history: &mut History<Value>) -> Result<Range<usize>> {
-        let Events { reader, widths, has_origins, block, changed, origins } = self;
-        let mut decode = || {
-            block.step(history)?;
-            let width = *widths.get(history.point as usize)?;
-            let visit = history.visit(width.into(), || Value::Absent);
-            block.values(&mut history.values[visit.clone()], changed)?;
-            if *has_origins {
-                origins.clear();
-                for _ in 0..width {
-                    origins.push(block.origin()?);
-                }
+        self.advance(history).ok_or_else(|| self.reader.damaged("an event does not fit its point"))
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, history: &mut History<Value>) -> Option<Range<usize>> {
+        self.block.step(history)?;
+        let width = *self.widths.get(history.point as usize)?;
+        let visit = history.visit(width.into(), || Value::Absent);
+        self.block.values(&mut history.values[visit.clone()], &mut self.changed)?;
+        if self.has_origins {
+            self.origins.clear();
+            for _ in 0..width {
+                self.origins.push(self.block.origin()?);
             }
-            Some(visit).filter(|_| (1..=DEPTH_LIMIT).contains(&history.depth))
-        };
-        decode().ok_or_else(|| reader.damaged("an event does not fit its point"))
+        }
+        Some(visit).filter(|_| (1..=DEPTH_LIMIT).contains(&history.depth))
     }
 }
 
