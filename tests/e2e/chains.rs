@@ -445,6 +445,6 @@ fn a_wrong_pointer_is_followed_back_to_the_changed_line() {
         let failure = failure(POINTERS, &[edit], "--same-output --no-rerun");
         let steps = chain(&failure);
         assert!(steps[0].contains(&format!("a pointer that leads to {leads_to}")), "{steps:?}");
-        assert!(failure["chain"][0]["line"].as_i64().unwrap().abs_diff(line) <= 1, "{failure}");
+        assert_eq!(failure["chain"][0]["line"], line, "{steps:?}");
     }
 }

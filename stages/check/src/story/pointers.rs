@@ -62,8 +62,10 @@ impl Scene<'_> {
                 _ => changed == Some(event) && it.role == Role::Write,
             };
             let mut variables = point.variables.iter().zip(reader.values());
-            let index = variables.position(|(it, value)| value == pointer && hands_over(it));
-            last = index.map(|index| (event, index)).or(last);
+            if let Some(index) = variables.position(|(it, own)| own == pointer && hands_over(it)) {
+                // What follows only passes it on.
+                (changed, last) = (None, Some((event, index)));
+            }
             reader.advance()?;
         }
         Ok(last)
