@@ -157,6 +157,28 @@ fn a_rewrite_is_reverted_by_bringing_old_functions_back_beside_the_new() {
 }
 
 #[test]
+fn a_large_culprit_that_later_commits_wrote_points_to_the_first_bad_commit_alone() {
+    let source = |faulty: usize| {
+        let checks: String = (0..26)
+            .map(|n| {
+                format!("    // Check {n}.\n    failed |= {} * {};\n", n + 1, u8::from(n < faulty))
+            })
+            .collect();
+        format!("int main(void) {{\n    int failed = 0;\n{checks}    return failed > 0;\n}}\n")
+    };
+    let project = Project::with_good(&[("main.c", &source(0))]);
+    project.write("main.c", source(1));
+    let id = project.commit("the fault");
+    project.write("main.c", source(26));
+    project.commit("more of the same");
+    let report = project.analyze(&format!("{C} --test ./program"));
+    let range = format!("--good {id:.10}~ --bad {id:.10}");
+    assert!(report["warnings"].to_string().contains(&range), "{report:#}");
+    let report = project.analyze(&format!("{range} --build 'cc *.c -o program' --test ./program"));
+    assert_eq!(culprit(&report["failures"][0]), ["main.c:4"]);
+}
+
+#[test]
 fn a_good_version_on_another_branch_and_an_uncommitted_fault() {
     let project = Project::with_good(&[("main.c", &numbered_functions(4))]);
     refactor(&project, [0]);
