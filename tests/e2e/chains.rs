@@ -448,3 +448,33 @@ fn a_wrong_pointer_is_followed_back_to_the_changed_line() {
         assert_eq!(failure["chain"][0]["line"], line, "{steps:?}");
     }
 }
+
+const SIZES: &str = r#"#include <stdio.h>
+static int kind(int size) {
+    return size / 2;
+}
+static void describe(int size) {
+    switch (kind(size)) {
+    case 0: puts("none"); break;
+    case 1: puts("tiny"); break;
+    case 2: puts("small"); break;
+    case 3: printf("%s", "medium"); break;
+    case 4: puts("large"); break;
+    case 5: puts("huge"); break;
+    }
+}
+int main(void) {
+    describe(5);
+}
+"#;
+
+#[test]
+fn a_jump_table_is_told_by_its_value_and_not_by_its_range_check() {
+    let found = failure(SIZES, &[("size / 2", "(size + 1) / 2")], "--same-output");
+    assert_eq!(
+        chain(&found)[1],
+        "flow describe:6 kind() returns 3, so describe goes on at line 10; \
+         in the passing run it is 2, and describe goes on at line 9; no passing test went this way"
+    );
+    assert_eq!(proofs(&found)[1], "alone");
+}

@@ -40,9 +40,11 @@ impl Scene<'_> {
                 )
             })
         };
+        // A test that ends alike in both runs explains nothing, such as a jump table's range check.
+        let is_decisive = test.is_some() || outcome(Side::Bad) != outcome(Side::Good);
         let mut facts = Sides {
-            bad: Vec::from_iter(outcome(Side::Bad)),
-            good: Vec::from_iter(outcome(Side::Good).filter(|_| test.is_none())),
+            bad: Vec::from_iter(outcome(Side::Bad).filter(|_| is_decisive)),
+            good: Vec::from_iter(outcome(Side::Good).filter(|_| is_decisive && test.is_none())),
         };
         if let Some((node, (variable, values))) =
             because.and_then(|it| Some((it, self.values(it)?)))

@@ -83,6 +83,10 @@ fn beats<'g>(
         }
         Kind::Gap(_) => None,
     };
+    let line = |node: &Node| {
+        let point = &points.points[node.point as usize];
+        (point.function, point.line)
+    };
     let mut beats = Vec::new();
     let mut shown = None;
     for (index, &node) in path.iter().enumerate() {
@@ -94,7 +98,7 @@ fn beats<'g>(
                 let because = before[..index - usize::from(test.is_some())].last().copied();
                 let is_near = |it: &Node| {
                     test.is_some()
-                        || (it.point == node.point
+                        || (line(it) == line(node)
                             && !matches!(role(it), Some(Role::Write | Role::State)))
                 };
                 let because =
