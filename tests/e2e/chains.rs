@@ -478,3 +478,16 @@ fn a_jump_table_is_told_by_its_value_and_not_by_its_range_check() {
     );
     assert_eq!(proofs(&found)[1], "alone");
 }
+
+#[test]
+fn a_pointer_that_moves_as_it_is_read_is_followed_back_too() {
+    for read in ["*at++", "*++at", "(at--, at--, at[1])"] {
+        let source = format!(
+            "#include <stdio.h>\nstatic int next(int *at) {{\n    int value = {read};\n    return value;\n}}\n\
+             int main(void) {{\n    int prices[6] = {{3, 5, 8, 13, 21, 34}};\n    \
+             int *at = prices + 1;\n    printf(\"%d\", next(at));\n}}\n"
+        );
+        let failure = failure(&source, &[("prices + 1", "prices + 4")], "--same-output --no-rerun");
+        assert_eq!(failure["chain"][0]["line"], 8, "{:?}", chain(&failure));
+    }
+}
