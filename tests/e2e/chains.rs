@@ -491,3 +491,36 @@ fn a_pointer_that_moves_as_it_is_read_is_followed_back_too() {
         assert_eq!(failure["chain"][0]["line"], 8, "{:?}", chain(&failure));
     }
 }
+
+const DIGITS: &str = r#"#include <cstdio>
+static int digits(int count) {
+    if (count > LIMIT)
+        throw "too long";
+    return count;
+}
+static void complain(const char *why) {
+    puts(why);
+}
+int main() {
+    try {
+        printf("%d\n", digits(6));
+    } catch (const char *why) {
+        complain(why);
+    }
+}
+"#;
+
+#[test]
+fn a_branch_is_told_when_either_run_throws_out_of_its_call() {
+    for (good, bad, outcome) in [("> 8", "> 4", "true"), ("> 4", "> 8", "false")] {
+        let project = Project::with_good(&[("main.cpp", &DIGITS.replace("> LIMIT", good))]);
+        project.edit("main.cpp", good, bad);
+        let report = project.analyze(
+            "--good good --build 'c++ main.cpp -o program' --test ./program --same-output",
+        );
+        let (steps, proofs) = (chain(&report["failures"][0]), proofs(&report["failures"][0]));
+        let first = format!("flow digits:3 `count {bad}` is {outcome}, so digits goes on");
+        assert!(steps[0].starts_with(&first), "{steps:?}");
+        assert_eq!(proofs, json!(["alone", null]));
+    }
+}

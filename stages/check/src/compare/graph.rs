@@ -70,6 +70,8 @@ pub(crate) struct Gap {
     pub tests: Sides<Option<u32>>,
     /// The first few of the project's functions that the call calls, as points.
     pub calls: Sides<Vec<u32>>,
+    /// If that call ends within the gap: whether by a return, and not by an exception or a `longjmp`.
+    pub returns: Sides<Option<bool>>,
 }
 
 /// A value that the passing run reads.

@@ -59,7 +59,7 @@ impl Scene<'_> {
         }
         let function = short(&points.function_of(self.point(Side::Bad, &here.event)).name);
         let ways = Sides::from_fn(|side| self.way(gap, side, toward));
-        // What happens after the call has ended does not hang on a branch of changed code in it.
+        // What happens after the call has returned does not hang on a branch of changed code in it.
         let is_within = |(side, event): (Side, u32)| {
             let Excerpt { event, callers, .. } = self.at(side, event)?;
             let mut open = callers.iter().map(|it| it.0).chain([event.point]);
@@ -70,7 +70,9 @@ impl Scene<'_> {
                     == Some(function(own.event.point)),
             )
         };
-        if test.is_none() && because.is_none() && toward.and_then(is_within) == Some(false) {
+        let is_past = Side::BOTH.iter().all(|&it| gap.returns[it] == Some(true))
+            && toward.and_then(is_within) == Some(false);
+        if test.is_none() && because.is_none() && is_past {
             return None;
         }
         let is_telling = ways.bad != ways.good || facts.bad.is_empty() || facts.good.is_empty();

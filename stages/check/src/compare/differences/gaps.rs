@@ -78,6 +78,11 @@ impl Differences<'_> {
             if matches!(point.kind, PointKind::Call(_)) && gap.calls[side].len() < CALLS {
                 gap.calls[side].push(reader.point());
             }
+            if point.kind == PointKind::Exit {
+                gap.returns[side].get_or_insert(true);
+            }
+        } else if reader.depth() < gap.depth[side] {
+            gap.returns[side].get_or_insert(false);
         }
         let (node, start, has_forked) = (gap.node, gap.events[side].start, gap.fork.is_some());
         if self.graph.nodes[node as usize].cause.is_none() {
@@ -189,6 +194,7 @@ impl Differences<'_> {
             freshest: None,
             tests: self.frames.last().map(|it| it.tests).unwrap_or_default(),
             calls: Sides::default(),
+            returns: Sides::default(),
         });
         self.feed(depth, node, 0);
         self.open = Some(false);
