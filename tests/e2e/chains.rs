@@ -498,12 +498,18 @@ static int digits(int count) {
         throw "too long";
     return count;
 }
+static void say(const char *text) {
+    puts(text);
+}
 static void complain(const char *why) {
-    puts(why);
+    say(why);
+}
+static void approve(int count) {
+    say(count ? "fine" : "empty");
 }
 int main() {
     try {
-        printf("%d\n", digits(6));
+        approve(digits(6));
     } catch (const char *why) {
         complain(why);
     }
@@ -521,6 +527,7 @@ fn a_branch_is_told_when_either_run_throws_out_of_its_call() {
         let (steps, proofs) = (chain(&report["failures"][0]), proofs(&report["failures"][0]));
         let first = format!("flow digits:3 `count {bad}` is {outcome}, so digits goes on");
         assert!(steps[0].starts_with(&first), "{steps:?}");
-        assert_eq!(proofs, json!(["alone", null]));
+        assert!(!steps[0].contains("say"), "{steps:?}");
+        assert_eq!(proofs[0], "alone");
     }
 }

@@ -58,23 +58,13 @@ impl Scene<'_> {
             facts.good.insert(0, format!("it is {}", self.passing(node)?));
         }
         let function = short(&points.function_of(self.point(Side::Bad, &here.event)).name);
-        let ways = Sides::from_fn(|side| self.way(gap, side, toward));
+        let is_after = toward.and_then(|it| self.is_within(gap, it)) == Some(false);
         // What happens after the call has returned does not hang on a branch of changed code in it.
-        let is_within = |(side, event): (Side, u32)| {
-            let Excerpt { event, callers, .. } = self.at(side, event)?;
-            let mut open = callers.iter().map(|it| it.0).chain([event.point]);
-            let own = self.at(side, gap.fork?[side])?;
-            let function = |point: u32| self.points(side).points[point as usize].function;
-            Some(
-                open.nth((gap.depth[side] as usize).checked_sub(1)?).map(function)
-                    == Some(function(own.event.point)),
-            )
-        };
-        let is_past = Side::BOTH.iter().all(|&it| gap.returns[it] == Some(true))
-            && toward.and_then(is_within) == Some(false);
-        if test.is_none() && because.is_none() && is_past {
+        let has_returned = Side::BOTH.iter().all(|&it| gap.returns[it] == Some(true));
+        if test.is_none() && because.is_none() && is_after && has_returned {
             return None;
         }
+        let ways = Sides::from_fn(|side| self.way(gap, side, toward.filter(|_| !is_after)));
         let is_telling = ways.bad != ways.good || facts.bad.is_empty() || facts.good.is_empty();
         facts.bad.extend(is_telling.then(|| format!("{function} {}", ways.bad)));
         let mut step = self.step(FindingKind::Flow, here, facts.bad.join(", so "));
@@ -99,6 +89,16 @@ impl Scene<'_> {
         );
         step.remedies.extend(because.map(|it| self.remedies(it)).unwrap_or_default());
         Some(step)
+    }
+
+    /// Whether an event happens during the call in which the runs fork.
+    fn is_within(&self, gap: &Gap, (side, event): (Side, u32)) -> Option<bool> {
+        let Excerpt { event, callers, .. } = self.at(side, event)?;
+        let mut open = callers.iter().map(|it| it.0).chain([event.point]);
+        let own = self.at(side, gap.fork?[side])?;
+        let function = |point: u32| self.points(side).points[point as usize].function;
+        let there = open.nth((gap.depth[side] as usize).checked_sub(1)?);
+        Some(there.map(function) == Some(function(own.event.point)))
     }
 
     /// The first event that shows a run's own way.

@@ -75,7 +75,8 @@ impl Differences<'_> {
             {
                 gap.tests[side] = Some(reader.index());
             }
-            if matches!(point.kind, PointKind::Call(_)) && gap.calls[side].len() < CALLS {
+            let has_room = gap.returns[side].is_none() && gap.calls[side].len() < CALLS;
+            if matches!(point.kind, PointKind::Call(_)) && has_room {
                 gap.calls[side].push(reader.point());
             }
             if point.kind == PointKind::Exit {
