@@ -81,11 +81,13 @@ def speed_of(folder: Path, command: str) -> None:
 
     def uftrace(rounds: int) -> tuple[Cost, int]:
         record = "uftrace record --no-libcall --no-event -A .@arg1 -R .@retval"
-        cost = run(f"env ROUNDS={rounds} {record} {command}", folder / "source", 3)
-        report = subprocess.check_output(["uftrace", "report", "-f", "call"], cwd=folder / "source")
+        cost = run(f"env ROUNDS={rounds} {record} {command}", profiled, 3)
+        report = subprocess.check_output(["uftrace", "report", "-f", "call"], cwd=profiled)
         return cost, 2 * sum(map(int, re.findall(rb"^ +(\d+) ", report, re.MULTILINE)))
 
-    run(f"{MAKE} 'CFLAGS=-g -O0 -pg'", folder / "source")
+    # Later parts need the sources to stay as they were built.
+    profiled = shutil.copytree(folder / "source", folder / "profiled")
+    run(f"{MAKE} 'CFLAGS=-g -O0 -pg'", profiled)
     times = {
         "gdb": each(ours("gdb", 1), 2_000, 12_000),
         "breakpoints": each(ours("breakpoints", 3), 2_000, 52_000),
