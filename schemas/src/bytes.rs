@@ -58,7 +58,7 @@ impl Digest {
         Digest::of_reader(File::open(path)?)
     }
 
-    pub(crate) fn of_reader(reader: impl io::Read) -> io::Result<Digest> {
+    pub fn of_reader(reader: impl io::Read) -> io::Result<Digest> {
         Ok(Digest(*blake3::Hasher::new().update_reader(reader)?.finalize().as_bytes()))
     }
 

@@ -3,9 +3,8 @@
 //! `docs/artifacts.md` gives the layout. This is the only module that knows bincode.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufReader, Read, Write};
-use std::ops::Range;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
@@ -235,15 +234,15 @@ impl Writer {
         Ok(self.file.temporary.as_file().metadata()?.len())
     }
 
-    pub(crate) fn frames(&self, range: Range<u64>) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.file.temporary.as_file().read_exact_at(&mut bytes, range.start)?;
-        Ok(bytes)
+    pub(crate) fn frames_from(&self, position: u64) -> Result<File> {
+        let mut file = self.file.temporary.reopen()?;
+        file.seek(SeekFrom::Start(position))?;
+        Ok(file)
     }
 
-    pub(crate) fn push_frames(&mut self, frames: &[u8]) -> Result<()> {
+    pub(crate) fn push_frames(&mut self, frames: File) -> Result<()> {
         self.close_frame()?;
-        self.file.append(frames)
+        self.file.append_rest(frames)
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
@@ -287,10 +286,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     file.commit()
 }
 
-/// As [`write_atomically`], for a copy.
-pub fn copy_atomically(from: &Path, to: &Path) -> Result<()> {
-    let file = PendingFile::create(to)?;
-    io::copy(&mut File::open(from)?, &mut file.temporary.as_file()).map_err(unwritable(to))?;
+/// As [`write_atomically`], for what is left to read of a file.
+pub fn copy_atomically(from: File, to: &Path) -> Result<()> {
+    let mut file = PendingFile::create(to)?;
+    file.append_rest(from)?;
     file.commit()
 }
 
@@ -311,6 +310,10 @@ impl PendingFile {
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.temporary.as_file().write_all(bytes).map_err(unwritable(&self.path))
+    }
+
+    fn append_rest(&mut self, mut from: File) -> Result<()> {
+        io::copy(&mut from, self.temporary.as_file_mut()).map(drop).map_err(unwritable(&self.path))
     }
 
     fn commit(self) -> Result<()> {

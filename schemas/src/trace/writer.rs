@@ -1,5 +1,6 @@
 //! Writes a trace file.
 
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use anyhow::Result;
 use super::{Encoder, Preamble, Record, RunEnd};
 use crate::container::Writer;
 use crate::points::Points;
-use crate::{Bytes, Digest, Kind};
+use crate::{Digest, Kind};
 
 /// A stream's events are written once they fill this many bytes.
 const BLOCK: usize = 256 << 10;
@@ -66,13 +67,12 @@ impl TraceWriter {
         self.writer.close_frame()
     }
 
-    /// The run that has just ended, for [`TraceWriter::repeat_run`], unless it is past `limit` bytes.
-    pub fn last_run(&self, limit: u64) -> Result<Option<Bytes>> {
-        let range = self.run_start..self.writer.position()?;
-        (range.end - range.start <= limit).then(|| self.writer.frames(range).map(Bytes)).transpose()
+    /// The run that has just ended, for [`TraceWriter::repeat_run`]. Read it before the next.
+    pub fn last_run(&self) -> Result<File> {
+        self.writer.frames_from(self.run_start)
     }
 
-    pub fn repeat_run(&mut self, run: &Bytes) -> Result<()> {
+    pub fn repeat_run(&mut self, run: File) -> Result<()> {
         self.writer.push_frames(run)
     }
 

@@ -6,6 +6,7 @@
 mod states;
 
 use std::fs::File;
+use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -57,24 +58,44 @@ impl Cache {
         let _ = self.path(key).map(|path| Entry(key, value).write(&path, &[]));
     }
 
+    pub fn get_file(&self, key: Digest) -> Option<File> {
+        self.kept(self.get(key)?)
+    }
+
+    /// Keeps what is left to read of the file, which never has to fit in memory.
+    pub fn put_file(&self, key: Digest, file: File) {
+        self.keep_rest(file).into_iter().for_each(|digest| self.put(key, digest));
+    }
+
     /// Returns the digest under which [`Cache::restore`] finds it.
     pub fn keep(&self, file: &Path) -> Option<Digest> {
-        let digest = self.folder.as_ref().and_then(|_| Digest::of_file(file).ok())?;
-        copy_atomically(file, &self.path(digest)?).ok().map(|()| digest)
+        self.keep_rest(File::open(file).ok()?)
     }
 
     pub fn restore(&self, digest: Digest, file: &Path) -> bool {
-        let is_whole = |path: &PathBuf| Digest::of_file(path).is_ok_and(|it| it == digest);
-        self.used(digest).filter(is_whole).is_some_and(|path| copy_atomically(&path, file).is_ok())
+        self.kept(digest).is_some_and(|kept| copy_atomically(kept, file).is_ok())
     }
 
     /// Has `write` make the file, unless it has done so for this key before.
     pub fn file(&self, key: Digest, file: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
         if !self.get(key).is_some_and(|digest| self.restore(digest, file)) {
             write()?;
-            self.keep(file).into_iter().for_each(|digest| self.put(key, digest));
+            self.put_file(key, File::open(file)?);
         }
         Ok(())
+    }
+
+    fn keep_rest(&self, mut file: File) -> Option<Digest> {
+        let start = self.folder.as_ref().and_then(|_| file.stream_position().ok())?;
+        let digest = Digest::of_reader(&file).ok()?;
+        file.seek(SeekFrom::Start(start)).ok()?;
+        copy_atomically(file, &self.path(digest)?).ok().map(|()| digest)
+    }
+
+    fn kept(&self, digest: Digest) -> Option<File> {
+        let mut file = File::open(self.used(digest)?).ok()?;
+        let is_whole = Digest::of_reader(&file).ok()? == digest;
+        (is_whole && file.rewind().is_ok()).then_some(file)
     }
 
     fn path(&self, key: Digest) -> Option<PathBuf> {
@@ -108,5 +129,19 @@ mod tests {
             std::fs::write(&path, damaged).unwrap();
             assert!(cache.get::<String>(key).is_none_or(|it| it == value));
         }
+    }
+
+    #[test]
+    fn the_rest_of_a_file_comes_back_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::open(Some(folder.path())).unwrap();
+        let (key, path) = (cache.key(&"run"), folder.path().join("runs"));
+        std::fs::write(&path, "first second").unwrap();
+        let mut file = File::open(path).unwrap();
+        file.seek_relative(6).unwrap();
+        cache.put_file(key, file);
+        assert_eq!(std::io::read_to_string(cache.get_file(key).unwrap()).unwrap(), "second");
+        std::fs::write(cache.path(Digest::of(b"second")).unwrap(), "sec").unwrap();
+        assert!(cache.get_file(key).is_none());
     }
 }

@@ -34,8 +34,6 @@ use crate::trial::Trial;
 
 /// A run that hangs repeats itself, so a tenth of the usual events tells its story.
 const HANG_SHARE: u64 = 10;
-/// A run of more bytes is not kept in the cache.
-const CACHED_SIZE: u64 = 64 << 20;
 const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be traced; give a \
     container the capability SYS_PTRACE, or set kernel.yama.ptrace_scope to 1";
 
@@ -137,8 +135,8 @@ pub fn run(args: Args) -> Result<()> {
         for reduction in [None].into_iter().chain(reduced.map(Some)) {
             let input = reduction.map(|it| (&it.file, &it.content, it.outcome.good_run().output));
             let key = cache.key(&(method, basis, input));
-            if let Some(run) = cache.get(key) {
-                writer.repeat_run(&run)?;
+            if let Some(run) = cache.get_file(key) {
+                writer.repeat_run(run)?;
                 continue;
             }
             let trial = Trial::new(&build, outcome, reduction)?;
@@ -154,7 +152,7 @@ pub fn run(args: Args) -> Result<()> {
             if (traced.end, traced.verdict) == (untraced.end, untraced.verdict)
                 || events >= max_events
             {
-                writer.last_run(CACHED_SIZE)?.into_iter().for_each(|run| cache.put(key, run));
+                cache.put_file(key, writer.last_run()?);
             }
         }
     }
