@@ -30,7 +30,7 @@ lint: packages
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	tests/lint-python
-	NODE_PATH=/usr/share/nodejs eslint --format unix stages/page/src/page.js
+	NODE_PATH=/usr/share/nodejs eslint --format unix stages/lib/page/src/page.js
 
 bench: packages release
 	python3 tests/bench/reducer.py "$$WHYBROKE_BIN/whybroke"

@@ -1,11 +1,9 @@
 //! The order of lines and calls within each function, over the passing runs.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
+use crate::Digest;
 use crate::points::Function;
-use crate::{Artifact, Digest, Kind};
 
 /// A model keeps its distinct sequences beside its automata, so that any two models merge.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,10 +12,6 @@ pub struct Automata {
     pub tree: Digest,
     /// Ordered by function.
     pub functions: Vec<FunctionModel>,
-}
-
-impl Artifact for Automata {
-    const KIND: Kind = Kind::Automata;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,18 +34,6 @@ pub enum Step {
     Return,
     /// The call ended by an exception, a `longjmp` or the end of the process.
     Abandon,
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Step::Line(line) => write!(f, "line {line}"),
-            Step::Call(name) => write!(f, "a call of {name}"),
-            Step::UnknownCall => f.write_str("a call through a pointer"),
-            Step::Return => f.write_str("the return"),
-            Step::Abandon => f.write_str("an exception, longjmp or exit"),
-        }
-    }
 }
 
 /// A nondeterministic automaton with empty moves. States are indexes.

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Digest;
 use crate::footprint::Dependency;
-use crate::{Artifact, Digest, Kind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
@@ -30,10 +30,6 @@ impl Build {
     pub fn identity(&self) -> Digest {
         Digest::of_parts([self.tree.0, self.setting.0])
     }
-}
-
-impl Artifact for Build {
-    const KIND: Kind = Kind::Build;
 }
 
 /// How to build a version.

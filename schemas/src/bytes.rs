@@ -31,20 +31,6 @@ impl Serialize for Bytes {
     }
 }
 
-/// Makes the subject's text safe to show: control characters other than tab and newline become
-/// escapes, and a CRLF becomes a newline.
-pub fn printable(bytes: impl AsRef<[u8]>) -> String {
-    let mut text = String::new();
-    for character in String::from_utf8_lossy(bytes.as_ref()).replace("\r\n", "\n").chars() {
-        if character.is_control() && !matches!(character, '\t' | '\n') {
-            text.extend(character.escape_default());
-        } else {
-            text.push(character);
-        }
-    }
-    text
-}
-
 /// A BLAKE3 hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct Digest(pub [u8; 32]);

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut, Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Artifact, Bytes, Digest, Kind};
+use crate::{Bytes, Digest};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Changes {
@@ -15,10 +15,6 @@ pub struct Changes {
     pub hunks: Vec<Hunk>,
     /// The functions that the hunks affect, and their direct callers.
     pub functions: Vec<Function>,
-}
-
-impl Artifact for Changes {
-    const KIND: Kind = Kind::Changes;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

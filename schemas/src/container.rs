@@ -24,10 +24,39 @@ const DETAIL: u32 = u32::MAX;
 /// Tracing waits for the compressor.
 const COMPRESSION_LEVEL: i32 = 1;
 
-/// An artifact that is one record, read and written whole.
-pub trait Artifact: Serialize + DeserializeOwned {
+/// A type that is stored as one record. `formats.rs` implements it for each public kind.
+pub trait Record: Serialize + DeserializeOwned {
     const KIND: Kind;
 
+    /// Reads a record of an older format version, and converts it. `None` if it does not decode.
+    fn upgrade(_version: u16, _bytes: &mut Encoded) -> Option<Self> {
+        None
+    }
+}
+
+/// What only the program that wrote it reads again, so that its shape is free to change.
+pub trait Private: Serialize + DeserializeOwned {}
+
+impl<T: Private> Record for T {
+    const KIND: Kind = Kind::Private;
+}
+
+impl<T: Private> Artifact for T {}
+
+/// The rest of a frame.
+pub struct Encoded<'f>(&'f [u8]);
+
+impl Encoded<'_> {
+    pub(crate) fn take<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let config = bincode::config::standard().with_limit::<FRAME_LIMIT>();
+        let (record, size) = bincode::serde::decode_from_slice(self.0, config).ok()?;
+        self.0 = &self.0[size..];
+        Some(record)
+    }
+}
+
+/// An artifact that is one record, read and written whole.
+pub trait Artifact: Record {
     fn read(path: &Path) -> Result<Self> {
         let mut reader = Reader::open(path, Self::KIND)?;
         let record = reader.next()?.ok_or_else(|| reader.damaged("it holds no record"))?;
@@ -104,6 +133,7 @@ impl Header {
 pub(crate) struct Reader {
     path: PathBuf,
     kind: Kind,
+    version: u16,
     file: BufReader<File>,
     frame: Vec<u8>,
     position: usize,
@@ -119,29 +149,35 @@ impl Reader {
             header.kind,
             kind.producer()
         );
-        Ok(Reader { path: path.to_owned(), kind, file, frame: Vec::new(), position: 0 })
+        Ok(Reader {
+            path: path.to_owned(),
+            kind,
+            version: header.version,
+            file,
+            frame: Vec::new(),
+            position: 0,
+        })
     }
 
     /// The next record, or `None` once, at the end mark.
-    pub(crate) fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+    pub(crate) fn next<T: Record>(&mut self) -> Result<Option<T>> {
         self.record(true)
     }
 
     /// As [`Reader::next`], but need not yield what [`Writer::push_detail`] took.
-    pub(crate) fn next_in_outline<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+    pub(crate) fn next_in_outline<T: Record>(&mut self) -> Result<Option<T>> {
         self.record(false)
     }
 
-    fn record<T: DeserializeOwned>(&mut self, wants_detail: bool) -> Result<Option<T>> {
+    fn record<T: Record>(&mut self, wants_detail: bool) -> Result<Option<T>> {
         if self.position == self.frame.len() && !self.next_frame(wants_detail)? {
             return Ok(None);
         }
-        let config = bincode::config::standard().with_limit::<FRAME_LIMIT>();
-        let (record, size) =
-            bincode::serde::decode_from_slice(&self.frame[self.position..], config)
-                .map_err(|_| self.damaged("a record does not decode"))?;
-        self.position += size;
-        Ok(Some(record))
+        let mut rest = Encoded(&self.frame[self.position..]);
+        let is_current = self.version == self.kind.version();
+        let record = if is_current { rest.take() } else { T::upgrade(self.version, &mut rest) };
+        self.position = self.frame.len() - rest.0.len();
+        record.map(Some).ok_or_else(|| self.damaged("a record does not decode"))
     }
 
     pub(crate) fn damaged(&self, cause: &str) -> Error {
@@ -341,6 +377,26 @@ fn read_up_to(input: &mut impl Read, size: usize) -> io::Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Record for String {
+        const KIND: Kind = Kind::Traces;
+
+        fn upgrade(version: u16, bytes: &mut Encoded) -> Option<String> {
+            Some(format!("{} in version {version}", bytes.take::<u8>()?))
+        }
+    }
+
+    #[test]
+    fn each_record_of_an_older_version_is_converted() {
+        let file = NamedTempFile::new().unwrap();
+        let mut writer = Writer::create(file.path(), Kind::Traces, &[]).unwrap();
+        [7u8, 8].iter().for_each(|record| writer.push(record).unwrap());
+        writer.finish().unwrap();
+        let header = Header { kind: Kind::Traces, version: 0, inputs: Vec::new() }.encode();
+        let body = fs::read(file.path()).unwrap().split_off(header.len());
+        fs::write(file.path(), [header, body].concat()).unwrap();
+        assert_eq!(read(file.path()).unwrap(), ["7 in version 0", "8 in version 0"]);
+    }
 
     fn write(path: &Path, records: &[String]) {
         let mut writer = Writer::create(path, Kind::Traces, &[Digest::of(b"input")]).unwrap();

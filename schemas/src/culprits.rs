@@ -2,19 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Bytes;
 use crate::build::Build;
 use crate::changes::{Changes, Hunk};
 use crate::outcomes::{Class, Outcome};
-use crate::{Artifact, Bytes, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Culprits {
     pub culprits: Vec<Culprit>,
     pub warnings: Vec<String>,
-}
-
-impl Artifact for Culprits {
-    const KIND: Kind = Kind::Culprits;
 }
 
 /// Without culprits each regressed test is a failure of its own, and only so many get their turn.

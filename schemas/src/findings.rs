@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::points::{Point, Points, Value};
-use crate::{Artifact, Kind};
 
 /// The most callers of a step.
 pub const CALLER_LIMIT: usize = 32;
@@ -15,10 +14,6 @@ pub struct Findings {
     /// By test. Of a test's chains, the first is the one to tell.
     pub chains: Vec<Chain>,
     pub warnings: Vec<String>,
-}
-
-impl Artifact for Findings {
-    const KIND: Kind = Kind::Findings;
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -175,13 +170,6 @@ impl Moment {
 impl Chain {
     pub fn is_proven(&self) -> bool {
         self.steps.iter().any(|it| it.proof.is_some())
-    }
-}
-
-impl Finding {
-    pub fn text(&self) -> String {
-        let remarks = self.expected.iter().chain(&self.unusual);
-        remarks.fold(self.seen.clone(), |text, remark| format!("{text}; {remark}"))
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Artifact, Bytes, Digest, Kind};
+use crate::{Bytes, Digest, Private};
 
 /// The paths in the built tree are relative to its root, and all others are absolute.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,9 +22,7 @@ pub struct Footprint {
     pub was_interrupted: bool,
 }
 
-impl Artifact for Footprint {
-    const KIND: Kind = Kind::Private;
-}
+impl Private for Footprint {}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Touch {

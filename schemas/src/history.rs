@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::changes::Mode;
-use crate::{Artifact, Bytes, Digest, Kind};
+use crate::{Bytes, Digest};
 
 /// Older results are forgotten. The states do not depend on them.
 const RESULT_LIMIT: usize = 1000;
@@ -16,10 +16,6 @@ pub struct History {
     pub states: Vec<State>,
     /// Oldest first.
     pub results: Vec<Results>,
-}
-
-impl Artifact for History {
-    const KIND: Kind = Kind::History;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ pub mod culprits;
 pub mod expr;
 pub mod findings;
 pub mod footprint;
+mod formats;
 pub mod history;
 pub mod impact;
 pub mod invariants;
@@ -20,11 +21,11 @@ pub mod outcomes;
 pub mod plan;
 pub mod points;
 pub mod reductions;
-mod removal;
+#[cfg(test)]
+mod shape;
 pub mod suspects;
 pub mod trace;
 
-pub use bytes::{Bytes, Digest, printable};
-pub use container::{Artifact, Header, copy_atomically, write_atomically};
+pub use bytes::{Bytes, Digest};
+pub use container::{Artifact, Header, Private, Record, copy_atomically, write_atomically};
 pub use kind::Kind;
-pub use removal::remove_all;

@@ -1,22 +1,17 @@
 //! Tests, and how they ended.
 
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::footprint::{Dependency, Touch};
-use crate::{Artifact, Bytes, Digest, Kind};
+use crate::{Bytes, Digest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suite {
     pub tests: Vec<Test>,
     /// The files that every version takes from the bad one.
     pub kept: Vec<std::path::PathBuf>,
-}
-
-impl Artifact for Suite {
-    const KIND: Kind = Kind::Suite;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,10 +67,6 @@ pub struct Outcomes {
     pub outside: Option<Vec<Dependency>>,
 }
 
-impl Artifact for Outcomes {
-    const KIND: Kind = Kind::Outcomes;
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub test: Test,
@@ -104,7 +95,7 @@ impl Outcome {
     }
 
     /// Whether it fails, and is not known to fail on the good version too.
-    pub fn is_news(&self) -> bool {
+    pub fn fails_anew(&self) -> bool {
         !self.is_flaky
             && self.run.verdict == Verdict::Fail
             && self.baseline.as_ref().is_none_or(|it| it.verdict == Verdict::Pass)
@@ -163,21 +154,6 @@ impl End {
         match status {
             129..=192 => End::Signalled(status - 128),
             _ => End::Exited(status),
-        }
-    }
-}
-
-/// Completes the sentence "the test ...".
-impl fmt::Display for End {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
-            End::Exited(status) => write!(f, "exited with status {status}"),
-            End::Signalled(number) => match nix::sys::signal::Signal::try_from(number) {
-                Ok(signal) => write!(f, "was killed by {signal}"),
-                Err(_) => write!(f, "was killed by signal {number}"),
-            },
-            End::TimedOut => f.write_str("ran past its time limit"),
-            End::Flooded => f.write_str("printed more than the limit of 128 MiB"),
         }
     }
 }

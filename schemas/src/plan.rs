@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Digest;
 use crate::expr::Expr;
 use crate::points::Points;
-use crate::{Artifact, Digest, Kind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
@@ -20,10 +20,6 @@ pub struct Plan {
     /// Whether a program of the build has LeakSanitizer, which cannot run under ptrace.
     pub leak_sanitizer: bool,
     pub warnings: Vec<String>,
-}
-
-impl Artifact for Plan {
-    const KIND: Kind = Kind::Plan;
 }
 
 /// An executable or shared library. Addresses are offsets from where its first byte is mapped.

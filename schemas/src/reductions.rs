@@ -2,17 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Bytes;
 use crate::outcomes::Outcome;
-use crate::{Artifact, Bytes, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reductions {
     pub reductions: Vec<Reduction>,
     pub warnings: Vec<String>,
-}
-
-impl Artifact for Reductions {
-    const KIND: Kind = Kind::Reductions;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::findings::Place;
-use crate::{Artifact, Kind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Suspects {
@@ -12,10 +11,6 @@ pub struct Suspects {
     /// How many predicates had held, after so many passing runs.
     pub curve: Vec<(u64, u64)>,
     pub warnings: Vec<String>,
-}
-
-impl Artifact for Suspects {
-    const KIND: Kind = Kind::Suspects;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,11 +23,4 @@ pub struct Suspect {
     pub tally: String,
     /// The replacement on this line that has made failing tests pass, if any.
     pub rescue: Option<String>,
-}
-
-impl Suspect {
-    pub fn text(&self) -> String {
-        let rescue = self.rescue.as_ref().map_or(String::new(), |it| format!("; {it}"));
-        format!("{} {}{rescue}", self.seen, self.tally)
-    }
 }

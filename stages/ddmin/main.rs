@@ -1,5 +1,5 @@
 //! The `whybroke-ddmin` executable.
 
 fn main() -> std::process::ExitCode {
-    whybroke_cli::main(whybroke_ddmin::run)
+    whybroke_cli::main(whybroke_isolate_culprit::run)
 }

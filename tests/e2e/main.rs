@@ -18,6 +18,7 @@ mod init;
 mod inputs;
 mod install;
 mod isolation;
+mod layout;
 mod limits;
 mod localize;
 mod mess;

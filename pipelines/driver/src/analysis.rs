@@ -21,8 +21,6 @@ use crate::workspace::Workspace;
 
 const REGRESSED: u8 = 3;
 const QUESTION: &str = "jobs/question";
-/// How the title of each phase that builds a version starts.
-pub(crate) const BUILDING: &str = "Building";
 const OPTIMISED_BUILD: &str = "optimised-build";
 
 pub(crate) struct Analysis<'a> {
@@ -86,7 +84,7 @@ impl<'a> Analysis<'a> {
         analysis.is_survey = true;
         if let Err(error) = analysis.build(false) {
             let was_lowered =
-                whybroke_build::lowered_optimisation(&analysis.workspace.slot(Side::Bad, false));
+                whybroke_builder::lowered_optimisation(&analysis.workspace.slot(Side::Bad, false));
             if was_lowered && !error.is::<Stop>() {
                 analysis.build(true)?
             } else {
@@ -96,7 +94,7 @@ impl<'a> Analysis<'a> {
         analysis.test("outcomes")?;
         analysis.summary.regressed = 0;
         let mut outcomes = Vec::new();
-        for shard in analysis.shards_of("bad", "outcomes") {
+        for shard in analysis.shards_of(Side::Bad, "outcomes") {
             outcomes.extend(Outcomes::read(&analysis.path(&shard))?.outcomes);
         }
         Ok((analysis, outcomes))
@@ -159,7 +157,7 @@ impl<'a> Analysis<'a> {
             let was_lowered = self
                 .sides
                 .iter()
-                .any(|&it| whybroke_build::lowered_optimisation(&self.workspace.slot(it, false)));
+                .any(|&it| whybroke_builder::lowered_optimisation(&self.workspace.slot(it, false)));
             if !was_lowered || built.as_ref().is_err_and(|it| it.is::<Stop>()) {
                 return built.map(|()| false);
             } else if built.is_err() {
@@ -201,7 +199,7 @@ impl<'a> Analysis<'a> {
         } else if self.has_good() {
             "Building both versions"
         } else {
-            BUILDING
+            "Building"
         };
         let jobs = self.sides.iter().copied().map(build).chain(self.has_good().then_some(diff));
         let phase = if keep_optimisation { OPTIMISED_BUILD } else { "build" };
@@ -222,7 +220,8 @@ impl<'a> Analysis<'a> {
         self.shards =
             self.options.running.shards.map_or(self.engine.shards(suite.tests.len()), usize::from);
 
-        let (good, bad) = (self.shards_of("good", "outcomes"), self.shards_of("bad", "outcomes"));
+        let (good, bad) =
+            (self.shards_of(Side::Good, "outcomes"), self.shards_of(Side::Bad, "outcomes"));
         let mut jobs = Vec::new();
         for (index, (good, bad)) in good.iter().zip(&bad).enumerate() {
             let first = |name, build| {
@@ -239,14 +238,16 @@ impl<'a> Analysis<'a> {
         self.engine.run(phase, "Running the tests", &jobs)?;
 
         self.summary.regressed = 0;
-        for job in &jobs {
-            let Outcomes { outcomes, outside, .. } = Outcomes::read(&self.path(&job.name))?;
-            self.outside = self.outside.take().zip(outside).map(|(mut all, own)| {
-                all.extend(own);
-                all
-            });
-            if job.name.starts_with("bad") {
-                self.summary.regressed += outcomes.iter().filter(|it| it.is_news()).count();
+        for &side in &self.sides {
+            for shard in self.shards_of(side, "outcomes") {
+                let Outcomes { outcomes, outside, .. } = Outcomes::read(&self.path(&shard))?;
+                self.outside = self.outside.take().zip(outside).map(|(mut all, own)| {
+                    all.extend(own);
+                    all
+                });
+                if side == Side::Bad {
+                    self.summary.regressed += outcomes.iter().filter(|it| it.fails_anew()).count();
+                }
             }
         }
         self.summary.inputs = bad;
@@ -292,8 +293,8 @@ impl<'a> Analysis<'a> {
         job.option("shard", format!("{}/{}", index + 1, self.shards))
     }
 
-    pub(crate) fn shards_of(&self, side: &str, kind: &str) -> Vec<String> {
-        (1..=self.shards).map(|shard| format!("{side}-{shard}.{kind}")).collect()
+    pub(crate) fn shards_of(&self, side: Side, kind: &str) -> Vec<String> {
+        (1..=self.shards).map(|shard| format!("{}-{shard}.{kind}", side.name())).collect()
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use walkdir::WalkDir;
 use whybroke_cache::RESULTS;
-use whybroke_cli::count;
 use whybroke_sources::{OWN_FOLDER_MARK, remove};
+use whybroke_wording::count;
 
 /// Has one folder of built copies for each project and output folder.
 pub(crate) const TREES: &str = "trees";

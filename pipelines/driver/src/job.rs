@@ -3,6 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use whybroke_cli::{RECEIPT, Receipt};
+use whybroke_schemas::Artifact;
+
 /// Artifacts have generated names, relative to the output folder, because Make cannot take spaces.
 #[derive(Clone, Debug)]
 pub(crate) struct Job {
@@ -66,14 +69,13 @@ impl Job {
         out.join(artifact(&self.name)).exists()
     }
 
-    pub(crate) fn read_log(&self, out: &Path) -> String {
-        String::from_utf8_lossy(&std::fs::read(out.join(self.log())).unwrap_or_default())
-            .into_owned()
+    pub(crate) fn receipt_file(&self) -> String {
+        format!("jobs/{}.receipt", self.name)
     }
 
-    /// The error that the stage has ended with.
-    pub(crate) fn complaint(&self, out: &Path) -> Option<String> {
-        Some(format!("\n{}", self.read_log(out)).split_once("\nerror: ")?.1.trim_end().to_owned())
+    /// Empty if the stage has not ended, or was killed.
+    pub(crate) fn receipt(&self, out: &Path) -> Receipt {
+        Receipt::read(&out.join(self.receipt_file())).unwrap_or_default()
     }
 
     /// The program and its arguments, to run in the output folder.
@@ -87,7 +89,12 @@ impl Job {
         let ours = files.chain([format!("-j{threads}"), "-o".to_owned(), artifact(&self.name)]);
         Ok([program.into()]
             .into_iter()
-            .chain(self.clone().option_if_given("cache", cache).options)
+            .chain(
+                self.clone()
+                    .option(RECEIPT, self.receipt_file())
+                    .option_if_given("cache", cache)
+                    .options,
+            )
             .chain(ours.map(OsString::from))
             .collect())
     }

@@ -5,6 +5,7 @@ mod analyze;
 mod cache;
 mod config;
 mod engine;
+mod events;
 mod history;
 mod init;
 mod job;
@@ -44,7 +45,7 @@ enum Command {
     /// Do what watch does as a language server, for an editor
     Lsp(lsp::Args),
     #[command(name = "reduce")]
-    Reduce(Box<whybroke_reduce::Args>),
+    Reduce(Box<whybroke_reduce_by_script::Args>),
     #[command(name = "impact")]
     Impact(Box<whybroke_impact::command::Args>),
     /// Write whybroke.toml for this project, and a `make analyze` target to include
@@ -60,19 +61,22 @@ enum Command {
 pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| match error.downcast() {
         Ok(engine::Stop(status)) => ExitCode::from(status),
-        Err(error) => whybroke_cli::report(error),
+        Err(error) => whybroke_cli::report_by(error, |text| events::Event::Error(text).emit()),
     })
 }
 
 fn run() -> Result<ExitCode> {
     let command = Command::command().mut_subcommand("localize", localize::trim_help);
     let matches = command.clone().get_matches();
+    if matches.subcommand_matches("analyze").is_some_and(|it| it.get_flag("json_events")) {
+        events::use_json();
+    }
     match Command::from_arg_matches(&matches)? {
         Command::Analyze(_) => analyze::run(config::complete(&matches)?),
         Command::Localize(given) => localize::run(&given, &config::complete(&matches)?),
         Command::Watch(_) => watch::run(&config::complete(&matches)?).map(|()| ExitCode::SUCCESS),
         Command::Lsp(args) => lsp::run(args).map(|()| ExitCode::SUCCESS),
-        Command::Reduce(args) => whybroke_reduce::run(*args).map(|()| ExitCode::SUCCESS),
+        Command::Reduce(args) => whybroke_reduce_by_script::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Impact(args) => {
             let _lock = workspace::take_for_impact(&args.out)?;
             whybroke_impact::command::run(&args).map(|()| ExitCode::SUCCESS)

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use whybroke_cli::wrong_call;
+use whybroke_schemas::changes::Side;
 use whybroke_sources::Version;
 
 use crate::analysis::Analysis;
@@ -44,7 +45,7 @@ pub(crate) fn run(given: &Options, options: &Options) -> Result<ExitCode> {
     options.validate()?;
     let bad = Version::resolve(options.bad.as_deref(), &std::env::current_dir()?)?;
     Analysis::run(options, None, &bad, |analysis| {
-        whybroke_trace_collect::check_ptrace()?;
+        whybroke_tracer::check_ptrace()?;
         analysis.rank()
     })
 }
@@ -52,7 +53,7 @@ pub(crate) fn run(given: &Options, options: &Options) -> Result<ExitCode> {
 impl Analysis<'_> {
     fn rank(&mut self) -> Result<()> {
         let (traces, outcomes) =
-            (self.shards_of("bad", "traces"), self.shards_of("bad", "outcomes"));
+            (self.shards_of(Side::Bad, "traces"), self.shards_of(Side::Bad, "outcomes"));
         let plan = Job::new("script-gen", "bad.plan").reading(["bad.build"]).argument("--all");
         self.engine.run("plan", "Planning the probes", &[plan])?;
         let trace = |(traces, outcomes): (&String, &String)| {

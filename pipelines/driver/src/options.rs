@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use whybroke_cli::wrong_call;
-use whybroke_run_tests::SuiteOptions;
+use whybroke_test_runner::SuiteOptions;
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(args_override_self = true)]
@@ -113,6 +113,8 @@ pub(crate) struct Running {
     /// Print the next phase's jobs as JSON and stop; call again when they have run
     #[arg(long)]
     pub print_jobs: bool,
+    #[arg(long = crate::events::AS_JSON, hide = true)]
+    json_events: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]

@@ -72,8 +72,8 @@ impl Replay {
         let tools = (
             programs()?,
             whybroke_process::find_on_path("spin"),
-            whybroke_build::toolchain(),
-            whybroke_trace_collect::check_ptrace().is_ok(),
+            whybroke_builder::toolchain(),
+            whybroke_tracer::check_ptrace().is_ok(),
         );
         let key = cache.key(&("analysis", tools, format!("{asked:?}"), sources, &suite.tests));
         Ok(Replay { cache, key })

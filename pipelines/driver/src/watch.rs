@@ -13,7 +13,7 @@ use notify::{RecursiveMode, Watcher as _};
 use whybroke_cli::wrong_call;
 use whybroke_sources::Version;
 
-use crate::analysis::BUILDING;
+use crate::events::{AS_JSON, Event};
 use crate::options::Options;
 
 /// An editor's save is several writes and renames.
@@ -21,15 +21,14 @@ const SETTLING_TIME: Duration = Duration::from_millis(100);
 
 pub(crate) enum News {
     Started,
-    /// A line of the analysis's standard error.
-    Said(String),
+    Said(Event),
     Cancelled,
     Ended(ExitStatus),
 }
 
 pub(crate) enum Signal {
     Saved,
-    Said(String),
+    Said(Event),
     Closed,
 }
 
@@ -51,7 +50,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let watcher = Watcher::new(options, std::env::args_os().skip(2).collect())?;
     watcher.follow(Stdio::inherit, |news| match news {
         News::Started => {}
-        News::Said(line) => eprintln!("{line}"),
+        News::Said(event) => event.emit(),
         News::Cancelled => eprintln!("A file has changed, so the analysis starts again."),
         News::Ended(_) => eprintln!("Watching for changes. Ctrl-C stops.\n"),
     })
@@ -98,11 +97,11 @@ impl Watcher {
             };
             match signal {
                 Some(Signal::Saved) => due = due.or(Some(Instant::now() + SETTLING_TIME)),
-                Some(Signal::Said(line)) => {
-                    if let Some(run) = run.as_mut().filter(|_| !line.starts_with(' ')) {
-                        run.is_building = line.starts_with(BUILDING);
+                Some(Signal::Said(event)) => {
+                    if let (Some(run), Event::Phase { builds, .. }) = (&mut run, &event) {
+                        run.is_building = *builds;
                     }
-                    tell(News::Said(line));
+                    tell(News::Said(event));
                 }
                 Some(Signal::Closed) => {
                     let status = run.take().context("no analysis was running")?.child.wait()?;
@@ -132,14 +131,14 @@ impl Watcher {
         let mut command =
             whybroke_process::guarded(std::env::current_exe()?, &std::env::current_dir()?)?;
         command
-            .args(["analyze", "--history"])
+            .args(["analyze", "--history", &format!("--{AS_JSON}")])
             .args(&self.flags)
             .env_remove("GIT_CEILING_DIRECTORIES");
         let mut child = whybroke_process::spawn(command.stdout(report))?;
         let (errors, sender) = (child.stderr.take().context("no pipe")?, self.sender.clone());
         std::thread::spawn(move || {
             for line in BufReader::new(errors).split(b'\n').map_while(Result::ok) {
-                let _ = sender.send(Signal::Said(whybroke_schemas::printable(line)));
+                let _ = sender.send(Signal::Said(Event::of_line(&line)));
             }
             sender.send(Signal::Closed)
         });

@@ -1,7 +1,5 @@
 //! The kinds of invariant, and what each means. Variables are indexes of a site's columns.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Outcomes, Site, Sort};
@@ -162,23 +160,5 @@ impl Value {
 
     pub fn is_among(&self, elements: &[Value]) -> bool {
         elements.iter().any(|it| Outcomes::of(self, it) == Outcomes::EQUAL)
-    }
-}
-
-/// In the plural.
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Family::Constant => "constants",
-            Family::ValueSet => "sets of values",
-            Family::PairSet => "sets of pairs",
-            Family::Sign => "signs and null-ness",
-            Family::Bound => "bounds",
-            Family::Comparison => "comparisons",
-            Family::Arithmetic => "arithmetic relations",
-            Family::Sequence => "orders and memberships",
-            Family::Context => "calling contexts",
-            Family::Implication => "implications",
-        })
     }
 }

@@ -4,7 +4,6 @@ mod claims;
 mod convergence;
 mod evidence;
 mod outcomes;
-mod wording;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +11,8 @@ pub use self::claims::{Claim, Comparison, Family, Term};
 pub use self::convergence::{Convergence, Stage};
 pub use self::evidence::{Case, Equation, Evidence, Extreme, Seen, Together};
 pub use self::outcomes::Outcomes;
+use crate::Digest;
 use crate::points::{Enumerators, Function, Point, PointKind};
-use crate::{Artifact, Digest, Kind};
 
 /// Runs are dealt into so many folds by their names. Adding fold after fold gives the curve of
 /// convergence, however the runs were sharded.
@@ -30,10 +29,6 @@ pub struct Invariants {
     /// Ordered by site.
     pub points: Vec<PointModel>,
     pub convergence: Convergence,
-}
-
-impl Artifact for Invariants {
-    const KIND: Kind = Kind::Invariants;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,6 +48,12 @@ pub struct Site {
     pub columns: Vec<Column>,
     /// The constants that the source declares and the function names.
     pub constants: Enumerators,
+}
+
+impl Site {
+    pub fn name(&self, variable: u16) -> &str {
+        &self.columns[usize::from(variable)].name
+    }
 }
 
 /// Where in a function values are observed.

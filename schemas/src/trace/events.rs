@@ -421,6 +421,33 @@ mod tests {
     }
 
     #[test]
+    fn the_bytes_of_each_sort_of_value_stay_as_stored_traces_have_them() {
+        use Sample::*;
+        let samples = [
+            Unreadable,
+            OptimizedOut,
+            Null,
+            Absent,
+            Signed(-1),
+            Signed(1),
+            Signed(1000),
+            Unsigned(u64::MAX),
+            Float(2f64.to_bits()),
+            Address(3),
+            Symbol("f"),
+            Text(b"t"),
+        ];
+        let mut encoder = Encoder::new(1);
+        for sample in samples {
+            encoder.open(0, 1, 1);
+            encoder.value(sample);
+        }
+        let values = b"\xf1\xf2\xf3\xf0\xf4\x01\x04\xfb\xce\x07\xf5\xd1\x0f\xf6\x40\xf7\x06\xf8\x01f\xf9\x01t";
+        assert_eq!(encoder.columns.values[..], values[..]);
+        assert_eq!(encoder.columns.steps[..3], [1, 2, 0]);
+    }
+
+    #[test]
     fn events_come_back_as_they_were_and_damage_never_panics() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut encoder = Encoder::new(WIDTHS.len());

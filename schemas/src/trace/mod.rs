@@ -1,7 +1,6 @@
 //! Runs of tests as streams of events. Neither end holds a whole trace in memory.
 
 mod events;
-mod reach;
 mod reader;
 mod writer;
 
@@ -9,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use self::events::Columns;
 pub use self::events::{Encoder, Sample};
-pub use self::reach::Reach;
 pub use self::reader::{Run, StreamReader, TraceFile, TraceReader};
 pub use self::writer::TraceWriter;
 use crate::Digest;
@@ -29,7 +27,7 @@ pub struct Preamble<P = Points> {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Record {
+pub(crate) enum Entry {
     Run(String),
     /// Names the next stream number. A name is the path of spawns from the test's first process.
     NewStream(String),

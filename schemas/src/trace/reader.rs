@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::events::{Decoder, History};
-use super::{Event, Item, Origin, Preamble, Record, RunEnd};
+use super::{Entry, Event, Item, Origin, Preamble, RunEnd};
 use crate::Kind;
 use crate::container::Reader;
 use crate::points::Value;
@@ -74,20 +74,20 @@ impl TraceReader {
         while events.block.is_done() {
             match events.reader.next()? {
                 None => return Ok(None),
-                Some(Record::Run(test)) => {
+                Some(Entry::Run(test)) => {
                     streams.clear();
                     return Ok(Some(Item::Run(test)));
                 }
-                Some(Record::NewStream(name)) => {
+                Some(Entry::NewStream(name)) => {
                     streams.push((name, Some(History::new(events.widths.len()))));
                 }
-                Some(Record::Events(stream, columns)) => {
+                Some(Entry::Events(stream, columns)) => {
                     (*current, events.block) = (stream, Decoder::new(columns));
                 }
-                Some(Record::EndStream(stream)) => {
+                Some(Entry::EndStream(stream)) => {
                     streams.get_mut(stream as usize).into_iter().for_each(|it| it.1 = None);
                 }
-                Some(Record::End(end)) => return Ok(Some(Item::End(end))),
+                Some(Entry::End(end)) => return Ok(Some(Item::End(end))),
             }
         }
         Ok(Some(Item::Event(self.next_in_block()?)))
@@ -123,7 +123,7 @@ impl TraceReader {
 
     /// Passes the next run without decoding its events.
     pub fn skip_run(&mut self) -> Result<()> {
-        while !matches!(self.events.reader.next_in_outline()?, None | Some(Record::End(_))) {}
+        while !matches!(self.events.reader.next_in_outline()?, None | Some(Entry::End(_))) {}
         Ok(())
     }
 }
@@ -148,16 +148,16 @@ impl TraceFile {
         let (mut runs, mut test, mut streams) = (Vec::new(), String::new(), Vec::new());
         while let Some(record) = reader.events.reader.next_in_outline()? {
             match record {
-                Record::Run(name) => test = name,
-                Record::NewStream(name) => streams.push(name),
-                Record::End(end) => {
+                Entry::Run(name) => test = name,
+                Entry::NewStream(name) => streams.push(name),
+                Entry::End(end) => {
                     runs.push(Run {
                         test: test.clone(),
                         streams: std::mem::take(&mut streams),
                         end,
                     });
                 }
-                Record::Events(..) | Record::EndStream(_) => {}
+                Entry::Events(..) | Entry::EndStream(_) => {}
             }
         }
         Ok(TraceFile { path: path.to_owned(), preamble, runs })
@@ -198,10 +198,10 @@ impl StreamReader {
         self.index = self.index.wrapping_add(1);
         while self.events.block.is_done() {
             match self.events.reader.next()? {
-                Some(Record::Events(stream, columns)) if stream == self.stream => {
+                Some(Entry::Events(stream, columns)) if stream == self.stream => {
                     self.events.block = Decoder::new(columns);
                 }
-                None | Some(Record::End(_)) => {
+                None | Some(Entry::End(_)) => {
                     (self.history.depth, self.visit) = (0, 0..0);
                     return Ok(());
                 }

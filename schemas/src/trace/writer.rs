@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Encoder, Preamble, Record, RunEnd};
+use super::{Encoder, Entry, Preamble, RunEnd};
 use crate::container::Writer;
 use crate::points::Points;
 use crate::{Digest, Kind};
@@ -36,12 +36,12 @@ impl TraceWriter {
 
     pub fn begin_run(&mut self, test: &str) -> Result<()> {
         self.run_start = self.writer.position()?;
-        self.writer.push(&Record::Run(test.to_owned()))
+        self.writer.push(&Entry::Run(test.to_owned()))
     }
 
     /// Declares a stream, and returns its number.
     pub fn new_stream(&mut self, name: &str) -> Result<(u32, Encoder)> {
-        self.writer.push(&Record::NewStream(name.to_owned()))?;
+        self.writer.push(&Entry::NewStream(name.to_owned()))?;
         self.streams += 1;
         Ok((self.streams - 1, Encoder::new(self.points)))
     }
@@ -50,19 +50,19 @@ impl TraceWriter {
     pub fn take_block(&mut self, stream: u32, encoder: &mut Encoder) -> Result<()> {
         if encoder.columns.len() >= BLOCK {
             let block = std::mem::take(&mut encoder.columns);
-            self.writer.push_detail(&Record::Events(stream, block))?;
+            self.writer.push_detail(&Entry::Events(stream, block))?;
         }
         Ok(())
     }
 
     pub fn end_stream(&mut self, stream: u32, encoder: Encoder) -> Result<()> {
-        self.writer.push(&Record::Events(stream, encoder.columns))?;
-        self.writer.push(&Record::EndStream(stream))
+        self.writer.push(&Entry::Events(stream, encoder.columns))?;
+        self.writer.push(&Entry::EndStream(stream))
     }
 
     pub fn end_run(&mut self, end: RunEnd) -> Result<()> {
         self.streams = 0;
-        self.writer.push(&Record::End(end))?;
+        self.writer.push(&Entry::End(end))?;
         // In frames of its own, so that it can be copied as it is.
         self.writer.close_frame()
     }

@@ -1,24 +1,15 @@
-//! The `build` stage: builds a copy of a version in a warm slot, through the compiler shim.
-
-mod commands;
-mod compilers;
-mod reads;
-pub mod shim;
-mod slot;
+//! The `build` stage: builds one version, and records where the built tree is.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use whybroke_builder::{Failure, Slot};
 use whybroke_cli::Common;
+use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Recipe;
-use whybroke_schemas::{Artifact, printable};
 use whybroke_sources::{Tree, Version};
-
-pub use commands::Failure;
-pub use compilers::toolchain;
-pub use shim::lowered_optimisation;
-pub use slot::Slot;
+use whybroke_wording::{ending, printable};
 
 /// How many lines of a failed command's output the error shows.
 const EXCERPT_LINES: usize = 8;
@@ -67,6 +58,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let build = slot.build(&tree, &recipe, None)?.map_err(|failure| {
         let Failure { command, end, output } = failure;
+        let end = ending(end);
         anyhow!(
             "`{command}` {end}:\n{}\n{} The copy is {}, and all of the output is in {}.",
             excerpt(&printable(output)),

@@ -9,13 +9,15 @@ mod story;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use whybroke_cli::{Common, Inputs, count};
+use whybroke_cli::{Common, Inputs};
+use whybroke_invariants::convergence::doubt;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Sides;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::{Basis, Chain, Findings};
 use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Kind};
+use whybroke_wording::{count, ending};
 
 use crate::models::{Anomalies, Models};
 use crate::story::Traced;
@@ -96,7 +98,7 @@ pub fn run(args: Args) -> Result<()> {
     });
     findings.chains = chains.into_iter().map(|it| it.0).collect();
     if findings.chains.iter().any(|it| it.basis == Basis::Models && !it.steps.is_empty()) {
-        findings.warnings.extend(evidence.models.invariants.convergence.doubt());
+        findings.warnings.extend(doubt(&evidence.models.invariants.convergence));
     }
     findings.warnings.sort();
     findings.write(&args.common.output, inputs.digests())
@@ -176,7 +178,8 @@ fn warning(Run { test, end, .. }: &Run) -> Option<String> {
     } else if end.end != end.untraced_end {
         Some(format!(
             "{test} {} when traced, but {} before; its chain may not show the failure",
-            end.end, end.untraced_end
+            ending(end.end),
+            ending(end.untraced_end)
         ))
     } else if end.events == 0 {
         Some(format!("{test} reached none of the functions that were traced"))

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use whybroke_cli::{Common, Inputs};
-use whybroke_delta::{Budget, Builder, EvenSplitter, Lab, NoResolver, Outcome as Effect, Tester};
+use whybroke_delta_debugging::{
+    Budget, Builder, EvenSplitter, Lab, NoResolver, Outcome as Effect, Tester,
+};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::findings::{Finding, Findings, Force, Proof};
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::{Artifact, Digest, Kind};
-use whybroke_trace_collect::Rerunner;
+use whybroke_tracer::Rerunner;
 
 /// A rerun stops at each visit up to the moment, so a later one would take too long.
 const HIT_LIMIT: u64 = 200_000;
@@ -101,8 +103,13 @@ fn prove(
     };
     let is_open = candidates.len() > 1 && steps.iter().all(|it| it.proof.is_none());
     if is_open && lab.test(&assemble(&candidates), [])? == Some(Effect::Shows) {
-        let needed =
-            whybroke_delta::ddmin(&mut lab, candidates, assemble, &EvenSplitter, &mut NoResolver)?;
+        let needed = whybroke_delta_debugging::ddmin(
+            &mut lab,
+            candidates,
+            assemble,
+            &EvenSplitter,
+            &mut NoResolver,
+        )?;
         needed
             .deltas
             .iter()

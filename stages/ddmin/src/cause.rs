@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use whybroke_delta::{Budget, Outcome as Effect};
+use whybroke_coverage::Reach;
+use whybroke_delta_debugging::{Budget, Outcome as Effect};
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, Hunk};
 use whybroke_schemas::culprits::{Culprit, Suspect};
 use whybroke_schemas::outcomes::{End, Outcome};
-use whybroke_schemas::trace::Reach;
 
 use crate::dependencies::Dependencies;
 use crate::history::History;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use whybroke_delta::Deltas;
+use whybroke_delta_debugging::Deltas;
 use whybroke_schemas::changes::{Changes, Hunk};
 
 use crate::diagnostics::{Diagnostic, diagnostics};

@@ -53,7 +53,7 @@ pub(crate) struct Untouched<'a> {
 impl Untouched<'_> {
     fn holds_in(&self, tree: &Tree) -> Result<bool> {
         let since =
-            whybroke_diff::compare_lines(&Sides { good: self.good.clone(), bad: tree.clone() })?;
+            whybroke_differ::compare_lines(&Sides { good: self.good.clone(), bad: tree.clone() })?;
         let path =
             |file: &FileChange| file.good.as_ref().map_or(file.path(), |it| &it.path).to_owned();
         let touches = |edit: &Hunk, hunk: &Hunk| {
@@ -164,11 +164,11 @@ impl<'a> History<'a> {
         let Some(parent) = &candidate.parent else { return Ok(Vec::from_iter(&changes.hunks)) };
         let commit =
             candidate.id.as_ref().map_or(Ok(self.bad.clone()), |id| self.tree(id, "commit"))?;
-        let own = whybroke_diff::compare_lines(&Sides {
+        let own = whybroke_differ::compare_lines(&Sides {
             good: self.tree(parent, "parent")?,
             bad: commit.clone(),
         })?;
-        let later = whybroke_diff::compare_lines(&Sides { good: commit, bad: self.bad.clone() })?;
+        let later = whybroke_differ::compare_lines(&Sides { good: commit, bad: self.bad.clone() })?;
 
         let mut touched: HashMap<&str, Vec<Range<u32>>> = HashMap::new();
         for hunk in &own.hunks {

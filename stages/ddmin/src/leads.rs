@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use whybroke_cli::count;
 use whybroke_schemas::changes::Hunk;
 use whybroke_schemas::culprits::Origin;
+use whybroke_wording::count;
 
 use crate::cause::Investigation;
 use crate::history::{Candidate, Untouched};

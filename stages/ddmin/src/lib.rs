@@ -1,4 +1,4 @@
-//! The `ddmin` stage: finds the fewest hunks whose reversal makes each regressed test pass.
+//! The `ddmin` stage: finds the fewest changes to the code whose reversal makes a test pass.
 //!
 //! `cause` runs the steps for one failure: `leads` names the commit, `suspicion` ranks the hunks,
 //! `undo` or `search` finds a small revert, `rewrite` cuts a large one anew, and `refine` improves a
@@ -27,11 +27,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use whybroke_cli::{Common, Inputs};
+use whybroke_coverage::Reach;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::{Class, Outcome, Suite};
-use whybroke_schemas::trace::Reach;
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_sources::Tree;
 

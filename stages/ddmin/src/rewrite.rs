@@ -1,7 +1,7 @@
 //! Shrinks the revert of a rewrite, by bringing old definitions back beside the new ones.
 
 use anyhow::Result;
-use whybroke_diff::Cut;
+use whybroke_differ::Cut;
 use whybroke_schemas::changes::{Changes, Hunk, Sides};
 
 use crate::dependencies::Dependencies;
@@ -24,7 +24,7 @@ pub(crate) fn recut(
         return Ok(None);
     }
     let trees = Sides { good: variants.good().tree, bad: variants.bad.clone() };
-    let changes = whybroke_diff::compare(&trees, Cut::ByDefinition)?;
+    let changes = whybroke_differ::compare(&trees, Cut::ByDefinition)?;
     let mut dependencies = Dependencies::new(&changes);
     // A new definition goes only where an old one needs its name or its place.
     let restores = |hunk: &Hunk| !hunk.lines.good.is_empty() || hunk.defines.is_empty();

@@ -7,7 +7,9 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use anyhow::Result;
-use whybroke_delta::{Deltas, EvenSplitter, NoResolver, Resolver, Splitter, ddmin, sweep, union};
+use whybroke_delta_debugging::{
+    Deltas, EvenSplitter, NoResolver, Resolver, Splitter, ddmin, sweep, union,
+};
 use whybroke_schemas::changes::Hunk;
 
 use crate::dependencies::Dependencies;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use anyhow::Result;
-use whybroke_delta::{EvenSplitter, NoResolver, ddmin, union};
+use whybroke_delta_debugging::{EvenSplitter, NoResolver, ddmin, union};
 use whybroke_schemas::changes::{Changes, FileChange, Function, Hunk, HunkKind, Side, Sides};
 use whybroke_syntax::{Token, tokens};
 

@@ -8,10 +8,10 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::Result;
-use whybroke_cli::count;
 use whybroke_schemas::changes::{Changes, Hunk, Place};
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::trace::{Item, TraceReader};
+use whybroke_wording::count;
 
 /// The weight of each kind of evidence, where a line of the hunk that ran has 1.
 const NEIGHBOUR_RAN: f64 = 0.7;

@@ -1,7 +1,7 @@
 //! The Builder and the Tester of a search over code changes. The effect sought is a pass.
 
 use anyhow::Result;
-use whybroke_delta::{Budget, Builder, Lab, Outcome as Effect, Tester};
+use whybroke_delta_debugging::{Budget, Builder, Lab, Outcome as Effect, Tester};
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::Outcome;

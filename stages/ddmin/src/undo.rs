@@ -4,7 +4,7 @@
 //! version's would then need all of that reverted too.
 
 use anyhow::Result;
-use whybroke_diff::Cut;
+use whybroke_differ::Cut;
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, FileChange, Hunk, HunkKind, Side, Sides};
 
@@ -21,14 +21,14 @@ impl Investigation<'_> {
         let (Some(history), variants) = (&self.history, self.variants) else { return Ok(None) };
         let Some(parent) = history.parent_tree(&lead.candidate)? else { return Ok(None) };
         let trees = Sides { good: parent, bad: variants.bad.clone() };
-        let lines = whybroke_diff::compare_lines(&trees)?;
+        let lines = whybroke_differ::compare_lines(&trees)?;
         let written = history.descendants(&lead.candidate, &lines)?;
         let undone = Variants { changes: &lines, ..variants }.reverting(&written);
         if undone.tree.digest() == variants.reverting(&lead.hunks).tree.digest() {
             return Ok(None);
         }
 
-        let since = whybroke_diff::compare(&trees, Cut::ByLine)?;
+        let since = whybroke_differ::compare(&trees, Cut::ByLine)?;
         let test = &bench.tester.target.test.name;
         let key = |hunk: &Hunk| {
             let is_written =

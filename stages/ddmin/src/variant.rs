@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 
-use whybroke_cli::count;
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, FileChange, FileVersion, Hunk, HunkKind, Side};
 use whybroke_sources::Tree;
+use whybroke_wording::count;
 
 /// Sources to try.
 pub(crate) struct Variant {

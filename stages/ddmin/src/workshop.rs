@@ -8,12 +8,13 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use whybroke_build::Slot;
+use whybroke_builder::Slot;
 use whybroke_cache::Cache;
+use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::{Trial, TrialResult};
 use whybroke_schemas::outcomes::{Class, End, Outcome, Run, Verdict};
-use whybroke_schemas::{Digest, printable};
+use whybroke_wording::printable;
 
 use crate::diagnostics::is_error;
 use crate::variant::Variant;
@@ -139,7 +140,7 @@ impl Workshop {
         }
         let reading = compare(
             test,
-            &whybroke_run_tests::run_test(&test.test, Some(test.good_run()), &build.root)?,
+            &whybroke_test_runner::run_test(&test.test, Some(test.good_run()), &build.root)?,
         );
         if test.class() == Class::Regressed {
             eprintln!("  {}: {reading:?}", test.test.name);

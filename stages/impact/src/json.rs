@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use whybroke_schemas::impact::{Impact, Interaction, Verdict};
+use whybroke_wording::impact::{defect_name, end_reached, interaction};
 
 use crate::study::Study;
 
@@ -13,8 +14,10 @@ pub(crate) fn report(study: &Study) -> Value {
             json!({ "from": from, "to": to, "mandatory": it.mandatory, "choice": it.choice, "site": it.site })
         }))
     };
-    let defects =
-        impact.defects.iter().map(|it| verdict(impact, json!(impact.title(it)), &it.verdict));
+    let defects = impact
+        .defects
+        .iter()
+        .map(|it| verdict(impact, json!(defect_name(impact, it)), &it.verdict));
     json!({
         "version": 1,
         "nodes": Value::from_iter(network.nodes.iter().map(|it| &it.name[..])),
@@ -37,7 +40,7 @@ fn verdict(impact: &Impact, node: Value, verdict: &Verdict) -> Value {
         "affected": impact.names(&verdict.affected),
         "must": impact.names(&verdict.must),
         "stalls": verdict.stalls,
-        "end_reached": verdict.end(),
+        "end_reached": end_reached(verdict),
         "complete": verdict.complete,
         "trail": trail(impact, &verdict.trail),
         "ltl": verdict.property.as_ref().map(|it| json!({ "holds": it.holds, "trail": trail(impact, &it.trail) })),
@@ -45,5 +48,5 @@ fn verdict(impact: &Impact, node: Value, verdict: &Verdict) -> Value {
 }
 
 fn trail(impact: &Impact, trail: &[Interaction]) -> Value {
-    Value::from_iter(trail.iter().map(|&it| impact.describe(it)))
+    Value::from_iter(trail.iter().map(|&it| interaction(impact, it)))
 }

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use whybroke_process::Finished;
 use whybroke_schemas::impact::Interaction;
 use whybroke_schemas::outcomes::End;
-use whybroke_schemas::printable;
+use whybroke_wording::{ending, printable};
 
 const MEGABYTES: u32 = 2048;
 /// For SPIN itself and for the compiler.
@@ -144,8 +144,9 @@ impl Verifier<'_> {
             text.lines().find(|it| it.to_lowercase().contains("error")).unwrap_or_default();
         ensure!(
             end == End::Exited(0),
-            "{} {end} on the model: {complaint:.300}",
-            program.display()
+            "{} {} on the model: {complaint:.300}",
+            program.display(),
+            ending(end)
         );
         Ok(text)
     }

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use whybroke_cli::count;
 use whybroke_schemas::impact::{Impact, Interaction, Verdict};
-use whybroke_schemas::printable;
+use whybroke_wording::impact::{defect_name, harm, interaction, summary};
+use whybroke_wording::{count, printable};
 
 use crate::study::Study;
 
@@ -33,7 +33,7 @@ pub(crate) fn print(study: &Study, out: &Path) -> Result<()> {
         );
     }
     if let Some(sound) = &study.sound {
-        lines.push(format!("\nWith no defect, {}", sound.summary()));
+        lines.push(format!("\nWith no defect, {}", summary(sound)));
         lines.extend(trails(impact, sound));
         lines.push("\nThe most harmful places for a defect:".to_owned());
         lines.extend(
@@ -41,12 +41,16 @@ pub(crate) fn print(study: &Study, out: &Path) -> Result<()> {
                 .defects
                 .iter()
                 .take(SHOWN)
-                .map(|it| format!("  {} {}", impact.title(it), impact.harm(&it.verdict))),
+                .map(|it| format!("  {} {}", defect_name(impact, it), harm(impact, &it.verdict))),
         );
     }
     for defect in impact.defects.iter().filter(|_| study.sound.is_none()) {
         let verdict @ Verdict { affected, must, .. } = &defect.verdict;
-        lines.push(format!("\nA defect in {} {}", impact.title(defect), impact.harm(verdict)));
+        lines.push(format!(
+            "\nA defect in {} {}",
+            defect_name(impact, defect),
+            harm(impact, verdict)
+        ));
         let may =
             Vec::from_iter(affected.iter().copied().filter(|it| must.binary_search(it).is_err()));
         for (label, nodes) in
@@ -58,7 +62,7 @@ pub(crate) fn print(study: &Study, out: &Path) -> Result<()> {
                 impact.names(&nodes[..nodes.len().min(SHOWN)]).join(", ")
             ));
         }
-        lines.push(format!("  {}", verdict.summary()));
+        lines.push(format!("  {}", summary(verdict)));
         lines.extend(trails(impact, verdict));
     }
     lines.extend(run(impact, "a random run", &study.simulation));
@@ -80,6 +84,6 @@ fn trails(impact: &Impact, verdict: &Verdict) -> Vec<String> {
 }
 
 fn run(impact: &Impact, title: &str, trail: &[Interaction]) -> Vec<String> {
-    let steps = trail.iter().map(|&it| format!("    {}", impact.describe(it)));
+    let steps = trail.iter().map(|&it| format!("    {}", interaction(impact, it)));
     (!trail.is_empty()).then(|| format!("  {title}:")).into_iter().chain(steps).collect()
 }

@@ -1,10 +1,12 @@
 //! Seeded properties of the whole inference, on samples with planted relations.
 
 use fastrand::Rng;
-use whybroke_samples::{Layout, Row, Surroundings};
+use whybroke_invariants::convergence::{discounts, doubt};
+use whybroke_invariants::{Layout, Row, Surroundings};
 use whybroke_schemas::Bytes;
 use whybroke_schemas::invariants::{Column, FOLDS, Family, Invariants, Site, Sort, Spot};
 use whybroke_schemas::points::{Function, Value};
+use whybroke_wording::invariants::condition;
 
 use crate::learn::Learner;
 use crate::model;
@@ -57,7 +59,7 @@ fn infer(columns: &str, count: usize, sample: impl Fn(&mut Rng) -> Sample) -> Ve
     let model = model::justify(part(&layout(columns), &draw(1, count, sample)));
     let point = &model.points[0];
     let shown = point.invariants.iter().filter(|it| !it.is_implied);
-    let mut conditions = Vec::from_iter(shown.map(|it| point.site.condition(&it.claim)));
+    let mut conditions = Vec::from_iter(shown.map(|it| condition(&point.site, &it.claim)));
     conditions.sort();
     conditions
 }
@@ -225,7 +227,7 @@ fn every_invariant_holds_on_every_sample() {
         for (_, own) in &samples {
             let row = Row { own, derived: &derived(&layout, own), fresh: [&[]; 2] };
             for claim in point.invariants.iter().map(|it| &it.claim) {
-                let condition = || point.site.condition(claim);
+                let condition = || condition(&point.site, claim);
                 assert!(
                     claim.holds(&|it| row.get(it.into())),
                     "seed {seed}: {} on {own:?}",
@@ -261,8 +263,8 @@ fn a_family_that_later_runs_keep_breaking_is_discounted() {
         let samples = Vec::from_iter((0..80).map(|it| (it / 10, sample(it))));
         model::justify(part(&layout(&names), &samples)).convergence
     };
-    assert!(curve(1).discounts(Family::Constant) && curve(1).doubt().is_some());
-    assert!(!curve(0).discounts(Family::Constant) && curve(0).doubt().is_none());
+    assert!(discounts(&curve(1), Family::Constant) && doubt(&curve(1)).is_some());
+    assert!(!discounts(&curve(0), Family::Constant) && doubt(&curve(0)).is_none());
     assert_eq!(
         Vec::from_iter(curve(0).stages.iter().map(|it| it.runs)),
         [10, 20, 30, 40, 50, 60, 70, 80]

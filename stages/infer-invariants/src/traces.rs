@@ -1,7 +1,7 @@
 //! Gathers the evidence in a file of our own traces.
 
 use anyhow::Result;
-use whybroke_samples::Sampler;
+use whybroke_invariants::Sampler;
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::trace::TraceFile;
 

@@ -15,12 +15,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use whybroke_cli::{Common, Inputs, count};
+use whybroke_cli::{Common, Inputs};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::suspects::{Suspect, Suspects};
 use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::{Artifact, Kind};
+use whybroke_wording::count;
 
 use crate::leads::Lead;
 use crate::lines::Lines;

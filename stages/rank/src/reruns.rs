@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{End, Outcome};
 use whybroke_schemas::plan::Plan;
-use whybroke_trace_collect::Rerunner;
+use whybroke_tracer::Rerunner;
 
 use crate::leads::Lead;
 use crate::lines::{Lines, Slot};

@@ -1,9 +1,9 @@
 //! Predicates and replacements as sentences in the program's own names.
 
-use whybroke_cli::count;
 use whybroke_schemas::findings::Change;
 use whybroke_schemas::invariants::Outcomes;
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
+use whybroke_wording::count;
 
 use crate::lines::{Lines, Slot};
 use crate::profile::Fact;

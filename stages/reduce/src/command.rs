@@ -9,18 +9,16 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use whybroke_cli::{count, jobs_or_cores, seconds, wrong_call};
-use whybroke_delta::{Budget, Lab};
+use whybroke_cli::{jobs_or_cores, seconds, wrong_call};
+use whybroke_delta_debugging::{Budget, Lab};
+use whybroke_file_reducer::{Pair, Unit, isolate, shrink_in};
 use whybroke_schemas::write_atomically;
+use whybroke_wording::count;
 
-use crate::difference::Pair;
 use crate::interrupt::Interrupt;
-use crate::isolate::isolate;
 use crate::progress::Progress;
 use crate::runner::{Runner, UserCommand};
 use crate::script::{Script, read_within_limit};
-use crate::shrink::shrink_in;
-use crate::tokens::Unit;
 
 /// The default time limit is this many times the first run, and a margin for a busy machine.
 const SLOWDOWN: u32 = 10;

@@ -1,25 +1,11 @@
-//! Shrinks an input while it still shows a failure.
+//! `whybroke reduce`: makes any file smaller, for as long as the user's script accepts it.
 //!
-//! [`run`] is the command, which asks the user's script. [`shrink`] is the search alone, for a
-//! caller with a tester of its own.
+//! This crate runs the script and shows progress. `whybroke-file-reducer` chooses the candidates.
 
 mod command;
-mod difference;
-mod draft;
-mod gate;
-mod grammar;
 mod interrupt;
-mod isolate;
-mod markup;
-mod outline;
-mod passes;
 mod progress;
 mod runner;
 mod script;
-mod search;
-mod shrink;
-mod tokens;
-mod tree;
 
 pub use command::{Args, run};
-pub use shrink::{SIZE_LIMIT, Shrunk, shrink};

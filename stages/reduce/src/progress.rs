@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use whybroke_cli::count;
+use whybroke_wording::count;
 
 /// Between two lines in a log.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use whybroke_file_reducer::Stopped;
 use whybroke_process::{Finished, find_on_path, run_watched, shell};
 use whybroke_schemas::outcomes::End;
 
 use crate::interrupt::Interrupt;
-use crate::search::Stopped;
 
 /// A program, or a line for the shell.
 pub struct UserCommand {
@@ -95,6 +95,6 @@ struct Scratch(PathBuf);
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = whybroke_schemas::remove_all(&self.0);
+        let _ = whybroke_footprint::remove_all(&self.0);
     }
 }

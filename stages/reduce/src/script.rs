@@ -7,14 +7,15 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
-use whybroke_delta::{Builder, Outcome, Tester};
+use whybroke_delta_debugging::{Builder, Outcome, Tester};
+use whybroke_file_reducer::INPUT_SIZE_LIMIT;
 use whybroke_process::Finished;
+use whybroke_schemas::Digest;
 use whybroke_schemas::outcomes::End;
-use whybroke_schemas::{Digest, printable};
+use whybroke_wording::{ending, printable};
 
 use crate::progress::Progress;
 use crate::runner::{Runner, UserCommand};
-use crate::shrink::SIZE_LIMIT;
 
 /// As in `git bisect run`.
 const CANNOT_TELL: i32 = 125;
@@ -84,7 +85,7 @@ impl Script<'_> {
         format!(
             "`{}` {}\nIt ran in a folder that held only {}, whose path was $1. It printed{}{}",
             command.shown,
-            finished.end,
+            ending(finished.end),
             self.runner.file_name.display(),
             if output.is_empty() { " nothing." } else { ":\n" },
             output.trim_end()
@@ -136,8 +137,10 @@ pub fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    if File::open(path)?.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)? > SIZE_LIMIT {
-        let limit = SIZE_LIMIT >> 20;
+    if File::open(path)?.take(INPUT_SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)?
+        > INPUT_SIZE_LIMIT
+    {
+        let limit = INPUT_SIZE_LIMIT >> 20;
         return Err(io::Error::other(format!("it is larger than the limit of {limit} MiB")));
     }
     Ok(bytes)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use whybroke_cli::{Inputs, Work, count};
+use whybroke_cli::{Inputs, Work};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::{Culprit, Culprits};
@@ -15,9 +15,9 @@ use whybroke_schemas::impact::Impact;
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
 use whybroke_schemas::plan::Plan;
-use whybroke_schemas::printable;
 use whybroke_schemas::reductions::{Reduction, Reductions};
 use whybroke_schemas::suspects::{Suspect, Suspects};
+use whybroke_wording::{count, printable};
 
 /// A culprit with more hunks is a rewrite.
 const REWRITE: usize = 20;

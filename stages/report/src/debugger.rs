@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use anyhow::Result;
 use whybroke_gdb_script::{Rerun, stopping_script};
 use whybroke_schemas::build::{Build, Recipe};
-use whybroke_schemas::{printable, write_atomically};
+use whybroke_schemas::write_atomically;
+use whybroke_wording::{finding_text, printable};
 
 use crate::analysis::{Analysis, Failure};
 
@@ -38,7 +39,7 @@ pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()
         input: failure.input.as_ref().filter(|_| chain.reduced).map(|it| &it.1),
     };
     for (number, step) in (1..).zip(&chain.steps) {
-        let title = printable(format!("step {number}: {}", step.text()));
+        let title = printable(format!("step {number}: {}", finding_text(step)));
         let script = stopping_script(plan, &rerun, &step.moment, &title);
         write_atomically(&analysis.folder.join(name(failure, number)), script.as_bytes())?;
     }

@@ -6,6 +6,8 @@ use whybroke_schemas::findings::Finding;
 use whybroke_schemas::impact::{Defect, Impact};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::suspects;
+use whybroke_wording::impact::defect_name;
+use whybroke_wording::{finding_text, suspect_text};
 
 use crate::analysis::{Analysis, Failure};
 use crate::debugger;
@@ -77,7 +79,7 @@ fn step(finding: &Finding, gdb: Option<String>) -> Value {
         "file": finding.place.file,
         "line": finding.place.line,
         "function": finding.place.function,
-        "text": finding.text(),
+        "text": finding_text(finding),
         "count": finding.count,
         "confirmed": finding.proof.is_some(),
         "proof": finding.proof,
@@ -90,7 +92,7 @@ fn step(finding: &Finding, gdb: Option<String>) -> Value {
 
 fn risk(impact: &Impact, defect: &Defect) -> Value {
     json!({
-        "node": impact.title(defect),
+        "node": defect_name(impact, defect),
         "affected": impact.names(&defect.verdict.affected),
         "must": impact.names(&defect.verdict.must),
         "complete": defect.verdict.complete,
@@ -103,7 +105,7 @@ fn suspect(suspect: &suspects::Suspect) -> Value {
         "line": suspect.place.line,
         "function": suspect.place.function,
         "score": suspect.score,
-        "text": suspect.text(),
+        "text": suspect_text(suspect),
         "confirmed": suspect.rescue.is_some(),
     })
 }

@@ -1,9 +1,8 @@
 //! `report.md`: a summary that fits a comment on a pull request.
 
-use whybroke_cli::count;
 use whybroke_schemas::findings::Place;
 use whybroke_schemas::outcomes::Class;
-use whybroke_schemas::printable;
+use whybroke_wording::{count, finding_text, printable, suspect_text};
 
 use crate::analysis::{Analysis, Failure};
 use crate::symptom::symptom;
@@ -27,7 +26,7 @@ pub(crate) fn report(analysis: &Analysis) -> String {
     {
         blocks.push(format!("### The lines most likely to make {} fail", code(test)));
         blocks.push(numbered(suspects.iter().take(SUSPECTS).map(|it| {
-            format!("{} (score {:.2}): {}", place(&it.place), it.score, text(&it.text()))
+            format!("{} (score {:.2}): {}", place(&it.place), it.score, text(&suspect_text(it)))
         })));
     }
     blocks.extend(analysis.risks().iter().map(|it| format!("**Impact:** {}.", text(it))));
@@ -64,7 +63,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
         blocks.push(format!("**Chain:** the failing run against {other}.{weakness}"));
         blocks.push(numbered(failure.steps().iter().map(|step| {
             let proof = if step.proof.is_some() { " **(confirmed)**" } else { "" };
-            format!("{}: {}{proof}", place(&step.place), text(&step.text()))
+            format!("{}: {}{proof}", place(&step.place), text(&finding_text(step)))
         })));
     }
     if let Some((_, input)) = &failure.input {

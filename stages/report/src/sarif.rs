@@ -2,9 +2,10 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
+use whybroke_schemas::Digest;
 use whybroke_schemas::findings::Place;
 use whybroke_schemas::suspects::Suspect;
-use whybroke_schemas::{Digest, printable};
+use whybroke_wording::{finding_text, printable, suspect_text};
 
 use crate::analysis::{Analysis, Failure};
 use crate::wording;
@@ -81,7 +82,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
         let proof =
             step.proof.map(|it| format!("; confirmed: {}", wording::proof(it))).unwrap_or_default();
         json!({
-            "location": location(&step.place, &(step.text() + &proof)),
+            "location": location(&step.place, &(finding_text(step) + &proof)),
             "importance": if step.proof.is_some() { "essential" } else { "important" },
         })
     }));
@@ -92,7 +93,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
 }
 
 fn suspect(analysis: &Analysis, rank: usize, suspect: &Suspect) -> Value {
-    let text = format!("Suspect {rank}: {}.", suspect.text());
+    let text = format!("Suspect {rank}: {}.", suspect_text(suspect));
     let mut result = result(analysis, "suspect", &suspect.place, &text, &suspect.place.function);
     result["level"] = "note".into();
     result["rank"] = (suspect.score * 100.0).clamp(0.0, 100.0).into();

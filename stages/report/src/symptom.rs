@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use whybroke_schemas::outcomes::{Outcome, Run};
-use whybroke_schemas::printable;
+use whybroke_wording::{ending, printable};
 
 /// Test frameworks print how long each case took.
 static DURATION: LazyLock<Regex> =
@@ -17,7 +17,7 @@ pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
     let mut facts = Vec::new();
     let ends_alike = good.end == bad.end;
     if !ends_alike {
-        facts.push(("the test", bad.end.to_string()));
+        facts.push(("the test", ending(bad.end)));
     }
     let gist = |line: &str| match ends_alike {
         true => line.to_owned(),

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use whybroke_cli::count;
 use whybroke_schemas::changes::{Hunk, Side};
 use whybroke_schemas::culprits::Culprit;
 use whybroke_schemas::findings::{Chain, Finding, Place};
 use whybroke_schemas::outcomes::{Class, Oracle};
-use whybroke_schemas::printable;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
+use whybroke_wording::{count, ending, printable};
 
 use crate::analysis::{Analysis, Failure};
 use crate::debugger;
@@ -98,7 +97,7 @@ impl Page<'_> {
         };
         let version = if self.analysis.is_survey { "this" } else { "the good" };
         let good = outcome.good_run();
-        let (test, end) = (printable(&outcome.test.name), good.end);
+        let (test, end) = (printable(&outcome.test.name), ending(good.end));
         write!(self.text, "  On {version} version, {test} {end}")?;
         match &outcome.test.oracle {
             Oracle::Expect(file) => {

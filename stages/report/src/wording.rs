@@ -1,13 +1,13 @@
 //! The sentences that several forms of the report share.
 
-use whybroke_cli::count;
 use whybroke_schemas::changes::{Hunk, HunkKind, Side};
 use whybroke_schemas::culprits::{Culprit, Origin};
 use whybroke_schemas::findings::Proof;
 use whybroke_schemas::impact::{Defect, Verdict};
 use whybroke_schemas::outcomes::Class;
-use whybroke_schemas::printable;
 use whybroke_schemas::reductions::Reduction;
+use whybroke_wording::impact::{defect_name, harm};
+use whybroke_wording::{count, printable};
 
 use crate::analysis::Analysis;
 
@@ -77,8 +77,8 @@ impl Analysis {
             };
             printable(format!(
                 "through its callers, a defect in {} {}{names}",
-                impact.title(defect),
-                impact.harm(&defect.verdict)
+                defect_name(impact, defect),
+                harm(impact, &defect.verdict)
             ))
         };
         impact.defects.iter().map(risk).collect()

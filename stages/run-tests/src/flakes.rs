@@ -1,4 +1,4 @@
-//! Reruns the tests whose verdict is news, to find those that do not always end alike.
+//! Reruns each test whose verdict differs between the versions, to see whether it is flaky.
 
 use std::time::Duration;
 
@@ -7,8 +7,7 @@ use rayon::prelude::*;
 use whybroke_cache::Cache;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{End, Outcome, Verdict};
-
-use crate::run_test;
+use whybroke_test_runner::run_test;
 
 /// A round reruns a test on each version. The rounds of a shard take about this long.
 const TIME: Duration = Duration::from_secs(1);

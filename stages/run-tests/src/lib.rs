@@ -1,12 +1,6 @@
 //! The `run-tests` stage: runs tests on a build, and judges each run.
 
-mod execution;
 mod flakes;
-mod frameworks;
-mod memory;
-mod scratch;
-mod suite;
-mod template;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -18,11 +12,7 @@ use whybroke_cli::{Common, Inputs, Shard, wrong_call};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Run, Suite, Test};
 use whybroke_schemas::{Artifact, Kind};
-
-pub use execution::{judge, run_test, time_limit};
-pub use memory::recall_or_run;
-pub use scratch::{ScratchCopy, scratch_home};
-pub use suite::SuiteOptions;
+use whybroke_test_runner::{SuiteOptions, recall_or_run};
 
 /// Runs tests on a build.
 ///

@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use walkdir::WalkDir;
-use whybroke_run_tests::ScratchCopy;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Oracle, Outcome};
+use whybroke_test_runner::ScratchCopy;
 
 /// Files of these kinds are the program or its harness.
 const PROGRAM_EXTENSIONS: &[&str] =
@@ -40,7 +40,7 @@ pub(crate) fn find(
 ) -> Result<Option<(String, Vec<u8>)>> {
     let test = &outcome.test;
     let copy = ScratchCopy::of(bad, confined)?;
-    let limit = whybroke_run_tests::time_limit(test, Some(outcome.good_run()));
+    let limit = whybroke_test_runner::time_limit(test, Some(outcome.good_run()));
     let read = files_read(&copy.root(), || copy.run(outcome, limit).map(drop))?;
     let is_expected = |path: &Path| matches!(&test.oracle, Oracle::Expect(file) if path.ends_with(file.trim_start_matches("./")));
     let own = read.iter().find(|path| test.input.as_ref().is_some_and(|it| *path == Path::new(it)));
@@ -52,7 +52,7 @@ pub(crate) fn find(
         return Ok(None);
     };
     // One byte past the limit shows that it is too large.
-    let (limit, mut content) = (whybroke_reduce::SIZE_LIMIT as u64 + 1, Vec::new());
+    let (limit, mut content) = (whybroke_file_reducer::INPUT_SIZE_LIMIT as u64 + 1, Vec::new());
     let read = fs::File::open(bad.source.join(file))
         .and_then(|it| it.take(limit).read_to_end(&mut content));
     Ok(read.ok().map(|_| (file.to_owned(), content)))

@@ -1,4 +1,4 @@
-//! The `shrink` stage: finds the input that a failing test reads, and makes it small.
+//! The `shrink` stage: makes the input of a regressed test smaller, by comparing versions on it.
 //!
 //! An expected output says nothing about a shorter input. So a candidate is kept while the good
 //! version and the twin agree on it, and the bad version differs.
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use whybroke_cli::{Common, Inputs};
-use whybroke_delta::{Budget, Outcome as Effect, Tester};
+use whybroke_delta_debugging::{Budget, Outcome as Effect, Tester};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::Outcome;
@@ -103,7 +103,7 @@ fn shrink(
     let deadline = Some(Instant::now() + time);
     // An interrupted run leaves its copies behind.
     for build in [versions.good, versions.bad].into_iter().chain(versions.twin) {
-        whybroke_sources::remove(&whybroke_run_tests::scratch_home(build))?;
+        whybroke_sources::remove(&whybroke_test_runner::scratch_home(build))?;
     }
     let Some((file, original)) = input::find(outcome, versions.bad, confined)? else {
         return Ok(());
@@ -111,7 +111,7 @@ fn shrink(
     let bytes_before = original.len() as u64;
     let new_oracle = || Oracle::new(outcome, versions, &file, confined);
     let oracle = new_oracle()?;
-    let problem = if original.len() > whybroke_reduce::SIZE_LIMIT {
+    let problem = if original.len() > whybroke_file_reducer::INPUT_SIZE_LIMIT {
         "it is past the limit on size"
     } else if (&oracle).test(0, original.clone())? != Effect::Shows {
         "the failure does not repeat in a scratch copy that cannot write elsewhere"
@@ -121,7 +121,7 @@ fn shrink(
             Ok(())
         };
         // One worker: all candidates take turns in the same copies.
-        let shrunk = whybroke_reduce::shrink(
+        let shrunk = whybroke_file_reducer::shrink(
             original,
             &file,
             &oracle,

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use whybroke_delta::{Outcome as Effect, Tester};
-use whybroke_run_tests::ScratchCopy;
+use whybroke_delta_debugging::{Outcome as Effect, Tester};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{self, End, Outcome, Run, Test, Verdict};
+use whybroke_test_runner::ScratchCopy;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Versions<'a> {

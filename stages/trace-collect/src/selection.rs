@@ -9,7 +9,7 @@ use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::{Class, Outcome, Outcomes, Verdict};
 
-use whybroke_schemas::trace::Reach;
+use whybroke_coverage::Reach;
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {

@@ -18,7 +18,7 @@ impl Analysis<'_> {
         reductions: Option<&str>,
     ) -> Result<()> {
         let mut jobs = self.learning(culprits);
-        let outcomes = self.shards_of("bad", "outcomes");
+        let outcomes = self.shards_of(Side::Bad, "outcomes");
         let trace = |name: &str, plan: &str| {
             let job = Job::new("trace-collect", format!("{name}.traces"))
                 .reading([plan])
@@ -61,14 +61,14 @@ impl Analysis<'_> {
             Job::new("check", if self.options.no_rerun { "findings" } else { "unconfirmed" })
                 .reading(["changes", "invariants", "automata", "bad.build", "good.build"])
                 .reading(["failing.traces", "again.traces"])
-                .reading(passing.into_iter().chain(self.shards_of("bad", "traces")))
+                .reading(passing.into_iter().chain(self.shards_of(Side::Bad, "traces")))
                 .reading(culprits);
         let mut jobs = vec![
             failing("again").argument("--randomise"),
             Job::new("infer-invariants", "invariants")
-                .reading(self.shards_of("good", "invariants")),
+                .reading(self.shards_of(Side::Good, "invariants")),
             Job::new("infer-fsa", "automata")
-                .reading(self.shards_of("good", "sequences"))
+                .reading(self.shards_of(Side::Good, "sequences"))
                 .reading(["changes"]),
             check,
         ];
@@ -122,7 +122,7 @@ impl Analysis<'_> {
             }
         }
         let [traces, invariants, sequences] =
-            ["traces", "invariants", "sequences"].map(|it| self.shards_of("good", it));
+            ["traces", "invariants", "sequences"].map(|it| self.shards_of(Side::Good, it));
         for index in 0..self.shards {
             jobs.push(Job::new("infer-invariants", &invariants[index]).reading([&traces[index]]));
             jobs.push(

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use whybroke_cli::wrong_call;
-use whybroke_schemas::changes::Sides;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_sources::Version;
 
 use crate::analysis::Analysis;
@@ -31,7 +31,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
     );
     let (survey, outcomes) = Analysis::survey(&options, &bad)?;
     let failing =
-        Vec::from_iter(outcomes.iter().filter(|it| it.is_news()).map(|it| it.test.name.clone()));
+        Vec::from_iter(outcomes.iter().filter(|it| it.fails_anew()).map(|it| it.test.name.clone()));
     let mut memory = Memory::open(&survey.workspace)?;
     let is_first = memory.is_empty() && !options.history;
     memory.record(&outcomes, &failing)?;
@@ -42,7 +42,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
             return Err(wrong_call!(
                 "no state is known in which {} passed; name the version that works with --good, or as \
              `good` in whybroke.toml",
-                whybroke_schemas::printable(&failing[0])
+                whybroke_wording::printable(&failing[0])
             ));
         }
         None => return survey.finish(),
@@ -53,7 +53,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
 
 fn compare(options: &Options, versions: Sides<Version>, start: Instant) -> Result<ExitCode> {
     Analysis::run(options, Some(&versions.good), &versions.bad, |analysis| {
-        let forbidden = whybroke_trace_collect::check_ptrace().err();
+        let forbidden = whybroke_tracer::check_ptrace().err();
         let can_trace = forbidden.inspect(|error| analysis.warn(&error.to_string())).is_none();
         let coverage = if can_trace { analysis.cover()? } else { Vec::new() };
         let culprits =
@@ -67,13 +67,13 @@ fn compare(options: &Options, versions: Sides<Version>, start: Instant) -> Resul
 impl Analysis<'_> {
     /// Each phase returns the names of its artifacts.
     fn cover(&self) -> Result<Vec<String>> {
-        let coverage = self.shards_of("bad", "coverage");
+        let coverage = self.shards_of(Side::Bad, "coverage");
         let mut jobs = vec![
             Job::new("script-gen", "coverage.plan")
                 .reading(["changes", "bad.build"])
                 .argument("--coverage"),
         ];
-        for (name, outcomes) in coverage.iter().zip(&self.shards_of("bad", "outcomes")) {
+        for (name, outcomes) in coverage.iter().zip(&self.shards_of(Side::Bad, "outcomes")) {
             jobs.push(Job::new("trace-collect", name).reading([
                 "coverage.plan",
                 "bad.build",
@@ -88,7 +88,7 @@ impl Analysis<'_> {
         let Analysis { options, workspace, .. } = &*self;
         let mut search = Job::new("ddmin", "culprits")
             .reading(["changes", "bad.build", "suite"])
-            .reading(self.shards_of("bad", "outcomes"))
+            .reading(self.shards_of(Side::Bad, "outcomes"))
             .reading(coverage)
             .option("slots", &workspace.trees)
             .option_if_given("prefix", versions.bad.last_commit().map(|it| it.0.prefix()))
@@ -112,7 +112,7 @@ impl Analysis<'_> {
         let time = self.options.reduce_time.unwrap_or((spent / 4).max(LEAST_SHRINKING_TIME));
         let job = Job::new("shrink", "reductions")
             .reading(["good.build", "bad.build"])
-            .reading(self.shards_of("bad", "outcomes"))
+            .reading(self.shards_of(Side::Bad, "outcomes"))
             .reading(culprits)
             .option("max-time", time.as_secs_f64().to_string())
             .flag_if(self.options.reduce, "unconfined");

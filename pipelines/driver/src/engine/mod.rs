@@ -76,11 +76,11 @@ impl Engine {
             self.hand_over(phase, jobs)?;
         } else {
             self.prepare(jobs)?;
-            let failed = self.execute(phase, jobs, &mut Progress::start(title, jobs.len())?)?;
+            let failed = self.execute(phase, jobs, &mut Progress::start(title, jobs)?)?;
             failed.map_or(Ok(()), |job| Err(self.error_of(job)))?;
         }
         let mut work = self.work.get();
-        jobs.iter().for_each(|job| work += Work::of_log(&job.read_log(&self.folder)));
+        jobs.iter().for_each(|job| work += job.receipt(&self.folder).work);
         self.work.set(work);
         Ok(())
     }
@@ -103,6 +103,7 @@ impl Engine {
         fs::create_dir_all(self.folder.join("logs"))?;
         for job in jobs {
             remove(&self.folder.join(artifact(&job.name)))?;
+            remove(&self.folder.join(job.receipt_file()))?;
             let is_remote = self.only_prints || self.slurm.is_some() && job.can_be_farmed();
             let words = job.command_line(
                 if is_remote { 1 } else { self.make.threads(jobs.len()) },
@@ -149,10 +150,10 @@ impl Engine {
             )?;
         }
         let due = Vec::from_iter(jobs.iter().filter(|it| !it.is_done(&self.folder)));
-        if let Some(job) = due.iter().find(|it| it.complaint(&self.folder).is_some()) {
+        if let Some(job) = due.iter().find(|it| it.receipt(&self.folder).error.is_some()) {
             let error = self.error_of(job);
             // The next call offers the job again.
-            remove(&self.folder.join(job.log()))?;
+            remove(&self.folder.join(job.receipt_file()))?;
             return Err(error);
         }
         if due.is_empty() {
@@ -167,7 +168,7 @@ impl Engine {
     }
 
     fn error_of(&self, job: &Job) -> Error {
-        let error = match job.complaint(&self.folder) {
+        let error = match job.receipt(&self.folder).error {
             Some(message) => anyhow!("{message}"),
             None => anyhow!(
                 "whybroke-{} left no error in {}. Was it killed, or is the disk full? Run this again",

@@ -5,6 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::events::Event;
+use crate::job::Job;
+
 const NEWS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Progress {
@@ -13,16 +16,17 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn start(title: &str, jobs: usize) -> Result<Progress> {
+    pub(super) fn start(title: &str, jobs: &[Job]) -> Result<Progress> {
         let style = ProgressStyle::with_template(
             "{spinner} {prefix:.bold} {bar:20} {pos}/{len} {elapsed} {wide_msg}",
         )?;
-        let bar = ProgressBar::new(jobs as u64)
+        let bar = ProgressBar::new(jobs.len() as u64)
             .with_style(style)
             .with_prefix(title.to_owned())
             .with_finish(ProgressFinish::AndClear);
         if bar.is_hidden() {
-            eprintln!("{title}");
+            let builds = jobs.iter().any(|it| it.stage == "build");
+            Event::Phase { title: title.to_owned(), builds }.emit();
         }
         bar.enable_steady_tick(Duration::from_millis(200));
         Ok(Progress { bar, next_news: NEWS_INTERVAL })
@@ -41,7 +45,7 @@ impl Progress {
     fn log(&mut self, news: &str) {
         if self.bar.is_hidden() && self.bar.elapsed() >= self.next_news {
             self.next_news = self.bar.elapsed() + NEWS_INTERVAL;
-            eprintln!("  {news}");
+            Event::Progress(news.to_owned()).emit();
         }
     }
 }

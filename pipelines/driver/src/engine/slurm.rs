@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use whybroke_schemas::{Digest, printable, write_atomically};
+use whybroke_schemas::{Digest, write_atomically};
+use whybroke_wording::printable;
 
 use super::Stop;
 use super::progress::Progress;
@@ -150,7 +151,7 @@ impl Slurm {
             }
             if ALIVE.split(',').any(|it| it == state) {
                 continue;
-            } else if task.job.complaint(&self.folder).is_some() {
+            } else if task.job.receipt(&self.folder).error.is_some() {
                 return Ok(Some(task.job));
             } else if state.starts_with("COMPLET")
                 && task.missed.get_or_insert_with(Instant::now).elapsed() < self.wait

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use whybroke_cli::count;
 use whybroke_schemas::changes::{Changes, HunkKind, Side};
 use whybroke_schemas::culprits::{Culprit, Culprits};
-use whybroke_schemas::{Artifact, Digest, printable};
+use whybroke_schemas::{Artifact, Digest};
+use whybroke_wording::{count, printable};
 
 use super::{ERROR, INFO, OPEN_REPORT, uri};
 use crate::job::artifact;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::findings::Findings;
 use super::{Client, ERROR, INFO, uri};
+use crate::events::Event;
 use crate::watch::News;
 
 const WRONG_CALL: i32 = 2;
@@ -17,36 +18,36 @@ pub(super) struct Status<'c> {
     out: PathBuf,
     /// Counts the analyses, and names their progress.
     number: u64,
-    /// The lines from the analysis's error on.
-    error: Vec<String>,
+    /// What the analysis has ended with.
+    error: Option<String>,
 }
 
 impl Status<'_> {
     pub(super) fn new(client: &Client, sources: PathBuf, out: PathBuf) -> Status<'_> {
-        Status { client, sources, out, number: 0, error: Vec::new() }
+        Status { client, sources, out, number: 0, error: None }
     }
 
     pub(super) fn tell(&mut self, news: News) {
         match news {
             News::Started => {
-                (self.number, self.error) = (self.number + 1, Vec::new());
+                (self.number, self.error) = (self.number + 1, None);
                 self.progress(json!({ "kind": "begin", "title": "whybroke" }));
             }
-            News::Said(line) if line.starts_with("error: ") || !self.error.is_empty() => {
-                self.error.push(line)
+            News::Said(event @ Event::Error(_)) => self.error = Some(event.text()),
+            News::Said(event) => {
+                self.progress(json!({ "kind": "report", "message": event.text().trim() }))
             }
-            News::Said(line) => self.progress(json!({ "kind": "report", "message": line.trim() })),
             News::Cancelled => {
                 self.progress(json!({ "kind": "end", "message": "a file has changed" }))
             }
-            News::Ended(status) if self.error.is_empty() && status.code() != Some(1) => {
+            News::Ended(status) if self.error.is_none() && status.code() != Some(1) => {
                 let read = Findings::read(&self.sources, &self.out);
                 let findings = read.inspect_err(|it| self.client.show(ERROR, &format!("{it:#}")));
                 self.publish(findings.unwrap_or_default());
             }
             // A project that does not build is everyday work, and no cause for a pop-up.
             News::Ended(status) => {
-                let text = self.error.join("\n");
+                let text = self.error.take().unwrap_or_default();
                 match status.code() {
                     Some(WRONG_CALL) => self.client.show(ERROR, &text),
                     _ => self
@@ -54,7 +55,7 @@ impl Status<'_> {
                         .notify("window/logMessage", json!({ "type": INFO, "message": text })),
                 }
                 self.publish(Findings {
-                    summary: self.error.first().cloned().unwrap_or_default(),
+                    summary: text.lines().next().unwrap_or_default().to_owned(),
                     ..Findings::default()
                 });
             }

@@ -1,7 +1,7 @@
 //! Prints automata, as text or for Graphviz.
 
-use whybroke_cli::count;
 use whybroke_schemas::automata::Automata;
+use whybroke_wording::{count, transition};
 
 pub(super) fn text(models: &Automata) -> Vec<String> {
     let mut lines = Vec::new();
@@ -15,11 +15,9 @@ pub(super) fn text(models: &Automata) -> Vec<String> {
         let Some(automaton) = &model.automaton else { continue };
         lines.push(format!("  starts in {}", automaton.start));
         for (from, state) in automaton.states.iter().enumerate() {
-            lines.extend(
-                state.edges.iter().map(|&(step, to)| {
-                    format!("  {from} -> {to} on {}", model.steps[step as usize])
-                }),
-            );
+            lines.extend(state.edges.iter().map(|&(step, to)| {
+                format!("  {from} -> {to} on {}", transition(&model.steps[step as usize]))
+            }));
             lines.extend(state.empty_moves.iter().map(|to| format!("  {from} -> {to}")));
             lines.extend(state.accepting.then(|| format!("  {from} accepts")));
         }
@@ -43,7 +41,7 @@ pub(super) fn dot(models: &Automata) -> Vec<String> {
             let shape = if state.accepting { ", shape=doublecircle" } else { "" };
             lines.push(format!("    {} [label={from}{shape}];", node(from)));
             for &(step, to) in &state.edges {
-                let label = quoted(&model.steps[step as usize].to_string());
+                let label = quoted(&transition(&model.steps[step as usize]));
                 lines.push(format!("    {} -> {} [label={label}];", node(from), node(to)));
             }
             let empty = |&to: &u32| format!("    {} -> {} [style=dashed];", node(from), node(to));

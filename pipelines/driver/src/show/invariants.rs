@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use whybroke_cli::count;
+use whybroke_invariants::convergence::{discounts, doubt, record};
 use whybroke_schemas::invariants::{
     Convergence, Family, Invariant, Invariants, PointModel, Site, Spot,
 };
+use whybroke_wording::count;
+use whybroke_wording::invariants::condition;
 
 pub(super) fn text(model: &Invariants) -> Vec<String> {
     let runs: u64 = model.runs.iter().sum();
@@ -17,7 +19,7 @@ pub(super) fn text(model: &Invariants) -> Vec<String> {
         lines.extend(shown(point).map(|Invariant { claim, samples, confidence, .. }| {
             format!(
                 "  {}  ({samples} samples, confidence {confidence:.3})",
-                point.site.condition(claim)
+                condition(&point.site, claim)
             )
         }));
     }
@@ -33,7 +35,7 @@ pub(super) fn json(model: &Invariants) -> Value {
             let variables =
                 Vec::from_iter(claim.variables().into_iter().map(|it| point.site.name(it)));
             json!({
-                "condition": point.site.condition(claim),
+                "condition": condition(&point.site, claim),
                 "family": claim.family(&point.site),
                 "variables": variables,
                 "samples": samples,
@@ -50,7 +52,7 @@ pub(super) fn json(model: &Invariants) -> Value {
         "points": Value::from_iter(model.points.iter().map(point)),
         "convergence": model.convergence.stages,
         "discounted": Vec::from_iter(discounted(&model.convergence)),
-        "doubt": model.convergence.doubt(),
+        "doubt": doubt(&model.convergence),
     })
 }
 
@@ -78,14 +80,15 @@ fn curve(convergence: &Convergence) -> Vec<String> {
         lines.push(format!("  {:8}  {all:10}  {broken:6}", stage.runs));
     }
     for family in discounted(convergence) {
-        let (tested, broken) = convergence.record(family);
+        let (tested, broken) = record(convergence, family);
+        let family = whybroke_wording::invariants::family(family);
         lines.push(format!("  {family} are discounted: the later runs broke {broken} of {tested}"));
     }
-    lines.extend(convergence.doubt().map(|it| format!("  {it}")));
+    lines.extend(doubt(convergence).map(|it| format!("  {it}")));
     lines
 }
 
 fn discounted(convergence: &Convergence) -> BTreeSet<Family> {
     let broken = convergence.stages.iter().flat_map(|it| it.broken.keys().copied());
-    broken.filter(|&it| convergence.discounts(it)).collect()
+    broken.filter(|&it| discounts(convergence, it)).collect()
 }

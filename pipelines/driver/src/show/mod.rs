@@ -85,5 +85,5 @@ fn show<A: Artifact>(
     }
     Ok(describe(&artifact)
         .iter()
-        .try_for_each(|line| writeln!(out, "{}", whybroke_schemas::printable(line)))?)
+        .try_for_each(|line| writeln!(out, "{}", whybroke_wording::printable(line)))?)
 }

@@ -1,6 +1,5 @@
 //! The lines that describe each kind of artifact that is read whole.
 
-use whybroke_cli::count;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
 use whybroke_schemas::culprits::Culprits;
@@ -11,6 +10,8 @@ use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
 use whybroke_schemas::suspects::{Suspect, Suspects};
+use whybroke_wording::impact::{defect_name, harm};
+use whybroke_wording::{count, ending, finding_text, suspect_text};
 
 pub(super) fn changes(changes: &Changes) -> Vec<String> {
     let mut lines = vec![format!(
@@ -78,7 +79,9 @@ pub(super) fn outcomes(outcomes: &Outcomes) -> Vec<String> {
         let class = format!("{:?}", outcome.class()).to_lowercase();
         format!(
             "{class:9} {} {} after {:.0?}",
-            outcome.test.name, outcome.run.end, outcome.run.time
+            outcome.test.name,
+            ending(outcome.run.end),
+            outcome.run.time
         )
     };
     outcomes.outcomes.iter().map(line).collect()
@@ -114,7 +117,7 @@ pub(super) fn reductions(found: &Reductions) -> Vec<String> {
 pub(super) fn suspects(found: &Suspects) -> Vec<String> {
     let line = |it: &Suspect| {
         let Place { file, line, function } = &it.place;
-        format!("{:.3} {file}:{line} {function}: {}", it.score, it.text())
+        format!("{:.3} {file}:{line} {function}: {}", it.score, suspect_text(it))
     };
     found.suspects.iter().map(line).collect()
 }
@@ -153,7 +156,7 @@ pub(super) fn findings(findings: &Findings) -> Vec<String> {
                 let proof = if it.proof.is_some() { ", confirmed" } else { "" };
                 lines.push(format!(
                     "    {file}:{line} {function}: {} ({}{proof})",
-                    it.text(),
+                    finding_text(it),
                     count(it.count, "time")
                 ));
             }
@@ -190,7 +193,7 @@ fn along_path(anomalies: &[Finding]) -> Vec<String> {
             lines.push(format!(
                 "      {file}:{line} visit {} {effect}: {} ({times})",
                 it.moment.hit,
-                it.text()
+                finding_text(it)
             ));
         }
     }
@@ -225,9 +228,8 @@ pub(super) fn impact(impact: &Impact) -> Vec<String> {
             if it.mandatory { "" } else { "?" }
         )
     });
-    let defects = impact
-        .defects
-        .iter()
-        .map(|it| format!("# a defect in {} {}", impact.title(it), impact.harm(&it.verdict)));
+    let defects = impact.defects.iter().map(|it| {
+        format!("# a defect in {} {}", defect_name(impact, it), harm(impact, &it.verdict))
+    });
     edges.chain(defects).collect()
 }

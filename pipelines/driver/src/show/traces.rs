@@ -5,10 +5,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
-use whybroke_cli::count;
 use whybroke_schemas::points::{Point, Points, Role};
-use whybroke_schemas::printable;
 use whybroke_schemas::trace::{Item, TraceReader};
+use whybroke_wording::{count, ending, printable};
 
 pub(super) fn label(points: &Points, point: &Point) -> String {
     let function = points.function_of(point);
@@ -57,7 +56,7 @@ pub(super) fn text(path: &Path, out: &mut impl Write) -> Result<()> {
                     (_, false) => ", with other output than untraced",
                     _ => "",
                 };
-                format!("{} after {}{remark}", end.end, count(end.events, "event"))
+                format!("{} after {}{remark}", ending(end.end), count(end.events, "event"))
             }
         };
         writeln!(out, "{}", printable(line))?;

@@ -9,6 +9,7 @@ use whybroke_schemas::invariants::Family;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Function, PointKind, Points};
 use whybroke_schemas::trace::{Event, RunEnd};
+use whybroke_wording::ending;
 
 /// Past so many findings of a run, repeats are folded in any case.
 const MOMENT_LIMIT: usize = 100_000;
@@ -162,7 +163,7 @@ impl<'a> Log<'a> {
                 PointKind::Exit => "after this function returned".to_owned(),
                 _ => "on or after this line, the last that was traced".to_owned(),
             };
-            let seen = format!("the program {} {when}", End::Signalled(signal));
+            let seen = format!("the program {} {when}", ending(End::Signalled(signal)));
             let crash = self.finding(FindingKind::Crash, point.function, point.line, seen, None);
             self.findings.push(Finding { count: 1, ..crash });
         }

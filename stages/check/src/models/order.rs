@@ -8,6 +8,7 @@ use whybroke_flow::{Observer, States, Walker};
 use whybroke_schemas::automata::{Automata, Automaton, FunctionModel, Step};
 use whybroke_schemas::findings::FindingKind;
 use whybroke_schemas::points::Points;
+use whybroke_wording::transition;
 
 use super::counterparts::{Counterpart, Counterparts};
 use super::log::{Description, Log, Topic};
@@ -149,10 +150,11 @@ impl<'a> Machine<'a> {
             Step::Return => "returns".to_owned(),
             Step::Abandon => "is left by an exception, longjmp or exit".to_owned(),
         };
-        let when = last.map_or("at its start".to_owned(), |last| format!("after {last}"));
+        let when =
+            last.map_or("at its start".to_owned(), |last| format!("after {}", transition(last)));
         let next = self.expected(from);
         let mut listed: Vec<String> =
-            next.iter().take(LISTED_STEPS).map(ToString::to_string).collect();
+            next.iter().take(LISTED_STEPS).map(|it| transition(it)).collect();
         if next.len() > LISTED_STEPS {
             listed.push(format!("{} more", next.len() - LISTED_STEPS));
         }

@@ -1,10 +1,12 @@
 //! Checks the values of each event against the invariants of its point.
 
 use rustc_hash::FxHashSet;
-use whybroke_samples::{Row, Sampler};
+use whybroke_invariants::convergence::discounts;
+use whybroke_invariants::{Row, Sampler};
 use whybroke_schemas::findings::{FindingKind, Range};
 use whybroke_schemas::invariants::{Claim, Column, Invariants, PointModel, Site, Sort, Spot};
 use whybroke_schemas::points::{Point, PointKind, Points, RETURN, Role, Value};
+use whybroke_wording::invariants::{condition, value_of};
 
 use super::counterparts::Counterparts;
 use super::log::{Description, Log, Subject, Topic};
@@ -147,7 +149,7 @@ impl<'a> ValueCheck<'a> {
         let is_result = |&column: &u16| site.name(column) == RETURN;
         let is_write = |&column: &u16| rules.role(point, column) == Some(Role::Write);
         let fact = |column: &u16| {
-            let (name, value) = (site.name(*column), site.describe(*column, value(*column)));
+            let (name, value) = (site.name(*column), value_of(site, *column, value(*column)));
             match name.strip_suffix('\'').filter(|_| is_write(column)) {
                 _ if is_result(column) => format!("{function} returns {value}"),
                 Some(name) => format!("{name} becomes {value}"),
@@ -182,7 +184,7 @@ impl<'a> Rules<'a> {
         let rule = |claim: &'a Claim| {
             let (variables, family) = (claim.variables(), claim.family(site));
             let topic = Topic::Value(site.name(variables[0]).into(), family);
-            (!all.convergence.discounts(family)).then_some(Rule { claim, variables, topic })
+            (!discounts(&all.convergence, family)).then_some(Rule { claim, variables, topic })
         };
         let mut all = Vec::from_iter(model.invariants.iter().filter_map(|it| rule(&it.claim)));
         all.sort_by_key(|it| (it.variables[0], it.variables.len()));
@@ -199,7 +201,8 @@ impl<'a> Rules<'a> {
     }
 
     fn expectation(&self, rule: &Rule) -> String {
-        let (condition, key) = (self.site.condition(rule.claim), self.site.name(rule.variables[0]));
+        let (condition, key) =
+            (condition(self.site, rule.claim), self.site.name(rule.variables[0]));
         // Of one variable, the sentence before has said whether it is the value that is written.
         let name = key.strip_suffix('\'').filter(|_| rule.variables.len() == 1).unwrap_or(key);
         format!("passing runs always had {}", condition.replacen(key, name, 1))

@@ -5,6 +5,7 @@ use whybroke_schemas::changes::Side;
 use whybroke_schemas::findings::{Finding, FindingKind};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Point, PointKind, RETURN, Role, Value};
+use whybroke_wording::ending;
 
 use super::excerpts::Event;
 use super::scene::{Scene, Wanted};
@@ -43,7 +44,7 @@ impl Scene<'_> {
             (_, None, Some(null)) => format!(" here, where {null} is null"),
             (_, None, None) => " here".to_owned(),
         };
-        Some(self.step(FindingKind::Crash, excerpt, format!("the program {end}{when}")))
+        Some(self.step(FindingKind::Crash, excerpt, format!("the program {}{when}", ending(end))))
     }
 
     /// Where the null that the last event has read was made.

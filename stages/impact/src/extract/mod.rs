@@ -48,7 +48,7 @@ impl Extraction {
             folder
                 .join(it)
                 .metadata()
-                .is_ok_and(|it| it.len() as usize <= whybroke_syntax::SIZE_LIMIT)
+                .is_ok_and(|it| it.len() as usize <= whybroke_syntax::SOURCE_SIZE_LIMIT)
         });
         let read = |path: &std::path::PathBuf| {
             let source = std::fs::read(folder.join(path))
@@ -64,10 +64,11 @@ impl Extraction {
                 .collect::<Result<Vec<Unit>>>()
                 .map(|it| Extraction::join(&it))
         })?;
+        let limit = whybroke_syntax::SOURCE_SIZE_LIMIT >> 20;
         extraction.warnings.extend(
-            large
-                .iter()
-                .map(|it| format!("{} is left out, as it is larger than 64 MiB", it.display())),
+            large.iter().map(|it| {
+                format!("{} is left out, as it is larger than {limit} MiB", it.display())
+            }),
         );
         extraction.learn_from(traces)?;
         extraction.settle();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use whybroke_samples::Layout;
+use whybroke_invariants::Layout;
 use whybroke_schemas::invariants::{Column, Sort, Spot};
 use whybroke_schemas::points::{Enumerators, Value};
-use whybroke_schemas::printable;
+use whybroke_wording::printable;
 
 use super::records::{Record, Records};
 use super::values::{parse, unescape};

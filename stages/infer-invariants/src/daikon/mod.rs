@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use whybroke_samples::{CallStack, Layout, Row, Surroundings};
+use whybroke_invariants::{CallStack, Layout, Row, Surroundings};
 use whybroke_schemas::invariants::{Column, Invariants, Site, Spot};
 use whybroke_schemas::points::{Function, Value};
-use whybroke_schemas::printable;
+use whybroke_wording::printable;
 
 pub(crate) use self::declarations::Declarations;
 use self::declarations::Declared;

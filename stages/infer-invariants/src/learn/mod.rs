@@ -10,7 +10,7 @@ mod merge;
 mod pairs;
 mod variables;
 
-use whybroke_samples::Row;
+use whybroke_invariants::Row;
 use whybroke_schemas::invariants::{Evidence, FOLDS, PointModel, Site};
 
 use self::batch::{Cells, ROWS};

@@ -1,10 +1,9 @@
 //! The charts of the page, as SVG.
 
 use maud::{Markup, html};
-use whybroke_cli::count;
 use whybroke_schemas::culprits::{Trial, TrialResult};
 use whybroke_schemas::findings::Range;
-use whybroke_schemas::printable;
+use whybroke_wording::{count, printable};
 
 /// The plot's edges, in a picture that is 440 wide.
 const LEFT: f64 = 50.0;

@@ -4,14 +4,14 @@ mod charts;
 mod source;
 
 use maud::{Markup, html};
-use whybroke_cli::count;
 use whybroke_page::{Choice, chooser, command, impact, sentence};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits::{self, Culprit};
 use whybroke_schemas::findings::{Finding, Place, Reading};
 use whybroke_schemas::outcomes::Class;
-use whybroke_schemas::printable;
 use whybroke_schemas::suspects::Suspect;
+use whybroke_wording::impact::defect_name;
+use whybroke_wording::{count, printable};
 
 use self::source::Sources;
 use crate::analysis::{Analysis, Failure};
@@ -47,7 +47,7 @@ pub(crate) fn report(analysis: &Analysis) -> String {
         .cards {
             @for defect in &analysis.impact.defects {
                 section.card.impact {
-                    h2 { "What else depends on " (printable(analysis.impact.title(defect))) " " span { "a defect spreads " (impact::way(&analysis.impact)) } }
+                    h2 { "What else depends on " (printable(defect_name(&analysis.impact, defect))) " " span { "a defect spreads " (impact::way(&analysis.impact)) } }
                     (impact::reach(&analysis.impact, defect))
                 }
             }

@@ -8,9 +8,9 @@ use std::rc::Rc;
 use maud::{Markup, html};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::findings::{Course, Place};
-use whybroke_schemas::printable;
 use whybroke_schemas::suspects::Suspect;
 use whybroke_syntax::TokenKind;
+use whybroke_wording::{printable, suspect_text};
 
 use crate::analysis::Analysis;
 
@@ -100,7 +100,7 @@ impl<'a> Sources<'a> {
                 @for line in file.window(place.line, SUSPECT_CONTEXT) {
                     @let suspect = suspects.get(&line);
                     @let heat = suspect.map(|it| format!("--heat:{:.2}", (it.score / best).powi(2)));
-                    @let title = suspect.map(|it| format!("{:.2}: {}", it.score, printable(it.text())));
+                    @let title = suspect.map(|it| format!("{:.2}: {}", it.score, printable(suspect_text(it))));
                     .line.here[line == place.line].suspect[suspect.is_some()] style=[heat] title=[title] {
                         i { (line) } (file.line(line))
                     }

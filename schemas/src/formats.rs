@@ -1,0 +1,100 @@
+//! Which type each format version of each kind is decoded as.
+//!
+//! bincode stores no names, so any change to the shape of a stored type makes a new format. The
+//! test below fails until these steps are done:
+//!
+//! 1. Copy the type as it was, and each stored type that contains it, to the module of its version,
+//!    such as `v1`. Give the copy a conversion into the present type.
+//! 2. List the copy here, and raise the kind's version in `kind.rs`.
+//! 3. Run the test, which writes the new shape to `schemas/shapes`. Never edit a file there.
+//! 4. Add a sample of the new version to `tests/compatibility`.
+
+use crate::container::{Artifact, Encoded, Record};
+use crate::{
+    Kind, automata, build, changes, culprits, findings, history, impact, invariants, outcomes,
+    plan, reductions, suspects, trace,
+};
+
+/// Each row is `kind: present type`, and then `, version => frozen type` for each older version.
+macro_rules! formats {
+    ($($kind:ident: $present:ty $(, $version:literal => $frozen:ty)*;)*) => {
+        $(impl Record for $present {
+            const KIND: Kind = Kind::$kind;
+
+            fn upgrade(_version: u16, _bytes: &mut Encoded) -> Option<Self> {
+                $(if _version == $version {
+                    return _bytes.take::<$frozen>().map(Self::from);
+                })*
+                None
+            }
+        })*
+
+        #[cfg(test)]
+        fn shapes() -> Vec<(Kind, u16, String)> {
+            use crate::shape::shape_of;
+            vec![$(
+                $((Kind::$kind, $version, shape_of::<$frozen>()),)*
+                (Kind::$kind, Kind::$kind.version(), shape_of::<$present>()),
+            )*]
+        }
+    };
+}
+
+formats! {
+    Changes: changes::Changes;
+    Build: build::Build;
+    Suite: outcomes::Suite;
+    Outcomes: outcomes::Outcomes;
+    Culprits: culprits::Culprits;
+    Plan: plan::Plan;
+    Traces: trace::Preamble;
+    Traces: trace::Entry;
+    Invariants: invariants::Invariants;
+    Automata: automata::Automata;
+    Findings: findings::Findings;
+    Reductions: reductions::Reductions;
+    Suspects: suspects::Suspects;
+    History: history::History;
+    Impact: impact::Impact;
+}
+
+impl Artifact for changes::Changes {}
+impl Artifact for build::Build {}
+impl Artifact for outcomes::Suite {}
+impl Artifact for outcomes::Outcomes {}
+impl Artifact for culprits::Culprits {}
+impl Artifact for plan::Plan {}
+impl Artifact for invariants::Invariants {}
+impl Artifact for automata::Automata {}
+impl Artifact for findings::Findings {}
+impl Artifact for reductions::Reductions {}
+impl Artifact for suspects::Suspects {}
+impl Artifact for history::History {}
+impl Artifact for impact::Impact {}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::fs;
+    use std::path::Path;
+
+    #[test]
+    fn each_format_version_keeps_its_shape_and_its_decoder() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("shapes");
+        let mut shapes = BTreeMap::<String, String>::new();
+        for (kind, version, shape) in super::shapes() {
+            *shapes.entry(format!("{kind}-{version}.txt")).or_default() += &shape;
+        }
+        let new = Vec::from_iter(shapes.keys().filter(|name| !folder.join(name).exists()));
+        new.iter().for_each(|&name| fs::write(folder.join(name), &shapes[name]).unwrap());
+        assert!(new.is_empty(), "commit the new shapes {new:?}");
+
+        for entry in folder.read_dir().unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            let shape = shapes.get(&name).unwrap_or_else(|| panic!("no type decodes {name}"));
+            let stored = fs::read_to_string(folder.join(&name)).unwrap();
+            let change = stored.lines().zip(shape.lines()).find(|(then, now)| then != now);
+            assert!(*shape == stored, "{name} has changed, first in {change:#?}; see formats.rs");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `whybroke-shim` executable.
+
+fn main() -> std::process::ExitCode {
+    whybroke_builder::shim::main()
+}

@@ -1,0 +1,145 @@
+//! Results that are kept between runs, under the digest of all that they depend on.
+//!
+//! Each entry is one file, written whole and checked when it is read, so that runs and machines can
+//! share the folder with no lock. An entry that cannot be read or written only costs its work.
+
+mod states;
+
+use std::fs::File;
+use std::io::{Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use whybroke_schemas::{Artifact, Digest, Private, copy_atomically};
+
+pub use states::{dependencies, hold};
+
+/// The cache's folder for results. Nothing in it names that folder.
+pub const RESULTS: &str = "results";
+
+#[derive(Clone, Default)]
+pub struct Cache {
+    /// `None` keeps nothing.
+    folder: Option<PathBuf>,
+    /// Of the running executable, since another version may compute something else.
+    program: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry<T>(Digest, T);
+
+impl<T: Serialize + DeserializeOwned> Private for Entry<T> {}
+
+impl Cache {
+    pub fn open(folder: Option<&Path>) -> Result<Cache> {
+        let Some(folder) = folder else { return Ok(Cache::default()) };
+        Ok(Cache {
+            folder: Some(folder.join(RESULTS)),
+            program: Digest::of_file(&std::env::current_exe()?)?,
+        })
+    }
+
+    /// Any value can be a key; one of a kind starts with the kind's name.
+    pub fn key(&self, parts: &impl Serialize) -> Digest {
+        Digest::of_value(&(self.program, parts))
+    }
+
+    pub fn get<T: Serialize + DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        let Entry(own, value) = Entry::read(&self.used(key)?).ok()?;
+        (own == key).then_some(value)
+    }
+
+    pub fn put<T: Serialize + DeserializeOwned>(&self, key: Digest, value: T) {
+        let _ = self.path(key).map(|path| Entry(key, value).write(&path, &[]));
+    }
+
+    pub fn get_file(&self, key: Digest) -> Option<File> {
+        self.kept(self.get(key)?)
+    }
+
+    /// Keeps what is left to read of the file, which never has to fit in memory.
+    pub fn put_file(&self, key: Digest, file: File) {
+        self.keep_rest(file).into_iter().for_each(|digest| self.put(key, digest));
+    }
+
+    /// Returns the digest under which [`Cache::restore`] finds it.
+    pub fn keep(&self, file: &Path) -> Option<Digest> {
+        self.keep_rest(File::open(file).ok()?)
+    }
+
+    pub fn restore(&self, digest: Digest, file: &Path) -> bool {
+        self.kept(digest).is_some_and(|kept| copy_atomically(kept, file).is_ok())
+    }
+
+    /// Has `write` make the file, unless it has done so for this key before.
+    pub fn file(&self, key: Digest, file: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !self.get(key).is_some_and(|digest| self.restore(digest, file)) {
+            write()?;
+            self.put_file(key, File::open(file)?);
+        }
+        Ok(())
+    }
+
+    fn keep_rest(&self, mut file: File) -> Option<Digest> {
+        let start = self.folder.as_ref().and_then(|_| file.stream_position().ok())?;
+        let digest = Digest::of_reader(&file).ok()?;
+        file.seek(SeekFrom::Start(start)).ok()?;
+        copy_atomically(file, &self.path(digest)?).ok().map(|()| digest)
+    }
+
+    fn kept(&self, digest: Digest) -> Option<File> {
+        let mut file = File::open(self.used(digest)?).ok()?;
+        let is_whole = Digest::of_reader(&file).ok()? == digest;
+        (is_whole && file.rewind().is_ok()).then_some(file)
+    }
+
+    fn path(&self, key: Digest) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(format!("{key:.2}/{key}")))
+    }
+
+    /// Trimming goes by the time of the last use.
+    fn used(&self, key: Digest) -> Option<PathBuf> {
+        let path = self.path(key)?;
+        let _ = File::open(&path).ok()?.set_modified(SystemTime::now());
+        Some(path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_entry_is_a_miss_and_never_another_value() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::open(Some(folder.path())).unwrap();
+        let (key, value) = (cache.key(&"test"), "some text".to_owned());
+        cache.put(key, value.clone());
+        assert_eq!(cache.get(key), Some(value.clone()));
+        let path = cache.path(key).unwrap();
+        let bytes = std::fs::read(&path).unwrap();
+        for index in 0..bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[index] ^= 0x10;
+            std::fs::write(&path, damaged).unwrap();
+            assert!(cache.get::<String>(key).is_none_or(|it| it == value));
+        }
+    }
+
+    #[test]
+    fn the_rest_of_a_file_comes_back_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::open(Some(folder.path())).unwrap();
+        let (key, path) = (cache.key(&"run"), folder.path().join("runs"));
+        std::fs::write(&path, "first second").unwrap();
+        let mut file = File::open(path).unwrap();
+        file.seek_relative(6).unwrap();
+        cache.put_file(key, file);
+        assert_eq!(std::io::read_to_string(cache.get_file(key).unwrap()).unwrap(), "second");
+        std::fs::write(cache.path(Digest::of(b"second")).unwrap(), "sec").unwrap();
+        assert!(cache.get_file(key).is_none());
+    }
+}

@@ -1,0 +1,125 @@
+//! What the command lines of all stages share: inputs in any order, shards, and exit statuses.
+
+mod inputs;
+mod shard;
+mod texts;
+mod work;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, ensure};
+use clap::Arg;
+use serde::{Deserialize, Serialize};
+use whybroke_cache::Cache;
+use whybroke_schemas::{Artifact, Private};
+
+pub use inputs::{Inputs, common_tree};
+pub use shard::Shard;
+pub use texts::{read_bytes, read_text};
+pub use work::Work;
+
+/// Parses the command line, runs a stage, and turns its result into an exit status.
+pub fn main<Args: clap::Parser>(run: impl FnOnce(Args) -> Result<()>) -> ExitCode {
+    let option = Arg::new(RECEIPT).long(RECEIPT).value_parser(clap::value_parser!(PathBuf));
+    let matches = Args::command().arg(option.hide(true)).get_matches();
+    let result = run(Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()));
+    let error = result.as_ref().err().map(|error| format!("{error:#}"));
+    let receipt = Receipt { work: Work::done(), error };
+    if receipt.work != Work::NONE {
+        eprintln!("builds, test runs, traces and events: {}", receipt.work);
+    }
+    let kept = matches.get_one(RECEIPT).map_or(Ok(()), |path: &PathBuf| receipt.write(path, &[]));
+    result.and(kept).map_or_else(report, |()| ExitCode::SUCCESS)
+}
+
+/// The option of each stage that names the file for its [`Receipt`].
+pub const RECEIPT: &str = "receipt";
+
+/// What a stage tells the driver when it ends.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Receipt {
+    pub work: Work,
+    pub error: Option<String>,
+}
+
+impl Private for Receipt {}
+
+/// Prints an error and gives the exit status for it.
+pub fn report(error: Error) -> ExitCode {
+    report_by(error, |text| _ = writeln!(io::stderr(), "error: {text}"))
+}
+
+/// As [`report`], with another way to print.
+pub fn report_by(error: Error, print: impl FnOnce(String)) -> ExitCode {
+    // A reader such as `head` has seen all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    print(format!("{error:#}"));
+    ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
+}
+
+/// An error in how the command was called, as opposed to a job that could not be done.
+#[derive(Debug)]
+pub struct WrongCall(pub String);
+
+impl fmt::Display for WrongCall {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WrongCall {}
+
+/// Builds a [`WrongCall`] error from a format string.
+#[macro_export]
+macro_rules! wrong_call {
+    ($($format:tt)*) => { anyhow::Error::new($crate::WrongCall(format!($($format)*))) };
+}
+
+/// The options of every stage.
+#[derive(clap::Args)]
+pub struct Common {
+    /// The artifact to write
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// How many threads and processes to use at once [default: one a core]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Where results stay between runs, for the stages that keep any [default: nowhere]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+}
+
+impl Common {
+    pub fn cache(&self) -> Result<Cache> {
+        Cache::open(self.cache.as_deref())
+    }
+
+    /// Sizes the thread pool, and returns its size.
+    pub fn start_threads(&self) -> Result<usize> {
+        let jobs = jobs_or_cores(self.jobs);
+        rayon::ThreadPoolBuilder::new().num_threads(jobs).build_global()?;
+        Ok(jobs)
+    }
+}
+
+pub fn jobs_or_cores(jobs: Option<NonZeroUsize>) -> usize {
+    jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+}
+
+/// Checks a number of seconds that the user gave.
+pub fn duration(seconds: f64) -> Result<Duration> {
+    ensure!(seconds > 0.0 && seconds <= 1e9, wrong_call!("{seconds} is not a number of seconds"));
+    Ok(Duration::from_secs_f64(seconds))
+}
+
+/// Parses the value of an option that is a number of seconds.
+pub fn seconds(text: &str) -> Result<Duration> {
+    duration(text.parse().context("expected a number of seconds")?)
+}

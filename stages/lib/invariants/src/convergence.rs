@@ -1,0 +1,46 @@
+//! How far a model can be trusted, by how its invariants settled as passing runs were added.
+
+use std::collections::BTreeMap;
+
+use whybroke_schemas::invariants::{Convergence, Family, Stage};
+
+/// A model is unsettled while one more passing run breaks this share of its invariants.
+const UNSETTLED: f64 = 0.002;
+/// A family is not trusted if the later runs broke this share of it, and at least so many.
+const UNTRUSTED: f64 = 0.2;
+const FEW: u64 = 5;
+
+/// Of a family's invariants, how many the later half of the runs has put to the test, and
+/// how many it has broken.
+pub fn record(convergence: &Convergence, family: Family) -> (u64, u64) {
+    let of = |counts: &BTreeMap<Family, u64>| counts.get(&family).copied().unwrap_or(0);
+    let later = later_half(convergence);
+    let broken = later.iter().skip(1).map(|it| of(&it.broken)).sum();
+    (later.last().map_or(0, |it| of(&it.invariants)) + broken, broken)
+}
+
+/// Whether passing runs keep breaking invariants of this family, so that a violation says little.
+pub fn discounts(convergence: &Convergence, family: Family) -> bool {
+    let (tested, broken) = record(convergence, family);
+    broken >= FEW && broken as f64 >= UNTRUSTED * tested as f64
+}
+
+/// Why the suite is too small to trust, if it is.
+pub fn doubt(convergence: &Convergence) -> Option<String> {
+    let [first, later @ .., last] = later_half(convergence) else {
+        return Some("the models come from too few passing runs to tell if they hold".to_owned());
+    };
+    let broken: u64 = later.iter().chain([last]).flat_map(|it| it.broken.values()).sum();
+    let (all, added) = (last.invariants.values().sum::<u64>() + broken, last.runs - first.runs);
+    (broken as f64 > UNSETTLED * (all * added) as f64).then(|| {
+        format!(
+            "the suite is too small for the models to settle: the last {added} of its {} runs \
+                 still broke {broken} of {all} invariants",
+            last.runs
+        )
+    })
+}
+
+fn later_half(convergence: &Convergence) -> &[Stage] {
+    &convergence.stages[convergence.stages.len().saturating_sub(1) / 2..]
+}

@@ -1,0 +1,80 @@
+//! What the HTML pages share: their frame, style and script, and the list that opens a panel.
+//!
+//! Pages are written whole, and the script only shows and hides. `maud` escapes all text.
+
+pub mod impact;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use whybroke_wording::printable;
+
+/// Lets the page load nothing.
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+
+/// An entry of a list, and what selecting it shows.
+pub struct Choice {
+    pub label: Markup,
+    pub panel: Markup,
+}
+
+pub fn document(title: &str, summary: &str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { "whybroke: " (printable(title)) }
+                link rel="icon" href="data:,";
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    b { "whybroke" }
+                    span.summary { (summary) }
+                    span.keys { kbd { "↑" } kbd { "↓" } " or " kbd { "j" } kbd { "k" } " to move" }
+                    button #theme { "Light / dark" }
+                }
+                main { (body) }
+                script { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+/// The panel stands beside `lead` and the list, or on a narrow screen below its entry.
+pub fn chooser(lead: Markup, choices: Vec<Choice>) -> Markup {
+    html! {
+        .chooser style={ "--rows:" (choices.len() + 1) } {
+            .lead { (lead) }
+            @for (index, choice) in choices.into_iter().enumerate() {
+                button.choice aria-expanded=(index == 0) { span.number { (index + 1) } span.label { (choice.label) } }
+                section.panel hidden[index > 0] { (choice.panel) }
+            }
+        }
+    }
+}
+
+/// What stands in backquotes becomes code.
+pub fn sentence(text: &str) -> Markup {
+    let text = printable(text);
+    let is_paired = text.matches('`').count().is_multiple_of(2) && !text.contains('"');
+    html! {
+        @if is_paired {
+            @for (index, part) in text.split('`').enumerate() {
+                @if index % 2 == 1 { code { (part) } } @else { (part) }
+            }
+        } @else { (text) }
+    }
+}
+
+pub fn warnings(all: &[String]) -> Markup {
+    html! { @for warning in all { p.warning { b { "Warning: " } (sentence(warning)) } } }
+}
+
+/// A command, with a button that copies it.
+pub fn command(text: &str) -> Markup {
+    html! { .command { code { (printable(text)) } button.copy { "Copy" } } }
+}

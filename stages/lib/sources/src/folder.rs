@@ -1,0 +1,98 @@
+//! Lists, copies and removes the files of a folder.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
+
+/// A file of this name marks an output or cache folder, which belongs to no version.
+pub const OWN_FOLDER_MARK: &str = ".whybroke";
+
+/// A configured build folder names its source by absolute path: a copy would build the original.
+const BUILD_FOLDER_MARKS: &[&str] = &["CMakeCache.txt", "meson-private"];
+
+/// The files, links and folders below `root/start` that belong to a version, relative to `root`.
+pub(crate) fn list(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
+    let walk = WalkDir::new(root.join(start)).sort_by_file_name().into_iter();
+    let mut paths = Vec::new();
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_foreign(entry.path())) {
+        let entry = entry.with_context(|| format!("cannot list {}", root.display()))?;
+        paths.push(entry.path().strip_prefix(root)?.to_owned());
+    }
+    Ok(paths)
+}
+
+pub(crate) fn is_foreign(path: &Path) -> bool {
+    let named = |name: &str| path.file_name().is_some_and(|own| own == name);
+    named(".git")
+        || path.file_name().is_some_and(|it| is_editors(it.as_encoded_bytes()))
+        || path.join(OWN_FOLDER_MARK).exists()
+        || BUILD_FOLDER_MARKS.iter().any(|&mark| {
+            named(mark) || path.join(mark).exists() && !path.join("CMakeLists.txt").exists()
+        })
+}
+
+/// The swap, lock, autosave and backup files of Vim and Emacs.
+fn is_editors(name: &[u8]) -> bool {
+    matches!(
+        name,
+        [b'.', .., b'.', b's', b'w', b'n'..=b'p' | b'x']
+            | [b'.', b'#', ..]
+            | [b'#', .., b'#']
+            | [_, .., b'~']
+    )
+}
+
+/// Copies `paths`, relative to `from`, over whatever `to` holds. Sockets and devices are left out.
+pub fn copy_files(from: &Path, paths: &[PathBuf], to: &Path) -> Result<()> {
+    for path in paths {
+        let source = from.join(path);
+        copy_one(&source, &make_way(to, path)?)
+            .with_context(|| format!("cannot copy {}", source.display()))?;
+    }
+    Ok(())
+}
+
+/// Returns `root/path`, with folders above it that lie in `root`. A link that leads out of `root`
+/// becomes a folder of links, so that writing there never touches the user's own files.
+pub fn make_way(root: &Path, path: &Path) -> Result<PathBuf> {
+    let mut folder = root.to_owned();
+    for name in path.parent().into_iter().flatten() {
+        ensure!(name != ".." && name != "/", "{} is not in the project", path.display());
+        folder.push(name);
+        let real = folder.is_symlink().then(|| folder.canonicalize().unwrap_or_default());
+        if let Some(real) = real
+            && !real.starts_with(root.canonicalize()?)
+        {
+            fs::remove_file(&folder)?;
+            fs::create_dir(&folder)?;
+            for entry in fs::read_dir(real).into_iter().flatten().flatten() {
+                symlink(entry.path(), folder.join(entry.file_name()))?;
+            }
+        }
+    }
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    Ok(root.join(path))
+}
+
+fn copy_one(source: &Path, target: &Path) -> Result<()> {
+    let kind = source.symlink_metadata()?.file_type();
+    if kind.is_dir() {
+        return Ok(fs::create_dir_all(target)?);
+    }
+    remove(target)?;
+    if kind.is_symlink() {
+        symlink(source.read_link()?, target)?;
+    } else if kind.is_file() {
+        fs::copy(source, target)?;
+    }
+    Ok(())
+}
+
+/// Removes a file or a whole folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    whybroke_footprint::remove_all(path)
+        .with_context(|| format!("cannot remove {}", path.display()))
+}

@@ -1,0 +1,16 @@
+//! Finds tests, runs one in a built tree, and judges the run.
+//!
+//! [`SuiteOptions`] turns the user's options into tests. [`run_test`] runs one, and
+//! [`recall_or_run`] asks the cache first.
+
+mod execution;
+mod frameworks;
+mod memory;
+mod scratch;
+mod suite;
+mod template;
+
+pub use execution::{judge, run_test, time_limit};
+pub use memory::recall_or_run;
+pub use scratch::{ScratchCopy, scratch_home};
+pub use suite::SuiteOptions;

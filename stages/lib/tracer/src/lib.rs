@@ -1,0 +1,133 @@
+//! Runs a test under a probe plan.
+//!
+//! A [`Tracer`] records the events of the run. A [`Rerunner`] forces some of its values, and tells
+//! whether the test then passes.
+
+mod gdb;
+mod guide;
+mod native;
+mod pointers;
+mod recorder;
+mod rerun;
+mod shadow;
+mod stack;
+mod stream;
+mod trial;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use whybroke_cli::Work;
+use whybroke_process::Finished;
+use whybroke_schemas::Digest;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::outcomes::{End, Outcome};
+use whybroke_schemas::plan::Plan;
+use whybroke_schemas::reductions::Reduction;
+use whybroke_schemas::trace::TraceWriter;
+
+pub use crate::native::check_ptrace;
+use crate::recorder::Recorder;
+pub use crate::rerun::Rerunner;
+use crate::stream::Sink;
+use crate::trial::Trial;
+
+/// A run that hangs repeats itself, so a tenth of the usual events is enough.
+const HANG_SHARE: u64 = 10;
+const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be traced; give a \
+    container the capability SYS_PTRACE, or set kernel.yama.ptrace_scope to 1";
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
+pub enum Method {
+    /// Jumps to code in the subject's process, and breakpoints where a jump is not safe
+    #[default]
+    #[value(alias = "auto")]
+    Native,
+    /// Breakpoints alone
+    Breakpoints,
+    /// The plan's GDB script
+    Gdb,
+}
+
+/// Runs one test and tells the recorder all that happens.
+trait BackEnd {
+    fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished>;
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Settings {
+    pub method: Method,
+    /// Ends a run after this many events. The default depends on the method.
+    pub max_events: Option<u64>,
+    /// Whether to record which event wrote each value that is read.
+    pub origins: bool,
+    /// Whether address randomisation stays on.
+    pub randomised: bool,
+}
+
+pub struct Tracer<'t> {
+    plan: &'t Plan,
+    build: &'t Build,
+    back_end: Box<dyn BackEnd + 't>,
+    max_events: u64,
+    origins: bool,
+}
+
+impl<'t> Tracer<'t> {
+    pub fn new(plan: &'t Plan, build: &'t Build, settings: Settings) -> Result<Tracer<'t>> {
+        check_fit(plan, build)?;
+        let Settings { method, max_events, origins, randomised } = settings;
+        let jumps = method == Method::Native;
+        let back_end: Box<dyn BackEnd> = match method {
+            Method::Native | Method::Breakpoints => {
+                let options = native::Options { jumps, origins, randomised };
+                Box::new(native::Native::new(plan, &build.root, options)?)
+            }
+            Method::Gdb => Box::new(gdb::Gdb::new(plan, &build.root, randomised)?),
+        };
+        let max_events = max_events.unwrap_or(if jumps { 50_000_000 } else { 2_000_000 });
+        Ok(Tracer { plan, build, back_end, max_events, origins })
+    }
+
+    /// Writes one run of the test, on its reduced input if one is given. `is_own` says that the
+    /// outcome is of this build; if not, the test is expected to pass here.
+    ///
+    /// Returns whether the run ended as the untraced one did, or at the limit on events.
+    pub fn trace(
+        &mut self,
+        outcome: &Outcome,
+        reduction: Option<&Reduction>,
+        is_own: bool,
+        writer: &mut TraceWriter,
+    ) -> Result<bool> {
+        let trial = Trial::new(self.build, outcome, reduction)?;
+        let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
+        let share = if untraced.end == End::TimedOut { HANG_SHARE } else { 1 };
+        let max_events = self.max_events / share;
+        let sink = Sink { plan: self.plan, writer, events: 0, max_events };
+        let mut recorder = Recorder::begin(sink, &outcome.test.name, self.origins)?;
+        let traced = trial.judge(self.back_end.trace(&trial, &mut recorder)?)?;
+        let events = recorder.end(&trial, &traced, untraced)?;
+        let trace = Work { traces: 1, events, ..Work::NONE };
+        Work::count(if self.plan.first_hit_only { Work::TEST_RUN } else { trace });
+        Ok((traced.end, traced.verdict) == (untraced.end, untraced.verdict) || events >= max_events)
+    }
+}
+
+/// What a traced test gets besides the usual. LeakSanitizer needs ptrace for itself.
+fn environment(plan: &Plan) -> Option<(&'static str, String)> {
+    let own = std::env::var("LSAN_OPTIONS").unwrap_or_default();
+    plan.leak_sanitizer.then(|| ("LSAN_OPTIONS", format!("{own}:detect_leaks=0")))
+}
+
+/// A probe at an address of another binary would corrupt it.
+fn check_fit(plan: &Plan, build: &Build) -> Result<()> {
+    let unchanged = plan.modules.iter().all(|module| {
+        Digest::of_file(&build.root.join(&module.path)).is_ok_and(|digest| digest == module.digest)
+    });
+    ensure!(
+        plan.tree == build.tree && unchanged,
+        "the plan does not fit the programs in {}; run whybroke-script-gen on that build again",
+        build.root.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! The back end that probes through ptrace, on x86-64: with jumps, and with breakpoints where a
+//! jump is not safe.
+
+mod borrowed;
+mod detour;
+mod forcing;
+mod jumps;
+mod maps;
+mod signals;
+mod snapshot;
+mod space;
+mod supervisor;
+mod tracee;
+mod traps;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use whybroke_process::{Captured, Finished};
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::plan::Plan;
+
+pub(crate) use self::forcing::Forcer;
+use self::jumps::Arena;
+use self::space::Planter;
+use self::supervisor::Supervisor;
+use self::tracee::Tracee;
+use crate::BackEnd;
+use crate::guide::Guide;
+use crate::recorder::Recorder;
+use crate::trial::Trial;
+
+/// What planting a probe may add to a test's time limit, on a busy machine.
+const PLANT_NANOS: u64 = 20_000;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options {
+    pub jumps: bool,
+    pub origins: bool,
+    pub randomised: bool,
+}
+
+pub(crate) struct Native<'a> {
+    pub forcer: Forcer,
+    randomised: bool,
+    planter: Planter<'a>,
+    guides: Vec<Guide>,
+}
+
+impl<'a> Native<'a> {
+    pub(crate) fn new(plan: &'a Plan, root: &'a Path, options: Options) -> Result<Native<'a>> {
+        let Options { jumps, origins, randomised } = options;
+        let arena = (jumps && !plan.first_hit_only).then(Arena::new).transpose()?;
+        let guides = plan
+            .modules
+            .iter()
+            .flat_map(|module| module.probes.iter().map(|it| Guide::new(plan, module, it)));
+        Ok(Native {
+            forcer: Forcer::default(),
+            randomised,
+            planter: Planter::new(plan, root, arena, origins),
+            guides: guides.collect(),
+        })
+    }
+}
+
+impl BackEnd for Native<'_> {
+    /// Needs no guard: the kernel kills every tracee when its tracer dies.
+    fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
+        let start = Instant::now();
+        let mut command = trial.command()?;
+        command.envs(crate::environment(self.planter.plan));
+        command.envs(self.randomised.then_some((whybroke_process::RANDOMISE, "")));
+        whybroke_process::randomise_addresses(self.randomised);
+        self.planter.copy = trial.root.clone();
+        self.planter.bequeath(trial.is_reduced())?;
+        let mut child = start_traced(&command, &trial.root)?;
+        let first = child.id() as i32;
+        let allowance = &AtomicU64::new(PLANT_NANOS * self.guides.len() as u64);
+        std::thread::scope(|scope| {
+            let (running, ended) = mpsc::channel::<()>();
+            let limit = || trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed));
+            let output = scope.spawn(move || -> Result<Captured> {
+                let stop = || _ = kill(Pid::from_raw(first), Signal::SIGKILL);
+                let mut captured = whybroke_process::capture(&mut child, limit, stop)?;
+                // With no guard to hold them, a test can close its pipes and go on.
+                let left = || limit().saturating_sub(start.elapsed());
+                while captured.cut.is_none() && ended.recv_timeout(left()) == Err(Timeout) {
+                    if left().is_zero() {
+                        stop();
+                        captured.cut = Some(End::TimedOut);
+                    }
+                }
+                Ok(captured)
+            });
+            let Native { planter, guides, forcer, .. } = self;
+            let (tasks, early) = Default::default();
+            let end = Supervisor { planter, recorder, forcer, guides, allowance, tasks, early }
+                .run(first);
+            drop(running);
+            let captured = output.join().expect("capturing output does not panic")?;
+            let (stdout, stderr, time) = (captured.stdout, captured.stderr, start.elapsed());
+            Ok(Finished { end: captured.cut.unwrap_or(end?), stdout, stderr, time })
+        })
+    }
+}
+
+/// A first shell waits for a line, so that it is seized before the test begins. Asking to be traced
+/// from within would take a fork, which is slow in a process that holds a large plan.
+fn start_traced(test: &Command, root: &Path) -> Result<Child> {
+    let mut command = whybroke_process::unguarded("/bin/sh", root);
+    command.args(["-c", r#"read line && exec "$0" "$@" </dev/null"#]);
+    command.arg(test.get_program()).args(test.get_args());
+    command.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut child = whybroke_process::spawn(command.stdin(Stdio::piped()))?;
+    let mut gate = child.stdin.take().context("the shell has no input")?;
+    Tracee(child.id() as i32).seize()?;
+    gate.write_all(b"\n")?;
+    Ok(child)
+}
+
+/// Tries ptrace on a process that does nothing. The error names the way out.
+pub fn check_ptrace() -> Result<()> {
+    let mut child = whybroke_process::spawn(Command::new("/bin/sh").stdin(Stdio::piped()))?;
+    let seized = Tracee(child.id() as i32).seize();
+    child.kill()?;
+    child.wait()?;
+    seized
+}

@@ -1,0 +1,75 @@
+//! Runs a failing test again, with some of its values forced.
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+use tempfile::TempDir;
+use whybroke_cli::Work;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::findings::Force;
+use whybroke_schemas::outcomes::{Outcome, Verdict};
+use whybroke_schemas::plan::{Plan, Probe};
+use whybroke_schemas::reductions::Reduction;
+use whybroke_schemas::trace::{Preamble, TraceWriter};
+
+use crate::BackEnd;
+use crate::native::{Forcer, Native, Options};
+use crate::recorder::Recorder;
+use crate::stream::Sink;
+use crate::trial::Trial;
+
+pub struct Rerunner<'r> {
+    build: &'r Build,
+    /// Has only the probes that the latest rerun needed.
+    plan: Plan,
+    /// All probes, by module.
+    probes: Vec<Vec<Probe>>,
+    /// Moments are counted from events, which nobody then reads.
+    writer: TraceWriter,
+    _folder: TempDir,
+}
+
+impl<'r> Rerunner<'r> {
+    pub fn new(mut plan: Plan, build: &'r Build) -> Result<Rerunner<'r>> {
+        crate::check_fit(&plan, build)?;
+        let probes = plan.modules.iter_mut().map(|it| std::mem::take(&mut it.probes)).collect();
+        let folder = tempfile::tempdir()?;
+        let preamble =
+            Preamble { tree: build.tree, origins: false, randomised: false, points: &plan.points };
+        let writer = TraceWriter::create(&folder.path().join("traces"), &[], &preamble)?;
+        Ok(Rerunner { build, plan, probes, writer, _folder: folder })
+    }
+
+    /// Whether the test passes with its values forced; a failing test needs at least one to be. It
+    /// fails once it has come to the forced lines more than `max_events` times.
+    pub fn passes(
+        &mut self,
+        outcome: &Outcome,
+        reduction: Option<&Reduction>,
+        forces: &[Force],
+        max_events: u64,
+    ) -> Result<bool> {
+        let points = &self.plan.points.points;
+        let line = |point: u32| points.get(point as usize).map(|it| (it.function, it.line));
+        let lines: FxHashSet<_> = forces.iter().map(|it| line(it.moment.point)).collect();
+        // The other events of a line tell whether control has really come back from a call on it.
+        let is_needed = |probe: &&Probe| match probe.purpose.variable() {
+            None => lines.contains(&line(probe.point)),
+            Some(variable) => forces
+                .iter()
+                .any(|it| it.moment.point == probe.point && usize::from(it.variable) == variable),
+        };
+        for (module, all) in self.plan.modules.iter_mut().zip(&self.probes) {
+            module.probes = all.iter().filter(is_needed).copied().collect();
+        }
+        let trial = Trial::new(self.build, outcome, reduction)?;
+        Work::TEST_RUN.count();
+        let mut native = Native::new(&self.plan, &self.build.root, Options::default())?;
+        native.forcer = Forcer::new(forces);
+        let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };
+        let mut recorder = Recorder::begin(sink, &outcome.test.name, false)?;
+        let run = trial.judge(native.trace(&trial, &mut recorder)?)?;
+        recorder.end(&trial, &run, &run)?;
+        Ok(run.verdict == Verdict::Pass
+            && (native.forcer.applied > 0 || outcome.run.verdict == Verdict::Pass))
+    }
+}

@@ -1,0 +1,82 @@
+//! One run of one test, as a back end gets it.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use whybroke_footprint::Turn;
+use whybroke_process::Finished;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::outcomes::{Outcome, Run};
+use whybroke_schemas::reductions::Reduction;
+use whybroke_test_runner::ScratchCopy;
+
+pub(crate) struct Trial<'t> {
+    pub outcome: &'t Outcome,
+    pub root: PathBuf,
+    /// Holds the reduced input, if the run is of that.
+    scratch: Option<ScratchCopy>,
+    _turn: Option<Turn>,
+}
+
+impl<'t> Trial<'t> {
+    /// With a reduction, the test runs on that input.
+    pub(crate) fn new(
+        build: &Build,
+        outcome: &'t Outcome,
+        reduction: Option<&'t Reduction>,
+    ) -> Result<Trial<'t>> {
+        let Some(reduction) = reduction else {
+            let touches =
+                Vec::from_iter(outcome.run.touches.iter().chain(&outcome.good_run().touches));
+            let turn = Turn::repeating(&build.root, outcome.test.runs_alone, &touches)?;
+            return Ok(Trial {
+                outcome,
+                root: build.root.clone(),
+                scratch: None,
+                _turn: Some(turn),
+            });
+        };
+        let scratch = ScratchCopy::of(build, reduction.confined)?;
+        scratch.write(&reduction.file, &reduction.content)?;
+        Ok(Trial {
+            outcome: &reduction.outcome,
+            root: scratch.root(),
+            scratch: Some(scratch),
+            _turn: None,
+        })
+    }
+
+    pub(crate) fn is_reduced(&self) -> bool {
+        self.scratch.is_some()
+    }
+
+    pub(crate) fn script(&self) -> &OsStr {
+        OsStr::from_bytes(&self.outcome.test.command)
+    }
+
+    pub(crate) fn command(&self) -> Result<Command> {
+        self.scratch.as_ref().map(|it| it.command(&self.outcome.test)).unwrap_or_else(|| {
+            let mut command = whybroke_process::unguarded("/bin/sh", &self.root);
+            command.arg("-c").arg(self.script());
+            Ok(command)
+        })
+    }
+
+    /// The time that the test may take untraced.
+    pub(crate) fn limit(&self) -> Duration {
+        whybroke_test_runner::time_limit(&self.outcome.test, Some(self.outcome.good_run()))
+    }
+
+    pub(crate) fn judge(&self, finished: Finished) -> Result<Run> {
+        whybroke_test_runner::judge(
+            &self.outcome.test,
+            Some(self.outcome.good_run()),
+            &self.root,
+            finished,
+        )
+    }
+}

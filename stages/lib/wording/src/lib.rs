@@ -1,0 +1,82 @@
+//! The phrases that several commands print. What only the reports say is in the stage `report`.
+
+pub mod impact;
+pub mod invariants;
+
+use std::fmt;
+
+use nix::sys::signal::Signal;
+use whybroke_schemas::automata::Step;
+use whybroke_schemas::findings::Finding;
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::suspects::Suspect;
+
+/// Makes the subject's text safe to show: control characters other than tab and newline become
+/// escapes, and a CRLF becomes a newline.
+pub fn printable(bytes: impl AsRef<[u8]>) -> String {
+    let mut text = String::new();
+    for character in String::from_utf8_lossy(bytes.as_ref()).replace("\r\n", "\n").chars() {
+        if character.is_control() && !matches!(character, '\t' | '\n') {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+/// "1 test" or "3 tests".
+pub fn count<N: fmt::Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
+}
+
+/// Completes the sentence "the test ...".
+pub fn ending(end: End) -> String {
+    match end {
+        End::Exited(status) => format!("exited with status {status}"),
+        End::Signalled(number) => match Signal::try_from(number) {
+            Ok(signal) => format!("was killed by {signal}"),
+            Err(_) => format!("was killed by signal {number}"),
+        },
+        End::TimedOut => "ran past its time limit".to_owned(),
+        End::Flooded => "printed more than the limit of 128 MiB".to_owned(),
+    }
+}
+
+/// The label of an edge in an automaton.
+pub fn transition(step: &Step) -> String {
+    match step {
+        Step::Line(line) => format!("line {line}"),
+        Step::Call(name) => format!("a call of {name}"),
+        Step::UnknownCall => "a call through a pointer".to_owned(),
+        Step::Return => "the return".to_owned(),
+        Step::Abandon => "an exception, longjmp or exit".to_owned(),
+    }
+}
+
+/// What the failing run did, and then what the passing runs did.
+pub fn finding_text(finding: &Finding) -> String {
+    let remarks = finding.expected.iter().chain(&finding.unusual);
+    remarks.fold(finding.seen.clone(), |text, remark| format!("{text}; {remark}"))
+}
+
+pub fn suspect_text(suspect: &Suspect) -> String {
+    let rescue = suspect.rescue.as_ref().map_or(String::new(), |it| format!("; {it}"));
+    format!("{} {}{rescue}", suspect.seen, suspect.tally)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_subjects_text_cannot_steer_a_terminal() {
+        assert_eq!(printable(b"a\tb\r\n\x1b[2J\xff"), "a\tb\n\\u{1b}[2J\u{fffd}");
+    }
+
+    #[test]
+    fn a_signal_is_named_where_it_has_a_name() {
+        assert_eq!(ending(End::Signalled(11)), "was killed by SIGSEGV");
+        assert_eq!(ending(End::Signalled(40)), "was killed by signal 40");
+    }
+}
