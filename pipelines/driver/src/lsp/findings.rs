@@ -1,4 +1,5 @@
-//! A report as marks on lines, and those as diagnostics, hovers, lenses and edits.
+//! Turns a report into annotations on source lines, and serves those to the editor as diagnostics,
+//! hovers, code lenses and edits.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -6,46 +7,57 @@ use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use lsp_types::{
+    CodeAction, CodeActionKind, CodeLens, Command, Diagnostic, DiagnosticRelatedInformation,
+    DiagnosticSeverity, Hover, Location, MarkupContent, MarkupKind, Position, TextEdit,
+    WorkspaceEdit,
+};
+use serde_json::Value;
 use whybroke_schemas::changes::{Changes, HunkKind, Side};
 use whybroke_schemas::culprits::{Culprit, Culprits};
 use whybroke_schemas::{Artifact, Digest};
 use whybroke_wording::{count, printable};
 
-use super::{ERROR, INFO, OPEN_REPORT, uri};
+use super::{OPEN_REPORT, part, uri};
 use crate::job::artifact;
 
 /// How many hunks of a culprit are marked.
 const HUNKS: usize = 20;
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct Annotations {
     pub summary: String,
     pub page: PathBuf,
-    pub(super) failures: Vec<Failure>,
+    pub(super) failures: Vec<AnnotatedFailure>,
 }
 
-pub(super) struct Failure {
+pub(super) struct AnnotatedFailure {
     test: String,
-    marks: Vec<Mark>,
-    /// For each file, what it must hold and the edits for it. `None` if edits cannot do it.
-    revert: Option<BTreeMap<PathBuf, (Digest, Vec<Value>)>>,
+    marks: Vec<Annotation>,
+    /// `None` if text edits cannot revert the culprit, as when it adds or removes a file.
+    revert: Option<BTreeMap<PathBuf, FileRevert>>,
 }
 
-struct Mark {
+struct FileRevert {
+    /// The digest of the file as it was analysed. The edits fit no other contents.
+    analysed: Digest,
+    edits: Vec<TextEdit>,
+}
+
+struct Annotation {
     file: PathBuf,
     /// Counted from 0.
-    lines: Range<u64>,
-    severity: u8,
+    lines: Range<u32>,
+    severity: DiagnosticSeverity,
     message: String,
     details: Vec<String>,
 }
 
-impl Findings {
-    pub(super) fn read(sources: &Path, out: &Path) -> Result<Findings> {
+impl Annotations {
+    pub(super) fn read(sources: &Path, out: &Path) -> Result<Annotations> {
         let report: Value = serde_json::from_slice(&fs::read(out.join("report.json"))?)?;
         let mut failures = Vec::from_iter(
-            list(&report["failures"]).iter().map(|it| Failure::new(sources, out, it)),
+            list(&report["failures"]).iter().map(|it| AnnotatedFailure::new(sources, out, it)),
         );
         if let Ok(Culprits { culprits, .. }) = Culprits::read(&out.join(artifact("culprits"))) {
             let changes = Changes::read(&out.join(artifact("changes")))?;
@@ -55,71 +67,88 @@ impl Findings {
         }
         let summary =
             format!("{} regressed", count(list(&report["tests"]["regressed"]).len(), "test"));
-        Ok(Findings { summary, page: out.join("report.html"), failures })
+        Ok(Annotations { summary, page: out.join("report.html"), failures })
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.failures.iter().flat_map(|it| &it.marks).map(|it| &it.file)
     }
 
-    pub(super) fn diagnostics(&self, file: &Path) -> Value {
-        Value::from_iter(self.marks(file).map(|(failure, mark)| {
+    pub(super) fn diagnostics(&self, file: &Path) -> Vec<Diagnostic> {
+        Vec::from_iter(self.marks(file).map(|(failure, mark)| {
             let others = failure.marks.iter().filter(|it| !std::ptr::eq(*it, mark));
-            let related = others.map(|it| json!({ "location": { "uri": uri(&it.file), "range": it.range() }, "message": it.message }));
-            json!({
-                "range": mark.range(),
-                "severity": mark.severity,
-                "source": "whybroke",
-                "message": mark.message,
-                "relatedInformation": Value::from_iter(related),
-            })
+            let related = others.map(|it| DiagnosticRelatedInformation {
+                location: Location { uri: uri(&it.file), range: it.range() },
+                message: it.message.clone(),
+            });
+            Diagnostic {
+                range: mark.range(),
+                severity: Some(mark.severity),
+                source: Some("whybroke".to_owned()),
+                message: mark.message.clone().into(),
+                related_information: Some(related.collect()),
+                ..Default::default()
+            }
         }))
     }
 
-    pub(super) fn hover(&self, file: &Path, line: u64) -> Value {
+    pub(super) fn hover(&self, file: &Path, line: u32) -> Option<Hover> {
         let here = self.marks(file).map(|it| it.1).filter(|it| it.lines.contains(&line));
         let text =
             Vec::from_iter(here.map(|it| {
                 it.details.iter().fold(it.message.clone(), |all, line| all + "\n" + line)
             }))
             .join("\n\n");
-        if text.is_empty() {
-            Value::Null
-        } else {
-            json!({ "contents": { "kind": "plaintext", "value": text } })
-        }
+        (!text.is_empty()).then(|| Hover {
+            contents: MarkupContent { kind: MarkupKind::PlainText, value: text }.into(),
+            range: None,
+        })
     }
 
-    pub(super) fn lenses(&self, file: &Path) -> Value {
-        let lens = |it: &Mark| json!({ "range": it.range(), "command": { "title": it.message, "command": OPEN_REPORT } });
-        Value::from_iter(self.marks(file).map(|it| lens(it.1)))
+    pub(super) fn lenses(&self, file: &Path) -> Vec<CodeLens> {
+        let lens = |it: &Annotation| {
+            let command = Command {
+                title: it.message.clone(),
+                command: OPEN_REPORT.to_owned(),
+                ..Default::default()
+            };
+            CodeLens { range: it.range(), command: Some(command), data: None }
+        };
+        Vec::from_iter(self.marks(file).map(|it| lens(it.1)))
     }
 
     /// An edit is offered only while its files are as they were analysed.
     pub(super) fn reverts(
         &self,
         file: &Path,
-        lines: RangeInclusive<u64>,
+        lines: RangeInclusive<u32>,
         unsaved: &HashSet<PathBuf>,
-    ) -> Value {
-        let is_asked = |it: &Mark| {
+    ) -> Vec<CodeAction> {
+        let is_asked = |it: &Annotation| {
             it.file == file && it.lines.start <= *lines.end() && it.lines.end > *lines.start()
         };
-        let action = |failure: &Failure| {
-            let mut changes = serde_json::Map::new();
-            for (file, (digest, edits)) in failure.revert.as_ref()? {
-                let is_same = !unsaved.contains(file) && Digest::of_file(file).ok()? == *digest;
-                changes.insert(uri(file), is_same.then(|| edits.clone())?.into());
+        let action = |failure: &AnnotatedFailure| {
+            let mut changes = Vec::new();
+            for (file, FileRevert { analysed, edits }) in failure.revert.as_ref()? {
+                if unsaved.contains(file) || Digest::of_file(file).ok()? != *analysed {
+                    return None;
+                }
+                changes.push((uri(file), edits.clone()));
             }
-            let title = format!("Revert the change that breaks {}", failure.test);
-            Some(json!({ "title": title, "kind": "quickfix", "edit": { "changes": changes } }))
+            let changes = Some(changes.into_iter().collect());
+            Some(CodeAction {
+                title: format!("Revert the change that breaks {}", failure.test),
+                kind: Some(CodeActionKind::QuickFix),
+                edit: Some(WorkspaceEdit { changes, ..Default::default() }),
+                ..Default::default()
+            })
         };
-        Value::from_iter(
+        Vec::from_iter(
             self.failures.iter().filter(|it| it.marks.iter().any(is_asked)).filter_map(action),
         )
     }
 
-    fn marks(&self, file: &Path) -> impl Iterator<Item = (&Failure, &Mark)> {
+    fn marks(&self, file: &Path) -> impl Iterator<Item = (&AnnotatedFailure, &Annotation)> {
         let all = self
             .failures
             .iter()
@@ -128,13 +157,13 @@ impl Findings {
     }
 }
 
-impl Failure {
-    fn new(sources: &Path, out: &Path, failure: &Value) -> Failure {
+impl AnnotatedFailure {
+    fn new(sources: &Path, out: &Path, failure: &Value) -> AnnotatedFailure {
         let (test, steps) = (text(&failure["tests"][0]), list(&failure["chain"]));
         let mark = |place: &Value, severity, message, details| {
-            let first = place["line"].as_u64().unwrap_or(0).saturating_sub(1);
-            let lines = first..first + place["lines"].as_u64().unwrap_or(1).max(1);
-            Mark {
+            let first = part::<u32>(&place["line"]).unwrap_or(0).saturating_sub(1);
+            let lines = first..first + part::<u32>(&place["lines"]).unwrap_or(1).max(1);
+            Annotation {
                 file: sources.join(place["file"].as_str().unwrap_or_default()),
                 lines,
                 severity,
@@ -159,7 +188,10 @@ impl Failure {
         };
         let blame = format!("{subject} change breaks {test}{others}");
         let mut marks = Vec::from_iter(
-            hunks.iter().take(HUNKS).map(|it| mark(it, ERROR, blame.clone(), story.clone())),
+            hunks
+                .iter()
+                .take(HUNKS)
+                .map(|it| mark(it, DiagnosticSeverity::Error, blame.clone(), story.clone())),
         );
         for (step, message) in steps.iter().zip(story) {
             let value = |it: &Value| {
@@ -176,16 +208,19 @@ impl Failure {
             let details = list(&step["values"]).iter().map(value).chain(
                 step["gdb"].as_str().map(|it| format!("To stop here, in {}: {it}", out.display())),
             );
-            marks.push(mark(step, INFO, message, details.collect()));
+            marks.push(mark(step, DiagnosticSeverity::Information, message, details.collect()));
         }
-        Failure { test, marks, revert: None }
+        AnnotatedFailure { test, marks, revert: None }
     }
 }
 
-impl Mark {
-    /// The protocol takes a column past the end of a line for that end.
-    fn range(&self) -> Value {
-        json!({ "start": { "line": self.lines.start, "character": 0 }, "end": { "line": self.lines.end - 1, "character": 9999 } })
+impl Annotation {
+    /// Covers whole lines, since the protocol treats a column past the end of a line as its end.
+    fn range(&self) -> lsp_types::Range {
+        lsp_types::Range::new(
+            Position::new(self.lines.start, 0),
+            Position::new(self.lines.end - 1, 9999),
+        )
     }
 }
 
@@ -193,20 +228,21 @@ fn revert(
     sources: &Path,
     changes: &Changes,
     culprit: &Culprit,
-) -> Option<BTreeMap<PathBuf, (Digest, Vec<Value>)>> {
-    let mut files: BTreeMap<PathBuf, (Digest, Vec<Value>)> = BTreeMap::new();
+) -> Option<BTreeMap<PathBuf, FileRevert>> {
+    let mut files: BTreeMap<PathBuf, FileRevert> = BTreeMap::new();
     for hunk in culprit.hunks.iter().map(|it| &it.hunk) {
         let file = &changes.files[hunk.file];
         let bad = file.bad.as_ref().filter(|_| hunk.kind == HunkKind::Lines)?;
         let old = String::from_utf8(hunk.restored(&file.lines(Side::Good)).concat()).ok()?;
-        let [start, end] = [hunk.lines.bad.start, hunk.lines.bad.end]
-            .map(|line| json!({ "line": line, "character": 0 }));
+        let [start, end] =
+            [hunk.lines.bad.start, hunk.lines.bad.end].map(|line| Position::new(line as u32, 0));
         // An editor keeps the byte order mark outside the text.
-        let edit = json!({ "range": { "start": start, "end": end }, "newText": old.trim_start_matches('\u{feff}') });
+        let new_text = old.trim_start_matches('\u{feff}').to_owned();
+        let edit = TextEdit { range: lsp_types::Range { start, end }, new_text };
         files
             .entry(sources.join(&bad.path))
-            .or_insert_with(|| (Digest::of(&bad.bytes), Vec::new()))
-            .1
+            .or_insert_with(|| FileRevert { analysed: Digest::of(&bad.bytes), edits: Vec::new() })
+            .edits
             .push(edit);
     }
     Some(files)

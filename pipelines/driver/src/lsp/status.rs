@@ -3,13 +3,20 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use lsp_types::{
+    CodeLensRefreshRequest, LogMessageNotification, LogMessageParams, MessageType,
+    ProgressNotification, ProgressParams, ProgressToken, PublishDiagnosticsNotification,
+    PublishDiagnosticsParams, WorkDoneProgressBegin, WorkDoneProgressCreateParams,
+    WorkDoneProgressCreateRequest, WorkDoneProgressEnd, WorkDoneProgressReport,
+};
+use serde::Serialize;
 
-use super::findings::Findings;
-use super::{Client, ERROR, INFO, uri};
+use super::findings::Annotations;
+use super::{Client, uri};
 use crate::events::Event;
 use crate::watch::News;
 
+/// The exit status of an analysis whose options are wrong.
 const WRONG_CALL: i32 = 2;
 
 pub(super) struct Status<'c> {
@@ -18,7 +25,7 @@ pub(super) struct Status<'c> {
     out: PathBuf,
     /// Counts the analyses, and names their progress.
     number: u64,
-    /// What the analysis has ended with.
+    /// The error that the running analysis has reported, if any.
     error: Option<String>,
 }
 
@@ -31,63 +38,76 @@ impl Status<'_> {
         match news {
             News::Started => {
                 (self.number, self.error) = (self.number + 1, None);
-                self.progress(json!({ "kind": "begin", "title": "whybroke" }));
+                self.begin_progress();
             }
             News::Said(event @ Event::Error(_)) => self.error = Some(event.text()),
             News::Said(event) => {
-                self.progress(json!({ "kind": "report", "message": event.text().trim() }))
+                let message = Some(event.text().trim().to_owned());
+                self.progress(WorkDoneProgressReport { message, ..Default::default() });
             }
-            News::Cancelled => {
-                self.progress(json!({ "kind": "end", "message": "a file has changed" }))
-            }
+            News::Cancelled => self
+                .progress(WorkDoneProgressEnd { message: Some("a file has changed".to_owned()) }),
             News::Ended(status) if self.error.is_none() && status.code() != Some(1) => {
-                let read = Findings::read(&self.sources, &self.out);
-                let findings = read.inspect_err(|it| self.client.show(ERROR, &format!("{it:#}")));
+                let read = Annotations::read(&self.sources, &self.out);
+                let findings =
+                    read.inspect_err(|it| self.client.show(MessageType::Error, &format!("{it:#}")));
                 self.publish(findings.unwrap_or_default());
             }
             // A project that does not build is everyday work, and no cause for a pop-up.
             News::Ended(status) => {
                 let text = self.error.take().unwrap_or_default();
                 match status.code() {
-                    Some(WRONG_CALL) => self.client.show(ERROR, &text),
-                    _ => self
-                        .client
-                        .notify("window/logMessage", json!({ "type": INFO, "message": text })),
+                    Some(WRONG_CALL) => self.client.show(MessageType::Error, &text),
+                    _ => self.client.notify::<LogMessageNotification>(LogMessageParams {
+                        kind: MessageType::Info,
+                        message: text.clone(),
+                    }),
                 }
-                self.publish(Findings {
+                self.publish(Annotations {
                     summary: text.lines().next().unwrap_or_default().to_owned(),
-                    ..Findings::default()
+                    ..Annotations::default()
                 });
             }
         }
     }
 
-    fn publish(&self, findings: Findings) {
+    fn publish(&self, findings: Annotations) {
         let mut state = self.client.state();
-        let old = std::mem::replace(&mut state.findings, findings);
-        for file in BTreeSet::from_iter(old.files().chain(state.findings.files())) {
-            let diagnostics = state.findings.diagnostics(file);
-            self.client.notify(
-                "textDocument/publishDiagnostics",
-                json!({ "uri": uri(file), "diagnostics": diagnostics }),
-            );
+        let old = std::mem::replace(&mut state.annotations, findings);
+        for file in BTreeSet::from_iter(old.files().chain(state.annotations.files())) {
+            let diagnostics = state.annotations.diagnostics(file);
+            self.client.notify::<PublishDiagnosticsNotification>(PublishDiagnosticsParams {
+                uri: uri(file),
+                version: None,
+                diagnostics,
+            });
         }
-        let summary = state.findings.summary.clone();
+        let summary = state.annotations.summary.clone();
         drop(state);
         if self.client.can("/workspace/codeLens/refreshSupport") {
-            self.client.ask("workspace/codeLens/refresh", Value::Null);
+            self.client.ask::<CodeLensRefreshRequest>(());
         }
-        self.progress(json!({ "kind": "end", "message": summary }));
+        self.progress(WorkDoneProgressEnd { message: Some(summary) });
     }
 
-    fn progress(&self, value: Value) {
-        let token = format!("whybroke-{}", self.number);
-        if !self.client.can("/window/workDoneProgress") {
-            return;
+    fn begin_progress(&self) {
+        if let Some(token) = self.progress_token() {
+            self.client
+                .ask::<WorkDoneProgressCreateRequest>(WorkDoneProgressCreateParams { token });
         }
-        if value["kind"] == "begin" {
-            self.client.ask("window/workDoneProgress/create", json!({ "token": token }));
+        self.progress(WorkDoneProgressBegin { title: "whybroke".to_owned(), ..Default::default() });
+    }
+
+    fn progress(&self, value: impl Serialize) {
+        if let Some(token) = self.progress_token() {
+            let value = serde_json::to_value(value).expect("the protocol's types are valid JSON");
+            self.client.notify::<ProgressNotification>(ProgressParams { token, value });
         }
-        self.client.notify("$/progress", json!({ "token": token, "value": value }));
+    }
+
+    /// `None` if the editor cannot show progress.
+    fn progress_token(&self) -> Option<ProgressToken> {
+        let token = ProgressToken::String(format!("whybroke-{}", self.number));
+        self.client.can("/window/workDoneProgress").then_some(token)
     }
 }
