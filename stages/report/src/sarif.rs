@@ -1,4 +1,7 @@
 //! `report.sarif`, in version 2.1.0: one result for each failure, with its chain as a code flow.
+//!
+//! The JSON is written directly, and an end-to-end test checks it against SARIF's schema. The types
+//! of `serde-sarif` would add a dozen crates and a minute of compiling for this one file.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
