@@ -235,7 +235,7 @@ fn revert(
         let bad = file.bad.as_ref().filter(|_| hunk.kind == HunkKind::Lines)?;
         let old = String::from_utf8(hunk.restored(&file.lines(Side::Good)).concat()).ok()?;
         let [start, end] =
-            [hunk.lines.bad.start, hunk.lines.bad.end].map(|line| Position::new(line as u32, 0));
+            [hunk.lines.bad.start, hunk.lines.bad.end].map(|line| Position::new(line, 0));
         // An editor keeps the byte order mark outside the text.
         let new_text = old.trim_start_matches('\u{feff}').to_owned();
         let edit = TextEdit { range: lsp_types::Range { start, end }, new_text };
