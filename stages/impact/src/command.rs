@@ -18,7 +18,7 @@ use crate::study::Study;
 use crate::verdicts::{Model, NODE_LIMIT};
 use crate::{given, json, names, terminal};
 
-/// A ranking grows with the square of the number of nodes.
+/// The most nodes that are ranked, since the work grows with the square of their number.
 const RANKING_LIMIT: usize = 3_000;
 
 /// Find which classes or files a defect can reach, checked by SPIN
@@ -152,7 +152,8 @@ impl Args {
     }
 }
 
-/// The nodes that hold a report's hunks; or with no culprit, its first step or best suspect.
+/// Finds the nodes that contain a report's culprit hunks. If it has no culprit, its first step or
+/// its best suspect is used.
 fn culprits(path: &Path, extraction: &Extraction) -> Result<BTreeSet<usize>> {
     let report: Value = serde_json::from_str(&whybroke_cli::read_text(path)?)
         .with_context(|| format!("{} is no report.json", path.display()))?;
@@ -165,7 +166,7 @@ fn culprits(path: &Path, extraction: &Extraction) -> Result<BTreeSet<usize>> {
         .filter_map(|it| Some((it["file"].as_str()?, it["line"].as_u64()? as u32)));
     let places = Vec::from_iter(places);
     let first = places.first().with_context(|| format!("{} names no culprit", path.display()))?.0;
-    // The folder may be a part of the report's project.
+    // The analysed folder may be only a part of the project that the report is about.
     let nodes_at = |&(file, line): &(&str, u32)| {
         let tails = std::iter::successors(Some(file), |it| Some(it.split_once('/')?.1));
         tails.map(|it| extraction.nodes_at(it, line)).find(|it| !it.is_empty())

@@ -94,7 +94,8 @@ impl Listing {
                 .with_context(|| format!("{name} needs any input, but is in no edge"))? = false;
         }
         ensure!(!nodes.is_empty(), "it names no node");
-        // A call of itself spreads nothing, and meets a choice that it is part of.
+        // An edge from a node to itself cannot spread a defect, so it is dropped. It does satisfy
+        // any choice that it is part of.
         let met = Vec::from_iter(
             edges.values().filter(|it| it.from == it.to).map(|it| (it.from, it.choice)),
         );

@@ -1,27 +1,31 @@
-//! The network as a defect sees it: turned in its direction, with the defect as a node.
+//! The network prepared for one search: its edges point the way in which a defect spreads, and a
+//! defective edge has become a node.
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 use whybroke_schemas::impact::{Direction, Edge, Impact, Network, Node};
 
-/// The edges keep their indexes.
+/// Edges have the same indexes here as in the network.
 pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
-    /// Each node's edges. The outputs of one choice stand together.
+    /// The edges into each node.
     pub inputs: Vec<Vec<usize>>,
+    /// The edges out of each node, with those of one choice side by side.
     pub outputs: Vec<Vec<usize>>,
-    /// The nodes whose completion is the end: those that lead nowhere, or only round a cycle.
+    /// The nodes that must complete for a run to end: those that lead nowhere, or only round a
+    /// cycle.
     pub ends: Vec<usize>,
     /// For each node, the number of its strongly connected component.
     components: Vec<usize>,
 }
 
 impl Graph {
-    /// A defective edge comes from a node of its own, which is the last.
+    /// A defective edge is given a source node of its own, which comes last.
     pub(crate) fn new(impact: &Impact, defective_edge: Option<usize>) -> Graph {
         let Network { mut nodes, mut edges } = impact.network.clone();
-        // A caller depends on each of its callees, whichever they are alternatives to.
+        // Choices do not apply in this direction: a caller depends on every callee, even on one of
+        // several alternatives.
         if impact.direction == Direction::Callers {
             nodes.iter_mut().for_each(|it| it.needs_all = true);
             edges.iter_mut().for_each(|it| (it.from, it.to, it.choice) = (it.to, it.from, None));

@@ -35,8 +35,9 @@ use crate::promela::Encoding;
 use crate::spin::Spin;
 use crate::verdicts::{Model, NODE_LIMIT};
 
-/// How many of the culprits' nodes are judged, and for how long each.
+/// How many of the culprits' nodes are analysed.
 const DEFECT_LIMIT: usize = 3;
+/// The time limit for each of those.
 const SEARCH_TIME: Duration = Duration::from_secs(10);
 
 /// Finds the classes and files that depend on those of the culprits.
@@ -56,7 +57,7 @@ pub fn run(args: Args) -> Result<()> {
         Inputs::open(&args.inputs, &[Kind::Changes, Kind::Culprits, Kind::Build, Kind::Traces])?;
     let (changes, culprits, build): (Changes, Culprits, Build) =
         (inputs.one()?, inputs.one()?, inputs.one()?);
-    // The rest of an analysis is worth having without this.
+    // A failure here must not end the analysis, whose other results are still useful.
     Extraction::of(&build.source, &inputs.paths(Kind::Traces), jobs)
         .and_then(|it| of_culprits(it, &changes, &culprits))
         .unwrap_or_else(|error| Impact {

@@ -17,7 +17,8 @@ pub(crate) fn find_defect(impact: &Impact, name: &str) -> Result<Defect> {
     Ok(Defect { node: impact.ends(edge).0, edge: Some(edge), ..Defect::default() })
 }
 
-/// The package, namespace or folder may be left out, and a file's extension.
+/// Finds a node by name. The user may leave out its package, namespace or folder, and a file's
+/// extension.
 pub(crate) fn find_node(network: &Network, name: &str) -> Result<usize> {
     let (name, names) = (name.trim(), || network.nodes.iter().map(|it| &it.name[..]).enumerate());
     let ends_in = |own: &str| {
@@ -52,7 +53,7 @@ pub(crate) fn find_node(network: &Network, name: &str) -> Result<usize> {
     }
 }
 
-/// Of a node that is a file, and no class: its name less the extension.
+/// The name of a file's node without its extension, or `None` for the node of a class.
 pub(crate) fn file_stem(name: &str) -> Option<&str> {
     whybroke_syntax::Language::of(name).and(name.rsplit_once('.')).map(|it| it.0)
 }

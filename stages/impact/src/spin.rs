@@ -11,15 +11,15 @@ use whybroke_schemas::outcomes::End;
 use whybroke_wording::{ending, printable};
 
 const MEGABYTES: u32 = 2048;
-/// For SPIN itself and for the compiler.
+/// The time limit for running SPIN itself, and for compiling the verifier.
 const TOOL_TIME: Duration = Duration::from_secs(300);
-/// What the verifier says when it has left states out.
+/// The messages by which the verifier says that its search was incomplete.
 const GAPS: &[&str] = &["depth too small", "out of memory", "reached -DMEMLIM", "VECTORSZ"];
 
 pub(crate) struct Spin {
     spin: PathBuf,
     compiler: PathBuf,
-    /// For each search.
+    /// The time limit for each search.
     time: Duration,
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Verifier<'s> {
 /// How one run ends.
 pub(crate) struct Outcome {
     pub scenario: usize,
-    /// Whether the run has left out choices that it had to make.
+    /// Whether the run skipped some choices that a complete run would have made.
     pub is_cut: bool,
     /// For each affected node, the edge that has brought the defect.
     pub causes: Vec<usize>,
@@ -78,7 +78,7 @@ impl Spin {
 }
 
 impl Verifier<'_> {
-    /// The ends of all runs, and whether the search has found them all.
+    /// Returns the outcome of each run, and whether the search was complete.
     pub(crate) fn outcomes(&self) -> Result<(Vec<Outcome>, bool)> {
         let (text, is_complete) = self.search("-E")?;
         let outcome = |line: &str| {
@@ -100,11 +100,12 @@ impl Verifier<'_> {
         ))
     }
 
-    /// Of the LTL claim if there is one, which needs `-a`; or else of whether no process is left blocked.
+    /// Checks the LTL claim if the model has one, for which the verifier needs `-a`. Otherwise it
+    /// checks that no process is left blocked.
     pub(crate) fn check(&self) -> Result<Answer> {
         let (text, is_complete) =
             self.search(if self.defines.is_empty() { "-c1" } else { "-a" })?;
-        // The verifier exits with 0 whatever it finds.
+        // The verifier exits with 0 whatever it finds, so the answer is read from its output.
         let violations = [
             "invalid end state (at",
             "acceptance cycle (at",

@@ -9,7 +9,7 @@ use crate::verdicts::Model;
 
 pub(crate) struct Study {
     pub impact: Impact,
-    /// Of the model with no defect, which is verified when none is named.
+    /// The verdict on the model without a defect, which is verified when the user names no defect.
     pub sound: Option<Verdict>,
     pub simulation: Vec<Interaction>,
     pub calls: usize,

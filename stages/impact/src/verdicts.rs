@@ -11,7 +11,7 @@ use crate::spin::{Answer, Outcome, Spin};
 
 /// The model counts nodes in 16 bits.
 pub(crate) const NODE_LIMIT: usize = 30_000;
-/// A longer trail is cut down to the path of the defect, and that to its start.
+/// A longer trail is reduced to the path that the defect takes, and then to the start of that path.
 const TRAIL_LIMIT: usize = 32;
 
 pub(crate) struct Model {
@@ -41,7 +41,7 @@ impl Model {
         Ok(Model { text, graph, scenarios, has_formula: false })
     }
 
-    /// With a seed, it also returns one random run.
+    /// Verifies the model. Given a seed, it also simulates one random run.
     pub(crate) fn verify(
         &self,
         spin: &Spin,
@@ -68,7 +68,7 @@ impl Model {
         Ok((verdict, seed.map(|it| verifier.simulate(it)).transpose()?.unwrap_or_default()))
     }
 
-    /// The most harmful first.
+    /// Ranks the nodes by the harm that a defect in each would do, the most harmful first.
     pub(crate) fn rank(&self, spin: &Spin) -> Result<Vec<Defect>> {
         let (outcomes, is_complete) = spin.compile(&self.text, self.size(), false)?.outcomes()?;
         let mut by_scenario = Vec::from_iter((0..self.scenarios).map(|_| Vec::new()));
@@ -95,7 +95,8 @@ impl Model {
         let worst =
             outcomes.iter().max_by_key(|it| it.causes.len()).map_or(&[][..], |it| &it.causes);
         Verdict {
-            // A run that was cut lacks nodes, so those that it has are safe to count on.
+            // A run that was cut short affects too few nodes, never too many, so it is safe to use
+            // for `must`.
             must: affected
                 .iter()
                 .copied()
@@ -116,7 +117,8 @@ impl Model {
         if trail.len() <= TRAIL_LIMIT { trail } else { self.path(&causes) }
     }
 
-    /// From the defect to the first end that it affects, or else to the last node.
+    /// The path from the defect to the first end node that it affects, or else to the last node
+    /// that it affects.
     fn path(&self, causes: &[usize]) -> Vec<Interaction> {
         let Graph { edges, ends, .. } = &self.graph;
         let mut by_node: HashMap<usize, usize> =

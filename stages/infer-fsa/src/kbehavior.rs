@@ -67,7 +67,8 @@ impl Learner {
         (steps.len(), reached)
     }
 
-    /// The first place in `steps` whose next `K` can be taken from some state, and the oldest such.
+    /// Finds the first position in `steps` from which some state can take the next `K` steps.
+    /// Returns it with the oldest such state.
     fn first_match(&mut self, steps: &[u32]) -> Option<(usize, u32)> {
         let mut tried = rustc_hash::FxHashSet::default();
         steps.windows(K).enumerate().filter(|it| tried.insert(it.1)).find_map(|(gap, window)| {
@@ -114,7 +115,8 @@ impl Learner {
         }
     }
 
-    /// Puts a new state before `state`. A gap from a state to itself would be a loop never seen.
+    /// Inserts a new state before `state`. Without it, a bridge from a state to itself would create
+    /// a loop that no run has shown.
     fn split(&mut self, state: u32) -> u32 {
         let before = self.new_state();
         let Automaton { start, states } = &mut self.automaton;

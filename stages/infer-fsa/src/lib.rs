@@ -63,7 +63,8 @@ fn infer(inputs: &Inputs, is_partial: bool) -> Result<Automata> {
     Ok(Automata { tree, functions })
 }
 
-/// The result depends on the order of the sequences, so they are taken in a fixed one: short first.
+/// Learns the automaton. The result depends on the order of the sequences, so they are sorted,
+/// shortest first.
 fn learn(model: &mut FunctionModel, changes: &Changes) {
     let lines = changes.line_map(Side::Good, &model.function.file);
     let kept: Vec<bool> = model

@@ -16,7 +16,7 @@ pub(crate) struct Sequences(BTreeMap<Function, Gathered>);
 
 #[derive(Default)]
 struct Gathered {
-    /// Numbered in order of first sight.
+    /// The distinct steps, numbered in the order in which they were first seen.
     steps: IndexSet<Step, FxBuildHasher>,
     sequences: BTreeSet<Vec<u32>>,
 }
@@ -96,7 +96,8 @@ impl Observer for Gatherer<'_> {
 
     fn step(&mut self, (function, sequence): &mut Self::State, step: &Step, _: u32) {
         let gathered = &mut self.functions[*function];
-        // kBehavior learns a run of one step badly: from five repeats, only odd counts.
+        // Repeats of one step are collapsed, because kBehavior generalises them badly: from five
+        // repeats it learns to accept only odd counts.
         let number = gathered.number(step);
         if sequence.last() != Some(&number) {
             sequence.push(number);

@@ -12,7 +12,7 @@ pub(crate) fn from_integer(number: i128) -> u128 {
     (number + (number >> 127 & PRIME as i128)) as u128
 }
 
-/// The one nearest to zero.
+/// Converts a field element to the congruent integer that is nearest to zero.
 pub(crate) fn to_integer(element: u128) -> i128 {
     element as i128 - if element > PRIME / 2 { PRIME as i128 } else { 0 }
 }
@@ -34,7 +34,7 @@ pub(crate) fn multiply(a: u128, b: u128) -> u128 {
     let middle = a_low * b_high + a_high * b_low;
     let (low, carry) = (a_low * b_low).overflowing_add(middle << 64);
     let high = a_high * b_high + (middle >> 64) + u128::from(carry);
-    // 2¹²⁸ is 2.
+    // 2¹²⁸ is congruent to 2, so the high half counts twice.
     reduce(reduce(low) + (high << 1))
 }
 

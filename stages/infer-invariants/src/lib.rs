@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<()> {
     let (texts, artifacts): (Vec<_>, Vec<_>) =
         args.inputs.iter().cloned().partition(|it| daikon::is_named(it));
     let inputs = Inputs::open(&artifacts, &[Kind::Traces, Kind::Invariants])?;
-    // Daikon's files would take longer to hash than a hit is worth.
+    // Daikon's files are not cached, since hashing them would cost more than a hit saves.
     let cache = if texts.is_empty() { args.common.cache()? } else { Default::default() };
     let output = &args.common.output;
     cache.file(cache.key(&inputs.digests()), output, || {
@@ -69,7 +69,7 @@ fn infer(inputs: &Inputs, texts: Vec<PathBuf>, jobs: usize) -> Result<Invariants
             Source::Daikon(path) => daikon::learn(path, &declarations, share),
         }
     };
-    // Merging as they come keeps the memory from growing with the number of files.
+    // Each result is merged as it arrives, so that memory does not grow with the number of files.
     let learned = (0..sources.len() * total).into_par_iter().map(learn);
     let earlier = inputs.paths(Kind::Invariants).into_par_iter().map(Invariants::read);
     let whole = learned.chain(earlier).try_reduce(Invariants::default, model::join)?;

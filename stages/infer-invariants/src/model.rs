@@ -54,7 +54,8 @@ pub(crate) fn justify(mut whole: Invariants) -> Invariants {
     whole
 }
 
-/// Returns the point's share of each stage.
+/// Justifies one point's invariants, and returns what it contributes to each stage of the
+/// convergence curve.
 fn justify_point(PointModel { site, evidence, invariants }: &mut PointModel) -> [Stage; FOLDS] {
     let shape = Shape::of(&site.columns);
     let nothing = blank(site.columns.len(), &shape);
@@ -63,7 +64,8 @@ fn justify_point(PointModel { site, evidence, invariants }: &mut PointModel) -> 
     evidence.each_mut().map(|own| {
         let mut stage = Stage::default();
         if let Some(own) = own {
-            // This sorts its sets, if no other part has been merged into it.
+            // Merging with nothing sorts the sets, which are still unsorted if no other part was
+            // merged in.
             merge(own, &nothing, &shape);
             merge(&mut so_far, own, &shape);
             let before = std::mem::replace(invariants, justify::invariants(site, &shape, &so_far));

@@ -3,13 +3,15 @@
 use whybroke_schemas::invariants::{Column, Sort};
 use whybroke_schemas::points::RETURN;
 
-/// Three cases of each must fit the bits of a word.
+/// Each predicate has three outcomes, and the outcomes of all predicates must fit the bits of one
+/// word.
 const PREDICATE_LIMIT: usize = 42;
-/// With more numbers, only their signs make predicates, and not their comparisons.
+/// At a point with more numbers than this, only their signs become predicates, and their
+/// comparisons do not.
 const COMPARED_NUMBERS: usize = 8;
 
 pub(crate) struct Shape {
-    /// In order, each with the lesser column first.
+    /// The pairs that are compared, sorted, each with the lower column first.
     pub pairs: Vec<[usize; 2]>,
     /// The columns of the linear equations.
     pub numbers: Vec<usize>,

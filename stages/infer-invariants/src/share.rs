@@ -3,7 +3,8 @@
 use whybroke_schemas::Digest;
 use whybroke_schemas::invariants::FOLDS;
 
-/// Each share reads the whole file, and learns from its own part of it.
+/// One thread's part of the work on a file. Every thread reads the whole file, but learns only from
+/// its part.
 #[derive(Clone, Copy)]
 pub(crate) struct Share {
     pub index: usize,
@@ -16,7 +17,8 @@ impl Share {
     }
 }
 
-/// By another part of the hash than shards use, so that a shard has runs of each fold.
+/// Assigns a run to a fold. It uses another part of the hash than sharding does, so that every
+/// shard has runs of every fold.
 pub(crate) fn fold_of(run: &[u8]) -> usize {
     usize::from(Digest::of(run).0[31]) % FOLDS
 }

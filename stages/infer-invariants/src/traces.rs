@@ -8,10 +8,11 @@ use whybroke_schemas::trace::TraceFile;
 use crate::learn::Learner;
 use crate::share::{Share, fold_of};
 
-/// With fewer runs for each share, the points are dealt out and not the runs.
+/// If a share would get fewer runs than this, the threads divide the points among them, and not the
+/// runs.
 const RUNS_A_SHARE: usize = 4;
 
-/// Runs that failed teach nothing.
+/// Learns from the passing runs of a file, and skips the failing ones.
 pub(crate) fn learn(file: &TraceFile, share: Share) -> Result<Invariants> {
     let (points, mut reader) = (&file.preamble.points, file.read()?);
     let is_by_run = file.runs.len() >= RUNS_A_SHARE * share.total;

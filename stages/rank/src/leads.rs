@@ -9,23 +9,26 @@ use crate::tally::{Count, Tally, WHOLE};
 
 /// The share of a line's score that its coverage gives.
 const COVERAGE: f64 = 0.1;
-/// These two only break ties: for the earlier line, and for the end that a predicate is about.
+/// These two weights only break ties. The first favours the earlier line, and the second the line
+/// that a predicate is mainly about.
 const LATENESS: f64 = 0.01;
 const OTHER_END: f64 = 0.99;
-/// A call only hands its arguments on. A line that compares them comes first.
+/// A call only passes its arguments on, so it is discounted to rank below a line that compares
+/// them.
 const ECHO: f64 = 0.98;
 
-/// A line that some failing run comes to.
+/// A line that some failing run executes, and that is therefore a candidate.
 pub(crate) struct Lead {
     pub line: u32,
-    /// Its most telling predicate.
+    /// The line's highest-scoring predicate.
     pub fact: Fact,
     pub score: f64,
 }
 
-/// The best first.
+/// Scores the lines, and returns them best first.
 pub(crate) fn leads(tally: &Tally, lines: &Lines) -> Vec<Lead> {
-    // A variable that keeps taking values of its own in passing runs will do so in a failing one.
+    // If a variable keeps taking new values in passing runs, a new value in a failing run is weak
+    // evidence.
     let mut novelties: FxHashMap<Slot, u32> = FxHashMap::default();
     for (fact, count) in &tally.counts {
         if let (Fact::Is(slot, _), 1) = (fact, count.passing) {
@@ -39,10 +42,12 @@ pub(crate) fn leads(tally: &Tally, lines: &Lines) -> Vec<Lead> {
         }
     }
     let score = |fact: &Fact, count: &Count| {
-        // In passing runs: a predicate that was chosen to fit the failing ones proves less.
+        // The doubt is counted as extra passing runs. A predicate that was chosen to fit the
+        // failing runs proves less.
         let doubt = match fact {
             Fact::Is(slot, _) | Fact::Picks(slot, ..) if tally.wide.contains(slot) => return 0.0,
-            // Only a `switch` has more than two ways on.
+            // This predicate is meant for a `switch`, and only a `switch` has more than two
+            // successors.
             Fact::Picks(slot, ..) if ways[&slot.line] <= 2 => return 0.0,
             Fact::Is(slot, _) => 1.0 + f64::from(novelties.get(slot).copied().unwrap_or(0)),
             Fact::Picks(..) => 1.0,

@@ -28,12 +28,14 @@ use crate::lines::Lines;
 use crate::reruns::{Bench, Verdict};
 use crate::tally::Tally;
 
-/// A suite has settled when the second half of its runs brings only one predicate in so many.
+/// A suite is large enough when the second half of its runs adds only one in this many of the
+/// predicates.
 const SETTLED: u64 = 5;
 const FEW_RUNS: u64 = 8;
 /// The share of a score that the reruns give. The predicates give the rest.
 const RERUNS_WEIGHT: f64 = 1.0 / 3.0;
-/// What is left of the score of a line whose predicate holds in the same runs as a better line's.
+/// A line's score is multiplied by this if its predicate holds in the same runs as a better line's,
+/// so that one fact does not fill the list.
 const REPEAT: f64 = 0.9;
 
 /// Ranks suspect lines, from traces of the passing and the failing tests of one version.

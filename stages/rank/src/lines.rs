@@ -6,13 +6,13 @@ use whybroke_schemas::points::{Points, Variable};
 
 pub(crate) struct Lines<'l> {
     pub points: &'l Points,
-    /// By point.
+    /// The number of each point's line, as an index into `places`.
     pub numbers: Vec<u32>,
     pub places: Vec<Place>,
 }
 
-/// A variable of a point, and the line that answers for its value. An argument is the caller's
-/// doing, and a result that of the `return`.
+/// A variable at a point, with the line that is held responsible for its value. For an argument
+/// that is the caller's line, and for a result it is the line of the `return`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Slot {
     pub line: u32,

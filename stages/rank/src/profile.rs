@@ -8,9 +8,10 @@ use whybroke_schemas::trace::{Event, TraceReader};
 
 use crate::lines::{Lines, Slot};
 
-/// Of a variable with more values in one run, no single value means anything.
+/// If a variable takes more values than this in one run, its single values are not used as
+/// predicates.
 const VALUE_LIMIT: u32 = 32;
-/// With how many of the numbers before it on its line a number is compared.
+/// Each number is compared with up to this many of the numbers that its line used before it.
 const NEIGHBOURS: usize = 3;
 /// For how many events a stream remembers its lines, to tell which one wrote a value.
 const MEMORY: usize = 1 << 22;
@@ -18,23 +19,24 @@ const MEMORY: usize = 1 << 22;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Fact {
     Runs(u32),
-    /// Against zero or null; for a test, its outcome.
+    /// How a value compares with zero or null. For a condition, this is its outcome.
     Sign(Slot, Outcomes),
     Compares(Slot, Outcomes, Slot),
-    /// A call goes from one line to the other.
+    /// Control passes from the first line to the second within one call.
     Follows(u32, u32),
     /// This line wrote the value.
     Flows(u32, Slot),
     Is(Slot, i128),
-    /// With this value, a line that has used no other goes on at that line, as a `switch` does.
+    /// A line that uses only this value goes on to the given line, as a `switch` does.
     Picks(Slot, i128, u32),
-    /// The value stands in this relation to the bound, or equals it. It comes from the ranges.
+    /// The value equals the bound, or stands in this relation to it. These predicates are derived
+    /// from the ranges of values.
     Reaches(Slot, Outcomes, i128),
 }
 
 #[derive(Default)]
 pub(crate) struct Profile {
-    /// Each with the index of the event at which it first held.
+    /// The predicates that held, each with the index of the event at which it first did.
     pub facts: FxHashMap<Fact, u32>,
     pub slots: FxHashMap<Slot, Use>,
     /// How often the run came to each line.
@@ -45,7 +47,7 @@ pub(crate) struct Profile {
 
 /// What a run did with one variable.
 pub(crate) struct Use {
-    /// Of an integer.
+    /// The least and the greatest value, if the variable is an integer.
     pub range: [i128; 2],
     values: u32,
     /// The stream and visit in which the variable was first and last seen with each sign.
@@ -56,7 +58,7 @@ pub(crate) struct Use {
 struct Stream {
     calls: Vec<Call>,
     hits: FxHashMap<u32, u64>,
-    /// The line of each recent event, as a ring.
+    /// The line of each recent event, in a ring buffer.
     lines: Vec<u32>,
     events: usize,
 }
@@ -65,7 +67,7 @@ struct Stream {
 struct Call {
     /// Its current line, and the one before.
     lines: [Option<u32>; 2],
-    /// The numbers that it has used on each of those.
+    /// The numbers that the call has used on each of those two lines.
     numbers: [Vec<(Slot, Value)>; 2],
 }
 
@@ -76,7 +78,7 @@ impl Use {
 }
 
 impl Profile {
-    /// Of the reader's next run.
+    /// Builds the profile of the reader's next run.
     pub(crate) fn read(reader: &mut TraceReader, lines: &Lines) -> Result<Profile> {
         let (mut profile, mut streams) = (Profile::default(), Vec::new());
         reader.each_event(|event| {
@@ -139,7 +141,8 @@ impl Profile {
             self.value(slot, value, (event.stream, hit));
             if matches!(variable.kind, ValueKind::Integer | ValueKind::Float) {
                 let alike = call.numbers[0].iter().rev().filter(|it| it.1.zero() == value.zero());
-                // The results of two calls of one function could not be told apart in words.
+                // Two values with the same name, such as the results of two calls of one function,
+                // are not compared, since the report could not tell them apart.
                 let is_double = |it: &Slot| {
                     let other = lines.variable(*it);
                     (&other.name, other.role) == (&variable.name, variable.role)
@@ -194,7 +197,8 @@ impl Profile {
         self.facts.entry(fact).or_insert(self.events);
     }
 
-    /// The share of the lines of either run that both have.
+    /// The Jaccard similarity of two runs: of the lines that either executed, the share that both
+    /// did.
     pub(crate) fn likeness(&self, other: &Profile) -> f64 {
         let both = self.visits.keys().filter(|it| other.visits.contains_key(it)).count();
         both as f64 / (self.visits.len() + other.visits.len() - both).max(1) as f64
@@ -215,7 +219,7 @@ impl Call {
 }
 
 impl Fact {
-    /// The lines that it speaks against.
+    /// The lines that this predicate casts suspicion on.
     pub(crate) fn lines(self) -> [u32; 2] {
         match self {
             Fact::Runs(line) => [line; 2],

@@ -13,7 +13,7 @@ use crate::tally::Tally;
 
 /// How many of the values that passing runs have are tried.
 const USUAL_VALUES: usize = 3;
-/// Past how many of the numbers on either side of it a constant is moved.
+/// A constant is moved past up to this many of the nearest numbers on each side of it.
 const NEAR_NUMBERS: usize = 2;
 
 #[derive(Clone, PartialEq)]
@@ -24,7 +24,7 @@ pub(crate) struct Replacement {
 
 pub(crate) struct Catalogue<'c> {
     lines: &'c Lines<'c>,
-    /// The most common first.
+    /// The values that each variable has in passing runs, the most common first.
     usual: FxHashMap<Slot, Vec<i128>>,
 }
 
@@ -44,7 +44,8 @@ impl<'c> Catalogue<'c> {
         Catalogue { lines, usual: all.chunk_by(|a, b| a.0 == b.0).map(first).collect() }
     }
 
-    /// Most apply at each visit, as an edit of the line would. The others change one moment.
+    /// The replacements to try for a variable. Most apply at every visit, as an edit of the line
+    /// would, and the others at a single visit.
     pub(crate) fn of(&self, slot: Slot, profile: &Profile) -> Vec<Replacement> {
         let (variable, used) = (self.lines.variable(slot), &profile.slots[&slot]);
         let point = &self.lines.points.points[slot.point as usize];
@@ -54,7 +55,8 @@ impl<'c> Catalogue<'c> {
             point.variables.iter().any(|it| it.role == Role::Write && it.name == variable.name);
         let (mut always, mut once) = (Vec::new(), Vec::new());
         match (variable.role, variable.kind) {
-            // The point is shared by all callers, and the line is only one of them.
+            // An entry point is shared by all callers, so forcing a value there would affect more
+            // than this line.
             _ if point.kind == PointKind::Entry => {}
             (Role::Test, _) => {
                 always.extend(variable.name.contains(['<', '>']).then_some(Change::FlipTie));
@@ -94,7 +96,8 @@ impl<'c> Catalogue<'c> {
         let mut moments = Vec::from_iter(used.moments.iter().flat_map(|it: &(Outcomes, _)| it.1));
         moments.sort_unstable();
         moments.dedup();
-        // With one visit, that is each visit.
+        // If there is only one visit, replacing the value there is the same as replacing it at
+        // every visit.
         moments.retain(|_| used.moments.len() > 1 || used.moments[0].1[0] != used.moments[0].1[1]);
         let moment = |&(stream, hit): &(u32, u64)| Moment {
             stream: profile.streams[stream as usize].clone(),
@@ -112,7 +115,8 @@ impl<'c> Catalogue<'c> {
     }
 }
 
-/// Just past the nearest numbers that the run uses beside this one, where a comparison turns.
+/// The values just past the nearest numbers that the run uses beside this one, since a comparison
+/// with those changes its outcome there.
 fn past_neighbours(own: i128, profile: &Profile) -> Vec<i128> {
     let ranges = |fact: &Fact| match fact {
         Fact::Compares(a, _, b) => Some([a, b].map(|it| profile.slots[it].range)),

@@ -10,12 +10,12 @@ use whybroke_schemas::trace::{Run, TraceFile};
 use crate::lines::{Lines, Slot};
 use crate::profile::{Fact, Profile};
 
-/// How many failing runs are kept whole, to compare with and to rerun; and how many of the
-/// passing runs that are most like them.
+/// How many failing runs are kept whole, to compare with and to rerun.
 const FAILING_SAMPLE: usize = 8;
+/// How many of the most similar passing runs are kept.
 const NEAREST: usize = 200;
-/// A passing run weighs the square of its likeness to the failing ones, in millionths. Whole
-/// numbers add up the same in any order.
+/// A passing run is weighted by the square of its similarity to the failing ones. Weights are whole
+/// millionths, so that their sum does not depend on the order of addition.
 pub(crate) const WHOLE: f64 = 1e6;
 
 #[derive(Default)]
@@ -26,10 +26,10 @@ pub(crate) struct Tally {
     /// The variables that have had too many values in some run.
     pub wide: FxHashSet<Slot>,
     pub samples: Vec<Sample>,
-    /// The most alike first.
+    /// The passing runs that are most similar to the failing ones, the most similar first.
     pub nearest: Vec<Neighbour>,
-    /// The least of the failing runs' greatest values, the greatest of their least, and in how
-    /// many of them the variable has one.
+    /// For each variable: the least of the failing runs' maxima, the greatest of their minima, and
+    /// the number of failing runs in which it has a value.
     shared: FxHashMap<Slot, ([i128; 2], u32)>,
     /// Where each passing run stands in an order that does not depend on the shards.
     keys: Vec<Key>,
@@ -42,7 +42,8 @@ pub(crate) struct Count {
     pub failing: u32,
     pub passing: u32,
     pub weight: u64,
-    /// The sum over the failing runs of how far each had come when it first held, in millionths.
+    /// How far each failing run had come when the predicate first held, in millionths, summed over
+    /// those runs.
     pub lateness: u64,
     /// The first passing run in which it holds.
     pub first: Key,
@@ -62,7 +63,7 @@ pub(crate) struct Neighbour {
 const UNSEEN: Count = Count { failing: 0, passing: 0, weight: 0, lateness: 0, first: [u8::MAX; 8] };
 
 impl Tally {
-    /// A run that ends otherwise when it is traced is left out.
+    /// Counts over all runs, except those whose result was changed by tracing.
     pub(crate) fn of(files: &[TraceFile], lines: &Lines) -> Result<Tally> {
         let is_failing = |run: &Run| run.end.regressed && (!run.end.passed || run.end.truncated);
         let mut failing = gather(files, lines, is_failing, Tally::add_failing)?;

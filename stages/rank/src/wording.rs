@@ -11,7 +11,7 @@ use crate::reruns::{Rescue, Share};
 use crate::tally::Tally;
 
 impl Lines<'_> {
-    /// As it is told at `here`, which is one of its lines.
+    /// Describes a predicate from the point of view of `here`, which is one of its lines.
     pub(crate) fn fact(&self, fact: Fact, here: u32) -> String {
         let other = |line: u32| {
             let (own, place) = (&self.places[here as usize], &self.places[line as usize]);

@@ -20,7 +20,8 @@ use crate::progress::Progress;
 use crate::runner::{Runner, UserCommand};
 use crate::script::{Script, read_within_limit};
 
-/// The default time limit is this many times the first run, and a margin for a busy machine.
+/// The default time limit is this multiple of the first run's time, plus a margin for a busy
+/// machine.
 const SLOWDOWN: u32 = 10;
 const MARGIN: Duration = Duration::from_secs(1);
 
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
     Ok(printed?)
 }
 
-/// Returns what to print.
+/// Runs the search, and returns the summary to print.
 fn search(args: &Args, interrupt: Interrupt) -> Result<String> {
     let read = |path: &Path| {
         read_within_limit(path).with_context(|| format!("cannot read {}", path.display()))
@@ -159,10 +160,11 @@ impl Args {
         Ok(Script { runner, test, repair, progress, outcomes: Default::default() })
     }
 
-    /// The path to write for `output`, once it is sure that this destroys no input.
+    /// Returns the path to write for `output`, after checking that writing it destroys no input.
     fn destination(&self, output: &Path) -> Result<PathBuf> {
         let shown = output.display();
-        // A path through a missing folder could lead back to an input once the folder is made.
+        // The folder is created before the check, since a path through a missing folder could turn
+        // out to lead to an input.
         fs::create_dir_all(output.parent().unwrap_or(output))
             .with_context(|| format!("cannot write {shown}"))?;
         let Ok(existing) = output.metadata() else { return Ok(output.to_owned()) };

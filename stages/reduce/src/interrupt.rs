@@ -21,7 +21,8 @@ struct State {
 impl Interrupt {
     pub fn listen() -> Result<Interrupt> {
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
-        // A handler would defeat `nohup`, which leaves no terminal here.
+        // SIGHUP is handled only on a terminal. Under `nohup` there is none, and a handler would
+        // undo its protection.
         if io::stderr().is_terminal() {
             signals.add_signal(SIGHUP)?;
         }
@@ -41,7 +42,7 @@ impl Interrupt {
         self.state().happened
     }
 
-    /// Ends `guard` if an interrupt comes while the cover lasts.
+    /// Registers a guard process, which an interrupt ends for as long as the returned value lives.
     pub fn cover(&self, guard: Pid) -> Cover<'_> {
         self.state().guards.push(guard);
         if self.happened() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use whybroke_wording::count;
 
-/// Between two lines in a log.
+/// The time between two progress lines when standard error is not a terminal.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Progress(ProgressBar);

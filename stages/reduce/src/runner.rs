@@ -30,7 +30,7 @@ impl UserCommand {
             let executable = path.metadata()?.permissions().mode() & 0o111 != 0;
             ensure!(executable, "{shown} is not executable; run chmod +x on it");
             let program = std::path::absolute(path)?;
-            // Through the shell, so that a script needs no `#!` line.
+            // The program is run through the shell, so that a script needs no `#!` line.
             return Ok(UserCommand { shown, line: br#"exec "$0" "$1""#.into(), program });
         }
         let one_word = !bytes.iter().any(u8::is_ascii_whitespace);
@@ -61,7 +61,8 @@ impl Runner {
         self.interrupt.happened() || self.deadline.is_some_and(|end| Instant::now() >= end)
     }
 
-    /// `collect` gets the candidate's path after the run.
+    /// Runs the command on a candidate. Afterwards `collect` is given the candidate's path, before
+    /// the scratch folder is removed.
     pub fn run<T>(
         &self,
         command: &UserCommand,

@@ -17,7 +17,8 @@ use whybroke_wording::{ending, printable};
 use crate::progress::Progress;
 use crate::runner::{Runner, UserCommand};
 
-/// As in `git bisect run`.
+/// The exit status by which the script says that it cannot judge a candidate, as in `git bisect
+/// run`.
 const CANNOT_TELL: i32 = 125;
 
 /// How much of the end of each output stream an error shows.
@@ -28,11 +29,13 @@ pub struct Script<'a> {
     pub test: UserCommand,
     pub repair: Option<UserCommand>,
     pub progress: &'a Progress,
-    /// The lab tells candidates apart, but two of them may be repaired to the same bytes.
+    /// Outcomes by the digest of the repaired candidate. The lab's own cache is not enough, since
+    /// two candidates may be repaired to the same bytes.
     pub outcomes: Mutex<HashMap<Digest, Slot>>,
 }
 
-/// Locked while its candidate is being tested.
+/// The outcome of one candidate. It stays locked while the candidate is tested, so that no other
+/// worker repeats the test.
 type Slot = Arc<Mutex<Option<Outcome>>>;
 
 impl Script<'_> {
@@ -102,7 +105,7 @@ impl Builder for &Script<'_> {
     }
 
     fn build(&self, worker: usize, candidate: &Vec<u8>) -> Result<Result<Vec<u8>, String>> {
-        // The lab would keep each diagnosis, and nothing reads them.
+        // The diagnosis is dropped, since the lab would keep it in memory and nothing reads it.
         Ok(self.try_repair(worker, candidate)?.map_err(|_| String::new()))
     }
 }

@@ -25,7 +25,7 @@ pub(crate) fn is_x86_64(bytes: &[u8]) -> bool {
 }
 
 pub(crate) struct Binary<'a> {
-    /// The addresses of each, and its bytes in the file.
+    /// The addresses of each segment, and its bytes in the file.
     segments: Vec<(Range<u64>, &'a [u8])>,
     debug: DwarfSections<Cow<'a, [u8]>>,
     frames: EhFrame<Slice<'a>>,
@@ -115,7 +115,8 @@ impl<'a> Binary<'a> {
         self.symbols.get(&address).copied()
     }
 
-    /// The function that a call of `address` reaches, also through the linkage table.
+    /// The function that a call of `address` reaches, directly or through the procedure linkage
+    /// table.
     pub(crate) fn callee(&self, address: u64) -> Option<&'a str> {
         self.symbol_at(address).or_else(|| {
             let stub = self.instructions(address..address + 16);
@@ -128,7 +129,7 @@ impl<'a> Binary<'a> {
         self.imports.get(&slot).copied()
     }
 
-    /// The slot that holds a symbol's address.
+    /// The slot of the global offset table that holds a symbol's address.
     pub(crate) fn slot_of(&self, symbol: &str) -> Option<u64> {
         self.slots.get(symbol).copied()
     }
@@ -149,7 +150,7 @@ impl<'a> Binary<'a> {
         decoder.into_iter().collect()
     }
 
-    /// To the end of the segment.
+    /// The bytes from `address` to the end of its segment.
     fn bytes_from(&self, address: u64) -> &'a [u8] {
         let segment = self.segments.iter().find(|it| it.0.contains(&address));
         segment.and_then(|it| it.1.get((address - it.0.start) as usize..)).unwrap_or_default()
@@ -198,7 +199,7 @@ const FRAME_POINTER: (u16, i64) = (register::RBP, 16);
 pub(crate) struct Frames {
     /// The register and offset that give the canonical frame address, from each address on.
     rules: Vec<(u64, (u16, i64))>,
-    /// In order.
+    /// The addresses at which exception handling resumes, in order.
     pub landing_pads: Vec<u64>,
 }
 

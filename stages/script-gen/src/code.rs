@@ -21,7 +21,7 @@ pub(crate) fn is_second_byte(register: Register) -> bool {
     matches!(register, Register::AH | Register::BH | Register::CH | Register::DH)
 }
 
-/// Signed, at the width of the operation.
+/// The value of an immediate operand, as a signed number of the operation's width.
 pub(crate) fn immediate(instruction: &Instruction, operand: u32) -> Option<i64> {
     let value = instruction.try_immediate(operand).ok()?;
     Some(match instruction.op_kind(operand) {
@@ -62,7 +62,7 @@ pub(crate) fn address(binary: &Binary, instruction: &Instruction) -> Option<Expr
     )
 }
 
-/// Whether the first operand becomes the second.
+/// Whether the instruction copies its second operand to its first.
 pub(crate) fn is_move(instruction: &Instruction) -> bool {
     use Mnemonic::*;
     instruction.op_count() == 2
@@ -122,7 +122,7 @@ pub(crate) fn callee<'a>(binary: &Binary<'a>, call: &Instruction) -> Option<&'a 
     }
 }
 
-/// Where the direct jumps to each address are.
+/// For each address, the addresses of the direct jumps that lead to it.
 pub(crate) struct Jumps(FxHashMap<u64, Vec<u64>>);
 
 impl Jumps {
@@ -139,8 +139,8 @@ impl Jumps {
     }
 }
 
-/// Whether an epilogue starts with the first instruction: the result is ready there, and the frame
-/// is still whole.
+/// Whether the instruction at `index` starts an epilogue. An exit is probed there, because the
+/// result is ready and the frame is still intact.
 pub(crate) fn starts_epilogue(code: &[Instruction], index: usize, jumps: &Jumps) -> bool {
     let leads_on = |index: usize| {
         let tears_down = match code[index].mnemonic() {

@@ -6,8 +6,9 @@ use crate::debug::types::{NESTING_LIMIT, Record, Type, TypeId, Types};
 
 /// How many elements of an array or a vector are recorded.
 pub(crate) const FIRST_ELEMENTS: i64 = 4;
-/// The links that precede the value in a node of a list, and of a map or set.
+/// The size of the links that precede the value in a list's node.
 const LIST_LINKS: i64 = 16;
+/// The same in a node of a map or a set.
 const TREE_LINKS: i64 = 32;
 
 pub(crate) enum Contents {
@@ -21,7 +22,7 @@ pub(crate) enum Contents {
     },
     /// The address of the raw pointer, and the type that it points to.
     Pointer(Expr, Option<TypeId>),
-    /// Another object stands for it.
+    /// The object only wraps another one, which has this address and type.
     Inner(Expr, TypeId),
     Optional {
         engaged: Expr,
@@ -31,7 +32,7 @@ pub(crate) enum Contents {
 }
 
 pub(crate) struct Element {
-    /// What stands before and after the container's name.
+    /// The text to put before and after the container's name, to name the element.
     pub name: (&'static str, String),
     pub address: Expr,
     pub type_of: TypeId,
@@ -61,7 +62,8 @@ pub(crate) fn contents(types: &Types, record: &Record, address: &Expr) -> Option
     };
     let of_char = arguments.starts_with("char,");
     match template {
-        // Clang leaves the members of this one to the library's own debug information.
+        // Clang does not describe this class's members, and relies on the library's own debug
+        // information. So the layout is written out here.
         "basic_string" if of_char && name.starts_with("__cxx11::") => Some(Contents::Text {
             data: address.clone().load(8),
             length: address.clone().plus(8).load(8),

@@ -17,7 +17,7 @@ pub(crate) struct Context<'c> {
     /// The variables that the compiler keeps in registers, moves about or has removed.
     pub roaming: Vec<&'c Variable>,
     targets: &'c Targets,
-    /// For each body.
+    /// The source words of each body: the function itself, and each inlined call.
     words: Vec<Words<'c>>,
 }
 
@@ -51,7 +51,8 @@ impl<'c> Context<'c> {
         self.target(body).is_some()
     }
 
-    /// Whether the code follows its source so closely that names mean the same to a debugger.
+    /// Whether the code follows its source so closely that a debugger would find the same values by
+    /// name.
     pub(crate) fn is_plain(&self) -> bool {
         self.roaming.is_empty() && self.function.bodies.len() == 1 && !self.function.optimised
     }

@@ -15,7 +15,8 @@ pub(crate) fn is_separate(bytes: &[u8]) -> Result<bool> {
     Ok(file.section_by_name(".text").is_some_and(|text| text.file_range().is_none()))
 }
 
-/// The file of the build that has the binary's build id, or else the name in its debug link.
+/// Finds the file in the build that has the binary's build id, or else the name in its debug link,
+/// and returns its contents.
 pub(crate) fn find(build: &Build, binary: &Path, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
     let file = object::File::parse(bytes)?;
     let (id, link) = (file.build_id()?, file.gnu_debuglink()?);

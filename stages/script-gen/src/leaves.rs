@@ -18,10 +18,11 @@ const DEPTH_LIMIT: usize = 3;
 /// How far a walk goes from the object.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reach {
-    /// Through references and into containers.
+    /// The walk goes only through references and into containers.
     Near,
-    /// Also into structs, and through pointers. An object's own fields are all taken. Further down,
-    /// only those that the function mentions are, or one pointer would bring in the whole heap.
+    /// The walk also goes into structs and through pointers. It takes all of the object's own
+    /// fields. Further down it takes only those that the function mentions, since one pointer could
+    /// otherwise bring in the whole heap.
     Far,
 }
 
@@ -77,7 +78,7 @@ pub(crate) struct Walk<'w> {
     words: &'w Words<'w>,
     reach: Reach,
     names: FxHashSet<String>,
-    /// Each with its depth.
+    /// The probes found so far, each with the depth of its field.
     pub found: Vec<(usize, Reading)>,
 }
 

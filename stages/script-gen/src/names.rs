@@ -2,11 +2,13 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-/// Demangled and qualified, without parameters, template arguments or the compiler's suffixes.
+/// Demangles a symbol to its qualified name, without parameters, template arguments or the
+/// compiler's suffixes.
 pub(crate) fn readable(symbol: &str) -> String {
     let symbol = symbol.split(['.', '@']).next().unwrap_or(symbol);
     let options = DemangleOptions::new().no_params().no_return_type();
-    // A short C name such as `f` is also the mangling of a type.
+    // Only a symbol that starts with `_Z` is demangled, since a short C name such as `f` is also
+    // the mangling of a type.
     let mangled = Some(symbol).filter(|symbol| symbol.starts_with("_Z"));
     match mangled.and_then(|symbol| Symbol::new(symbol).ok()?.demangle(&options).ok()) {
         Some(name) => simplify(&name.replace("(anonymous namespace)::", "")),
@@ -14,7 +16,7 @@ pub(crate) fn readable(symbol: &str) -> String {
     }
 }
 
-/// Such names belong to the compiler and the standard library.
+/// Whether the name is reserved for the compiler and the standard library.
 pub(crate) fn is_reserved(name: &str) -> bool {
     matches!(name.as_bytes(), [b'_', b'_' | b'A'..=b'Z', ..]) || name.starts_with("_vptr")
 }

@@ -142,7 +142,7 @@ impl Planner<'_> {
 
         let values = self.extent != Extent::Coverage;
         let files = program.files.iter().filter(|_| values);
-        // A `#line` directive may name a folder.
+        // A `#line` directive may name a folder, so a file that cannot be read is no error.
         let texts: Vec<_> =
             files.filter_map(|it| Some((&**it, fs::read(root.join(&**it)).ok()?))).collect();
         let tokens = texts.par_iter().map(|(file, text)| (*file, whybroke_syntax::tokens(text)));

@@ -1,4 +1,4 @@
-//! One value to take at one instruction.
+//! A value to record at one instruction.
 
 use whybroke_schemas::expr::{Expr, register};
 use whybroke_schemas::plan::{Capture, Layout};

@@ -22,14 +22,14 @@ pub(crate) struct Site<'s> {
     pub address: u64,
     pub place: Place<'s>,
     pub kind: PointKind,
-    /// An entry that a loop at the top of the function reaches again.
+    /// Whether this is an entry that a loop at the top of the function jumps back to.
     pub loop_head: bool,
-    /// Each with the address of its instruction.
+    /// The values to record, each with the address of its instruction.
     pub readings: Vec<(u64, Reading)>,
 }
 
-/// Every line is probed, changed or not, so that a trace depends only on the set of functions.
-/// Without `values`, there are only the starts of lines.
+/// Finds a function's probe sites. Every line is probed, changed or not, so that a trace depends
+/// only on the set of functions. Without `values`, only the starts of lines are probed.
 pub(crate) fn sites<'s>(context: &'s Context<'s>, values: bool) -> Vec<Site<'s>> {
     let Context { binary, function, .. } = *context;
     let code: Vec<Instruction> =
@@ -38,7 +38,8 @@ pub(crate) fn sites<'s>(context: &'s Context<'s>, values: bool) -> Vec<Site<'s>>
     let start = body_start(context, &code);
     let mut cutter = Cutter { sites: Vec::new(), stretch: None };
     let mut tracker = Tracker::new(context);
-    // Clang's prologue loads `this` for the whole function.
+    // Clang's prologue loads `this` once for the whole function, so the prologue must be executed
+    // too.
     code[..start].iter().filter(|_| values).for_each(|it| drop(tracker.step(it)));
     let mut previous: Option<Place> = None;
     for (index, instruction) in code.iter().enumerate().skip(start) {
@@ -111,7 +112,7 @@ pub(crate) fn sites<'s>(context: &'s Context<'s>, values: bool) -> Vec<Site<'s>>
 
 struct Cutter<'s> {
     sites: Vec<Site<'s>>,
-    /// If the last site can take more readings, the epoch in which it began.
+    /// The epoch in which the last site began, or `None` if it can take no more values.
     stretch: Option<u32>,
 }
 
@@ -129,7 +130,8 @@ impl<'s> Cutter<'s> {
         self.sites.last_mut().expect("one was just added")
     }
 
-    /// A name comes once in a stretch as read, and once as written.
+    /// Adds a value to the current stretch of a line. Within a stretch, each name is recorded at
+    /// most once as read and once as written.
     fn extend(&mut self, address: u64, place: Place<'s>, reading: Reading, epoch: u32) {
         if let (Some(began), Some(site)) = (self.stretch, self.sites.last_mut()) {
             let is_same = |(_, other): &(u64, Reading)| {

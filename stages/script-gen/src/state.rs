@@ -12,11 +12,13 @@ use crate::leaves::{Object, Reach, Walk};
 use crate::names::is_reserved;
 use crate::reading::Reading;
 
-/// The most values at one point, and the most when those that the function never mentions count.
+/// The most values at one point.
 const MENTIONED_LIMIT: usize = 48;
+/// Variables that the function never mentions fill a point only up to this many values.
 const UNMENTIONED_LIMIT: usize = 24;
 
-/// The arguments; for a target also their fields, and the globals.
+/// The values to record at an entry: the arguments, and for a target function also their fields and
+/// the globals.
 pub(crate) fn entry(context: &Context, body: usize, address: u64) -> Vec<Reading> {
     let mut readings = arguments(context, body, address, is_constructor(context, body));
     // The prologue has stored these.
@@ -32,7 +34,8 @@ pub(crate) fn entry(context: &Context, body: usize, address: u64) -> Vec<Reading
     readings
 }
 
-/// The result; for a target also all that its entry has.
+/// The values to record at an exit: the result, and for a target function also all that its entry
+/// records.
 pub(crate) fn exit(context: &Context, address: u64) -> Vec<Reading> {
     let (types, result) = (&context.program.types, context.function.result);
     let scalar = types.scalar(result).filter(|_| !matches!(types.get(result), Type::Reference(_)));
@@ -63,7 +66,8 @@ pub(crate) fn line(context: &Context, address: u64) -> Vec<Reading> {
     found.map(|(_, reading)| Reading { role: Role::Read, ..reading }).collect()
 }
 
-/// While `this` is `unborn`, or dead, its fields mean nothing.
+/// The values of the arguments. `unborn` says that `this` is not yet constructed or already
+/// destroyed, so that its fields mean nothing.
 fn arguments(context: &Context, body: usize, address: u64, unborn: bool) -> Vec<Reading> {
     let words = context.words(body);
     let reach = if context.is_target(body) { Reach::Far } else { Reach::Near };

@@ -18,13 +18,13 @@ type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
 /// The probes of one function, with nothing numbered yet.
 pub(crate) struct FunctionPlan {
     routine: Routine,
-    /// One for each body, with the constants that it names.
+    /// One function for each body, with the constants that it names.
     functions: Vec<(Function, Enumerators)>,
     events: Vec<EventPlan>,
 }
 
 struct EventPlan {
-    /// Its function is the index of a body, and it has no variables yet.
+    /// The point so far: its `function` is still the index of a body, and it has no variables yet.
     point: Point,
     opening: (u64, Purpose, Capture),
     readings: Vec<(u64, Reading)>,

@@ -15,7 +15,7 @@ use crate::constants::Constants;
 #[derive(Default)]
 pub(crate) struct Words<'s> {
     pub all: FxHashSet<&'s str>,
-    /// Those that follow `.` or `->`.
+    /// The names that follow `.` or `->`.
     pub members: FxHashSet<&'s str>,
 }
 
@@ -54,7 +54,8 @@ impl<'s> Sources<'s> {
         all
     }
 
-    /// A compiler may count an instruction to any line of its statement.
+    /// The words of the whole statement around a line, since a compiler may attribute an
+    /// instruction to any of its lines.
     pub(crate) fn statement(&self, file: &str, line: u32) -> Words<'s> {
         const REACH: usize = 200;
         let (tokens, start, end) = self.span(file, line..=line);
@@ -65,7 +66,7 @@ impl<'s> Sources<'s> {
         self.expand(&tokens[start - before..end + after])
     }
 
-    /// Of the line's tokens, so that spaces and comments do not count.
+    /// Hashes the tokens of a line, so that spaces and comments do not count.
     pub(crate) fn hash(&self, file: &str, line: u32) -> u32 {
         let (tokens, start, end) = self.span(file, line..=line);
         let Digest([a, b, c, d, ..]) =

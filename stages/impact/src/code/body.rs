@@ -1,4 +1,5 @@
-//! Reads statements as a flow of calls. The three grammars differ in little but the names of nodes.
+//! Reads the statements of a method as a flow of calls. One reader serves Java, C and C++, since
+//! their grammars differ in little but the names of nodes.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use whybroke_syntax::{Parsed, declared_name};
 
 use super::{Expr, Flow, Type, child, children, split};
 
-/// Each call in `a.f().g()...` holds all before it, so a longer chain is not followed.
+/// The longest call chain that is followed. Each call in `a.f().g()...` contains all the calls
+/// before it, so a long chain is costly.
 const CHAIN_LIMIT: usize = 100;
 
 pub(super) struct Reader<'p> {
@@ -143,7 +145,8 @@ impl<'p> Reader<'p> {
         Flow::All(flows)
     }
 
-    /// `holder` has the type. `value` gives it if that is left to the compiler.
+    /// Declares a local variable. Its type is written in `holder`, or comes from the initialiser
+    /// `value` if the compiler infers it.
     fn declare(&mut self, holder: Node, declarator: Option<Node>, value: Option<Arc<Expr>>) {
         let Some((name, written)) =
             declarator.and_then(|it| self.declared(it)).zip(self.type_in(holder))

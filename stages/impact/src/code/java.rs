@@ -101,7 +101,8 @@ impl Reader<'_> {
             ..Method::default()
         };
         let mut supers = Vec::from_iter(field("superclass").map(|it| self.type_of(it)));
-        // Each constructor calls one of the superclass, whether or not it says so.
+        // Every constructor calls a constructor of its superclass, even if the source does not say
+        // so.
         unit.methods.extend(supers.iter().map(|it| {
             let body = Some(Flow::Call(Expr::New(it.clone()).into(), self.line(node)));
             Method { name: CONSTRUCTOR.to_owned(), body, ..method() }

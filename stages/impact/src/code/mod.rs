@@ -25,13 +25,15 @@ const DEPTH_LIMIT: u32 = 4000;
 pub(crate) struct Unit {
     pub path: String,
     pub is_java: bool,
-    /// Names that are brought in one by one, and scopes that are brought in whole.
+    /// The names that are imported one by one.
     pub imports: Vec<String>,
+    /// The scopes that are imported whole.
     pub wildcards: Vec<String>,
     pub classes: Vec<Class>,
     pub methods: Vec<Method>,
-    /// Fields and globals, and other names of types, each by its qualified name.
+    /// The fields and globals, each by its qualified name.
     pub variables: Vec<(String, Type)>,
+    /// The type aliases, each by its qualified name.
     pub aliases: Vec<(String, Type)>,
     pub macros: Vec<Definition>,
     /// The first line that could not be read.
@@ -46,11 +48,12 @@ pub(crate) struct Class {
     pub lines: RangeInclusive<u32>,
 }
 
-/// Or a function.
+/// A method or a free function.
 #[derive(Default)]
 pub(crate) struct Method {
-    /// The package, namespace or class in which it stands, and what qualifies its name there.
+    /// The package, namespace or class in which the method is written.
     pub scope: String,
+    /// What qualifies its name there, as `A` does in `A::f`.
     pub qualifier: String,
     pub name: String,
     pub arity: usize,
@@ -63,11 +66,11 @@ pub(crate) struct Method {
 }
 
 pub(crate) enum Flow {
-    /// Holds the line.
+    /// A call, and the line that it is on.
     Call(Arc<Expr>, u32),
     All(Vec<Flow>),
     Either(Vec<Flow>),
-    /// What a `break` leaves.
+    /// A statement that a `break` leaves.
     Breakable(Box<Flow>),
     /// Code that is off the usual paths: a lambda, or a handler.
     Aside(Box<Flow>),
@@ -79,13 +82,13 @@ pub(crate) enum Flow {
 pub(crate) enum Expr {
     This,
     Super,
-    /// No local variable.
+    /// A name that is not a local variable.
     Name(String),
     Typed(Type),
     Member(Arc<Expr>, String),
     /// What an array, a pointer or a container holds.
     Element(Arc<Expr>),
-    /// Of a name or a member, with so many arguments.
+    /// A call of a name or a member, with its number of arguments.
     Call(Arc<Expr>, usize),
     New(Type),
     Unknown,
@@ -141,7 +144,8 @@ impl Unit {
     }
 }
 
-/// Also says whether the tree is too deep.
+/// Finds the first node that cannot be read, and says whether the reason is that it nests too
+/// deeply.
 fn first_flaw(root: Node) -> Option<(Node, bool)> {
     let (mut pending, mut first) = (vec![(root, 0)], None);
     while let Some((node, depth)) = pending.pop() {
@@ -164,7 +168,7 @@ pub(crate) fn join(scope: &str, name: &str) -> String {
     }
 }
 
-/// A qualified name's scope, and its last part.
+/// Splits a qualified name into its scope and its last part.
 pub(crate) fn split(name: &str) -> (&str, &str) {
     name.rsplit_once('.').unwrap_or(("", name))
 }

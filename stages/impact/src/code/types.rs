@@ -8,11 +8,11 @@ const NESTING_LIMIT: usize = 64;
 const QUALIFIERS: &[&str] =
     &["const", "volatile", "struct", "class", "typename", "extends", "super", "template"];
 
-/// An array or a pointer has the type of what it holds.
+/// A type as it is written. An array or a pointer is given the type of its elements.
 #[derive(Clone, Default)]
 pub(crate) struct Type {
     pub name: String,
-    /// For a type variable, its bound if it has one.
+    /// The type arguments. A type variable holds its bound here, if it has one.
     pub arguments: Vec<Type>,
     pub is_variable: bool,
 }

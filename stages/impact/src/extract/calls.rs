@@ -21,7 +21,7 @@ struct Linker<'l, 'u> {
     certain: HashMap<usize, Certain>,
 }
 
-/// Where one call may lead.
+/// One of the places that a call may reach.
 struct Target<'u> {
     node: usize,
     member: Option<usize>,
@@ -125,7 +125,7 @@ impl<'u> Linker<'_, 'u> {
         })
     }
 
-    /// The functions that a macro may call, itself or through others.
+    /// Finds the functions that a macro may call, directly or through other macros.
     fn expand(&self, name: &str, scope: Scope<'u>) -> Vec<usize> {
         let (mut pending, mut seen, mut functions) = (vec![name], BTreeSet::new(), Vec::new());
         while let Some(name) = pending.pop() {
@@ -171,7 +171,8 @@ impl<'u> Linker<'_, 'u> {
         method.is_private && (scope.unit.is_java || class.is_none() && !scope.unit.is_header())
     }
 
-    /// The calls of its private helpers count as its own.
+    /// Finds the calls that a method is certain to make. Those of its private helpers count as its
+    /// own.
     fn certain(&mut self, member: usize, depth: usize) -> Certain {
         let Member { method, scope, .. } = self.index.members[member];
         if let Some(known) = self.certain.get(&member) {

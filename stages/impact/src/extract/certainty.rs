@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::code::{Expr, Flow};
 
-/// What is certain from some place to the end of a method.
+/// The calls that are made on every path from some place to the end of a method.
 #[derive(Clone, Default)]
 pub(super) struct Certain {
     pub nodes: BTreeSet<usize>,
-    /// At least one node of each is called.
+    /// Sets of nodes, of each of which at least one node is called.
     pub choices: BTreeSet<BTreeSet<usize>>,
 }
 
@@ -35,7 +35,8 @@ impl Certain {
     }
 }
 
-/// Works backwards from `after`. `exit` is where a `break` leads. `None` is a path that throws.
+/// Computes the certain calls before `flow` from those `after` it. `exit` holds the certain calls
+/// at the place where a `break` leads. `None` stands for a path that throws.
 fn before(
     flow: &Flow,
     after: Option<Certain>,
@@ -58,7 +59,7 @@ fn before(
     }
 }
 
-/// With their lines, in the order of the source.
+/// Visits each call with its line, in source order.
 pub(super) fn each_call<'f>(flow: &'f Flow, visit: &mut impl FnMut(&'f Expr, u32)) {
     match flow {
         Flow::Call(call, line) => visit(call, *line),

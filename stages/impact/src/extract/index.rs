@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::code::{Class, Method, Type, Unit, join, split};
 
-/// Where a name is written.
+/// The place in which a name is written, which decides what the name means.
 #[derive(Clone, Copy)]
 pub(super) struct Scope<'u> {
     pub unit: &'u Unit,
@@ -14,7 +14,7 @@ pub(super) struct Scope<'u> {
 pub(super) struct Member<'u> {
     pub method: &'u Method,
     pub scope: Scope<'u>,
-    /// A free function has none.
+    /// The enclosing class, or `None` in a free function.
     pub class: Option<usize>,
 }
 
@@ -24,8 +24,9 @@ pub(super) struct Index<'u> {
     /// For each class: itself, and then all that it inherits from.
     pub ancestors: Vec<Vec<usize>>,
     pub members: Vec<Member<'u>>,
-    /// Indexes into `members`: of the methods with a name; and of those in one class, or in none.
+    /// Indexes into `members`, by the method's name.
     pub by_name: HashMap<&'u str, Vec<usize>>,
+    /// The same indexes, by class and name. A free function has no class.
     pub by_owner: HashMap<(Option<usize>, &'u str), Vec<usize>>,
     pub variables: HashMap<&'u str, (&'u Type, Scope<'u>)>,
     pub aliases: HashMap<&'u str, (&'u Type, Scope<'u>)>,
@@ -89,21 +90,22 @@ impl<'u> Index<'u> {
         self.numbers.get(qualified).copied()
     }
 
-    /// Those that are in the project.
+    /// The superclasses of a class that the project itself defines.
     pub(super) fn supers(&self, class: usize) -> impl Iterator<Item = (usize, &'u Type)> {
         let (own, scope) = self.classes[class];
         let outside = Scope { name: split(scope.name).0, ..scope };
         own.supers.iter().filter_map(move |it| Some((self.class(&it.name, outside)?, it)))
     }
 
-    /// The class that a name means there.
+    /// Finds the class that `name` means in `scope`.
     pub(super) fn class(&self, name: &str, scope: Scope) -> Option<usize> {
         let found = self.look_up(name, scope, |it| self.number(it));
         let nested = || {
             let (outer, last) = name.rsplit_once('.')?;
             self.inherited(self.class(outer, scope)?, last, |it| self.number(it))
         };
-        // A header that was not followed may have said `using`.
+        // A header that we did not read may contain a `using`, so a name that only one class has is
+        // taken to mean that class.
         let sole = || match self.by_last_part.get(name).map(|it| &it[..]) {
             Some(&[only]) if !scope.unit.is_java => Some(only),
             _ => None,
@@ -153,12 +155,12 @@ impl<'u> Index<'u> {
         self.ancestors[class].iter().find_map(|&it| find(&join(&self.classes[it].0.name, name)))
     }
 
-    /// The nearest method of this name, and if there is one, of this arity.
+    /// Finds the nearest method with this name, and prefers one with this number of parameters.
     pub(super) fn method(&self, class: usize, name: &str, arity: usize) -> Option<usize> {
         self.methods(class, name).min_by_key(|&it| self.members[it].method.arity != arity)
     }
 
-    /// Those of this name that a class has or inherits, the nearest first.
+    /// The methods with this name that a class declares or inherits, the nearest first.
     pub(super) fn methods<'s>(
         &'s self,
         class: usize,

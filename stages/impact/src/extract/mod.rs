@@ -18,13 +18,14 @@ use whybroke_sources::Version;
 use self::index::{Index, Member};
 use crate::code::Unit;
 
-/// The readers of syntax recurse.
+/// The stack size of the threads that read sources. It is large because they recurse over the
+/// syntax tree.
 const STACK_BYTES: usize = 128 << 20;
 
 #[derive(Default)]
 pub(crate) struct Extraction {
     pub network: Network,
-    /// Those that may reach the project's own code, but could not be followed.
+    /// The calls that may reach the project's own code, but could not be resolved.
     pub unresolved: Vec<(String, u32)>,
     pub calls: usize,
     pub warnings: Vec<String>,
@@ -32,7 +33,7 @@ pub(crate) struct Extraction {
     places: HashMap<String, Vec<(RangeInclusive<u32>, usize)>>,
 }
 
-/// The node of each class, if it is one, and of each member.
+/// Maps each class and each member to its node in the network. Not every class has one.
 struct Nodes {
     of_class: Vec<Option<usize>>,
     of_member: Vec<Option<usize>>,
@@ -75,7 +76,8 @@ impl Extraction {
         Ok(extraction)
     }
 
-    /// That of the innermost class or method there; or else each that the file has a part of.
+    /// Finds the node of the innermost class or method at a line. If there is none, it gives every
+    /// node that has code in the file.
     pub(crate) fn nodes_at(&self, file: &str, line: u32) -> BTreeSet<usize> {
         let all = self.places.get(file).into_iter().flatten();
         let innermost = all
@@ -99,7 +101,7 @@ impl Extraction {
         extraction
     }
 
-    /// A struct with no method is only data.
+    /// Adds the network's nodes. A struct without methods is only data, so it gets none.
     fn add_nodes(&mut self, index: &Index) -> Nodes {
         let class_name = |class: usize| {
             let (own, scope) = index.classes[class];
@@ -136,7 +138,8 @@ impl Extraction {
         nodes
     }
 
-    /// A node can do without an input if it has several, and none of them is sure to come.
+    /// Marks the nodes that need only one of their inputs: those that have several, of which none
+    /// is mandatory.
     fn settle(&mut self) {
         let Network { nodes, edges } = &mut self.network;
         edges.sort_by_key(|it| (it.from, it.to));

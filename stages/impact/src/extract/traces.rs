@@ -10,7 +10,8 @@ use whybroke_schemas::trace::TraceFile;
 
 use super::Extraction;
 
-/// Fewer runs of a node say nothing of what it always does.
+/// A node must be entered in this many runs before the traces count as evidence of what it always
+/// does.
 const LEAST_RUNS: usize = 3;
 
 impl Extraction {

@@ -5,7 +5,7 @@ use crate::code::{Expr, Type, join, split};
 
 /// How many aliases and type arguments may lead to a type.
 const ALIAS_LIMIT: usize = 8;
-/// Methods of the standard libraries' containers: those that give an element, and a view.
+/// The methods of standard containers that return an element.
 const TAKERS: &[&str] = &[
     "get",
     "next",
@@ -33,14 +33,15 @@ const TAKERS: &[&str] = &[
     "value",
     "lock",
 ];
+/// The methods of standard containers that return a view of the container.
 const VIEWS: &[&str] = &["iterator", "listIterator", "values", "subList", "begin", "find"];
-/// javac makes these calls of `Object`, unless a class says otherwise.
+/// javac compiles calls of these methods as calls on `Object`, unless a class overrides them.
 const OF_OBJECT: &[&str] =
     &["toString", "equals", "hashCode", "getClass", "wait", "notify", "notifyAll"];
 
 #[derive(Clone)]
 enum Meaning {
-    /// With its type arguments.
+    /// A class of the project, with its type arguments.
     Class(usize, Vec<Meaning>),
     /// A type from outside the project.
     Foreign(Vec<Meaning>),
@@ -50,8 +51,8 @@ enum Meaning {
 }
 
 pub(super) enum Callee<'e> {
-    /// The class that the call names, its member if the project has that, and whether an override
-    /// may take its place.
+    /// A method call: the class that it names, the member if the project defines it, and whether an
+    /// override may be called in its place.
     Method(usize, Option<usize>, bool),
     Function(usize),
     /// A name that is no function of the project, but may be a macro.
@@ -65,7 +66,7 @@ impl<'u> Index<'u> {
         self.call(call, scope).0
     }
 
-    /// Also returns what the call gives.
+    /// Resolves a call to its callee and to the type of its result.
     fn call<'e>(&self, call: &'e Expr, scope: Scope<'u>) -> (Callee<'e>, Meaning) {
         let (target, arity) = match call {
             Expr::Call(target, arity) => (&**target, *arity),
@@ -161,14 +162,16 @@ impl<'u> Index<'u> {
             method.returns.as_ref().map(|it| self.seen_from(class, arguments, owner, it, scope));
         let is_virtual =
             !is_exact && self.methods(class, name).any(|it| self.members[it].method.is_virtual);
-        // As in bytecode, a Java call belongs to the receiver's type, which leads on to its superclass.
+        // As in bytecode, a Java call is attributed to the receiver's type, from which another edge
+        // leads to the superclass.
         (
             Callee::Method(if is_java { class } else { owner }, Some(found), is_virtual),
             result.unwrap_or(Meaning::Unknown),
         )
     }
 
-    /// Of the definitions that the name may mean, the one in this file, or else in the nearest folder.
+    /// Resolves a call of a free function. Among several definitions it picks the one in this file,
+    /// or else the one in the nearest folder.
     fn free_call<'e>(&self, path: &str, name: &'e str, scope: Scope<'u>) -> (Callee<'e>, Meaning) {
         let named = self.by_owner.get(&(None, name)).into_iter().flatten().copied();
         let is_visible = |&it: &usize| {
@@ -240,7 +243,8 @@ impl<'u> Index<'u> {
                 Meaning::Class(class, arguments) => {
                     match self.inherited(class, name, |it| self.variables.get(it)) {
                         Some(variable) => self.field(class, &arguments, variable),
-                        // An element of a map was taken for its value.
+                        // An element of a map is already modelled as its value, so `.second`
+                        // changes nothing.
                         None if name == "second" => Meaning::Class(class, arguments),
                         None => self
                             .inherited(class, name, |it| self.number(it))
@@ -277,7 +281,8 @@ impl<'u> Index<'u> {
         self.seen_from(class, arguments, self.number(scope.name).unwrap_or(class), written, scope)
     }
 
-    /// A type that is written in `owner`, for an object of its subclass with these arguments.
+    /// Resolves a type that is written in the class `owner`, as it appears on an object of the
+    /// subclass `class` with these type arguments.
     fn seen_from(
         &self,
         class: usize,
@@ -332,7 +337,8 @@ impl<'u> Index<'u> {
     }
 }
 
-/// A guess from the name, since the library's source is not read.
+/// Guesses the result type of a library method from its name, since the library's source is not
+/// read.
 fn library_result(method: &str, mut arguments: Vec<Meaning>) -> Meaning {
     match method {
         _ if arguments.is_empty() => Meaning::Unknown,

@@ -8,7 +8,8 @@ const CHOICE_STEPS: usize = 200_000_000;
 
 pub(super) fn model(graph: &Graph, sources: &[usize]) -> String {
     let (nodes, scenarios) = (graph.nodes.len(), sources.len().max(1));
-    // The tables have each node's edges together, so an edge has a slot besides its index.
+    // The tables store each node's edges side by side, so an edge's slot in them differs from its
+    // index.
     let slots = graph.outputs.concat();
     let (mut first_slots, mut choices) = (vec![0], Vec::new());
     for node in 0..nodes {

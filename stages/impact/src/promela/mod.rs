@@ -14,10 +14,10 @@ use whybroke_schemas::impact::Network;
 use crate::graph::Graph;
 use crate::names::find_node;
 
-/// The paper's form has too many states past these.
+/// Past this size the paper's encoding has too many states, so the compact one is the default.
 const SMALL_NODES: usize = 8;
 const SMALL_EDGES: usize = 12;
-/// SPIN has 255 processes and 255 channels.
+/// SPIN allows at most 255 processes and 255 channels.
 const PAPER_LIMIT: usize = 250;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -59,7 +59,8 @@ pub(crate) fn model(
             .unwrap_or_default())
 }
 
-/// Only SPIN's operators and the model's own atoms pass.
+/// Translates the user's LTL formula. It rejects anything but SPIN's operators and the model's own
+/// atoms.
 pub(crate) fn formula(network: &Network, text: &str) -> Result<String> {
     let token = Regex::new(concat!(
         r"^\s*(?:(affected|done)\s*\(([^()]*)\)|(<>|\[\]|<->|->|&&|\|\||[!()]|",
@@ -79,7 +80,7 @@ pub(crate) fn formula(network: &Network, text: &str) -> Result<String> {
     Ok(words.join(" "))
 }
 
-/// Safe in a comment.
+/// A node's name in a form that is safe inside a Promela comment.
 fn label(graph: &Graph, node: usize) -> String {
     graph.nodes[node].name.replace(|it: char| it.is_control() || it == '*' || it == '\\', "_")
 }

@@ -59,7 +59,8 @@ pub(super) fn model(graph: &Graph, source: Option<usize>) -> String {
 
 impl Writer<'_> {
     fn new(graph: &Graph) -> Writer<'_> {
-        // Two words joined by `_` are no keyword of Promela or C, and the number keeps them apart.
+        // A name of two words joined by `_` cannot be a keyword of Promela or C. A number is added
+        // to keep names distinct.
         let mut taken = HashSet::new();
         let name = |(index, name): (usize, &String)| {
             let stem = file_stem(name).unwrap_or(name);

@@ -13,10 +13,10 @@ use whybroke_wording::printable;
 use super::records::{Record, Records};
 use super::values::{parse, unescape};
 
-/// The pairs of more would take too much memory.
+/// The most variables that a point may have. The evidence about pairs grows with its square.
 const VARIABLE_LIMIT: usize = 1000;
 
-/// By the name that samples have.
+/// The declared points, by the name that samples use for them.
 #[derive(Clone, Default)]
 pub(crate) struct Declarations(pub(super) FxHashMap<Vec<u8>, Arc<Declared>>);
 
@@ -24,7 +24,7 @@ pub(crate) struct Declarations(pub(super) FxHashMap<Vec<u8>, Arc<Declared>>);
 pub(super) struct Declared {
     pub function: Arc<str>,
     pub spot: Spot,
-    /// Each with the name that samples have.
+    /// Each variable, with the name that samples use for it.
     pub variables: Vec<(Vec<u8>, Column)>,
     pub constants: Enumerators,
 }

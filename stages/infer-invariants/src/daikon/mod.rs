@@ -22,14 +22,15 @@ use self::values::{parse, unescape};
 use crate::learn::Learner;
 use crate::share::{Share, fold_of};
 
-/// Each pair of columns has its evidence.
+/// The most columns that a point may have, derived ones included, since evidence is kept for every
+/// pair.
 const COLUMN_LIMIT: usize = 2048;
 
 pub(crate) fn is_named(path: &Path) -> bool {
     matches!(extension(path), Some("decls" | "dtrace"))
 }
 
-/// Before any `.gz`.
+/// A file's extension, ignoring a final `.gz`.
 fn extension(path: &Path) -> Option<&str> {
     let extension = path.extension()?.to_str()?;
     if extension == "gz" {
@@ -43,7 +44,7 @@ fn extension(path: &Path) -> Option<&str> {
 struct Visited {
     declared: Arc<Declared>,
     function: u32,
-    /// Only if it is of this share.
+    /// `None` if another thread's share has this point.
     learning: Option<(Layout, Learner, Vec<u16>)>,
 }
 
@@ -70,7 +71,8 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
                     names.push(declared.function.clone());
                     names.len() as u32 - 1
                 });
-                // An exit needs the values of its entry, so a function's points stay together.
+                // An exit needs the values of its entry, so all points of a function go to the same
+                // share.
                 let is_own = share.has(function as usize);
                 let learning = is_own.then(|| start(declared, &declarations)).transpose()?;
                 points.push(Visited { declared: declared.clone(), function, learning });

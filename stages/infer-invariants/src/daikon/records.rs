@@ -20,7 +20,7 @@ pub(super) struct Records<'r> {
     is_all_read: bool,
 }
 
-/// Yields its lines, without the spaces around them.
+/// One record of a file. It iterates over its lines, with the spaces around them trimmed.
 #[derive(Clone)]
 pub(super) struct Record<'r> {
     path: &'r Path,
@@ -86,7 +86,8 @@ impl<'r> Records<'r> {
 
 /// Where the first blank line starts.
 fn end_of_record(text: &[u8]) -> Option<usize> {
-    // Few lines start with a space, and whole blocks without one are passed at once.
+    // A blank line needs a newline that is followed by white space. That is rare, so whole blocks
+    // without one are skipped at once.
     let may_end = |(own, next): (&u8, &u8)| (*own == b'\n') & (*next <= b' ');
     let blocks = text.chunks(32).zip(text.get(1..)?.chunks(32)).enumerate();
     let likely = blocks
@@ -102,12 +103,12 @@ fn end_of_record(text: &[u8]) -> Option<usize> {
 }
 
 impl Record<'_> {
-    /// At the line that was yielded last.
+    /// Makes an error that points to the line that was yielded last.
     pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {
         anyhow!("{}:{}: {message}", self.path.display(), self.line)
     }
 
-    /// Takes the next line if it is this one.
+    /// Consumes the next line if it equals `expected`.
     #[inline]
     pub(super) fn takes(&mut self, expected: &[u8]) -> bool {
         let mut after = self.clone();

@@ -16,7 +16,7 @@ pub(super) fn parse(column: &Column, text: &[u8]) -> Option<Value> {
     }
 }
 
-/// With an unknown element, nothing can be said of it.
+/// Parses an array. If any element is unknown, so is the whole array.
 fn sequence(sort: Sort, text: &[u8]) -> Option<Value> {
     let (mut elements, mut rest) = (Vec::new(), text.trim_ascii());
     while !rest.is_empty() {
@@ -53,7 +53,7 @@ fn scalar(sort: Sort, text: &[u8]) -> Option<Value> {
     })
 }
 
-/// Signed or unsigned, of up to 64 bits.
+/// Parses a signed or unsigned integer of up to 64 bits.
 #[inline]
 fn integer(text: &[u8]) -> Option<i128> {
     let (is_negative, size) = text.strip_prefix(b"-").map_or((false, text), |it| (true, it));

@@ -53,14 +53,16 @@ impl Court<'_> {
             let accident =
                 all_fit(count(allowed) / count(Outcomes::AT_MOST | Outcomes::GREATER), samples)
                     * tries;
-            // Predicates of one variable go together by their nature, unless one is an equation.
+            // Two predicates that share a variable are correlated by their nature, so an
+            // implication between them is of interest only if one is an equation.
             let is_equation = [premise, allowed]
                 .into_iter()
                 .zip(predicates)
                 .any(|it| it.0 == Outcomes::EQUAL && it.1.1.is_some());
             let are_apart =
                 predicates[0].columns().all(|own| predicates[1].columns().all(|it| it != own));
-            // Two numbers that keep their order are seldom on different sides of zero.
+            // Two numbers that keep their order are seldom on different sides of zero, so an
+            // implication between their signs may be a coincidence.
             let is_drift = match predicates {
                 [Predicate(a, None), Predicate(b, None)]
                     if premise == allowed && premise != Outcomes::EQUAL =>
@@ -105,7 +107,8 @@ impl Court<'_> {
     }
 
     /// Whether the signs and orders that always hold leave room for a counterexample. If they do
-    /// not, the implication follows from them. Nine numbers can stand for any order of four.
+    /// not, the implication follows from them. Trying nine values for each of the four variables
+    /// covers every order of them and zero.
     fn can_fail(
         &self,
         [given, then]: [Predicate; 2],

@@ -12,7 +12,7 @@ const FIT: f64 = 0.05;
 
 type Terms = Vec<(u16, u128)>;
 
-/// A column as a sum over the free ones.
+/// A column written as a linear combination of the free columns.
 struct Form {
     column: usize,
     constant: u128,
@@ -49,7 +49,8 @@ impl Court<'_> {
                 self.tied.extend(kin);
             }
         }
-        // Three lie on a plane if two are parallel but for a multiple of the third.
+        // Three columns lie on a plane if two become parallel once a multiple of the third is
+        // subtracted.
         for (count, own) in distinct.iter().enumerate().filter(|it| it.1.terms.len() > 1) {
             let (lead, scale) = (own.terms[0].0, inverse(own.terms[0].1));
             let share = |it: &Form| multiply(factor(&it.terms, lead), scale);
@@ -96,13 +97,13 @@ impl Court<'_> {
     }
 }
 
-/// Scaled so that parallel ones are equal.
+/// Scales the terms so that parallel combinations become equal.
 fn direction(terms: &Terms) -> Terms {
     let scale = terms.first().map_or(1, |it| if it.1 == 1 { 1 } else { inverse(it.1) });
     terms.iter().map(|&(column, by)| (column, multiply(by, scale))).collect()
 }
 
-/// Of two that are parallel.
+/// The factor between two parallel combinations.
 fn ratio(a: &Terms, b: &Terms) -> u128 {
     multiply(a[0].1, inverse(b[0].1))
 }

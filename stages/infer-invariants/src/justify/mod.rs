@@ -20,9 +20,11 @@ struct Court<'c> {
     columns: &'c [Column],
     shape: &'c Shape,
     evidence: &'c Evidence,
-    /// For each column, the first of those that it always equals.
+    /// For each column, the first column that it always equals. As in Daikon, only that leader is
+    /// given invariants.
     leaders: Vec<usize>,
-    /// The pairs of columns of which a line, a set of pairs or a membership has said all.
+    /// The pairs of columns that a line, a set of pairs or a membership describes fully, so that
+    /// weaker invariants are not needed.
     tied: FxHashSet<[usize; 2]>,
     found: Vec<Invariant>,
 }
@@ -36,7 +38,8 @@ pub(crate) fn invariants(site: &Site, shape: &Shape, evidence: &Evidence) -> Vec
     court.linear();
     (0..shape.pairs.len()).for_each(|it| court.pair(it));
     court.implications();
-    // The entry's own invariants say the rest.
+    // An invariant that speaks only of entry values is left out here, since the entry point has it
+    // too.
     let is_news = |it: &Invariant| {
         it.claim.variables().iter().any(|&it| !columns[usize::from(it)].is_original)
     };
@@ -45,7 +48,7 @@ pub(crate) fn invariants(site: &Site, shape: &Shape, evidence: &Evidence) -> Vec
 }
 
 impl Court<'_> {
-    /// Returns whether it is justified.
+    /// Keeps a claim if the chance of an `accident` is small enough, and returns whether it did.
     fn keep(&mut self, claim: Claim, samples: u64, accident: f64, is_implied: bool) -> bool {
         let confidence = 1.0 - accident;
         let is_justified = confidence >= CONFIDENCE;
@@ -62,13 +65,14 @@ impl Court<'_> {
         &self.evidence.variables[column]
     }
 
-    /// How many values it has had, at least.
+    /// A lower bound on the number of distinct values that a column has had.
     fn variety(&self, column: usize) -> usize {
         let Seen { is_wide, values, .. } = self.seen(column);
         if *is_wide { SET_LIMIT + 1 } else { values.len() }
     }
 
-    /// Whether another column speaks for this one, or for the sequence that it is part of.
+    /// Whether this column, or the sequence that it is part of, always equals a leader that
+    /// represents it.
     fn is_follower(&self, column: usize) -> bool {
         let whole = self.columns[column].whole.map(usize::from);
         self.leaders[column] != column
@@ -82,12 +86,13 @@ impl Court<'_> {
     }
 }
 
-/// The chance that so many samples all fit, if each does with this one.
+/// The probability that all samples fit, if each one fits with the probability `chance`.
 fn all_fit(chance: f64, samples: u64) -> f64 {
     chance.powf(samples as f64)
 }
 
-/// Had there been one more value, as likely as the others, it would have shown.
+/// The probability that one more value, as likely as each of the known `values`, would have been
+/// missed in all samples.
 fn none_more(values: f64, samples: u64) -> f64 {
     all_fit(values / (values + 1.0), samples)
 }

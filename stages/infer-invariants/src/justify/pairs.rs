@@ -95,7 +95,8 @@ impl Court<'_> {
         (a.is_number() && b.is_number()) || (a.sort == b.sort && a.labels == b.labels)
     }
 
-    /// Only if some combination is missing that a comparison would allow.
+    /// Claims a set of pairs, but only if it excludes some combination that a comparison would
+    /// allow.
     fn pair_set(&mut self, a: usize, b: usize, together: Together) -> bool {
         let (firsts, seconds) = (&self.seen(a).values, &self.seen(b).values);
         let (mut pairs, mut allowed) = (Vec::new(), 0);
@@ -122,7 +123,8 @@ impl Court<'_> {
             )
     }
 
-    /// Where the ranges at most touch, an order says nothing that they do not.
+    /// Whether two ranges overlap. If they at most touch, the order of the variables already
+    /// follows from their bounds.
     fn overlap(&self, a: usize, b: usize) -> bool {
         let reaches_past = |a: &[Extreme; 2], b: &[Extreme; 2]| {
             Outcomes::of(&a[1].value, &b[0].value) == Outcomes::GREATER
@@ -146,7 +148,7 @@ impl Court<'_> {
         all_fit(1.0 - meeting().unwrap_or(0.0), samples) * self.shape.pairs.len() as f64
     }
 
-    /// Whether the order follows through a third variable.
+    /// Whether the order follows by transitivity through a third variable.
     fn has_go_between(&self, a: usize, order: Outcomes, b: usize) -> bool {
         let loose = order | Outcomes::EQUAL;
         (0..self.columns.len()).any(|middle| {

@@ -7,13 +7,13 @@ use super::{Court, all_fit, none_more};
 
 /// A bound must have been reached this often.
 const BOUND_HITS: u64 = 3;
-/// A longer run of consecutive integers is told by its bounds.
+/// A longer run of consecutive integers is described by its bounds, and not listed as a set.
 const LISTED_RUN: usize = 3;
 /// By how much a bound must be more common than other values to look like a clamp.
 const CLAMP: f64 = 5.0;
 
 impl Court<'_> {
-    /// The plainest come first.
+    /// Justifies the invariants of one variable, the simplest first.
     pub(super) fn variable(&mut self, index: usize) {
         let (column, seen) = (&self.columns[index], &self.evidence.variables[index]);
         let (own, samples, count) = (index as u16, seen.samples, seen.values.len());
@@ -63,7 +63,8 @@ impl Court<'_> {
             let is_bounded = bound.is_some_and(|it| 1.0 - it >= super::CONFIDENCE);
             let is_plain = self.columns[index].sort == Sort::Count && loose == Outcomes::AT_LEAST;
             let is_implied = is_implied || is_bounded;
-            // Excluding zero as well takes enough samples to have met it.
+            // To claim a strict sign, there must have been enough samples that zero would probably
+            // have occurred.
             let reach = distance(&zero, &far.value).filter(|_| strict.allows(seen.signs));
             let is_strict = reach.is_some_and(|it| {
                 self.keep(
@@ -100,7 +101,8 @@ impl Court<'_> {
     }
 }
 
-/// Either the samples fill their range, or they pile up at this end of it.
+/// The chance that a bound holds by accident. It is low if the samples fill their range, or pile up
+/// at this end of it.
 fn bound_accident(seen: &Seen, end: &Extreme) -> Option<f64> {
     let filled = width(seen).map_or(1.0, |it| none_more(it, seen.samples));
     let stands_out = |width: f64| end.hits as f64 * width >= CLAMP * seen.samples as f64;
@@ -109,12 +111,12 @@ fn bound_accident(seen: &Seen, end: &Extreme) -> Option<f64> {
         .then(|| filled.min(if is_clamp { all_fit(0.5, end.hits) } else { 1.0 }))
 }
 
-/// How many integers its range holds.
+/// How many integers lie in the range of a variable.
 pub(super) fn width(seen: &Seen) -> Option<f64> {
     seen.extremes.as_ref().and_then(|[least, greatest]| distance(&least.value, &greatest.value))
 }
 
-/// With both ends.
+/// How many integers lie between two values, both ends included.
 pub(super) fn distance(from: &Value, to: &Value) -> Option<f64> {
     let (Value::Integer(from), Value::Integer(to)) = (from, to) else { return None };
     Some((from.abs_diff(*to) + 1) as f64)

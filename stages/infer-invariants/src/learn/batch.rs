@@ -1,4 +1,5 @@
-//! One column of a batch of samples. A set of rows is a word with a bit for each.
+//! One column of a batch of samples. A set of rows is stored as a 64-bit mask, with one bit for
+//! each row.
 
 use whybroke_schemas::invariants::{Column, Outcomes, Sort};
 use whybroke_schemas::points::Value;
@@ -12,11 +13,12 @@ pub(super) struct Cells {
     is_ignored: bool,
     /// The low 64 bits of each integer. An unknown one stands as 0.
     pub words: Vec<i64>,
-    /// The rows whose integer is too large to be signed.
+    /// The rows whose integer is too large for an `i64`.
     pub huge: u64,
-    /// The rows that lack their integer.
+    /// The rows whose integer is unknown.
     gaps: u64,
-    /// Any other value, once for the rows in which it stays the same.
+    /// The values that are not integers. Each is stored once, with the consecutive rows that have
+    /// it.
     pub runs: Vec<(Value, u64)>,
     pub known: u64,
     pub fresh: u64,
@@ -36,7 +38,8 @@ impl Cells {
         Cells { is_integer, is_sequence, is_ignored: sort == Sort::Ignored, ..Cells::default() }
     }
 
-    /// Gives the value's word, to be handed back to [`Cells::close`]. Most leave no other trace.
+    /// Returns the value's low 64 bits, which the caller later passes to [`Cells::close`]. For most
+    /// integers nothing else needs to be stored.
     #[inline(always)]
     pub(super) fn take(&mut self, value: &Value, row: u64) -> i64 {
         match *value {
@@ -61,7 +64,7 @@ impl Cells {
         self.known |= row;
     }
 
-    /// Takes the word of each row, of which there must be one.
+    /// Completes the batch, given the word of each row. There must be at least one row.
     pub(super) fn close(&mut self, words: impl Iterator<Item = i64>, fresh: u64) {
         if self.is_integer {
             self.close_integers(words);
@@ -77,7 +80,7 @@ impl Cells {
         let words = self.words.iter().copied();
         let widen = |[low, high]: [i64; 2], it| [low.min(it), high.max(it)];
         let [low, high] = words.clone().fold([i64::MAX, i64::MIN], widen);
-        // The range often settles the signs.
+        // The range often shows that no value is negative, which saves a pass over the rows.
         let less = if low < 0 { rows_where(words.clone().map(|it| it < 0)) } else { 0 };
         let has_zero = low <= 0 && self.words.contains(&0);
         let equal = if has_zero { rows_where(words.map(|it| it == 0)) } else { 0 };
@@ -134,12 +137,12 @@ pub(super) fn compare(a: &Cells, b: &Cells) -> [u64; 3] {
     [less, equal, !(less | equal)].map(|it| it & a.known & b.known)
 }
 
-/// The values of two columns that are no integers, wherever they share a row.
+/// Pairs up the values of two columns that are not integers, wherever they share a row.
 pub(super) fn meetings<'c>(a: &'c Cells, b: &'c Cells) -> impl Iterator<Item = [&'c Value; 2]> {
     let (mut a, mut b) = (&a.runs[..], &b.runs[..]);
     let step = move || {
         let (own, other) = (a.first()?, b.first()?);
-        // The lesser set ends no later.
+        // The run with the smaller mask ends no later than the other, so it is the one to advance.
         let done = if own.1 < other.1 { &mut a } else { &mut b };
         *done = &done[1..];
         Some((own.1 & other.1 != 0).then_some([&own.0, &other.0]))
@@ -147,7 +150,7 @@ pub(super) fn meetings<'c>(a: &'c Cells, b: &'c Cells) -> impl Iterator<Item = [
     std::iter::from_fn(step).flatten()
 }
 
-/// Which of those three sets have rows.
+/// Turns the rows that compare as less, equal and greater into the set of outcomes that occurred.
 pub(super) fn outcomes(rows: [u64; 3]) -> Outcomes {
     let seen = Outcomes::ORDERED.into_iter().zip(rows).filter(|it| it.1 != 0);
     seen.fold(Outcomes::NONE, |all, it| all | it.0)

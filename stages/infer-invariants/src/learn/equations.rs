@@ -31,7 +31,8 @@ pub(super) fn add(
     }
 }
 
-/// Most equations have small whole factors, and need no slow arithmetic. `None` for the others.
+/// Checks an equation in plain integers, which avoids the slow modular arithmetic. Returns `None`
+/// unless its factors are small whole numbers, as most are.
 fn holds_in_integers(equation: &Equation, batch: &[Cells], rows: usize) -> Option<bool> {
     let mut sums = [0i128; ROWS];
     for &(column, by) in equation.terms.iter().chain([&(equation.column, from_integer(-1))]) {
@@ -43,7 +44,7 @@ fn holds_in_integers(equation: &Equation, batch: &[Cells], rows: usize) -> Optio
     Some(sums[..rows].iter().all(|&it| it == wanted))
 }
 
-/// Admits points that span all that `other` allows.
+/// Merges two systems of equations, by adding sample points that span all solutions of `other`.
 pub(super) fn merge(equations: &mut Vec<Equation>, other: &[Equation], numbers: &[usize]) {
     let given =
         |column: u16| other.binary_search_by_key(&column, |it| it.column).ok().map(|it| &other[it]);
@@ -60,7 +61,8 @@ fn admit(equations: &mut Vec<Equation>, value: impl Fn(u16) -> u128) {
     let Some(first) = equations.iter().position(|it| excess(it, &value) != 0) else { return };
     let freed = equations.remove(first);
     let scale = inverse(excess(&freed, &value));
-    // The freed equation, with its own column as a term, is the direction in which the others give.
+    // The freed equation, with its own column as a term, is the direction along which the other
+    // equations are relaxed.
     let mut direction = freed.terms;
     direction.push((freed.column, from_integer(-1)));
     for equation in &mut equations[first..] {
@@ -85,7 +87,7 @@ pub(crate) fn factor(terms: &[(u16, u128)], column: u16) -> u128 {
     terms.binary_search_by_key(&column, |it| it.0).map_or(0, |it| terms[it].1)
 }
 
-/// `terms` less so many `times` the `other`.
+/// Computes `terms - times * other`.
 pub(crate) fn less(terms: &[(u16, u128)], times: u128, other: &[(u16, u128)]) -> Vec<(u16, u128)> {
     let negated = other.iter().map(|&(column, by)| (column, subtract(0, multiply(times, by))));
     let mut all = Vec::from_iter(terms.iter().copied().chain(negated));

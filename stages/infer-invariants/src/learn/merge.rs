@@ -36,7 +36,8 @@ pub(crate) fn merge(all: &mut Evidence, other: &Evidence, shape: &Shape) {
     }
 }
 
-/// Returns where the values of each of the two sets now stand.
+/// Merges the evidence about one variable. Returns the new index of each value in the two value
+/// sets.
 fn merge_variable(all: &mut Seen, other: &Seen) -> [Vec<usize>; 2] {
     all.samples += other.samples;
     all.has_gaps |= other.has_gaps;

@@ -24,7 +24,7 @@ pub(crate) struct Learner {
     batch: Vec<Cells>,
     /// The integers of the waiting rows, side by side so that a sample touches little memory.
     words: Vec<i64>,
-    /// For each column, the rows in which it is fresh.
+    /// For each column, the rows in which its value has changed since the point's last visit.
     fresh: Vec<u64>,
     rows: usize,
     fold: usize,

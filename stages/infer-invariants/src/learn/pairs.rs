@@ -33,7 +33,7 @@ pub(super) fn add(together: &mut Together, a: &Cells, b: &Cells) {
 }
 
 fn new_outcomes(seen: Outcomes, a: &Cells, b: &Cells) -> Outcomes {
-    // With no early end, the loop is vectorised.
+    // This does not stop at the first match, so that the compiler can vectorise the loop.
     let may_touch = || a.words.iter().zip(&b.words).fold(false, |any, (a, b)| any | (a == b));
     if a.range[1] < b.range[0] {
         Outcomes::LESS

@@ -8,7 +8,7 @@ use super::batch::{Cells, outcomes, rows};
 /// The most values that a set may hold.
 pub(crate) const SET_LIMIT: usize = 8;
 
-/// Also leaves the groups in `cells`.
+/// Adds a batch to a variable's evidence. It also stores the groups of equal values in `cells`.
 pub(super) fn add(seen: &mut Seen, cells: &mut Cells, count: usize) {
     seen.samples += u64::from(cells.fresh.count_ones());
     seen.has_gaps |= cells.known.count_ones() as usize != count;
@@ -83,7 +83,8 @@ pub(super) fn add_extreme(seen: &mut Seen, end: usize, value: &Value, hits: impl
     }
 }
 
-/// Adds a value to the set. `None` once there is no set.
+/// Adds a value to the variable's set, and returns its index. Returns `None` once the set has grown
+/// too large to keep.
 pub(super) fn index_in_set(seen: &mut Seen, value: &Value) -> Option<usize> {
     if let known @ Some(_) = seen.values.iter().position(|it| it == value) {
         return known;

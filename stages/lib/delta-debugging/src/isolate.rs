@@ -13,7 +13,8 @@ pub struct Difference {
     pub complete: bool,
 }
 
-/// Moves the two sets towards each other until no one delta can move.
+/// Moves the two sets towards each other, until moving any single delta would lose the difference
+/// between them.
 pub fn dd<B: Builder, T: Tester<B::Product>>(
     lab: &mut Lab<B, T>,
     mut lacks: Deltas,
@@ -27,7 +28,8 @@ pub fn dd<B: Builder, T: Tester<B::Product>>(
         let open = without(&shows, &lacks);
         size = size.min(open.len().div_ceil(2)).max(1);
         let parts = splitter.split(&open, size);
-        // Each part is taken from the larger set, and then added to the smaller.
+        // First try to remove each part from the larger set, and then try to add each to the
+        // smaller set.
         for index in 0..2 * parts.len() {
             let candidate = |index: usize| {
                 let part = &parts[index / 2];

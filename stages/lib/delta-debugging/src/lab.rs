@@ -14,8 +14,9 @@ pub struct Budget {
     pub deadline: Option<Instant>,
 }
 
-/// Spare workers only run ahead to fill the memory of outcomes. The search still asks for each
-/// outcome in its own order, so its result does not depend on the number of workers.
+/// Runs the trials of a search and caches their outcomes. Spare workers only test speculatively, to
+/// fill the cache. The search still asks for each outcome in its own order, so its result does not
+/// depend on the number of workers.
 pub struct Lab<B, T> {
     pub builder: B,
     pub tester: T,
@@ -77,7 +78,8 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
         upcoming: impl IntoIterator<Item = B::Config>,
     ) -> Result<()> {
         let mut ahead: Vec<(Digest, B::Config)> = Vec::new();
-        // Looking far for something new could cost more than the trial saves.
+        // The lookahead is bounded, since finding an untested configuration could cost more than
+        // testing it early saves.
         for next in upcoming.into_iter().take(4 * (self.workers - 1)) {
             let next_key = self.builder.key(&next);
             let queued = next_key == key || ahead.iter().any(|other| other.0 == next_key);

@@ -32,7 +32,7 @@ pub trait Builder: Sync {
     type Config: Sync;
     type Product;
 
-    /// Configurations with one key are tested once.
+    /// Identifies a configuration. Configurations with the same key are tested only once.
     fn key(&self, config: &Self::Config) -> Digest;
 
     /// The inner error leaves the trial unresolved. No two calls share a `worker` at one time.
@@ -58,9 +58,9 @@ impl Splitter for EvenSplitter {
     }
 }
 
-/// Regroups deltas so that a trial has an outcome.
+/// Regroups deltas so that fewer trials are unresolved, for example because they do not compile.
 pub trait Resolver {
-    /// Drops from `candidate` whatever is known not to work without the deltas that it lacks.
+    /// Removes from `candidate` the deltas that are known to depend on deltas that it lacks.
     fn trim(&self, candidate: Deltas) -> Deltas {
         candidate
     }
@@ -70,7 +70,7 @@ pub trait Resolver {
         false
     }
 
-    /// Hears of each gain. For [`ddmin`], nothing is known to lack the effect.
+    /// Is called each time the search makes progress. [`ddmin`] knows no set that lacks the effect.
     fn narrowed(&mut self, _lacks: &[usize], _shows: &[usize]) -> Result<()> {
         Ok(())
     }

@@ -11,7 +11,8 @@ pub struct Minimum {
     pub complete: bool,
 }
 
-/// Shrinks `deltas`, which show the effect, until no one of them can be left out.
+/// Shrinks `deltas`, which show the effect, until they are 1-minimal: no single delta can be left
+/// out.
 ///
 /// The size of the parts halves after each sweep and never grows again. The classic algorithm
 /// starts over after each success, which costs about three times the trials.

@@ -38,7 +38,7 @@ impl Pair {
         changes
     }
 
-    /// The passing text with the `chosen` of the changes made.
+    /// Applies the `chosen` changes to the passing text.
     pub fn blend(&self, changes: &[Change], chosen: &[usize]) -> Vec<u8> {
         let mut text = Vec::new();
         let mut done = 0;
@@ -74,7 +74,8 @@ impl Pair {
 
     /// Gives `visit` the bounds of the units on both sides of each hunk.
     fn each_hunk(&self, unit: Unit, mut visit: impl FnMut(&[usize], &[usize])) {
-        // Cutting all of a large text into characters would take many times its size.
+        // The common ends are trimmed first, since cutting all of a large text into characters
+        // would take many times its size in memory.
         let (head, tail) = common_ends(&self.passing, &self.failing);
         let head = memrchr(b'\n', &self.passing[..head]).map_or(0, |at| at + 1);
         let suffix = &self.passing[self.passing.len() - tail..];

@@ -21,7 +21,7 @@ impl Patch {
 
 #[derive(Clone)]
 pub enum Edit {
-    /// In the order of the text.
+    /// Patches to apply as they are, in the order of the text.
     Exact(Vec<Patch>),
     /// Deletes an item, with the comma and the blanks that set it apart.
     Remove(Range<usize>),
@@ -54,13 +54,13 @@ impl Draft {
         Draft { origins: (0..text.len() as u32).collect(), text }
     }
 
-    /// Where the remains of an original range are now.
+    /// Maps a range of the original text to what is left of it in the current text.
     pub fn locate(&self, range: &Range<usize>) -> Range<usize> {
         let now = |position| self.origins.partition_point(|&origin| (origin as usize) < position);
         now(range.start)..now(range.end)
     }
 
-    /// The edited text, if it is shorter.
+    /// Returns the text with the edit applied, or `None` if that is no shorter.
     pub fn preview(&self, edit: &Edit) -> Option<Vec<u8>> {
         let patches = self.place(edit);
         let shrinks = patches.iter().map(|patch| patch.with.len()).sum::<usize>()

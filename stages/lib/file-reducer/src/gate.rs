@@ -1,4 +1,5 @@
-//! Holds back candidates that break the text's syntax, once the test has kept refusing those.
+//! Skips candidates that break the text's syntax, once the test has rejected several such
+//! candidates in a row.
 
 use crate::grammar::Grammar;
 use crate::tokens::{Kind, paired, solid_tokens};
@@ -14,7 +15,7 @@ pub enum Damage {
 
 pub struct Gate {
     pub grammar: Option<Grammar>,
-    /// Of the best text.
+    /// Whether the best text so far parses.
     parses: bool,
     strays: usize,
     refusals: [u32; 2],
@@ -27,7 +28,7 @@ impl Gate {
         gate
     }
 
-    /// Takes `text` as what candidates are compared with.
+    /// Makes `text` the baseline against which the damage in a candidate is measured.
     pub fn measure(&mut self, text: &[u8]) {
         self.parses = self.accepts(text);
         self.strays = strays(text);

@@ -8,19 +8,20 @@ use tree_sitter::{Language, ParseOptions, ParseState, Parser};
 use crate::markup::markup;
 use crate::tree::{Role, Tree};
 
-/// A larger text is cut by its outline first, which takes far less time and memory.
+/// A larger text is not parsed. It is first reduced by its outline, which takes far less time and
+/// memory.
 const LARGEST_TEXT: usize = 1 << 20;
 
 /// Recovery from errors can take quadratic time. It is bounded in the parser's own steps, of
 /// about 100 operations, since a clock would make the result differ from run to run.
 const RECOVERY_STEPS: usize = 200;
 
-/// So can lexing, as when each of many unclosed comments is read to the end of the text. The
-/// parser gets the text in chunks, and may ask for each about this many times.
+/// Lexing can take quadratic time too, as when each of many unclosed comments is read to the end of
+/// the text. So the parser gets the text in chunks, and may ask for each about this many times.
 const REREADS: usize = 16;
 const CHUNK: usize = 256;
 
-/// The XML grammar copies all open tags at each token.
+/// Deeper XML is not parsed, because its grammar copies the list of open tags at each token.
 const DEEPEST_MARKUP: usize = 64;
 
 pub struct Grammar(Language);
@@ -80,7 +81,8 @@ impl Grammar {
         if text.len() > LARGEST_TEXT || (self.is_markup() && markup(text).depth > DEEPEST_MARKUP) {
             return None;
         }
-        // Latin-1 is no syntax error, though the parser reads only UTF-8.
+        // The parser reads only UTF-8. Other bytes become letters, so that Latin-1 is not taken for
+        // a syntax error.
         let ascii: Vec<u8> = text.iter().map(|&b| if b.is_ascii() { b } else { b'x' }).collect();
         let text = if str::from_utf8(text).is_ok() { text } else { &ascii };
         let mut parser = Parser::new();

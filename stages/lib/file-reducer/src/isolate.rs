@@ -7,7 +7,8 @@ use crate::difference::Pair;
 use crate::search::{Stopped, completed};
 use crate::tokens::Unit;
 
-/// Gives `on_gain` each closer pair. Returns whether the search ran to its end.
+/// Calls `on_gain` with each pair that is closer than the last. Returns whether the search ran to
+/// its end.
 pub fn isolate<B: Builder<Config = Vec<u8>>, T: Tester<B::Product>>(
     lab: &mut Lab<B, T>,
     mut pair: Pair,

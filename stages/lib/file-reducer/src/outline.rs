@@ -17,7 +17,8 @@ struct Tightness {
     gap: Gap,
 }
 
-/// From loose to tight.
+/// The kinds of gap between two tokens, from the one that binds most loosely to the one that binds
+/// most tightly.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Gap {
     InsideBracket,

@@ -1,4 +1,5 @@
-//! What passes work with: they offer edits, and the interesting ones are taken.
+//! The interface between the passes and the test: a pass offers edits, and the search keeps those
+//! that are interesting.
 
 use std::fmt;
 
@@ -33,7 +34,7 @@ pub fn completed(result: Result<()>) -> Result<bool> {
 /// Tells whether a candidate is interesting, given those likely to be asked about next.
 pub type Oracle<'a> = dyn FnMut(&Vec<u8>, &mut dyn Iterator<Item = Vec<u8>>) -> Result<bool> + 'a;
 
-/// The most edits to look through for work for spare workers.
+/// How many upcoming edits are examined to find work for spare workers.
 const LOOKAHEAD: usize = 128;
 
 pub struct Search<'a> {
@@ -62,7 +63,7 @@ impl<'a> Search<'a> {
         &self.draft.text
     }
 
-    /// From now on, edits speak of positions in the present text.
+    /// Makes the current text the one to which the positions in later edits refer.
     pub fn rebase(&mut self) {
         self.draft = Draft::new(std::mem::take(&mut self.draft.text));
         self.misses = 0;

@@ -39,7 +39,8 @@ pub fn shrink(
     shrink_in(&mut lab, input, file_name, &late, on_gain)
 }
 
-/// Also asks `stopped` between trials, since many candidates in a row may need none.
+/// Like [`shrink`], but with the caller's lab. It also polls `stopped` between trials, since many
+/// candidates in a row may need no trial.
 pub fn shrink_in<B: Builder<Config = Vec<u8>>, T: Tester<B::Product>>(
     lab: &mut Lab<B, T>,
     input: Vec<u8>,

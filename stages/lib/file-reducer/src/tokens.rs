@@ -36,7 +36,8 @@ impl Token {
 /// Every byte is in exactly one token.
 pub fn tokens(text: &[u8]) -> impl Iterator<Item = Token> {
     let mut start = 0;
-    // A quote that stays open is not searched from again on its line: that would be quadratic.
+    // After an unclosed quote, the rest of its line is not searched for that quote again, which
+    // would take quadratic time.
     let mut open_until = [0; 2];
     std::iter::from_fn(move || {
         let rest = &text[start..];
@@ -67,7 +68,8 @@ pub fn is_wordy(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
 }
 
-/// The length of the literal that `text` starts with, or else of its first line.
+/// Returns the length of the literal that `text` starts with. If it is not closed, the error holds
+/// the length of the first line.
 fn quoted_length(text: &[u8]) -> Result<usize, usize> {
     let mut at = 1;
     while at < text.len() && text[at] != b'\n' {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// Goes only with the node around it.
+    /// It can be removed only together with the node around it.
     Punctuation,
     Removable,
     /// Removable, and may also take the place of a node around it.
@@ -21,7 +21,7 @@ struct Node {
     role: Role,
 }
 
-/// Each node comes after its descendants.
+/// The nodes in post-order, so each comes after its descendants.
 #[derive(Default)]
 pub struct Tree(Vec<Node>);
 

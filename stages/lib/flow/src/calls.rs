@@ -5,21 +5,23 @@ use whybroke_schemas::automata::Step;
 use whybroke_schemas::points::{PointKind, Points, Value};
 use whybroke_schemas::trace::Event;
 
-/// Is told the steps of each call whose entry was seen, in the order of time.
+/// Receives the steps of each call, in the order in which they happened. Calls whose entry was not
+/// traced are left out.
 pub trait Observer {
     type State;
 
-    /// `None` leaves the call out.
+    /// Begins a call, and returns the state to keep for it. `None` ignores the call.
     fn enter(&mut self, function: u32) -> Option<Self::State>;
 
-    /// `line` is where the call stands. The last step is [`Step::Return`] or [`Step::Abandon`].
+    /// Receives one step, which happened on `line`. A call's last step is [`Step::Return`] or
+    /// [`Step::Abandon`].
     fn step(&mut self, call: &mut Self::State, step: &Step, line: u32);
 }
 
 struct Call<State> {
     function: u32,
     line: u32,
-    /// Such a call has no exit.
+    /// An inlined call has no exit event, so its return must be inferred.
     is_inlined: bool,
     state: Option<State>,
     /// Whether it has just called a function that the other version lacks.
@@ -42,7 +44,8 @@ impl<'a, State> Calls<'a, State> {
                 .filter(move |it| it.one_sided == one_sided)
                 .map(|it| it.name.as_str())
         };
-        // An added overload must not hide the calls of the old ones.
+        // A name counts as added or removed only if all of its overloads are. Otherwise a new
+        // overload would hide the calls of the old ones.
         let one_sided = &named(true).collect::<FxHashSet<_>>() - &named(false).collect();
         Calls { points, one_sided, stacks: Vec::new() }
     }

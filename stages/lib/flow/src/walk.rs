@@ -5,13 +5,14 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::automata::Automaton;
 
-/// Bounds the memory of moves, since the sets of states can be exponentially many.
+/// The most transitions that are cached, since there can be exponentially many sets of states.
 const REMEMBERED_MOVES: usize = 100_000;
 
 /// A set of states in order, closed under empty moves.
 pub type States = Rc<[u32]>;
 
-/// Remembers the moves that it has made, so a loop in a trace costs one look-up a step.
+/// Caches the transitions that it has computed, so each step of a loop in a trace costs only one
+/// look-up.
 #[derive(Default)]
 pub struct Walker {
     moves: FxHashMap<(States, u32), Option<States>>,
@@ -47,7 +48,7 @@ impl Walker {
         self.moves.entry((from.clone(), step)).or_insert_with(follow).clone()
     }
 
-    /// Must follow every change of the automaton.
+    /// Clears the cache. It must be called whenever the automaton changes.
     pub fn forget(&mut self) {
         self.moves = FxHashMap::default();
     }

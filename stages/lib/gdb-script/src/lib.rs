@@ -20,7 +20,7 @@ const HEAD: &str = "\
 python
 ";
 
-/// The script reports the probes at an address in the plan's order.
+/// Writes the script. Where several probes share an address, it reports them in the plan's order.
 pub fn script(plan: &Plan) -> String {
     let mut text = format!("{HEAD}{RUNTIME}\n\nTEXT_LIMIT = {TEXT_LIMIT}\n");
     for module in &plan.modules {
@@ -64,7 +64,7 @@ fn line(points: &Points, module: &Module, probe: &Probe) -> String {
     line + ")"
 }
 
-/// In GDB's C, with the type `unsigned long`.
+/// Writes an expression in GDB's C syntax, so that it has the type `unsigned long`.
 fn expression(expr: &Expr) -> String {
     match expr {
         Expr::Register(number) => match register::GENERAL.get(usize::from(*number)) {

@@ -11,9 +11,9 @@ use whybroke_schemas::reductions::Reduction;
 
 use crate::{RUNTIME, bytes, line, quoted};
 
-/// How to have the failing run again.
+/// What is needed to repeat the failing run.
 pub struct Rerun<'a> {
-    /// The command that builds `root`, less its output.
+    /// The command that builds `root`, without its output argument.
     pub build: &'a [OsString],
     pub root: &'a Path,
     pub test: &'a [u8],
@@ -24,7 +24,8 @@ pub fn stopping_script(plan: &Plan, rerun: &Rerun, moment: &Moment, title: &str)
     let build =
         Vec::from_iter(rerun.build.iter().map(|it| bytes(it.as_encoded_bytes()))).join(", ");
     let (root, test) = (bytes(rerun.root.as_os_str().as_encoded_bytes()), bytes(rerun.test));
-    // The tracer runs a reduced input under a guard, which is then its first process.
+    // The tracer runs a reduced input under a guard process. The guard is then stream `0`, and the
+    // test is its first child.
     let first_stream = quoted(if rerun.input.is_some() { "0.1" } else { "0" });
     let mut text = format!(
         "# Stops the failing run at one step: gdb -q -x THIS_FILE\npython\n{}\n\n\

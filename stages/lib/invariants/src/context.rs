@@ -1,8 +1,9 @@
-//! The open calls of one thread, for entry values and Carrot's three variables of context.
+//! Tracks the open calls of one thread. They give an exit the values of its entry, and give each
+//! sample the three calling-context variables of the Carrot invariant detector.
 
 use whybroke_schemas::points::Value;
 
-/// Calls that never return must not fill the memory.
+/// The most open calls that are remembered, so that calls that never return cannot fill the memory.
 const DEPTH_LIMIT: usize = 1 << 16;
 
 /// The caller, the function last entered and the one last exited, by their numbers.
@@ -30,10 +31,10 @@ pub struct Surroundings {
 }
 
 impl CallStack {
-    /// `key` tells the call from others of its function.
+    /// Opens a call. `key` distinguishes it from other open calls of the same function.
     #[inline]
     pub fn enter(&mut self, function: u32, key: u64, values: &[Value]) -> Surroundings {
-        // What lies between two outermost calls was not observed.
+        // What happened between two outermost calls was not traced, so the context starts afresh.
         if self.calls.is_empty() {
             (self.last_entered, self.last_exited) = (None, None);
         }
@@ -59,7 +60,7 @@ impl CallStack {
         Surroundings { context, entry: call.map_or(Vec::new(), |it| it.values) }
     }
 
-    /// Where keys are depths: ends the calls that an exception or a `longjmp` has left.
+    /// Closes the calls that an exception or a `longjmp` has left. The keys must be call depths.
     #[inline]
     pub(crate) fn unwind(&mut self, depth: u64) {
         while self.calls.last().is_some_and(|it| it.key > depth) {

@@ -6,12 +6,13 @@ use whybroke_schemas::invariants::{Convergence, Family, Stage};
 
 /// A model is unsettled while one more passing run breaks this share of its invariants.
 const UNSETTLED: f64 = 0.002;
-/// A family is not trusted if the later runs broke this share of it, and at least so many.
+/// A family is not trusted if the later runs broke this share of its invariants, and at least
+/// [`FEW`] of them.
 const UNTRUSTED: f64 = 0.2;
 const FEW: u64 = 5;
 
-/// Of a family's invariants, how many the later half of the runs has put to the test, and
-/// how many it has broken.
+/// Counts the invariants of a family that the later half of the runs has tested, and those that it
+/// has broken.
 pub fn record(convergence: &Convergence, family: Family) -> (u64, u64) {
     let of = |counts: &BTreeMap<Family, u64>| counts.get(&family).copied().unwrap_or(0);
     let later = later_half(convergence);

@@ -12,10 +12,11 @@ const CONTEXT: [&str; 3] = ["caller", "last entered", "last exited"];
 
 #[derive(Clone, Default)]
 pub struct Layout {
-    /// The site's own, and then the derived ones.
+    /// The site's own columns, followed by the derived ones.
     pub columns: Vec<Column>,
     sources: Vec<Source>,
-    /// Of the latest sample. Most stay the same, and are then not made again.
+    /// The derived values of the latest sample. Most do not change between samples, and are then
+    /// not computed again.
     derived: Vec<Value>,
     context: Context,
 }
@@ -28,7 +29,7 @@ enum Source {
     /// These columns are the first elements of an array.
     Slice(Range<usize>),
     Size(usize),
-    /// The element of this column that stands in this relation to the others.
+    /// The least or the greatest element of the sequence in this column, as the ordering says.
     Extreme(usize, Outcomes),
 }
 
@@ -36,7 +37,7 @@ impl Layout {
     /// `entry` has the columns of the function's entry.
     pub fn new(spot: Spot, own: Vec<Column>, entry: &[Column]) -> Layout {
         let mut layout = Layout { columns: own, ..Layout::default() };
-        // With nothing to compare them with, the entry's values are of no use.
+        // If an exit has no values of its own, there is nothing to compare the entry's values with.
         let wants_entry = spot == Spot::Exit && !layout.columns.is_empty();
         for (index, column) in entry.iter().enumerate().filter(|_| wants_entry) {
             if column.sort != Sort::Ignored && column.class.is_some() {
@@ -131,7 +132,8 @@ impl Layout {
         self.context = Context::default();
     }
 
-    /// Moves on to a sample, and tells which derived columns change. `names` is by function.
+    /// Computes the derived values of a new sample, and reports which have changed. `names` is
+    /// indexed by function.
     #[inline]
     pub fn derive(
         &mut self,
@@ -176,7 +178,7 @@ impl Layout {
     }
 }
 
-/// NaN if an element is.
+/// The least or the greatest of the elements, or NaN if any of them is NaN.
 fn extreme(elements: &[Value], end: Outcomes) -> Option<Value> {
     let is_nan = |it: &Value| Outcomes::of(it, it) == Outcomes::UNORDERED;
     let further = |best, it| if is_nan(it) || Outcomes::of(it, best) == end { it } else { best };

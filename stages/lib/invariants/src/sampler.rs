@@ -13,7 +13,8 @@ use crate::{CallStack, Layout, Surroundings};
 pub struct Row<'r> {
     pub own: &'r [Value],
     pub derived: &'r [Value],
-    /// Of the own and of the derived columns, those that differ from the point's last visit.
+    /// The columns whose value differs from the point's last visit: first the own ones, and then
+    /// the derived ones.
     pub fresh: [&'r [u16]; 2],
 }
 
@@ -26,11 +27,11 @@ impl<'r> Row<'r> {
 
 pub struct Sampler<'s> {
     points: &'s Points,
-    /// By function.
+    /// The name of each function.
     names: Vec<Arc<str>>,
-    /// By function: whether an exit speaks of the values at its entry.
+    /// For each function, whether its exits use the values at its entry.
     recalls: Vec<bool>,
-    /// By point.
+    /// The state of each point, or `None` if the point is not watched.
     watched: Vec<Option<Box<Watched>>>,
     stacks: Vec<CallStack>,
     run: u64,
@@ -46,12 +47,12 @@ struct Watched {
 }
 
 impl<'s> Sampler<'s> {
-    /// The context is that among the functions that are watched, so that it means the same
-    /// whatever else a plan probes.
+    /// The calling context counts only watched functions, so that it means the same whatever else a
+    /// plan probes.
     pub fn new(points: &'s Points, is_watched: impl Fn(u32) -> bool) -> Sampler<'s> {
         let names = Vec::from_iter(points.functions.iter().map(|it| Arc::from(&it.name[..])));
         let columns = |point: &Point| point.variables.iter().map(|it| column(points, it)).collect();
-        // The instances of a template share their function, and perhaps not their variables.
+        // The instances of a template count as one function, but their variables may differ.
         let mut entries: FxHashMap<u32, Option<&Point>> = FxHashMap::default();
         for point in points.points.iter().filter(|it| it.kind == PointKind::Entry) {
             let known = entries.entry(point.function).or_insert(Some(point));
@@ -92,7 +93,8 @@ impl<'s> Sampler<'s> {
         self.run += 1;
     }
 
-    /// Must see every event of a run. `None` for a point that is not watched.
+    /// Returns the event's row, or `None` if its point is not watched. It must be called for every
+    /// event of a run, to keep track of the calls.
     #[inline]
     pub fn row<'r>(&'r mut self, event: &Event<'r>) -> Option<Row<'r>> {
         let Watched { spot, layout, function, run } =
@@ -124,7 +126,7 @@ impl<'s> Sampler<'s> {
 
 fn column(points: &Points, variable: &Variable) -> Column {
     let (sort, labels) = match variable.kind {
-        // A branch is the automata's matter, and untyped bytes may mean nothing.
+        // The automata already model branches, and untyped bytes may mean nothing.
         _ if variable.role == Role::Test => (Sort::Ignored, Vec::new()),
         ValueKind::Untyped => (Sort::Ignored, Vec::new()),
         ValueKind::Integer if variable.name.ends_with(".size()") => (Sort::Count, Vec::new()),
@@ -135,7 +137,8 @@ fn column(points: &Points, variable: &Variable) -> Column {
         ValueKind::Pointer => (Sort::Pointer, Vec::new()),
         ValueKind::Text => (Sort::Text, Vec::new()),
     };
-    // What a function never names does not explain it, and would multiply the pairs.
+    // A variable that the function never mentions does not explain its behaviour, and comparing it
+    // would multiply the pairs.
     let class = Some(-1).filter(|_| variable.role != Role::Unmentioned);
     Column { labels, class, ..Layout::scalar(variable.key(), sort) }
 }

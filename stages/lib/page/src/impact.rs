@@ -14,7 +14,8 @@ const DEFECTS: usize = 30;
 const WHOLE_NODES: usize = 16;
 const WHOLE_EDGES: usize = 30;
 const TREE_NODES: usize = 36;
-/// In pixels, but for the boxes in a row and the characters in a box.
+/// The drawing's measures. All are in pixels, except the number of boxes in a row and of characters
+/// in a box.
 const WIDTH: usize = 680;
 const ROW: usize = 5;
 const ROW_HEIGHT: usize = 64;
@@ -163,7 +164,8 @@ fn levels(impact: &Impact, defect: &Defect) -> (Vec<(usize, usize)>, Vec<usize>)
     (levels, tree)
 }
 
-/// One that does not lead to the next row bows out to the side, round the boxes between.
+/// Draws an edge. One that does not lead to the next row curves to the side, to avoid the boxes in
+/// between.
 fn arrow((x1, y1): (usize, usize), (x2, y2): (usize, usize), is_mandatory: bool) -> Markup {
     let (start, end) = (y1 + BOX.1 / 2, y2 - BOX.1 / 2);
     let bow = if y2 == y1 + ROW_HEIGHT || x1.abs_diff(x2) > BOX.0 / 2 {
@@ -179,7 +181,7 @@ fn arrow((x1, y1): (usize, usize), (x2, y2): (usize, usize), is_mandatory: bool)
     }
 }
 
-/// The end of a name says the most.
+/// Shortens a name from the front, since its end is the most specific part.
 fn short(name: &str) -> String {
     let characters = Vec::from_iter(printable(name).chars());
     match characters.len().checked_sub(CHARACTERS + 1) {

@@ -7,7 +7,7 @@ pub mod impact;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use whybroke_wording::printable;
 
-/// Lets the page load nothing.
+/// A content security policy that keeps the page from loading anything.
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
@@ -44,7 +44,8 @@ pub fn document(title: &str, summary: &str, body: Markup) -> String {
     page.into_string()
 }
 
-/// The panel stands beside `lead` and the list, or on a narrow screen below its entry.
+/// A list of choices below `lead`. The selected panel appears beside the list, or below its entry
+/// on a narrow screen.
 pub fn chooser(lead: Markup, choices: Vec<Choice>) -> Markup {
     html! {
         .chooser style={ "--rows:" (choices.len() + 1) } {
@@ -57,7 +58,7 @@ pub fn chooser(lead: Markup, choices: Vec<Choice>) -> Markup {
     }
 }
 
-/// What stands in backquotes becomes code.
+/// Renders a sentence, with the parts in backquotes as code.
 pub fn sentence(text: &str) -> Markup {
     let text = printable(text);
     let is_paired = text.matches('`').count().is_multiple_of(2) && !text.contains('"');

@@ -5,7 +5,8 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use crate::{Definition, DefinitionKind, Language, Token, directives, masking, parameters};
 
-/// Each name holds its scopes, which would take quadratic memory in deep nesting.
+/// The longest scope prefix that is kept. Every name repeats its scopes, so deep nesting would
+/// otherwise take quadratic memory.
 const PREFIX_LIMIT: usize = 1024;
 
 pub(crate) fn parse(source: &[u8], tokens: &[Token], language: Language) -> Vec<Definition> {
@@ -149,7 +150,7 @@ impl Piece<'_> {
         node.children_by_field_name("declarator", &mut node.walk()).filter_map(define).collect()
     }
 
-    /// Without a value of its own, it takes one from the enumerators above it.
+    /// An enumerator without an explicit value depends on the enumerators above it.
     fn enumerator(&self, node: Node, scope: &Scope) -> Option<Definition> {
         let name = node.child_by_field_name("name")?;
         let mut definition = self.define(DefinitionKind::Enumerator, name, node, scope)?;

@@ -1,4 +1,5 @@
-//! The preprocessor's share of a file: macros, and which branches of conditionals to read.
+//! Handles the preprocessor's directives: finds macros, and decides which branches of conditionals
+//! to read.
 
 use crate::{Definition, DefinitionKind, Token, parameters};
 
@@ -50,8 +51,9 @@ struct Conditional {
     reachable: bool,
 }
 
-/// The tokens outside directives. All branches of a conditional are kept, since any may be the one
-/// that is compiled, unless a branch opens or closes a bracket: then the later ones repeat it.
+/// Returns the tokens outside directives. All branches of a conditional are kept, since any may be
+/// the one that is compiled. The exception is a branch that leaves its brackets unbalanced: the
+/// later branches would repeat the bracket, so they are dropped.
 pub(crate) fn code<'a>(tokens: &[Token<'a>]) -> Vec<Token<'a>> {
     let mut code = Vec::new();
     let mut open: Vec<Conditional> = Vec::new();

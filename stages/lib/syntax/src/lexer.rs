@@ -100,7 +100,7 @@ fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }
 
-/// Where the first `stop` or newline that no backslash escapes stands, past the first byte.
+/// Finds the first `stop` or newline after the first byte that is not escaped by a backslash.
 fn escaped_until(text: &[u8], stop: u8) -> usize {
     let mut position = 1;
     loop {

@@ -22,7 +22,7 @@ pub const SOURCE_SIZE_LIMIT: usize = 64 << 20;
 pub enum Language {
     C,
     Cpp,
-    /// A header, or text that is included: its content decides.
+    /// A header or other included text, whose language must be told from its content.
     Either,
 }
 
@@ -49,7 +49,7 @@ pub fn classify(path: impl AsRef<Path>) -> Option<(Language, FileRole)> {
 }
 
 impl Language {
-    /// `None` also for the preprocessor's output, which nobody writes.
+    /// The language of a source file. Preprocessed files give `None`, since nobody edits them.
     pub fn of(path: impl AsRef<Path>) -> Option<Language> {
         let (language, role) = classify(path)?;
         (role != FileRole::Preprocessed).then_some(language)
@@ -71,7 +71,7 @@ pub struct Definition {
     pub qualified: String,
     /// The line of the name. Lines count from 1.
     pub line: u32,
-    /// The lines that give it its meaning.
+    /// The lines on which a change would alter the definition's meaning.
     pub lines: RangeInclusive<u32>,
     /// The parameters of a function or macro, each as its tokens with spaces between.
     pub parameters: Option<Vec<String>>,

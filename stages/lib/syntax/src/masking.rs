@@ -14,7 +14,8 @@ pub(crate) fn pieces<'a, 'b>(source: &[u8], code: &'b [Token<'a>]) -> Vec<&'b [T
     code.chunk_by(same_piece).collect()
 }
 
-/// The text of a piece with each token in its own place, and spaces for all else.
+/// Rebuilds the text of a piece with each token at its original offset. Comments, directives and
+/// decorating macros become spaces.
 pub(crate) fn text(source: &[u8], piece: &[Token]) -> Vec<u8> {
     let start = piece[0].offset;
     let original = &source[start..piece[piece.len() - 1].end()];

@@ -1,5 +1,6 @@
-//! The back end that runs the plan's GDB script. It is slow, and it is the native one's oracle:
-//! GDB finds what a line reads from its name, where the native back end follows the instruction.
+//! The back end that runs the plan's GDB script. It is slow, but it serves as the test oracle of
+//! the native back end, because it works differently: GDB evaluates what a line reads by name,
+//! whereas the native back end follows the instruction's operand.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -23,7 +24,8 @@ use crate::recorder::Recorder;
 use crate::stream::Seen;
 use crate::trial::Trial;
 
-/// What GDB may add to a test's time: to start, to plant a probe, and to write a byte of events.
+/// What GDB may add to a test's time limit. The three constants are for starting, for setting one
+/// probe, and for writing one byte of events.
 const START_TIME: Duration = Duration::from_secs(20);
 const PROBE_TIME: Duration = Duration::from_millis(50);
 const BYTE_MICROS: u64 = 50;
@@ -93,7 +95,7 @@ impl<'a> Gdb<'a> {
             serde_json::Deserializer::from_reader(BufReader::new(File::open(events)?)).into_iter()
         {
             let message = match message {
-                // GDB was killed as it wrote.
+                // GDB was killed in the middle of a line.
                 Err(error) if error.is_eof() => break,
                 message => message.context("cannot read what the GDB script wrote")?,
             };

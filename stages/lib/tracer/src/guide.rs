@@ -1,4 +1,5 @@
-//! All that the hot path needs to know of a probe, in a few bytes.
+//! A compact summary of each probe, with all that is needed to process its hits. It is small so
+//! that the hot loop stays in the cache.
 
 use whybroke_schemas::plan::{Layout, Module, Plan, Probe, Purpose};
 use whybroke_schemas::points::{PointKind, Role};
@@ -16,7 +17,8 @@ pub(crate) enum Action {
         inlined: u8,
         kind: Opening,
     },
-    /// `left` of the event's `width` values are this one or later.
+    /// The probe supplies one of the event's `width` values. `left` counts this value and those
+    /// after it.
     Fill {
         left: u16,
         width: u16,
@@ -37,7 +39,7 @@ pub(crate) enum Opening {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
-    /// One that fits an `i64`, with its number of unused high bits.
+    /// An integer that fits an `i64`, with its number of unused high bits.
     Integer {
         unused: u8,
         signed: bool,

@@ -31,7 +31,8 @@ pub use crate::rerun::Rerunner;
 use crate::stream::Sink;
 use crate::trial::Trial;
 
-/// A run that hangs repeats itself, so a tenth of the usual events is enough.
+/// The limit on events is divided by this for a run that hangs, since such a run only repeats
+/// itself.
 const HANG_SHARE: u64 = 10;
 const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be traced; give a \
     container the capability SYS_PTRACE, or set kernel.yama.ptrace_scope to 1";
@@ -88,8 +89,8 @@ impl<'t> Tracer<'t> {
         Ok(Tracer { plan, build, back_end, max_events, origins })
     }
 
-    /// Writes one run of the test, on its reduced input if one is given. `is_own` says that the
-    /// outcome is of this build; if not, the test is expected to pass here.
+    /// Traces one run of the test, on its reduced input if one is given. `is_own` says that
+    /// `outcome` was observed on this build. Otherwise the test is expected to pass here.
     ///
     /// Returns whether the run ended as the untraced one did, or at the limit on events.
     pub fn trace(
@@ -113,13 +114,14 @@ impl<'t> Tracer<'t> {
     }
 }
 
-/// What a traced test gets besides the usual. LeakSanitizer needs ptrace for itself.
+/// The extra environment of a traced test. LeakSanitizer is turned off, because it uses ptrace
+/// itself and a process can have only one tracer.
 fn environment(plan: &Plan) -> Option<(&'static str, String)> {
     let own = std::env::var("LSAN_OPTIONS").unwrap_or_default();
     plan.leak_sanitizer.then(|| ("LSAN_OPTIONS", format!("{own}:detect_leaks=0")))
 }
 
-/// A probe at an address of another binary would corrupt it.
+/// Checks that the plan was made for this build. Its probes would corrupt any other binary.
 fn check_fit(plan: &Plan, build: &Build) -> Result<()> {
     let unchanged = plan.modules.iter().all(|module| {
         Digest::of_file(&build.root.join(&module.path)).is_ok_and(|digest| digest == module.digest)

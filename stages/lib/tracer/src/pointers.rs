@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::trace::Sample;
 
-/// Past this many, all are forgotten, and get new numbers when they are seen again.
+/// The most addresses that are remembered. Past it all are forgotten, and get new numbers when they
+/// are seen again.
 const REMEMBERED: usize = 1 << 18;
 
 /// A module of the plan, by index, and the address at which a process has it.

@@ -10,7 +10,8 @@ use crate::shadow::Shadow;
 use crate::stream::{Sink, Stream};
 use crate::trial::Trial;
 
-/// Where jumps are not possible, the limit on events would take hours to reach.
+/// The most breakpoint stops in a run. Stops are so slow that the limit on events would take hours
+/// to reach.
 const TRAP_LIMIT: u64 = 6_000_000;
 
 pub(crate) struct Recorder<'a> {
@@ -36,7 +37,7 @@ struct Process {
 struct Thread {
     name: String,
     process: i32,
-    /// Begun at its first probe.
+    /// The stream begins when the thread first hits a probe.
     stream: Option<Stream>,
 }
 
@@ -60,7 +61,8 @@ impl<'a> Recorder<'a> {
         self.threads.insert(thread, Thread { name, process, stream: None });
     }
 
-    /// A new program has taken over the process, and with it the stream of its first thread.
+    /// Notes that a process has called exec. The new program continues the stream of the process's
+    /// first thread.
     pub(crate) fn executed(&mut self, process: i32) {
         if let Some(stream) = self.threads.get_mut(&process).and_then(|it| it.stream.as_mut()) {
             (stream.stack, stream.pointers) = Default::default();
@@ -91,7 +93,8 @@ impl<'a> Recorder<'a> {
         self.threads.get(&thread).map_or("", |it| &it.name)
     }
 
-    /// `signal` is one that this very thread received, and that has killed its process.
+    /// Notes that a thread has ended. `signal` is given only if this very thread received the
+    /// signal that killed its process.
     pub(crate) fn ended(&mut self, thread: i32, signal: Option<i32>) -> Result<()> {
         self.close(thread, signal.is_some(), signal)
     }
@@ -108,12 +111,12 @@ impl<'a> Recorder<'a> {
         stream.end(&mut self.sink)
     }
 
-    /// The back end then ends the run.
+    /// Whether the run has reached a limit, in which case the back end must end it.
     pub(crate) fn is_full(&self) -> bool {
         self.gave_up || self.traps >= TRAP_LIMIT || self.sink.events >= self.sink.max_events
     }
 
-    /// For a back end that cannot follow the run any further.
+    /// Ends the recording early, because the back end cannot follow the run any further.
     pub(crate) fn give_up(&mut self) {
         self.gave_up = true;
     }
@@ -122,7 +125,7 @@ impl<'a> Recorder<'a> {
         self.sink.max_events
     }
 
-    /// Returns the number of events.
+    /// Finishes the run's record, and returns its number of events.
     pub(crate) fn end(mut self, trial: &Trial, traced: &Run, untraced: &Run) -> Result<u64> {
         let (end, untraced_end) = (traced.end, untraced.end);
         let same_output = traced.output == untraced.output;

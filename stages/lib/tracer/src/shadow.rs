@@ -1,24 +1,28 @@
-//! Remembers which event of a stream last wrote each byte of memory.
+//! Shadow memory: remembers which event of a stream last wrote each byte, so that a read can be
+//! linked to the write that it depends on.
 
 use rustc_hash::FxHashMap;
 
 const PAGE: usize = 4096;
-/// Past this many pages, 32 MiB of the subject's memory, all are forgotten.
+/// The most pages that are shadowed, which cover 32 MiB of the program's memory. When it is
+/// reached, all writers are forgotten.
 const PAGE_LIMIT: usize = 1 << 13;
 
-/// Addresses are cut to 32 bits, which keeps a stack, a heap and the mappings of a test apart.
+/// Addresses are truncated to 32 bits. That is enough to keep a test's stack, heap and mappings
+/// apart.
 #[derive(Default)]
 pub(crate) struct Shadow(FxHashMap<u32, Box<Page>>);
 
 struct Page {
-    /// Counted from 1.
+    /// The event that last wrote each byte. Events count from 1, so 0 means none.
     writers: [u32; PAGE],
-    /// What they wrote, if that is known. Code without probes may since have written something else.
+    /// The byte that each event wrote, if it is known. It reveals when code without probes has
+    /// since written something else.
     bytes: [Option<u8>; PAGE],
 }
 
 impl Shadow {
-    /// `word` holds the first 8 bytes.
+    /// Notes that `event` wrote `size` bytes, of which `word` holds the first 8.
     pub(crate) fn write(&mut self, address: u32, size: u8, word: u64, event: u32) {
         if self.0.len() == PAGE_LIMIT {
             self.0.clear();
@@ -32,7 +36,8 @@ impl Shadow {
         page.bytes[start..end].fill_with(|| written.next());
     }
 
-    /// The latest event that wrote any of the bytes; 0 if none did, or the first has changed since.
+    /// The latest event that wrote any of the bytes. Returns 0 if none did, or if `first_byte`
+    /// shows that code without probes has overwritten them since.
     pub(crate) fn writer(&self, address: u32, size: usize, first_byte: Option<u8>) -> u32 {
         let Some(page) = self.0.get(&(address / PAGE as u32)) else { return 0 };
         let start = address as usize % PAGE;

@@ -1,11 +1,12 @@
 //! The open calls of one thread.
 //!
-//! Comparing frame addresses, and not counting exits, stays right past exceptions and `longjmp`.
+//! Calls are matched by their frame addresses. Counting entries and exits would go wrong after an
+//! exception or a `longjmp`.
 
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
     frame: u64,
-    /// Its latest event.
+    /// The point of the call's latest event.
     pub point: u32,
     pub depth: u32,
     pub inlined: u8,
@@ -16,8 +17,8 @@ pub(crate) struct Call {
 #[derive(Default)]
 pub(crate) struct Stack {
     pub calls: Vec<Call>,
-    /// Calls that seemed to have ended, and how many lay below them. A signal handler or a
-    /// coroutine on a stack of its own only suspends them.
+    /// Calls that seemed to have ended, and how many calls lay below them. They are kept because a
+    /// signal handler or a coroutine on its own stack only suspends them.
     shelved: (usize, Vec<Call>),
 }
 
@@ -28,7 +29,7 @@ impl Stack {
         self.calls.last_mut().filter(|call| call.frame == frame)
     }
 
-    /// Opens a new call. `depth` is then that of its caller.
+    /// Opens a new call. Its `depth` starts as that of its caller.
     #[inline]
     pub(crate) fn enter(&mut self, frame: u64) -> &mut Call {
         if self.calls.last().is_some_and(|call| call.frame <= frame) {

@@ -1,4 +1,4 @@
-//! Builds one thread's events from the words that its probes take.
+//! Builds one thread's events from the values that its probes record.
 
 use anyhow::Result;
 use whybroke_schemas::plan::Plan;
@@ -39,8 +39,9 @@ pub(crate) struct Stream {
     pub shadow: Option<Shadow>,
     encoder: Encoder,
     events: u32,
-    /// The point of the latest event, and whether that is being written.
+    /// The point of the latest event.
     point: u32,
+    /// Whether that event is being written to the trace.
     pub is_kept: bool,
 }
 
@@ -102,7 +103,7 @@ impl Stream {
         sink.writer.end_stream(self.number, self.encoder)
     }
 
-    /// Without a depth, the event and its values are dropped.
+    /// Begins an event. If `depth` is `None`, the event and its values are dropped.
     #[inline(always)]
     fn open(&mut self, sink: &mut Sink, point: u32, depth: Option<u32>, width: u16) -> Result<()> {
         if self.encoder.lacks() > 0 {
@@ -120,7 +121,8 @@ impl Stream {
         Ok(())
     }
 
-    /// A signal handler has cut a line in two, or a switch has entered its middle.
+    /// Handles a value that arrives without the start of its event. That happens when a signal
+    /// handler interrupts a line, or a `switch` jumps into the middle of one.
     #[cold]
     fn rejoin(&mut self, sink: &mut Sink, point: u32, left: usize, width: u16) -> Result<()> {
         if self.point != point || self.encoder.lacks() < left {
@@ -133,7 +135,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Marks values as absent until only `left` are lacking.
+    /// Fills the open event with absent values, until it lacks only `left` more.
     #[cold]
     fn pad(&mut self, left: usize) {
         while self.encoder.lacks() > left {
@@ -142,7 +144,9 @@ impl Stream {
         }
     }
 
-    /// `None` when control has only come by: round a loop, or by a jump to just after a call.
+    /// Updates the stack, and returns the event's call depth. Returns `None` if control only passed
+    /// the probe without the event happening: on the way round a loop, or by a jump to just after a
+    /// call.
     #[inline(always)]
     fn depth(
         &mut self,
@@ -211,7 +215,7 @@ impl Stream {
                 encoder.value(Sample::Signed(word as i64));
             }
             Form::Word => encoder.pointer(word, || pointers.name(plan, word)),
-            // A string comes as a word only when it is null.
+            // A string is recorded as a plain word only when its pointer is null.
             _ => encoder.value(Sample::Null),
         }
     }
@@ -228,7 +232,8 @@ impl Stream {
         });
         let of_word = match touch {
             Touch::Read(size) => {
-                // A bit field's value is not the byte that holds it.
+                // A bit field's value differs from the byte that holds it, so the two cannot be
+                // compared.
                 let is_whole = !matches!(form, Form::Integer { unused, .. } if u32::from(64 - unused) < 8 * u32::from(size));
                 shadow.writer(address, size.into(), is_whole.then_some(word as u8))
             }

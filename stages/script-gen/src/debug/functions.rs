@@ -16,7 +16,7 @@ pub(crate) struct Function {
     pub unit: usize,
     /// Whether the compiler says that it optimised the unit.
     pub optimised: bool,
-    /// The first holds the entry point.
+    /// The address ranges of the code. The first holds the entry point.
     pub ranges: Vec<Range<u64>>,
     pub result: Option<TypeId>,
     /// The function itself, and then each inlined call after the one that holds it.
@@ -42,7 +42,7 @@ pub(crate) struct Body {
     pub line: u32,
     pub entry: u64,
     pub ranges: Arc<[Range<u64>]>,
-    /// How many bodies hold it.
+    /// How deeply the body is nested in inlined calls.
     pub depth: u8,
     /// The library code that was inlined in it, with the line of each call.
     pub foreign: Vec<(Range<u64>, u32)>,
@@ -86,7 +86,8 @@ impl Function {
         };
         let start = ranges[0].start;
         let Some(name) = unit.binary.symbol_at(start).map(readable) else { return Ok(None) };
-        // Inlined copies know only the line of the name, and all copies must be one function.
+        // Inlined copies record only the line of the function's name. All copies must agree on the
+        // line, to count as one function.
         let is_copy = unit.reference(entry, gimli::DW_AT_abstract_origin).is_some()
             && unit.file(entry, gimli::DW_AT_decl_file).as_ref() == Some(&file);
         let declared = unit.number(entry, gimli::DW_AT_decl_line).filter(|_| is_copy);

@@ -21,7 +21,8 @@ pub(crate) enum Place {
     Word(Expr),
 }
 
-/// Where a variable is, over the addresses of its function. It is gone at all others.
+/// Where a variable is stored, for each range of code addresses. At all other addresses it is
+/// optimised out.
 pub(crate) struct Location(Vec<(Range<u64>, Place)>);
 
 impl Location {
@@ -52,7 +53,7 @@ impl Location {
         Ok(Location(places))
     }
 
-    /// The one place that holds throughout.
+    /// The variable's storage, if it is the same at every address.
     pub(super) fn fixed(&self) -> Option<&Place> {
         self.0.first().filter(|first| first.0 == EVERYWHERE).map(|first| &first.1)
     }

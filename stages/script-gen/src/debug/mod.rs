@@ -23,9 +23,9 @@ use crate::binary::Binary;
 
 pub(crate) struct Program {
     pub types: Types,
-    /// The project's own, in order of address.
+    /// The functions from the project's own sources, in order of address.
     pub functions: Vec<Function>,
-    /// The project's own, by unit.
+    /// The globals from the project's own sources, for each compilation unit.
     pub globals: Vec<Vec<Global>>,
     /// Globals and static locals by their offset in the module, and those in another module by the
     /// offset of the slot that holds their address.
@@ -37,7 +37,7 @@ pub(crate) struct Program {
 
 #[derive(Clone)]
 pub(crate) struct Global {
-    /// With its namespaces and classes.
+    /// The name, qualified with its namespaces and classes.
     pub name: String,
     pub type_of: TypeId,
     pub address: Expr,
@@ -170,7 +170,8 @@ impl Found {
         }
         if let Some(address) = address {
             let list = if prefix.is_some() { &mut self.globals } else { &mut self.static_locals };
-            // A definition knows the length of an array that its declaration leaves open.
+            // The definition replaces the declaration, since it knows the length of an array that
+            // the declaration leaves open.
             if declaration.is_some() {
                 list.retain(|it| it.name != name);
             }

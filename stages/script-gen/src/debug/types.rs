@@ -35,7 +35,7 @@ pub(crate) enum Type {
 
 /// A struct, class or union.
 pub(crate) struct Record {
-    /// Qualified, with its template arguments.
+    /// The qualified name, with its template arguments.
     pub name: Option<String>,
     /// `None` when the unit only declares it.
     pub size: Option<u64>,
@@ -48,7 +48,7 @@ pub(crate) struct Field {
     /// `None` for a base class or an anonymous member, whose fields count as the record's own.
     pub name: Option<String>,
     pub type_of: TypeId,
-    /// In bits.
+    /// The offset from the start of the record, in bits.
     pub offset: u64,
     /// The width of a bit field.
     pub bits: Option<u8>,
@@ -83,13 +83,13 @@ impl Scalar {
         }
     }
 
-    /// For a pointer to at most `length` characters.
+    /// The scalar that reads a string of at most `length` characters through a pointer.
     pub(crate) fn text(length: Option<u64>) -> Scalar {
         let limit = length.unwrap_or(u64::MAX).min(TEXT_LIMIT as u64) as u8;
         Scalar::new(8, Layout::Text { limit }, ValueKind::Text)
     }
 
-    /// The same, as a bit field.
+    /// Turns the scalar into a bit field of this width.
     pub(crate) fn narrowed(mut self, width: u8) -> Scalar {
         if let Layout::Integer { bits, .. } = &mut self.layout {
             *bits = width;
@@ -205,7 +205,8 @@ pub(super) fn read<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Result<Vec
     Ok(vec![(unit.id(entry.offset()), found)])
 }
 
-/// Each inner dimension is a type of its own, under the offset of its range.
+/// Reads an array type. DWARF has no entry for an inner dimension's type, so that takes the offset
+/// of its subrange entry as its id.
 fn array<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Result<Vec<(TypeId, Type)>> {
     let Some(mut element) = unit.type_of(entry) else { return Ok(Vec::new()) };
     let mut types = Vec::new();
@@ -255,7 +256,7 @@ pub(super) fn record<'a>(
         matches!(it.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance)
             && !unit.is_declaration(it)
     });
-    // A field hides one of its name in a base class.
+    // A field hides a base class's field of the same name, so the own fields come first.
     members.sort_by_key(|it| it.tag() == gimli::DW_TAG_inheritance);
     let record = Record {
         name,

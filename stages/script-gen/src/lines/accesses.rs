@@ -14,7 +14,8 @@ use crate::debug::types::{Scalar, Type};
 use crate::reading::Reading;
 
 impl Tracker<'_> {
-    /// The readings, and what the operand holds.
+    /// Returns the probes for an instruction's memory operand, and the symbolic value that the
+    /// operand holds.
     pub(super) fn access(&mut self, instruction: &Instruction) -> (Vec<Reading>, Option<Sum>) {
         let Some(operand) = instruction.op_kinds().position(|it| it == OpKind::Memory) else {
             return (Vec::new(), None);
@@ -71,7 +72,8 @@ impl Tracker<'_> {
             let scalar = self.scalar(path);
             if reads {
                 let scalar = scalar.clone().filter(|_| path.fit == Fit::Named);
-                // The code may load only the low end of a number.
+                // The code may load only the low bytes of a number, so the size comes from its
+                // type.
                 let whole = scalar.as_ref().filter(|_| path.bits.is_none()).map(|it| it.bytes);
                 add(Role::Read, scalar, place.clone().load(whole.unwrap_or(bytes)));
             }
@@ -90,7 +92,8 @@ impl Tracker<'_> {
         Some(path.bits.map_or(scalar.clone(), |(_, width)| scalar.narrowed(width)))
     }
 
-    /// The name of a reference means its object, which is recorded where that is touched.
+    /// Whether the path names a reference. Its name stands for the object that it refers to, which
+    /// is recorded where the program touches it.
     fn is_reference(&self, path: &Path) -> bool {
         matches!(self.types.get(path.type_of), Type::Reference(_))
     }
@@ -105,7 +108,8 @@ impl Tracker<'_> {
         Sum::term(path.name(), sort, path.address.clone().map(|address| address.load(8)))
     }
 
-    /// Memory that is no variable may hold the address of one, or what the compiler keeps for later.
+    /// Handles memory that belongs to no variable. It may hold the address of one, or a value that
+    /// the compiler has spilled.
     fn unnamed(
         &mut self,
         instruction: &Instruction,
@@ -127,7 +131,8 @@ impl Tracker<'_> {
                 object(&global.name, global.type_of).filter(|_| global.address == held)
             }
             (Sort::Stack(register), Some(value)) => {
-                // A slot that is filled twice joins the arms of a condition.
+                // A spill slot that is written twice merges the arms of a conditional, so its value
+                // has no single name.
                 self.spills.entry((register, offset)).and_modify(|it| *it = None).or_insert(value);
                 None
             }

@@ -7,7 +7,8 @@ use super::Tracker;
 use super::terms::{Name, Sort, Sum};
 use crate::code;
 
-/// A larger factor is a compiler's way to divide, and would only confuse.
+/// A larger factor comes from a compiler that divides by multiplying, and would only confuse the
+/// reader.
 const FACTOR_LIMIT: u64 = 1 << 24;
 
 impl Tracker<'_> {

@@ -1,4 +1,4 @@
-//! Whom a call reaches, and what to take when it has returned.
+//! Works out which function a call reaches, and which values to record when it returns.
 
 use iced_x86::{FlowControl, Instruction, OpAccess, OpKind, Register};
 use whybroke_schemas::expr::register;
@@ -15,7 +15,7 @@ use crate::leaves::{Object, Reach, Walk};
 use crate::names::readable;
 use crate::reading::Reading;
 
-/// The registers that a callee keeps: rbx, rbp, rsp, and r12 to r15.
+/// The callee-saved registers: rbx, rbp, rsp, and r12 to r15.
 const KEPT: [usize; 7] = [3, 6, 7, 12, 13, 14, 15];
 /// How many instructions past a call its result may first be used.
 const RESULT_REACH: usize = 4;
@@ -27,14 +27,14 @@ pub(crate) enum Callee {
 
 pub(crate) struct Call {
     pub callee: Option<Callee>,
-    /// To take at the next instruction.
+    /// The values to record at the instruction after the call.
     pub returned: Vec<Reading>,
 }
 
 /// What the code does with the rax that a call leaves.
 #[derive(PartialEq)]
 enum Use {
-    /// So many bytes of it.
+    /// The code reads this many bytes of it.
     Read(u8),
     Discarded,
     Unknown,
@@ -63,7 +63,8 @@ impl Tracker<'_> {
             }
             _ => (None, Sort::Untyped),
         };
-        // What the caller throws away explains nothing there, and in old C may be any leftover.
+        // A result that the caller discards explains nothing, and in old C it may be whatever was
+        // left in the register.
         let is_float = scalar.as_ref().is_some_and(|it| matches!(it.layout, Layout::Float { .. }));
         let scalar = scalar.filter(|_| is_float || usage != Use::Discarded);
         let is_shown = !result.is_internal && !matches!(sort, Sort::Address(_));
@@ -133,7 +134,8 @@ impl Tracker<'_> {
         })
     }
 
-    /// `f()`; for the library's methods and operators, `v.size()` or `v[i]`.
+    /// Names a call's result: `f()` in general, and `v.size()` or `v[i]` for the library's methods
+    /// and operators.
     fn result_name(
         &self,
         call: &Instruction,
@@ -155,7 +157,8 @@ impl Tracker<'_> {
                 "[]" => object.name().element(&argument()?),
                 "*" => object.name().prefixed("*"),
                 "->" | " bool" => object.name(),
-                // The test of a range-based for.
+                // This comparison is the loop test that the compiler generates for a range-based
+                // `for`.
                 "!=" if object.name().is_internal => Name::new("more_elements", None),
                 operator @ ("==" | "!=" | "<" | "<=" | ">" | ">=") => {
                     object.name().infix(operator, &argument()?)

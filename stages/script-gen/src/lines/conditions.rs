@@ -17,11 +17,14 @@ const NOT_EQUAL: u8 = 5;
 const PARITY: u8 = 10;
 
 impl Tracker<'_> {
-    /// For a branch, and for the instructions that turn a clause into a value.
+    /// Makes the probe that records a condition's outcome. It applies to branches, and to the
+    /// instructions that turn a condition into a value.
     pub(super) fn test(&self, instruction: &Instruction) -> Option<Reading> {
-        // A branch on parity only sorts out NaN for the one that follows.
+        // A branch on parity only filters out NaN before the real branch, so it is not a condition
+        // of the source.
         let met = code::condition(instruction).filter(|it| it & !1 != PARITY)?;
-        // The source's condition mostly holds where the code goes on, or goes round a loop.
+        // The source's condition usually holds where the code falls through, or where it jumps back
+        // to the top of a loop.
         let skips = code::jump_target(instruction).is_some_and(|it| it > instruction.ip());
         let mut holds = met ^ u8::from(skips);
         let (_, file, line) = self.context.function.place(instruction.ip());
@@ -40,7 +43,8 @@ impl Tracker<'_> {
         Some(Reading::new(name, Role::Test, Scalar::BOOLEAN, Expr::Condition(holds)))
     }
 
-    /// What it means that the flags meet a condition code. The source has the operators `written`.
+    /// Writes the comparison that holds when the flags meet a condition code. `written` lists the
+    /// operators on the source line.
     pub(super) fn comparison(&self, condition: u8, written: &[&str]) -> Option<Name> {
         let (left, right) = self.compared.as_ref()?;
         match (condition, self.tested_truth()) {
@@ -54,7 +58,8 @@ impl Tracker<'_> {
         Some(left.name(self.types)?.infix(operator, &other.or_else(|| right.name(self.types))?))
     }
 
-    /// With what to add to the right side, since gcc turns `i < 10` into `i <= 9`.
+    /// Chooses the operator, and a number to add to the right side. That undoes gcc's rewriting of
+    /// `i < 10` as `i <= 9`.
     fn operator(&self, condition: u8, written: &[&str]) -> Option<(&'static str, i64)> {
         let constant = self.compared.as_ref()?.1.as_constant();
         let instead =
@@ -92,7 +97,7 @@ impl Tracker<'_> {
         }
     }
 
-    /// A constant in the terms of what it is compared with.
+    /// Writes a constant in the form that suits the type of what it is compared with.
     fn literal(&self, other: &Sum, constant: i64) -> Option<Name> {
         let Sort::Value(type_of) = other.as_term()?.sort else { return None };
         let constant = match self.types.scalar(type_of)?.layout {

@@ -1,9 +1,9 @@
 //! What each instruction reads, writes, tests and calls, in the names of the source.
 //!
 //! Source text cannot see through macros, and DWARF says only where variables are. So the
-//! instructions are run on names in place of numbers: a load of `p`, and then one from 8 bytes
-//! past it, is a read of `p->next`. A value is taken only where the program itself touches it, so
-//! none is uninitialised, or a dead member of a union, unless the program reads just that.
+//! instructions are executed symbolically: a load of `p`, and then one from 8 bytes past it, is a
+//! read of `p->next`. A value is recorded only where the program itself touches it. So no
+//! uninitialised value or dead member of a union is recorded, unless the program really reads it.
 
 mod accesses;
 mod arithmetic;
@@ -25,7 +25,8 @@ use crate::debug::locations::Place;
 use crate::debug::types::Types;
 use crate::reading::Reading;
 
-/// By DWARF number; `None` for what has no name.
+/// The symbolic value of each register, by its DWARF number. `None` is a value that has no name in
+/// the source.
 type Registers = Vec<Option<Sum>>;
 const REGISTERS: usize = register::XMM0 as usize + 16;
 
@@ -35,7 +36,7 @@ pub(crate) struct Tracker<'t> {
     registers: Registers,
     /// The registers as they were at the jumps to each later address.
     ahead: FxHashMap<u64, Registers>,
-    /// The compiler's own slots in the frame, by register and offset.
+    /// The values that the compiler has spilled to the frame, by register and offset.
     spills: FxHashMap<(u16, i64), Option<Sum>>,
     /// What the flags compare.
     compared: Option<(Sum, Sum)>,
@@ -52,7 +53,8 @@ impl<'t> Tracker<'t> {
         Tracker { context, types, registers, ahead, spills, compared, epoch, info }
     }
 
-    /// Must precede the work on each instruction, in order. `before` is the one that leads to it.
+    /// Updates the state for control arriving at `address`. It must be called for each instruction
+    /// in order, before any other work on it. `before` is the instruction that falls through to it.
     pub(crate) fn arrive(&mut self, address: u64, before: Option<&Instruction>, jumps: &Jumps) {
         let sources = jumps.to(address);
         if before.is_none() || !sources.is_empty() {
@@ -85,7 +87,7 @@ impl<'t> Tracker<'t> {
         }
     }
 
-    /// What to take before an instruction that is no call.
+    /// Executes an instruction other than a call, and returns the values to record before it runs.
     pub(crate) fn step(&mut self, instruction: &Instruction) -> Vec<Reading> {
         let (mut readings, loaded) = self.access(instruction);
         readings.extend(self.test(instruction));
@@ -118,7 +120,7 @@ impl<'t> Tracker<'t> {
         }
     }
 
-    /// The memory operand's address, less its displacement, and that displacement.
+    /// Splits the address of the memory operand into its symbolic part and its displacement.
     fn address(&self, instruction: &Instruction) -> Option<(Sum, i64)> {
         if instruction.is_ip_rel_memory_operand() {
             let offset = self.context.binary.offset(instruction.ip_rel_memory_address());

@@ -22,9 +22,9 @@ pub(super) enum Goal {
 /// How well a path accounts for an access, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
-    /// The access is no one scalar of it.
+    /// The access does not match any single scalar of the object.
     Bytes,
-    /// The source never names one of its fields.
+    /// The path goes through a field that the source never mentions.
     Unmentioned,
     Named,
 }
@@ -150,8 +150,8 @@ impl<'r> Resolver<'r> {
         )
     }
 
-    /// Enters the part that holds the offset. With an index, the constant may lie just outside its
-    /// array, as that of `a[i - 1]` does.
+    /// Descends into the part that contains the offset. With an index, the constant part of the
+    /// offset may lie just outside the array, as it does for `a[i - 1]`.
     fn choose<T: Copy>(
         &self,
         parts: impl Iterator<Item = (i64, T)>,
@@ -270,7 +270,7 @@ impl<'r> Resolver<'r> {
         };
         let placed = fields.iter().map(|&field| (field.offset as i64 / 8, field));
         let found = self.choose(placed.clone(), rest, |it| it.type_of, enter);
-        // An array of one at the end of a struct is older C for a flexible one.
+        // Older C writes a flexible array member as an array of one element at the end of a struct.
         let is_flexible = |(_, field): &(i64, &Field)| {
             Some(field.offset) == last && matches!(self.types.get(field.type_of), Type::Array(..))
         };
@@ -282,7 +282,7 @@ impl<'r> Resolver<'r> {
         }
     }
 
-    /// Those that the statement names and that lie wholly in the access.
+    /// The bit fields that the statement mentions and that lie wholly within the access.
     fn bit_fields(&self, owner: &Path, record: &Record, rest: &Sum) -> Vec<Path> {
         let (Goal::Scalar(bytes @ ..=8), Some(offset)) = (self.goal, rest.as_constant()) else {
             return Vec::new();
@@ -299,8 +299,8 @@ impl<'r> Resolver<'r> {
         record.fields.iter().filter_map(path).collect()
     }
 
-    /// A cast leaves no trace in the code. If the statement names just one field that lies at this
-    /// offset in any struct, that is the one.
+    /// Guesses the field behind a pointer cast, which leaves no trace in machine code. It succeeds
+    /// if the statement mentions exactly one field that lies at this offset in any struct.
     fn cast(&self, root: &Path, rest: &Sum) -> Option<Vec<Path>> {
         let members = &self.statement().members;
         let mut owners: Vec<TypeId> =
@@ -322,7 +322,7 @@ impl<'r> Resolver<'r> {
         let found =
             owners.into_iter().filter(is_struct).map(|it| self.descend(as_owner(it), rest, 0));
         let mut found: Vec<_> = found.filter(is_meant).collect();
-        // `p->a.b` is also `->b` of the type of `a`.
+        // Prefer the longest path, since `p->a.b` also matches as `->b` of the type of `a`.
         found.sort_by_key(|paths| std::cmp::Reverse(paths[0].name.text.len()));
         let field =
             |paths: &Vec<Path>| paths[0].name.text.rsplit(['.', '>']).next().map(str::to_owned);

@@ -7,7 +7,8 @@ use whybroke_schemas::expr::Expr;
 use crate::debug::types::{Type, TypeId, Types};
 use crate::names::is_reserved;
 
-/// Nobody reads a longer expression. It also bounds the work on a long line.
+/// The longest expression that is built. A longer one would be unreadable, and the limit bounds the
+/// work on a long line.
 pub(super) const NAME_LIMIT: usize = 80;
 
 /// A C expression.
@@ -15,7 +16,7 @@ pub(super) const NAME_LIMIT: usize = 80;
 pub(super) struct Name {
     pub text: String,
     binding: Binding,
-    /// Evaluating the text gives the value as long as no more than this many stores have run.
+    /// The count of stores and calls up to which evaluating the text still gives this value.
     pub epoch: Option<u32>,
     /// Whether it holds a name that the programmer never wrote.
     pub is_internal: bool,
@@ -127,7 +128,7 @@ impl Sort {
     }
 }
 
-/// Multiples of terms, and a constant: the form of every address.
+/// A linear combination of terms plus a constant. Every address has this form.
 #[derive(Clone, Default)]
 pub(super) struct Sum {
     pub parts: Vec<(Rc<Term>, i64)>,
@@ -183,7 +184,7 @@ impl Sum {
         Sum { constant: self.constant.wrapping_mul(factor), ..self }
     }
 
-    /// As a number, or as pointer arithmetic.
+    /// Writes the sum as a C expression, in integer or pointer arithmetic.
     pub(super) fn name(&self, types: &Types) -> Option<Name> {
         let pointee = |term: &Term| match term.sort {
             Sort::Value(type_of) => match types.get(type_of) {

@@ -12,7 +12,7 @@ pub fn binary_blocks(search: &mut Search) -> Result<()> {
     if !search.text().contains(&0) {
         return Ok(());
     }
-    // Brackets mean nothing here.
+    // Binary data has no syntax to protect, so the gate is turned off.
     search.gated = false;
     for power in (1..=search.text().len().ilog2()).rev() {
         search.rebase();

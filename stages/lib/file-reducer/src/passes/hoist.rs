@@ -8,8 +8,9 @@ use crate::draft::Edit;
 use crate::search::Search;
 use crate::tree::{Role, Tree};
 
-/// How many levels below a node to look for its replacement, and how many of those to try.
+/// How many levels below a node to look for its replacement.
 const REACH: usize = 3;
+/// How many of the nodes found there are tried.
 const CHOICES: usize = 4;
 
 /// Fewer levels than this are left to [`lift_descendants`].
@@ -42,7 +43,8 @@ pub fn lift_descendants(search: &mut Search) -> Result<()> {
     }))
 }
 
-/// Those of the node's own kind first, then the largest: what pruning left is likely needed.
+/// The descendants that could replace a node. Those of its own kind come first, and then the
+/// largest, since what has survived pruning is probably needed.
 fn replacements(tree: &Tree, node: usize) -> Vec<usize> {
     let mut level = vec![node];
     let mut found = Vec::new();
@@ -57,7 +59,7 @@ fn replacements(tree: &Tree, node: usize) -> Vec<usize> {
     found
 }
 
-/// Puts `0` for each node, which frees whatever the node referred to.
+/// Replaces each node with `0`, so that later passes can delete whatever the node referred to.
 pub fn stub_nodes(search: &mut Search) -> Result<()> {
     let tree = &search.tree();
     let nodes = (0..tree.len()).rev().filter(|&node| tree.role(node) == Role::Liftable);

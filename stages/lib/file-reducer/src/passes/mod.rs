@@ -14,7 +14,8 @@ use crate::tokens::Unit;
 
 type Pass = fn(&mut Search) -> Result<()>;
 
-/// These keep the layout, which the outline is read from. Large gains come first.
+/// These passes keep the layout, from which the outline is inferred. Those that tend to remove most
+/// come first.
 const STRUCTURE: &[Pass] = &[
     flat::binary_blocks,
     hoist::shorten_deep_path,
@@ -31,7 +32,7 @@ const STRUCTURE: &[Pass] = &[
 /// These make the text shorter but no simpler, so they seldom open the way for others.
 const SPELLING: &[Pass] = &[words::shorten_names, words::squeeze_blanks];
 
-/// These run without the gate. The promise of minimality rests on them alone.
+/// These passes run without the gate, so they alone guarantee that the result is minimal.
 const CLOSING: &[Pass] = &[
     |search| flat::delete_each(search, Unit::Line),
     |search| flat::delete_each(search, Unit::Token),
@@ -55,12 +56,14 @@ pub fn run_all(search: &mut Search) -> Result<()> {
     }
 }
 
-/// A round costs trials in proportion to the text, so a slight gain does not earn another.
+/// Whether to run another round. A round costs trials in proportion to the text's size, so a slight
+/// gain does not justify one.
 fn worth_a_round(gain: usize, search: &Search) -> bool {
     gain > search.text().len() / 16
 }
 
-/// Ends early after a large gain, which is likely to have made work for the cheaper passes.
+/// Runs the passes, but stops after a large gain, since the cheaper passes are then likely to
+/// succeed again.
 fn run_until_leap(search: &mut Search, passes: &[Pass]) -> Result<usize> {
     let mut gain = 0;
     for pass in passes {
@@ -73,7 +76,7 @@ fn run_until_leap(search: &mut Search, passes: &[Pass]) -> Result<usize> {
     Ok(gain)
 }
 
-/// Returns the gain in bytes.
+/// Runs each pass once, and returns the number of bytes removed.
 fn run_each(search: &mut Search, passes: &[Pass]) -> Result<usize> {
     let before = search.text().len();
     for pass in passes {

@@ -16,7 +16,8 @@ const LONG_LEAF: usize = 24;
 /// A longer stretch of blanks and punctuation between nodes is treated as a leaf.
 const LONG_GAP: usize = 128;
 
-/// Leaves the inside of lines alone: most would be in vain, as their line goes in a later round.
+/// Prunes only whole lines. Most work inside a line would be wasted, because a later round deletes
+/// the line.
 pub fn whole_lines(search: &mut Search) -> Result<()> {
     let text = search.text().to_vec();
     let long = text.len() / 8;
@@ -34,7 +35,7 @@ fn fills_lines(text: &[u8], range: &Range<usize>) -> bool {
         || text[range.clone()].trim_ascii().contains(&b'\n')
 }
 
-/// Sibling nodes, or with no nodes, a part of a leaf.
+/// A run of sibling nodes. If it has no nodes, it is a part of a leaf.
 struct Run {
     range: Range<usize>,
     nodes: Vec<usize>,
@@ -43,7 +44,8 @@ struct Run {
 fn prune(search: &mut Search, wanted: impl Fn(&Range<usize>) -> bool) -> Result<()> {
     let tree = search.tree();
     let text = search.text().to_vec();
-    // Among runs of like size the last goes first, since it may be what needs the others.
+    // Among runs of similar size the last is tried first, since later text tends to depend on
+    // earlier text.
     let entry = |run: Run| ((run.range.len().max(1).ilog2(), run.range.start), run);
     let root = Run { range: 0..text.len(), nodes: tree.root().into_iter().collect() };
     let mut queue = BTreeMap::from([entry(root)]);

@@ -1,4 +1,4 @@
-//! Deletes runs of tokens that no tree has as a node.
+//! Deletes runs of tokens that do not correspond to a node of the tree.
 
 use std::collections::{HashMap, HashSet};
 use std::iter::successors;
@@ -9,17 +9,19 @@ use crate::draft::Edit;
 use crate::search::Search;
 use crate::tokens::{Kind, Token, solid_tokens};
 
-/// In tokens, or in brackets with their contents. Pruning has tried the longer runs that matter.
+/// The widest range to try, where a bracketed group counts as one token. Pruning has already tried
+/// the longer runs that matter.
 const WIDEST: usize = 12;
 
-/// So short a text says too little about which tokens may be neighbours.
+/// A text with fewer tokens says too little about which tokens may be neighbours.
 const FEW_TOKENS: usize = 32;
 
 /// Deletes ranges that close as many brackets as they open, in either order. Narrow ranges
 /// come first, and the pass ends when widening has stopped paying.
 pub fn balanced(search: &mut Search) -> Result<()> {
     let tokens = &solid_tokens(search.text())[..];
-    // With no grammar, the best sign of a sound cut is a pair of neighbours that occurs elsewhere.
+    // Without a grammar, a cut is most likely to be valid if the tokens that it brings together are
+    // also neighbours elsewhere.
     let neighbours: HashSet<(Kind, Kind)> =
         tokens.windows(2).map(|t| (t[0].kind, t[1].kind)).collect();
     let try_all = search.gate.knows_syntax() || tokens.len() <= FEW_TOKENS;
@@ -42,7 +44,8 @@ pub fn balanced(search: &mut Search) -> Result<()> {
     Ok(())
 }
 
-/// For the place before each token, and the end: the next place that is as deep in brackets.
+/// For the position before each token, and for the end of the text, finds the next position at the
+/// same bracket depth.
 fn returns(tokens: &[Token]) -> Vec<Option<usize>> {
     let (mut returns, mut latest) = (vec![None; tokens.len() + 1], HashMap::from([(0, 0)]));
     let mut depth = 0;
@@ -55,7 +58,7 @@ fn returns(tokens: &[Token]) -> Vec<Option<usize>> {
     returns
 }
 
-/// Takes one side's blanks along, and keeps words apart.
+/// Deletes a range of tokens with the blanks on one side of it, without joining two words.
 fn cut(tokens: &[Token], first: usize, last: usize) -> Edit {
     let mut range = tokens[first].range().start..tokens[last].range().end;
     let mut filler: &[u8] = b"";
@@ -70,7 +73,7 @@ fn cut(tokens: &[Token], first: usize, last: usize) -> Edit {
     Edit::replace(range, filler)
 }
 
-/// Makes one list of two, with a comma for a range such as `}, "key": {`.
+/// Joins two adjacent lists, by replacing a range such as `}, "key": {` with a comma.
 fn join(tokens: &[Token], first: usize, last: usize) -> Option<Edit> {
     let listed = tokens[first..last].iter().any(|token| token.kind == Kind::Mark(b','));
     (tokens[first].nesting() < 0 && tokens[last].nesting() > 0 && listed)

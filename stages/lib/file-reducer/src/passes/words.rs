@@ -24,7 +24,7 @@ pub fn shorten_literals(search: &mut Search) -> Result<()> {
     search.offer_each(edits.iter().cloned())
 }
 
-/// Gives each word, in all its places, a letter that is not in use.
+/// Renames each word, wherever it occurs, to a letter that is not yet in use.
 pub fn shorten_names(search: &mut Search) -> Result<()> {
     let text = &search.text().to_vec();
     let words = occurrences(text, Kind::Word);
@@ -80,7 +80,8 @@ fn value(text: &[u8], tokens: &[Token]) -> Option<Range<usize>> {
     Some(tokens[0].range().start..tokens[last].range().end)
 }
 
-/// Drops all blanks at once but one between two words, and halves the lot where that fails.
+/// Tries to drop all blanks at once, except one between two words. If that fails, it tries each
+/// half.
 pub fn squeeze_blanks(search: &mut Search) -> Result<()> {
     let text = search.text();
     let blanks = tokens(text).filter(|token| token.kind == Kind::Blank).map(Token::range);

@@ -23,7 +23,8 @@ pub(super) struct Borrowed {
 }
 
 impl Tracee {
-    /// No other thread may be running where this one stands.
+    /// Lets `work` make system calls in this thread. No other thread may be executing the code at
+    /// its instruction pointer.
     pub(super) fn borrow(self, work: impl FnOnce(&Borrowed) -> Result<()>) -> Result<()> {
         let (registers, memory) = (self.registers()?, self.memory()?);
         let scratch = registers.rsp - RED_ZONE - SCRATCH as u64;

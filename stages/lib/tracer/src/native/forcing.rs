@@ -1,4 +1,4 @@
-//! Puts other values in place of the program's own, at breakpoints.
+//! Replaces values of the running program at breakpoints, to test whether they cause the failure.
 
 use std::os::unix::fs::FileExt;
 
@@ -19,7 +19,7 @@ const ZERO_FLAG: u32 = 6;
 
 #[derive(Default)]
 pub(crate) struct Forcer {
-    /// Each with how often its point has been reached.
+    /// The values that are still to be forced, each with how often its point has been reached.
     pending: Vec<(Force, u64)>,
     pub applied: usize,
 }
@@ -32,14 +32,14 @@ pub(super) struct Poke {
     word: u64,
 }
 
-/// A thread at a probe.
+/// A thread that is stopped at a probe.
 pub(super) struct Halt<'h> {
     pub tracee: Tracee,
     pub stream: &'h str,
     pub bases: &'h [Base],
     pub registers: &'h mut user_regs_struct,
     pub snapshot: &'h mut Snapshot,
-    /// To make once the instruction has run.
+    /// The writes to make once the probed instruction has run.
     pub pokes: &'h mut Vec<Poke>,
 }
 
@@ -48,7 +48,7 @@ impl Forcer {
         Forcer { pending: forces.iter().map(|it| (it.clone(), 0)).collect(), applied: 0 }
     }
 
-    /// Whether it had values to force, and has no more.
+    /// Whether there were values to force, and all of them have been forced.
     pub(super) fn is_done(&self) -> bool {
         self.applied > 0 && self.pending.is_empty()
     }
@@ -109,15 +109,16 @@ fn word(plan: &Plan, bases: &[Base], value: &Value, layout: &Layout) -> Option<u
 }
 
 impl Halt<'_> {
-    /// Returns whether the value has a place that can be written. What `is_store` goes into the
-    /// instruction's memory once it has run.
+    /// Forces a value, and returns whether it has a place that can be written. If `is_store`, the
+    /// value is written to memory after the instruction has run, so that the instruction does not
+    /// overwrite it.
     fn put(&mut self, capture: &Capture, is_store: bool, word: u64) -> Result<bool> {
         let bits = match capture.layout {
             Layout::Integer { bits, .. } => bits.into(),
             Layout::Float { bytes } => 8 * u32::from(bytes),
             _ => 64,
         };
-        // Only a bit field is shifted to where it is narrower than its memory.
+        // A value that is narrower than the memory that holds it must be a bit field.
         let is_bit_field = capture.memory.as_ref().is_none_or(|it| bits < 8 * u32::from(it.1));
         let (source, shift) = match &capture.word {
             Some(Expr::Binary(Operator::ShiftRight, source, count)) if is_bit_field => {
@@ -164,7 +165,7 @@ impl Halt<'_> {
 }
 
 impl Poke {
-    /// Returns whether the memory is there.
+    /// Writes the bits, and returns whether the memory was accessible.
     pub(super) fn make(&self, tracee: Tracee) -> bool {
         let mut bytes = [0; 16];
         let size = ((self.shift + self.bits).div_ceil(8) as usize).min(bytes.len());

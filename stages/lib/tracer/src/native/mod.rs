@@ -72,7 +72,8 @@ impl<'a> Native<'a> {
 }
 
 impl BackEnd for Native<'_> {
-    /// Needs no guard: the kernel kills every tracee when its tracer dies.
+    /// Needs no guard process to clean up, because the kernel kills every tracee when its tracer
+    /// dies.
     fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
         let start = Instant::now();
         let mut command = trial.command()?;
@@ -90,7 +91,8 @@ impl BackEnd for Native<'_> {
             let output = scope.spawn(move || -> Result<Captured> {
                 let stop = || _ = kill(Pid::from_raw(first), Signal::SIGKILL);
                 let mut captured = whybroke_process::capture(&mut child, limit, stop)?;
-                // With no guard to hold them, a test can close its pipes and go on.
+                // No guard process holds the pipes open, so a test can close them and keep running.
+                // The time limit must still apply.
                 let left = || limit().saturating_sub(start.elapsed());
                 while captured.cut.is_none() && ended.recv_timeout(left()) == Err(Timeout) {
                     if left().is_zero() {
@@ -112,8 +114,9 @@ impl BackEnd for Native<'_> {
     }
 }
 
-/// A first shell waits for a line, so that it is seized before the test begins. Asking to be traced
-/// from within would take a fork, which is slow in a process that holds a large plan.
+/// Starts the test through a shell that first waits for a line, so that we can attach before the
+/// test begins. `PTRACE_TRACEME` would need a fork, which is slow in a process that holds a large
+/// plan.
 fn start_traced(test: &Command, root: &Path) -> Result<Child> {
     let mut command = whybroke_process::unguarded("/bin/sh", root);
     command.args(["-c", r#"read line && exec "$0" "$@" </dev/null"#]);
@@ -126,7 +129,8 @@ fn start_traced(test: &Command, root: &Path) -> Result<Child> {
     Ok(child)
 }
 
-/// Tries ptrace on a process that does nothing. The error names the way out.
+/// Checks that ptrace is allowed, by attaching to an idle process. The error tells the user how to
+/// allow it.
 pub fn check_ptrace() -> Result<()> {
     let mut child = whybroke_process::spawn(Command::new("/bin/sh").stdin(Stdio::piped()))?;
     let seized = Tracee(child.id() as i32).seize();

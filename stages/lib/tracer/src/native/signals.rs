@@ -1,5 +1,5 @@
-//! Sorts a thread's signals into the probes' own, and those that the program must see as it would
-//! untraced.
+//! Handles the signals that stop a thread. Those that our probes caused are consumed, and the
+//! others are delivered as they would be in an untraced run.
 
 use std::sync::atomic::Ordering;
 
@@ -21,9 +21,9 @@ use super::tracee::Tracee;
 const STOP_NANOS: u64 = 300_000;
 const FAULTS: [i32; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
 
-/// A signal that came while its thread was in a copied function. The thread is stepped to the next
-/// place from which it can be sent back to the original. There no probe is half done, and the
-/// handler finds a stack that it can unwind.
+/// A signal that arrived while its thread was in a copied function, and whose delivery is
+/// postponed. The thread is single-stepped to the next place from which it can be sent back to the
+/// original code. There no probe is half done, and the handler finds a stack that it can unwind.
 pub(super) struct Held {
     info: siginfo_t,
     mask: u64,
@@ -34,7 +34,8 @@ impl Supervisor<'_, '_, '_> {
         let (mut registers, info) = (tracee.registers()?, ptrace::getsiginfo(tracee.pid())?);
         let space = self.tasks[&tracee].space.clone();
         let in_copy = space.borrow().in_copy(registers.rip);
-        // A loop of the program's own signals must still run out of time.
+        // Only stops that tracing causes extend the time limit, so a program that loops on its own
+        // signals still times out.
         if signal == SIGTRAP || in_copy.is_some() {
             self.allowance.fetch_add(STOP_NANOS, Ordering::Relaxed);
         }
@@ -59,7 +60,7 @@ impl Supervisor<'_, '_, '_> {
                 tracee.set_registers(registers)?;
                 return self.go_on(tracee);
             }
-            // The fault comes again after the handler.
+            // Deliver the postponed signal first. The fault will recur after its handler returns.
             if is_holding {
                 return self.release(tracee);
             }
@@ -89,7 +90,7 @@ impl Supervisor<'_, '_, '_> {
         let registers = tracee.registers()?;
         let in_copy = task.space.borrow().in_copy(registers.rip);
         match in_copy.map(|it| it.original.filter(|_| it.is_between)) {
-            // A system call may be waiting for this very signal.
+            // Do not step over a system call, which may be waiting for this very signal.
             Some(None)
                 if Image::is_probing(&registers) || !tracee.is_at_system_call(&registers) =>
             {
@@ -129,12 +130,13 @@ impl Supervisor<'_, '_, '_> {
         } else if let Some(copy) = space.copy_of(address) {
             (registers.rip, self.recorder.traps) = (copy, self.recorder.traps + 1);
         } else if space.loader_hook == Some(address) {
-            // Pointers into a library that is going still need their names.
+            // Process the pending records first, since pointers into a library that is being
+            // unloaded can only be named while it is still known.
             self.fetch(tracee)?;
             self.replay(tracee)?;
             self.planter.refresh(tracee, space)?;
             self.recorder.mapped(self.tasks[&tracee].process, space.bases());
-            // The hook does nothing but return.
+            // The hook is an empty function, so we emulate its `ret`.
             let caller =
                 Snapshot::new(tracee, &registers, 0).word(&Expr::Register(register::RSP).load(8));
             registers.rip = caller.context("the loader has no stack")?;

@@ -1,4 +1,4 @@
-//! Takes the words of probes from a thread that stands at a breakpoint.
+//! Evaluates the expressions of probes in a thread that is stopped at a breakpoint.
 
 use nix::libc::user_regs_struct;
 use whybroke_schemas::expr::{Expr, register};
@@ -26,7 +26,7 @@ impl Snapshot {
         Snapshot { tracee, registers, flags: r.eflags, base, blocks: Vec::new() }
     }
 
-    /// Keeps the characters of a string in `text`.
+    /// Evaluates one capture. The characters of a string are stored in `text`.
     pub(super) fn take<'t>(&mut self, capture: &Capture, text: &'t mut Vec<u8>) -> Seen<'t> {
         let Some(word) = &capture.word else { return Seen::OptimizedOut };
         match capture.guard.as_ref().map(|guard| self.word(guard)) {
@@ -90,7 +90,7 @@ impl Snapshot {
     }
 }
 
-/// In the order of their DWARF numbers.
+/// The general registers, in the order of their DWARF numbers.
 pub(super) fn general_registers(r: &mut user_regs_struct) -> [&mut u64; 16] {
     let user_regs_struct {
         rax,

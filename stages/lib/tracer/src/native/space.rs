@@ -85,7 +85,8 @@ pub(super) struct Planter<'a> {
     root: PathBuf,
     /// The copy of the build that the test runs in. It may still load libraries from the build.
     pub copy: PathBuf,
-    /// The image that each module last had. It fits again at the same distance.
+    /// The latest image of each module. It is reused if it can be mapped at the same distance
+    /// again.
     images: Vec<Option<Rc<Image>>>,
     /// The offset of the hook in each loader seen so far.
     hooks: HashMap<PathBuf, Option<u64>>,
@@ -108,7 +109,7 @@ impl<'a> Planter<'a> {
         self.plan.modules[..module].iter().map(|it| it.probes.len()).sum()
     }
 
-    /// A confined test cannot open the supervisor's files, and must inherit them.
+    /// Lets a confined test inherit the supervisor's files, since it is not allowed to open them.
     pub(super) fn bequeath(&self, is_confined: bool) -> Result<()> {
         let images = self.images.iter().flatten().map(|it| &it.file);
         for file in self.arena.iter().map(|it| &it.file).chain(images) {

@@ -46,7 +46,7 @@ pub(super) struct Supervisor<'s, 'p, 'r> {
     /// The nanoseconds that tracing adds to the test's time limit.
     pub allowance: &'s AtomicU64,
     pub tasks: FxHashMap<Tracee, Task>,
-    /// New tracees that stopped before their parent told of them.
+    /// New tracees that stopped before their parent's fork or clone event arrived.
     pub early: HashSet<Tracee>,
 }
 
@@ -84,7 +84,8 @@ impl Supervisor<'_, '_, '_> {
                 }
             };
             self.early.remove(&tracee);
-            // The stream of one that a limit has killed stays open, so that its stack is kept.
+            // If a limit has killed the thread, its stream stays open, so that its stack is
+            // recorded.
             if let Some(task) =
                 self.remove(tracee)?.filter(|_| end != End::Signalled(libc::SIGKILL))
             {
@@ -178,7 +179,7 @@ impl Supervisor<'_, '_, '_> {
         Ok(task)
     }
 
-    /// Takes over what a thread has recorded. [`Supervisor::replay`] must follow.
+    /// Copies out what a thread has recorded. [`Supervisor::replay`] must be called next.
     pub(super) fn fetch(&mut self, tracee: Tracee) -> Result<()> {
         match (self.tasks.get(&tracee).and_then(|it| it.slot), &mut self.planter.arena) {
             (Some(slot), Some(arena)) => arena.fetch(slot),

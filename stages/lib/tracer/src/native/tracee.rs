@@ -72,7 +72,7 @@ impl Tracee {
         self.restart(libc::PTRACE_CONT, signal)
     }
 
-    /// The same, for one instruction.
+    /// Like [`Tracee::resume`], but runs only one instruction.
     pub(super) fn step(self, signal: i32) -> nix::Result<()> {
         self.restart(libc::PTRACE_SINGLESTEP, signal)
     }
@@ -107,7 +107,7 @@ impl Tracee {
         ptrace::setregset::<ptrace::regset::NT_PRFPREG>(self.pid(), all)
     }
 
-    /// Reads as the thread itself could: a guard page is unreadable.
+    /// Reads memory with the thread's own permissions, so a guard page is unreadable.
     pub(super) fn read(self, address: u64, buffer: &mut [u8]) -> bool {
         let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
         process_vm_readv(self.pid(), &mut [IoSliceMut::new(buffer)], &[remote]) == Ok(remote.len)
@@ -125,7 +125,8 @@ impl Tracee {
         OpenOptions::new().read(true).write(true).open(format!("/proc/{}/mem", self.0))
     }
 
-    /// From the exec event, which lies inside the system call, to just before the first instruction.
+    /// Advances from the exec event, which is reported inside the system call, to just before the
+    /// new program's first instruction.
     pub(super) fn finish_exec(self) -> Result<()> {
         ptrace::syscall(self.pid(), None)?;
         self.expect_trap()

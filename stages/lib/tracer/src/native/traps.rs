@@ -12,7 +12,7 @@ const LONGEST_INSTRUCTION: u64 = 15;
 
 #[derive(Default)]
 pub(super) struct Traps {
-    /// Their addresses, in order.
+    /// The addresses of the breakpoints, in order.
     sites: Vec<u64>,
     /// The byte that each breakpoint covers.
     covered: Vec<u8>,
@@ -49,7 +49,7 @@ impl Traps {
         Ok(Traps { sites, covered, detours })
     }
 
-    /// The detour to go on through from a breakpoint.
+    /// The address of the detour through which a thread resumes from the breakpoint at `address`.
     pub(super) fn detour(&self, address: u64) -> Option<u64> {
         Some(self.detours + (self.sites.binary_search(&address).ok()? * detour::SIZE) as u64)
     }

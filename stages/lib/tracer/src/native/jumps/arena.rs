@@ -1,6 +1,7 @@
-//! The memory that the subject shares with the supervisor: one slot for each live thread.
+//! The memory that the traced program shares with the supervisor, with one buffer for each live
+//! thread.
 //!
-//! It outlasts a crash, a kill and an exec, so no event is lost to them.
+//! It outlives a crash, a kill and an exec, so none of those loses events.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -12,7 +13,8 @@ use super::runtime::{self, ABSENT, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, 
 use crate::guide::{Action, Form, Guide};
 use crate::stream::{Seen, Sink, Stream};
 
-/// A full slot costs a stop, so the first few, which most tests make do with, are large.
+/// Each time a buffer fills, its thread must stop. So the first few buffers, which are all that
+/// most tests need, are large.
 const LARGE_SLOTS: u64 = 16;
 const LARGE: u64 = 2 << 20;
 const SMALL: u64 = 128 << 10;
@@ -24,7 +26,7 @@ const SLACK: u64 = 32 << 10;
 pub(in crate::native) struct Slot(u64);
 
 impl Slot {
-    /// The base for its thread's `gs`.
+    /// The address of the buffer, which becomes the base of its thread's `gs` segment.
     pub(in crate::native) fn address(self) -> u64 {
         Arena::ADDRESS + self.offset()
     }
@@ -45,14 +47,15 @@ impl Slot {
 pub(in crate::native) struct Arena {
     pub file: File,
     free: Vec<Slot>,
-    /// What was last fetched.
+    /// The records that [`Arena::fetch`] copied last.
     records: Vec<u8>,
     length: usize,
 }
 
 impl Arena {
-    /// The same in every process, so that a thread can have its slot before the arena is mapped.
-    /// It lies just below position-independent programs, where the sanitizers allow mappings.
+    /// The arena has the same address in every process, so that a thread can be given its buffer
+    /// before the arena is mapped. It lies just below position-independent programs, where the
+    /// sanitizers allow mappings.
     pub(in crate::native) const ADDRESS: u64 = 0x5550_0000_0000;
     pub(in crate::native) const SIZE: u64 = SLOTS * SMALL + LARGE_SLOTS * (LARGE - SMALL);
 
@@ -63,7 +66,7 @@ impl Arena {
         Ok(Arena { file, free, records: vec![0; LARGE as usize], length: 0 })
     }
 
-    /// `None` past the limit on live threads.
+    /// Allocates a buffer for a thread. Returns `None` past the limit on live threads.
     pub(in crate::native) fn take(&mut self) -> Result<Option<Slot>> {
         self.free.pop().map(|slot| self.reset(slot).map(|()| slot)).transpose()
     }
@@ -85,8 +88,9 @@ impl Arena {
         Ok(self.file.write_all_at(&header, slot.offset())?)
     }
 
-    /// Empties the slot of a thread that is not running, and not within a probe unless it is dead
-    /// or has asked for this. The thread may go on while [`Arena::replay`] works.
+    /// Copies the records out of a thread's buffer, and empties it. The thread must not be running.
+    /// It must not be inside a probe either, unless it is dead or has trapped to ask for this. It
+    /// may resume while [`Arena::replay`] works.
     pub(in crate::native) fn fetch(&mut self, slot: Slot) -> Result<()> {
         let field = slot.offset() + u64::from(runtime::CURSOR);
         let mut cursor = [0; 8];
@@ -105,8 +109,8 @@ impl Arena {
         self.length > 0
     }
 
-    /// Returns how many bytes of records there were. A wild store of the subject's may have
-    /// damaged them, and then the rest are dropped.
+    /// Turns the fetched records into events, and returns their size in bytes. A wild store by the
+    /// traced program may have damaged a record, and then the rest are dropped.
     pub(in crate::native) fn replay(
         &mut self,
         guides: &[Guide],
@@ -139,7 +143,7 @@ impl Arena {
     }
 }
 
-/// Keeps the loop over plain words small.
+/// Handles the rare kinds of record out of line, which keeps the loop over plain words small.
 #[inline(never)]
 fn take_rare(
     stream: &mut Stream,

@@ -27,7 +27,8 @@ pub(super) fn open(text: &mut [u8], range: Range<usize>, entries: &[(usize, i64)
             _ => {}
         }
     }
-    // A short jump leads to a near one in any free bytes, such as those of the call just before.
+    // An entry without room for a near jump gets a short jump. That leads to a near jump in any
+    // free bytes nearby, such as those of the preceding call.
     for (at, distance) in cramped {
         let from = (at + SHORT) as i64;
         let is_free = |step: &i8| {

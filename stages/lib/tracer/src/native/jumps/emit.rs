@@ -1,14 +1,14 @@
-//! Machine code for probes.
+//! Emits the machine code of probes.
 //!
-//! Between [`Code::enter`] and [`Code::leave`], rax, rcx, rdx and rsi are free. Each load from the
-//! program's memory is from `[rax]`, so one rule mends any that faults.
+//! Between [`Code::enter`] and [`Code::leave`], rax, rcx, rdx and rsi are free. Every load from the
+//! program's memory goes through `[rax]`, so one rule can recover from any load that faults.
 
 use whybroke_schemas::expr::{Expr, Operator, register};
 use whybroke_schemas::plan::{Capture, Layout};
 
 use super::runtime::{self, Routine};
 
-/// By DWARF number, the number of each general register in an instruction.
+/// Maps the DWARF number of each general register to its number in machine code.
 const ENCODINGS: [u8; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
 pub(super) const RAX: u8 = 0;
 const RSP: u8 = 4;
@@ -42,14 +42,14 @@ impl Code {
         self.module.wrapping_add(address as i64)
     }
 
-    /// An instruction that ends in its distance to `target`.
+    /// Emits an instruction whose last field is the displacement to `target`.
     pub(super) fn relative(&mut self, opcode: &[u8], target: i64) {
         self.add(opcode);
         self.add(&[0; 4]);
         self.aim(self.len(), target);
     }
 
-    /// Sets the target of such an instruction, which ends at `end`.
+    /// Patches the target of an instruction from [`Code::relative`] that ends at `end`.
     pub(super) fn aim(&mut self, end: usize, target: i64) {
         self.bytes[end - 4..end].copy_from_slice(&((target - end as i64) as i32).to_le_bytes());
     }
@@ -96,7 +96,7 @@ impl Code {
         }
         if let Some(guard) = &capture.guard {
             self.expression(guard, None);
-            // An unreadable guard stays unreadable.
+            // If the guard was unreadable, the value is unreadable too.
             self.add(&[0x85, 0xd2, 0x78, 11]); // test edx, edx; js on
             self.add(&[0x48, 0x85, 0xc0, 0x75, 6, 0x81, 0xca]); // test rax, rax; jnz on; or edx,
             self.add(&runtime::ABSENT.to_le_bytes());
@@ -113,7 +113,8 @@ impl Code {
         self.call(Routine::PutText);
     }
 
-    /// Into rax. The program itself is about to use the address `touched`, so that needs no check.
+    /// Emits code that evaluates `expr` into rax. The program itself is about to use the address
+    /// `touched`, so a load from there needs no check.
     fn expression(&mut self, expr: &Expr, touched: Option<&Expr>) {
         match expr {
             Expr::Register(number @ register::XMM0..) => {
@@ -153,7 +154,7 @@ impl Code {
         }
     }
 
-    /// Into rax and rcx.
+    /// Emits code that evaluates `left` into rax and `right` into rcx.
     fn pair(&mut self, left: &Expr, right: &Expr, touched: Option<&Expr>) {
         const RCX: u8 = 1;
         self.expression(left, touched);

@@ -14,8 +14,8 @@ use super::emit::Code;
 use super::runtime;
 use super::translate::{Move, Translator};
 
-/// An image lies this far from its module: in reach of a jump, and out of the way of the heap and
-/// of later mappings, which therefore keep the addresses that they have untraced.
+/// The distance between an image and its module. It is within reach of a jump, and out of the way
+/// of the heap and of later mappings, which therefore get the same addresses as in an untraced run.
 const DISTANCE: i64 = 1 << 30;
 const SIZE_LIMIT: usize = 1 << 29;
 
@@ -29,8 +29,9 @@ pub(in crate::native) struct Image {
     pub start: u64,
     /// The functions that could not be copied, and need breakpoints.
     pub left: Vec<Routine>,
-    /// In the order of the copy, and in that of the original.
+    /// The copied instructions, sorted by their address in the copy.
     by_copy: Vec<Move>,
+    /// The same, sorted by their original address.
     by_original: Vec<Move>,
     /// The instructions whose first byte is now the middle of a jump, in order.
     buried: Vec<u32>,
@@ -98,15 +99,15 @@ impl Image {
         Ok(Image { file, size, distance, text, start, left, by_copy, by_original, buried })
     }
 
-    /// Where to go on from a breakpoint at this address of the module.
+    /// The address at which a thread resumes after a breakpoint at this address of the module.
     pub(in crate::native) fn copy_of(&self, address: u64) -> Option<u64> {
         let index =
             self.by_original.binary_search_by_key(&address, |it| it.original.into()).ok()?;
         Some(self.by_original[index].copy.into())
     }
 
-    /// The instruction that the code at `offset` belongs to, if a thread can be sent back to it,
-    /// and whether nothing of that code has run.
+    /// Maps an offset in the image back to the original instruction, if a thread can be sent back
+    /// there. The flag says that none of the instruction's code in the copy has run yet.
     pub(in crate::native) fn original_of(&self, offset: u64) -> Option<(u64, bool)> {
         let last = self.by_copy[..self.by_copy.partition_point(|it| u64::from(it.copy) <= offset)]
             .last()?;
@@ -124,7 +125,8 @@ impl Image {
         registers.rsp.wrapping_sub(registers.gs_base) <= runtime::RECORDS.into()
     }
 
-    /// Has a probe whose load has faulted go on, and find "unreadable".
+    /// Recovers from a faulting load in a probe, so that the probe goes on and records the value as
+    /// unreadable.
     pub(in crate::native) fn mend(registers: &mut user_regs_struct) {
         registers.rax = registers.gs_base + u64::from(runtime::ZEROS);
         registers.rdx |= u64::from(runtime::UNREADABLE);

@@ -1,7 +1,8 @@
 //! The routines that all probes share, and the layout of the memory that each thread has for them.
 //!
 //! A thread finds its memory through the segment register `gs`, which Linux leaves unused. Probes
-//! run on a stack of their own there, so that the program's stack keeps even its garbage.
+//! run on a stack of their own there, so that even the uninitialised bytes of the program's stack
+//! stay as they are.
 #![allow(unsafe_code)]
 
 use whybroke_schemas::points::TEXT_LIMIT;
@@ -12,28 +13,29 @@ pub(super) const FLAGS: u32 = 64;
 /// Where an indirect call or jump goes, and the return address of a call.
 pub(super) const TARGET: u32 = 72;
 pub(super) const RETURN: u32 = 80;
-/// These hold addresses.
+/// These four fields hold addresses.
 pub(super) const CURSOR: u32 = 88;
 pub(super) const LIMIT: u32 = 96;
 pub(super) const STACK_POINTER: u32 = 104;
 pub(super) const ZEROS_POINTER: u32 = 112;
 /// What a probe reads in place of unreadable memory.
 pub(super) const ZEROS: u32 = 128;
-/// 256 pages that were readable when last tried, each as its last address.
+/// A cache of 256 pages that were readable when last tried. Each is stored as its last address.
 pub(super) const PAGES: u32 = 256;
-/// The stack lies below, and the records from here on.
+/// The records start at this offset, and the probes' stack lies below it.
 pub(super) const RECORDS: u32 = 4096;
 
-/// A record is the probe's number with these marks, the low half of the address that the program
-/// touches, and the word.
+/// The size of a record. It holds the probe's number with the marks above, the low half of the
+/// address that the program touches, and the recorded word.
 pub(super) const RECORD: usize = 16;
 pub(super) const UNREADABLE: u32 = 1 << 31;
 pub(super) const ABSENT: u32 = 1 << 30;
 pub(super) const OPTIMIZED_OUT: u32 = 1 << 29;
-/// For a string there follow how many characters were wanted, how many were copied, and those.
+/// The size of a string's record, which goes on with how many characters were wanted, how many were
+/// copied, and the characters.
 pub(super) const TEXT_RECORD: usize = RECORD + 16 + TEXT_LIMIT;
 
-/// In the order of the table that the code starts with.
+/// The shared routines, in the order of the table at the start of their code.
 #[derive(Clone, Copy)]
 pub(super) enum Routine {
     /// Saves the scratch registers and the flags.
@@ -42,13 +44,15 @@ pub(super) enum Routine {
     Leave,
     /// Where a thread stands after that trap.
     Drained,
-    /// Points rax to zeros, and marks edx, unless the thread can read the byte at rax.
+    /// Checks that the thread can read the byte at rax. If it cannot, points rax to zeros and marks
+    /// edx as unreadable.
     Check,
     /// Records the probe edx, the address esi and the word rax.
     Put,
-    /// The same, and up to rcx characters from rax.
+    /// Records the same as `Put`, followed by up to rcx characters from the address in rax.
     PutText,
-    /// Moves [`TARGET`] into the copy, by the tables that rax points to.
+    /// Translates the address in [`TARGET`] to its place in the copy, using the tables that rax
+    /// points to.
     Redirect,
 }
 
@@ -247,7 +251,7 @@ pub(super) fn code() -> &'static [u8] {
 }
 
 impl Routine {
-    /// From the start of [`code`].
+    /// The routine's offset from the start of [`code`].
     pub(super) fn offset(self) -> usize {
         u32::from_le_bytes(code().as_chunks().0[self as usize]) as usize
     }

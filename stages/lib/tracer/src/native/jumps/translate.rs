@@ -32,7 +32,8 @@ pub(super) struct Translator<'t> {
 }
 
 impl Translator<'_> {
-    /// Returns where control can come from outside; `None` if the function must keep its place.
+    /// Copies a function, and returns the addresses at which control can enter it from outside.
+    /// Returns `None` if the function cannot be moved.
     pub(super) fn translate(&mut self, routine: &Routine) -> Option<Vec<u64>> {
         let (code, moves) = (self.code.len(), self.moves.len());
         let entries = self.try_translate(routine);
@@ -91,7 +92,8 @@ impl Translator<'_> {
                         self.code.relative(opcode, self.code.original(target));
                         jumps.extend(is_own(target).then_some((self.code.len(), target)));
                     }
-                    // A call into the function's own middle is a trick with the return address.
+                    // A call into the middle of the same function is not copied. It is a trick with
+                    // the return address, which would break in a copy.
                     FlowControl::Call
                         if instruction.is_call_near()
                             && (!is_own(target) || target == routine.ranges[0].start) =>
@@ -117,7 +119,7 @@ impl Translator<'_> {
                         self.code.leave();
                         self.code.on_field(&[0xff], 4, runtime::TARGET); // jmp
                     }
-                    // The kernel restarts a system call by its address.
+                    // A system call cannot be moved, because the kernel restarts it by its address.
                     _ => return None,
                 }
             }
@@ -175,7 +177,7 @@ impl Translator<'_> {
         Some(())
     }
 
-    /// Also restores rax.
+    /// Pushes the return address that the original call would push, and restores rax.
     fn push_return(&mut self, call: &Instruction) {
         self.code.relative(LEA_RAX, self.code.original(call.next_ip()));
         self.code.save(RAX, runtime::RETURN);
@@ -184,7 +186,7 @@ impl Translator<'_> {
     }
 }
 
-/// What [`runtime::Routine::Redirect`] reads.
+/// Emits the tables that [`runtime::Routine::Redirect`] reads.
 fn tables(code: &mut Code, ranges: &[Range<u64>], moves: &[Move]) {
     for range in ranges {
         let table = code.len() as i64;
