@@ -17,7 +17,7 @@ use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
 use whybroke_wording::{ending, printable};
 
-use crate::BackEnd;
+use crate::back_end::{BackEnd, environment};
 use crate::guide::Guide;
 use crate::pointers::Base;
 use crate::recorder::Recorder;
@@ -143,10 +143,7 @@ impl BackEnd for Gdb<'_> {
                 .args(["-iex", "set disable-randomization off"]);
         }
         command.args(["-nx", "-batch-silent", "-x"]).arg(self.scratch.path().join("probes.gdb"));
-        command
-            .args(["--args", "/bin/sh", "-c"])
-            .arg(trial.script())
-            .envs(crate::environment(self.plan));
+        command.args(["--args", "/bin/sh", "-c"]).arg(trial.script()).envs(environment(self.plan));
         command
             .env("WHYBROKE_EVENTS", &events)
             .env("WHYBROKE_MAX_HITS", recorder.max_events().to_string());

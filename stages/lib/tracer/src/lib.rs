@@ -3,6 +3,7 @@
 //! A [`Tracer`] records the events of the run. A [`Rerunner`] forces some of its values, and tells
 //! whether the test then passes.
 
+mod back_end;
 mod gdb;
 mod guide;
 mod native;
@@ -17,7 +18,6 @@ mod trial;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use whybroke_cli::Work;
-use whybroke_process::Finished;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{End, Outcome};
@@ -25,6 +25,7 @@ use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::trace::TraceWriter;
 
+use crate::back_end::BackEnd;
 pub use crate::native::check_ptrace;
 use crate::recorder::Recorder;
 pub use crate::rerun::Rerunner;
@@ -34,8 +35,6 @@ use crate::trial::Trial;
 /// The limit on events is divided by this for a run that hangs, since such a run only repeats
 /// itself.
 const HANG_SHARE: u64 = 10;
-const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be traced; give a \
-    container the capability SYS_PTRACE, or set kernel.yama.ptrace_scope to 1";
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
 pub enum Method {
@@ -47,11 +46,6 @@ pub enum Method {
     Breakpoints,
     /// The plan's GDB script
     Gdb,
-}
-
-/// Runs one test and tells the recorder all that happens.
-trait BackEnd {
-    fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished>;
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -112,13 +106,6 @@ impl<'t> Tracer<'t> {
         Work::count(if self.plan.first_hit_only { Work::TEST_RUN } else { trace });
         Ok((traced.end, traced.verdict) == (untraced.end, untraced.verdict) || events >= max_events)
     }
-}
-
-/// The extra environment of a traced test. LeakSanitizer is turned off, because it uses ptrace
-/// itself and a process can have only one tracer.
-fn environment(plan: &Plan) -> Option<(&'static str, String)> {
-    let own = std::env::var("LSAN_OPTIONS").unwrap_or_default();
-    plan.leak_sanitizer.then(|| ("LSAN_OPTIONS", format!("{own}:detect_leaks=0")))
 }
 
 /// Checks that the plan was made for this build. Its probes would corrupt any other binary.

@@ -8,8 +8,7 @@ use gimli::{AttributeValue, UnitOffset};
 use whybroke_schemas::expr::Expr;
 
 use super::locations::{Location, Place};
-use super::types::TypeId;
-use super::unit::{Entry, Unit};
+use super::unit::{Entry, Row, TypeId, Unit};
 use crate::names::readable;
 
 pub(crate) struct Function {
@@ -25,15 +24,6 @@ pub(crate) struct Function {
     pub variables: Vec<Variable>,
     /// Ordered by address.
     pub rows: Vec<Row>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Row {
-    pub address: u64,
-    /// `None` outside the project.
-    pub file: Option<Arc<str>>,
-    pub line: u32,
-    pub ends_prologue: bool,
 }
 
 pub(crate) struct Body {

@@ -8,14 +8,11 @@ use rustc_hash::FxHashMap;
 use whybroke_schemas::plan::Layout;
 use whybroke_schemas::points::{Enumerators, TEXT_LIMIT, ValueKind};
 
+pub(crate) use super::unit::TypeId;
 use super::unit::{Entry, Unit};
 
 /// Bounds chains of typedefs and of nested types, which damaged input could make endless.
 pub(crate) const NESTING_LIMIT: usize = 32;
-
-/// An offset in the debug information.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct TypeId(pub(super) usize);
 
 pub(crate) enum Type {
     Number(Scalar),

@@ -9,11 +9,23 @@ use std::sync::Arc;
 use anyhow::Result;
 use gimli::{AttributeValue, DwAt, UnitOffset, UnitRef};
 
-use super::functions::Row;
-use super::types::TypeId;
 use crate::binary::{Binary, Slice};
 
 pub(super) type Entry<'u, 'a> = gimli::DebuggingInformationEntry<'u, 'u, Slice<'a>>;
+
+/// Identifies a type by the offset of its entry in the debug information.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TypeId(pub(super) usize);
+
+/// One row of the line table.
+#[derive(Clone)]
+pub(crate) struct Row {
+    pub address: u64,
+    /// `None` outside the project.
+    pub file: Option<Arc<str>>,
+    pub line: u32,
+    pub ends_prologue: bool,
+}
 
 pub(super) struct Unit<'u, 'a> {
     pub dwarf: UnitRef<'u, Slice<'a>>,

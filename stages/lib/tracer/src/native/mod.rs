@@ -10,6 +10,7 @@ mod signals;
 mod snapshot;
 mod space;
 mod supervisor;
+mod task;
 mod tracee;
 mod traps;
 
@@ -32,7 +33,7 @@ use self::jumps::Arena;
 use self::space::Planter;
 use self::supervisor::Supervisor;
 use self::tracee::Tracee;
-use crate::BackEnd;
+use crate::back_end::{BackEnd, environment};
 use crate::guide::Guide;
 use crate::recorder::Recorder;
 use crate::trial::Trial;
@@ -77,7 +78,7 @@ impl BackEnd for Native<'_> {
     fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
         let start = Instant::now();
         let mut command = trial.command()?;
-        command.envs(crate::environment(self.planter.plan));
+        command.envs(environment(self.planter.plan));
         command.envs(self.randomised.then_some((whybroke_process::RANDOMISE, "")));
         whybroke_process::randomise_addresses(self.randomised);
         self.planter.copy = trial.root.clone();

@@ -4,9 +4,7 @@
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
-use nix::libc::{
-    self, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGTRAP, siginfo_t, user_regs_struct,
-};
+use nix::libc::{self, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGTRAP, user_regs_struct};
 use nix::sys::ptrace;
 use whybroke_schemas::expr::{Expr, register};
 
@@ -15,19 +13,12 @@ use super::jumps::Image;
 use super::snapshot::Snapshot;
 use super::space::{Planted, Space};
 use super::supervisor::Supervisor;
+use super::task::Held;
 use super::tracee::Tracee;
 
 /// What each stop may add to a test's time limit, on a busy machine.
 const STOP_NANOS: u64 = 300_000;
 const FAULTS: [i32; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
-
-/// A signal that arrived while its thread was in a copied function, and whose delivery is
-/// postponed. The thread is single-stepped to the next place from which it can be sent back to the
-/// original code. There no probe is half done, and the handler finds a stack that it can unwind.
-pub(super) struct Held {
-    info: siginfo_t,
-    mask: u64,
-}
 
 impl Supervisor<'_, '_, '_> {
     pub(super) fn signal(&mut self, tracee: Tracee, signal: i32) -> Result<()> {

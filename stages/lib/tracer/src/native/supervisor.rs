@@ -12,31 +12,16 @@ use nix::sys::signal::{Signal, kill};
 use rustc_hash::FxHashMap;
 use whybroke_schemas::outcomes::End;
 
-use super::forcing::{Forcer, Poke};
-use super::jumps::Slot;
+use super::forcing::Forcer;
 use super::maps::process_of;
-use super::signals::Held;
 use super::space::{Planter, Space};
+use super::task::Task;
 use super::tracee::{Stop, Tracee, wait};
 use crate::guide::Guide;
 use crate::recorder::Recorder;
 
 /// What a byte of records may add to a test's time limit, on a busy machine.
 const BYTE_NANOS: u64 = 50;
-
-#[derive(Default)]
-pub(super) struct Task {
-    pub process: i32,
-    /// Shared by the threads of a process, and with a child of vfork.
-    pub space: Rc<RefCell<Space>>,
-    slot: Option<Slot>,
-    /// Whether the stop that the kernel gives each new tracee is still to come.
-    is_new: bool,
-    pub last_signal: i32,
-    pub held: Option<Held>,
-    /// Values to force once its next instruction has run.
-    pub pokes: Vec<Poke>,
-}
 
 pub(super) struct Supervisor<'s, 'p, 'r> {
     pub planter: &'s mut Planter<'p>,

@@ -14,6 +14,8 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 pub(super) const BREAKPOINT: u8 = 0xcc;
+const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be traced; give a \
+    container the capability SYS_PTRACE, or set kernel.yama.ptrace_scope to 1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Tracee(pub i32);
@@ -64,7 +66,7 @@ impl Tracee {
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACECLONE;
         let options = spawns | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
-        ptrace::seize(self.pid(), options).context(crate::PTRACE_FORBIDDEN)
+        ptrace::seize(self.pid(), options).context(PTRACE_FORBIDDEN)
     }
 
     /// Delivers `signal`, unless it is 0.

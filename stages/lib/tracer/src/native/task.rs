@@ -1,0 +1,32 @@
+//! What the supervisor knows about one traced thread.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use nix::libc::siginfo_t;
+
+use super::forcing::Poke;
+use super::jumps::Slot;
+use super::space::Space;
+
+#[derive(Default)]
+pub(super) struct Task {
+    pub process: i32,
+    /// Shared by the threads of a process, and with a child of vfork.
+    pub space: Rc<RefCell<Space>>,
+    pub slot: Option<Slot>,
+    /// Whether the stop that the kernel gives each new tracee is still to come.
+    pub is_new: bool,
+    pub last_signal: i32,
+    pub held: Option<Held>,
+    /// Values to force once its next instruction has run.
+    pub pokes: Vec<Poke>,
+}
+
+/// A signal that arrived while its thread was in a copied function, and whose delivery is
+/// postponed. The thread is single-stepped to the next place from which it can be sent back to the
+/// original code. There no probe is half done, and the handler finds a stack that it can unwind.
+pub(super) struct Held {
+    pub info: siginfo_t,
+    pub mask: u64,
+}
