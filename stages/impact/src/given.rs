@@ -8,7 +8,7 @@ use serde::Deserialize;
 use whybroke_schemas::impact::{Edge, Network, Node};
 
 #[derive(Default, Deserialize)]
-struct Listing {
+struct NetworkFile {
     #[serde(default)]
     nodes: Vec<String>,
     edges: Vec<Link>,
@@ -32,7 +32,7 @@ pub(crate) fn network(path: &Path) -> Result<Network> {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Network> {
-    let mut listing = Listing::default();
+    let mut listing = NetworkFile::default();
     if text.trim_start().starts_with('{') {
         listing = serde_json::from_str(text)?;
     } else {
@@ -44,7 +44,7 @@ pub(crate) fn parse(text: &str) -> Result<Network> {
     listing.network()
 }
 
-impl Listing {
+impl NetworkFile {
     fn add(&mut self, line: &str, number: usize) -> Result<()> {
         let Some((from, targets)) = line.split_once("->") else {
             match line.split_whitespace().collect::<Vec<_>>()[..] {

@@ -6,7 +6,7 @@ use petgraph::graphmap::DiGraphMap;
 use whybroke_schemas::impact::{Direction, Edge, Impact, Network, Node};
 
 /// Edges have the same indexes here as in the network.
-pub(crate) struct Graph {
+pub(crate) struct SpreadGraph {
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
     /// The edges into each node.
@@ -20,9 +20,9 @@ pub(crate) struct Graph {
     components: Vec<usize>,
 }
 
-impl Graph {
+impl SpreadGraph {
     /// A defective edge is given a source node of its own, which comes last.
-    pub(crate) fn new(impact: &Impact, defective_edge: Option<usize>) -> Graph {
+    pub(crate) fn new(impact: &Impact, defective_edge: Option<usize>) -> SpreadGraph {
         let Network { mut nodes, mut edges } = impact.network.clone();
         // Choices do not apply in this direction: a caller depends on every callee, even on one of
         // several alternatives.
@@ -57,7 +57,7 @@ impl Graph {
             outputs[edge.from].push(index);
         }
         outputs.iter_mut().for_each(|it| it.sort_by_key(|&it| edges[it].choice));
-        Graph { nodes, edges, inputs, outputs, ends, components }
+        SpreadGraph { nodes, edges, inputs, outputs, ends, components }
     }
 
     /// A node's outputs: each choice as one part, and each other edge as a part of its own.

@@ -32,7 +32,7 @@ pub(crate) struct Verifier<'s> {
 }
 
 /// How one run ends.
-pub(crate) struct Outcome {
+pub(crate) struct ModelRun {
     pub scenario: usize,
     /// Whether the run skipped some choices that a complete run would have made.
     pub is_cut: bool,
@@ -79,7 +79,7 @@ impl Spin {
 
 impl Verifier<'_> {
     /// Returns the outcome of each run, and whether the search was complete.
-    pub(crate) fn outcomes(&self) -> Result<(Vec<Outcome>, bool)> {
+    pub(crate) fn outcomes(&self) -> Result<(Vec<ModelRun>, bool)> {
         let (text, is_complete) = self.search("-E")?;
         let outcome = |line: &str| {
             let numbers = line
@@ -88,9 +88,11 @@ impl Verifier<'_> {
                 .split(' ')
                 .map(|it| it.parse().ok());
             match &numbers.collect::<Option<Vec<usize>>>()?[..] {
-                [scenario, cut, causes @ ..] => {
-                    Some(Outcome { scenario: *scenario, is_cut: *cut > 0, causes: causes.to_vec() })
-                }
+                [scenario, cut, causes @ ..] => Some(ModelRun {
+                    scenario: *scenario,
+                    is_cut: *cut > 0,
+                    causes: causes.to_vec(),
+                }),
                 _ => None,
             }
         };

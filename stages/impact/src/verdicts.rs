@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use anyhow::Result;
 use whybroke_schemas::impact::{Defect, Impact, Interaction, Property, Verdict};
 
-use crate::graph::Graph;
+use crate::graph::SpreadGraph;
 use crate::promela::{self, Encoding};
-use crate::spin::{Answer, Outcome, Spin};
+use crate::spin::{Answer, ModelRun, Spin};
 
 /// The model counts nodes in 16 bits.
 pub(crate) const NODE_LIMIT: usize = 30_000;
@@ -16,7 +16,7 @@ const TRAIL_LIMIT: usize = 32;
 
 pub(crate) struct Model {
     pub text: String,
-    graph: Graph,
+    graph: SpreadGraph,
     scenarios: usize,
     has_formula: bool,
 }
@@ -28,7 +28,7 @@ impl Model {
         encoding: Encoding,
         formula: Option<&str>,
     ) -> Result<Model> {
-        let graph = Graph::new(impact, defect.and_then(|it| it.edge));
+        let graph = SpreadGraph::new(impact, defect.and_then(|it| it.edge));
         let source = defect.map(|it| it.edge.map_or(it.node, |edge| graph.edges[edge].from));
         let text = promela::model(&graph, source.as_slice(), encoding, formula)?;
         Ok(Model { text, graph, scenarios: 1, has_formula: formula.is_some() })
@@ -36,7 +36,7 @@ impl Model {
 
     /// Scenario N has the defect in node N, so that one verifier serves for all.
     pub(crate) fn of_each_node(impact: &Impact) -> Result<Model> {
-        let (graph, scenarios) = (Graph::new(impact, None), impact.network.nodes.len());
+        let (graph, scenarios) = (SpreadGraph::new(impact, None), impact.network.nodes.len());
         let text = promela::model(&graph, &Vec::from_iter(0..scenarios), Encoding::Compact, None)?;
         Ok(Model { text, graph, scenarios, has_formula: false })
     }
@@ -73,7 +73,7 @@ impl Model {
         let (outcomes, is_complete) = spin.compile(&self.text, self.size(), false)?.outcomes()?;
         let mut by_scenario = Vec::from_iter((0..self.scenarios).map(|_| Vec::new()));
         outcomes.into_iter().for_each(|it| by_scenario[it.scenario].push(it));
-        let defect = |(node, own): (usize, Vec<Outcome>)| Defect {
+        let defect = |(node, own): (usize, Vec<ModelRun>)| Defect {
             node,
             edge: None,
             verdict: self.verdict(&own, is_complete),
@@ -85,13 +85,13 @@ impl Model {
         Ok(defects)
     }
 
-    fn verdict(&self, outcomes: &[Outcome], is_whole: bool) -> Verdict {
-        let Graph { edges, ends, nodes, .. } = &self.graph;
+    fn verdict(&self, outcomes: &[ModelRun], is_whole: bool) -> Verdict {
+        let SpreadGraph { edges, ends, nodes, .. } = &self.graph;
         let mut runs = vec![0; nodes.len()];
         outcomes.iter().flat_map(|it| &it.causes).for_each(|&it| runs[edges[it].to] += 1);
         let affected = Vec::from_iter((0..nodes.len()).filter(|&it| runs[it] > 0));
         let ends_well =
-            |it: &Outcome| it.causes.iter().all(|&it| ends.binary_search(&edges[it].to).is_err());
+            |it: &ModelRun| it.causes.iter().all(|&it| ends.binary_search(&edges[it].to).is_err());
         let worst =
             outcomes.iter().max_by_key(|it| it.causes.len()).map_or(&[][..], |it| &it.causes);
         Verdict {
@@ -120,7 +120,7 @@ impl Model {
     /// The path from the defect to the first end node that it affects, or else to the last node
     /// that it affects.
     fn path(&self, causes: &[usize]) -> Vec<Interaction> {
-        let Graph { edges, ends, .. } = &self.graph;
+        let SpreadGraph { edges, ends, .. } = &self.graph;
         let mut by_node: HashMap<usize, usize> =
             causes.iter().rev().map(|&it| (edges[it].to, it)).collect();
         let last =

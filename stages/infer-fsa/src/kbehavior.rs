@@ -12,7 +12,7 @@ use whybroke_schemas::automata::{Automaton, State};
 const K: usize = 2;
 
 pub(crate) fn learn(sequences: &[impl AsRef<[u32]>]) -> Automaton {
-    let mut learner = Learner::default();
+    let mut learner = KBehavior::default();
     learner.new_state();
     for (index, sequence) in sequences.iter().enumerate() {
         learner.add(sequence.as_ref(), index == 0);
@@ -21,14 +21,14 @@ pub(crate) fn learn(sequences: &[impl AsRef<[u32]>]) -> Automaton {
 }
 
 #[derive(Default)]
-struct Learner {
+struct KBehavior {
     automaton: Automaton,
     walker: Walker,
     /// For each step, the states that have an edge for it, oldest first.
     sources: FxHashMap<u32, Vec<u32>>,
 }
 
-impl Learner {
+impl KBehavior {
     fn add(&mut self, mut rest: &[u32], is_first: bool) {
         let mut state = self.automaton.start;
         if is_first {

@@ -21,7 +21,7 @@ use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::{Artifact, Kind};
 
 use crate::daikon::Declarations;
-use crate::share::Share;
+use crate::share::WorkShare;
 
 /// Learns invariants from the passing runs in traces, or merges models that it wrote earlier.
 #[derive(clap::Parser)]
@@ -34,7 +34,7 @@ pub struct Args {
     common: Common,
 }
 
-enum Source {
+enum SampleSource {
     Traces(TraceFile),
     Daikon(PathBuf),
 }
@@ -57,16 +57,16 @@ fn infer(inputs: &Inputs, texts: Vec<PathBuf>, jobs: usize) -> Result<Invariants
     let traces = inputs
         .paths(Kind::Traces)
         .into_par_iter()
-        .map(|it| TraceFile::open(it).map(Source::Traces));
-    let mut sources: Vec<Source> = traces.collect::<Result<_>>()?;
-    sources.extend(texts.into_iter().map(Source::Daikon));
+        .map(|it| TraceFile::open(it).map(SampleSource::Traces));
+    let mut sources: Vec<SampleSource> = traces.collect::<Result<_>>()?;
+    sources.extend(texts.into_iter().map(SampleSource::Daikon));
 
     let total = jobs.div_ceil(sources.len().max(1));
     let learn = |number: usize| {
-        let share = Share { index: number % total, total };
+        let share = WorkShare { index: number % total, total };
         match &sources[number / total] {
-            Source::Traces(file) => traces::learn(file, share),
-            Source::Daikon(path) => daikon::learn(path, &declarations, share),
+            SampleSource::Traces(file) => traces::learn(file, share),
+            SampleSource::Daikon(path) => daikon::learn(path, &declarations, share),
         }
     };
     // Each result is merged as it arrives, so that memory does not grow with the number of files.

@@ -6,12 +6,12 @@ use whybroke_schemas::invariants::FOLDS;
 /// One thread's part of the work on a file. Every thread reads the whole file, but learns only from
 /// its part.
 #[derive(Clone, Copy)]
-pub(crate) struct Share {
+pub(crate) struct WorkShare {
     pub index: usize,
     pub total: usize,
 }
 
-impl Share {
+impl WorkShare {
     pub(crate) fn has(self, item: usize) -> bool {
         item % self.total == self.index
     }

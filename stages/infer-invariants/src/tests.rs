@@ -2,19 +2,19 @@
 
 use fastrand::Rng;
 use whybroke_invariants::convergence::{discounts, doubt};
-use whybroke_invariants::{Layout, Row, Surroundings};
+use whybroke_invariants::{Row, SiteLayout, Surroundings};
 use whybroke_schemas::Bytes;
 use whybroke_schemas::invariants::{Column, FOLDS, Family, Invariants, Site, Sort, Spot};
 use whybroke_schemas::points::{Function, Value};
 use whybroke_wording::invariants::condition;
 
-use crate::learn::Learner;
+use crate::learn::SiteLearner;
 use crate::model;
 
-type Sample = Vec<Value>;
+type TestSample = Vec<Value>;
 
 /// `"name:sort ..."`, where a sequence's name ends in `[..]`.
-fn layout(columns: &str) -> Layout {
+fn layout(columns: &str) -> SiteLayout {
     let column = |text: &str| {
         let (name, sort) = match text.split_once(':').unwrap_or((text, "")) {
             (name, "bool") => (name, Sort::Label),
@@ -23,24 +23,28 @@ fn layout(columns: &str) -> Layout {
             (name, "text") => (name, Sort::Text),
             (name, _) => (name, Sort::Integer),
         };
-        let labels = if sort == Sort::Label { Layout::truths() } else { Vec::new() };
-        Column { is_sequence: name.ends_with("[..]"), labels, ..Layout::scalar(name.into(), sort) }
+        let labels = if sort == Sort::Label { SiteLayout::truths() } else { Vec::new() };
+        Column {
+            is_sequence: name.ends_with("[..]"),
+            labels,
+            ..SiteLayout::scalar(name.into(), sort)
+        }
     };
-    Layout::new(Spot::Other, columns.split(' ').map(column).collect(), &[])
+    SiteLayout::new(Spot::Other, columns.split(' ').map(column).collect(), &[])
 }
 
-fn derived(layout: &Layout, own: &[Value]) -> Sample {
+fn derived(layout: &SiteLayout, own: &[Value]) -> TestSample {
     let mut layout = layout.clone();
     layout.derive(own, &Surroundings::default(), &[], drop);
     layout.derived().to_vec()
 }
 
 /// Each sample with its fold.
-fn part(layout: &Layout, samples: &[(usize, Sample)]) -> Invariants {
+fn part(layout: &SiteLayout, samples: &[(usize, TestSample)]) -> Invariants {
     let function = Function { file: "a.c".into(), line: 1, name: "f".into(), one_sided: false };
     let (columns, constants) = (layout.columns.clone(), vec![(80, "WIDTH".to_owned())]);
     let fresh = Vec::from_iter(0..columns.len() as u16);
-    let mut learner = Learner::new(Site { function, spot: Spot::Other, columns, constants });
+    let mut learner = SiteLearner::new(Site { function, spot: Spot::Other, columns, constants });
     let mut runs = [0; FOLDS];
     for (fold, own) in samples {
         learner.add(*fold, &Row { own, derived: &derived(layout, own), fresh: [&fresh, &[]] });
@@ -49,13 +53,17 @@ fn part(layout: &Layout, samples: &[(usize, Sample)]) -> Invariants {
     Invariants { runs, points: vec![learner.finish()], ..Invariants::default() }
 }
 
-fn draw(seed: u64, count: usize, sample: impl Fn(&mut Rng) -> Sample) -> Vec<(usize, Sample)> {
+fn draw(
+    seed: u64,
+    count: usize,
+    sample: impl Fn(&mut Rng) -> TestSample,
+) -> Vec<(usize, TestSample)> {
     let mut random = Rng::with_seed(seed);
     (0..count).map(|it| (it * FOLDS / count, sample(&mut random))).collect()
 }
 
 /// The invariants that are shown, in order.
-fn infer(columns: &str, count: usize, sample: impl Fn(&mut Rng) -> Sample) -> Vec<String> {
+fn infer(columns: &str, count: usize, sample: impl Fn(&mut Rng) -> TestSample) -> Vec<String> {
     let model = model::justify(part(&layout(columns), &draw(1, count, sample)));
     let point = &model.points[0];
     let shown = point.invariants.iter().filter(|it| !it.is_implied);
@@ -64,7 +72,7 @@ fn infer(columns: &str, count: usize, sample: impl Fn(&mut Rng) -> Sample) -> Ve
     conditions
 }
 
-fn integers<const N: usize>(numbers: [i128; N]) -> Sample {
+fn integers<const N: usize>(numbers: [i128; N]) -> TestSample {
     numbers.map(Value::Integer).into()
 }
 
@@ -192,7 +200,7 @@ fn the_ends_of_the_integers_and_nan_are_exact() {
 const MIXED: &str = "return:bool a b c d e x:float y:float p:pointer q:pointer s:text v[..] w[..]";
 
 /// Narrow ranges, so that many relations hold by design or by accident.
-fn mixed(seed: u64) -> impl Fn(&mut Rng) -> Sample {
+fn mixed(seed: u64) -> impl Fn(&mut Rng) -> TestSample {
     move |r| {
         let range = 2 + i128::from(seed % 12);
         let (a, b) = (r.i128(0..range), r.i128(-range..range));

@@ -38,7 +38,7 @@ pub(crate) enum Fact {
 pub(crate) struct Profile {
     /// The predicates that held, each with the index of the event at which it first did.
     pub facts: FxHashMap<Fact, u32>,
-    pub slots: FxHashMap<Slot, Use>,
+    pub slots: FxHashMap<Slot, VariableProfile>,
     /// How often the run came to each line.
     pub visits: FxHashMap<u32, u32>,
     pub events: u32,
@@ -46,7 +46,7 @@ pub(crate) struct Profile {
 }
 
 /// What a run did with one variable.
-pub(crate) struct Use {
+pub(crate) struct VariableProfile {
     /// The least and the greatest value, if the variable is an integer.
     pub range: [i128; 2],
     values: u32,
@@ -55,8 +55,8 @@ pub(crate) struct Use {
 }
 
 #[derive(Default)]
-struct Stream {
-    calls: Vec<Call>,
+struct ProfiledStream {
+    calls: Vec<ProfiledCall>,
     hits: FxHashMap<u32, u64>,
     /// The line of each recent event, in a ring buffer.
     lines: Vec<u32>,
@@ -64,14 +64,14 @@ struct Stream {
 }
 
 #[derive(Clone, Default)]
-struct Call {
+struct ProfiledCall {
     /// Its current line, and the one before.
     lines: [Option<u32>; 2],
     /// The numbers that the call has used on each of those two lines.
     numbers: [Vec<(Slot, Value)>; 2],
 }
 
-impl Use {
+impl VariableProfile {
     pub(crate) fn is_wide(&self) -> bool {
         self.values > VALUE_LIMIT
     }
@@ -84,7 +84,7 @@ impl Profile {
         reader.each_event(|event| {
             let number = event.stream as usize;
             if streams.len() <= number {
-                streams.resize_with(number + 1, Stream::default);
+                streams.resize_with(number + 1, ProfiledStream::default);
                 profile.streams.resize(number + 1, String::new());
             }
             if streams[number].events == 0 {
@@ -96,14 +96,15 @@ impl Profile {
         Ok(profile)
     }
 
-    fn event(&mut self, event: &Event, stream: &mut Stream, lines: &Lines) {
+    fn event(&mut self, event: &Event, stream: &mut ProfiledStream, lines: &Lines) {
         let (point, own) =
             (&lines.points.points[event.point as usize], lines.numbers[event.point as usize]);
         let depth = event.depth as usize - usize::from(point.kind == PointKind::Entry);
-        stream.calls.resize(depth, Call::default());
-        let mut outside = Call::default();
+        stream.calls.resize(depth, ProfiledCall::default());
+        let mut outside = ProfiledCall::default();
         let call = stream.calls.last_mut().unwrap_or(&mut outside);
-        let is_bare = |call: &Call| call.lines[0] == Some(own) && call.numbers[0].is_empty();
+        let is_bare =
+            |call: &ProfiledCall| call.lines[0] == Some(own) && call.numbers[0].is_empty();
         match point.kind {
             PointKind::Entry => {}
             // Compilers put the exit on the closing brace, and not on the `return`.
@@ -164,7 +165,8 @@ impl Profile {
     }
 
     fn value(&mut self, slot: Slot, value: &Value, moment: (u32, u64)) {
-        let unused = || Use { range: [i128::MAX, i128::MIN], values: 0, moments: Vec::new() };
+        let unused =
+            || VariableProfile { range: [i128::MAX, i128::MIN], values: 0, moments: Vec::new() };
         let (used, sign) = (self.slots.entry(slot).or_insert_with(unused), Outcomes::sign(value));
         match used.moments.iter_mut().find(|it| it.0 == sign) {
             Some((_, [_, last])) => *last = moment,
@@ -205,7 +207,7 @@ impl Profile {
     }
 }
 
-impl Call {
+impl ProfiledCall {
     fn step(&mut self, line: u32) {
         self.step_back();
         self.lines[0] = Some(line);

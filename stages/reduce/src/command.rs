@@ -16,7 +16,7 @@ use whybroke_schemas::write_atomically;
 use whybroke_wording::count;
 
 use crate::interrupt::Interrupt;
-use crate::progress::Progress;
+use crate::progress::ProgressLine;
 use crate::runner::{Runner, UserCommand};
 use crate::script::{Script, read_within_limit};
 
@@ -78,7 +78,7 @@ fn search(args: &Args, interrupt: Interrupt) -> Result<String> {
     let passing_output = output.with_added_extension("passing");
     let passing_output = passing.as_ref().map(|_| args.destination(&passing_output)).transpose()?;
 
-    let progress = Progress::start();
+    let progress = ProgressLine::start();
     let mut script = args.script(&progress, interrupt)?;
     let start = Instant::now();
     script.expect(&args.file, &failing, true)?;
@@ -143,7 +143,7 @@ fn isolate_to(lab: &mut ScriptLab, given: Pair, outputs: [&Path; 2]) -> Result<(
 }
 
 impl Args {
-    fn script<'a>(&self, progress: &'a Progress, interrupt: Interrupt) -> Result<Script<'a>> {
+    fn script<'a>(&self, progress: &'a ProgressLine, interrupt: Interrupt) -> Result<Script<'a>> {
         let file_name = self.file.file_name().context("FILE has no name")?;
         let command = |text: &OsString| UserCommand::new(text, file_name);
         let (test, repair) =

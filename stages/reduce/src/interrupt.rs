@@ -10,10 +10,10 @@ use signal_hook::iterator::Signals;
 use whybroke_process::end_guard;
 
 #[derive(Clone, Default)]
-pub struct Interrupt(Arc<Mutex<State>>);
+pub struct Interrupt(Arc<Mutex<InterruptState>>);
 
 #[derive(Default)]
-struct State {
+struct InterruptState {
     happened: bool,
     guards: Vec<Pid>,
 }
@@ -51,7 +51,7 @@ impl Interrupt {
         Cover(self, guard)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, InterruptState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -9,10 +9,10 @@ use whybroke_wording::count;
 /// The time between two progress lines when standard error is not a terminal.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-pub struct Progress(ProgressBar);
+pub struct ProgressLine(ProgressBar);
 
-impl Progress {
-    pub fn start() -> Progress {
+impl ProgressLine {
+    pub fn start() -> ProgressLine {
         let style = ProgressStyle::with_template("{spinner} {msg}, {pos} runs, {elapsed}");
         let bar = ProgressBar::new_spinner().with_message("trying the script");
         bar.set_style(style.expect("the template is well formed"));
@@ -28,7 +28,7 @@ impl Progress {
         } else {
             bar.enable_steady_tick(Duration::from_millis(120));
         }
-        Progress(bar)
+        ProgressLine(bar)
     }
 
     pub fn count_run(&self) {
@@ -44,7 +44,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         self.0.finish_and_clear();
     }

@@ -14,7 +14,7 @@ use whybroke_schemas::Digest;
 use whybroke_schemas::outcomes::End;
 use whybroke_wording::{ending, printable};
 
-use crate::progress::Progress;
+use crate::progress::ProgressLine;
 use crate::runner::{Runner, UserCommand};
 
 /// The exit status by which the script says that it cannot judge a candidate, as in `git bisect
@@ -28,15 +28,15 @@ pub struct Script<'a> {
     pub runner: Runner,
     pub test: UserCommand,
     pub repair: Option<UserCommand>,
-    pub progress: &'a Progress,
+    pub progress: &'a ProgressLine,
     /// Outcomes by the digest of the repaired candidate. The lab's own cache is not enough, since
     /// two candidates may be repaired to the same bytes.
-    pub outcomes: Mutex<HashMap<Digest, Slot>>,
+    pub outcomes: Mutex<HashMap<Digest, OutcomeCell>>,
 }
 
 /// The outcome of one candidate. It stays locked while the candidate is tested, so that no other
 /// worker repeats the test.
-type Slot = Arc<Mutex<Option<Outcome>>>;
+type OutcomeCell = Arc<Mutex<Option<Outcome>>>;
 
 impl Script<'_> {
     /// Makes sure that the script judges one of the user's files as the user says it does.
@@ -77,7 +77,7 @@ impl Script<'_> {
         Ok(finished)
     }
 
-    fn slot(&self, repaired: &[u8]) -> Slot {
+    fn slot(&self, repaired: &[u8]) -> OutcomeCell {
         let key = Digest::of(repaired);
         Arc::clone(lock(&self.outcomes).entry(key).or_default())
     }

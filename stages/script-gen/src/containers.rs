@@ -2,7 +2,7 @@
 
 use whybroke_schemas::expr::{Expr, Operator};
 
-use crate::debug::types::{NESTING_LIMIT, Record, Type, TypeId, Types};
+use crate::debug::types::{DwarfType, NESTING_LIMIT, RecordType, TypeId, Types};
 
 /// How many elements of an array or a vector are recorded.
 pub(crate) const FIRST_ELEMENTS: i64 = 4;
@@ -38,12 +38,12 @@ pub(crate) struct Element {
     pub type_of: TypeId,
 }
 
-pub(crate) fn is_library(record: &Record) -> bool {
+pub(crate) fn is_library(record: &RecordType) -> bool {
     record.name.as_ref().is_some_and(|it| it.starts_with("std::") || it.starts_with("__gnu_cxx::"))
 }
 
 /// The contents of the library object at `address`.
-pub(crate) fn contents(types: &Types, record: &Record, address: &Expr) -> Option<Contents> {
+pub(crate) fn contents(types: &Types, record: &RecordType, address: &Expr) -> Option<Contents> {
     let name = record.name.as_ref()?.strip_prefix("std::")?;
     let (template, arguments) = name.strip_prefix("__cxx11::").unwrap_or(name).split_once('<')?;
     let member = |name| {
@@ -124,11 +124,11 @@ pub(crate) fn elements(types: &Types, start: &Expr, type_of: TypeId, count: i64)
 }
 
 /// The offset and type of a member, however deep it lies in bases and other members.
-fn find(types: &Types, record: &Record, name: &str, depth: usize) -> Option<(i64, TypeId)> {
+fn find(types: &Types, record: &RecordType, name: &str, depth: usize) -> Option<(i64, TypeId)> {
     record.fields.iter().filter(|_| depth < NESTING_LIMIT).find_map(|field| {
         let (offset, type_of) = match types.get(field.type_of) {
             _ if field.name.as_deref() == Some(name) => (0, field.type_of),
-            Type::Record(inner) => find(types, inner, name, depth + 1)?,
+            DwarfType::Record(inner) => find(types, inner, name, depth + 1)?,
             _ => return None,
         };
         Some((field.offset as i64 / 8 + offset, type_of))

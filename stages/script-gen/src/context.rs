@@ -3,32 +3,32 @@
 use anyhow::Result;
 
 use crate::binary::{Binary, Frames};
-use crate::debug::Program;
-use crate::debug::functions::{Function, Variable};
-use crate::targets::{Target, Targets};
-use crate::words::{Sources, Words};
+use crate::debug::DebugInfo;
+use crate::debug::functions::{LocalVariable, Subprogram};
+use crate::targets::{TargetFunction, Targets};
+use crate::words::{SourceIndex, Words};
 
-pub(crate) struct Context<'c> {
+pub(crate) struct FunctionContext<'c> {
     pub binary: &'c Binary<'c>,
-    pub program: &'c Program,
-    pub sources: &'c Sources<'c>,
-    pub function: &'c Function,
+    pub program: &'c DebugInfo,
+    pub sources: &'c SourceIndex<'c>,
+    pub function: &'c Subprogram,
     pub frames: Frames,
     /// The variables that the compiler keeps in registers, moves about or has removed.
-    pub roaming: Vec<&'c Variable>,
+    pub roaming: Vec<&'c LocalVariable>,
     targets: &'c Targets,
     /// The source words of each body: the function itself, and each inlined call.
     words: Vec<Words<'c>>,
 }
 
-impl<'c> Context<'c> {
+impl<'c> FunctionContext<'c> {
     pub(crate) fn new(
         binary: &'c Binary<'c>,
-        program: &'c Program,
-        sources: &'c Sources<'c>,
+        program: &'c DebugInfo,
+        sources: &'c SourceIndex<'c>,
         targets: &'c Targets,
-        function: &'c Function,
-    ) -> Result<Context<'c>> {
+        function: &'c Subprogram,
+    ) -> Result<FunctionContext<'c>> {
         let frames = binary.frames(&function.ranges)?;
         let roaming = function.variables.iter().filter(|it| !it.location.is_settled()).collect();
         let mut ends: Vec<u32> = function.bodies.iter().map(|body| body.line).collect();
@@ -39,10 +39,10 @@ impl<'c> Context<'c> {
         }
         let spans = function.bodies.iter().zip(ends);
         let words = spans.map(|(body, end)| sources.lines(&body.file, body.line..=end)).collect();
-        Ok(Context { binary, program, sources, function, frames, roaming, targets, words })
+        Ok(FunctionContext { binary, program, sources, function, frames, roaming, targets, words })
     }
 
-    pub(crate) fn target(&self, body: usize) -> Option<&'c Target> {
+    pub(crate) fn target(&self, body: usize) -> Option<&'c TargetFunction> {
         let body = &self.function.bodies[body];
         self.targets.at(&body.file, body.line)
     }

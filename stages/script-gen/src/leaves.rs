@@ -6,10 +6,10 @@ use whybroke_schemas::plan::{Capture, Layout};
 use whybroke_schemas::points::{Role, ValueKind};
 
 use crate::containers::{self, Contents, Element, FIRST_ELEMENTS};
-use crate::debug::locations::Place;
-use crate::debug::types::{NESTING_LIMIT, Record, Scalar, Type, TypeId, Types};
+use crate::debug::locations::Storage;
+use crate::debug::types::{DwarfType, NESTING_LIMIT, RecordType, Scalar, TypeId, Types};
 use crate::names::is_reserved;
-use crate::reading::Reading;
+use crate::value_probe::ValueProbe;
 use crate::words::Words;
 
 /// How many fields deep a name may go, as `a->b.c->d` goes three.
@@ -17,7 +17,7 @@ const DEPTH_LIMIT: usize = 3;
 
 /// How far a walk goes from the object.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum WalkDepth {
     /// The walk goes only through references and into containers.
     Near,
     /// The walk also goes into structs and through pointers. It takes all of the object's own
@@ -30,7 +30,7 @@ pub(crate) enum Reach {
 pub(crate) struct Object {
     pub name: String,
     /// `None` when it is optimised out.
-    pub place: Option<Place>,
+    pub place: Option<Storage>,
     pub type_of: Option<TypeId>,
     /// Whether a debugger can find it by its name.
     pub by_name: bool,
@@ -40,27 +40,27 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    pub(crate) fn new(name: String, place: Option<Place>, type_of: TypeId) -> Object {
+    pub(crate) fn new(name: String, place: Option<Storage>, type_of: TypeId) -> Object {
         let (type_of, guard) = (Some(type_of), None);
         Object { name, place, type_of, by_name: false, mentioned: true, depth: 0, guard }
     }
 
     fn address(&self) -> Option<Expr> {
         match &self.place {
-            Some(Place::Memory(address)) => Some(address.clone()),
+            Some(Storage::Memory(address)) => Some(address.clone()),
             _ => None,
         }
     }
 
     fn word(&self, bytes: u8) -> Option<Expr> {
         Some(match self.place.clone()? {
-            Place::Memory(address) => address.load(bytes),
-            Place::Word(word) => word,
+            Storage::Memory(address) => address.load(bytes),
+            Storage::Word(word) => word,
         })
     }
 
     fn at(&self, address: Option<Expr>, type_of: Option<TypeId>) -> Object {
-        Object { place: address.map(Place::Memory), type_of, ..self.clone() }
+        Object { place: address.map(Storage::Memory), type_of, ..self.clone() }
     }
 
     fn named(&self, name: String) -> Object {
@@ -73,18 +73,18 @@ impl Object {
     }
 }
 
-pub(crate) struct Walk<'w> {
+pub(crate) struct LeafWalk<'w> {
     types: &'w Types,
     words: &'w Words<'w>,
-    reach: Reach,
+    reach: WalkDepth,
     names: FxHashSet<String>,
     /// The probes found so far, each with the depth of its field.
-    pub found: Vec<(usize, Reading)>,
+    pub found: Vec<(usize, ValueProbe)>,
 }
 
-impl<'w> Walk<'w> {
-    pub(crate) fn new(types: &'w Types, words: &'w Words<'w>, reach: Reach) -> Walk<'w> {
-        Walk { types, words, reach, names: FxHashSet::default(), found: Vec::new() }
+impl<'w> LeafWalk<'w> {
+    pub(crate) fn new(types: &'w Types, words: &'w Words<'w>, reach: WalkDepth) -> LeafWalk<'w> {
+        LeafWalk { types, words, reach, names: FxHashSet::default(), found: Vec::new() }
     }
 
     pub(crate) fn object(&mut self, object: &Object) {
@@ -96,25 +96,27 @@ impl<'w> Walk<'w> {
             return;
         }
         match self.types.get(object.type_of) {
-            Type::Reference(target) => self.visit(&object.at(object.word(8), *target), nesting + 1),
-            Type::Array(element, count) if self.types.is_character(*element) => {
+            DwarfType::Reference(target) => {
+                self.visit(&object.at(object.word(8), *target), nesting + 1)
+            }
+            DwarfType::Array(element, count) if self.types.is_character(*element) => {
                 self.add(object, object.address(), Scalar::text(*count));
             }
-            Type::Array(element, Some(count)) if object.mentioned => {
+            DwarfType::Array(element, Some(count)) if object.mentioned => {
                 let Some(start) = object.address() else { return };
                 let count = FIRST_ELEMENTS.min(*count as i64);
                 for element in containers::elements(self.types, &start, *element, count) {
                     self.element(object, element, nesting);
                 }
             }
-            Type::Record(record) if containers::is_library(record) => {
+            DwarfType::Record(record) if containers::is_library(record) => {
                 self.library(object, record, nesting);
             }
-            Type::Record(record) => self.fields(object, record, ".", nesting),
+            DwarfType::Record(record) => self.fields(object, record, ".", nesting),
             other => {
                 let Some(scalar) = self.types.scalar(object.type_of) else { return };
                 self.add(object, object.word(scalar.bytes), scalar);
-                if let Type::Pointer(target) = other {
+                if let DwarfType::Pointer(target) = other {
                     self.follow(object, *target, nesting);
                 }
             }
@@ -122,7 +124,8 @@ impl<'w> Walk<'w> {
     }
 
     fn follow(&mut self, pointer: &Object, target: Option<TypeId>, nesting: usize) {
-        if let (Type::Record(record), Some(address)) = (self.types.get(target), pointer.word(8))
+        if let (DwarfType::Record(record), Some(address)) =
+            (self.types.get(target), pointer.word(8))
             && !containers::is_library(record)
         {
             self.fields(&pointer.at(Some(address), target), record, "->", nesting);
@@ -130,15 +133,15 @@ impl<'w> Walk<'w> {
     }
 
     /// Unions are left out, since nothing here tells which member is live.
-    fn fields(&mut self, owner: &Object, record: &Record, separator: &str, nesting: usize) {
-        let is_open = self.reach == Reach::Far && owner.mentioned && owner.depth < DEPTH_LIMIT;
+    fn fields(&mut self, owner: &Object, record: &RecordType, separator: &str, nesting: usize) {
+        let is_open = self.reach == WalkDepth::Far && owner.mentioned && owner.depth < DEPTH_LIMIT;
         let is_whole = is_open && !record.is_union && nesting < NESTING_LIMIT;
         let Some(start) = owner.address().filter(|_| is_whole) else { return };
         for field in &record.fields {
             let address = start.clone().plus(field.offset as i64 / 8);
             let mut object = owner.at(Some(address.clone()), Some(field.type_of));
             let Some(name) = &field.name else {
-                if let Type::Record(inner) = self.types.get(field.type_of) {
+                if let DwarfType::Record(inner) = self.types.get(field.type_of) {
                     self.fields(&object, inner, separator, nesting + 1);
                 }
                 continue;
@@ -161,7 +164,7 @@ impl<'w> Walk<'w> {
         }
     }
 
-    fn library(&mut self, object: &Object, record: &Record, nesting: usize) {
+    fn library(&mut self, object: &Object, record: &RecordType, nesting: usize) {
         let Some(address) = object.address() else { return };
         let (name, same) = (&object.name, object.named(object.name.clone()));
         let size_of = object.named(format!("{name}.size()"));
@@ -217,7 +220,7 @@ impl<'w> Walk<'w> {
         let role = if object.mentioned { Role::State } else { Role::Unmentioned };
         let by_name = object.by_name && word.is_some();
         let capture = Capture { word, layout, guard, memory: None };
-        let reading = Reading { name: object.name.clone(), role, scalar, capture, by_name };
-        self.found.push((object.depth, reading));
+        let value_probe = ValueProbe { name: object.name.clone(), role, scalar, capture, by_name };
+        self.found.push((object.depth, value_probe));
     }
 }

@@ -12,11 +12,11 @@ mod leaves;
 mod lines;
 mod names;
 mod planner;
-mod reading;
 mod sites;
 mod state;
 mod tables;
 mod targets;
+mod value_probe;
 mod words;
 
 use std::path::PathBuf;

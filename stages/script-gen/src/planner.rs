@@ -13,14 +13,14 @@ use whybroke_schemas::plan::{Module, Plan};
 use whybroke_schemas::points::PointKind;
 
 use crate::binary::Binary;
-use crate::context::Context;
-use crate::debug::Program;
-use crate::debug::functions::Function;
+use crate::context::FunctionContext;
+use crate::debug::DebugInfo;
+use crate::debug::functions::Subprogram;
 use crate::debug_file;
 use crate::sites::sites;
 use crate::tables::{FunctionPlan, ModuleTables, Tables};
 use crate::targets::Targets;
-use crate::words::Sources;
+use crate::words::SourceIndex;
 
 /// How many functions are planned at once, which bounds the memory of their sites.
 const BATCH: usize = 256;
@@ -43,7 +43,7 @@ pub(crate) struct Planner<'p> {
 }
 
 #[derive(Default)]
-struct Draft {
+struct PlanBuilder {
     tables: Tables,
     modules: Vec<Module>,
     /// The names of all functions from the project's own sources.
@@ -54,7 +54,7 @@ struct Draft {
 
 impl Planner<'_> {
     pub(crate) fn plan(&self) -> Result<Plan> {
-        let mut draft = Draft::default();
+        let mut draft = PlanBuilder::default();
         for path in &self.build.binaries {
             if let Err(error) = self.binary(path, &mut draft) {
                 draft.warnings.insert(format!(
@@ -63,7 +63,7 @@ impl Planner<'_> {
                 ));
             }
         }
-        let Draft { tables, modules, own_functions, leak_sanitizer, mut warnings } = draft;
+        let PlanBuilder { tables, modules, own_functions, leak_sanitizer, mut warnings } = draft;
         if own_functions.is_empty() && warnings.is_empty() {
             warnings.insert(
                 "the build made no native program with debug information, so nothing was traced"
@@ -100,7 +100,7 @@ impl Planner<'_> {
         })
     }
 
-    fn binary(&self, path: &Path, draft: &mut Draft) -> Result<()> {
+    fn binary(&self, path: &Path, draft: &mut PlanBuilder) -> Result<()> {
         let root = &self.build.root;
         let bytes = fs::read(root.join(path))?;
         if !crate::binary::is_x86_64(&bytes) {
@@ -117,12 +117,13 @@ impl Planner<'_> {
         let debug_bytes = debug_file::find(self.build, path, &bytes)?;
         let binary = Binary::parse(&bytes, debug_bytes.as_ref().unwrap_or(&bytes))?;
         draft.leak_sanitizer |= binary.knows("__asan_init") || binary.knows("__lsan_init");
-        let program = Program::read(&binary, root)?;
+        let program = DebugInfo::read(&binary, root)?;
         let bodies = program.functions.iter().flat_map(|it| &it.bodies);
         draft.own_functions.extend(bodies.map(|body| body.name.clone()));
-        let is_target =
-            |it: &Function| it.bodies.iter().any(|it| self.targets.at(&it.file, it.line).is_some());
-        let chosen: Vec<&Function> = program
+        let is_target = |it: &Subprogram| {
+            it.bodies.iter().any(|it| self.targets.at(&it.file, it.line).is_some())
+        };
+        let chosen: Vec<&Subprogram> = program
             .functions
             .iter()
             .filter(|it| self.extent == Extent::All || is_target(it))
@@ -146,11 +147,12 @@ impl Planner<'_> {
         let texts: Vec<_> =
             files.filter_map(|it| Some((&**it, fs::read(root.join(&**it)).ok()?))).collect();
         let tokens = texts.par_iter().map(|(file, text)| (*file, whybroke_syntax::tokens(text)));
-        let sources = Sources::new(tokens.collect());
+        let sources = SourceIndex::new(tokens.collect());
         let mut module = ModuleTables::default();
         for batch in chosen.chunks(BATCH) {
-            let plan = |function: &&Function| {
-                let context = Context::new(&binary, &program, &sources, self.targets, function)?;
+            let plan = |function: &&Subprogram| {
+                let context =
+                    FunctionContext::new(&binary, &program, &sources, self.targets, function)?;
                 Ok(FunctionPlan::new(&context, sites(&context, values)))
             };
             for function in batch.par_iter().map(plan).collect::<Result<Vec<_>>>()? {

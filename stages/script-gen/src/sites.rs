@@ -6,42 +6,42 @@ use iced_x86::{FlowControl, Instruction};
 use whybroke_schemas::points::{PointKind, Role};
 
 use crate::code::{self, Jumps};
-use crate::context::Context;
+use crate::context::FunctionContext;
 use crate::debug::functions::covers;
-use crate::lines::{Callee, Tracker};
-use crate::reading::Reading;
+use crate::lines::{CallTarget, SymbolicState};
 use crate::state;
+use crate::value_probe::ValueProbe;
 
 /// The most values in one stretch of a line.
 const STRETCH_LIMIT: usize = 64;
 
 /// A body of the function, and a file and line in it.
-type Place<'s> = (usize, &'s Arc<str>, u32);
+type SourcePosition<'s> = (usize, &'s Arc<str>, u32);
 
-pub(crate) struct Site<'s> {
+pub(crate) struct ProbeSite<'s> {
     pub address: u64,
-    pub place: Place<'s>,
+    pub place: SourcePosition<'s>,
     pub kind: PointKind,
     /// Whether this is an entry that a loop at the top of the function jumps back to.
     pub loop_head: bool,
     /// The values to record, each with the address of its instruction.
-    pub readings: Vec<(u64, Reading)>,
+    pub value_probes: Vec<(u64, ValueProbe)>,
 }
 
 /// Finds a function's probe sites. Every line is probed, changed or not, so that a trace depends
 /// only on the set of functions. Without `values`, only the starts of lines are probed.
-pub(crate) fn sites<'s>(context: &'s Context<'s>, values: bool) -> Vec<Site<'s>> {
-    let Context { binary, function, .. } = *context;
+pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<ProbeSite<'s>> {
+    let FunctionContext { binary, function, .. } = *context;
     let code: Vec<Instruction> =
         function.ranges.iter().flat_map(|it| binary.instructions(it.clone())).collect();
     let jumps = Jumps::new(&code);
     let start = body_start(context, &code);
-    let mut cutter = Cutter { sites: Vec::new(), stretch: None };
-    let mut tracker = Tracker::new(context);
+    let mut cutter = SiteCollector { sites: Vec::new(), stretch: None };
+    let mut tracker = SymbolicState::new(context);
     // Clang's prologue loads `this` once for the whole function, so the prologue must be executed
     // too.
     code[..start].iter().filter(|_| values).for_each(|it| drop(tracker.step(it)));
-    let mut previous: Option<Place> = None;
+    let mut previous: Option<SourcePosition> = None;
     for (index, instruction) in code.iter().enumerate().skip(start) {
         let (address, sources) = (instruction.ip(), jumps.to(instruction.ip()));
         let place = function.place(address);
@@ -79,10 +79,10 @@ pub(crate) fn sites<'s>(context: &'s Context<'s>, values: bool) -> Vec<Site<'s>>
         if code::is_call(binary, instruction, |target| covers(&function.ranges, target)) {
             let call = tracker.call(instruction, &code[index + 1..]);
             match call.callee {
-                Some(Callee::Named(name)) => {
+                Some(CallTarget::Named(name)) => {
                     cutter.add(address, place, PointKind::Call(name), Vec::new())
                 }
-                Some(Callee::Pointer(it)) => {
+                Some(CallTarget::Pointer(it)) => {
                     cutter.add(address, place, PointKind::IndirectCall, vec![it])
                 }
                 None => cutter.add(address, place, PointKind::IndirectCall, Vec::new()),
@@ -110,50 +110,57 @@ pub(crate) fn sites<'s>(context: &'s Context<'s>, values: bool) -> Vec<Site<'s>>
     cutter.sites
 }
 
-struct Cutter<'s> {
-    sites: Vec<Site<'s>>,
+struct SiteCollector<'s> {
+    sites: Vec<ProbeSite<'s>>,
     /// The epoch in which the last site began, or `None` if it can take no more values.
     stretch: Option<u32>,
 }
 
-impl<'s> Cutter<'s> {
+impl<'s> SiteCollector<'s> {
     fn add(
         &mut self,
         address: u64,
-        place: Place<'s>,
+        place: SourcePosition<'s>,
         kind: PointKind,
-        readings: Vec<Reading>,
-    ) -> &mut Site<'s> {
-        let readings = readings.into_iter().map(|reading| (address, reading)).collect();
+        value_probes: Vec<ValueProbe>,
+    ) -> &mut ProbeSite<'s> {
+        let value_probes =
+            value_probes.into_iter().map(|value_probe| (address, value_probe)).collect();
         self.stretch = None;
-        self.sites.push(Site { address, place, kind, loop_head: false, readings });
+        self.sites.push(ProbeSite { address, place, kind, loop_head: false, value_probes });
         self.sites.last_mut().expect("one was just added")
     }
 
     /// Adds a value to the current stretch of a line. Within a stretch, each name is recorded at
     /// most once as read and once as written.
-    fn extend(&mut self, address: u64, place: Place<'s>, reading: Reading, epoch: u32) {
+    fn extend(
+        &mut self,
+        address: u64,
+        place: SourcePosition<'s>,
+        value_probe: ValueProbe,
+        epoch: u32,
+    ) {
         if let (Some(began), Some(site)) = (self.stretch, self.sites.last_mut()) {
-            let is_same = |(_, other): &(u64, Reading)| {
-                other.name == reading.name
-                    && (other.role == Role::Write) == (reading.role == Role::Write)
-                    && (other.role == Role::Test) == (reading.role == Role::Test)
+            let is_same = |(_, other): &(u64, ValueProbe)| {
+                other.name == value_probe.name
+                    && (other.role == Role::Write) == (value_probe.role == Role::Write)
+                    && (other.role == Role::Test) == (value_probe.role == Role::Test)
             };
-            match site.readings.iter().find(|it| is_same(it)) {
+            match site.value_probes.iter().find(|it| is_same(it)) {
                 Some((_, known))
-                    if reading.role == Role::Read
+                    if value_probe.role == Role::Read
                         && began == epoch
-                        && known.scalar == reading.scalar =>
+                        && known.scalar == value_probe.scalar =>
                 {
                     return;
                 }
-                None if site.readings.len() < STRETCH_LIMIT => {
-                    return site.readings.push((address, reading));
+                None if site.value_probes.len() < STRETCH_LIMIT => {
+                    return site.value_probes.push((address, value_probe));
                 }
                 _ => {}
             }
         }
-        self.add(address, place, PointKind::Rest, vec![reading]);
+        self.add(address, place, PointKind::Rest, vec![value_probe]);
         self.stretch = Some(epoch);
     }
 }
@@ -161,7 +168,7 @@ impl<'s> Cutter<'s> {
 /// The index of the instruction past the prologue, where the arguments are in their places. Clang
 /// marks it; for gcc it is the line table's second row. An optimiser may have put an early return
 /// ahead of it.
-fn body_start(context: &Context, code: &[Instruction]) -> usize {
+fn body_start(context: &FunctionContext, code: &[Instruction]) -> usize {
     let range = &context.function.ranges[0];
     let mut rows = context.function.rows.iter().filter(|row| range.contains(&row.address));
     let body = rows.clone().find(|row| row.ends_prologue).or(rows.nth(1)).map(|row| row.address);

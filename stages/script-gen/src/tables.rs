@@ -9,11 +9,11 @@ use whybroke_schemas::Digest;
 use whybroke_schemas::plan::{Capture, Layout, Module, Probe, Purpose, Routine};
 use whybroke_schemas::points::{Enumerators, Function, Point, Points, ValueKind, Variable};
 
-use crate::context::Context;
-use crate::reading::Reading;
-use crate::sites::Site;
+use crate::context::FunctionContext;
+use crate::sites::ProbeSite;
+use crate::value_probe::ValueProbe;
 
-type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
+type Interner<T> = indexmap::IndexSet<T, FxBuildHasher>;
 
 /// The probes of one function, with nothing numbered yet.
 pub(crate) struct FunctionPlan {
@@ -27,14 +27,14 @@ struct EventPlan {
     /// The point so far: its `function` is still the index of a body, and it has no variables yet.
     point: Point,
     opening: (u64, Purpose, Capture),
-    readings: Vec<(u64, Reading)>,
+    value_probes: Vec<(u64, ValueProbe)>,
 }
 
 impl FunctionPlan {
-    pub(crate) fn new(context: &Context, sites: Vec<Site>) -> FunctionPlan {
-        let Context { binary, function, frames, .. } = context;
+    pub(crate) fn new(context: &FunctionContext, sites: Vec<ProbeSite>) -> FunctionPlan {
+        let FunctionContext { binary, function, frames, .. } = context;
         let mut parts: FxHashMap<_, u32> = FxHashMap::default();
-        let event = |Site { address, place, kind, loop_head, mut readings }| {
+        let event = |ProbeSite { address, place, kind, loop_head, mut value_probes }| {
             let (index, file, line) = place;
             let body = &function.bodies[index];
             let part = *parts.entry(place).and_modify(|it| *it += 1).or_default();
@@ -43,11 +43,11 @@ impl FunctionPlan {
             let text = context.sources.hash(file, line);
             let purpose = if loop_head { Purpose::OpenOnce } else { Purpose::Open };
             let frame = Capture::new(frames.frame(address), Layout::Pointer);
-            readings.iter_mut().for_each(|(address, _)| *address = binary.offset(*address));
+            value_probes.iter_mut().for_each(|(address, _)| *address = binary.offset(*address));
             EventPlan {
                 point: Point { function, included, line, text, part, inlined, kind, variables },
                 opening: (binary.offset(address), purpose, frame),
-                readings,
+                value_probes,
             }
         };
         let named = function.bodies.iter().enumerate().map(|(index, body)| Function {
@@ -70,16 +70,16 @@ impl FunctionPlan {
 
 #[derive(Default)]
 pub(crate) struct Tables {
-    functions: Table<Function>,
+    functions: Interner<Function>,
     constants: Vec<Enumerators>,
-    points: Table<Point>,
-    enums: Table<Arc<Enumerators>>,
+    points: Interner<Point>,
+    enums: Interner<Arc<Enumerators>>,
 }
 
 #[derive(Default)]
 pub(crate) struct ModuleTables {
     probes: Vec<Probe>,
-    captures: Table<Capture>,
+    captures: Interner<Capture>,
     routines: Vec<Routine>,
 }
 
@@ -93,10 +93,10 @@ impl Tables {
             }
         }
         module.routines.push(plan.routine);
-        for EventPlan { mut point, opening, readings } in plan.events {
+        for EventPlan { mut point, opening, value_probes } in plan.events {
             let mut probes = vec![opening];
-            for (index, (address, reading)) in (0..).zip(readings) {
-                let Reading { name, role, scalar, capture, by_name } = reading;
+            for (index, (address, value_probe)) in (0..).zip(value_probes) {
+                let ValueProbe { name, role, scalar, capture, by_name } = value_probe;
                 let enumerated = scalar.enumerators.map(|it| number(&mut self.enums, it));
                 let kind = enumerated.map_or(scalar.kind, ValueKind::Enum);
                 point.variables.push(Variable { name, kind, role });
@@ -133,6 +133,6 @@ impl ModuleTables {
 }
 
 /// Numbers distinct items in order of first sight.
-fn number<T: Eq + Hash>(table: &mut Table<T>, item: T) -> u32 {
+fn number<T: Eq + Hash>(table: &mut Interner<T>, item: T) -> u32 {
     table.insert_full(item).0 as u32
 }

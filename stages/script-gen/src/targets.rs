@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use whybroke_schemas::changes::{Changes, Side};
 use whybroke_schemas::culprits::Culprits;
 
-pub(crate) struct Target {
+pub(crate) struct TargetFunction {
     pub lines: RangeInclusive<u32>,
     /// Whether the other version lacks the function.
     pub one_sided: bool,
@@ -14,7 +14,7 @@ pub(crate) struct Target {
 
 /// The target functions of one version, by file.
 #[derive(Default)]
-pub(crate) struct Targets(BTreeMap<String, Vec<Target>>);
+pub(crate) struct Targets(BTreeMap<String, Vec<TargetFunction>>);
 
 impl Targets {
     /// The functions that the hunks affect, and the direct callers of those that they edit. Added
@@ -45,18 +45,18 @@ impl Targets {
     }
 
     fn of(changes: &Changes, chosen: BTreeSet<usize>, side: Side) -> Targets {
-        let mut files: BTreeMap<String, Vec<Target>> = BTreeMap::new();
+        let mut files: BTreeMap<String, Vec<TargetFunction>> = BTreeMap::new();
         for places in chosen.into_iter().map(|index| &changes.functions[index].places) {
             if let Some(place) = &places[side] {
                 let one_sided = places[side.other()].is_none();
-                let target = Target { lines: place.lines.clone(), one_sided };
+                let target = TargetFunction { lines: place.lines.clone(), one_sided };
                 files.entry(place.file.clone()).or_default().push(target);
             }
         }
         Targets(files)
     }
 
-    pub(crate) fn at(&self, file: &str, line: u32) -> Option<&Target> {
+    pub(crate) fn at(&self, file: &str, line: u32) -> Option<&TargetFunction> {
         self.0.get(file)?.iter().find(|target| target.lines.contains(&line))
     }
 }

@@ -19,15 +19,15 @@ pub(crate) struct Words<'s> {
     pub members: FxHashSet<&'s str>,
 }
 
-pub(crate) struct Sources<'s> {
+pub(crate) struct SourceIndex<'s> {
     files: FxHashMap<&'s str, Vec<Token<'s>>>,
     /// The tokens of all of a macro's definitions.
     macros: FxHashMap<&'s [u8], Vec<Token<'s>>>,
     constants: Constants<'s>,
 }
 
-impl<'s> Sources<'s> {
-    pub(crate) fn new(files: FxHashMap<&'s str, Vec<Token<'s>>>) -> Sources<'s> {
+impl<'s> SourceIndex<'s> {
+    pub(crate) fn new(files: FxHashMap<&'s str, Vec<Token<'s>>>) -> SourceIndex<'s> {
         let mut macros: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for chunk in files.values().flat_map(|it| it.chunk_by(|a, b| a.directive == b.directive)) {
             if let [hash, define, name, body @ ..] = chunk
@@ -38,7 +38,7 @@ impl<'s> Sources<'s> {
             }
         }
         let constants = Constants::new(files.values().map(Vec::as_slice));
-        Sources { files, macros, constants }
+        SourceIndex { files, macros, constants }
     }
 
     pub(crate) fn lines(&self, file: &str, lines: RangeInclusive<u32>) -> Words<'s> {

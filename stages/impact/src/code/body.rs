@@ -6,22 +6,22 @@ use std::sync::Arc;
 use tree_sitter::Node;
 use whybroke_syntax::{Parsed, declared_name};
 
-use super::{Expr, Flow, Type, child, children, split};
+use super::{Flow, SyntaxExpr, WrittenType, child, children, split};
 
 /// The longest call chain that is followed. Each call in `a.f().g()...` contains all the calls
 /// before it, so a long chain is costly.
 const CHAIN_LIMIT: usize = 100;
 
-pub(super) struct Reader<'p> {
+pub(super) struct BodyReader<'p> {
     piece: &'p Parsed,
     /// The variables in scope, each with an expression of its type.
-    pub locals: Vec<(String, Arc<Expr>)>,
-    pub type_variables: Vec<Type>,
+    pub locals: Vec<(String, Arc<SyntaxExpr>)>,
+    pub type_variables: Vec<WrittenType>,
 }
 
-impl<'p> Reader<'p> {
-    pub(super) fn new(piece: &'p Parsed) -> Reader<'p> {
-        Reader { piece, locals: Vec::new(), type_variables: Vec::new() }
+impl<'p> BodyReader<'p> {
+    pub(super) fn new(piece: &'p Parsed) -> BodyReader<'p> {
+        BodyReader { piece, locals: Vec::new(), type_variables: Vec::new() }
     }
 
     pub(super) fn flow(&mut self, node: Node) -> Flow {
@@ -49,7 +49,7 @@ impl<'p> Reader<'p> {
                 let once = self.all(once);
                 let items = field("value")
                     .or(field("right"))
-                    .map(|it| Arc::new(Expr::Element(self.expr(it))));
+                    .map(|it| Arc::new(SyntaxExpr::Element(self.expr(it))));
                 self.declare(node, field("name").or(field("declarator")), items);
                 let body = self.all(repeated);
                 match node.kind() {
@@ -82,7 +82,7 @@ impl<'p> Reader<'p> {
                 let untyped = Vec::from_iter(
                     names.filter(|it| it.kind() == "identifier").map(|it| self.text(it)),
                 );
-                self.locals.extend(untyped.into_iter().map(|it| (it, Expr::Unknown.into())));
+                self.locals.extend(untyped.into_iter().map(|it| (it, SyntaxExpr::Unknown.into())));
                 Flow::Aside(self.all(children(node)).into())
             }
             "block" | "compound_statement" => self.all(children(node)),
@@ -138,7 +138,7 @@ impl<'p> Reader<'p> {
             if let Some(own) =
                 self.type_in(node).filter(|_| node.kind() == "declaration" && is_object && !is_copy)
             {
-                flows.push(Flow::Call(Expr::New(own).into(), self.line(declarator)));
+                flows.push(Flow::Call(SyntaxExpr::New(own).into(), self.line(declarator)));
             }
             self.declare(node, Some(declarator), value.map(|it| self.expr(it)));
         }
@@ -147,44 +147,46 @@ impl<'p> Reader<'p> {
 
     /// Declares a local variable. Its type is written in `holder`, or comes from the initialiser
     /// `value` if the compiler infers it.
-    fn declare(&mut self, holder: Node, declarator: Option<Node>, value: Option<Arc<Expr>>) {
+    fn declare(&mut self, holder: Node, declarator: Option<Node>, value: Option<Arc<SyntaxExpr>>) {
         let Some((name, written)) =
             declarator.and_then(|it| self.declared(it)).zip(self.type_in(holder))
         else {
             return;
         };
         let own = if written.is_inferred() {
-            value.filter(|it| it.length() < CHAIN_LIMIT).unwrap_or(Expr::Unknown.into())
+            value.filter(|it| it.length() < CHAIN_LIMIT).unwrap_or(SyntaxExpr::Unknown.into())
         } else {
-            Expr::Typed(written).into()
+            SyntaxExpr::Typed(written).into()
         };
         self.locals.push((name, own));
     }
 
-    fn expr(&self, node: Node) -> Arc<Expr> {
+    fn expr(&self, node: Node) -> Arc<SyntaxExpr> {
         self.link(node, 0)
     }
 
-    fn link(&self, node: Node, length: usize) -> Arc<Expr> {
+    fn link(&self, node: Node, length: usize) -> Arc<SyntaxExpr> {
         let field = |name| node.child_by_field_name(name);
         let of = |node: Option<Node>| match node.filter(|_| length < CHAIN_LIMIT) {
             Some(node) => self.link(node, length + 1),
-            None => Expr::Unknown.into(),
+            None => SyntaxExpr::Unknown.into(),
         };
-        let member = |object: Option<Arc<Expr>>, name: Option<Node>| {
+        let member = |object: Option<Arc<SyntaxExpr>>, name: Option<Node>| {
             let name =
                 name.map(|it| split(&self.type_of(it).name).1.to_owned()).unwrap_or_default();
-            Arc::new(object.map_or(Expr::Name(name.clone()), |it| Expr::Member(it, name)))
+            Arc::new(
+                object.map_or(SyntaxExpr::Name(name.clone()), |it| SyntaxExpr::Member(it, name)),
+            )
         };
         let arity = field("arguments").map_or(0, |it| children(it).len());
         let operator = field("operator").map_or("", |it| it.kind());
         Arc::new(match node.kind() {
-            "this" => Expr::This,
-            "super" => Expr::Super,
+            "this" => SyntaxExpr::This,
+            "super" => SyntaxExpr::Super,
             "identifier" => {
                 match self.locals.iter().rfind(|it| it.0.as_bytes() == self.bytes(node)) {
                     Some(local) => return local.1.clone(),
-                    None => Expr::Name(self.text(node)),
+                    None => SyntaxExpr::Name(self.text(node)),
                 }
             }
             "qualified_identifier"
@@ -194,53 +196,59 @@ impl<'p> Reader<'p> {
             | "generic_type" => {
                 let name = self.type_of(node).name;
                 let mut parts = name.split('.').map(String::from);
-                let first = Expr::Name(parts.next().unwrap_or_default());
-                parts.fold(first, |scope, it| Expr::Member(scope.into(), it))
+                let first = SyntaxExpr::Name(parts.next().unwrap_or_default());
+                parts.fold(first, |scope, it| SyntaxExpr::Member(scope.into(), it))
             }
             "field_access" if field("field").is_some_and(|it| it.kind() == "this") => {
                 return of(field("object"));
             }
             "field_access" => return member(Some(of(field("object"))), field("field")),
             "field_expression" if operator == "->" => {
-                return member(Some(Expr::Element(of(field("argument"))).into()), field("field"));
+                return member(
+                    Some(SyntaxExpr::Element(of(field("argument"))).into()),
+                    field("field"),
+                );
             }
             "field_expression" => return member(Some(of(field("argument"))), field("field")),
             "pointer_expression" if operator == "&" => return of(field("argument")),
             "array_access" | "subscript_expression" | "pointer_expression" => {
-                Expr::Element(of(field("array").or(field("argument"))))
+                SyntaxExpr::Element(of(field("array").or(field("argument"))))
             }
             "parenthesized_expression" => return of(children(node).first().copied()),
             "ternary_expression" | "conditional_expression" => return of(field("consequence")),
             "assignment_expression" => return of(field("left")),
-            "string_literal" | "class_literal" => Expr::Typed(Type::default()),
+            "string_literal" | "class_literal" => SyntaxExpr::Typed(WrittenType::default()),
             "cast_expression" | "array_creation_expression" => {
-                self.type_in(node).map_or(Expr::Unknown, Expr::Typed)
+                self.type_in(node).map_or(SyntaxExpr::Unknown, SyntaxExpr::Typed)
             }
             "object_creation_expression" | "new_expression" | "compound_literal_expression" => {
-                self.type_in(node).map_or(Expr::Unknown, Expr::New)
+                self.type_in(node).map_or(SyntaxExpr::Unknown, SyntaxExpr::New)
             }
-            "method_invocation" => {
-                Expr::Call(member(field("object").map(|it| of(Some(it))), field("name")), arity)
-            }
+            "method_invocation" => SyntaxExpr::Call(
+                member(field("object").map(|it| of(Some(it))), field("name")),
+                arity,
+            ),
             "method_reference" => match children(node)[..] {
-                [class, ..] if child(node, "new").is_some() => Expr::New(self.type_of(class)),
-                [object, .., name] => Expr::Call(member(Some(of(Some(object))), Some(name)), 0),
-                _ => Expr::Unknown,
+                [class, ..] if child(node, "new").is_some() => SyntaxExpr::New(self.type_of(class)),
+                [object, .., name] => {
+                    SyntaxExpr::Call(member(Some(of(Some(object))), Some(name)), 0)
+                }
+                _ => SyntaxExpr::Unknown,
             },
             "call_expression" => {
                 let is_template =
                     |it: &Node| matches!(it.kind(), "qualified_identifier" | "template_function");
-                let Type { name, arguments, .. } = field("function")
+                let WrittenType { name, arguments, .. } = field("function")
                     .filter(is_template)
                     .map(|it| self.type_of(it))
                     .unwrap_or_default();
                 match (split(&name).1, arguments.into_iter().next()) {
-                    ("make_unique" | "make_shared", Some(made)) => Expr::New(made),
-                    (name, Some(target)) if name.ends_with("_cast") => Expr::Typed(target),
-                    _ => Expr::Call(of(field("function")), arity),
+                    ("make_unique" | "make_shared", Some(made)) => SyntaxExpr::New(made),
+                    (name, Some(target)) if name.ends_with("_cast") => SyntaxExpr::Typed(target),
+                    _ => SyntaxExpr::Call(of(field("function")), arity),
                 }
             }
-            _ => Expr::Unknown,
+            _ => SyntaxExpr::Unknown,
         })
     }
 
@@ -253,7 +261,7 @@ impl<'p> Reader<'p> {
     }
 
     /// The type that a declaration, a cast or the like names.
-    pub(super) fn type_in(&self, node: Node) -> Option<Type> {
+    pub(super) fn type_in(&self, node: Node) -> Option<WrittenType> {
         let is_type =
             |it: &Node| it.kind().ends_with("_type") || it.kind().ends_with("type_identifier");
         let own = node
@@ -264,8 +272,8 @@ impl<'p> Reader<'p> {
         Some(self.type_of(if has_body { own.child_by_field_name("name")? } else { own }))
     }
 
-    pub(super) fn type_of(&self, node: Node) -> Type {
-        Type::read(self.bytes(node), &self.type_variables)
+    pub(super) fn type_of(&self, node: Node) -> WrittenType {
+        WrittenType::read(self.bytes(node), &self.type_variables)
     }
 
     pub(super) fn text(&self, node: Node) -> String {

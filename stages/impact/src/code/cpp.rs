@@ -3,11 +3,14 @@
 use tree_sitter::Node;
 use whybroke_syntax::declared_name;
 
-use super::body::Reader;
-use super::{CONSTRUCTOR, Class, Expr, Flow, Method, Type, Unit, child, children, join, split};
+use super::body::BodyReader;
+use super::{
+    CONSTRUCTOR, ClassDecl, Flow, MethodDecl, ParsedFile, SyntaxExpr, WrittenType, child, children,
+    join, split,
+};
 
-impl Reader<'_> {
-    pub(super) fn cpp_item(&mut self, node: Node, scope: &str, unit: &mut Unit) {
+impl BodyReader<'_> {
+    pub(super) fn cpp_item(&mut self, node: Node, scope: &str, unit: &mut ParsedFile) {
         let field = |name| node.child_by_field_name(name);
         let name = join(scope, &field("name").map(|it| self.type_of(it).name).unwrap_or_default());
         match node.kind() {
@@ -25,7 +28,7 @@ impl Reader<'_> {
                     .into_iter()
                     .flat_map(children)
                     .flat_map(|it| child(it, "type_identifier"));
-                let own = Vec::from_iter(names.map(|it| Type {
+                let own = Vec::from_iter(names.map(|it| WrittenType {
                     name: self.text(it),
                     arguments: Vec::new(),
                     is_variable: true,
@@ -54,24 +57,24 @@ impl Reader<'_> {
         }
     }
 
-    fn cpp_class(&mut self, node: Node, name: String, unit: &mut Unit) {
+    fn cpp_class(&mut self, node: Node, name: String, unit: &mut ParsedFile) {
         let bases = child(node, "base_class_clause").into_iter().flat_map(children);
         let supers = Vec::from_iter(
             bases.filter(|it| it.kind() != "access_specifier").map(|it| self.type_of(it)),
         );
         let (first, last) = self.lines(node);
         unit.methods.extend(supers.iter().map(|it| {
-            let body = Some(Flow::Call(Expr::New(it.clone()).into(), first));
-            Method {
+            let body = Some(Flow::Call(SyntaxExpr::New(it.clone()).into(), first));
+            MethodDecl {
                 scope: name.clone(),
                 name: CONSTRUCTOR.to_owned(),
                 lines: (first, first),
                 body,
-                ..Method::default()
+                ..MethodDecl::default()
             }
         }));
         let parameters = self.type_variables.iter().map(|it| it.name.clone()).collect();
-        unit.classes.push(Class {
+        unit.classes.push(ClassDecl {
             name: name.clone(),
             parameters,
             supers,
@@ -81,7 +84,7 @@ impl Reader<'_> {
         node.child_by_field_name("body").into_iter().for_each(|it| self.cpp_item(it, &name, unit));
     }
 
-    fn declarator(&mut self, node: Node, declarator: Node, scope: &str, unit: &mut Unit) {
+    fn declarator(&mut self, node: Node, declarator: Node, scope: &str, unit: &mut ParsedFile) {
         let Some((name, parameters)) = declared_name(declarator) else { return };
         let (name, written) = (self.type_of(name).name, self.type_in(node));
         match parameters {
@@ -95,7 +98,7 @@ impl Reader<'_> {
                 let parts = child(node, "field_initializer_list")
                     .into_iter()
                     .chain(node.child_by_field_name("body"));
-                unit.methods.push(Method {
+                unit.methods.push(MethodDecl {
                     scope: scope.to_owned(),
                     qualifier: qualifier.to_owned(),
                     name: name.to_owned(),

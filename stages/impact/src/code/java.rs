@@ -3,8 +3,11 @@
 use tree_sitter::{Node, Parser};
 use whybroke_syntax::Parsed;
 
-use super::body::Reader;
-use super::{CONSTRUCTOR, Class, Expr, Flow, Method, Type, Unit, child, children, join};
+use super::body::BodyReader;
+use super::{
+    CONSTRUCTOR, ClassDecl, Flow, MethodDecl, ParsedFile, SyntaxExpr, WrittenType, child, children,
+    join,
+};
 
 pub(super) fn parse(source: &[u8]) -> Option<Parsed> {
     let mut parser = Parser::new();
@@ -13,8 +16,8 @@ pub(super) fn parse(source: &[u8]) -> Option<Parsed> {
     Some(Parsed { first_line: 1, tree: whybroke_syntax::parse_bounded(&mut parser, &text)?, text })
 }
 
-impl Reader<'_> {
-    pub(super) fn java_file(&mut self, root: Node, unit: &mut Unit) {
+impl BodyReader<'_> {
+    pub(super) fn java_file(&mut self, root: Node, unit: &mut ParsedFile) {
         let mut package = String::new();
         for node in children(root) {
             let name = child(node, "scoped_identifier").or(child(node, "identifier"));
@@ -30,7 +33,7 @@ impl Reader<'_> {
         }
     }
 
-    fn member(&mut self, node: Node, scope: &str, unit: &mut Unit) {
+    fn member(&mut self, node: Node, scope: &str, unit: &mut ParsedFile) {
         let field = |name| node.child_by_field_name(name);
         let name = field("name").map(|it| self.text(it)).unwrap_or_default();
         let outer_variables = self.type_variables.len();
@@ -40,11 +43,11 @@ impl Reader<'_> {
                 .flat_map(children)
                 .flat_map(|it| self.variable(it)),
         );
-        let constructor = Method {
+        let constructor = MethodDecl {
             scope: scope.to_owned(),
             name: CONSTRUCTOR.to_owned(),
             lines: self.lines(node),
-            ..Method::default()
+            ..MethodDecl::default()
         };
         match node.kind() {
             "class_declaration"
@@ -64,11 +67,19 @@ impl Reader<'_> {
                 self.all(field("parameters"));
                 let (arity, body) = (self.locals.len(), field("body").map(|it| self.flow(it)));
                 unit.methods.push(match self.type_in(node) {
-                    None => Method { arity, body, ..constructor },
+                    None => MethodDecl { arity, body, ..constructor },
                     returns => {
                         let (is_private, is_virtual) =
                             (has("private"), !has("private") && !has("static"));
-                        Method { name, arity, returns, is_private, is_virtual, body, ..constructor }
+                        MethodDecl {
+                            name,
+                            arity,
+                            returns,
+                            is_private,
+                            is_virtual,
+                            body,
+                            ..constructor
+                        }
                     }
                 });
             }
@@ -83,29 +94,29 @@ impl Reader<'_> {
                 if node.kind() == "enum_constant" {
                     unit.variables.push((
                         join(scope, &name),
-                        Type { name: scope.to_owned(), ..Type::default() },
+                        WrittenType { name: scope.to_owned(), ..WrittenType::default() },
                     ));
                 }
-                unit.methods.push(Method { body: Some(self.flow(node)), ..constructor });
+                unit.methods.push(MethodDecl { body: Some(self.flow(node)), ..constructor });
             }
         }
         self.locals.clear();
         self.type_variables.truncate(outer_variables);
     }
 
-    fn class(&mut self, node: Node, name: String, parameters: Vec<String>, unit: &mut Unit) {
+    fn class(&mut self, node: Node, name: String, parameters: Vec<String>, unit: &mut ParsedFile) {
         let field = |name| node.child_by_field_name(name);
-        let method = || Method {
+        let method = || MethodDecl {
             scope: name.clone(),
             lines: (self.line(node), self.line(node)),
-            ..Method::default()
+            ..MethodDecl::default()
         };
         let mut supers = Vec::from_iter(field("superclass").map(|it| self.type_of(it)));
         // Every constructor calls a constructor of its superclass, even if the source does not say
         // so.
         unit.methods.extend(supers.iter().map(|it| {
-            let body = Some(Flow::Call(Expr::New(it.clone()).into(), self.line(node)));
-            Method { name: CONSTRUCTOR.to_owned(), body, ..method() }
+            let body = Some(Flow::Call(SyntaxExpr::New(it.clone()).into(), self.line(node)));
+            MethodDecl { name: CONSTRUCTOR.to_owned(), body, ..method() }
         }));
         let lists = field("interfaces")
             .or(child(node, "extends_interfaces"))
@@ -116,11 +127,15 @@ impl Reader<'_> {
             let own =
                 component.child_by_field_name("name").map(|it| self.text(it)).unwrap_or_default();
             unit.variables.extend(self.type_in(component).map(|it| (join(&name, &own), it)));
-            unit.methods.push(Method { name: own, returns: self.type_in(component), ..method() });
+            unit.methods.push(MethodDecl {
+                name: own,
+                returns: self.type_in(component),
+                ..method()
+            });
         }
         let ((first, last), is_interface) =
             (self.lines(node), node.kind() == "interface_declaration");
-        unit.classes.push(Class {
+        unit.classes.push(ClassDecl {
             name: name.clone(),
             parameters,
             supers,
@@ -135,8 +150,8 @@ impl Reader<'_> {
         let name = self.text(child(parameter, "type_identifier")?);
         let bound = child(parameter, "type_bound")
             .and_then(|it| it.named_child(0))
-            .map(|it| Type { name: self.type_of(it).name, ..Type::default() });
-        self.type_variables.push(Type {
+            .map(|it| WrittenType { name: self.type_of(it).name, ..WrittenType::default() });
+        self.type_variables.push(WrittenType {
             name: name.clone(),
             arguments: Vec::from_iter(bound),
             is_variable: true,

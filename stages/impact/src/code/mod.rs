@@ -13,8 +13,8 @@ use std::sync::Arc;
 use tree_sitter::Node;
 use whybroke_syntax::{Definition, Language};
 
-use self::body::Reader;
-pub(crate) use self::types::Type;
+use self::body::BodyReader;
+pub(crate) use self::types::WrittenType;
 
 /// The name of a constructor, and of the code that initialises fields.
 pub(crate) const CONSTRUCTOR: &str = "new";
@@ -22,42 +22,42 @@ pub(crate) const CONSTRUCTOR: &str = "new";
 const DEPTH_LIMIT: u32 = 4000;
 
 #[derive(Default)]
-pub(crate) struct Unit {
+pub(crate) struct ParsedFile {
     pub path: String,
     pub is_java: bool,
     /// The names that are imported one by one.
     pub imports: Vec<String>,
     /// The scopes that are imported whole.
     pub wildcards: Vec<String>,
-    pub classes: Vec<Class>,
-    pub methods: Vec<Method>,
+    pub classes: Vec<ClassDecl>,
+    pub methods: Vec<MethodDecl>,
     /// The fields and globals, each by its qualified name.
-    pub variables: Vec<(String, Type)>,
+    pub variables: Vec<(String, WrittenType)>,
     /// The type aliases, each by its qualified name.
-    pub aliases: Vec<(String, Type)>,
+    pub aliases: Vec<(String, WrittenType)>,
     pub macros: Vec<Definition>,
     /// The first line that could not be read.
     pub error: Option<u32>,
 }
 
-pub(crate) struct Class {
+pub(crate) struct ClassDecl {
     pub name: String,
     pub parameters: Vec<String>,
-    pub supers: Vec<Type>,
+    pub supers: Vec<WrittenType>,
     pub is_interface: bool,
     pub lines: RangeInclusive<u32>,
 }
 
 /// A method or a free function.
 #[derive(Default)]
-pub(crate) struct Method {
+pub(crate) struct MethodDecl {
     /// The package, namespace or class in which the method is written.
     pub scope: String,
     /// What qualifies its name there, as `A` does in `A::f`.
     pub qualifier: String,
     pub name: String,
     pub arity: usize,
-    pub returns: Option<Type>,
+    pub returns: Option<WrittenType>,
     /// Whether only its own class or file can call it.
     pub is_private: bool,
     pub is_virtual: bool,
@@ -67,7 +67,7 @@ pub(crate) struct Method {
 
 pub(crate) enum Flow {
     /// A call, and the line that it is on.
-    Call(Arc<Expr>, u32),
+    Call(Arc<SyntaxExpr>, u32),
     All(Vec<Flow>),
     Either(Vec<Flow>),
     /// A statement that a `break` leaves.
@@ -79,33 +79,33 @@ pub(crate) enum Flow {
     Throw,
 }
 
-pub(crate) enum Expr {
+pub(crate) enum SyntaxExpr {
     This,
     Super,
     /// A name that is not a local variable.
     Name(String),
-    Typed(Type),
-    Member(Arc<Expr>, String),
+    Typed(WrittenType),
+    Member(Arc<SyntaxExpr>, String),
     /// What an array, a pointer or a container holds.
-    Element(Arc<Expr>),
+    Element(Arc<SyntaxExpr>),
     /// A call of a name or a member, with its number of arguments.
-    Call(Arc<Expr>, usize),
-    New(Type),
+    Call(Arc<SyntaxExpr>, usize),
+    New(WrittenType),
     Unknown,
 }
 
-impl Expr {
+impl SyntaxExpr {
     fn length(&self) -> usize {
         match self {
-            Expr::Member(inner, _) | Expr::Element(inner) | Expr::Call(inner, _) => {
-                1 + inner.length()
-            }
+            SyntaxExpr::Member(inner, _)
+            | SyntaxExpr::Element(inner)
+            | SyntaxExpr::Call(inner, _) => 1 + inner.length(),
             _ => 0,
         }
     }
 }
 
-impl Unit {
+impl ParsedFile {
     pub(crate) fn is_header(&self) -> bool {
         ![".java", ".c", ".cc", ".cpp", ".cxx", ".c++", ".C"]
             .iter()
@@ -116,8 +116,8 @@ impl Unit {
         path.ends_with(".java") || Language::of(path).is_some()
     }
 
-    pub(crate) fn read(path: &str, source: &[u8]) -> Unit {
-        let mut unit = Unit { path: path.to_owned(), ..Unit::default() };
+    pub(crate) fn read(path: &str, source: &[u8]) -> ParsedFile {
+        let mut unit = ParsedFile { path: path.to_owned(), ..ParsedFile::default() };
         let pieces = match Language::of(path) {
             Some(language) => {
                 let (pieces, macros) = whybroke_syntax::parse(source, language);
@@ -131,7 +131,7 @@ impl Unit {
         };
         unit.error = (unit.is_java && pieces.is_empty()).then_some(1);
         for piece in &pieces {
-            let (root, mut reader) = (piece.tree.root_node(), Reader::new(piece));
+            let (root, mut reader) = (piece.tree.root_node(), BodyReader::new(piece));
             let flaw = first_flaw(root);
             unit.error = unit.error.or(flaw.map(|it| reader.line(it.0)));
             match flaw {

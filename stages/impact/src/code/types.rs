@@ -10,27 +10,27 @@ const QUALIFIERS: &[&str] =
 
 /// A type as it is written. An array or a pointer is given the type of its elements.
 #[derive(Clone, Default)]
-pub(crate) struct Type {
+pub(crate) struct WrittenType {
     pub name: String,
     /// The type arguments. A type variable holds its bound here, if it has one.
-    pub arguments: Vec<Type>,
+    pub arguments: Vec<WrittenType>,
     pub is_variable: bool,
 }
 
-impl Type {
+impl WrittenType {
     /// `variables` are the type variables in scope, innermost last.
-    pub(super) fn read(text: &[u8], variables: &[Type]) -> Type {
-        Type::take(&mut &tokens(text)[..], variables, 0)
+    pub(super) fn read(text: &[u8], variables: &[WrittenType]) -> WrittenType {
+        WrittenType::take(&mut &tokens(text)[..], variables, 0)
     }
 
     /// Stops at a comma or a closing angle bracket.
-    fn take(rest: &mut &[Token], variables: &[Type], depth: usize) -> Type {
-        let (mut own, mut is_joined) = (Type::default(), false);
+    fn take(rest: &mut &[Token], variables: &[WrittenType], depth: usize) -> WrittenType {
+        let (mut own, mut is_joined) = (WrittenType::default(), false);
         while let Some(token) = rest.first().filter(|it| !it.is(",") && !it.is(">")) {
             *rest = &rest[1..];
             if token.is("<") && depth < NESTING_LIMIT {
                 loop {
-                    own.arguments.push(Type::take(rest, variables, depth + 1));
+                    own.arguments.push(WrittenType::take(rest, variables, depth + 1));
                     if !rest.split_off_first().is_some_and(|it| it.is(",")) {
                         break;
                     }
@@ -38,7 +38,7 @@ impl Type {
                 own.arguments.retain(|it| !it.name.is_empty());
             } else if token.is_word() && !QUALIFIERS.iter().any(|it| token.is(it)) {
                 let scope = if is_joined { &own.name[..] } else { "" };
-                own = Type { name: join(scope, &token.name()), ..Type::default() };
+                own = WrittenType { name: join(scope, &token.name()), ..WrittenType::default() };
             }
             is_joined = token.is(".") || token.is("::");
         }

@@ -6,15 +6,15 @@ use whybroke_schemas::impact::{Edge, Site};
 use whybroke_syntax::Definition;
 
 use super::certainty::{Certain, each_call};
-use super::index::{Index, Member, Scope};
+use super::index::{Index, Member, NameScope};
 use super::typing::Callee;
 use super::{Extraction, Nodes};
-use crate::code::{CONSTRUCTOR, Expr, Unit};
+use crate::code::{CONSTRUCTOR, ParsedFile, SyntaxExpr};
 
 /// How many private methods in a row are followed.
 const HELPER_LIMIT: usize = 64;
 
-struct Linker<'l, 'u> {
+struct CallResolver<'l, 'u> {
     index: &'l Index<'u>,
     nodes: &'l Nodes,
     macros: HashMap<&'u str, Vec<&'u Definition>>,
@@ -22,7 +22,7 @@ struct Linker<'l, 'u> {
 }
 
 /// One of the places that a call may reach.
-struct Target<'u> {
+struct CallDestination<'u> {
     node: usize,
     member: Option<usize>,
     name: &'u str,
@@ -32,11 +32,11 @@ struct Target<'u> {
 
 pub(super) fn add_edges<'u>(
     extraction: &mut Extraction,
-    units: &'u [Unit],
+    units: &'u [ParsedFile],
     index: &Index<'u>,
     nodes: &Nodes,
 ) {
-    let mut linker = Linker { index, nodes, macros: HashMap::new(), certain: HashMap::new() };
+    let mut linker = CallResolver { index, nodes, macros: HashMap::new(), certain: HashMap::new() };
     for own in units.iter().flat_map(|it| &it.macros) {
         linker.macros.entry(&own.name).or_default().push(own);
     }
@@ -48,7 +48,8 @@ pub(super) fn add_edges<'u>(
             let targets = linker.targets(call, member.scope);
             extraction.calls += 1;
             extraction.unresolved.extend(targets.is_none().then(|| (file(), line)));
-            for Target { node: to, member, name, is_dispatch, .. } in targets.into_iter().flatten()
+            for CallDestination { node: to, member, name, is_dispatch, .. } in
+                targets.into_iter().flatten()
             {
                 called.extend(member);
                 if from != to
@@ -88,14 +89,20 @@ pub(super) fn add_edges<'u>(
     extraction.network.edges = edges.into_values().collect();
 }
 
-impl<'u> Linker<'_, 'u> {
+impl<'u> CallResolver<'_, 'u> {
     /// `None` if the call cannot be followed.
-    fn targets(&self, call: &Expr, scope: Scope<'u>) -> Option<Vec<Target<'u>>> {
+    fn targets(&self, call: &SyntaxExpr, scope: NameScope<'u>) -> Option<Vec<CallDestination<'u>>> {
         let name = |member: Option<usize>| {
             member.map_or(CONSTRUCTOR, |it| &self.index.members[it].method.name)
         };
         let target = |node: Option<usize>, member, is_certain, is_dispatch| {
-            Some(Target { node: node?, member, name: name(member), is_certain, is_dispatch })
+            Some(CallDestination {
+                node: node?,
+                member,
+                name: name(member),
+                is_certain,
+                is_dispatch,
+            })
         };
         Some(match self.index.callee(call, scope) {
             Callee::Method(class, member, is_virtual) => {
@@ -126,7 +133,7 @@ impl<'u> Linker<'_, 'u> {
     }
 
     /// Finds the functions that a macro may call, directly or through other macros.
-    fn expand(&self, name: &str, scope: Scope<'u>) -> Vec<usize> {
+    fn expand(&self, name: &str, scope: NameScope<'u>) -> Vec<usize> {
         let (mut pending, mut seen, mut functions) = (vec![name], BTreeSet::new(), Vec::new());
         while let Some(name) = pending.pop() {
             for own in self.macros.get(name).into_iter().flatten() {
@@ -135,7 +142,9 @@ impl<'u> Linker<'_, 'u> {
                     .iter()
                     .filter(|it| seen.insert(*it))
                 {
-                    match self.index.callee(&Expr::Call(Expr::Name(used.clone()).into(), 0), scope)
+                    match self
+                        .index
+                        .callee(&SyntaxExpr::Call(SyntaxExpr::Name(used.clone()).into(), 0), scope)
                     {
                         Callee::Function(member) => functions.push(member),
                         _ => pending.push(used),

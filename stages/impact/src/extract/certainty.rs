@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::code::{Expr, Flow};
+use crate::code::{Flow, SyntaxExpr};
 
 /// The calls that are made on every path from some place to the end of a method.
 #[derive(Clone, Default)]
@@ -13,7 +13,7 @@ pub(super) struct Certain {
 }
 
 impl Certain {
-    pub(super) fn of(flow: &Flow, calls: &mut impl FnMut(&Expr) -> Certain) -> Certain {
+    pub(super) fn of(flow: &Flow, calls: &mut impl FnMut(&SyntaxExpr) -> Certain) -> Certain {
         before(flow, Some(Certain::default()), &Some(Certain::default()), calls).unwrap_or_default()
     }
 
@@ -41,7 +41,7 @@ fn before(
     flow: &Flow,
     after: Option<Certain>,
     exit: &Option<Certain>,
-    calls: &mut impl FnMut(&Expr) -> Certain,
+    calls: &mut impl FnMut(&SyntaxExpr) -> Certain,
 ) -> Option<Certain> {
     match flow {
         Flow::Call(call, _) => after.map(|it| it.and(calls(call))),
@@ -60,7 +60,7 @@ fn before(
 }
 
 /// Visits each call with its line, in source order.
-pub(super) fn each_call<'f>(flow: &'f Flow, visit: &mut impl FnMut(&'f Expr, u32)) {
+pub(super) fn each_call<'f>(flow: &'f Flow, visit: &mut impl FnMut(&'f SyntaxExpr, u32)) {
     match flow {
         Flow::Call(call, line) => visit(call, *line),
         Flow::All(parts) | Flow::Either(parts) => parts.iter().for_each(|it| each_call(it, visit)),

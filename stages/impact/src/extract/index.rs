@@ -2,25 +2,25 @@
 
 use std::collections::HashMap;
 
-use crate::code::{Class, Method, Type, Unit, join, split};
+use crate::code::{ClassDecl, MethodDecl, ParsedFile, WrittenType, join, split};
 
 /// The place in which a name is written, which decides what the name means.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'u> {
-    pub unit: &'u Unit,
+pub(super) struct NameScope<'u> {
+    pub unit: &'u ParsedFile,
     pub name: &'u str,
 }
 
 pub(super) struct Member<'u> {
-    pub method: &'u Method,
-    pub scope: Scope<'u>,
+    pub method: &'u MethodDecl,
+    pub scope: NameScope<'u>,
     /// The enclosing class, or `None` in a free function.
     pub class: Option<usize>,
 }
 
 #[derive(Default)]
 pub(super) struct Index<'u> {
-    pub classes: Vec<(&'u Class, Scope<'u>)>,
+    pub classes: Vec<(&'u ClassDecl, NameScope<'u>)>,
     /// For each class: itself, and then all that it inherits from.
     pub ancestors: Vec<Vec<usize>>,
     pub members: Vec<Member<'u>>,
@@ -28,13 +28,13 @@ pub(super) struct Index<'u> {
     pub by_name: HashMap<&'u str, Vec<usize>>,
     /// The same indexes, by class and name. A free function has no class.
     pub by_owner: HashMap<(Option<usize>, &'u str), Vec<usize>>,
-    pub variables: HashMap<&'u str, (&'u Type, Scope<'u>)>,
-    pub aliases: HashMap<&'u str, (&'u Type, Scope<'u>)>,
+    pub variables: HashMap<&'u str, (&'u WrittenType, NameScope<'u>)>,
+    pub aliases: HashMap<&'u str, (&'u WrittenType, NameScope<'u>)>,
     numbers: HashMap<&'u str, usize>,
     by_last_part: HashMap<&'u str, Vec<usize>>,
 }
 
-impl<'u> Scope<'u> {
+impl<'u> NameScope<'u> {
     /// This scope's name, and then those around it.
     pub(super) fn outward(self) -> impl Iterator<Item = &'u str> {
         std::iter::successors(Some(self.name), |it| (!it.is_empty()).then(|| split(it).0))
@@ -42,7 +42,7 @@ impl<'u> Scope<'u> {
 }
 
 impl<'u> Index<'u> {
-    pub(super) fn new(units: &'u [Unit]) -> Index<'u> {
+    pub(super) fn new(units: &'u [ParsedFile]) -> Index<'u> {
         let mut index = Index::default();
         for unit in units {
             for class in &unit.classes {
@@ -53,11 +53,11 @@ impl<'u> Index<'u> {
                         .entry(split(&class.name).1)
                         .or_default()
                         .push(index.classes.len());
-                    index.classes.push((class, Scope { unit, name: &class.name }));
+                    index.classes.push((class, NameScope { unit, name: &class.name }));
                 }
             }
-            let entry = |(name, own): &'u (String, Type)| {
-                (&name[..], (own, Scope { unit, name: split(name).0 }))
+            let entry = |(name, own): &'u (String, WrittenType)| {
+                (&name[..], (own, NameScope { unit, name: split(name).0 }))
             };
             index.variables.extend(unit.variables.iter().map(entry));
             index.aliases.extend(unit.aliases.iter().map(entry));
@@ -73,7 +73,7 @@ impl<'u> Index<'u> {
         for (unit, method) in
             units.iter().flat_map(|unit| unit.methods.iter().map(move |it| (unit, it)))
         {
-            let scope = Scope { unit, name: &method.scope };
+            let scope = NameScope { unit, name: &method.scope };
             let class = match &method.qualifier[..] {
                 "" => index.number(&method.scope),
                 qualifier => index.class(qualifier, scope),
@@ -81,7 +81,7 @@ impl<'u> Index<'u> {
             let name = class.map_or(scope.name, |it| &index.classes[it].0.name);
             index.by_name.entry(&method.name).or_default().push(index.members.len());
             index.by_owner.entry((class, &method.name)).or_default().push(index.members.len());
-            index.members.push(Member { method, scope: Scope { unit, name }, class });
+            index.members.push(Member { method, scope: NameScope { unit, name }, class });
         }
         index
     }
@@ -91,14 +91,14 @@ impl<'u> Index<'u> {
     }
 
     /// The superclasses of a class that the project itself defines.
-    pub(super) fn supers(&self, class: usize) -> impl Iterator<Item = (usize, &'u Type)> {
+    pub(super) fn supers(&self, class: usize) -> impl Iterator<Item = (usize, &'u WrittenType)> {
         let (own, scope) = self.classes[class];
-        let outside = Scope { name: split(scope.name).0, ..scope };
+        let outside = NameScope { name: split(scope.name).0, ..scope };
         own.supers.iter().filter_map(move |it| Some((self.class(&it.name, outside)?, it)))
     }
 
     /// Finds the class that `name` means in `scope`.
-    pub(super) fn class(&self, name: &str, scope: Scope) -> Option<usize> {
+    pub(super) fn class(&self, name: &str, scope: NameScope) -> Option<usize> {
         let found = self.look_up(name, scope, |it| self.number(it));
         let nested = || {
             let (outer, last) = name.rsplit_once('.')?;
@@ -117,7 +117,7 @@ impl<'u> Index<'u> {
     pub(super) fn look_up<T>(
         &self,
         name: &str,
-        scope: Scope,
+        scope: NameScope,
         find: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
         let first = name.split('.').next()?;

@@ -16,7 +16,7 @@ use whybroke_schemas::impact::{Edge, Network, Node};
 use whybroke_sources::Version;
 
 use self::index::{Index, Member};
-use crate::code::Unit;
+use crate::code::ParsedFile;
 
 /// The stack size of the threads that read sources. It is large because they recurse over the
 /// syntax tree.
@@ -43,7 +43,7 @@ impl Extraction {
     pub(crate) fn of(folder: &Path, traces: &[&Path], jobs: usize) -> Result<Extraction> {
         let files = Version::Folder(folder.to_owned()).files_on_disk()?;
         let is_source = |it: &&std::path::PathBuf| {
-            Unit::is_source(&it.to_string_lossy()) && folder.join(it).is_file()
+            ParsedFile::is_source(&it.to_string_lossy()) && folder.join(it).is_file()
         };
         let (files, large): (Vec<_>, Vec<_>) = files.iter().filter(is_source).partition(|it| {
             folder
@@ -54,7 +54,7 @@ impl Extraction {
         let read = |path: &std::path::PathBuf| {
             let source = std::fs::read(folder.join(path))
                 .with_context(|| format!("cannot read {}", path.display()))?;
-            Ok(Unit::read(&path.to_string_lossy(), &source))
+            Ok(ParsedFile::read(&path.to_string_lossy(), &source))
         };
         let threads =
             rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_BYTES).build()?;
@@ -62,7 +62,7 @@ impl Extraction {
             files
                 .into_par_iter()
                 .map(read)
-                .collect::<Result<Vec<Unit>>>()
+                .collect::<Result<Vec<ParsedFile>>>()
                 .map(|it| Extraction::join(&it))
         })?;
         let limit = whybroke_syntax::SOURCE_SIZE_LIMIT >> 20;
@@ -87,7 +87,7 @@ impl Extraction {
         innermost.map_or_else(|| all.map(|it| it.1).collect(), |it| [it.1].into())
     }
 
-    fn join(units: &[Unit]) -> Extraction {
+    fn join(units: &[ParsedFile]) -> Extraction {
         let flaws = units.iter().filter_map(|it| Some((&it.path, it.error?)));
         let warnings = flaws
             .map(|(path, line)| {

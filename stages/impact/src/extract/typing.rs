@@ -1,7 +1,7 @@
 //! Gives an expression its type, as far as is needed to tell what a call calls.
 
-use super::index::{Index, Member, Scope};
-use crate::code::{Expr, Type, join, split};
+use super::index::{Index, Member, NameScope};
+use crate::code::{SyntaxExpr, WrittenType, join, split};
 
 /// How many aliases and type arguments may lead to a type.
 const ALIAS_LIMIT: usize = 8;
@@ -40,11 +40,11 @@ const OF_OBJECT: &[&str] =
     &["toString", "equals", "hashCode", "getClass", "wait", "notify", "notifyAll"];
 
 #[derive(Clone)]
-enum Meaning {
+enum Denotation {
     /// A class of the project, with its type arguments.
-    Class(usize, Vec<Meaning>),
+    Class(usize, Vec<Denotation>),
     /// A type from outside the project.
-    Foreign(Vec<Meaning>),
+    Foreign(Vec<Denotation>),
     /// A package or a namespace, or some name from outside.
     Path(String),
     Unknown,
@@ -62,45 +62,45 @@ pub(super) enum Callee<'e> {
 }
 
 impl<'u> Index<'u> {
-    pub(super) fn callee<'e>(&self, call: &'e Expr, scope: Scope<'u>) -> Callee<'e> {
+    pub(super) fn callee<'e>(&self, call: &'e SyntaxExpr, scope: NameScope<'u>) -> Callee<'e> {
         self.call(call, scope).0
     }
 
     /// Resolves a call to its callee and to the type of its result.
-    fn call<'e>(&self, call: &'e Expr, scope: Scope<'u>) -> (Callee<'e>, Meaning) {
+    fn call<'e>(&self, call: &'e SyntaxExpr, scope: NameScope<'u>) -> (Callee<'e>, Denotation) {
         let (target, arity) = match call {
-            Expr::Call(target, arity) => (&**target, *arity),
-            Expr::New(_) => return self.construction(self.meaning(call, scope)),
-            _ => return (Callee::Foreign, Meaning::Unknown),
+            SyntaxExpr::Call(target, arity) => (&**target, *arity),
+            SyntaxExpr::New(_) => return self.construction(self.meaning(call, scope)),
+            _ => return (Callee::Foreign, Denotation::Unknown),
         };
         match target {
-            Expr::Member(object, name) => {
+            SyntaxExpr::Member(object, name) => {
                 let is_exact = match **object {
-                    Expr::Super => true,
-                    Expr::Name(ref class) => {
+                    SyntaxExpr::Super => true,
+                    SyntaxExpr::Name(ref class) => {
                         !scope.unit.is_java && self.class(class, scope).is_some()
                     }
                     _ => false,
                 };
                 match self.meaning(object, scope) {
-                    Meaning::Class(class, arguments) => {
+                    Denotation::Class(class, arguments) => {
                         self.invocation(class, &arguments, name, arity, is_exact)
                     }
-                    Meaning::Foreign(arguments) => {
+                    Denotation::Foreign(arguments) => {
                         (Callee::Foreign, library_result(name, arguments))
                     }
-                    Meaning::Path(path) if !scope.unit.is_java => {
+                    Denotation::Path(path) if !scope.unit.is_java => {
                         self.free_call(&join(&path, name), name, scope)
                     }
-                    Meaning::Unknown
+                    Denotation::Unknown
                         if self.by_name.contains_key(&name[..]) || !scope.unit.is_java =>
                     {
-                        (Callee::Unresolved, Meaning::Unknown)
+                        (Callee::Unresolved, Denotation::Unknown)
                     }
-                    _ => (Callee::Foreign, Meaning::Unknown),
+                    _ => (Callee::Foreign, Denotation::Unknown),
                 }
             }
-            Expr::Name(name) => {
+            SyntaxExpr::Name(name) => {
                 let imported = scope
                     .unit
                     .imports
@@ -116,17 +116,17 @@ impl<'u> Index<'u> {
                     .find(|&it| self.method(it, name, arity).is_some())
                 {
                     Some(class) => self.invocation(class, &[], name, arity, false),
-                    None if scope.unit.is_java => (Callee::Foreign, Meaning::Unknown),
+                    None if scope.unit.is_java => (Callee::Foreign, Denotation::Unknown),
                     None => self.free_call(name, name, scope),
                 }
             }
-            _ => (Callee::Unresolved, Meaning::Unknown),
+            _ => (Callee::Unresolved, Denotation::Unknown),
         }
     }
 
-    fn construction<'e>(&self, made: Meaning) -> (Callee<'e>, Meaning) {
+    fn construction<'e>(&self, made: Denotation) -> (Callee<'e>, Denotation) {
         match made {
-            Meaning::Class(class, _) if !self.classes[class].0.is_interface => {
+            Denotation::Class(class, _) if !self.classes[class].0.is_interface => {
                 (Callee::Method(class, None, false), made)
             }
             _ => (Callee::Foreign, made),
@@ -136,24 +136,24 @@ impl<'u> Index<'u> {
     fn invocation<'e>(
         &self,
         class: usize,
-        arguments: &[Meaning],
+        arguments: &[Denotation],
         name: &str,
         arity: usize,
         is_exact: bool,
-    ) -> (Callee<'e>, Meaning) {
+    ) -> (Callee<'e>, Denotation) {
         let is_java = self.classes[class].1.unit.is_java;
         let Some(found) = self.method(class, name, arity) else {
             return match name {
                 "values" | "valueOf" if is_java => {
-                    (Callee::Method(class, None, false), Meaning::Class(class, Vec::new()))
+                    (Callee::Method(class, None, false), Denotation::Class(class, Vec::new()))
                 }
                 _ if is_java && !OF_OBJECT.contains(&name) => {
                     (Callee::Method(class, None, false), library_result(name, arguments.to_vec()))
                 }
                 _ if self.inherited(class, name, |it| self.variables.get(it)).is_some() => {
-                    (Callee::Unresolved, Meaning::Unknown)
+                    (Callee::Unresolved, Denotation::Unknown)
                 }
-                _ => (Callee::Foreign, Meaning::Unknown),
+                _ => (Callee::Foreign, Denotation::Unknown),
             };
         };
         let Member { method, scope, class: owner } = self.members[found];
@@ -166,13 +166,18 @@ impl<'u> Index<'u> {
         // leads to the superclass.
         (
             Callee::Method(if is_java { class } else { owner }, Some(found), is_virtual),
-            result.unwrap_or(Meaning::Unknown),
+            result.unwrap_or(Denotation::Unknown),
         )
     }
 
     /// Resolves a call of a free function. Among several definitions it picks the one in this file,
     /// or else the one in the nearest folder.
-    fn free_call<'e>(&self, path: &str, name: &'e str, scope: Scope<'u>) -> (Callee<'e>, Meaning) {
+    fn free_call<'e>(
+        &self,
+        path: &str,
+        name: &'e str,
+        scope: NameScope<'u>,
+    ) -> (Callee<'e>, Denotation) {
         let named = self.by_owner.get(&(None, name)).into_iter().flatten().copied();
         let is_visible = |&it: &usize| {
             let Member { method, scope: own, .. } = self.members[it];
@@ -195,11 +200,11 @@ impl<'u> Index<'u> {
         let visible = Vec::from_iter(named.filter(is_visible));
         let Some(best) = visible.iter().copied().max_by_key(nearness) else {
             return match self.class(path, scope) {
-                Some(class) => self.construction(Meaning::Class(class, Vec::new())),
+                Some(class) => self.construction(Denotation::Class(class, Vec::new())),
                 None if self.look_up(path, scope, |it| self.variables.get(it)).is_some() => {
-                    (Callee::Unresolved, Meaning::Unknown)
+                    (Callee::Unresolved, Denotation::Unknown)
                 }
-                None => (Callee::Other(name), Meaning::Unknown),
+                None => (Callee::Other(name), Denotation::Unknown),
             };
         };
         let Member { method, scope: own, .. } = self.members[best];
@@ -207,77 +212,81 @@ impl<'u> Index<'u> {
             nearness(it) == nearness(&best) && !std::ptr::eq(self.members[*it].scope.unit, own.unit)
         };
         let result =
-            method.returns.as_ref().map_or(Meaning::Unknown, |it| self.resolve(it, own, &[], 0));
+            method.returns.as_ref().map_or(Denotation::Unknown, |it| self.resolve(it, own, &[], 0));
         (
             if visible.iter().any(is_rival) { Callee::Unresolved } else { Callee::Function(best) },
             result,
         )
     }
 
-    fn meaning(&self, expr: &Expr, scope: Scope<'u>) -> Meaning {
+    fn meaning(&self, expr: &SyntaxExpr, scope: NameScope<'u>) -> Denotation {
         let own = || scope.outward().find_map(|it| self.number(it));
-        let plain = |class| Meaning::Class(class, Vec::new());
-        let path = |path: String| self.class(&path, scope).map_or(Meaning::Path(path), plain);
+        let plain = |class| Denotation::Class(class, Vec::new());
+        let path = |path: String| self.class(&path, scope).map_or(Denotation::Path(path), plain);
         match expr {
-            Expr::This => own().map_or(Meaning::Unknown, plain),
-            Expr::Super => {
+            SyntaxExpr::This => own().map_or(Denotation::Unknown, plain),
+            SyntaxExpr::Super => {
                 let first = own().and_then(|it| self.classes[it].0.supers.first());
                 match first.map(|it| self.resolve(it, scope, &[], 0)) {
-                    Some(found @ Meaning::Class(class, _))
+                    Some(found @ Denotation::Class(class, _))
                         if !self.classes[class].0.is_interface =>
                     {
                         found
                     }
-                    _ => Meaning::Foreign(Vec::new()),
+                    _ => Denotation::Foreign(Vec::new()),
                 }
             }
-            Expr::Name(name) => match self.look_up(name, scope, |it| self.variables.get(it)) {
-                Some(variable) => own().map_or_else(
-                    || self.resolve(variable.0, variable.1, &[], 0),
-                    |it| self.field(it, &[], variable),
-                ),
-                None => path(name.clone()),
-            },
-            Expr::Typed(written) | Expr::New(written) => self.resolve(written, scope, &[], 0),
-            Expr::Member(object, name) => match self.meaning(object, scope) {
-                Meaning::Class(class, arguments) => {
+            SyntaxExpr::Name(name) => {
+                match self.look_up(name, scope, |it| self.variables.get(it)) {
+                    Some(variable) => own().map_or_else(
+                        || self.resolve(variable.0, variable.1, &[], 0),
+                        |it| self.field(it, &[], variable),
+                    ),
+                    None => path(name.clone()),
+                }
+            }
+            SyntaxExpr::Typed(written) | SyntaxExpr::New(written) => {
+                self.resolve(written, scope, &[], 0)
+            }
+            SyntaxExpr::Member(object, name) => match self.meaning(object, scope) {
+                Denotation::Class(class, arguments) => {
                     match self.inherited(class, name, |it| self.variables.get(it)) {
                         Some(variable) => self.field(class, &arguments, variable),
                         // An element of a map is already modelled as its value, so `.second`
                         // changes nothing.
-                        None if name == "second" => Meaning::Class(class, arguments),
+                        None if name == "second" => Denotation::Class(class, arguments),
                         None => self
                             .inherited(class, name, |it| self.number(it))
-                            .map_or(Meaning::Unknown, plain),
+                            .map_or(Denotation::Unknown, plain),
                     }
                 }
-                Meaning::Path(outer) => match self.variables.get(&join(&outer, name)[..]) {
+                Denotation::Path(outer) => match self.variables.get(&join(&outer, name)[..]) {
                     Some(variable) => self.resolve(variable.0, variable.1, &[], 0),
                     None => path(join(&outer, name)),
                 },
-                Meaning::Foreign(mut arguments) if name == "second" => {
-                    arguments.pop().unwrap_or(Meaning::Unknown)
+                Denotation::Foreign(mut arguments) if name == "second" => {
+                    arguments.pop().unwrap_or(Denotation::Unknown)
                 }
-                _ => Meaning::Unknown,
+                _ => Denotation::Unknown,
             },
-            Expr::Element(whole) => match self.meaning(whole, scope) {
-                Meaning::Foreign(mut arguments) if !arguments.is_empty() => {
+            SyntaxExpr::Element(whole) => match self.meaning(whole, scope) {
+                Denotation::Foreign(mut arguments) if !arguments.is_empty() => {
                     arguments.swap_remove(arguments.len() - 1)
                 }
-                Meaning::Path(_) => Meaning::Unknown,
+                Denotation::Path(_) => Denotation::Unknown,
                 same => same,
             },
-            Expr::Call(..) => self.call(expr, scope).1,
-            Expr::Unknown => Meaning::Unknown,
+            SyntaxExpr::Call(..) => self.call(expr, scope).1,
+            SyntaxExpr::Unknown => Denotation::Unknown,
         }
     }
 
     fn field(
         &self,
         class: usize,
-        arguments: &[Meaning],
-        &(written, scope): &(&Type, Scope<'u>),
-    ) -> Meaning {
+        arguments: &[Denotation],
+        &(written, scope): &(&WrittenType, NameScope<'u>),
+    ) -> Denotation {
         self.seen_from(class, arguments, self.number(scope.name).unwrap_or(class), written, scope)
     }
 
@@ -286,14 +295,14 @@ impl<'u> Index<'u> {
     fn seen_from(
         &self,
         class: usize,
-        arguments: &[Meaning],
+        arguments: &[Denotation],
         owner: usize,
-        written: &Type,
-        scope: Scope<'u>,
-    ) -> Meaning {
+        written: &WrittenType,
+        scope: NameScope<'u>,
+    ) -> Denotation {
         let (own, own_scope) = self.classes[class];
         let bindings = Vec::from_iter(own.parameters.iter().zip(arguments));
-        let leads_on = |&(it, _): &(usize, &Type)| {
+        let leads_on = |&(it, _): &(usize, &WrittenType)| {
             self.ancestors[it].contains(&owner)
                 && self.ancestors[it].len() < self.ancestors[class].len()
         };
@@ -310,27 +319,27 @@ impl<'u> Index<'u> {
 
     fn resolve(
         &self,
-        written: &Type,
-        scope: Scope<'u>,
-        bindings: &[(&String, &Meaning)],
+        written: &WrittenType,
+        scope: NameScope<'u>,
+        bindings: &[(&String, &Denotation)],
         aliases: usize,
-    ) -> Meaning {
+    ) -> Denotation {
         let mut arguments = Vec::from_iter(
             written.arguments.iter().map(|it| self.resolve(it, scope, bindings, aliases + 1)),
         );
         if written.is_variable {
             let bound = bindings
                 .iter()
-                .find(|it| *it.0 == written.name && !matches!(it.1, Meaning::Unknown));
-            return bound.map(|it| it.1.clone()).or(arguments.pop()).unwrap_or(Meaning::Unknown);
+                .find(|it| *it.0 == written.name && !matches!(it.1, Denotation::Unknown));
+            return bound.map(|it| it.1.clone()).or(arguments.pop()).unwrap_or(Denotation::Unknown);
         }
         let alias = || {
             self.look_up(&written.name, scope, |it| self.aliases.get(it))
                 .filter(|_| aliases < ALIAS_LIMIT)
         };
         match self.class(&written.name, scope) {
-            Some(class) => Meaning::Class(class, arguments),
-            None => alias().map_or(Meaning::Foreign(arguments), |it| {
+            Some(class) => Denotation::Class(class, arguments),
+            None => alias().map_or(Denotation::Foreign(arguments), |it| {
                 self.resolve(it.0, it.1, bindings, aliases + 1)
             }),
         }
@@ -339,14 +348,14 @@ impl<'u> Index<'u> {
 
 /// Guesses the result type of a library method from its name, since the library's source is not
 /// read.
-fn library_result(method: &str, mut arguments: Vec<Meaning>) -> Meaning {
+fn library_result(method: &str, mut arguments: Vec<Denotation>) -> Denotation {
     match method {
-        _ if arguments.is_empty() => Meaning::Unknown,
+        _ if arguments.is_empty() => Denotation::Unknown,
         "getKey" => arguments.swap_remove(0),
-        "keySet" => Meaning::Foreign(vec![arguments.swap_remove(0)]),
-        "entrySet" => Meaning::Foreign(vec![Meaning::Foreign(arguments)]),
-        _ if VIEWS.contains(&method) => Meaning::Foreign(arguments),
+        "keySet" => Denotation::Foreign(vec![arguments.swap_remove(0)]),
+        "entrySet" => Denotation::Foreign(vec![Denotation::Foreign(arguments)]),
+        _ if VIEWS.contains(&method) => Denotation::Foreign(arguments),
         _ if TAKERS.contains(&method) => arguments.swap_remove(arguments.len() - 1),
-        _ => Meaning::Unknown,
+        _ => Denotation::Unknown,
     }
 }

@@ -1,12 +1,12 @@
 //! The encoding for large networks: the tables that `compact.pml` works on.
 
 use super::label;
-use crate::graph::Graph;
+use crate::graph::SpreadGraph;
 
 /// About how many steps the search may spend on choices, over all scenarios.
 const CHOICE_STEPS: usize = 200_000_000;
 
-pub(super) fn model(graph: &Graph, sources: &[usize]) -> String {
+pub(super) fn model(graph: &SpreadGraph, sources: &[usize]) -> String {
     let (nodes, scenarios) = (graph.nodes.len(), sources.len().max(1));
     // The tables store each node's edges side by side, so an edge's slot in them differs from its
     // index.

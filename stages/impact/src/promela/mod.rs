@@ -11,7 +11,7 @@ use regex::Regex;
 use whybroke_cli::wrong_call;
 use whybroke_schemas::impact::Network;
 
-use crate::graph::Graph;
+use crate::graph::SpreadGraph;
 use crate::names::find_node;
 
 /// Past this size the paper's encoding has too many states, so the compact one is the default.
@@ -33,7 +33,7 @@ pub(crate) enum Encoding {
 
 /// Each of `sources` is the defect of one scenario. With none, there is one scenario with no defect.
 pub(crate) fn model(
-    graph: &Graph,
+    graph: &SpreadGraph,
     sources: &[usize],
     encoding: Encoding,
     formula: Option<&str>,
@@ -81,6 +81,6 @@ pub(crate) fn formula(network: &Network, text: &str) -> Result<String> {
 }
 
 /// A node's name in a form that is safe inside a Promela comment.
-fn label(graph: &Graph, node: usize) -> String {
+fn label(graph: &SpreadGraph, node: usize) -> String {
     graph.nodes[node].name.replace(|it: char| it.is_control() || it == '*' || it == '\\', "_")
 }

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use super::label;
-use crate::graph::Graph;
+use crate::graph::SpreadGraph;
 use crate::names::file_stem;
 
 const HEAD: &str = "\
@@ -33,15 +33,15 @@ inline receive(channel, edge) {
 }
 ";
 
-struct Writer<'g> {
-    graph: &'g Graph,
+struct PromelaWriter<'g> {
+    graph: &'g SpreadGraph,
     names: Vec<String>,
     /// The nodes that a cycle leads to. A defect may come to them after they have done their work.
     is_late: Vec<bool>,
 }
 
-pub(super) fn model(graph: &Graph, source: Option<usize>) -> String {
-    let (nodes, writer) = (graph.nodes.len(), Writer::new(graph));
+pub(super) fn model(graph: &SpreadGraph, source: Option<usize>) -> String {
+    let (nodes, writer) = (graph.nodes.len(), PromelaWriter::new(graph));
     let channels = (0..graph.edges.len())
         .map(|it| format!("chan {} = [2] of {{ mtype }};\n", writer.channel(it)));
     let processes = (0..nodes).map(|it| writer.process(it, source == Some(it)));
@@ -57,8 +57,8 @@ pub(super) fn model(graph: &Graph, source: Option<usize>) -> String {
     )
 }
 
-impl Writer<'_> {
-    fn new(graph: &Graph) -> Writer<'_> {
+impl PromelaWriter<'_> {
+    fn new(graph: &SpreadGraph) -> PromelaWriter<'_> {
         // A name of two words joined by `_` cannot be a keyword of Promela or C. A number is added
         // to keep names distinct.
         let mut taken = HashSet::new();
@@ -79,7 +79,7 @@ impl Writer<'_> {
                 pending.extend(&graph.outputs[node]);
             }
         }
-        Writer { graph, names, is_late }
+        PromelaWriter { graph, names, is_late }
     }
 
     fn channel(&self, edge: usize) -> String {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use whybroke_invariants::Layout;
+use whybroke_invariants::SiteLayout;
 use whybroke_schemas::invariants::{Column, Sort, Spot};
 use whybroke_schemas::points::{Enumerators, Value};
 use whybroke_wording::printable;
 
-use super::records::{Record, Records};
+use super::records::{DaikonRecord, DaikonRecords};
 use super::values::{parse, unescape};
 
 /// The most variables that a point may have. The evidence about pairs grows with its square.
@@ -34,7 +34,7 @@ impl Declarations {
     pub(crate) fn gather(mut paths: Vec<PathBuf>) -> Result<(Declarations, Vec<PathBuf>)> {
         let mut all = Declarations::default();
         for path in paths.extract_if(.., |it| super::extension(it) == Some("decls")) {
-            let mut records = Records::open(&path)?;
+            let mut records = DaikonRecords::open(&path)?;
             while let Some(mut record) = records.next()? {
                 if !all.read(&mut record)? {
                     return Err(
@@ -47,7 +47,7 @@ impl Declarations {
     }
 
     /// Reads the first line, and returns whether the record is a declaration.
-    pub(super) fn read(&mut self, record: &mut Record) -> Result<bool> {
+    pub(super) fn read(&mut self, record: &mut DaikonRecord) -> Result<bool> {
         match split(record.next().unwrap_or_default()) {
             (b"ppt", name) => {
                 let (start, name) = (record.clone(), unescape(name));
@@ -67,7 +67,7 @@ impl Declarations {
     }
 }
 
-fn point(name: &[u8], record: &mut Record) -> Result<Declared> {
+fn point(name: &[u8], record: &mut DaikonRecord) -> Result<Declared> {
     let name = String::from_utf8_lossy(name);
     let (function, spot) = match name.rsplit_once(":::") {
         Some((function, "ENTER")) => (function, Spot::Entry),
@@ -94,8 +94,8 @@ fn point(name: &[u8], record: &mut Record) -> Result<Declared> {
     Ok(point)
 }
 
-fn variable(name: Vec<u8>, record: &mut Record, point: &mut Declared) -> Result<()> {
-    let mut column = Layout::scalar(String::from_utf8_lossy(&name).into_owned(), Sort::Ignored);
+fn variable(name: Vec<u8>, record: &mut DaikonRecord, point: &mut Declared) -> Result<()> {
+    let mut column = SiteLayout::scalar(String::from_utf8_lossy(&name).into_owned(), Sort::Ignored);
     let (start, mut constant) = (record.clone(), None);
     while let Some(line) = record.clone().next().filter(|it| split(it).0 != b"variable") {
         record.next();
@@ -124,7 +124,7 @@ fn variable(name: Vec<u8>, record: &mut Record, point: &mut Declared) -> Result<
             _ => return Err(unknown("field of a variable")),
         }
     }
-    column.labels = if column.sort == Sort::Label { Layout::truths() } else { Vec::new() };
+    column.labels = if column.sort == Sort::Label { SiteLayout::truths() } else { Vec::new() };
     match constant.map(|it| parse(&column, it)) {
         _ if column.sort == Sort::Ignored => {
             return Err(start.error("this variable has no rep-type"));

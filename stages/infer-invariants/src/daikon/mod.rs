@@ -10,17 +10,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use whybroke_invariants::{CallStack, Layout, Row, Surroundings};
+use whybroke_invariants::{CallStack, Row, SiteLayout, Surroundings};
 use whybroke_schemas::invariants::{Column, Invariants, Site, Spot};
 use whybroke_schemas::points::{Function, Value};
 use whybroke_wording::printable;
 
 pub(crate) use self::declarations::Declarations;
 use self::declarations::Declared;
-use self::records::{Record, Records};
+use self::records::{DaikonRecord, DaikonRecords};
 use self::values::{parse, unescape};
-use crate::learn::Learner;
-use crate::share::{Share, fold_of};
+use crate::learn::SiteLearner;
+use crate::share::{WorkShare, fold_of};
 
 /// The most columns that a point may have, derived ones included, since evidence is kept for every
 /// pair.
@@ -45,11 +45,15 @@ struct Visited {
     declared: Arc<Declared>,
     function: u32,
     /// `None` if another thread's share has this point.
-    learning: Option<(Layout, Learner, Vec<u16>)>,
+    learning: Option<(SiteLayout, SiteLearner, Vec<u16>)>,
 }
 
-pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> Result<Invariants> {
-    let (mut records, mut declarations) = (Records::open(path)?, declarations.clone());
+pub(crate) fn learn(
+    path: &Path,
+    declarations: &Declarations,
+    share: WorkShare,
+) -> Result<Invariants> {
+    let (mut records, mut declarations) = (DaikonRecords::open(path)?, declarations.clone());
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     let fold = fold_of(name.strip_suffix(b".gz").unwrap_or(name));
     let (mut points, mut indexes) = (Vec::<Visited>::new(), FxHashMap::<Vec<u8>, usize>::default());
@@ -104,11 +108,11 @@ pub(crate) fn learn(path: &Path, declarations: &Declarations, share: Share) -> R
     Ok(part)
 }
 
-fn start(declared: &Declared, all: &Declarations) -> Result<(Layout, Learner, Vec<u16>)> {
+fn start(declared: &Declared, all: &Declarations) -> Result<(SiteLayout, SiteLearner, Vec<u16>)> {
     let columns =
         |it: &Declared| -> Vec<Column> { it.variables.iter().map(|it| it.1.clone()).collect() };
     let entry = all.0.get(format!("{}:::ENTER", declared.function).as_bytes());
-    let layout = Layout::new(
+    let layout = SiteLayout::new(
         declared.spot,
         columns(declared),
         &entry.map(|it| columns(it)).unwrap_or_default(),
@@ -126,13 +130,13 @@ fn start(declared: &Declared, all: &Declarations) -> Result<(Layout, Learner, Ve
         constants: declared.constants.clone(),
     };
     let all = (0..layout.columns.len() as u16).collect();
-    Ok((layout, Learner::new(site), all))
+    Ok((layout, SiteLearner::new(site), all))
 }
 
 #[inline]
-fn read_values(record: &mut Record, point: &Declared, values: &mut Vec<Value>) -> Result<()> {
+fn read_values(record: &mut DaikonRecord, point: &Declared, values: &mut Vec<Value>) -> Result<()> {
     for (name, column) in &point.variables {
-        let expected = |record: &Record, what: &str, found: Option<&[u8]>| {
+        let expected = |record: &DaikonRecord, what: &str, found: Option<&[u8]>| {
             let found = found.map_or("the end of the sample".to_owned(), |it| {
                 format!("`{:.60}`", printable(it))
             });

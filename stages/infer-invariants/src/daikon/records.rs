@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 const BLOCK: usize = 256 << 10;
 const RECORD_LIMIT: usize = 64 << 20;
 
-pub(super) struct Records<'r> {
+pub(super) struct DaikonRecords<'r> {
     path: &'r Path,
     input: Box<dyn Read>,
     buffer: Vec<u8>,
@@ -22,21 +22,27 @@ pub(super) struct Records<'r> {
 
 /// One record of a file. It iterates over its lines, with the spaces around them trimmed.
 #[derive(Clone)]
-pub(super) struct Record<'r> {
+pub(super) struct DaikonRecord<'r> {
     path: &'r Path,
     rest: &'r [u8],
     /// The number of the line that was yielded last.
     line: u64,
 }
 
-impl<'r> Records<'r> {
-    pub(super) fn open(path: &'r Path) -> Result<Records<'r>> {
+impl<'r> DaikonRecords<'r> {
+    pub(super) fn open(path: &'r Path) -> Result<DaikonRecords<'r>> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         let is_packed = path.extension().is_some_and(|it| it == "gz");
         let input: Box<dyn Read> =
             if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let mut records =
-            Records { path, input, buffer: Vec::new(), start: 0, line: 0, is_all_read: false };
+        let mut records = DaikonRecords {
+            path,
+            input,
+            buffer: Vec::new(),
+            start: 0,
+            line: 0,
+            is_all_read: false,
+        };
         records.fill()?;
         ensure!(
             !records.buffer.iter().take(16).any(|&it| it == 0),
@@ -47,7 +53,7 @@ impl<'r> Records<'r> {
         Ok(records)
     }
 
-    pub(super) fn next(&mut self) -> Result<Option<Record<'_>>> {
+    pub(super) fn next(&mut self) -> Result<Option<DaikonRecord<'_>>> {
         loop {
             let rest = &self.buffer[self.start..];
             let Some(length) = rest.iter().position(|&it| it == b'\n') else {
@@ -63,7 +69,7 @@ impl<'r> Records<'r> {
                 let (rest, line) = (&self.buffer[self.start..][..end], self.line);
                 (self.start, self.line) =
                     (self.start + end, line + memchr::memchr_iter(b'\n', rest).count() as u64);
-                return Ok(Some(Record { path: self.path, rest, line }));
+                return Ok(Some(DaikonRecord { path: self.path, rest, line }));
             } else {
                 self.fill()?;
             }
@@ -102,7 +108,7 @@ fn end_of_record(text: &[u8]) -> Option<usize> {
     starts.find(|&it| text[it..].iter().find(|it| !b" \t\r".contains(it)) == Some(&b'\n'))
 }
 
-impl Record<'_> {
+impl DaikonRecord<'_> {
     /// Makes an error that points to the line that was yielded last.
     pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {
         anyhow!("{}:{}: {message}", self.path.display(), self.line)
@@ -123,7 +129,7 @@ impl Record<'_> {
     }
 }
 
-impl<'r> Iterator for Record<'r> {
+impl<'r> Iterator for DaikonRecord<'r> {
     type Item = &'r [u8];
 
     #[inline]

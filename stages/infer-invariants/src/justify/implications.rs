@@ -3,10 +3,10 @@
 use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Sort, Term};
 use whybroke_schemas::points::Value;
 
-use super::{CONFIDENCE, Court, all_fit};
+use super::{CONFIDENCE, Justifier, all_fit};
 use crate::shape::Predicate;
 
-impl Court<'_> {
+impl Justifier<'_> {
     pub(super) fn implications(&mut self) {
         let varies = |&index: &usize| {
             let predicate = self.shape.predicates[index];

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use whybroke_schemas::invariants::Claim;
 
-use super::{Court, all_fit};
+use super::{Justifier, all_fit};
 use crate::field::{self, fraction, from_integer, inverse, multiply, subtract};
 use crate::learn::equations::{factor, less};
 
@@ -13,13 +13,13 @@ const FIT: f64 = 0.05;
 type Terms = Vec<(u16, u128)>;
 
 /// A column written as a linear combination of the free columns.
-struct Form {
+struct LinearForm {
     column: usize,
     constant: u128,
     terms: Terms,
 }
 
-impl Court<'_> {
+impl Justifier<'_> {
     pub(super) fn linear(&mut self) {
         let Some(equations) =
             self.evidence.equations.as_ref().filter(|it| it.iter().any(|it| !it.terms.is_empty()))
@@ -28,8 +28,8 @@ impl Court<'_> {
         };
         let form =
             |&column: &usize| match equations.iter().find(|it| usize::from(it.column) == column) {
-                Some(it) => Form { column, constant: it.constant, terms: it.terms.clone() },
-                None => Form { column, constant: 0, terms: vec![(column as u16, 1)] },
+                Some(it) => LinearForm { column, constant: it.constant, terms: it.terms.clone() },
+                None => LinearForm { column, constant: 0, terms: vec![(column as u16, 1)] },
             };
         let is_fit = |&&it: &&usize| {
             !self.seen(it).has_gaps && self.variety(it) > 2 && !self.is_follower(it)
@@ -37,10 +37,10 @@ impl Court<'_> {
         let all = Vec::from_iter(self.shape.numbers.iter().filter(is_fit).map(form));
 
         // Two columns lie on a line if their forms are parallel.
-        let mut distinct: Vec<&Form> = Vec::new();
+        let mut distinct: Vec<&LinearForm> = Vec::new();
         let mut directions = FxHashMap::default();
         for own in &all {
-            let first: &Form = directions.entry(direction(&own.terms)).or_insert(own);
+            let first: &LinearForm = directions.entry(direction(&own.terms)).or_insert(own);
             if first.column == own.column {
                 distinct.push(own);
             } else if self.relate(own, &[(ratio(&own.terms, &first.terms), first)]) {
@@ -53,8 +53,8 @@ impl Court<'_> {
         // subtracted.
         for (count, own) in distinct.iter().enumerate().filter(|it| it.1.terms.len() > 1) {
             let (lead, scale) = (own.terms[0].0, inverse(own.terms[0].1));
-            let share = |it: &Form| multiply(factor(&it.terms, lead), scale);
-            let mut rests: FxHashMap<Terms, (&Form, Terms)> = FxHashMap::default();
+            let share = |it: &LinearForm| multiply(factor(&it.terms, lead), scale);
+            let mut rests: FxHashMap<Terms, (&LinearForm, Terms)> = FxHashMap::default();
             for &second in &distinct[..count] {
                 let rest = less(&second.terms, share(second), &own.terms);
                 let (first, known) =
@@ -72,7 +72,7 @@ impl Court<'_> {
     }
 
     /// Keeps `own == constant + the sum of the parts`, if its factors are small.
-    fn relate(&mut self, own: &Form, parts: &[(u128, &Form)]) -> bool {
+    fn relate(&mut self, own: &LinearForm, parts: &[(u128, &LinearForm)]) -> bool {
         let Some(fractions) = parts.iter().map(|it| fraction(it.0)).collect::<Option<Vec<_>>>()
         else {
             return false;

@@ -16,7 +16,7 @@ use crate::shape::Shape;
 
 const CONFIDENCE: f64 = 0.99;
 
-struct Court<'c> {
+struct Justifier<'c> {
     columns: &'c [Column],
     shape: &'c Shape,
     evidence: &'c Evidence,
@@ -31,23 +31,29 @@ struct Court<'c> {
 
 pub(crate) fn invariants(site: &Site, shape: &Shape, evidence: &Evidence) -> Vec<Invariant> {
     let (columns, leaders) = (&site.columns[..], (0..site.columns.len()).collect());
-    let mut court =
-        Court { columns, shape, evidence, leaders, tied: FxHashSet::default(), found: Vec::new() };
-    court.equalities();
-    (0..columns.len()).for_each(|it| court.variable(it));
-    court.linear();
-    (0..shape.pairs.len()).for_each(|it| court.pair(it));
-    court.implications();
+    let mut justifier = Justifier {
+        columns,
+        shape,
+        evidence,
+        leaders,
+        tied: FxHashSet::default(),
+        found: Vec::new(),
+    };
+    justifier.equalities();
+    (0..columns.len()).for_each(|it| justifier.variable(it));
+    justifier.linear();
+    (0..shape.pairs.len()).for_each(|it| justifier.pair(it));
+    justifier.implications();
     // An invariant that speaks only of entry values is left out here, since the entry point has it
     // too.
-    let is_news = |it: &Invariant| {
+    let is_about_exit = |it: &Invariant| {
         it.claim.variables().iter().any(|&it| !columns[usize::from(it)].is_original)
     };
-    court.found.retain(is_news);
-    court.found
+    justifier.found.retain(is_about_exit);
+    justifier.found
 }
 
-impl Court<'_> {
+impl Justifier<'_> {
     /// Keeps a claim if the chance of an `accident` is small enough, and returns whether it did.
     fn keep(&mut self, claim: Claim, samples: u64, accident: f64, is_implied: bool) -> bool {
         let confidence = 1.0 - accident;

@@ -6,10 +6,10 @@ use whybroke_schemas::invariants::{
 use whybroke_schemas::points::Value;
 
 use super::variables::{distance, width};
-use super::{Court, all_fit, none_more};
+use super::{Justifier, all_fit, none_more};
 use crate::learn::SET_LIMIT;
 
-impl Court<'_> {
+impl Justifier<'_> {
     pub(super) fn equalities(&mut self) {
         for (&[a, b], together) in self.shape.pairs.iter().zip(&self.evidence.pairs) {
             let is_open = self.variety(a) > 1 && self.leaders[a] == a && self.leaders[b] == b;

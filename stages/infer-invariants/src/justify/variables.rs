@@ -3,7 +3,7 @@
 use whybroke_schemas::invariants::{Claim, Comparison, Extreme, Outcomes, Seen, Sort, Term};
 use whybroke_schemas::points::Value;
 
-use super::{Court, all_fit, none_more};
+use super::{Justifier, all_fit, none_more};
 
 /// A bound must have been reached this often.
 const BOUND_HITS: u64 = 3;
@@ -12,7 +12,7 @@ const LISTED_RUN: usize = 3;
 /// By how much a bound must be more common than other values to look like a clamp.
 const CLAMP: f64 = 5.0;
 
-impl Court<'_> {
+impl Justifier<'_> {
     /// Justifies the invariants of one variable, the simplest first.
     pub(super) fn variable(&mut self, index: usize) {
         let (column, seen) = (&self.columns[index], &self.evidence.variables[index]);

@@ -18,7 +18,7 @@ pub(crate) use self::merge::merge;
 pub(crate) use self::variables::SET_LIMIT;
 use crate::shape::Shape;
 
-pub(crate) struct Learner {
+pub(crate) struct SiteLearner {
     model: PointModel,
     shape: Shape,
     batch: Vec<Cells>,
@@ -30,13 +30,13 @@ pub(crate) struct Learner {
     fold: usize,
 }
 
-impl Learner {
-    pub(crate) fn new(site: Site) -> Learner {
+impl SiteLearner {
+    pub(crate) fn new(site: Site) -> SiteLearner {
         let (shape, batch) =
             (Shape::of(&site.columns), site.columns.iter().map(Cells::new).collect());
         let fresh = vec![0; site.columns.len()];
         let model = PointModel { site, evidence: [const { None }; FOLDS], invariants: Vec::new() };
-        Learner { model, shape, batch, words: Vec::new(), fresh, rows: 0, fold: 0 }
+        SiteLearner { model, shape, batch, words: Vec::new(), fresh, rows: 0, fold: 0 }
     }
 
     #[inline]
@@ -62,7 +62,7 @@ impl Learner {
     }
 
     fn digest(&mut self) {
-        let Learner { model, shape, batch, words, fresh, rows, fold } = self;
+        let SiteLearner { model, shape, batch, words, fresh, rows, fold } = self;
         if *rows == 0 {
             return;
         }

@@ -19,27 +19,28 @@ pub struct Pair {
     pub failing: Vec<u8>,
 }
 
-pub struct Change {
+pub struct TextChange {
     passing: Range<usize>,
     failing: Range<usize>,
 }
 
 impl Pair {
     /// Each change deletes, inserts or replaces one unit.
-    pub fn changes(&self, unit: Unit) -> Vec<Change> {
+    pub fn changes(&self, unit: Unit) -> Vec<TextChange> {
         let mut changes = Vec::new();
         self.each_hunk(unit, |old, new| {
             let piece = |bounds: &[usize], index: usize| {
                 bounds[index.min(bounds.len() - 1)]..bounds[(index + 1).min(bounds.len() - 1)]
             };
-            let change = |index| Change { passing: piece(old, index), failing: piece(new, index) };
+            let change =
+                |index| TextChange { passing: piece(old, index), failing: piece(new, index) };
             changes.extend((0..old.len().max(new.len()) - 1).map(change));
         });
         changes
     }
 
     /// Applies the `chosen` changes to the passing text.
-    pub fn blend(&self, changes: &[Change], chosen: &[usize]) -> Vec<u8> {
+    pub fn blend(&self, changes: &[TextChange], chosen: &[usize]) -> Vec<u8> {
         let mut text = Vec::new();
         let mut done = 0;
         for change in chosen.iter().map(|&index| &changes[index]) {

@@ -2,7 +2,7 @@
 //! candidates in a row.
 
 use crate::grammar::Grammar;
-use crate::tokens::{Kind, paired, solid_tokens};
+use crate::tokens::{LexemeKind, paired, solid_tokens};
 
 /// How many refusals in a row show that the test cares about a kind of damage.
 const PATIENCE: u32 = 4;
@@ -66,5 +66,7 @@ impl Gate {
 fn strays(text: &[u8]) -> usize {
     let tokens = solid_tokens(text);
     let marks = tokens.iter().zip(paired(&tokens)).filter(|(_, paired)| !paired);
-    marks.filter(|(t, _)| t.nesting() != 0 || matches!(t.kind, Kind::Mark(b'"' | b'\''))).count()
+    marks
+        .filter(|(t, _)| t.nesting() != 0 || matches!(t.kind, LexemeKind::Mark(b'"' | b'\'')))
+        .count()
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use tree_sitter::{Language, ParseOptions, ParseState, Parser};
 
 use crate::markup::markup;
-use crate::tree::{Role, Tree};
+use crate::tree::{NodeRole, SyntaxTree};
 
 /// A larger text is not parsed. It is first reduced by its outline, which takes far less time and
 /// memory.
@@ -46,13 +46,13 @@ impl Grammar {
         self.parse(text, 0).is_some_and(|syntax| !syntax.root_node().has_error())
     }
 
-    pub fn tree(&self, text: &[u8]) -> Option<Tree> {
+    pub fn tree(&self, text: &[u8]) -> Option<SyntaxTree> {
         if self.is_markup() && !self.accepts(text) {
             return Some(markup(text).tree);
         }
         let syntax = self.parse(text, RECOVERY_STEPS)?;
         let mut cursor = syntax.walk();
-        let mut tree = Tree::default();
+        let mut tree = SyntaxTree::default();
         let mut firsts = vec![0];
         loop {
             while cursor.goto_first_child() {
@@ -60,7 +60,7 @@ impl Grammar {
             }
             loop {
                 let node = cursor.node();
-                let role = if node.is_named() { Role::Liftable } else { Role::Punctuation };
+                let role = if node.is_named() { NodeRole::Liftable } else { NodeRole::Punctuation };
                 tree.push(node.byte_range(), firsts.pop()?, node.kind_id(), role);
                 if cursor.goto_next_sibling() {
                     firsts.push(tree.len());

@@ -20,7 +20,7 @@ pub fn isolate<B: Builder<Config = Vec<u8>>, T: Tester<B::Product>>(
         let changes = pair.changes(unit);
         let blend = |chosen: &[usize]| pair.blend(&changes, chosen);
         let sides = |lacks: &_, shows: &_| Pair { passing: blend(lacks), failing: blend(shows) };
-        let mut listener = Listener(|lacks: &_, shows: &_| on_gain(&sides(lacks, shows)));
+        let mut listener = OnNarrowed(|lacks: &_, shows: &_| on_gain(&sides(lacks, shows)));
         let all = (0..changes.len()).collect();
         let closest = dd(lab, Vec::new(), all, blend, &EvenSplitter, &mut listener)?;
         ensure!(closest.complete, Stopped);
@@ -29,9 +29,9 @@ pub fn isolate<B: Builder<Config = Vec<u8>>, T: Tester<B::Product>>(
     }))
 }
 
-struct Listener<F>(F);
+struct OnNarrowed<F>(F);
 
-impl<F: FnMut(&[usize], &[usize]) -> Result<()>> Resolver for Listener<F> {
+impl<F: FnMut(&[usize], &[usize]) -> Result<()>> Resolver for OnNarrowed<F> {
     fn narrowed(&mut self, lacks: &[usize], shows: &[usize]) -> Result<()> {
         (self.0)(lacks, shows)
     }

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use crate::tree::{Role, Tree};
+use crate::tree::{NodeRole, SyntaxTree};
 
 /// Markup that holds no tags, by how it starts and ends.
 const OPAQUE: [(&[u8], &[u8]); 4] =
@@ -12,13 +12,13 @@ const ELEMENT: u16 = 0;
 const OTHER: u16 = 1;
 
 pub struct Markup {
-    pub tree: Tree,
+    pub tree: SyntaxTree,
     /// The most tags that are open at once.
     pub depth: usize,
 }
 
 pub fn markup(text: &[u8]) -> Markup {
-    let (mut tree, mut depth) = (Tree::default(), 0);
+    let (mut tree, mut depth) = (SyntaxTree::default(), 0);
     let mut open = Vec::new();
     let mut start = 0;
     while start < text.len() {
@@ -32,16 +32,16 @@ pub fn markup(text: &[u8]) -> Markup {
         };
         let (piece, end) = (&rest[..length], start + length);
         if let Some((start, first)) = open.pop_if(|_| piece.starts_with(b"</")) {
-            tree.push(start..end, first, ELEMENT, Role::Liftable);
+            tree.push(start..end, first, ELEMENT, NodeRole::Liftable);
         } else if matches!(piece, [b'<', .., last, b'>'] if *last != b'/') && opaque.is_none() {
             open.push((start, tree.len()));
             depth = depth.max(open.len());
         } else {
-            tree.push(start..end, tree.len(), OTHER, Role::Removable);
+            tree.push(start..end, tree.len(), OTHER, NodeRole::Removable);
         }
         start = end;
     }
-    tree.push(0..text.len(), 0, OTHER, Role::Removable);
+    tree.push(0..text.len(), 0, OTHER, NodeRole::Removable);
     Markup { tree, depth }
 }
 

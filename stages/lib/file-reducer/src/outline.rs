@@ -3,8 +3,8 @@
 //! Each gap between two tokens gets a tightness. A node is a run of tokens that are bound more
 //! tightly to each other than to their neighbours.
 
-use crate::tokens::{Kind, Token, paired, solid_tokens};
-use crate::tree::{Role, Tree};
+use crate::tokens::{Lexeme, LexemeKind, paired, solid_tokens};
+use crate::tree::{NodeRole, SyntaxTree};
 
 /// A line that starts with one of these belongs to the statement above it.
 const CONTINUATIONS: &[&str] =
@@ -14,13 +14,13 @@ const CONTINUATIONS: &[&str] =
 struct Tightness {
     brackets: u32,
     indent: u32,
-    gap: Gap,
+    gap: TokenGap,
 }
 
 /// The kinds of gap between two tokens, from the one that binds most loosely to the one that binds
 /// most tightly.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Gap {
+enum TokenGap {
     InsideBracket,
     Paragraph,
     Line,
@@ -38,10 +38,10 @@ struct Open {
     first: usize,
 }
 
-pub fn outline(text: &[u8]) -> Tree {
+pub fn outline(text: &[u8]) -> SyntaxTree {
     let tokens = solid_tokens(text);
     let mut gaps = gaps(text, &tokens);
-    let mut tree = Tree::default();
+    let mut tree = SyntaxTree::default();
     let mut open: Vec<Open> = Vec::new();
     for token in &tokens {
         let after = gaps.next();
@@ -50,9 +50,9 @@ pub fn outline(text: &[u8]) -> Tree {
         loop {
             let before = open.last().map(|node| node.tightness);
             let role = match (kind, token.kind) {
-                (u16::MAX, Kind::Mark(_)) => Role::Punctuation,
-                _ if before == after && after.is_some_and(encloses) => Role::Liftable,
-                _ => Role::Removable,
+                (u16::MAX, LexemeKind::Mark(_)) => NodeRole::Punctuation,
+                _ if before == after && after.is_some_and(encloses) => NodeRole::Liftable,
+                _ => NodeRole::Removable,
             };
             tree.push(range.clone(), first, kind, role);
             let Some(node) = open.pop_if(|node| Some(node.tightness) > after) else { break };
@@ -66,11 +66,11 @@ pub fn outline(text: &[u8]) -> Tree {
 }
 
 fn encloses(tightness: Tightness) -> bool {
-    matches!(tightness.gap, Gap::InsideBracket | Gap::AroundBlock)
+    matches!(tightness.gap, TokenGap::InsideBracket | TokenGap::AroundBlock)
 }
 
 /// The tightness between each token and the next.
-fn gaps(text: &[u8], tokens: &[Token]) -> impl Iterator<Item = Tightness> {
+fn gaps(text: &[u8], tokens: &[Lexeme]) -> impl Iterator<Item = Tightness> {
     let paired = paired(tokens);
     let (mut brackets, mut indent) = (0u32, 0);
     tokens.windows(2).enumerate().map(move |(index, pair)| {
@@ -81,22 +81,22 @@ fn gaps(text: &[u8], tokens: &[Token]) -> impl Iterator<Item = Tightness> {
         let above = indent;
         indent = newline.map_or(indent, |at| (blank.len() - at - 1) as u32);
         let (indent, gap) = match (newline, pair[0].kind) {
-            _ if nesting(0) > 0 || nesting(1) < 0 => (0, Gap::InsideBracket),
-            (Some(_), _) if indent > above => (above, Gap::AroundBlock),
-            (Some(_), _) if continues(text, pair[1]) => (indent, Gap::AroundBlock),
-            (Some(_), Kind::Mark(b';' | b'}')) => (indent, Gap::Paragraph),
-            (Some(at), _) if blank[..at].contains(&b'\n') => (indent, Gap::Paragraph),
-            (Some(_), _) => (indent, Gap::Line),
-            (None, Kind::Mark(b';')) => (u32::MAX, Gap::Semicolon),
-            (None, Kind::Mark(b',')) => (u32::MAX, Gap::Comma),
-            _ if pair[1].kind == Kind::Mark(b',') => (u32::MAX, Gap::Comma),
-            _ => (u32::MAX, if blank.is_empty() { Gap::Touching } else { Gap::Space }),
+            _ if nesting(0) > 0 || nesting(1) < 0 => (0, TokenGap::InsideBracket),
+            (Some(_), _) if indent > above => (above, TokenGap::AroundBlock),
+            (Some(_), _) if continues(text, pair[1]) => (indent, TokenGap::AroundBlock),
+            (Some(_), LexemeKind::Mark(b';' | b'}')) => (indent, TokenGap::Paragraph),
+            (Some(at), _) if blank[..at].contains(&b'\n') => (indent, TokenGap::Paragraph),
+            (Some(_), _) => (indent, TokenGap::Line),
+            (None, LexemeKind::Mark(b';')) => (u32::MAX, TokenGap::Semicolon),
+            (None, LexemeKind::Mark(b',')) => (u32::MAX, TokenGap::Comma),
+            _ if pair[1].kind == LexemeKind::Mark(b',') => (u32::MAX, TokenGap::Comma),
+            _ => (u32::MAX, if blank.is_empty() { TokenGap::Touching } else { TokenGap::Space }),
         };
         Tightness { brackets, indent, gap }
     })
 }
 
-fn continues(text: &[u8], token: Token) -> bool {
+fn continues(text: &[u8], token: Lexeme) -> bool {
     let rest = &text[token.range().start..];
     CONTINUATIONS.iter().any(|word| {
         let start = rest.get(..word.len().max(token.range().len()));

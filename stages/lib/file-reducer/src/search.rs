@@ -9,7 +9,7 @@ use crate::draft::{Draft, Edit};
 use crate::gate::Gate;
 use crate::grammar::Grammar;
 use crate::outline::outline;
-use crate::tree::Tree;
+use crate::tree::SyntaxTree;
 
 /// The error that unwinds a search when its budget is spent or the user interrupts it.
 #[derive(Debug)]
@@ -32,31 +32,32 @@ pub fn completed(result: Result<()>) -> Result<bool> {
 }
 
 /// Tells whether a candidate is interesting, given those likely to be asked about next.
-pub type Oracle<'a> = dyn FnMut(&Vec<u8>, &mut dyn Iterator<Item = Vec<u8>>) -> Result<bool> + 'a;
+pub type InterestingnessTest<'a> =
+    dyn FnMut(&Vec<u8>, &mut dyn Iterator<Item = Vec<u8>>) -> Result<bool> + 'a;
 
 /// How many upcoming edits are examined to find work for spare workers.
 const LOOKAHEAD: usize = 128;
 
-pub struct Search<'a> {
+pub struct EditSearch<'a> {
     pub draft: Draft,
     pub gate: Gate,
     /// Whether the gate may hold candidates back.
     pub gated: bool,
     /// How many candidates have reached the oracle since the last gain.
     pub misses: usize,
-    oracle: &'a mut Oracle<'a>,
+    oracle: &'a mut InterestingnessTest<'a>,
     stopped: &'a dyn Fn() -> bool,
 }
 
-impl<'a> Search<'a> {
+impl<'a> EditSearch<'a> {
     pub fn new(
         text: Vec<u8>,
         grammar: Option<Grammar>,
-        oracle: &'a mut Oracle<'a>,
+        oracle: &'a mut InterestingnessTest<'a>,
         stopped: &'a dyn Fn() -> bool,
     ) -> Self {
         let gate = Gate::new(grammar, &text);
-        Search { draft: Draft::new(text), gate, gated: true, misses: 0, oracle, stopped }
+        EditSearch { draft: Draft::new(text), gate, gated: true, misses: 0, oracle, stopped }
     }
 
     pub fn text(&self) -> &[u8] {
@@ -69,7 +70,7 @@ impl<'a> Search<'a> {
         self.misses = 0;
     }
 
-    pub fn tree(&self) -> Tree {
+    pub fn tree(&self) -> SyntaxTree {
         let syntax = self.gate.grammar.as_ref().and_then(|grammar| grammar.tree(self.text()));
         syntax.unwrap_or_else(|| outline(self.text()))
     }

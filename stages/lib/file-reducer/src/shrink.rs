@@ -8,7 +8,7 @@ use whybroke_schemas::Digest;
 
 use crate::grammar::Grammar;
 use crate::passes;
-use crate::search::{Search, Stopped, completed};
+use crate::search::{EditSearch, Stopped, completed};
 
 /// The largest input, in bytes.
 pub const INPUT_SIZE_LIMIT: usize = 32 << 20;
@@ -57,7 +57,7 @@ pub fn shrink_in<B: Builder<Config = Vec<u8>>, T: Tester<B::Product>>(
         }
         Ok(interesting)
     };
-    let mut search = Search::new(input, Grammar::of(file_name), &mut oracle, stopped);
+    let mut search = EditSearch::new(input, Grammar::of(file_name), &mut oracle, stopped);
     let complete = completed(passes::run_all(&mut search))?;
     Ok(Shrunk { bytes: search.draft.text, complete, trials: lab.trials() })
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum LexemeKind {
     Blank,
     Word,
     Number,
@@ -12,13 +12,13 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub struct Token {
+pub struct Lexeme {
     start: u32,
     end: u32,
-    pub kind: Kind,
+    pub kind: LexemeKind,
 }
 
-impl Token {
+impl Lexeme {
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -26,15 +26,15 @@ impl Token {
     /// The change in the depth of brackets.
     pub fn nesting(self) -> i32 {
         match self.kind {
-            Kind::Mark(b'(' | b'[' | b'{') => 1,
-            Kind::Mark(b')' | b']' | b'}') => -1,
+            LexemeKind::Mark(b'(' | b'[' | b'{') => 1,
+            LexemeKind::Mark(b')' | b']' | b'}') => -1,
             _ => 0,
         }
     }
 }
 
 /// Every byte is in exactly one token.
-pub fn tokens(text: &[u8]) -> impl Iterator<Item = Token> {
+pub fn tokens(text: &[u8]) -> impl Iterator<Item = Lexeme> {
     let mut start = 0;
     // After an unclosed quote, the rest of its line is not searched for that quote again, which
     // would take quadratic time.
@@ -43,25 +43,27 @@ pub fn tokens(text: &[u8]) -> impl Iterator<Item = Token> {
         let rest = &text[start..];
         let run = |member: fn(&u8) -> bool| rest.iter().take_while(|byte| member(byte)).count();
         let (kind, length) = match *rest.first()? {
-            byte if byte.is_ascii_whitespace() => (Kind::Blank, run(u8::is_ascii_whitespace)),
-            byte if byte.is_ascii_digit() => (Kind::Number, run(is_wordy)),
-            byte if is_wordy(&byte) => (Kind::Word, run(is_wordy)),
+            byte if byte.is_ascii_whitespace() => (LexemeKind::Blank, run(u8::is_ascii_whitespace)),
+            byte if byte.is_ascii_digit() => (LexemeKind::Number, run(is_wordy)),
+            byte if is_wordy(&byte) => (LexemeKind::Word, run(is_wordy)),
             quote @ (b'"' | b'\'') if start >= open_until[usize::from(quote == b'"')] => {
-                quoted_length(rest).map(|length| (Kind::Quoted, length)).unwrap_or_else(|line| {
-                    open_until[usize::from(quote == b'"')] = start + line;
-                    (Kind::Mark(quote), 1)
-                })
+                quoted_length(rest).map(|length| (LexemeKind::Quoted, length)).unwrap_or_else(
+                    |line| {
+                        open_until[usize::from(quote == b'"')] = start + line;
+                        (LexemeKind::Mark(quote), 1)
+                    },
+                )
             }
-            byte => (Kind::Mark(byte), 1),
+            byte => (LexemeKind::Mark(byte), 1),
         };
         start += length;
-        Some(Token { start: (start - length) as u32, end: start as u32, kind })
+        Some(Lexeme { start: (start - length) as u32, end: start as u32, kind })
     })
 }
 
 /// The tokens that are not blank.
-pub fn solid_tokens(text: &[u8]) -> Vec<Token> {
-    tokens(text).filter(|token| token.kind != Kind::Blank).collect()
+pub fn solid_tokens(text: &[u8]) -> Vec<Lexeme> {
+    tokens(text).filter(|token| token.kind != LexemeKind::Blank).collect()
 }
 
 pub fn is_wordy(byte: &u8) -> bool {
@@ -82,20 +84,22 @@ fn quoted_length(text: &[u8]) -> Result<usize, usize> {
 }
 
 /// For each token, whether it is a bracket with a partner.
-pub fn paired(tokens: &[Token]) -> Vec<bool> {
+pub fn paired(tokens: &[Lexeme]) -> Vec<bool> {
     let mut paired = vec![false; tokens.len()];
     let mut open = Vec::new();
     for (index, token) in tokens.iter().enumerate() {
         let opener = match token.kind {
-            Kind::Mark(b')') => b'(',
-            Kind::Mark(b']') => b'[',
-            Kind::Mark(b'}') => b'{',
+            LexemeKind::Mark(b')') => b'(',
+            LexemeKind::Mark(b']') => b'[',
+            LexemeKind::Mark(b'}') => b'{',
             _ => {
                 open.extend((token.nesting() > 0).then_some(index));
                 continue;
             }
         };
-        if let Some(partner) = open.pop_if(|&mut last| tokens[last].kind == Kind::Mark(opener)) {
+        if let Some(partner) =
+            open.pop_if(|&mut last| tokens[last].kind == LexemeKind::Mark(opener))
+        {
             (paired[partner], paired[index]) = (true, true);
         }
     }

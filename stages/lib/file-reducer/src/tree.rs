@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum NodeRole {
     /// It can be removed only together with the node around it.
     Punctuation,
     Removable,
@@ -12,24 +12,24 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy)]
-struct Node {
+struct TreeNode {
     start: u32,
     end: u32,
     /// The nodes from this index up to the node itself are its descendants.
     first: u32,
     kind: u16,
-    role: Role,
+    role: NodeRole,
 }
 
 /// The nodes in post-order, so each comes after its descendants.
 #[derive(Default)]
-pub struct Tree(Vec<Node>);
+pub struct SyntaxTree(Vec<TreeNode>);
 
-impl Tree {
+impl SyntaxTree {
     /// Adds a node around all nodes from the index `first` on.
-    pub fn push(&mut self, range: Range<usize>, first: usize, kind: u16, role: Role) {
+    pub fn push(&mut self, range: Range<usize>, first: usize, kind: u16, role: NodeRole) {
         let (start, end) = (range.start as u32, range.end as u32);
-        self.0.push(Node { start, end, first: first as u32, kind, role });
+        self.0.push(TreeNode { start, end, first: first as u32, kind, role });
     }
 
     pub fn len(&self) -> usize {
@@ -48,7 +48,7 @@ impl Tree {
         self.0[node].kind
     }
 
-    pub fn role(&self, node: usize) -> Role {
+    pub fn role(&self, node: usize) -> NodeRole {
         self.0[node].role
     }
 
@@ -57,7 +57,7 @@ impl Tree {
         let mut children = Vec::new();
         let mut next = node;
         while next > self.0[node].first as usize {
-            children.extend((self.role(next - 1) != Role::Punctuation).then_some(next - 1));
+            children.extend((self.role(next - 1) != NodeRole::Punctuation).then_some(next - 1));
             next = self.0[next - 1].first as usize;
         }
         children.reverse();

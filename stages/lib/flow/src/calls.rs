@@ -18,7 +18,7 @@ pub trait Observer {
     fn step(&mut self, call: &mut Self::State, step: &Step, line: u32);
 }
 
-struct Call<State> {
+struct OpenCall<State> {
     function: u32,
     line: u32,
     /// An inlined call has no exit event, so its return must be inferred.
@@ -32,7 +32,7 @@ pub struct Calls<'a, State> {
     points: &'a Points,
     one_sided: FxHashSet<&'a str>,
     /// The open calls of each stream.
-    stacks: Vec<Vec<Call<State>>>,
+    stacks: Vec<Vec<OpenCall<State>>>,
 }
 
 impl<'a, State> Calls<'a, State> {
@@ -61,7 +61,7 @@ impl<'a, State> Calls<'a, State> {
         abandon(stack, depth - usize::from(!continues), observer);
         if !continues {
             let state = entering.then(|| observer.enter(point.function)).flatten();
-            stack.push(Call {
+            stack.push(OpenCall {
                 function: point.function,
                 line: point.line,
                 is_inlined: point.inlined > 0,
@@ -116,14 +116,14 @@ impl<'a, State> Calls<'a, State> {
     }
 }
 
-fn abandon<O: Observer>(stack: &mut Vec<Call<O::State>>, keep: usize, observer: &mut O) {
+fn abandon<O: Observer>(stack: &mut Vec<OpenCall<O::State>>, keep: usize, observer: &mut O) {
     for mut call in stack.drain(keep.min(stack.len())..).rev() {
         let last = if call.is_inlined { Step::Return } else { Step::Abandon };
         tell(&mut call, &last, observer);
     }
 }
 
-fn tell<O: Observer>(call: &mut Call<O::State>, step: &Step, observer: &mut O) {
+fn tell<O: Observer>(call: &mut OpenCall<O::State>, step: &Step, observer: &mut O) {
     if let Some(state) = &mut call.state {
         observer.step(state, step, call.line);
     }

@@ -7,16 +7,16 @@ use whybroke_schemas::points::Value;
 const DEPTH_LIMIT: usize = 1 << 16;
 
 /// The caller, the function last entered and the one last exited, by their numbers.
-pub(crate) type Context = [Option<u32>; 3];
+pub(crate) type CallingContext = [Option<u32>; 3];
 
 #[derive(Default)]
 pub struct CallStack {
-    calls: Vec<Call>,
+    calls: Vec<EnteredCall>,
     last_entered: Option<u32>,
     last_exited: Option<u32>,
 }
 
-struct Call {
+struct EnteredCall {
     function: u32,
     key: u64,
     values: Vec<Value>,
@@ -25,7 +25,7 @@ struct Call {
 /// What a sample has besides its own values.
 #[derive(Default)]
 pub struct Surroundings {
-    pub(crate) context: Context,
+    pub(crate) context: CallingContext,
     /// At an exit, the values of the call's entry.
     pub(crate) entry: Vec<Value>,
 }
@@ -43,13 +43,13 @@ impl CallStack {
         if self.calls.len() == DEPTH_LIMIT {
             self.calls.drain(..DEPTH_LIMIT / 2);
         }
-        self.calls.push(Call { function, key, values: values.to_vec() });
+        self.calls.push(EnteredCall { function, key, values: values.to_vec() });
         Surroundings { context, entry: Vec::new() }
     }
 
     #[inline]
     pub fn exit(&mut self, function: u32, key: u64) -> Surroundings {
-        let is_it = |it: &Call| it.key == key && it.function == function;
+        let is_it = |it: &EnteredCall| it.key == key && it.function == function;
         let Some(depth) = self.calls.iter().rposition(is_it) else {
             return Surroundings::default();
         };

@@ -6,23 +6,23 @@ use std::sync::Arc;
 use whybroke_schemas::invariants::{Column, Outcomes, Sort, Spot};
 use whybroke_schemas::points::{Enumerators, Value};
 
-use crate::context::{Context, Surroundings};
+use crate::context::{CallingContext, Surroundings};
 
 const CONTEXT: [&str; 3] = ["caller", "last entered", "last exited"];
 
 #[derive(Clone, Default)]
-pub struct Layout {
+pub struct SiteLayout {
     /// The site's own columns, followed by the derived ones.
     pub columns: Vec<Column>,
-    sources: Vec<Source>,
+    sources: Vec<Derivation>,
     /// The derived values of the latest sample. Most do not change between samples, and are then
     /// not computed again.
     derived: Vec<Value>,
-    context: Context,
+    context: CallingContext,
 }
 
 #[derive(Clone)]
-enum Source {
+enum Derivation {
     /// An index into the values of the call's entry.
     Entry(usize),
     Context(usize),
@@ -33,15 +33,16 @@ enum Source {
     Extreme(usize, Outcomes),
 }
 
-impl Layout {
+impl SiteLayout {
     /// `entry` has the columns of the function's entry.
-    pub fn new(spot: Spot, own: Vec<Column>, entry: &[Column]) -> Layout {
-        let mut layout = Layout { columns: own, ..Layout::default() };
+    pub fn new(spot: Spot, own: Vec<Column>, entry: &[Column]) -> SiteLayout {
+        let mut layout = SiteLayout { columns: own, ..SiteLayout::default() };
         // If an exit has no values of its own, there is nothing to compare the entry's values with.
         let wants_entry = spot == Spot::Exit && !layout.columns.is_empty();
         for (index, column) in entry.iter().enumerate().filter(|_| wants_entry) {
             if column.sort != Sort::Ignored && column.class.is_some() {
-                layout.add(Column { is_original: true, ..column.clone() }, Source::Entry(index));
+                layout
+                    .add(Column { is_original: true, ..column.clone() }, Derivation::Entry(index));
             }
         }
         layout.add_slices();
@@ -52,8 +53,8 @@ impl Layout {
         for (index, name) in CONTEXT.into_iter().enumerate() {
             if matches!(spot, Spot::Entry | Spot::Exit) {
                 layout.add(
-                    Layout::scalar(format!("<{name}>"), Sort::Context),
-                    Source::Context(index),
+                    SiteLayout::scalar(format!("<{name}>"), Sort::Context),
+                    Derivation::Context(index),
                 );
             }
         }
@@ -78,7 +79,7 @@ impl Layout {
         vec![(0, "false".to_owned()), (1, "true".to_owned())]
     }
 
-    fn add(&mut self, column: Column, source: Source) {
+    fn add(&mut self, column: Column, source: Derivation) {
         self.columns.push(column);
         self.sources.push(source);
         self.derived.push(Value::Absent);
@@ -96,7 +97,7 @@ impl Layout {
                 let name = format!("{array}[0..{}]", count - 1);
                 self.add(
                     Column { name, is_sequence: true, ..first },
-                    Source::Slice(start..start + count),
+                    Derivation::Slice(start..start + count),
                 );
             }
         }
@@ -108,15 +109,15 @@ impl Layout {
             class,
             whole: Some(index as u16),
             is_original: whole.is_original,
-            ..Layout::scalar(format!("{function}({})", whole.name), sort)
+            ..SiteLayout::scalar(format!("{function}({})", whole.name), sort)
         };
         // The size of a slice is only that of the part that was recorded.
         if whole.is_sequence && whole.name.trim_end_matches(')').ends_with("[..]") {
-            self.add(part("size", Sort::Count, Some(-1)), Source::Size(index));
+            self.add(part("size", Sort::Count, Some(-1)), Derivation::Size(index));
         }
         if whole.is_sequence && matches!(whole.sort, Sort::Integer | Sort::Float) {
             for (function, end) in [("min", Outcomes::LESS), ("max", Outcomes::GREATER)] {
-                self.add(part(function, whole.sort, whole.class), Source::Extreme(index, end));
+                self.add(part(function, whole.sort, whole.class), Derivation::Extreme(index, end));
             }
         }
     }
@@ -129,7 +130,7 @@ impl Layout {
     /// Makes every value of the next sample count as changed.
     pub(crate) fn forget(&mut self) {
         self.derived.fill(Value::Absent);
-        self.context = Context::default();
+        self.context = CallingContext::default();
     }
 
     /// Computes the derived values of a new sample, and reports which have changed. `names` is
@@ -143,7 +144,8 @@ impl Layout {
         mut changes: impl FnMut(u16),
     ) {
         for (index, source) in self.sources.iter().enumerate() {
-            if matches!(*source, Source::Context(it) if self.context[it] == around.context[it]) {
+            if matches!(*source, Derivation::Context(it) if self.context[it] == around.context[it])
+            {
                 continue;
             }
             let value = self.value(source, own, around, names).unwrap_or(Value::Absent);
@@ -157,23 +159,23 @@ impl Layout {
 
     fn value(
         &self,
-        source: &Source,
+        source: &Derivation,
         own: &[Value],
         around: &Surroundings,
         names: &[Arc<str>],
     ) -> Option<Value> {
         let at = |index: usize| own.get(index).unwrap_or_else(|| &self.derived[index - own.len()]);
         Some(match source {
-            Source::Entry(index) => around.entry.get(*index)?.clone(),
-            Source::Context(index) => {
+            Derivation::Entry(index) => around.entry.get(*index)?.clone(),
+            Derivation::Context(index) => {
                 Value::Symbol(names[around.context[*index]? as usize].clone())
             }
-            Source::Slice(parts) => {
+            Derivation::Slice(parts) => {
                 let known = parts.clone().map(at).take_while(|it| it.is_known());
                 Value::Sequence(known.cloned().collect())
             }
-            Source::Size(whole) => Value::Integer(at(*whole).elements()?.len() as i128),
-            Source::Extreme(whole, end) => extreme(at(*whole).elements()?, *end)?,
+            Derivation::Size(whole) => Value::Integer(at(*whole).elements()?.len() as i128),
+            Derivation::Extreme(whole, end) => extreme(at(*whole).elements()?, *end)?,
         })
     }
 }

@@ -8,5 +8,5 @@ mod layout;
 mod sampler;
 
 pub use context::{CallStack, Surroundings};
-pub use layout::Layout;
+pub use layout::SiteLayout;
 pub use sampler::{Row, Sampler};

@@ -7,7 +7,7 @@ use whybroke_schemas::invariants::{Column, Site, Sort, Spot};
 use whybroke_schemas::points::{Point, PointKind, Points, Role, Value, ValueKind, Variable};
 use whybroke_schemas::trace::Event;
 
-use crate::{CallStack, Layout, Surroundings};
+use crate::{CallStack, SiteLayout, Surroundings};
 
 /// The values of one sample, by column.
 pub struct Row<'r> {
@@ -40,7 +40,7 @@ pub struct Sampler<'s> {
 
 struct Watched {
     spot: Spot,
-    layout: Layout,
+    layout: SiteLayout,
     function: u32,
     /// The run of the last visit.
     run: u64,
@@ -62,7 +62,8 @@ impl<'s> Sampler<'s> {
             let spot = Spot::of(point).filter(|_| is_watched(point.function))?;
             let entry =
                 entries.get(&point.function).copied().flatten().filter(|_| spot == Spot::Exit);
-            let layout = Layout::new(spot, columns(point), &entry.map(columns).unwrap_or_default());
+            let layout =
+                SiteLayout::new(spot, columns(point), &entry.map(columns).unwrap_or_default());
             Some(Box::new(Watched { spot, layout, function: point.function, run: 0 }))
         };
         let watched = points.points.iter().map(watch).collect();
@@ -131,7 +132,7 @@ fn column(points: &Points, variable: &Variable) -> Column {
         ValueKind::Untyped => (Sort::Ignored, Vec::new()),
         ValueKind::Integer if variable.name.ends_with(".size()") => (Sort::Count, Vec::new()),
         ValueKind::Integer => (Sort::Integer, Vec::new()),
-        ValueKind::Boolean => (Sort::Label, Layout::truths()),
+        ValueKind::Boolean => (Sort::Label, SiteLayout::truths()),
         ValueKind::Enum(index) => (Sort::Label, points.enums[index as usize].clone()),
         ValueKind::Float => (Sort::Float, Vec::new()),
         ValueKind::Pointer => (Sort::Pointer, Vec::new()),
@@ -140,5 +141,5 @@ fn column(points: &Points, variable: &Variable) -> Column {
     // A variable that the function never mentions does not explain its behaviour, and comparing it
     // would multiply the pairs.
     let class = Some(-1).filter(|_| variable.role != Role::Unmentioned);
-    Column { labels, class, ..Layout::scalar(variable.key(), sort) }
+    Column { labels, class, ..SiteLayout::scalar(variable.key(), sort) }
 }

@@ -55,7 +55,7 @@ pub fn parse_bounded(parser: &mut Parser, text: &[u8]) -> Option<Tree> {
 }
 
 #[derive(Clone, Default)]
-struct Scope {
+struct EnclosingScope {
     /// The enclosing namespaces and classes, each followed by `::`.
     prefix: std::rc::Rc<str>,
     in_class: bool,
@@ -70,7 +70,7 @@ impl Piece<'_> {
     /// Walks with a stack of its own, since generated code nests deeply.
     fn definitions(&self, root: Node) -> Vec<Definition> {
         let mut found = Vec::new();
-        let mut stack = vec![(root, Scope::default())];
+        let mut stack = vec![(root, EnclosingScope::default())];
         while let Some((node, mut scope)) = stack.pop() {
             let name = node.child_by_field_name("name");
             match node.kind() {
@@ -115,13 +115,13 @@ impl Piece<'_> {
         found
     }
 
-    fn enter(&self, scope: &mut Scope, name: Option<Node>) {
+    fn enter(&self, scope: &mut EnclosingScope, name: Option<Node>) {
         if let Some(name) = name.filter(|_| scope.prefix.len() < PREFIX_LIMIT) {
             scope.prefix = format!("{}{}::", scope.prefix, self.spelling(name)).into();
         }
     }
 
-    fn function(&self, node: Node, scope: &Scope) -> Option<Definition> {
+    fn function(&self, node: Node, scope: &EnclosingScope) -> Option<Definition> {
         let (name, list) = declared_name(node.child_by_field_name("declarator")?)?;
         let mut function = self.define(DefinitionKind::Function, name, node, scope)?;
         function.parameters = Some(self.parameters(list?));
@@ -131,7 +131,7 @@ impl Piece<'_> {
         Some(function)
     }
 
-    fn declared(&self, node: Node, scope: &Scope) -> Vec<Definition> {
+    fn declared(&self, node: Node, scope: &EnclosingScope) -> Vec<Definition> {
         let define = |declarator| {
             let (name, list) = declared_name(declarator)?;
             let kind = match node.kind() {
@@ -151,7 +151,7 @@ impl Piece<'_> {
     }
 
     /// An enumerator without an explicit value depends on the enumerators above it.
-    fn enumerator(&self, node: Node, scope: &Scope) -> Option<Definition> {
+    fn enumerator(&self, node: Node, scope: &EnclosingScope) -> Option<Definition> {
         let name = node.child_by_field_name("name")?;
         let mut definition = self.define(DefinitionKind::Enumerator, name, node, scope)?;
         if node.child_by_field_name("value").is_none() {
@@ -165,7 +165,7 @@ impl Piece<'_> {
         kind: DefinitionKind,
         name: Node,
         whole: Node,
-        scope: &Scope,
+        scope: &EnclosingScope,
     ) -> Option<Definition> {
         let spelling = self.spelling(name);
         let last = spelling.rsplit("::").next().filter(|last| !last.is_empty())?.to_owned();

@@ -18,10 +18,10 @@ use whybroke_schemas::plan::Plan;
 use whybroke_wording::{ending, printable};
 
 use crate::back_end::{BackEnd, environment};
-use crate::guide::Guide;
 use crate::pointers::Base;
 use crate::recorder::Recorder;
-use crate::stream::Seen;
+use crate::stream::ProbeValue;
+use crate::summary::ProbeSummary;
 use crate::trial::Trial;
 
 /// What GDB may add to a test's time limit. The three constants are for starting, for setting one
@@ -59,7 +59,7 @@ enum Message {
         thread: i32,
         module: usize,
         at: u64,
-        values: Vec<(Found, u64)>,
+        values: Vec<(GdbValue, u64)>,
     },
     Crashed {
         thread: i32,
@@ -72,7 +72,7 @@ enum Message {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Found {
+enum GdbValue {
     Absent,
     Unreadable,
     OptimizedOut,
@@ -115,7 +115,7 @@ impl<'a> Gdb<'a> {
                     for (probe, (found, address)) in probes.iter().zip(&values) {
                         stream.take(
                             sink,
-                            Guide::new(plan, module, probe),
+                            ProbeSummary::new(plan, module, probe),
                             found.seen(),
                             *address as u32,
                         )?;
@@ -177,14 +177,14 @@ impl BackEnd for Gdb<'_> {
     }
 }
 
-impl Found {
-    fn seen(&self) -> Seen<'_> {
+impl GdbValue {
+    fn seen(&self) -> ProbeValue<'_> {
         match self {
-            Found::Absent => Seen::Absent,
-            Found::Unreadable => Seen::Unreadable,
-            Found::OptimizedOut => Seen::OptimizedOut,
-            Found::Word(word) => Seen::Word(*word),
-            Found::Text(pointer, characters) => Seen::Text(*pointer, characters),
+            GdbValue::Absent => ProbeValue::Absent,
+            GdbValue::Unreadable => ProbeValue::Unreadable,
+            GdbValue::OptimizedOut => ProbeValue::OptimizedOut,
+            GdbValue::Word(word) => ProbeValue::Word(*word),
+            GdbValue::Text(pointer, characters) => ProbeValue::Text(*pointer, characters),
         }
     }
 }

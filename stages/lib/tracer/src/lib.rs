@@ -5,7 +5,6 @@
 
 mod back_end;
 mod gdb;
-mod guide;
 mod native;
 mod pointers;
 mod recorder;
@@ -13,6 +12,7 @@ mod rerun;
 mod shadow;
 mod stack;
 mod stream;
+mod summary;
 mod trial;
 
 use anyhow::{Result, ensure};

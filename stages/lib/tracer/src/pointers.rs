@@ -12,44 +12,44 @@ const REMEMBERED: usize = 1 << 18;
 pub(crate) type Base = (usize, u64);
 
 #[derive(Default)]
-pub(crate) struct Pointers {
+pub(crate) struct PointerNames {
     pub bases: Vec<Base>,
-    seen: FxHashMap<u64, Name>,
+    seen: FxHashMap<u64, PointerName>,
     numbered: u64,
 }
 
 #[derive(Clone, Copy)]
-enum Name {
+enum PointerName {
     Number(u64),
     /// The indexes of a module, and of a symbol in it.
     Symbol(u32, u32),
 }
 
-impl Pointers {
+impl PointerNames {
     #[inline(always)]
     pub(crate) fn name<'p>(&mut self, plan: &'p Plan, address: u64) -> Sample<'p> {
         if address == 0 {
             return Sample::Null;
         }
         match self.seen.get(&address).copied().unwrap_or_else(|| self.first_sight(plan, address)) {
-            Name::Number(number) => Sample::Address(number),
-            Name::Symbol(module, index) => {
+            PointerName::Number(number) => Sample::Address(number),
+            PointerName::Symbol(module, index) => {
                 Sample::Symbol(&plan.modules[module as usize].symbols[index as usize].1)
             }
         }
     }
 
     #[cold]
-    fn first_sight(&mut self, plan: &Plan, address: u64) -> Name {
+    fn first_sight(&mut self, plan: &Plan, address: u64) -> PointerName {
         let symbol = |&(module, base): &Base| {
             let (symbols, offset) = (&plan.modules[module].symbols, address.checked_sub(base)?);
             symbols.last().filter(|last| offset <= last.0)?;
             let index = symbols.binary_search_by_key(&offset, |it| it.0).ok()?;
-            Some(Name::Symbol(module as u32, index as u32))
+            Some(PointerName::Symbol(module as u32, index as u32))
         };
         let name = self.bases.iter().find_map(symbol).unwrap_or_else(|| {
             self.numbered += 1;
-            Name::Number(self.numbered)
+            PointerName::Number(self.numbered)
         });
         if self.seen.len() == REMEMBERED {
             self.seen.clear();

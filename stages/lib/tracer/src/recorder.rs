@@ -6,8 +6,8 @@ use whybroke_schemas::outcomes::{End, Run, Verdict};
 use whybroke_schemas::trace::{RunEnd, Stack};
 
 use crate::pointers::Base;
-use crate::shadow::Shadow;
-use crate::stream::{Sink, Stream};
+use crate::shadow::ShadowMemory;
+use crate::stream::{Sink, StreamWriter};
 use crate::trial::Trial;
 
 /// The most breakpoint stops in a run. Stops are so slow that the limit on events would take hours
@@ -17,7 +17,7 @@ const TRAP_LIMIT: u64 = 6_000_000;
 pub(crate) struct Recorder<'a> {
     sink: Sink<'a>,
     origins: bool,
-    threads: FxHashMap<i32, Thread>,
+    threads: FxHashMap<i32, RecordedThread>,
     processes: FxHashMap<i32, Process>,
     crash: Option<(u32, i32)>,
     stacks: Vec<Stack>,
@@ -34,11 +34,11 @@ struct Process {
 }
 
 #[derive(Default)]
-struct Thread {
+struct RecordedThread {
     name: String,
     process: i32,
     /// The stream begins when the thread first hits a probe.
-    stream: Option<Stream>,
+    stream: Option<StreamWriter>,
 }
 
 impl<'a> Recorder<'a> {
@@ -58,7 +58,7 @@ impl<'a> Recorder<'a> {
         if thread == process {
             self.processes.insert(process, Process { name: name.clone(), spawns: 0, bases });
         }
-        self.threads.insert(thread, Thread { name, process, stream: None });
+        self.threads.insert(thread, RecordedThread { name, process, stream: None });
     }
 
     /// Notes that a process has called exec. The new program continues the stream of the process's
@@ -66,7 +66,7 @@ impl<'a> Recorder<'a> {
     pub(crate) fn executed(&mut self, process: i32) {
         if let Some(stream) = self.threads.get_mut(&process).and_then(|it| it.stream.as_mut()) {
             (stream.stack, stream.pointers) = Default::default();
-            stream.shadow = self.origins.then(Shadow::default);
+            stream.shadow = self.origins.then(ShadowMemory::default);
         }
     }
 
@@ -76,12 +76,12 @@ impl<'a> Recorder<'a> {
         self.processes.entry(process).or_default().bases = bases;
     }
 
-    pub(crate) fn stream(&mut self, thread: i32) -> Result<(&mut Stream, &mut Sink<'a>)> {
-        let Thread { name, process, stream } = self.threads.entry(thread).or_default();
+    pub(crate) fn stream(&mut self, thread: i32) -> Result<(&mut StreamWriter, &mut Sink<'a>)> {
+        let RecordedThread { name, process, stream } = self.threads.entry(thread).or_default();
         let stream = match stream {
             Some(stream) => stream,
             None => {
-                let mut new = Stream::begin(&mut self.sink, name, self.origins)?;
+                let mut new = StreamWriter::begin(&mut self.sink, name, self.origins)?;
                 new.pointers.bases.clone_from(&self.processes.entry(*process).or_default().bases);
                 stream.insert(new)
             }
@@ -100,7 +100,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn close(&mut self, thread: i32, is_cut: bool, signal: Option<i32>) -> Result<()> {
-        let Some(Thread { name, stream: Some(stream), .. }) = self.threads.remove(&thread) else {
+        let Some(RecordedThread { name, stream: Some(stream), .. }) = self.threads.remove(&thread)
+        else {
             return Ok(());
         };
         self.crash = signal.map(|signal| (stream.number, signal)).or(self.crash);

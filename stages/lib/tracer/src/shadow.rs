@@ -11,9 +11,9 @@ const PAGE_LIMIT: usize = 1 << 13;
 /// Addresses are truncated to 32 bits. That is enough to keep a test's stack, heap and mappings
 /// apart.
 #[derive(Default)]
-pub(crate) struct Shadow(FxHashMap<u32, Box<Page>>);
+pub(crate) struct ShadowMemory(FxHashMap<u32, Box<ShadowPage>>);
 
-struct Page {
+struct ShadowPage {
     /// The event that last wrote each byte. Events count from 1, so 0 means none.
     writers: [u32; PAGE],
     /// The byte that each event wrote, if it is known. It reveals when code without probes has
@@ -21,13 +21,13 @@ struct Page {
     bytes: [Option<u8>; PAGE],
 }
 
-impl Shadow {
+impl ShadowMemory {
     /// Notes that `event` wrote `size` bytes, of which `word` holds the first 8.
     pub(crate) fn write(&mut self, address: u32, size: u8, word: u64, event: u32) {
         if self.0.len() == PAGE_LIMIT {
             self.0.clear();
         }
-        let new = || Box::new(Page { writers: [0; PAGE], bytes: [None; PAGE] });
+        let new = || Box::new(ShadowPage { writers: [0; PAGE], bytes: [None; PAGE] });
         let page = self.0.entry(address / PAGE as u32).or_insert_with(new);
         let start = address as usize % PAGE;
         let end = PAGE.min(start + usize::from(size));

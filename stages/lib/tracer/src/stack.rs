@@ -4,7 +4,7 @@
 //! exception or a `longjmp`.
 
 #[derive(Clone, Copy)]
-pub(crate) struct Call {
+pub(crate) struct StackFrame {
     frame: u64,
     /// The point of the call's latest event.
     pub point: u32,
@@ -15,36 +15,36 @@ pub(crate) struct Call {
 }
 
 #[derive(Default)]
-pub(crate) struct Stack {
-    pub calls: Vec<Call>,
+pub(crate) struct FrameStack {
+    pub calls: Vec<StackFrame>,
     /// Calls that seemed to have ended, and how many calls lay below them. They are kept because a
     /// signal handler or a coroutine on its own stack only suspends them.
-    shelved: (usize, Vec<Call>),
+    shelved: (usize, Vec<StackFrame>),
 }
 
-impl Stack {
+impl FrameStack {
     /// The call with this frame, if it is the innermost.
     #[inline]
-    pub(crate) fn top(&mut self, frame: u64) -> Option<&mut Call> {
+    pub(crate) fn top(&mut self, frame: u64) -> Option<&mut StackFrame> {
         self.calls.last_mut().filter(|call| call.frame == frame)
     }
 
     /// Opens a new call. Its `depth` starts as that of its caller.
     #[inline]
-    pub(crate) fn enter(&mut self, frame: u64) -> &mut Call {
+    pub(crate) fn enter(&mut self, frame: u64) -> &mut StackFrame {
         if self.calls.last().is_some_and(|call| call.frame <= frame) {
             let kept =
                 self.calls.iter().rposition(|call| call.frame > frame).map_or(0, |it| it + 1);
             self.shelved = (kept, self.calls.split_off(kept));
         }
         let depth = self.calls.last().map_or(0, |call| call.depth);
-        self.calls.push(Call { frame, point: 0, depth, inlined: 0, is_calling: false });
+        self.calls.push(StackFrame { frame, point: 0, depth, inlined: 0, is_calling: false });
         self.calls.last_mut().expect("one was just added")
     }
 
     /// Goes back to the call with this frame, and tells whether it is known.
     pub(crate) fn resume(&mut self, frame: u64) -> bool {
-        let position = |calls: &[Call]| calls.iter().rposition(|call| call.frame == frame);
+        let position = |calls: &[StackFrame]| calls.iter().rposition(|call| call.frame == frame);
         if let Some(index) = position(&self.calls) {
             self.calls.truncate(index + 1);
         } else if let Some(index) = position(&self.shelved.1) {

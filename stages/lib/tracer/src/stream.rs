@@ -4,17 +4,17 @@ use anyhow::Result;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::trace::{Encoder, Origin, Sample, TraceWriter};
 
-use crate::guide::{Action, Form, Guide, Opening, Touch};
-use crate::pointers::Pointers;
-use crate::shadow::Shadow;
-use crate::stack::Stack;
+use crate::pointers::PointerNames;
+use crate::shadow::ShadowMemory;
+use crate::stack::FrameStack;
+use crate::summary::{Action, MemoryAccess, Opening, ProbeSummary, ValueFormat};
 
 /// No program or library is linked below this address.
 const LOWEST_ADDRESS: i64 = 1 << 22;
 
 /// What a back end found at a probe.
 #[derive(Clone, Copy)]
-pub(crate) enum Seen<'a> {
+pub(crate) enum ProbeValue<'a> {
     Absent,
     Unreadable,
     OptimizedOut,
@@ -31,12 +31,12 @@ pub(crate) struct Sink<'a> {
     pub max_events: u64,
 }
 
-pub(crate) struct Stream {
+pub(crate) struct StreamWriter {
     pub number: u32,
-    pub stack: Stack,
-    pub pointers: Pointers,
+    pub stack: FrameStack,
+    pub pointers: PointerNames,
     /// Present when origins are recorded.
-    pub shadow: Option<Shadow>,
+    pub shadow: Option<ShadowMemory>,
     encoder: Encoder,
     events: u32,
     /// The point of the latest event.
@@ -45,12 +45,12 @@ pub(crate) struct Stream {
     pub is_kept: bool,
 }
 
-impl Stream {
-    pub(crate) fn begin(sink: &mut Sink, name: &str, origins: bool) -> Result<Stream> {
+impl StreamWriter {
+    pub(crate) fn begin(sink: &mut Sink, name: &str, origins: bool) -> Result<StreamWriter> {
         let (number, encoder) = sink.writer.new_stream(name)?;
         let (stack, pointers, shadow) =
-            (Stack::default(), Pointers::default(), origins.then(Shadow::default));
-        Ok(Stream {
+            (FrameStack::default(), PointerNames::default(), origins.then(ShadowMemory::default));
+        Ok(StreamWriter {
             number,
             stack,
             pointers,
@@ -67,23 +67,23 @@ impl Stream {
     pub(crate) fn take(
         &mut self,
         sink: &mut Sink,
-        guide: Guide,
-        seen: Seen,
+        summary: ProbeSummary,
+        seen: ProbeValue,
         address: u32,
     ) -> Result<()> {
-        match guide.action {
+        match summary.action {
             Action::Open { width, inlined, kind } => {
-                let frame = if let Seen::Word(frame) = seen { frame } else { 0 };
-                let depth = self.depth(sink.plan, guide.point, frame, inlined, kind);
-                self.open(sink, guide.point, depth, width)
+                let frame = if let ProbeValue::Word(frame) = seen { frame } else { 0 };
+                let depth = self.depth(sink.plan, summary.point, frame, inlined, kind);
+                self.open(sink, summary.point, depth, width)
             }
             Action::Fill { left, width, form, touch } => {
                 let left = usize::from(left);
-                if self.point != guide.point || self.encoder.lacks() != left {
-                    if self.point == guide.point && !self.is_kept {
+                if self.point != summary.point || self.encoder.lacks() != left {
+                    if self.point == summary.point && !self.is_kept {
                         return Ok(());
                     }
-                    self.rejoin(sink, guide.point, left, width)?;
+                    self.rejoin(sink, summary.point, left, width)?;
                     if !self.is_kept {
                         return Ok(());
                     }
@@ -182,20 +182,20 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn value(&mut self, plan: &Plan, form: Form, seen: Seen) {
-        let Stream { encoder, pointers, .. } = self;
+    fn value(&mut self, plan: &Plan, form: ValueFormat, seen: ProbeValue) {
+        let StreamWriter { encoder, pointers, .. } = self;
         let word = match seen {
-            Seen::Word(word) => word,
-            Seen::Text(_, text) => return encoder.value(Sample::Text(text)),
-            Seen::Absent => return encoder.value(Sample::Absent),
-            Seen::Unreadable => return encoder.value(Sample::Unreadable),
-            Seen::OptimizedOut => return encoder.value(Sample::OptimizedOut),
+            ProbeValue::Word(word) => word,
+            ProbeValue::Text(_, text) => return encoder.value(Sample::Text(text)),
+            ProbeValue::Absent => return encoder.value(Sample::Absent),
+            ProbeValue::Unreadable => return encoder.value(Sample::Unreadable),
+            ProbeValue::OptimizedOut => return encoder.value(Sample::OptimizedOut),
         };
         // Two plain branches predict better than the jump table of a match.
-        if let Form::Integer { unused, signed } = form {
+        if let ValueFormat::Integer { unused, signed } = form {
             let mask = if signed { -1 } else { (u64::MAX >> unused) as i64 };
             encoder.value(Sample::Signed((word as i64) << unused >> unused & mask));
-        } else if form == Form::Pointer {
+        } else if form == ValueFormat::Pointer {
             encoder.pointer(word, || pointers.name(plan, word));
         } else {
             self.rare_value(plan, form, word);
@@ -203,45 +203,51 @@ impl Stream {
     }
 
     #[inline(never)]
-    fn rare_value(&mut self, plan: &Plan, form: Form, word: u64) {
-        let Stream { encoder, pointers, .. } = self;
+    fn rare_value(&mut self, plan: &Plan, form: ValueFormat, word: u64) {
+        let StreamWriter { encoder, pointers, .. } = self;
         match form {
-            Form::Unsigned64 => encoder.value(Sample::Unsigned(word)),
-            Form::Single => {
+            ValueFormat::Unsigned64 => encoder.value(Sample::Unsigned(word)),
+            ValueFormat::Single => {
                 encoder.value(Sample::Float(f64::from(f32::from_bits(word as u32)).to_bits()))
             }
-            Form::Double => encoder.value(Sample::Float(word)),
-            Form::Word if (-LOWEST_ADDRESS..LOWEST_ADDRESS).contains(&(word as i64)) => {
+            ValueFormat::Double => encoder.value(Sample::Float(word)),
+            ValueFormat::Word if (-LOWEST_ADDRESS..LOWEST_ADDRESS).contains(&(word as i64)) => {
                 encoder.value(Sample::Signed(word as i64));
             }
-            Form::Word => encoder.pointer(word, || pointers.name(plan, word)),
+            ValueFormat::Word => encoder.pointer(word, || pointers.name(plan, word)),
             // A string is recorded as a plain word only when its pointer is null.
             _ => encoder.value(Sample::Null),
         }
     }
 
-    fn origin(&mut self, form: Form, touch: Touch, seen: Seen, address: u32) -> Origin {
+    fn origin(
+        &mut self,
+        form: ValueFormat,
+        touch: MemoryAccess,
+        seen: ProbeValue,
+        address: u32,
+    ) -> Origin {
         let (Some(shadow), now) = (&mut self.shadow, self.events) else { return Origin::default() };
         let (word, text) = match seen {
-            Seen::Word(word) => (word, None),
-            Seen::Text(pointer, text) => (pointer, Some(text)),
+            ProbeValue::Word(word) => (word, None),
+            ProbeValue::Text(pointer, text) => (pointer, Some(text)),
             _ => return Origin::default(),
         };
         let of_text = text.map_or(0, |it| {
             shadow.writer(word as u32, it.len() + 1, Some(*it.first().unwrap_or(&0)))
         });
         let of_word = match touch {
-            Touch::Read(size) => {
+            MemoryAccess::Read(size) => {
                 // A bit field's value differs from the byte that holds it, so the two cannot be
                 // compared.
-                let is_whole = !matches!(form, Form::Integer { unused, .. } if u32::from(64 - unused) < 8 * u32::from(size));
+                let is_whole = !matches!(form, ValueFormat::Integer { unused, .. } if u32::from(64 - unused) < 8 * u32::from(size));
                 shadow.writer(address, size.into(), is_whole.then_some(word as u8))
             }
-            Touch::Write(size) => {
+            MemoryAccess::Write(size) => {
                 shadow.write(address, size, word, now);
                 0
             }
-            Touch::None => 0,
+            MemoryAccess::None => 0,
         };
         let age = |writer| if writer == 0 { 0 } else { now.wrapping_sub(writer) };
         Origin { value: age(of_word), characters: age(of_text) }

@@ -7,11 +7,11 @@ use anyhow::Result;
 use gimli::{AttributeValue, UnitOffset};
 use whybroke_schemas::expr::Expr;
 
-use super::locations::{Location, Place};
-use super::unit::{Entry, Row, TypeId, Unit};
+use super::locations::{Location, Storage};
+use super::unit::{CompilationUnit, Die, LineRow, TypeId};
 use crate::names::readable;
 
-pub(crate) struct Function {
+pub(crate) struct Subprogram {
     pub unit: usize,
     /// Whether the compiler says that it optimised the unit.
     pub optimised: bool,
@@ -21,9 +21,9 @@ pub(crate) struct Function {
     /// The function itself, and then each inlined call after the one that holds it.
     pub bodies: Vec<Body>,
     /// Outer scopes come first.
-    pub variables: Vec<Variable>,
+    pub variables: Vec<LocalVariable>,
     /// Ordered by address.
-    pub rows: Vec<Row>,
+    pub rows: Vec<LineRow>,
 }
 
 pub(crate) struct Body {
@@ -38,11 +38,11 @@ pub(crate) struct Body {
     pub foreign: Vec<(Range<u64>, u32)>,
 }
 
-pub(crate) struct Variable {
+pub(crate) struct LocalVariable {
     pub name: String,
     pub type_of: TypeId,
     pub location: Location,
-    /// An index into [`Function::bodies`].
+    /// An index into [`Subprogram::bodies`].
     pub body: usize,
     pub scope: Arc<[Range<u64>]>,
     pub is_parameter: bool,
@@ -55,7 +55,7 @@ pub(crate) fn covers(ranges: &[Range<u64>], address: u64) -> bool {
 
 /// The scope whose children are being read.
 #[derive(Clone)]
-struct Scope<'s> {
+struct LexicalScope<'s> {
     body: usize,
     ranges: Arc<[Range<u64>]>,
     /// Whether it lies in inlined library code.
@@ -63,13 +63,13 @@ struct Scope<'s> {
     frame_base: Option<&'s Expr>,
 }
 
-impl Function {
+impl Subprogram {
     pub(super) fn read<'a>(
-        unit: &Unit<'_, 'a>,
-        entry: &Entry<'_, 'a>,
+        unit: &CompilationUnit<'_, 'a>,
+        entry: &Die<'_, 'a>,
         ranges: Vec<Range<u64>>,
-    ) -> Result<Option<Function>> {
-        let Some(Row { file: Some(file), line, .. }) =
+    ) -> Result<Option<Subprogram>> {
+        let Some(LineRow { file: Some(file), line, .. }) =
             ranges.first().and_then(|range| unit.rows(range).first()).cloned()
         else {
             return Ok(None);
@@ -85,9 +85,9 @@ impl Function {
         let shared: Arc<[_]> = ranges.clone().into();
         let (depth, foreign) = Default::default();
         let body = Body { name, file, line, entry: start, ranges: shared.clone(), depth, foreign };
-        let mut rows: Vec<Row> = ranges.iter().flat_map(|it| unit.rows(it)).cloned().collect();
+        let mut rows: Vec<LineRow> = ranges.iter().flat_map(|it| unit.rows(it)).cloned().collect();
         rows.sort_by_key(|row| row.address);
-        let mut function = Function {
+        let mut function = Subprogram {
             unit: unit.index,
             optimised: unit.optimised,
             ranges,
@@ -97,13 +97,18 @@ impl Function {
             rows,
         };
         let base = Location::read(unit, entry, gimli::DW_AT_frame_base, None)?;
-        let frame_base = base.fixed().map(|(Place::Memory(base) | Place::Word(base))| base);
-        let scope = Scope { body: 0, ranges: shared, is_foreign: false, frame_base };
+        let frame_base = base.fixed().map(|(Storage::Memory(base) | Storage::Word(base))| base);
+        let scope = LexicalScope { body: 0, ranges: shared, is_foreign: false, frame_base };
         function.read_scope(unit, entry.offset(), &scope)?;
         Ok(Some(function))
     }
 
-    fn read_scope(&mut self, unit: &Unit, offset: UnitOffset, scope: &Scope) -> Result<()> {
+    fn read_scope(
+        &mut self,
+        unit: &CompilationUnit,
+        offset: UnitOffset,
+        scope: &LexicalScope,
+    ) -> Result<()> {
         let children = unit.children(offset)?;
         for entry in children.iter().filter(|_| !scope.is_foreign) {
             let is_parameter = entry.tag() == gimli::DW_TAG_formal_parameter;
@@ -111,7 +116,7 @@ impl Function {
             if (is_parameter || is_local)
                 && let (Some(name), Some(type_of)) = (unit.name(entry), unit.type_of(entry))
             {
-                self.variables.push(Variable {
+                self.variables.push(LocalVariable {
                     name,
                     type_of,
                     location: Location::read(unit, entry, gimli::DW_AT_location, scope.frame_base)?,
@@ -125,7 +130,7 @@ impl Function {
         for entry in &children {
             let inner = match entry.tag() {
                 gimli::DW_TAG_lexical_block => {
-                    Scope { ranges: unit.ranges(entry)?.into(), ..scope.clone() }
+                    LexicalScope { ranges: unit.ranges(entry)?.into(), ..scope.clone() }
                 }
                 gimli::DW_TAG_inlined_subroutine => self.inlined(unit, entry, scope)?,
                 // The parameters of a variadic template.
@@ -139,10 +144,10 @@ impl Function {
 
     fn inlined<'s, 'a>(
         &mut self,
-        unit: &Unit<'_, 'a>,
-        entry: &Entry<'_, 'a>,
-        outer: &Scope<'s>,
-    ) -> Result<Scope<'s>> {
+        unit: &CompilationUnit<'_, 'a>,
+        entry: &Die<'_, 'a>,
+        outer: &LexicalScope<'s>,
+    ) -> Result<LexicalScope<'s>> {
         let ranges: Arc<[_]> = unit.ranges(entry)?.into();
         let line = |name| unit.number(entry, name).unwrap_or(0) as u32;
         let (Some(file), Some(symbol), Some(first)) =
@@ -152,7 +157,7 @@ impl Function {
                 let call = line(gimli::DW_AT_call_line);
                 self.bodies[outer.body].foreign.extend(ranges.iter().map(|it| (it.clone(), call)));
             }
-            return Ok(Scope { is_foreign: true, ..outer.clone() });
+            return Ok(LexicalScope { is_foreign: true, ..outer.clone() });
         };
         let entry_point = match entry.attr_value(gimli::DW_AT_entry_pc)? {
             Some(AttributeValue::Addr(address)) if covers(&ranges, address) => address,
@@ -167,7 +172,7 @@ impl Function {
             depth: self.bodies[outer.body].depth.saturating_add(1),
             foreign: Vec::new(),
         });
-        Ok(Scope { body: self.bodies.len() - 1, ranges, is_foreign: false, ..outer.clone() })
+        Ok(LexicalScope { body: self.bodies.len() - 1, ranges, is_foreign: false, ..outer.clone() })
     }
 
     /// The innermost body at an address, and the file and line in it.
@@ -177,7 +182,7 @@ impl Function {
         let row = self.rows[..self.rows.partition_point(|row| row.address <= address)].last();
         match (body.foreign.iter().find(|it| it.0.contains(&address)), row) {
             (Some((_, call)), _) => (index, &body.file, *call),
-            (None, Some(Row { file: Some(file), line, .. })) => (index, file, *line),
+            (None, Some(LineRow { file: Some(file), line, .. })) => (index, file, *line),
             (None, _) => (index, &body.file, body.line),
         }
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use gimli::{DwAt, Expression, Operation};
 use whybroke_schemas::expr::{Expr, Operator, register};
 
-use super::unit::{Entry, Unit};
+use super::unit::{CompilationUnit, Die};
 use crate::binary::Slice;
 
 /// Stands for the canonical frame address, whose rule changes from one instruction to the next.
@@ -14,7 +14,7 @@ const FRAME: Expr = Expr::Register(u16::MAX);
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
 #[derive(Clone)]
-pub(crate) enum Place {
+pub(crate) enum Storage {
     /// Holds the value's address.
     Memory(Expr),
     /// Holds the value itself.
@@ -23,12 +23,12 @@ pub(crate) enum Place {
 
 /// Where a variable is stored, for each range of code addresses. At all other addresses it is
 /// optimised out.
-pub(crate) struct Location(Vec<(Range<u64>, Place)>);
+pub(crate) struct Location(Vec<(Range<u64>, Storage)>);
 
 impl Location {
     pub(super) fn read<'a>(
-        unit: &Unit<'_, 'a>,
-        entry: &Entry<'_, 'a>,
+        unit: &CompilationUnit<'_, 'a>,
+        entry: &Die<'_, 'a>,
         attribute: DwAt,
         frame_base: Option<&Expr>,
     ) -> Result<Location> {
@@ -47,33 +47,34 @@ impl Location {
                 (None, None) => {}
             },
             None => places.extend(
-                unit.constant(entry).map(|value| (EVERYWHERE, Place::Word(Expr::Constant(value)))),
+                unit.constant(entry)
+                    .map(|value| (EVERYWHERE, Storage::Word(Expr::Constant(value)))),
             ),
         }
         Ok(Location(places))
     }
 
     /// The variable's storage, if it is the same at every address.
-    pub(super) fn fixed(&self) -> Option<&Place> {
+    pub(super) fn fixed(&self) -> Option<&Storage> {
         self.0.first().filter(|first| first.0 == EVERYWHERE).map(|first| &first.1)
     }
 
     /// Whether the variable keeps one home in memory, as all do in unoptimised code.
     pub(crate) fn is_settled(&self) -> bool {
-        matches!(self.fixed(), Some(Place::Memory(_)))
+        matches!(self.fixed(), Some(Storage::Memory(_)))
     }
 
     /// `frame` is the canonical frame address at `address`.
-    pub(crate) fn at(&self, address: u64, frame: &Expr) -> Option<Place> {
+    pub(crate) fn at(&self, address: u64, frame: &Expr) -> Option<Storage> {
         Some(match &self.0.iter().find(|it| it.0.contains(&address))?.1 {
-            Place::Memory(expr) => Place::Memory(with_frame(expr, frame)),
-            Place::Word(expr) => Place::Word(with_frame(expr, frame)),
+            Storage::Memory(expr) => Storage::Memory(with_frame(expr, frame)),
+            Storage::Word(expr) => Storage::Word(with_frame(expr, frame)),
         })
     }
 
     /// The register and the offset at which the variable lies in memory. It allocates nothing.
     pub(crate) fn slot(&self, address: u64, frame: (u16, i64)) -> Option<(u16, i64)> {
-        let Place::Memory(expr) = &self.0.iter().find(|it| it.0.contains(&address))?.1 else {
+        let Storage::Memory(expr) = &self.0.iter().find(|it| it.0.contains(&address))?.1 else {
             return None;
         };
         let (register, offset) = expr.as_register_offset()?;
@@ -98,10 +99,10 @@ fn with_frame(expr: &Expr, frame: &Expr) -> Expr {
 
 /// `None` for a value in pieces, in thread-local storage, or known only to the caller.
 fn translate<'a>(
-    unit: &Unit<'_, 'a>,
+    unit: &CompilationUnit<'_, 'a>,
     expression: Expression<Slice<'a>>,
     frame_base: Option<&Expr>,
-) -> Option<Place> {
+) -> Option<Storage> {
     let module = |address| Expr::Module(unit.binary.offset(address));
     let known = |gimli::Register(number)| {
         (number < 16 || (register::XMM0..register::XMM0 + 16).contains(&number))
@@ -140,5 +141,5 @@ fn translate<'a>(
         };
         stack.push(top);
     }
-    stack.pop().map(if is_word { Place::Word } else { Place::Memory })
+    stack.pop().map(if is_word { Storage::Word } else { Storage::Memory })
 }

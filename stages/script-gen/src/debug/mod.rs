@@ -15,16 +15,16 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use whybroke_schemas::expr::Expr;
 
-use self::functions::Function;
-use self::locations::{Location, Place};
-use self::types::{Type, TypeId, Types};
-use self::unit::{Entry, Unit};
+use self::functions::Subprogram;
+use self::locations::{Location, Storage};
+use self::types::{DwarfType, TypeId, Types};
+use self::unit::{CompilationUnit, Die};
 use crate::binary::Binary;
 
-pub(crate) struct Program {
+pub(crate) struct DebugInfo {
     pub types: Types,
     /// The functions from the project's own sources, in order of address.
-    pub functions: Vec<Function>,
+    pub functions: Vec<Subprogram>,
     /// The globals from the project's own sources, for each compilation unit.
     pub globals: Vec<Vec<Global>>,
     /// Globals and static locals by their offset in the module, and those in another module by the
@@ -45,9 +45,9 @@ pub(crate) struct Global {
 
 /// What one unit holds.
 #[derive(Default)]
-struct Found {
-    types: Vec<(TypeId, Type)>,
-    functions: Vec<Function>,
+struct UnitContents {
+    types: Vec<(TypeId, DwarfType)>,
+    functions: Vec<Subprogram>,
     globals: Vec<Global>,
     static_locals: Vec<Global>,
     results: Vec<(String, Option<TypeId>)>,
@@ -56,22 +56,22 @@ struct Found {
     declared: FxHashMap<UnitOffset, String>,
 }
 
-impl Program {
-    pub(crate) fn read(binary: &Binary, root: &Path) -> Result<Program> {
+impl DebugInfo {
+    pub(crate) fn read(binary: &Binary, root: &Path) -> Result<DebugInfo> {
         let dwarf = binary.dwarf();
         let mut units = dwarf.units();
         let headers: Vec<_> =
             std::iter::from_fn(|| units.next().transpose()).collect::<Result<_, _>>()?;
         let read_unit = |(index, header)| {
             let parsed = dwarf.unit(header)?;
-            let unit = Unit::read(parsed.unit_ref(&dwarf), binary, index, root)?;
-            let mut found = Found { files: unit.project_files(), ..Found::default() };
+            let unit = CompilationUnit::read(parsed.unit_ref(&dwarf), binary, index, root)?;
+            let mut found = UnitContents { files: unit.project_files(), ..UnitContents::default() };
             if !found.files.is_empty() {
                 found.scope(&unit, unit.root()?.offset(), Some(""))?;
             }
             Ok(found)
         };
-        let mut found: Vec<Found> =
+        let mut found: Vec<UnitContents> =
             headers.into_par_iter().enumerate().map(read_unit).collect::<Result<_>>()?;
 
         let mut functions: Vec<_> =
@@ -88,7 +88,7 @@ impl Program {
             _ => None,
         };
         let statics = statics.filter_map(by_offset).collect();
-        Ok(Program {
+        Ok(DebugInfo {
             types: Types::new(found.iter_mut().flat_map(|it| it.types.drain(..)).collect()),
             results: found.iter_mut().flat_map(|it| it.results.drain(..)).collect(),
             files: found.iter_mut().flat_map(|it| it.files.drain(..)).collect(),
@@ -99,9 +99,14 @@ impl Program {
     }
 }
 
-impl Found {
+impl UnitContents {
     /// `prefix` qualifies the names in the scope, and is `None` inside a function.
-    fn scope(&mut self, unit: &Unit, scope: UnitOffset, prefix: Option<&str>) -> Result<()> {
+    fn scope(
+        &mut self,
+        unit: &CompilationUnit,
+        scope: UnitOffset,
+        prefix: Option<&str>,
+    ) -> Result<()> {
         for entry in &unit.children(scope)? {
             let qualified = || {
                 let name = unit.name(entry)?;
@@ -128,22 +133,22 @@ impl Found {
         Ok(())
     }
 
-    fn function<'a>(&mut self, unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Result<()> {
+    fn function<'a>(&mut self, unit: &CompilationUnit<'_, 'a>, entry: &Die<'_, 'a>) -> Result<()> {
         let ranges = unit.ranges(entry)?;
         let symbol = match ranges.first() {
             Some(range) => unit.binary.symbol_at(range.start),
             None => unit.symbol(entry).filter(|symbol| unit.binary.knows(symbol)),
         };
         self.results.extend(symbol.map(|symbol| (symbol.to_owned(), unit.type_of(entry))));
-        self.functions.extend(Function::read(unit, entry, ranges)?);
+        self.functions.extend(Subprogram::read(unit, entry, ranges)?);
         // Even a declaration may hold types, as that of a lambda's constructor does.
         self.scope(unit, entry.offset(), None)
     }
 
     fn variable<'a>(
         &mut self,
-        unit: &Unit<'_, 'a>,
-        entry: &Entry<'_, 'a>,
+        unit: &CompilationUnit<'_, 'a>,
+        entry: &Die<'_, 'a>,
         prefix: Option<&str>,
     ) -> Result<()> {
         let is_field = entry.tag() == gimli::DW_TAG_member && !unit.is_declaration(entry);
@@ -162,7 +167,7 @@ impl Found {
         // The loader may bind a global to a copy in another module.
         let address = match (symbol.and_then(|it| unit.binary.slot_of(it)), location.fixed()) {
             (Some(slot), _) => Some(module(slot).load(8)),
-            (None, Some(Place::Memory(address @ Expr::Module(_)))) => Some(address.clone()),
+            (None, Some(Storage::Memory(address @ Expr::Module(_)))) => Some(address.clone()),
             (None, _) => symbol.and_then(|it| unit.binary.address_of(it)).map(module),
         };
         if unit.is_declaration(entry) {

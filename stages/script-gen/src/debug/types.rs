@@ -9,12 +9,12 @@ use whybroke_schemas::plan::Layout;
 use whybroke_schemas::points::{Enumerators, TEXT_LIMIT, ValueKind};
 
 pub(crate) use super::unit::TypeId;
-use super::unit::{Entry, Unit};
+use super::unit::{CompilationUnit, Die};
 
 /// Bounds chains of typedefs and of nested types, which damaged input could make endless.
 pub(crate) const NESTING_LIMIT: usize = 32;
 
-pub(crate) enum Type {
+pub(crate) enum DwarfType {
     Number(Scalar),
     /// Plain `char`, whose pointers and arrays are strings.
     Character(Scalar),
@@ -26,12 +26,12 @@ pub(crate) enum Type {
     /// Holds the type of its result.
     Function(Option<TypeId>),
     Array(TypeId, Option<u64>),
-    Record(Record),
+    Record(RecordType),
     Unknown,
 }
 
 /// A struct, class or union.
-pub(crate) struct Record {
+pub(crate) struct RecordType {
     /// The qualified name, with its template arguments.
     pub name: Option<String>,
     /// `None` when the unit only declares it.
@@ -96,7 +96,7 @@ impl Scalar {
 }
 
 pub(crate) struct Types {
-    all: FxHashMap<TypeId, Type>,
+    all: FxHashMap<TypeId, DwarfType>,
     /// One definition of each named record.
     defined: FxHashMap<String, TypeId>,
     /// The named records that have a field of each name.
@@ -104,10 +104,12 @@ pub(crate) struct Types {
 }
 
 impl Types {
-    pub(super) fn new(types: Vec<(TypeId, Type)>) -> Types {
+    pub(super) fn new(types: Vec<(TypeId, DwarfType)>) -> Types {
         let (mut defined, mut owners) = (FxHashMap::default(), FxHashMap::default());
         for (id, it) in &types {
-            let Type::Record(Record { name, size: Some(_), fields, .. }) = it else { continue };
+            let DwarfType::Record(RecordType { name, size: Some(_), fields, .. }) = it else {
+                continue;
+            };
             if name.as_ref().is_none_or(|name| *defined.entry(name.clone()).or_insert(*id) == *id) {
                 for name in fields.iter().filter_map(|field| field.name.clone()) {
                     owners.entry(name).or_insert_with(Vec::new).push(*id);
@@ -118,20 +120,20 @@ impl Types {
     }
 
     /// Looks through aliases, and finds a declared record's definition in another unit.
-    pub(crate) fn get(&self, id: impl Into<Option<TypeId>>) -> &Type {
+    pub(crate) fn get(&self, id: impl Into<Option<TypeId>>) -> &DwarfType {
         let mut id = id.into();
         for _ in 0..NESTING_LIMIT {
             match id.and_then(|id| self.all.get(&id)) {
-                Some(Type::Alias(target)) => id = *target,
-                Some(Type::Record(Record { name: Some(name), size: None, .. }))
+                Some(DwarfType::Alias(target)) => id = *target,
+                Some(DwarfType::Record(RecordType { name: Some(name), size: None, .. }))
                     if self.defined.contains_key(name) =>
                 {
                     id = Some(self.defined[name]);
                 }
-                other => return other.unwrap_or(&Type::Unknown),
+                other => return other.unwrap_or(&DwarfType::Unknown),
             }
         }
-        &Type::Unknown
+        &DwarfType::Unknown
     }
 
     pub(crate) fn owners_of(&self, field: &str) -> &[TypeId] {
@@ -139,22 +141,22 @@ impl Types {
     }
 
     pub(crate) fn is_character(&self, id: impl Into<Option<TypeId>>) -> bool {
-        matches!(self.get(id), Type::Character(_))
+        matches!(self.get(id), DwarfType::Character(_))
     }
 
     pub(crate) fn scalar(&self, id: impl Into<Option<TypeId>>) -> Option<Scalar> {
         match self.get(id) {
-            Type::Number(scalar) | Type::Character(scalar) => Some(scalar.clone()),
-            Type::Enum(underlying, enumerators) => match self.get(*underlying) {
-                Type::Number(scalar) | Type::Character(scalar) => Some(Scalar {
+            DwarfType::Number(scalar) | DwarfType::Character(scalar) => Some(scalar.clone()),
+            DwarfType::Enum(underlying, enumerators) => match self.get(*underlying) {
+                DwarfType::Number(scalar) | DwarfType::Character(scalar) => Some(Scalar {
                     kind: ValueKind::Enum(0),
                     enumerators: Some(enumerators.clone()),
                     ..scalar.clone()
                 }),
                 _ => None,
             },
-            Type::Pointer(target) if self.is_character(*target) => Some(Scalar::text(None)),
-            Type::Pointer(_) | Type::Reference(_) => Some(Scalar::POINTER),
+            DwarfType::Pointer(target) if self.is_character(*target) => Some(Scalar::text(None)),
+            DwarfType::Pointer(_) | DwarfType::Reference(_) => Some(Scalar::POINTER),
             _ => None,
         }
     }
@@ -163,11 +165,11 @@ impl Types {
         let (mut id, mut copies) = (id.into(), 1u64);
         for _ in 0..NESTING_LIMIT {
             let size = match self.get(id) {
-                Type::Array(element, count) => {
+                DwarfType::Array(element, count) => {
                     (id, copies) = (Some(*element), copies.checked_mul((*count)?)?);
                     continue;
                 }
-                Type::Record(record) => record.size?,
+                DwarfType::Record(record) => record.size?,
                 _ => self.scalar(id)?.bytes.into(),
             };
             return size.checked_mul(copies)?.try_into().ok().filter(|&size| size > 0);
@@ -177,24 +179,27 @@ impl Types {
 }
 
 /// The types that an entry defines, unless it is a record.
-pub(super) fn read<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Result<Vec<(TypeId, Type)>> {
+pub(super) fn read<'a>(
+    unit: &CompilationUnit<'_, 'a>,
+    entry: &Die<'_, 'a>,
+) -> Result<Vec<(TypeId, DwarfType)>> {
     let target = || unit.type_of(entry);
     let found = match entry.tag() {
         gimli::DW_TAG_typedef
         | gimli::DW_TAG_const_type
         | gimli::DW_TAG_volatile_type
         | gimli::DW_TAG_restrict_type
-        | gimli::DW_TAG_atomic_type => Type::Alias(target()),
-        gimli::DW_TAG_base_type => basic(unit, entry).unwrap_or(Type::Unknown),
-        gimli::DW_TAG_pointer_type => Type::Pointer(target()),
+        | gimli::DW_TAG_atomic_type => DwarfType::Alias(target()),
+        gimli::DW_TAG_base_type => basic(unit, entry).unwrap_or(DwarfType::Unknown),
+        gimli::DW_TAG_pointer_type => DwarfType::Pointer(target()),
         gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
-            Type::Reference(target())
+            DwarfType::Reference(target())
         }
-        gimli::DW_TAG_subroutine_type => Type::Function(target()),
+        gimli::DW_TAG_subroutine_type => DwarfType::Function(target()),
         gimli::DW_TAG_enumeration_type => {
             let children = unit.children(entry.offset())?;
             let named = children.iter().filter_map(|it| unit.constant(it).zip(unit.name(it)));
-            Type::Enum(target(), Arc::new(named.collect()))
+            DwarfType::Enum(target(), Arc::new(named.collect()))
         }
         gimli::DW_TAG_array_type => return array(unit, entry),
         _ => return Ok(Vec::new()),
@@ -204,28 +209,31 @@ pub(super) fn read<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Result<Vec
 
 /// Reads an array type. DWARF has no entry for an inner dimension's type, so that takes the offset
 /// of its subrange entry as its id.
-fn array<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Result<Vec<(TypeId, Type)>> {
+fn array<'a>(
+    unit: &CompilationUnit<'_, 'a>,
+    entry: &Die<'_, 'a>,
+) -> Result<Vec<(TypeId, DwarfType)>> {
     let Some(mut element) = unit.type_of(entry) else { return Ok(Vec::new()) };
     let mut types = Vec::new();
     for (index, range) in unit.children(entry.offset())?.iter().enumerate().rev() {
         let count = (unit.number(range, gimli::DW_AT_count))
             .or_else(|| unit.number(range, gimli::DW_AT_upper_bound)?.checked_add(1));
         let id = unit.id(if index == 0 { entry.offset() } else { range.offset() });
-        types.push((id, Type::Array(element, count)));
+        types.push((id, DwarfType::Array(element, count)));
         element = id;
     }
     Ok(types)
 }
 
 pub(super) fn record<'a>(
-    unit: &Unit<'_, 'a>,
-    entry: &Entry<'_, 'a>,
+    unit: &CompilationUnit<'_, 'a>,
+    entry: &Die<'_, 'a>,
     name: Option<String>,
-) -> Result<Option<(TypeId, Type)>> {
+) -> Result<Option<(TypeId, DwarfType)>> {
     if entry.tag() == gimli::DW_TAG_namespace {
         return Ok(None);
     }
-    let field = |entry: &Entry<'_, 'a>| {
+    let field = |entry: &Die<'_, 'a>| {
         let number = |name| unit.number(entry, name);
         let bits = number(gimli::DW_AT_bit_size);
         let byte = match unit.has(entry, gimli::DW_AT_data_member_location) {
@@ -255,17 +263,17 @@ pub(super) fn record<'a>(
     });
     // A field hides a base class's field of the same name, so the own fields come first.
     members.sort_by_key(|it| it.tag() == gimli::DW_TAG_inheritance);
-    let record = Record {
+    let record = RecordType {
         name,
         size: unit.number(entry, gimli::DW_AT_byte_size).filter(|_| !unit.is_declaration(entry)),
         is_union: entry.tag() == gimli::DW_TAG_union_type,
         fields: members.iter().filter_map(field).collect(),
         first_argument,
     };
-    Ok(Some((unit.id(entry.offset()), Type::Record(record))))
+    Ok(Some((unit.id(entry.offset()), DwarfType::Record(record))))
 }
 
-fn basic<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Option<Type> {
+fn basic<'a>(unit: &CompilationUnit<'_, 'a>, entry: &Die<'_, 'a>) -> Option<DwarfType> {
     let bytes =
         unit.number(entry, gimli::DW_AT_byte_size).filter(|it| [1, 2, 4, 8].contains(it))? as u8;
     let AttributeValue::Encoding(encoding) = unit.attribute(entry, gimli::DW_AT_encoding)? else {
@@ -285,5 +293,5 @@ fn basic<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'_, 'a>) -> Option<Type> {
         _ => return None,
     };
     let is_character = unit.name(entry).as_deref() == Some("char");
-    Some(if is_character { Type::Character(scalar) } else { Type::Number(scalar) })
+    Some(if is_character { DwarfType::Character(scalar) } else { DwarfType::Number(scalar) })
 }

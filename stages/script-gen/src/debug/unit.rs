@@ -11,7 +11,8 @@ use gimli::{AttributeValue, DwAt, UnitOffset, UnitRef};
 
 use crate::binary::{Binary, Slice};
 
-pub(super) type Entry<'u, 'a> = gimli::DebuggingInformationEntry<'u, 'u, Slice<'a>>;
+/// A debugging information entry, as DWARF calls the nodes of its tree.
+pub(super) type Die<'u, 'a> = gimli::DebuggingInformationEntry<'u, 'u, Slice<'a>>;
 
 /// Identifies a type by the offset of its entry in the debug information.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,7 +20,7 @@ pub(crate) struct TypeId(pub(super) usize);
 
 /// One row of the line table.
 #[derive(Clone)]
-pub(crate) struct Row {
+pub(crate) struct LineRow {
     pub address: u64,
     /// `None` outside the project.
     pub file: Option<Arc<str>>,
@@ -27,7 +28,7 @@ pub(crate) struct Row {
     pub ends_prologue: bool,
 }
 
-pub(super) struct Unit<'u, 'a> {
+pub(super) struct CompilationUnit<'u, 'a> {
     pub dwarf: UnitRef<'u, Slice<'a>>,
     pub binary: &'u Binary<'u>,
     pub index: usize,
@@ -36,18 +37,18 @@ pub(super) struct Unit<'u, 'a> {
     /// By the line table's index; `None` for a file outside the project.
     files: Vec<Option<Arc<str>>>,
     /// Ordered by address.
-    rows: Vec<Row>,
+    rows: Vec<LineRow>,
 }
 
-impl<'u, 'a> Unit<'u, 'a> {
+impl<'u, 'a> CompilationUnit<'u, 'a> {
     pub(super) fn read(
         dwarf: UnitRef<'u, Slice<'a>>,
         binary: &'u Binary<'u>,
         index: usize,
         root: &Path,
-    ) -> Result<Unit<'u, 'a>> {
+    ) -> Result<CompilationUnit<'u, 'a>> {
         let (files, rows) = Default::default();
-        let mut unit = Unit { dwarf, binary, index, optimised: false, files, rows };
+        let mut unit = CompilationUnit { dwarf, binary, index, optimised: false, files, rows };
         unit.read_lines(root)?;
         let producer = unit.text(&unit.root()?, gimli::DW_AT_producer).unwrap_or_default();
         let level = producer.rsplit(' ').find(|flag| flag.starts_with("-O"));
@@ -76,12 +77,12 @@ impl<'u, 'a> Unit<'u, 'a> {
         while let Some((_, row)) = rows.next_row()? {
             if row.end_sequence() {
                 // The linker leaves the lines of code that it discarded at address 0.
-                if sequence.first().is_some_and(|first: &Row| first.address != 0) {
+                if sequence.first().is_some_and(|first: &LineRow| first.address != 0) {
                     self.rows.append(&mut sequence);
                 }
                 sequence.clear();
             } else if let Some(line) = row.line() {
-                sequence.push(Row {
+                sequence.push(LineRow {
                     address: row.address(),
                     file: self.files.get(row.file_index() as usize).cloned().flatten(),
                     line: line.get() as u32,
@@ -98,21 +99,21 @@ impl<'u, 'a> Unit<'u, 'a> {
     }
 
     /// The project's file that an attribute names.
-    pub(super) fn file(&self, entry: &Entry<'_, 'a>, name: DwAt) -> Option<Arc<str>> {
+    pub(super) fn file(&self, entry: &Die<'_, 'a>, name: DwAt) -> Option<Arc<str>> {
         let AttributeValue::FileIndex(index) = self.attribute(entry, name)? else { return None };
         self.files.get(index as usize)?.clone()
     }
 
-    pub(super) fn is_from_project(&self, entry: &Entry<'_, 'a>) -> bool {
+    pub(super) fn is_from_project(&self, entry: &Die<'_, 'a>) -> bool {
         self.file(entry, gimli::DW_AT_decl_file).is_some()
     }
 
-    pub(super) fn rows(&self, range: &Range<u64>) -> &[Row] {
+    pub(super) fn rows(&self, range: &Range<u64>) -> &[LineRow] {
         let index = |address| self.rows.partition_point(|row| row.address < address);
         &self.rows[index(range.start)..index(range.end)]
     }
 
-    pub(super) fn ranges(&self, entry: &Entry<'_, 'a>) -> Result<Vec<Range<u64>>> {
+    pub(super) fn ranges(&self, entry: &Die<'_, 'a>) -> Result<Vec<Range<u64>>> {
         let mut ranges = Vec::new();
         let mut all = self.dwarf.die_ranges(entry)?;
         while let Some(range) = all.next()? {
@@ -123,11 +124,11 @@ impl<'u, 'a> Unit<'u, 'a> {
         Ok(ranges)
     }
 
-    pub(super) fn root(&self) -> Result<Entry<'u, 'a>> {
+    pub(super) fn root(&self) -> Result<Die<'u, 'a>> {
         Ok(self.dwarf.unit.entry(UnitOffset(self.dwarf.header.header_size()))?)
     }
 
-    pub(super) fn children(&self, offset: UnitOffset) -> Result<Vec<Entry<'u, 'a>>> {
+    pub(super) fn children(&self, offset: UnitOffset) -> Result<Vec<Die<'u, 'a>>> {
         let mut tree = self.dwarf.unit.entries_tree(Some(offset))?;
         let mut nodes = tree.root()?.children();
         let mut children = Vec::new();
@@ -140,48 +141,48 @@ impl<'u, 'a> Unit<'u, 'a> {
     /// An attribute of the entry, or of the declaration that it completes.
     pub(super) fn attribute(
         &self,
-        entry: &Entry<'_, 'a>,
+        entry: &Die<'_, 'a>,
         name: DwAt,
     ) -> Option<AttributeValue<Slice<'a>>> {
-        let origin = |entry: &Entry<'_, 'a>| {
+        let origin = |entry: &Die<'_, 'a>| {
             let offset = self.reference(entry, gimli::DW_AT_abstract_origin);
             let offset = offset.or_else(|| self.reference(entry, gimli::DW_AT_specification))?;
             self.dwarf.unit.entry(offset).ok()
         };
-        let own = |entry: &Entry<'_, 'a>| entry.attr_value(name).ok()?;
+        let own = |entry: &Die<'_, 'a>| entry.attr_value(name).ok()?;
         own(entry).or_else(|| {
             std::iter::successors(origin(entry), origin).take(4).find_map(|it| own(&it))
         })
     }
 
-    pub(super) fn has(&self, entry: &Entry<'_, 'a>, name: DwAt) -> bool {
+    pub(super) fn has(&self, entry: &Die<'_, 'a>, name: DwAt) -> bool {
         self.attribute(entry, name).is_some()
     }
 
-    pub(super) fn is_declaration(&self, entry: &Entry<'_, 'a>) -> bool {
+    pub(super) fn is_declaration(&self, entry: &Die<'_, 'a>) -> bool {
         matches!(entry.attr(gimli::DW_AT_declaration), Ok(Some(_)))
     }
 
-    pub(super) fn number(&self, entry: &Entry<'_, 'a>, name: DwAt) -> Option<u64> {
+    pub(super) fn number(&self, entry: &Die<'_, 'a>, name: DwAt) -> Option<u64> {
         self.attribute(entry, name)?.udata_value()
     }
 
-    pub(super) fn constant(&self, entry: &Entry<'_, 'a>) -> Option<i64> {
+    pub(super) fn constant(&self, entry: &Die<'_, 'a>) -> Option<i64> {
         match self.attribute(entry, gimli::DW_AT_const_value)? {
             AttributeValue::Sdata(value) => Some(value),
             other => other.udata_value().map(|value| value as i64),
         }
     }
 
-    fn text(&self, entry: &Entry<'_, 'a>, name: DwAt) -> Option<&'a str> {
+    fn text(&self, entry: &Die<'_, 'a>, name: DwAt) -> Option<&'a str> {
         self.dwarf.attr_string(self.attribute(entry, name)?).ok()?.to_string().ok()
     }
 
-    pub(super) fn name(&self, entry: &Entry<'_, 'a>) -> Option<String> {
+    pub(super) fn name(&self, entry: &Die<'_, 'a>) -> Option<String> {
         self.text(entry, gimli::DW_AT_name).map(str::to_owned)
     }
 
-    pub(super) fn symbol(&self, entry: &Entry<'_, 'a>) -> Option<&'a str> {
+    pub(super) fn symbol(&self, entry: &Die<'_, 'a>) -> Option<&'a str> {
         self.text(entry, gimli::DW_AT_linkage_name).or_else(|| self.text(entry, gimli::DW_AT_name))
     }
 
@@ -189,7 +190,7 @@ impl<'u, 'a> Unit<'u, 'a> {
         TypeId(offset.to_debug_info_offset(&self.dwarf.header).map_or(0, |it| it.0))
     }
 
-    pub(super) fn type_of(&self, entry: &Entry<'_, 'a>) -> Option<TypeId> {
+    pub(super) fn type_of(&self, entry: &Die<'_, 'a>) -> Option<TypeId> {
         match self.attribute(entry, gimli::DW_AT_type)? {
             AttributeValue::UnitRef(offset) => Some(self.id(offset)),
             AttributeValue::DebugInfoRef(offset) => Some(TypeId(offset.0)),
@@ -198,7 +199,7 @@ impl<'u, 'a> Unit<'u, 'a> {
     }
 
     /// A reference that the entry itself holds.
-    pub(super) fn reference(&self, entry: &Entry<'_, 'a>, name: DwAt) -> Option<UnitOffset> {
+    pub(super) fn reference(&self, entry: &Die<'_, 'a>, name: DwAt) -> Option<UnitOffset> {
         match entry.attr_value(name).ok()?? {
             AttributeValue::UnitRef(offset) => Some(offset),
             _ => None,

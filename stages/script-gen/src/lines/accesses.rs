@@ -4,19 +4,22 @@ use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register};
 use whybroke_schemas::expr::{Expr, Operator};
 use whybroke_schemas::points::Role;
 
-use super::Tracker;
-use super::paths::{Fit, Goal, Path, Resolver};
-use super::terms::{Name, Sort, Sum};
+use super::SymbolicState;
+use super::paths::{Fit, Goal, Path, PathResolver};
+use super::terms::{LinearSum, SourceExpr, TermKind};
 use crate::code;
-use crate::debug::functions::{Variable, covers};
-use crate::debug::locations::Place;
-use crate::debug::types::{Scalar, Type};
-use crate::reading::Reading;
+use crate::debug::functions::{LocalVariable, covers};
+use crate::debug::locations::Storage;
+use crate::debug::types::{DwarfType, Scalar};
+use crate::value_probe::ValueProbe;
 
-impl Tracker<'_> {
+impl SymbolicState<'_> {
     /// Returns the probes for an instruction's memory operand, and the symbolic value that the
     /// operand holds.
-    pub(super) fn access(&mut self, instruction: &Instruction) -> (Vec<Reading>, Option<Sum>) {
+    pub(super) fn access(
+        &mut self,
+        instruction: &Instruction,
+    ) -> (Vec<ValueProbe>, Option<LinearSum>) {
         let Some(operand) = instruction.op_kinds().position(|it| it == OpKind::Memory) else {
             return (Vec::new(), None);
         };
@@ -36,14 +39,14 @@ impl Tracker<'_> {
         instruction: &Instruction,
         reads: bool,
         writes: bool,
-    ) -> Option<(Vec<Reading>, Option<Sum>)> {
+    ) -> Option<(Vec<ValueProbe>, Option<LinearSum>)> {
         let size = instruction.memory_size().size();
         let is_local = !matches!(instruction.memory_segment(), Register::FS | Register::GS);
         let (address, displacement) = self
             .address(instruction)
             .filter(|_| is_local && size.is_power_of_two() && size <= 64)?;
         let goal = Goal::Scalar(size as i64);
-        let paths = Resolver::new(self.context, instruction.ip(), self.epoch, goal)
+        let paths = PathResolver::new(self.context, instruction.ip(), self.epoch, goal)
             .resolve(&address, displacement);
         let source = self.operand(instruction, 1, &None);
         if paths.is_empty() {
@@ -53,9 +56,11 @@ impl Tracker<'_> {
 
         let place = code::address(self.context.binary, instruction)?;
         let bytes = size.min(8) as u8;
-        let is_copy =
-            source.as_ref().and_then(Sum::as_term).is_some_and(|it| it.sort == Sort::Bytes);
-        let mut readings = Vec::new();
+        let is_copy = source
+            .as_ref()
+            .and_then(LinearSum::as_term)
+            .is_some_and(|it| it.sort == TermKind::Bytes);
+        let mut value_probes = Vec::new();
         for path in paths.iter().filter(|it| !it.name().is_internal && !self.is_reference(it)) {
             let name = path.name();
             let mut add = |role, scalar: Option<Scalar>, word: Expr| {
@@ -64,10 +69,10 @@ impl Tracker<'_> {
                 let shift = Expr::Constant(path.bits.map_or(0, |it| it.0.into()));
                 let word = word.with(Operator::ShiftRight, shift);
                 let scalar = scalar.unwrap_or(Scalar::untyped(bytes));
-                let mut reading = Reading::new(name.text.clone(), role, scalar, word);
-                reading.capture.memory = Some((place.clone(), size as u8));
-                reading.by_name = by_name;
-                readings.push(reading);
+                let mut value_probe = ValueProbe::new(name.text.clone(), role, scalar, word);
+                value_probe.capture.memory = Some((place.clone(), size as u8));
+                value_probe.by_name = by_name;
+                value_probes.push(value_probe);
             };
             let scalar = self.scalar(path);
             if reads {
@@ -83,8 +88,8 @@ impl Tracker<'_> {
                 add(Role::Write, scalar.filter(|it| is_whole(it) && is_meant), word);
             }
         }
-        readings.retain(|it| it.name.len() <= 2 * super::terms::NAME_LIMIT);
-        Some((readings, self.loaded(&paths)))
+        value_probes.retain(|it| it.name.len() <= 2 * super::terms::NAME_LIMIT);
+        Some((value_probes, self.loaded(&paths)))
     }
 
     fn scalar(&self, path: &Path) -> Option<Scalar> {
@@ -95,17 +100,17 @@ impl Tracker<'_> {
     /// Whether the path names a reference. Its name stands for the object that it refers to, which
     /// is recorded where the program touches it.
     fn is_reference(&self, path: &Path) -> bool {
-        matches!(self.types.get(path.type_of), Type::Reference(_))
+        matches!(self.types.get(path.type_of), DwarfType::Reference(_))
     }
 
-    fn loaded(&self, paths: &[Path]) -> Option<Sum> {
+    fn loaded(&self, paths: &[Path]) -> Option<LinearSum> {
         let [path] = paths else { return None };
         let sort = match (path.type_of, path.fit) {
-            _ if path.bits.is_some() => Sort::BitField,
-            (Some(type_of), Fit::Named) => Sort::of(self.types, type_of),
-            _ => Sort::Bytes,
+            _ if path.bits.is_some() => TermKind::BitField,
+            (Some(type_of), Fit::Named) => TermKind::of(self.types, type_of),
+            _ => TermKind::Bytes,
         };
-        Sum::term(path.name(), sort, path.address.clone().map(|address| address.load(8)))
+        LinearSum::term(path.name(), sort, path.address.clone().map(|address| address.load(8)))
     }
 
     /// Handles memory that belongs to no variable. It may hold the address of one, or a value that
@@ -113,34 +118,38 @@ impl Tracker<'_> {
     fn unnamed(
         &mut self,
         instruction: &Instruction,
-        address: &Sum,
+        address: &LinearSum,
         displacement: i64,
-        stored: Option<Option<Sum>>,
-    ) -> Option<Sum> {
+        stored: Option<Option<LinearSum>>,
+    ) -> Option<LinearSum> {
         let [(base, 1)] = &address.parts[..] else { return None };
         let offset = address.constant.wrapping_add(displacement);
         let held = base.recipe.clone()?.plus(offset).load(8);
         let at = instruction.ip();
         let epoch = self.context.is_plain().then_some(self.epoch);
         let object = |name: &str, type_of| {
-            Sum::term(Name::new(name, epoch), Sort::Address(type_of), Some(held.clone()))
+            LinearSum::term(
+                SourceExpr::new(name, epoch),
+                TermKind::Address(type_of),
+                Some(held.clone()),
+            )
         };
         match (base.sort, stored) {
-            (Sort::Module, None) => {
+            (TermKind::Module, None) => {
                 let global = self.context.program.statics.get(&(offset as u64))?;
                 object(&global.name, global.type_of).filter(|_| global.address == held)
             }
-            (Sort::Stack(register), Some(value)) => {
+            (TermKind::Stack(register), Some(value)) => {
                 // A spill slot that is written twice merges the arms of a conditional, so its value
                 // has no single name.
                 self.spills.entry((register, offset)).and_modify(|it| *it = None).or_insert(value);
                 None
             }
-            (Sort::Stack(register), None) => {
+            (TermKind::Stack(register), None) => {
                 let frame = self.context.frames.frame(at);
-                let lies_there = |it: &&Variable| {
+                let lies_there = |it: &&LocalVariable| {
                     covers(&it.scope, at)
-                        && matches!(it.location.at(at, &frame), Some(Place::Memory(it)) if it == held)
+                        && matches!(it.location.at(at, &frame), Some(Storage::Memory(it)) if it == held)
                 };
                 let spilled = self.spills.get(&(register, offset)).cloned().flatten();
                 spilled.or_else(|| {

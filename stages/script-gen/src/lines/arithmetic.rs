@@ -3,17 +3,17 @@
 use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register};
 use whybroke_schemas::expr::register;
 
-use super::Tracker;
-use super::terms::{Name, Sort, Sum};
+use super::SymbolicState;
+use super::terms::{LinearSum, SourceExpr, TermKind};
 use crate::code;
 
 /// A larger factor comes from a compiler that divides by multiplying, and would only confuse the
 /// reader.
 const FACTOR_LIMIT: u64 = 1 << 24;
 
-impl Tracker<'_> {
+impl SymbolicState<'_> {
     /// `loaded` is what the instruction's memory operand holds.
-    pub(super) fn compute(&mut self, instruction: &Instruction, loaded: Option<Sum>) {
+    pub(super) fn compute(&mut self, instruction: &Instruction, loaded: Option<LinearSum>) {
         use Mnemonic::*;
         let [first, second, third] = [0, 1, 2].map(|it| self.operand(instruction, it, &loaded));
         let accumulator = self.registers[usize::from(register::RAX)].clone();
@@ -39,32 +39,41 @@ impl Tracker<'_> {
             _ if code::is_move(instruction) => second,
             Cvtsi2sd | Cvtsi2ss | Cvtss2sd | Cvtsd2ss => second.map(inexact),
             Cvttsd2si | Cvttss2si => second.and_then(|it| {
-                Sum::term(it.name(self.types)?.prefixed("(long)").inexact(), Sort::Computed, None)
+                LinearSum::term(
+                    it.name(self.types)?.prefixed("(long)").inexact(),
+                    TermKind::Computed,
+                    None,
+                )
             }),
-            Lea => self.address(instruction).map(|(sum, more)| sum.plus(Sum::constant(more))),
-            Xor | Pxor | Xorps | Xorpd if is_twice => Some(Sum::constant(0)),
+            Lea => self.address(instruction).map(|(sum, more)| sum.plus(LinearSum::constant(more))),
+            Xor | Pxor | Xorps | Xorpd if is_twice => Some(LinearSum::constant(0)),
             Test if is_twice => first.clone(),
             Add => both.clone().map(|(a, b)| a.plus(b)),
             Sub => both.clone().map(|(a, b)| a.plus(b.times(-1))),
-            Inc => first.clone().map(|it| it.plus(Sum::constant(1))),
-            Dec => first.clone().map(|it| it.plus(Sum::constant(-1))),
+            Inc => first.clone().map(|it| it.plus(LinearSum::constant(1))),
+            Dec => first.clone().map(|it| it.plus(LinearSum::constant(-1))),
             Neg => first.clone().map(|it| it.times(-1)),
             Not => first.as_ref().and_then(|it| {
-                Sum::term(it.name(self.types)?.prefixed("~").inexact(), Sort::Computed, None)
+                LinearSum::term(
+                    it.name(self.types)?.prefixed("~").inexact(),
+                    TermKind::Computed,
+                    None,
+                )
             }),
             Imul if instruction.op_count() == 3 => self.product(second.zip(third)),
             Imul => self.product(both.clone()),
-            Shl => match second.as_ref().and_then(Sum::as_constant) {
+            Shl => match second.as_ref().and_then(LinearSum::as_constant) {
                 Some(count @ 0..12) if !is_bit_field(&first) => {
                     first.clone().map(|it| it.times(1 << count))
                 }
                 _ => infix("<<"),
             },
-            Shr if second.as_ref().and_then(Sum::as_constant) == Some(sign_bit)
+            Shr if second.as_ref().and_then(LinearSum::as_constant) == Some(sign_bit)
                 && !is_bit_field(&first) =>
             {
-                let negative = |it: &Sum| Some(it.name(self.types)?.infix("<", &Name::number(0)));
-                first.as_ref().and_then(|it| Sum::term(negative(it)?, Sort::Truth, None))
+                let negative =
+                    |it: &LinearSum| Some(it.name(self.types)?.infix("<", &SourceExpr::number(0)));
+                first.as_ref().and_then(|it| LinearSum::term(negative(it)?, TermKind::Truth, None))
             }
             Shr | Sar => infix(">>"),
             And | Test => infix("&"),
@@ -76,12 +85,12 @@ impl Tracker<'_> {
             Divsd | Divss => infix("/"),
             _ => code::condition(instruction)
                 .filter(|_| instruction.op_count() == 1)
-                .and_then(|it| Sum::term(self.comparison(it, &[])?, Sort::Truth, None)),
+                .and_then(|it| LinearSum::term(self.comparison(it, &[])?, TermKind::Truth, None)),
         };
         if instruction.rflags_modified() != 0 {
             self.compared = match instruction.mnemonic() {
                 Cmp | Sub | Comisd | Comiss | Ucomisd | Ucomiss => both,
-                _ => result.clone().zip(Some(Sum::constant(0))),
+                _ => result.clone().zip(Some(LinearSum::constant(0))),
             };
         }
         self.forget(instruction, None);
@@ -102,15 +111,15 @@ impl Tracker<'_> {
                 self.registers[usize::from(number)] = None;
             }
             if used.register() == Register::RSP && number.is_some() {
-                let moved = Sort::Stack(register::RSP);
-                let is_stale = |sum: &mut Sum| sum.parts.iter().any(|it| it.0.sort == moved);
+                let moved = TermKind::Stack(register::RSP);
+                let is_stale = |sum: &mut LinearSum| sum.parts.iter().any(|it| it.0.sort == moved);
                 self.registers.iter_mut().for_each(|it| _ = it.take_if(is_stale));
                 self.spills.retain(|slot, _| slot.0 != register::RSP);
             }
         }
     }
 
-    fn product(&self, factors: Option<(Sum, Sum)>) -> Option<Sum> {
+    fn product(&self, factors: Option<(LinearSum, LinearSum)>) -> Option<LinearSum> {
         let (left, right) = factors?;
         match right.as_constant() {
             Some(factor) => (factor.unsigned_abs() < FACTOR_LIMIT).then(|| left.times(factor)),
@@ -118,19 +127,26 @@ impl Tracker<'_> {
         }
     }
 
-    pub(super) fn infix(&self, left: &Sum, operator: &str, right: &Sum) -> Option<Sum> {
+    pub(super) fn infix(
+        &self,
+        left: &LinearSum,
+        operator: &str,
+        right: &LinearSum,
+    ) -> Option<LinearSum> {
         let term = left.as_term();
         match (operator, right.as_constant()) {
-            ("&" | "<<" | ">>", Some(_)) if term.is_some_and(|it| it.sort == Sort::BitField) => {
+            ("&" | "<<" | ">>", Some(_))
+                if term.is_some_and(|it| it.sort == TermKind::BitField) =>
+            {
                 Some(inexact(left.clone()))
             }
             ("&", Some(1)) if self.is_truth(left) => Some(left.clone()),
             ("^", Some(1 | -1)) if self.is_truth(left) => {
-                Sum::term(term?.name.prefixed("!").inexact(), Sort::Truth, None)
+                LinearSum::term(term?.name.prefixed("!").inexact(), TermKind::Truth, None)
             }
             _ => {
                 let name = left.name(self.types)?.infix(operator, &right.name(self.types)?);
-                Sum::term(name, Sort::Computed, None)
+                LinearSum::term(name, TermKind::Computed, None)
             }
         }
     }
@@ -141,13 +157,13 @@ fn is_written(access: OpAccess) -> bool {
     matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite)
 }
 
-fn is_bit_field(sum: &Option<Sum>) -> bool {
-    sum.as_ref().and_then(Sum::as_term).is_some_and(|it| it.sort == Sort::BitField)
+fn is_bit_field(sum: &Option<LinearSum>) -> bool {
+    sum.as_ref().and_then(LinearSum::as_term).is_some_and(|it| it.sort == TermKind::BitField)
 }
 
 /// After a conversion, the name no longer gives exactly the value.
-fn inexact(sum: Sum) -> Sum {
+fn inexact(sum: LinearSum) -> LinearSum {
     let converted =
-        sum.as_term().and_then(|it| Sum::term(it.name.clone().inexact(), it.sort, None));
+        sum.as_term().and_then(|it| LinearSum::term(it.name.clone().inexact(), it.sort, None));
     converted.unwrap_or(sum)
 }

@@ -5,21 +5,21 @@ use whybroke_schemas::expr::Expr;
 use whybroke_schemas::plan::Layout;
 use whybroke_schemas::points::{Role, ValueKind};
 
-use super::Tracker;
-use super::terms::{Name, Sort, Sum};
+use super::SymbolicState;
+use super::terms::{LinearSum, SourceExpr, TermKind};
 use crate::code;
-use crate::debug::types::{Scalar, Type};
-use crate::reading::Reading;
+use crate::debug::types::{DwarfType, Scalar};
+use crate::value_probe::ValueProbe;
 
 /// x86 condition codes. Each one's opposite differs in the lowest bit.
 const EQUAL: u8 = 4;
 const NOT_EQUAL: u8 = 5;
 const PARITY: u8 = 10;
 
-impl Tracker<'_> {
+impl SymbolicState<'_> {
     /// Makes the probe that records a condition's outcome. It applies to branches, and to the
     /// instructions that turn a condition into a value.
-    pub(super) fn test(&self, instruction: &Instruction) -> Option<Reading> {
+    pub(super) fn test(&self, instruction: &Instruction) -> Option<ValueProbe> {
         // A branch on parity only filters out NaN before the real branch, so it is not a condition
         // of the source.
         let met = code::condition(instruction).filter(|it| it & !1 != PARITY)?;
@@ -40,12 +40,12 @@ impl Tracker<'_> {
         let name =
             self.comparison(holds, &written).filter(|it| it.is_readable() && !it.is_internal);
         let name = name.map_or("the condition".to_owned(), |it| it.text);
-        Some(Reading::new(name, Role::Test, Scalar::BOOLEAN, Expr::Condition(holds)))
+        Some(ValueProbe::new(name, Role::Test, Scalar::BOOLEAN, Expr::Condition(holds)))
     }
 
     /// Writes the comparison that holds when the flags meet a condition code. `written` lists the
     /// operators on the source line.
-    pub(super) fn comparison(&self, condition: u8, written: &[&str]) -> Option<Name> {
+    pub(super) fn comparison(&self, condition: u8, written: &[&str]) -> Option<SourceExpr> {
         let (left, right) = self.compared.as_ref()?;
         match (condition, self.tested_truth()) {
             (NOT_EQUAL, Some(truth)) => return Some(truth.clone()),
@@ -53,7 +53,7 @@ impl Tracker<'_> {
             _ => {}
         }
         let (operator, shift) = self.operator(condition, written)?;
-        let right = right.clone().plus(Sum::constant(shift));
+        let right = right.clone().plus(LinearSum::constant(shift));
         let other = right.as_constant().and_then(|constant| self.literal(left, constant));
         Some(left.name(self.types)?.infix(operator, &other.or_else(|| right.name(self.types))?))
     }
@@ -81,37 +81,37 @@ impl Tracker<'_> {
     }
 
     /// The boolean that the flags compare with 0.
-    fn tested_truth(&self) -> Option<&Name> {
+    fn tested_truth(&self) -> Option<&SourceExpr> {
         let (left, right) = self.compared.as_ref()?;
         left.as_term()
             .map(|it| &it.name)
             .filter(|_| self.is_truth(left) && right.as_constant() == Some(0))
     }
 
-    pub(super) fn is_truth(&self, sum: &Sum) -> bool {
+    pub(super) fn is_truth(&self, sum: &LinearSum) -> bool {
         match sum.as_term().map(|term| term.sort) {
-            Some(Sort::Value(type_of)) => {
+            Some(TermKind::Value(type_of)) => {
                 self.types.scalar(type_of).is_some_and(|it| it.kind == ValueKind::Boolean)
             }
-            sort => sort == Some(Sort::Truth),
+            sort => sort == Some(TermKind::Truth),
         }
     }
 
     /// Writes a constant in the form that suits the type of what it is compared with.
-    fn literal(&self, other: &Sum, constant: i64) -> Option<Name> {
-        let Sort::Value(type_of) = other.as_term()?.sort else { return None };
+    fn literal(&self, other: &LinearSum, constant: i64) -> Option<SourceExpr> {
+        let TermKind::Value(type_of) = other.as_term()?.sort else { return None };
         let constant = match self.types.scalar(type_of)?.layout {
             Layout::Integer { bits: bits @ ..64, signed: false } => constant & ((1 << bits) - 1),
             _ => constant,
         };
         let text = match (self.types.get(type_of), u8::try_from(constant)) {
-            (Type::Pointer(_), Ok(0)) => "NULL".to_owned(),
-            (Type::Character(_), Ok(byte @ (b'\t' | b'\n' | b'\r' | b' '..=b'~'))) => {
+            (DwarfType::Pointer(_), Ok(0)) => "NULL".to_owned(),
+            (DwarfType::Character(_), Ok(byte @ (b'\t' | b'\n' | b'\r' | b' '..=b'~'))) => {
                 format!("{:?}", char::from(byte))
             }
-            (Type::Enum(_, names), _) => names.iter().find(|it| it.0 == constant)?.1.clone(),
+            (DwarfType::Enum(_, names), _) => names.iter().find(|it| it.0 == constant)?.1.clone(),
             _ => constant.to_string(),
         };
-        Some(Name::new(text, None))
+        Some(SourceExpr::new(text, None))
     }
 }

@@ -16,41 +16,41 @@ use iced_x86::{Instruction, InstructionInfoFactory, OpKind, Register};
 use rustc_hash::FxHashMap;
 use whybroke_schemas::expr::{Expr, register};
 
-pub(crate) use self::calls::Callee;
-use self::terms::{Name, Sort, Sum};
+pub(crate) use self::calls::CallTarget;
+use self::terms::{LinearSum, SourceExpr, TermKind};
 use crate::code::{self, Jumps};
-use crate::context::Context;
+use crate::context::FunctionContext;
 use crate::debug::functions::covers;
-use crate::debug::locations::Place;
+use crate::debug::locations::Storage;
 use crate::debug::types::Types;
-use crate::reading::Reading;
+use crate::value_probe::ValueProbe;
 
 /// The symbolic value of each register, by its DWARF number. `None` is a value that has no name in
 /// the source.
-type Registers = Vec<Option<Sum>>;
+type Registers = Vec<Option<LinearSum>>;
 const REGISTERS: usize = register::XMM0 as usize + 16;
 
-pub(crate) struct Tracker<'t> {
-    context: &'t Context<'t>,
+pub(crate) struct SymbolicState<'t> {
+    context: &'t FunctionContext<'t>,
     types: &'t Types,
     registers: Registers,
     /// The registers as they were at the jumps to each later address.
     ahead: FxHashMap<u64, Registers>,
     /// The values that the compiler has spilled to the frame, by register and offset.
-    spills: FxHashMap<(u16, i64), Option<Sum>>,
+    spills: FxHashMap<(u16, i64), Option<LinearSum>>,
     /// What the flags compare.
-    compared: Option<(Sum, Sum)>,
+    compared: Option<(LinearSum, LinearSum)>,
     /// Counts stores and calls, after which a name may mean another value.
     pub epoch: u32,
     info: InstructionInfoFactory,
 }
 
-impl<'t> Tracker<'t> {
-    pub(crate) fn new(context: &'t Context<'t>) -> Tracker<'t> {
+impl<'t> SymbolicState<'t> {
+    pub(crate) fn new(context: &'t FunctionContext<'t>) -> SymbolicState<'t> {
         let (ahead, spills, compared, epoch) = Default::default();
         let (types, registers) = (&context.program.types, vec![None; REGISTERS]);
         let info = InstructionInfoFactory::new();
-        Tracker { context, types, registers, ahead, spills, compared, epoch, info }
+        SymbolicState { context, types, registers, ahead, spills, compared, epoch, info }
     }
 
     /// Updates the state for control arriving at `address`. It must be called for each instruction
@@ -75,59 +75,64 @@ impl<'t> Tracker<'t> {
                 None => self.registers.fill(None),
             }
         }
-        let Context { roaming, frames, .. } = self.context;
+        let FunctionContext { roaming, frames, .. } = self.context;
         for variable in roaming.iter().filter(|it| covers(&it.scope, address)) {
-            if let Some(Place::Word(Expr::Register(number))) =
+            if let Some(Storage::Word(Expr::Register(number))) =
                 variable.location.at(address, &frames.frame(address))
             {
-                let sort = Sort::of(self.types, variable.type_of);
+                let sort = TermKind::of(self.types, variable.type_of);
                 self.registers[usize::from(number)] =
-                    Sum::term(Name::new(&variable.name, None), sort, None);
+                    LinearSum::term(SourceExpr::new(&variable.name, None), sort, None);
             }
         }
     }
 
     /// Executes an instruction other than a call, and returns the values to record before it runs.
-    pub(crate) fn step(&mut self, instruction: &Instruction) -> Vec<Reading> {
-        let (mut readings, loaded) = self.access(instruction);
-        readings.extend(self.test(instruction));
+    pub(crate) fn step(&mut self, instruction: &Instruction) -> Vec<ValueProbe> {
+        let (mut value_probes, loaded) = self.access(instruction);
+        value_probes.extend(self.test(instruction));
         self.compute(instruction, loaded);
         if let Some(target) = code::jump_target(instruction).filter(|&it| it > instruction.ip()) {
             let ahead = self.ahead.entry(target).or_insert_with(|| self.registers.clone());
             keep_common(ahead, &self.registers);
         }
-        readings
+        value_probes
     }
 
-    fn register(&self, register: Register, at: u64) -> Option<Sum> {
+    fn register(&self, register: Register, at: u64) -> Option<LinearSum> {
         let number = code::number(register)?;
         if number == register::RSP || number == self.context.frames.rule(at).0 {
-            return Sum::base(Sort::Stack(number), Expr::Register(number));
+            return LinearSum::base(TermKind::Stack(number), Expr::Register(number));
         }
         let held = self.registers[usize::from(number)].clone()?;
         match code::is_second_byte(register) {
-            true => self.infix(&held, ">>", &Sum::constant(8)),
+            true => self.infix(&held, ">>", &LinearSum::constant(8)),
             false => Some(held),
         }
     }
 
     /// `loaded` is what the instruction's memory operand holds.
-    fn operand(&self, instruction: &Instruction, index: u32, loaded: &Option<Sum>) -> Option<Sum> {
+    fn operand(
+        &self,
+        instruction: &Instruction,
+        index: u32,
+        loaded: &Option<LinearSum>,
+    ) -> Option<LinearSum> {
         match instruction.try_op_kind(index).ok().filter(|_| index < instruction.op_count())? {
             OpKind::Register => self.register(instruction.op_register(index), instruction.ip()),
             OpKind::Memory => loaded.clone(),
-            _ => code::immediate(instruction, index).map(Sum::constant),
+            _ => code::immediate(instruction, index).map(LinearSum::constant),
         }
     }
 
     /// Splits the address of the memory operand into its symbolic part and its displacement.
-    fn address(&self, instruction: &Instruction) -> Option<(Sum, i64)> {
+    fn address(&self, instruction: &Instruction) -> Option<(LinearSum, i64)> {
         if instruction.is_ip_rel_memory_operand() {
             let offset = self.context.binary.offset(instruction.ip_rel_memory_address());
-            return Some((Sum::base(Sort::Module, Expr::Module(0))?, offset as i64));
+            return Some((LinearSum::base(TermKind::Module, Expr::Module(0))?, offset as i64));
         }
         let part = |register| match register {
-            Register::None => Some(Sum::default()),
+            Register::None => Some(LinearSum::default()),
             _ => self.register(register, instruction.ip()),
         };
         let index =

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 
 use whybroke_schemas::expr::Expr;
 
-use super::terms::{Name, Sort, Sum};
+use super::terms::{LinearSum, SourceExpr, TermKind};
 use crate::containers::is_library;
-use crate::context::Context;
+use crate::context::FunctionContext;
 use crate::debug::functions::covers;
-use crate::debug::types::{Field, NESTING_LIMIT, Record, Type, TypeId, Types};
+use crate::debug::types::{DwarfType, Field, NESTING_LIMIT, RecordType, TypeId, Types};
 use crate::words::Words;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ pub(super) enum Fit {
 
 #[derive(Clone)]
 pub(super) struct Path {
-    name: Name,
+    name: SourceExpr,
     /// Whether `name` is that of a pointer to the object.
     is_pointer: bool,
     pub type_of: Option<TypeId>,
@@ -43,23 +43,23 @@ pub(super) struct Path {
 }
 
 impl Path {
-    fn new(name: Name, type_of: impl Into<Option<TypeId>>, address: Option<Expr>) -> Path {
+    fn new(name: SourceExpr, type_of: impl Into<Option<TypeId>>, address: Option<Expr>) -> Path {
         let type_of = type_of.into();
         Path { name, is_pointer: false, type_of, address, fit: Fit::Named, bits: None }
     }
 
-    pub(super) fn name(&self) -> Name {
+    pub(super) fn name(&self) -> SourceExpr {
         if self.is_pointer { self.name.prefixed("*") } else { self.name.clone() }
     }
 
-    pub(super) fn member(&self, field: &str) -> Name {
+    pub(super) fn member(&self, field: &str) -> SourceExpr {
         self.name.member(if self.is_pointer { "->" } else { "." }, field)
     }
 }
 
 /// Resolves the addresses of one instruction.
-pub(super) struct Resolver<'r> {
-    context: &'r Context<'r>,
+pub(super) struct PathResolver<'r> {
+    context: &'r FunctionContext<'r>,
     types: &'r Types,
     at: u64,
     epoch: u32,
@@ -67,17 +67,23 @@ pub(super) struct Resolver<'r> {
     statement: OnceCell<Words<'r>>,
 }
 
-impl<'r> Resolver<'r> {
-    pub(super) fn new(context: &'r Context<'r>, at: u64, epoch: u32, goal: Goal) -> Resolver<'r> {
+impl<'r> PathResolver<'r> {
+    pub(super) fn new(
+        context: &'r FunctionContext<'r>,
+        at: u64,
+        epoch: u32,
+        goal: Goal,
+    ) -> PathResolver<'r> {
         let types = &context.program.types;
-        Resolver { context, types, at, epoch, goal, statement: OnceCell::new() }
+        PathResolver { context, types, at, epoch, goal, statement: OnceCell::new() }
     }
 
     /// The paths to `address` plus `displacement`: one, or one for each bit field there.
-    pub(super) fn resolve(&self, address: &Sum, displacement: i64) -> Vec<Path> {
-        let mut rest = address.clone().plus(Sum::constant(displacement));
-        let whole =
-            |is: &dyn Fn(Sort) -> bool| rest.parts.iter().position(|it| it.1 == 1 && is(it.0.sort));
+    pub(super) fn resolve(&self, address: &LinearSum, displacement: i64) -> Vec<Path> {
+        let mut rest = address.clone().plus(LinearSum::constant(displacement));
+        let whole = |is: &dyn Fn(TermKind) -> bool| {
+            rest.parts.iter().position(|it| it.1 == 1 && is(it.0.sort))
+        };
         let base = whole(&|sort| sort.is_address(self.types));
         // A program that is not position-independent has the addresses of its globals as numbers.
         if base.is_none() && self.context.binary.holds(rest.constant as u64) {
@@ -89,30 +95,30 @@ impl<'r> Resolver<'r> {
         let object = Path::new(base.name.clone(), None, base.recipe.clone());
         let pointer = Path { is_pointer: true, ..object.clone() };
         let typed = match base.sort {
-            Sort::Stack(register) => return self.local(register, rest),
-            Sort::Module => return self.global(rest),
-            Sort::Address(type_of) => {
+            TermKind::Stack(register) => return self.local(register, rest),
+            TermKind::Module => return self.global(rest),
+            TermKind::Address(type_of) => {
                 self.descend(Path { type_of: Some(type_of), ..object.clone() }, &rest, 0)
             }
-            Sort::Value(type_of) => match self.types.get(type_of) {
-                Type::Pointer(Some(target)) => {
+            TermKind::Value(type_of) => match self.types.get(type_of) {
+                DwarfType::Pointer(Some(target)) => {
                     self.pointee(pointer.clone(), *target, &rest, address.constant)
                 }
                 _ => Vec::new(),
             },
-            Sort::Computed => return Vec::new(),
+            TermKind::Computed => return Vec::new(),
             _ => Vec::new(),
         };
         if fit(&typed) == Some(Fit::Named) || self.goal == Goal::Object {
             return typed;
         }
-        let root = if matches!(base.sort, Sort::Address(_)) { object } else { pointer };
+        let root = if matches!(base.sort, TermKind::Address(_)) { object } else { pointer };
         let found = self.cast(&root, &rest).unwrap_or(typed);
         if found.is_empty() { self.bytes(root, &rest) } else { found }
     }
 
-    fn local(&self, register: u16, rest: Sum) -> Vec<Path> {
-        let Context { function, frames, .. } = self.context;
+    fn local(&self, register: u16, rest: LinearSum) -> Vec<Path> {
+        let FunctionContext { function, frames, .. } = self.context;
         let frame = frames.rule(self.at);
         let epoch = self.context.is_plain().then_some(self.epoch);
         let variables = function.variables.iter().rev().filter_map(|variable| {
@@ -125,14 +131,17 @@ impl<'r> Resolver<'r> {
             |it| it.type_of,
             |variable, start, rest| {
                 let address = Expr::Register(register).plus(start);
-                let path =
-                    Path::new(Name::new(&variable.name, epoch), variable.type_of, Some(address));
+                let path = Path::new(
+                    SourceExpr::new(&variable.name, epoch),
+                    variable.type_of,
+                    Some(address),
+                );
                 self.descend(path, rest, 0)
             },
         )
     }
 
-    fn global(&self, rest: Sum) -> Vec<Path> {
+    fn global(&self, rest: LinearSum) -> Vec<Path> {
         let (statics, offset) = (&self.context.program.statics, rest.constant as u64);
         let near = statics.range(..=offset).next_back().into_iter();
         let near = near.chain(statics.range(offset.saturating_add(1)..).next());
@@ -144,7 +153,7 @@ impl<'r> Resolver<'r> {
             &rest,
             |it| it.type_of,
             |global, _, rest| {
-                let name = Name::new(&global.name, epoch);
+                let name = SourceExpr::new(&global.name, epoch);
                 self.descend(Path::new(name, global.type_of, Some(global.address.clone())), rest, 0)
             },
         )
@@ -155,9 +164,9 @@ impl<'r> Resolver<'r> {
     fn choose<T: Copy>(
         &self,
         parts: impl Iterator<Item = (i64, T)>,
-        rest: &Sum,
+        rest: &LinearSum,
         type_of: impl Fn(T) -> TypeId,
-        enter: impl Fn(T, i64, &Sum) -> Vec<Path>,
+        enter: impl Fn(T, i64, &LinearSum) -> Vec<Path>,
     ) -> Vec<Path> {
         const STRAY_ELEMENTS: i64 = 2;
         let slack = rest.parts.iter().map(|it| it.1.saturating_abs()).max().unwrap_or(0);
@@ -172,7 +181,8 @@ impl<'r> Resolver<'r> {
         near.sort_by_key(|it| it.0);
         let mut best = Vec::new();
         for (_, start, part) in near {
-            let found = enter(part, start, &rest.clone().plus(Sum::constant(start.wrapping_neg())));
+            let found =
+                enter(part, start, &rest.clone().plus(LinearSum::constant(start.wrapping_neg())));
             if fit(&found) > fit(&best) {
                 best = found;
             }
@@ -182,13 +192,15 @@ impl<'r> Resolver<'r> {
 
     /// `added` is what the code has added to the pointer itself, as for `(p + 1)->x`. Any other
     /// offset past a struct's end belongs to a flexible array, or to a cast.
-    fn pointee(&self, pointer: Path, target: TypeId, rest: &Sum, added: i64) -> Vec<Path> {
+    fn pointee(&self, pointer: Path, target: TypeId, rest: &LinearSum, added: i64) -> Vec<Path> {
         let pointer = Path { type_of: Some(target), ..pointer };
         let Some(size) = self.types.size(target) else { return self.descend(pointer, rest, 0) };
         let is_indexed_within = rest.parts.iter().any(|it| it.1 % size != 0);
         let steps = match self.types.get(target) {
-            Type::Record(_) if is_indexed_within => 0,
-            Type::Record(_) if rest.constant >= 0 => added / size * i64::from(added % size == 0),
+            DwarfType::Record(_) if is_indexed_within => 0,
+            DwarfType::Record(_) if rest.constant >= 0 => {
+                added / size * i64::from(added % size == 0)
+            }
             _ => rest.constant.div_euclid(size),
         };
         match self.index(rest, size, steps) {
@@ -202,25 +214,28 @@ impl<'r> Resolver<'r> {
     }
 
     /// Splits an offset into the index of an element of `size` bytes, and the offset within it.
-    fn index(&self, rest: &Sum, size: i64, steps: i64) -> Option<(Name, Sum)> {
+    fn index(&self, rest: &LinearSum, size: i64, steps: i64) -> Option<(SourceExpr, LinearSum)> {
         let (outer, parts): (Vec<_>, _) =
             rest.parts.iter().cloned().partition(|it| it.1 % size == 0);
         let outer = outer.into_iter().map(|(term, factor)| (term, factor / size)).collect();
-        let index = Sum { parts: outer, constant: steps }.name(self.types)?;
-        Some((index, Sum { parts, constant: rest.constant.wrapping_sub(steps.wrapping_mul(size)) }))
+        let index = LinearSum { parts: outer, constant: steps }.name(self.types)?;
+        Some((
+            index,
+            LinearSum { parts, constant: rest.constant.wrapping_sub(steps.wrapping_mul(size)) },
+        ))
     }
 
-    fn descend(&self, path: Path, rest: &Sum, depth: usize) -> Vec<Path> {
+    fn descend(&self, path: Path, rest: &LinearSum, depth: usize) -> Vec<Path> {
         let is_start = rest.as_constant() == Some(0);
         match (self.types.get(path.type_of), self.goal) {
             _ if depth == NESTING_LIMIT => Vec::new(),
-            (Type::Record(record), Goal::Object) if is_library(record) => {
+            (DwarfType::Record(record), Goal::Object) if is_library(record) => {
                 Vec::from_iter(is_start.then_some(path))
             }
-            (Type::Array(element, _), Goal::Object) if self.types.is_character(*element) => {
+            (DwarfType::Array(element, _), Goal::Object) if self.types.is_character(*element) => {
                 Vec::from_iter(is_start.then_some(path))
             }
-            (Type::Array(element, _), _) => {
+            (DwarfType::Array(element, _), _) => {
                 let Some(size) = self.types.size(*element) else { return Vec::new() };
                 let steps = rest.constant.div_euclid(size);
                 let Some((index, inner)) = self.index(rest, size, steps) else { return Vec::new() };
@@ -229,7 +244,7 @@ impl<'r> Resolver<'r> {
                 let own = Path::new(path.name().element(&index), *element, address);
                 self.descend(Path { fit: path.fit, ..own }, &inner, depth + 1)
             }
-            (Type::Record(record), _) => {
+            (DwarfType::Record(record), _) => {
                 let found = self.field(&path, record, rest, depth);
                 let is_inside = |offset| (0..record.size.unwrap_or(0) as i64).contains(&offset);
                 match found.is_empty() && rest.as_constant().is_some_and(is_inside) {
@@ -246,7 +261,13 @@ impl<'r> Resolver<'r> {
         }
     }
 
-    fn field(&self, owner: &Path, record: &Record, rest: &Sum, depth: usize) -> Vec<Path> {
+    fn field(
+        &self,
+        owner: &Path,
+        record: &RecordType,
+        rest: &LinearSum,
+        depth: usize,
+    ) -> Vec<Path> {
         let bit_fields = self.bit_fields(owner, record, rest);
         if !bit_fields.is_empty() {
             return bit_fields;
@@ -257,7 +278,7 @@ impl<'r> Resolver<'r> {
             let members = &self.statement().members;
             fields.retain(|it| it.name.as_ref().is_none_or(|name| members.contains(&name[..])));
         }
-        let enter = |field: &Field, start: i64, rest: &Sum| {
+        let enter = |field: &Field, start: i64, rest: &LinearSum| {
             let address = owner.address.clone().map(|it| it.plus(start));
             let mut path = Path { type_of: Some(field.type_of), address, ..owner.clone() };
             if let Some(name) = &field.name {
@@ -272,18 +293,19 @@ impl<'r> Resolver<'r> {
         let found = self.choose(placed.clone(), rest, |it| it.type_of, enter);
         // Older C writes a flexible array member as an array of one element at the end of a struct.
         let is_flexible = |(_, field): &(i64, &Field)| {
-            Some(field.offset) == last && matches!(self.types.get(field.type_of), Type::Array(..))
+            Some(field.offset) == last
+                && matches!(self.types.get(field.type_of), DwarfType::Array(..))
         };
         match placed.into_iter().find(is_flexible) {
             Some((start, field)) if found.is_empty() && rest.constant >= start => {
-                enter(field, start, &rest.clone().plus(Sum::constant(-start)))
+                enter(field, start, &rest.clone().plus(LinearSum::constant(-start)))
             }
             _ => found,
         }
     }
 
     /// The bit fields that the statement mentions and that lie wholly within the access.
-    fn bit_fields(&self, owner: &Path, record: &Record, rest: &Sum) -> Vec<Path> {
+    fn bit_fields(&self, owner: &Path, record: &RecordType, rest: &LinearSum) -> Vec<Path> {
         let (Goal::Scalar(bytes @ ..=8), Some(offset)) = (self.goal, rest.as_constant()) else {
             return Vec::new();
         };
@@ -301,7 +323,7 @@ impl<'r> Resolver<'r> {
 
     /// Guesses the field behind a pointer cast, which leaves no trace in machine code. It succeeds
     /// if the statement mentions exactly one field that lies at this offset in any struct.
-    fn cast(&self, root: &Path, rest: &Sum) -> Option<Vec<Path>> {
+    fn cast(&self, root: &Path, rest: &LinearSum) -> Option<Vec<Path>> {
         let members = &self.statement().members;
         let mut owners: Vec<TypeId> =
             members.iter().flat_map(|it| self.types.owners_of(it)).copied().collect();
@@ -318,7 +340,7 @@ impl<'r> Resolver<'r> {
             fit(paths) == Some(Fit::Named) && last(&paths[0]) == Some(true)
         };
         let is_struct =
-            |it: &TypeId| matches!(self.types.get(*it), Type::Record(it) if !it.is_union);
+            |it: &TypeId| matches!(self.types.get(*it), DwarfType::Record(it) if !it.is_union);
         let found =
             owners.into_iter().filter(is_struct).map(|it| self.descend(as_owner(it), rest, 0));
         let mut found: Vec<_> = found.filter(is_meant).collect();
@@ -332,7 +354,7 @@ impl<'r> Resolver<'r> {
             .then(|| found.into_iter().next())?
     }
 
-    fn bytes(&self, path: Path, rest: &Sum) -> Vec<Path> {
+    fn bytes(&self, path: Path, rest: &LinearSum) -> Vec<Path> {
         let (Goal::Scalar(size), Some(offset)) = (self.goal, rest.name(self.types)) else {
             return Vec::new();
         };

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use whybroke_schemas::expr::Expr;
 
-use crate::debug::types::{Type, TypeId, Types};
+use crate::debug::types::{DwarfType, TypeId, Types};
 use crate::names::is_reserved;
 
 /// The longest expression that is built. A longer one would be unreadable, and the limit bounds the
@@ -13,7 +13,7 @@ pub(super) const NAME_LIMIT: usize = 80;
 
 /// A C expression.
 #[derive(Clone)]
-pub(super) struct Name {
+pub(super) struct SourceExpr {
     pub text: String,
     binding: Binding,
     /// The count of stores and calls up to which evaluating the text still gives this value.
@@ -30,41 +30,41 @@ enum Binding {
     Loose,
 }
 
-impl Name {
-    pub(super) fn new(text: impl Into<String>, epoch: Option<u32>) -> Name {
+impl SourceExpr {
+    pub(super) fn new(text: impl Into<String>, epoch: Option<u32>) -> SourceExpr {
         let text = text.into();
-        Name { is_internal: is_reserved(&text), text, binding: Binding::Postfix, epoch }
+        SourceExpr { is_internal: is_reserved(&text), text, binding: Binding::Postfix, epoch }
     }
 
-    pub(super) fn number(number: i64) -> Name {
-        Name::new(number.to_string(), Some(u32::MAX))
+    pub(super) fn number(number: i64) -> SourceExpr {
+        SourceExpr::new(number.to_string(), Some(u32::MAX))
     }
 
-    pub(super) fn inexact(self) -> Name {
-        Name { epoch: None, ..self }
+    pub(super) fn inexact(self) -> SourceExpr {
+        SourceExpr { epoch: None, ..self }
     }
 
-    pub(super) fn member(&self, separator: &str, field: &str) -> Name {
+    pub(super) fn member(&self, separator: &str, field: &str) -> SourceExpr {
         // This is how gcc reaches what a lambda has captured.
         if let ("__closure", Some(captured)) = (&self.text[..], field.strip_prefix("__")) {
-            return Name::new(captured, None);
+            return SourceExpr::new(captured, None);
         }
         let text = format!("{}{separator}{field}", self.within(Binding::Postfix));
         let is_internal = self.is_internal || is_reserved(field);
-        Name { text, binding: Binding::Postfix, epoch: self.epoch, is_internal }
+        SourceExpr { text, binding: Binding::Postfix, epoch: self.epoch, is_internal }
     }
 
-    pub(super) fn element(&self, index: &Name) -> Name {
+    pub(super) fn element(&self, index: &SourceExpr) -> SourceExpr {
         let text = format!("{}[{}]", self.within(Binding::Postfix), index.text);
-        Name { text, binding: Binding::Postfix, epoch: self.epoch.min(index.epoch), ..*self }
+        SourceExpr { text, binding: Binding::Postfix, epoch: self.epoch.min(index.epoch), ..*self }
     }
 
-    pub(super) fn prefixed(&self, operator: &str) -> Name {
+    pub(super) fn prefixed(&self, operator: &str) -> SourceExpr {
         let text = format!("{operator}{}", self.within(Binding::Prefix));
-        Name { text, binding: Binding::Prefix, ..*self }
+        SourceExpr { text, binding: Binding::Prefix, ..*self }
     }
 
-    pub(super) fn infix(&self, operator: &str, right: &Name) -> Name {
+    pub(super) fn infix(&self, operator: &str, right: &SourceExpr) -> SourceExpr {
         let (binding, [left_side, right_side]) = match operator {
             "+" | "-" => (Binding::Arithmetic, [Binding::Arithmetic, Binding::Prefix]),
             "*" | "/" | "%" => (Binding::Arithmetic, [Binding::Prefix; 2]),
@@ -72,7 +72,12 @@ impl Name {
             _ => (Binding::Loose, [Binding::Arithmetic; 2]),
         };
         let text = format!("{} {operator} {}", self.within(left_side), right.within(right_side));
-        Name { text, binding, epoch: None, is_internal: self.is_internal || right.is_internal }
+        SourceExpr {
+            text,
+            binding,
+            epoch: None,
+            is_internal: self.is_internal || right.is_internal,
+        }
     }
 
     pub(super) fn is_readable(&self) -> bool {
@@ -84,15 +89,15 @@ impl Name {
     }
 }
 
-pub(super) struct Term {
-    pub name: Name,
-    pub sort: Sort,
+pub(super) struct SymbolicTerm {
+    pub name: SourceExpr,
+    pub sort: TermKind,
     /// How to compute it again from memory.
     pub recipe: Option<Expr>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sort {
+pub(super) enum TermKind {
     /// The frame pointer or the stack pointer.
     Stack(u16),
     /// Where the module is mapped.
@@ -111,18 +116,18 @@ pub(super) enum Sort {
     Computed,
 }
 
-impl Sort {
-    pub(super) fn of(types: &Types, type_of: TypeId) -> Sort {
+impl TermKind {
+    pub(super) fn of(types: &Types, type_of: TypeId) -> TermKind {
         match types.get(type_of) {
-            Type::Reference(Some(target)) => Sort::Address(*target),
-            _ => Sort::Value(type_of),
+            DwarfType::Reference(Some(target)) => TermKind::Address(*target),
+            _ => TermKind::Value(type_of),
         }
     }
 
     pub(super) fn is_address(self, types: &Types) -> bool {
         match self {
-            Sort::Stack(_) | Sort::Module | Sort::Address(_) => true,
-            Sort::Value(type_of) => matches!(types.get(type_of), Type::Pointer(_)),
+            TermKind::Stack(_) | TermKind::Module | TermKind::Address(_) => true,
+            TermKind::Value(type_of) => matches!(types.get(type_of), DwarfType::Pointer(_)),
             _ => false,
         }
     }
@@ -130,45 +135,49 @@ impl Sort {
 
 /// A linear combination of terms plus a constant. Every address has this form.
 #[derive(Clone, Default)]
-pub(super) struct Sum {
-    pub parts: Vec<(Rc<Term>, i64)>,
+pub(super) struct LinearSum {
+    pub parts: Vec<(Rc<SymbolicTerm>, i64)>,
     pub constant: i64,
 }
 
-impl PartialEq for Sum {
-    fn eq(&self, other: &Sum) -> bool {
-        let key = |part: &(Rc<Term>, i64)| (Rc::as_ptr(&part.0), part.1);
+impl PartialEq for LinearSum {
+    fn eq(&self, other: &LinearSum) -> bool {
+        let key = |part: &(Rc<SymbolicTerm>, i64)| (Rc::as_ptr(&part.0), part.1);
         self.constant == other.constant
             && self.parts.iter().map(key).eq(other.parts.iter().map(key))
     }
 }
 
-impl Sum {
-    pub(super) fn constant(constant: i64) -> Sum {
-        Sum { parts: Vec::new(), constant }
+impl LinearSum {
+    pub(super) fn constant(constant: i64) -> LinearSum {
+        LinearSum { parts: Vec::new(), constant }
     }
 
-    pub(super) fn term(name: Name, sort: Sort, recipe: Option<Expr>) -> Option<Sum> {
-        let term = name.is_readable().then(|| Rc::new(Term { name, sort, recipe }))?;
-        Some(Sum { parts: vec![(term, 1)], constant: 0 })
+    pub(super) fn term(
+        name: SourceExpr,
+        sort: TermKind,
+        recipe: Option<Expr>,
+    ) -> Option<LinearSum> {
+        let term = name.is_readable().then(|| Rc::new(SymbolicTerm { name, sort, recipe }))?;
+        Some(LinearSum { parts: vec![(term, 1)], constant: 0 })
     }
 
-    pub(super) fn base(sort: Sort, recipe: Expr) -> Option<Sum> {
-        Sum::term(Name::new("", None), sort, Some(recipe))
+    pub(super) fn base(sort: TermKind, recipe: Expr) -> Option<LinearSum> {
+        LinearSum::term(SourceExpr::new("", None), sort, Some(recipe))
     }
 
     pub(super) fn as_constant(&self) -> Option<i64> {
         self.parts.is_empty().then_some(self.constant)
     }
 
-    pub(super) fn as_term(&self) -> Option<&Term> {
+    pub(super) fn as_term(&self) -> Option<&SymbolicTerm> {
         match (&self.parts[..], self.constant) {
             ([(term, 1)], 0) => Some(term),
             _ => None,
         }
     }
 
-    pub(super) fn plus(mut self, other: Sum) -> Sum {
+    pub(super) fn plus(mut self, other: LinearSum) -> LinearSum {
         for (term, factor) in other.parts {
             match self.parts.iter_mut().find(|own| Rc::ptr_eq(&own.0, &term)) {
                 Some(own) => own.1 = own.1.wrapping_add(factor),
@@ -176,27 +185,27 @@ impl Sum {
             }
         }
         self.parts.retain(|part| part.1 != 0);
-        Sum { constant: self.constant.wrapping_add(other.constant), ..self }
+        LinearSum { constant: self.constant.wrapping_add(other.constant), ..self }
     }
 
-    pub(super) fn times(mut self, factor: i64) -> Sum {
+    pub(super) fn times(mut self, factor: i64) -> LinearSum {
         self.parts.iter_mut().for_each(|part| part.1 = part.1.wrapping_mul(factor));
-        Sum { constant: self.constant.wrapping_mul(factor), ..self }
+        LinearSum { constant: self.constant.wrapping_mul(factor), ..self }
     }
 
     /// Writes the sum as a C expression, in integer or pointer arithmetic.
-    pub(super) fn name(&self, types: &Types) -> Option<Name> {
-        let pointee = |term: &Term| match term.sort {
-            Sort::Value(type_of) => match types.get(type_of) {
-                Type::Pointer(target) => Some(types.size(*target).unwrap_or(1)),
+    pub(super) fn name(&self, types: &Types) -> Option<SourceExpr> {
+        let pointee = |term: &SymbolicTerm| match term.sort {
+            TermKind::Value(type_of) => match types.get(type_of) {
+                DwarfType::Pointer(target) => Some(types.size(*target).unwrap_or(1)),
                 _ => None,
             },
             _ => None,
         };
         let mut pointers = self.parts.iter().filter_map(|part| pointee(&part.0));
         let unit = pointers.next().filter(|_| pointers.next().is_none()).unwrap_or(1);
-        let mut name: Option<Name> = None;
-        let mut add = |part: Name, factor: i64| {
+        let mut name: Option<SourceExpr> = None;
+        let mut add = |part: SourceExpr, factor: i64| {
             name = Some(match (&name, factor < 0) {
                 (None, false) => part,
                 (None, true) => part.prefixed("-"),
@@ -208,22 +217,22 @@ impl Sum {
         for (term, factor) in parts {
             let unit = if pointee(term).is_some() { 1 } else { unit };
             let own = match term.sort {
-                Sort::Stack(_) | Sort::Module => return None,
-                Sort::Address(_) => term.name.prefixed("&"),
+                TermKind::Stack(_) | TermKind::Module => return None,
+                TermKind::Address(_) => term.name.prefixed("&"),
                 _ => term.name.clone(),
             };
             match (factor % unit, (factor / unit).wrapping_abs()) {
                 (0, 1) => add(own, *factor),
-                (0, size) => add(own.infix("*", &Name::number(size)), *factor),
+                (0, size) => add(own.infix("*", &SourceExpr::number(size)), *factor),
                 _ => return None,
             }
         }
         match self.constant {
-            constant if self.parts.is_empty() => return Some(Name::number(constant)),
+            constant if self.parts.is_empty() => return Some(SourceExpr::number(constant)),
             0 => {}
             constant if constant % unit != 0 => return None,
-            constant => add(Name::number((constant / unit).wrapping_abs()), constant),
+            constant => add(SourceExpr::number((constant / unit).wrapping_abs()), constant),
         }
-        name.filter(Name::is_readable)
+        name.filter(SourceExpr::is_readable)
     }
 }

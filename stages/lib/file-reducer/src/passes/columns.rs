@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::draft::{Edit, Patch};
-use crate::search::Search;
-use crate::tokens::{Kind, tokens};
+use crate::search::EditSearch;
+use crate::tokens::{LexemeKind, tokens};
 
-pub fn delete(search: &mut Search) -> Result<()> {
+pub fn delete(search: &mut EditSearch) -> Result<()> {
     'lists: loop {
         search.rebase();
         let groups = lists_by_length(search.text());
@@ -36,7 +36,7 @@ fn lists_by_length(text: &[u8]) -> BTreeMap<usize, Vec<List>> {
         let at = token.range().start;
         if token.nesting() > 0 {
             open.push(vec![at]);
-        } else if token.nesting() < 0 || token.kind == Kind::Mark(b',') {
+        } else if token.nesting() < 0 || token.kind == LexemeKind::Mark(b',') {
             open.last_mut().into_iter().for_each(|list| list.push(at));
             if let Some(list) = open.pop_if(|_| token.nesting() < 0).filter(|list| list.len() > 2) {
                 groups.entry(list.len() - 1).or_default().push(list);

@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use crate::draft::Edit;
-use crate::search::Search;
+use crate::search::EditSearch;
 use crate::tokens::Unit;
 
 /// Deletes blocks of halving size from a text that holds a NUL. The sizes are powers of two, so
 /// that fields and UTF-16 characters stay aligned.
-pub fn binary_blocks(search: &mut Search) -> Result<()> {
+pub fn binary_blocks(search: &mut EditSearch) -> Result<()> {
     if !search.text().contains(&0) {
         return Ok(());
     }
@@ -24,7 +24,7 @@ pub fn binary_blocks(search: &mut Search) -> Result<()> {
 }
 
 /// Tries to delete each unit, last first. While that works, it takes more at a time.
-pub fn delete_each(search: &mut Search, unit: Unit) -> Result<()> {
+pub fn delete_each(search: &mut EditSearch, unit: Unit) -> Result<()> {
     let bounds = unit.bounds(search.text());
     let cut = |end: usize, count| Edit::cut(bounds[end.saturating_sub(count)]..bounds[end]);
     let (mut end, mut streak) = (bounds.len() - 1, 0usize);

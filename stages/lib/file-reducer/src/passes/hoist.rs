@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use anyhow::Result;
 
 use crate::draft::Edit;
-use crate::search::Search;
-use crate::tree::{Role, Tree};
+use crate::search::EditSearch;
+use crate::tree::{NodeRole, SyntaxTree};
 
 /// How many levels below a node to look for its replacement.
 const REACH: usize = 3;
@@ -18,7 +18,7 @@ const SHORTEST_STRETCH: usize = 16;
 
 /// Cuts stretches of halving length out of the path to the largest leaf, so that deep nesting
 /// does not cost a trial a level.
-pub fn shorten_deep_path(search: &mut Search) -> Result<()> {
+pub fn shorten_deep_path(search: &mut EditSearch) -> Result<()> {
     let tree = &search.tree();
     let largest_child =
         |&node: &usize| tree.children(node).into_iter().max_by_key(|&n| tree.range(n).len());
@@ -35,7 +35,7 @@ pub fn shorten_deep_path(search: &mut Search) -> Result<()> {
     Ok(())
 }
 
-pub fn lift_descendants(search: &mut Search) -> Result<()> {
+pub fn lift_descendants(search: &mut EditSearch) -> Result<()> {
     let tree = &search.tree();
     search.offer_each((0..tree.len()).rev().flat_map(|node| {
         let lift = move |inner| Edit::lift(tree.range(inner), tree.range(node));
@@ -45,13 +45,13 @@ pub fn lift_descendants(search: &mut Search) -> Result<()> {
 
 /// The descendants that could replace a node. Those of its own kind come first, and then the
 /// largest, since what has survived pruning is probably needed.
-fn replacements(tree: &Tree, node: usize) -> Vec<usize> {
+fn replacements(tree: &SyntaxTree, node: usize) -> Vec<usize> {
     let mut level = vec![node];
     let mut found = Vec::new();
     for _ in 0..REACH {
         level = level.into_iter().flat_map(|node| tree.children(node)).collect();
         found.extend(level.iter().filter(|&&inner| {
-            tree.role(inner) == Role::Liftable && tree.range(inner) != tree.range(node)
+            tree.role(inner) == NodeRole::Liftable && tree.range(inner) != tree.range(node)
         }));
     }
     found.sort_by_key(|&n| (tree.kind(n) != tree.kind(node), Reverse(tree.range(n).len())));
@@ -60,8 +60,8 @@ fn replacements(tree: &Tree, node: usize) -> Vec<usize> {
 }
 
 /// Replaces each node with `0`, so that later passes can delete whatever the node referred to.
-pub fn stub_nodes(search: &mut Search) -> Result<()> {
+pub fn stub_nodes(search: &mut EditSearch) -> Result<()> {
     let tree = &search.tree();
-    let nodes = (0..tree.len()).rev().filter(|&node| tree.role(node) == Role::Liftable);
+    let nodes = (0..tree.len()).rev().filter(|&node| tree.role(node) == NodeRole::Liftable);
     search.offer_each(nodes.map(|node| Edit::replace(tree.range(node), b"0")))
 }

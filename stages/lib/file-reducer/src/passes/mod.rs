@@ -9,10 +9,10 @@ mod words;
 
 use anyhow::Result;
 
-use crate::search::Search;
+use crate::search::EditSearch;
 use crate::tokens::Unit;
 
-type Pass = fn(&mut Search) -> Result<()>;
+type Pass = fn(&mut EditSearch) -> Result<()>;
 
 /// These passes keep the layout, from which the outline is inferred. Those that tend to remove most
 /// come first.
@@ -40,7 +40,7 @@ const CLOSING: &[Pass] = &[
     |search| flat::delete_each(search, Unit::Byte),
 ];
 
-pub fn run_all(search: &mut Search) -> Result<()> {
+pub fn run_all(search: &mut EditSearch) -> Result<()> {
     loop {
         search.gated = true;
         while worth_a_round(run_until_leap(search, STRUCTURE)?, search) {}
@@ -58,13 +58,13 @@ pub fn run_all(search: &mut Search) -> Result<()> {
 
 /// Whether to run another round. A round costs trials in proportion to the text's size, so a slight
 /// gain does not justify one.
-fn worth_a_round(gain: usize, search: &Search) -> bool {
+fn worth_a_round(gain: usize, search: &EditSearch) -> bool {
     gain > search.text().len() / 16
 }
 
 /// Runs the passes, but stops after a large gain, since the cheaper passes are then likely to
 /// succeed again.
-fn run_until_leap(search: &mut Search, passes: &[Pass]) -> Result<usize> {
+fn run_until_leap(search: &mut EditSearch, passes: &[Pass]) -> Result<usize> {
     let mut gain = 0;
     for pass in passes {
         let gained = run_each(search, &[*pass])?;
@@ -77,7 +77,7 @@ fn run_until_leap(search: &mut Search, passes: &[Pass]) -> Result<usize> {
 }
 
 /// Runs each pass once, and returns the number of bytes removed.
-fn run_each(search: &mut Search, passes: &[Pass]) -> Result<usize> {
+fn run_each(search: &mut EditSearch, passes: &[Pass]) -> Result<usize> {
     let before = search.text().len();
     for pass in passes {
         search.rebase();

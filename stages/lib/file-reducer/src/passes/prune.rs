@@ -7,8 +7,8 @@ use std::ops::Range;
 use anyhow::Result;
 
 use crate::draft::Edit;
-use crate::search::Search;
-use crate::tree::Tree;
+use crate::search::EditSearch;
+use crate::tree::SyntaxTree;
 
 /// A longer leaf is halved too. A shorter one is likely to be a name that is needed whole.
 const LONG_LEAF: usize = 24;
@@ -18,13 +18,13 @@ const LONG_GAP: usize = 128;
 
 /// Prunes only whole lines. Most work inside a line would be wasted, because a later round deletes
 /// the line.
-pub fn whole_lines(search: &mut Search) -> Result<()> {
+pub fn whole_lines(search: &mut EditSearch) -> Result<()> {
     let text = search.text().to_vec();
     let long = text.len() / 8;
     prune(search, |range| range.len() > long.max(160) || fills_lines(&text, range))
 }
 
-pub fn nodes(search: &mut Search) -> Result<()> {
+pub fn nodes(search: &mut EditSearch) -> Result<()> {
     prune(search, |_| true)
 }
 
@@ -36,21 +36,21 @@ fn fills_lines(text: &[u8], range: &Range<usize>) -> bool {
 }
 
 /// A run of sibling nodes. If it has no nodes, it is a part of a leaf.
-struct Run {
+struct SiblingRun {
     range: Range<usize>,
     nodes: Vec<usize>,
 }
 
-fn prune(search: &mut Search, wanted: impl Fn(&Range<usize>) -> bool) -> Result<()> {
+fn prune(search: &mut EditSearch, wanted: impl Fn(&Range<usize>) -> bool) -> Result<()> {
     let tree = search.tree();
     let text = search.text().to_vec();
     // Among runs of similar size the last is tried first, since later text tends to depend on
     // earlier text.
-    let entry = |run: Run| ((run.range.len().max(1).ilog2(), run.range.start), run);
-    let root = Run { range: 0..text.len(), nodes: tree.root().into_iter().collect() };
+    let entry = |run: SiblingRun| ((run.range.len().max(1).ilog2(), run.range.start), run);
+    let root = SiblingRun { range: 0..text.len(), nodes: tree.root().into_iter().collect() };
     let mut queue = BTreeMap::from([entry(root)]);
     while let Some((_, run)) = queue.pop_last() {
-        if !search.offer(&run.edit(), queue.values().rev().map(Run::edit))? {
+        if !search.offer(&run.edit(), queue.values().rev().map(SiblingRun::edit))? {
             let parts = run.split(&tree, &text);
             let parts = run.long_gaps(&parts).into_iter().chain(parts);
             queue.extend(parts.filter(|part| wanted(&part.range)).map(entry));
@@ -59,14 +59,14 @@ fn prune(search: &mut Search, wanted: impl Fn(&Range<usize>) -> bool) -> Result<
     Ok(())
 }
 
-impl Run {
-    fn of(nodes: &[usize], tree: &Tree) -> Option<Run> {
+impl SiblingRun {
+    fn of(nodes: &[usize], tree: &SyntaxTree) -> Option<SiblingRun> {
         let range = tree.range(*nodes.first()?).start..tree.range(*nodes.last()?).end;
-        (!range.is_empty()).then(|| Run { range, nodes: nodes.to_vec() })
+        (!range.is_empty()).then(|| SiblingRun { range, nodes: nodes.to_vec() })
     }
 
-    fn leaf(range: Range<usize>) -> Run {
-        Run { range, nodes: Vec::new() }
+    fn leaf(range: Range<usize>) -> SiblingRun {
+        SiblingRun { range, nodes: Vec::new() }
     }
 
     fn edit(&self) -> Edit {
@@ -74,11 +74,11 @@ impl Run {
         if self.nodes.is_empty() { Edit::cut(range) } else { Edit::Remove(range) }
     }
 
-    fn split(&self, tree: &Tree, text: &[u8]) -> Vec<Run> {
+    fn split(&self, tree: &SyntaxTree, text: &[u8]) -> Vec<SiblingRun> {
         let middle = self.range.start.midpoint(self.range.end);
         match self.nodes[..] {
             [] => self.split_leaf(middle, text),
-            [node] => match Run::of(&tree.children(node), tree) {
+            [node] => match SiblingRun::of(&tree.children(node), tree) {
                 Some(inside) => vec![inside],
                 None => self.split_leaf(middle, text),
             },
@@ -86,25 +86,27 @@ impl Run {
                 let centre = |node| tree.range(node).start.midpoint(tree.range(node).end);
                 let half = self.nodes.partition_point(|&node| centre(node) < middle);
                 let (left, right) = self.nodes.split_at(half.clamp(1, self.nodes.len() - 1));
-                [left, right].into_iter().filter_map(|nodes| Run::of(nodes, tree)).collect()
+                [left, right].into_iter().filter_map(|nodes| SiblingRun::of(nodes, tree)).collect()
             }
         }
     }
 
-    fn split_leaf(&self, middle: usize, text: &[u8]) -> Vec<Run> {
+    fn split_leaf(&self, middle: usize, text: &[u8]) -> Vec<SiblingRun> {
         if self.range.len() <= LONG_LEAF {
             return Vec::new();
         }
         let continues_character = |at: &usize| text[*at] & 0xc0 == 0x80;
         let cut = middle + (middle..middle + 3).take_while(continues_character).count();
         let halves = [self.range.start..cut, cut..self.range.end];
-        halves.map(Run::leaf).into()
+        halves.map(SiblingRun::leaf).into()
     }
 
-    fn long_gaps(&self, parts: &[Run]) -> Vec<Run> {
+    fn long_gaps(&self, parts: &[SiblingRun]) -> Vec<SiblingRun> {
         let starts = once(self.range.start).chain(parts.iter().map(|part| part.range.end));
         let ends = parts.iter().map(|part| part.range.start).chain([self.range.end]);
         let gaps = starts.zip(ends).map(|(start, end)| start..end);
-        gaps.filter(|gap| gap.len() > LONG_GAP && *gap != self.range).map(Run::leaf).collect()
+        gaps.filter(|gap| gap.len() > LONG_GAP && *gap != self.range)
+            .map(SiblingRun::leaf)
+            .collect()
     }
 }

@@ -6,28 +6,28 @@ use std::ops::Range;
 use anyhow::Result;
 
 use crate::draft::{Edit, Patch};
-use crate::search::Search;
-use crate::tokens::{Kind, Token, is_wordy, solid_tokens, tokens};
+use crate::search::EditSearch;
+use crate::tokens::{Lexeme, LexemeKind, is_wordy, solid_tokens, tokens};
 
 /// Empties strings and makes numbers one digit. Equal literals change together.
-pub fn shorten_literals(search: &mut Search) -> Result<()> {
+pub fn shorten_literals(search: &mut EditSearch) -> Result<()> {
     let text = &search.text().to_vec();
     let mut edits = Vec::new();
-    for (literal, places) in occurrences(text, Kind::Quoted) {
+    for (literal, places) in occurrences(text, LexemeKind::Quoted) {
         let quote = literal[0];
         edits.push(everywhere(&places, &[quote, quote]));
         edits.extend((places.len() > 1).then(|| everywhere(&places, &[quote, b'a', quote])));
     }
-    for (_, places) in occurrences(text, Kind::Number) {
+    for (_, places) in occurrences(text, LexemeKind::Number) {
         edits.extend([b"0", b"1", b"9"].map(|digit| everywhere(&places, digit)));
     }
     search.offer_each(edits.iter().cloned())
 }
 
 /// Renames each word, wherever it occurs, to a letter that is not yet in use.
-pub fn shorten_names(search: &mut Search) -> Result<()> {
+pub fn shorten_names(search: &mut EditSearch) -> Result<()> {
     let text = &search.text().to_vec();
-    let words = occurrences(text, Kind::Word);
+    let words = occurrences(text, LexemeKind::Word);
     let unused = |letter: &u8| !words.contains_key(&[*letter][..]);
     let mut letters = (b'a'..=b'z').chain(b'A'..=b'Z').filter(unused).peekable();
     let mut rest = words.values();
@@ -41,13 +41,15 @@ pub fn shorten_names(search: &mut Search) -> Result<()> {
 }
 
 /// Deletes a line `... name = value`, and puts the value for each later use of the name.
-pub fn inline_definitions(search: &mut Search) -> Result<()> {
+pub fn inline_definitions(search: &mut EditSearch) -> Result<()> {
     let text = &search.text().to_vec();
     let tokens = solid_tokens(text);
-    let words = occurrences(text, Kind::Word);
+    let words = occurrences(text, LexemeKind::Word);
     let mut edits = Vec::new();
     for (index, pair) in tokens.windows(2).enumerate().rev() {
-        let (Kind::Word, Kind::Mark(b'=')) = (pair[0].kind, pair[1].kind) else { continue };
+        let (LexemeKind::Word, LexemeKind::Mark(b'=')) = (pair[0].kind, pair[1].kind) else {
+            continue;
+        };
         let places = &words[&text[pair[0].range()]];
         if places[0] != pair[0].range() {
             continue;
@@ -67,14 +69,14 @@ pub fn inline_definitions(search: &mut Search) -> Result<()> {
 }
 
 /// The expression that `tokens` start with, if it is short.
-fn value(text: &[u8], tokens: &[Token]) -> Option<Range<usize>> {
+fn value(text: &[u8], tokens: &[Lexeme]) -> Option<Range<usize>> {
     let mut depth = 0;
     let last = (0..tokens.len().min(32)).find(|&index| {
         depth += tokens[index].nesting();
         depth == 0
             && tokens.get(index + 1).is_none_or(|next| {
                 let blank = &text[tokens[index].range().end..next.range().start];
-                next.kind == Kind::Mark(b';') || blank.contains(&b'\n')
+                next.kind == LexemeKind::Mark(b';') || blank.contains(&b'\n')
             })
     })?;
     Some(tokens[0].range().start..tokens[last].range().end)
@@ -82,9 +84,9 @@ fn value(text: &[u8], tokens: &[Token]) -> Option<Range<usize>> {
 
 /// Tries to drop all blanks at once, except one between two words. If that fails, it tries each
 /// half.
-pub fn squeeze_blanks(search: &mut Search) -> Result<()> {
+pub fn squeeze_blanks(search: &mut EditSearch) -> Result<()> {
     let text = search.text();
-    let blanks = tokens(text).filter(|token| token.kind == Kind::Blank).map(Token::range);
+    let blanks = tokens(text).filter(|token| token.kind == LexemeKind::Blank).map(Lexeme::range);
     let patches: Vec<Patch> = blanks
         .filter_map(|mut blank| {
             let sides = [text[..blank.start].last(), text.get(blank.end)];
@@ -102,7 +104,7 @@ pub fn squeeze_blanks(search: &mut Search) -> Result<()> {
     Ok(())
 }
 
-fn occurrences(text: &[u8], kind: Kind) -> BTreeMap<&[u8], Vec<Range<usize>>> {
+fn occurrences(text: &[u8], kind: LexemeKind) -> BTreeMap<&[u8], Vec<Range<usize>>> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for token in tokens(text).filter(|token| token.kind == kind) {
         found.entry(&text[token.range()]).or_default().push(token.range());

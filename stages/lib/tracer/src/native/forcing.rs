@@ -33,7 +33,7 @@ pub(super) struct Poke {
 }
 
 /// A thread that is stopped at a probe.
-pub(super) struct Halt<'h> {
+pub(super) struct ProbeStop<'h> {
     pub tracee: Tracee,
     pub stream: &'h str,
     pub bases: &'h [Base],
@@ -58,7 +58,7 @@ impl Forcer {
         plan: &Plan,
         probe: &Probe,
         capture: &Capture,
-        halt: &mut Halt,
+        halt: &mut ProbeStop,
     ) -> Result<()> {
         let stream = halt.stream;
         let is_here = |Force { moment, .. }: &Force| {
@@ -108,7 +108,7 @@ fn word(plan: &Plan, bases: &[Base], value: &Value, layout: &Layout) -> Option<u
     }
 }
 
-impl Halt<'_> {
+impl ProbeStop<'_> {
     /// Forces a value, and returns whether it has a place that can be written. If `is_store`, the
     /// value is written to memory after the instruction has run, so that the instruction does not
     /// overwrite it.

@@ -30,12 +30,12 @@ use whybroke_schemas::plan::Plan;
 
 pub(crate) use self::forcing::Forcer;
 use self::jumps::Arena;
-use self::space::Planter;
+use self::space::ProbeInstaller;
 use self::supervisor::Supervisor;
 use self::tracee::Tracee;
 use crate::back_end::{BackEnd, environment};
-use crate::guide::Guide;
 use crate::recorder::Recorder;
+use crate::summary::ProbeSummary;
 use crate::trial::Trial;
 
 /// What planting a probe may add to a test's time limit, on a busy machine.
@@ -51,23 +51,23 @@ pub(crate) struct Options {
 pub(crate) struct Native<'a> {
     pub forcer: Forcer,
     randomised: bool,
-    planter: Planter<'a>,
-    guides: Vec<Guide>,
+    installer: ProbeInstaller<'a>,
+    summaries: Vec<ProbeSummary>,
 }
 
 impl<'a> Native<'a> {
     pub(crate) fn new(plan: &'a Plan, root: &'a Path, options: Options) -> Result<Native<'a>> {
         let Options { jumps, origins, randomised } = options;
         let arena = (jumps && !plan.first_hit_only).then(Arena::new).transpose()?;
-        let guides = plan
+        let summaries = plan
             .modules
             .iter()
-            .flat_map(|module| module.probes.iter().map(|it| Guide::new(plan, module, it)));
+            .flat_map(|module| module.probes.iter().map(|it| ProbeSummary::new(plan, module, it)));
         Ok(Native {
             forcer: Forcer::default(),
             randomised,
-            planter: Planter::new(plan, root, arena, origins),
-            guides: guides.collect(),
+            installer: ProbeInstaller::new(plan, root, arena, origins),
+            summaries: summaries.collect(),
         })
     }
 }
@@ -78,14 +78,14 @@ impl BackEnd for Native<'_> {
     fn trace(&mut self, trial: &Trial, recorder: &mut Recorder) -> Result<Finished> {
         let start = Instant::now();
         let mut command = trial.command()?;
-        command.envs(environment(self.planter.plan));
+        command.envs(environment(self.installer.plan));
         command.envs(self.randomised.then_some((whybroke_process::RANDOMISE, "")));
         whybroke_process::randomise_addresses(self.randomised);
-        self.planter.copy = trial.root.clone();
-        self.planter.bequeath(trial.is_reduced())?;
+        self.installer.copy = trial.root.clone();
+        self.installer.share_files(trial.is_reduced())?;
         let mut child = start_traced(&command, &trial.root)?;
         let first = child.id() as i32;
-        let allowance = &AtomicU64::new(PLANT_NANOS * self.guides.len() as u64);
+        let allowance = &AtomicU64::new(PLANT_NANOS * self.summaries.len() as u64);
         std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel::<()>();
             let limit = || trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed));
@@ -103,10 +103,11 @@ impl BackEnd for Native<'_> {
                 }
                 Ok(captured)
             });
-            let Native { planter, guides, forcer, .. } = self;
+            let Native { installer, summaries, forcer, .. } = self;
             let (tasks, early) = Default::default();
-            let end = Supervisor { planter, recorder, forcer, guides, allowance, tasks, early }
-                .run(first);
+            let end =
+                Supervisor { installer, recorder, forcer, summaries, allowance, tasks, early }
+                    .run(first);
             drop(running);
             let captured = output.join().expect("capturing output does not panic")?;
             let (stdout, stderr, time) = (captured.stdout, captured.stderr, start.elapsed());

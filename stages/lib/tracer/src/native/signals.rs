@@ -8,12 +8,12 @@ use nix::libc::{self, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGTRAP, user_re
 use nix::sys::ptrace;
 use whybroke_schemas::expr::{Expr, register};
 
-use super::forcing::Halt;
+use super::forcing::ProbeStop;
 use super::jumps::Image;
 use super::snapshot::Snapshot;
-use super::space::{Planted, Space};
+use super::space::{AddressSpace, InstalledProbes};
 use super::supervisor::Supervisor;
-use super::task::Held;
+use super::task::DeferredSignal;
 use super::tracee::Tracee;
 
 /// What each stop may add to a test's time limit, on a busy machine.
@@ -63,7 +63,7 @@ impl Supervisor<'_, '_, '_> {
             return Ok(tracee.step(signal)?);
         } else if in_copy.is_some() && signal != SIGSTOP {
             let unblocked = FAULTS.iter().fold(1 << (SIGTRAP - 1), |mask, it| mask | 1 << (it - 1));
-            let held = Held { info, mask: tracee.replace_signal_mask(!unblocked)? };
+            let held = DeferredSignal { info, mask: tracee.replace_signal_mask(!unblocked)? };
             self.tasks.entry(tracee).and_modify(|task| task.held = Some(held));
             return self.go_on(tracee);
         }
@@ -95,7 +95,7 @@ impl Supervisor<'_, '_, '_> {
 
     fn release(&mut self, tracee: Tracee) -> Result<()> {
         let held = self.tasks.get_mut(&tracee).and_then(|task| task.held.take());
-        let Held { info, mask } = held.context("no signal is held")?;
+        let DeferredSignal { info, mask } = held.context("no signal is held")?;
         tracee.replace_signal_mask(mask)?;
         ptrace::setsiginfo(tracee.pid(), &info)?;
         self.deliver(tracee, info.si_signo)
@@ -110,7 +110,7 @@ impl Supervisor<'_, '_, '_> {
     fn breakpoint(
         &mut self,
         tracee: Tracee,
-        space: &mut Space,
+        space: &mut AddressSpace,
         mut registers: user_regs_struct,
     ) -> Result<bool> {
         let address = registers.rip.wrapping_sub(1);
@@ -125,7 +125,7 @@ impl Supervisor<'_, '_, '_> {
             // unloaded can only be named while it is still known.
             self.fetch(tracee)?;
             self.replay(tracee)?;
-            self.planter.refresh(tracee, space)?;
+            self.installer.refresh(tracee, space)?;
             self.recorder.mapped(self.tasks[&tracee].process, space.bases());
             // The hook is an empty function, so we emulate its `ret`.
             let caller =
@@ -142,15 +142,15 @@ impl Supervisor<'_, '_, '_> {
     fn probe(
         &mut self,
         tracee: Tracee,
-        space: &Space,
-        planted: &Planted,
+        space: &AddressSpace,
+        planted: &InstalledProbes,
         registers: &mut user_regs_struct,
     ) -> Result<()> {
         if space.has_arena {
             self.fetch(tracee)?;
             self.replay(tracee)?;
         }
-        let (plan, first) = (self.planter.plan, self.planter.first_probe(planted.module));
+        let (plan, first) = (self.installer.plan, self.installer.first_probe(planted.module));
         let (module, offset) = (&plan.modules[planted.module], registers.rip - 1 - planted.base);
         let (mut snapshot, mut text) = (Snapshot::new(tracee, registers, planted.base), Vec::new());
         let (bases, mut pokes) = (space.bases(), Vec::new());
@@ -159,11 +159,12 @@ impl Supervisor<'_, '_, '_> {
             let capture = module.capture(probe);
             let touched = capture.memory.as_ref().and_then(|it| snapshot.word(&it.0)).unwrap_or(0);
             let seen = snapshot.take(capture, &mut text);
-            stream.take(sink, self.guides[first + index], seen, touched as u32)?;
+            stream.take(sink, self.summaries[first + index], seen, touched as u32)?;
             if stream.is_kept {
                 let (stream, snapshot, pokes) =
                     (self.recorder.name(tracee.0), &mut snapshot, &mut pokes);
-                let mut halt = Halt { tracee, stream, bases: &bases, registers, snapshot, pokes };
+                let mut halt =
+                    ProbeStop { tracee, stream, bases: &bases, registers, snapshot, pokes };
                 self.forcer.reach(plan, probe, capture, &mut halt)?;
             }
         }

@@ -6,7 +6,7 @@ use whybroke_schemas::plan::{Capture, Layout};
 use whybroke_schemas::points::TEXT_LIMIT;
 
 use super::tracee::Tracee;
-use crate::stream::Seen;
+use crate::stream::ProbeValue;
 
 /// Memory is fetched in aligned blocks, since a system call costs more than the copy.
 const BLOCK: usize = 1024;
@@ -27,31 +27,33 @@ impl Snapshot {
     }
 
     /// Evaluates one capture. The characters of a string are stored in `text`.
-    pub(super) fn take<'t>(&mut self, capture: &Capture, text: &'t mut Vec<u8>) -> Seen<'t> {
-        let Some(word) = &capture.word else { return Seen::OptimizedOut };
+    pub(super) fn take<'t>(&mut self, capture: &Capture, text: &'t mut Vec<u8>) -> ProbeValue<'t> {
+        let Some(word) = &capture.word else { return ProbeValue::OptimizedOut };
         match capture.guard.as_ref().map(|guard| self.word(guard)) {
-            Some(None) => return Seen::Unreadable,
-            Some(Some(0)) => return Seen::Absent,
+            Some(None) => return ProbeValue::Unreadable,
+            Some(Some(0)) => return ProbeValue::Absent,
             _ => {}
         }
         let (limit, terminated) = match &capture.layout {
             Layout::Text { limit } => (Some((*limit).into()), true),
             Layout::CountedText(length) => (self.word(length), false),
-            _ => return self.word(word).map_or(Seen::Unreadable, Seen::Word),
+            _ => return self.word(word).map_or(ProbeValue::Unreadable, ProbeValue::Word),
         };
-        let (Some(start), Some(limit)) = (self.word(word), limit) else { return Seen::Unreadable };
+        let (Some(start), Some(limit)) = (self.word(word), limit) else {
+            return ProbeValue::Unreadable;
+        };
         if start == 0 {
-            return Seen::Word(0);
+            return ProbeValue::Word(0);
         }
         text.clear();
         for address in (start..=u64::MAX).take(TEXT_LIMIT.min(limit as usize)) {
             match self.byte(address) {
-                None => return Seen::Unreadable,
+                None => return ProbeValue::Unreadable,
                 Some(0) if terminated => break,
                 Some(byte) => text.push(byte),
             }
         }
-        Seen::Text(start, text)
+        ProbeValue::Text(start, text)
     }
 
     /// `None` when it needs memory that the thread cannot read.

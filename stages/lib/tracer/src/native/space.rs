@@ -22,14 +22,14 @@ use crate::pointers::Base;
 const LOADER_HOOK: &str = "_dl_debug_state";
 
 #[derive(Clone, Default)]
-pub(super) struct Space {
+pub(super) struct AddressSpace {
     pub loader_hook: Option<u64>,
     pub has_arena: bool,
-    pub planted: Vec<Rc<Planted>>,
+    pub planted: Vec<Rc<InstalledProbes>>,
 }
 
 /// One module's probes.
-pub(super) struct Planted {
+pub(super) struct InstalledProbes {
     pub module: usize,
     pub base: u64,
     pub traps: Traps,
@@ -45,7 +45,7 @@ pub(super) struct InCopy {
     pub is_drain: bool,
 }
 
-impl Space {
+impl AddressSpace {
     pub(super) fn in_copy(&self, address: u64) -> Option<InCopy> {
         self.planted.iter().find_map(|planted| {
             if let Some((site, is_start)) = planted.traps.detoured_from(address) {
@@ -77,7 +77,7 @@ impl Space {
     }
 }
 
-pub(super) struct Planter<'a> {
+pub(super) struct ProbeInstaller<'a> {
     pub plan: &'a Plan,
     /// Absent when all probes are breakpoints.
     pub arena: Option<Arena>,
@@ -92,16 +92,16 @@ pub(super) struct Planter<'a> {
     hooks: HashMap<PathBuf, Option<u64>>,
 }
 
-impl<'a> Planter<'a> {
+impl<'a> ProbeInstaller<'a> {
     pub(super) fn new(
         plan: &'a Plan,
         root: &Path,
         arena: Option<Arena>,
         origins: bool,
-    ) -> Planter<'a> {
+    ) -> ProbeInstaller<'a> {
         let (root, copy) = (root.to_owned(), root.to_owned());
         let images = vec![None; plan.modules.len()];
-        Planter { plan, arena, origins, root, copy, images, hooks: HashMap::new() }
+        ProbeInstaller { plan, arena, origins, root, copy, images, hooks: HashMap::new() }
     }
 
     /// The number of a module's first probe, among those of all modules.
@@ -110,7 +110,7 @@ impl<'a> Planter<'a> {
     }
 
     /// Lets a confined test inherit the supervisor's files, since it is not allowed to open them.
-    pub(super) fn bequeath(&self, is_confined: bool) -> Result<()> {
+    pub(super) fn share_files(&self, is_confined: bool) -> Result<()> {
         let images = self.images.iter().flatten().map(|it| &it.file);
         for file in self.arena.iter().map(|it| &it.file).chain(images) {
             fcntl(
@@ -122,8 +122,8 @@ impl<'a> Planter<'a> {
     }
 
     /// Sets up a process that has just started a new program.
-    pub(super) fn start(&mut self, tracee: Tracee) -> Result<Space> {
-        let mut space = Space::default();
+    pub(super) fn start(&mut self, tracee: Tracee) -> Result<AddressSpace> {
+        let mut space = AddressSpace::default();
         let maps = self.refresh(tracee, &mut space)?;
         if let Some((base, loader)) =
             loader_base(tracee)?.and_then(|it| Some((it, maps.file_at(it)?)))
@@ -138,11 +138,11 @@ impl<'a> Planter<'a> {
     }
 
     /// Plants the modules that are newly mapped, and forgets those that are gone.
-    pub(super) fn refresh(&mut self, tracee: Tracee, space: &mut Space) -> Result<Maps> {
+    pub(super) fn refresh(&mut self, tracee: Tracee, space: &mut AddressSpace) -> Result<Maps> {
         let maps = Maps::read(tracee)?;
-        let base_of = |planter: &Planter, module: usize| {
-            let path = &planter.plan.modules[module].path;
-            [&planter.copy, &planter.root].iter().find_map(|it| maps.base_of(&it.join(path)))
+        let base_of = |installer: &ProbeInstaller, module: usize| {
+            let path = &installer.plan.modules[module].path;
+            [&installer.copy, &installer.root].iter().find_map(|it| maps.base_of(&it.join(path)))
         };
         for gone in space.planted.extract_if(.., |it| base_of(self, it.module) != Some(it.base)) {
             if let Some(image) = &gone.image {
@@ -167,10 +167,10 @@ impl<'a> Planter<'a> {
     fn plant(
         &mut self,
         tracee: Tracee,
-        space: &mut Space,
+        space: &mut AddressSpace,
         index: usize,
         base: u64,
-    ) -> Result<Planted> {
+    ) -> Result<InstalledProbes> {
         // A process under a memory limit, or in a sandbox, may be unable to map what jumps need.
         let image = self.map_image(tracee, space, index, base).ok();
         let module = &self.plan.modules[index];
@@ -181,13 +181,18 @@ impl<'a> Planter<'a> {
         let probes =
             left.iter().flat_map(|it| &it.ranges).flat_map(|it| module.probes_in(it.clone()));
         let sites = probes.map(|probe| base + module.probes[probe].address).collect();
-        Ok(Planted { module: index, base, traps: Traps::plant(tracee, base, sites)?, image })
+        Ok(InstalledProbes {
+            module: index,
+            base,
+            traps: Traps::plant(tracee, base, sites)?,
+            image,
+        })
     }
 
     fn map_image(
         &mut self,
         tracee: Tracee,
-        space: &mut Space,
+        space: &mut AddressSpace,
         index: usize,
         base: u64,
     ) -> Result<Rc<Image>> {

@@ -14,23 +14,23 @@ use whybroke_schemas::outcomes::End;
 
 use super::forcing::Forcer;
 use super::maps::process_of;
-use super::space::{Planter, Space};
-use super::task::Task;
-use super::tracee::{Stop, Tracee, wait};
-use crate::guide::Guide;
+use super::space::{AddressSpace, ProbeInstaller};
+use super::task::TraceeState;
+use super::tracee::{Tracee, WaitStatus, wait};
 use crate::recorder::Recorder;
+use crate::summary::ProbeSummary;
 
 /// What a byte of records may add to a test's time limit, on a busy machine.
 const BYTE_NANOS: u64 = 50;
 
 pub(super) struct Supervisor<'s, 'p, 'r> {
-    pub planter: &'s mut Planter<'p>,
+    pub installer: &'s mut ProbeInstaller<'p>,
     pub recorder: &'s mut Recorder<'r>,
     pub forcer: &'s mut Forcer,
-    pub guides: &'s [Guide],
+    pub summaries: &'s [ProbeSummary],
     /// The nanoseconds that tracing adds to the test's time limit.
     pub allowance: &'s AtomicU64,
-    pub tasks: FxHashMap<Tracee, Task>,
+    pub tasks: FxHashMap<Tracee, TraceeState>,
     /// New tracees that stopped before their parent's fork or clone event arrived.
     pub early: HashSet<Tracee>,
 }
@@ -43,7 +43,7 @@ impl Supervisor<'_, '_, '_> {
             let _ = kill(tracee.pid(), Signal::SIGKILL);
         }
         while let Some((tracee, stop)) = wait(None)? {
-            if !matches!(stop, Stop::Exited(_) | Stop::Killed(_)) {
+            if !matches!(stop, WaitStatus::Exited(_) | WaitStatus::Killed(_)) {
                 let _ = kill(tracee.pid(), Signal::SIGKILL);
             }
         }
@@ -54,13 +54,13 @@ impl Supervisor<'_, '_, '_> {
     }
 
     fn follow(&mut self, first: Tracee) -> Result<End> {
-        self.add(first, Task { process: first.0, ..Task::default() })?;
+        self.add(first, TraceeState { process: first.0, ..TraceeState::default() })?;
         self.recorder.spawned(first.0, first.0, 0);
         while !self.recorder.is_full() {
             let Some((tracee, stop)) = wait(None)? else { break };
             let end = match stop {
-                Stop::Exited(status) => End::from_status(status),
-                Stop::Killed(signal) => End::Signalled(signal),
+                WaitStatus::Exited(status) => End::from_status(status),
+                WaitStatus::Killed(signal) => End::Signalled(signal),
                 _ => {
                     // Any request can fail because the tracee was killed meanwhile.
                     let stopped = self.stopped(tracee, stop);
@@ -84,17 +84,17 @@ impl Supervisor<'_, '_, '_> {
         Ok(End::Signalled(libc::SIGKILL))
     }
 
-    fn stopped(&mut self, tracee: Tracee, stop: Stop) -> Result<()> {
+    fn stopped(&mut self, tracee: Tracee, stop: WaitStatus) -> Result<()> {
         let Some(task) = self.tasks.get_mut(&tracee) else {
             self.early.insert(tracee);
             return Ok(());
         };
         match stop {
             _ if std::mem::take(&mut task.is_new) => self.launch(tracee),
-            Stop::Signal(signal) => self.signal(tracee, signal),
-            Stop::Event(libc::PTRACE_EVENT_EXEC) => self.executed(tracee),
-            Stop::Event(libc::PTRACE_EVENT_STOP) => self.go_on(tracee),
-            Stop::Event(event) => self.spawned(tracee, event),
+            WaitStatus::Signal(signal) => self.signal(tracee, signal),
+            WaitStatus::Event(libc::PTRACE_EVENT_EXEC) => self.executed(tracee),
+            WaitStatus::Event(libc::PTRACE_EVENT_STOP) => self.go_on(tracee),
+            WaitStatus::Event(event) => self.spawned(tracee, event),
             _ => Ok(tracee.listen()?),
         }
     }
@@ -105,10 +105,13 @@ impl Supervisor<'_, '_, '_> {
         self.remove(former)?;
         self.remove(tracee)?;
         self.recorder.executed(tracee.0);
-        let space = Rc::<RefCell<Space>>::default();
-        self.add(tracee, Task { process: tracee.0, space: space.clone(), ..Task::default() })?;
+        let space = Rc::<RefCell<AddressSpace>>::default();
+        self.add(
+            tracee,
+            TraceeState { process: tracee.0, space: space.clone(), ..TraceeState::default() },
+        )?;
         tracee.finish_exec()?;
-        space.replace(self.planter.start(tracee)?);
+        space.replace(self.installer.start(tracee)?);
         self.recorder.mapped(tracee.0, space.borrow().bases());
         self.launch(tracee)
     }
@@ -121,7 +124,7 @@ impl Supervisor<'_, '_, '_> {
                 if shares_memory { parent.space.clone() } else { Rc::new((*parent.space).clone()) };
             self.recorder.spawned(child.0, process, parent.process);
             let is_new = !self.early.remove(&child);
-            self.add(child, Task { process, space, is_new, ..Task::default() })?;
+            self.add(child, TraceeState { process, space, is_new, ..TraceeState::default() })?;
             if !is_new {
                 self.launch(child)
                     .or_else(|error| child.registers().map_or(Ok(()), |_| Err(error)))?;
@@ -130,8 +133,8 @@ impl Supervisor<'_, '_, '_> {
         Ok(tracee.resume(0)?)
     }
 
-    fn add(&mut self, tracee: Tracee, mut task: Task) -> Result<()> {
-        if let Some(arena) = &mut self.planter.arena {
+    fn add(&mut self, tracee: Tracee, mut task: TraceeState) -> Result<()> {
+        if let Some(arena) = &mut self.installer.arena {
             task.slot = arena.take()?;
             if task.slot.is_none() {
                 self.recorder.give_up();
@@ -152,12 +155,12 @@ impl Supervisor<'_, '_, '_> {
         Ok(())
     }
 
-    fn remove(&mut self, tracee: Tracee) -> Result<Option<Task>> {
+    fn remove(&mut self, tracee: Tracee) -> Result<Option<TraceeState>> {
         self.fetch(tracee)?;
         self.replay(tracee)?;
         let task = self.tasks.remove(&tracee);
         if let (Some(slot), Some(arena)) =
-            (task.as_ref().and_then(|it| it.slot), &mut self.planter.arena)
+            (task.as_ref().and_then(|it| it.slot), &mut self.installer.arena)
         {
             arena.give_back(slot);
         }
@@ -166,16 +169,16 @@ impl Supervisor<'_, '_, '_> {
 
     /// Copies out what a thread has recorded. [`Supervisor::replay`] must be called next.
     pub(super) fn fetch(&mut self, tracee: Tracee) -> Result<()> {
-        match (self.tasks.get(&tracee).and_then(|it| it.slot), &mut self.planter.arena) {
+        match (self.tasks.get(&tracee).and_then(|it| it.slot), &mut self.installer.arena) {
             (Some(slot), Some(arena)) => arena.fetch(slot),
             _ => Ok(()),
         }
     }
 
     pub(super) fn replay(&mut self, tracee: Tracee) -> Result<()> {
-        if let Some(arena) = self.planter.arena.as_mut().filter(|it| it.has_fetched()) {
+        if let Some(arena) = self.installer.arena.as_mut().filter(|it| it.has_fetched()) {
             let (stream, sink) = self.recorder.stream(tracee.0)?;
-            let bytes = arena.replay(self.guides, stream, sink)?;
+            let bytes = arena.replay(self.summaries, stream, sink)?;
             self.allowance.fetch_add(BYTE_NANOS * bytes as u64, Ordering::Relaxed);
         }
         Ok(())

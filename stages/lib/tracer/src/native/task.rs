@@ -6,19 +6,19 @@ use std::rc::Rc;
 use nix::libc::siginfo_t;
 
 use super::forcing::Poke;
-use super::jumps::Slot;
-use super::space::Space;
+use super::jumps::ThreadBuffer;
+use super::space::AddressSpace;
 
 #[derive(Default)]
-pub(super) struct Task {
+pub(super) struct TraceeState {
     pub process: i32,
     /// Shared by the threads of a process, and with a child of vfork.
-    pub space: Rc<RefCell<Space>>,
-    pub slot: Option<Slot>,
+    pub space: Rc<RefCell<AddressSpace>>,
+    pub slot: Option<ThreadBuffer>,
     /// Whether the stop that the kernel gives each new tracee is still to come.
     pub is_new: bool,
     pub last_signal: i32,
-    pub held: Option<Held>,
+    pub held: Option<DeferredSignal>,
     /// Values to force once its next instruction has run.
     pub pokes: Vec<Poke>,
 }
@@ -26,7 +26,7 @@ pub(super) struct Task {
 /// A signal that arrived while its thread was in a copied function, and whose delivery is
 /// postponed. The thread is single-stepped to the next place from which it can be sent back to the
 /// original code. There no probe is half done, and the handler finds a stack that it can unwind.
-pub(super) struct Held {
+pub(super) struct DeferredSignal {
     pub info: siginfo_t,
     pub mask: u64,
 }

@@ -21,7 +21,7 @@ const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be trac
 pub(super) struct Tracee(pub i32);
 
 #[derive(Debug)]
-pub(super) enum Stop {
+pub(super) enum WaitStatus {
     Exited(i32),
     Killed(i32),
     Signal(i32),
@@ -32,7 +32,7 @@ pub(super) enum Stop {
 }
 
 /// The next stop of `which`, or of any tracee of this thread; `None` when there are none left.
-pub(super) fn wait(which: Option<Tracee>) -> io::Result<Option<(Tracee, Stop)>> {
+pub(super) fn wait(which: Option<Tracee>) -> io::Result<Option<(Tracee, WaitStatus)>> {
     let mut status = 0;
     let flags = libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: `status` outlives the call.
@@ -41,16 +41,16 @@ pub(super) fn wait(which: Option<Tracee>) -> io::Result<Option<(Tracee, Stop)>> 
         Err(Errno::ECHILD) => return Ok(None),
         Err(Errno::EINTR) => return wait(which),
         Err(error) => return Err(error.into()),
-        Ok(_) if libc::WIFEXITED(status) => Stop::Exited(libc::WEXITSTATUS(status)),
-        Ok(_) if libc::WIFSIGNALED(status) => Stop::Killed(libc::WTERMSIG(status)),
+        Ok(_) if libc::WIFEXITED(status) => WaitStatus::Exited(libc::WEXITSTATUS(status)),
+        Ok(_) if libc::WIFSIGNALED(status) => WaitStatus::Killed(libc::WTERMSIG(status)),
         Ok(_)
             if status >> 16 == libc::PTRACE_EVENT_STOP
                 && libc::WSTOPSIG(status) != libc::SIGTRAP =>
         {
-            Stop::Paused
+            WaitStatus::Paused
         }
-        Ok(_) if status >> 16 != 0 => Stop::Event(status >> 16),
-        Ok(_) => Stop::Signal(libc::WSTOPSIG(status)),
+        Ok(_) if status >> 16 != 0 => WaitStatus::Event(status >> 16),
+        Ok(_) => WaitStatus::Signal(libc::WSTOPSIG(status)),
     };
     Ok(Some((Tracee(result), stop)))
 }
@@ -79,7 +79,7 @@ impl Tracee {
         self.restart(libc::PTRACE_SINGLESTEP, signal)
     }
 
-    /// Leaves a thread in [`Stop::Paused`] until SIGCONT.
+    /// Leaves a thread in [`WaitStatus::Paused`] until SIGCONT.
     pub(super) fn listen(self) -> nix::Result<()> {
         self.restart(libc::PTRACE_LISTEN, 0)
     }
@@ -136,7 +136,7 @@ impl Tracee {
 
     pub(super) fn expect_trap(self) -> Result<()> {
         match wait(Some(self))? {
-            Some((_, Stop::Signal(libc::SIGTRAP))) => Ok(()),
+            Some((_, WaitStatus::Signal(libc::SIGTRAP))) => Ok(()),
             other => {
                 bail!("the traced process was interrupted while its probes were set: {other:?}")
             }

@@ -10,8 +10,8 @@ use anyhow::Result;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::runtime::{self, ABSENT, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, UNREADABLE};
-use crate::guide::{Action, Form, Guide};
-use crate::stream::{Seen, Sink, Stream};
+use crate::stream::{ProbeValue, Sink, StreamWriter};
+use crate::summary::{Action, ProbeSummary, ValueFormat};
 
 /// Each time a buffer fills, its thread must stop. So the first few buffers, which are all that
 /// most tests need, are large.
@@ -23,9 +23,9 @@ const SLOTS: u64 = 1024;
 const SLACK: u64 = 32 << 10;
 
 #[derive(Clone, Copy)]
-pub(in crate::native) struct Slot(u64);
+pub(in crate::native) struct ThreadBuffer(u64);
 
-impl Slot {
+impl ThreadBuffer {
     /// The address of the buffer, which becomes the base of its thread's `gs` segment.
     pub(in crate::native) fn address(self) -> u64 {
         Arena::ADDRESS + self.offset()
@@ -36,7 +36,7 @@ impl Slot {
     }
 
     fn size(self) -> u64 {
-        Slot(self.0 + 1).offset() - self.offset()
+        ThreadBuffer(self.0 + 1).offset() - self.offset()
     }
 
     fn records(self) -> u64 {
@@ -46,7 +46,7 @@ impl Slot {
 
 pub(in crate::native) struct Arena {
     pub file: File,
-    free: Vec<Slot>,
+    free: Vec<ThreadBuffer>,
     /// The records that [`Arena::fetch`] copied last.
     records: Vec<u8>,
     length: usize,
@@ -62,20 +62,20 @@ impl Arena {
     pub(in crate::native) fn new() -> Result<Arena> {
         let file = File::from(memfd_create("whybroke-events", MFdFlags::MFD_CLOEXEC)?);
         file.set_len(Arena::SIZE)?;
-        let free = (0..SLOTS).rev().map(Slot).collect();
+        let free = (0..SLOTS).rev().map(ThreadBuffer).collect();
         Ok(Arena { file, free, records: vec![0; LARGE as usize], length: 0 })
     }
 
     /// Allocates a buffer for a thread. Returns `None` past the limit on live threads.
-    pub(in crate::native) fn take(&mut self) -> Result<Option<Slot>> {
+    pub(in crate::native) fn take(&mut self) -> Result<Option<ThreadBuffer>> {
         self.free.pop().map(|slot| self.reset(slot).map(|()| slot)).transpose()
     }
 
-    pub(in crate::native) fn give_back(&mut self, slot: Slot) {
+    pub(in crate::native) fn give_back(&mut self, slot: ThreadBuffer) {
         self.free.push(slot);
     }
 
-    fn reset(&self, slot: Slot) -> Result<()> {
+    fn reset(&self, slot: ThreadBuffer) -> Result<()> {
         let mut header = [0; RECORDS as usize];
         for (field, value) in [
             (runtime::CURSOR, slot.records()),
@@ -91,7 +91,7 @@ impl Arena {
     /// Copies the records out of a thread's buffer, and empties it. The thread must not be running.
     /// It must not be inside a probe either, unless it is dead or has trapped to ask for this. It
     /// may resume while [`Arena::replay`] works.
-    pub(in crate::native) fn fetch(&mut self, slot: Slot) -> Result<()> {
+    pub(in crate::native) fn fetch(&mut self, slot: ThreadBuffer) -> Result<()> {
         let field = slot.offset() + u64::from(runtime::CURSOR);
         let mut cursor = [0; 8];
         self.file.read_exact_at(&mut cursor, field)?;
@@ -113,8 +113,8 @@ impl Arena {
     /// traced program may have damaged a record, and then the rest are dropped.
     pub(in crate::native) fn replay(
         &mut self,
-        guides: &[Guide],
-        stream: &mut Stream,
+        summaries: &[ProbeSummary],
+        stream: &mut StreamWriter,
         sink: &mut Sink,
     ) -> Result<usize> {
         let length = std::mem::take(&mut self.length);
@@ -123,19 +123,21 @@ impl Arena {
             let record = u128::from_le_bytes(*record);
             let (marked, address, word) =
                 (record as u32, (record >> 32) as u32, (record >> 64) as u64);
-            let Some(&guide) = guides.get((marked % OPTIMIZED_OUT) as usize) else { break };
-            let is_text =
-                matches!(guide.action, Action::Fill { form: Form::Text | Form::CountedText, .. });
+            let Some(&summary) = summaries.get((marked % OPTIMIZED_OUT) as usize) else { break };
+            let is_text = matches!(
+                summary.action,
+                Action::Fill { form: ValueFormat::Text | ValueFormat::CountedText, .. }
+            );
             if is_text || marked >= OPTIMIZED_OUT {
                 let Some((record, after)) =
                     rest.split_at_checked(if is_text { TEXT_RECORD } else { RECORD })
                 else {
                     break;
                 };
-                take_rare(stream, sink, guide, unusual(guide, marked, word, record), address)?;
+                take_rare(stream, sink, summary, unusual(summary, marked, word, record), address)?;
                 rest = after;
             } else {
-                stream.take(sink, guide, Seen::Word(word), address)?;
+                stream.take(sink, summary, ProbeValue::Word(word), address)?;
                 rest = &rest[RECORD..];
             }
         }
@@ -146,30 +148,30 @@ impl Arena {
 /// Handles the rare kinds of record out of line, which keeps the loop over plain words small.
 #[inline(never)]
 fn take_rare(
-    stream: &mut Stream,
+    stream: &mut StreamWriter,
     sink: &mut Sink,
-    guide: Guide,
-    seen: Seen,
+    summary: ProbeSummary,
+    seen: ProbeValue,
     address: u32,
 ) -> Result<()> {
-    stream.take(sink, guide, seen, address)
+    stream.take(sink, summary, seen, address)
 }
 
 /// A value that is missing, or a string.
-fn unusual(guide: Guide, marked: u32, pointer: u64, record: &[u8]) -> Seen<'_> {
+fn unusual(summary: ProbeSummary, marked: u32, pointer: u64, record: &[u8]) -> ProbeValue<'_> {
     match marked {
-        _ if marked & ABSENT != 0 => return Seen::Absent,
-        UNREADABLE.. => return Seen::Unreadable,
-        OPTIMIZED_OUT.. => return Seen::OptimizedOut,
-        _ if pointer == 0 => return Seen::Word(0),
+        _ if marked & ABSENT != 0 => return ProbeValue::Absent,
+        UNREADABLE.. => return ProbeValue::Unreadable,
+        OPTIMIZED_OUT.. => return ProbeValue::OptimizedOut,
+        _ if pointer == 0 => return ProbeValue::Word(0),
         _ => {}
     }
     let [wanted, copied] = [record[RECORD], record[RECORD + 8]].map(usize::from);
     let characters = record[RECORD + 16..].get(..copied.min(wanted)).unwrap_or_default();
-    let is_terminated = matches!(guide.action, Action::Fill { form: Form::Text, .. });
+    let is_terminated = matches!(summary.action, Action::Fill { form: ValueFormat::Text, .. });
     match memchr::memchr(0, characters).filter(|_| is_terminated) {
-        Some(end) => Seen::Text(pointer, &characters[..end]),
-        None if copied >= wanted => Seen::Text(pointer, characters),
-        None => Seen::Unreadable,
+        Some(end) => ProbeValue::Text(pointer, &characters[..end]),
+        None if copied >= wanted => ProbeValue::Text(pointer, characters),
+        None => ProbeValue::Unreadable,
     }
 }

@@ -6,7 +6,7 @@
 use whybroke_schemas::expr::{Expr, Operator, register};
 use whybroke_schemas::plan::{Capture, Layout};
 
-use super::runtime::{self, Routine};
+use super::runtime::{self, RuntimeRoutine};
 
 /// Maps the DWARF number of each general register to its number in machine code.
 const ENCODINGS: [u8; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
@@ -70,18 +70,18 @@ impl Code {
         self.on_field(&[0x48, 0x8b], register, field);
     }
 
-    pub(super) fn call(&mut self, routine: Routine) {
+    pub(super) fn call(&mut self, routine: RuntimeRoutine) {
         self.relative(&[0xe8], routine.offset() as i64);
     }
 
     pub(super) fn enter(&mut self) {
         self.save(RSP, SAVED_RSP);
         self.restore(RSP, runtime::STACK_POINTER);
-        self.call(Routine::Enter);
+        self.call(RuntimeRoutine::Enter);
     }
 
     pub(super) fn leave(&mut self) {
-        self.call(Routine::Leave);
+        self.call(RuntimeRoutine::Leave);
         self.restore(RSP, SAVED_RSP);
     }
 
@@ -107,10 +107,10 @@ impl Code {
             Layout::CountedText(length) => self.pair(word, length, touched),
             _ => {
                 self.expression(word, touched);
-                return self.call(Routine::Put);
+                return self.call(RuntimeRoutine::Put);
             }
         }
-        self.call(Routine::PutText);
+        self.call(RuntimeRoutine::PutText);
     }
 
     /// Emits code that evaluates `expr` into rax. The program itself is about to use the address
@@ -138,7 +138,7 @@ impl Code {
             Expr::Load(address, bytes) => {
                 self.expression(address, touched);
                 if Some(&**address) != touched {
-                    self.call(Routine::Check);
+                    self.call(RuntimeRoutine::Check);
                 }
                 self.add(match bytes {
                     1 => &[0x0f, 0xb6, 0x00],

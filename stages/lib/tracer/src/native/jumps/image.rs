@@ -117,7 +117,7 @@ impl Image {
 
     /// Whether a thread at `offset` has just trapped because its buffer is full.
     pub(in crate::native) fn is_drain(offset: u64) -> bool {
-        offset == runtime::Routine::Drained.offset() as u64
+        offset == runtime::RuntimeRoutine::Drained.offset() as u64
     }
 
     /// Whether a thread in an image is within a probe, and not at the program's own instruction.

@@ -13,5 +13,5 @@ mod image;
 mod runtime;
 mod translate;
 
-pub(super) use arena::{Arena, Slot};
+pub(super) use arena::{Arena, ThreadBuffer};
 pub(super) use image::Image;

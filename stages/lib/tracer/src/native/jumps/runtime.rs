@@ -37,7 +37,7 @@ pub(super) const TEXT_RECORD: usize = RECORD + 16 + TEXT_LIMIT;
 
 /// The shared routines, in the order of the table at the start of their code.
 #[derive(Clone, Copy)]
-pub(super) enum Routine {
+pub(super) enum RuntimeRoutine {
     /// Saves the scratch registers and the flags.
     Enter,
     /// Restores them, after a trap if the buffer is full.
@@ -250,7 +250,7 @@ pub(super) fn code() -> &'static [u8] {
     unsafe { std::slice::from_raw_parts(start, end.addr() - start.addr()) }
 }
 
-impl Routine {
+impl RuntimeRoutine {
     /// The routine's offset from the start of [`code`].
     pub(super) fn offset(self) -> usize {
         u32::from_le_bytes(code().as_chunks().0[self as usize]) as usize

@@ -115,7 +115,7 @@ impl Translator<'_> {
                         self.code.enter();
                         self.code.relative(LEA_RAX, 0);
                         switches.push(self.code.len());
-                        self.code.call(runtime::Routine::Redirect);
+                        self.code.call(runtime::RuntimeRoutine::Redirect);
                         self.code.leave();
                         self.code.on_field(&[0xff], 4, runtime::TARGET); // jmp
                     }
@@ -186,7 +186,7 @@ impl Translator<'_> {
     }
 }
 
-/// Emits the tables that [`runtime::Routine::Redirect`] reads.
+/// Emits the tables that [`runtime::RuntimeRoutine::Redirect`] reads.
 fn tables(code: &mut Code, ranges: &[Range<u64>], moves: &[Move]) {
     for range in ranges {
         let table = code.len() as i64;

@@ -5,7 +5,7 @@ use whybroke_schemas::plan::{Layout, Module, Plan, Probe, Purpose};
 use whybroke_schemas::points::{PointKind, Role};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Guide {
+pub(crate) struct ProbeSummary {
     pub point: u32,
     pub action: Action,
 }
@@ -22,8 +22,8 @@ pub(crate) enum Action {
     Fill {
         left: u16,
         width: u16,
-        form: Form,
-        touch: Touch,
+        form: ValueFormat,
+        touch: MemoryAccess,
     },
 }
 
@@ -38,7 +38,7 @@ pub(crate) enum Opening {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Form {
+pub(crate) enum ValueFormat {
     /// An integer that fits an `i64`, with its number of unused high bits.
     Integer {
         unused: u8,
@@ -55,14 +55,14 @@ pub(crate) enum Form {
 
 /// How many bytes the program reads or writes.
 #[derive(Clone, Copy)]
-pub(crate) enum Touch {
+pub(crate) enum MemoryAccess {
     Read(u8),
     Write(u8),
     None,
 }
 
-impl Guide {
-    pub(crate) fn new(plan: &Plan, module: &Module, probe: &Probe) -> Guide {
+impl ProbeSummary {
+    pub(crate) fn new(plan: &Plan, module: &Module, probe: &Probe) -> ProbeSummary {
         let (point, capture) = (&plan.points.points[probe.point as usize], module.capture(probe));
         let width = point.variables.len() as u16;
         let Some(variable) = probe.purpose.variable() else {
@@ -75,24 +75,24 @@ impl Guide {
                 _ => Opening::Other,
             };
             let action = Action::Open { width, inlined: point.inlined, kind };
-            return Guide { point: probe.point, action };
+            return ProbeSummary { point: probe.point, action };
         };
         let form = match capture.layout {
-            Layout::Integer { bits: 64, signed: false } => Form::Unsigned64,
-            Layout::Integer { bits, signed } => Form::Integer { unused: 64 - bits, signed },
-            Layout::Float { bytes: 4 } => Form::Single,
-            Layout::Float { .. } => Form::Double,
-            Layout::Pointer => Form::Pointer,
-            Layout::Word => Form::Word,
-            Layout::Text { .. } => Form::Text,
-            Layout::CountedText(_) => Form::CountedText,
+            Layout::Integer { bits: 64, signed: false } => ValueFormat::Unsigned64,
+            Layout::Integer { bits, signed } => ValueFormat::Integer { unused: 64 - bits, signed },
+            Layout::Float { bytes: 4 } => ValueFormat::Single,
+            Layout::Float { .. } => ValueFormat::Double,
+            Layout::Pointer => ValueFormat::Pointer,
+            Layout::Word => ValueFormat::Word,
+            Layout::Text { .. } => ValueFormat::Text,
+            Layout::CountedText(_) => ValueFormat::CountedText,
         };
         let touch = match (&capture.memory, point.variables[variable].role) {
-            (None, _) => Touch::None,
-            (Some((_, size)), Role::Read) => Touch::Read(*size),
-            (Some((_, size)), _) => Touch::Write(*size),
+            (None, _) => MemoryAccess::None,
+            (Some((_, size)), Role::Read) => MemoryAccess::Read(*size),
+            (Some((_, size)), _) => MemoryAccess::Write(*size),
         };
         let action = Action::Fill { left: width - variable as u16, width, form, touch };
-        Guide { point: probe.point, action }
+        ProbeSummary { point: probe.point, action }
     }
 }

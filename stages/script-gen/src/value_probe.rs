@@ -6,7 +6,7 @@ use whybroke_schemas::points::Role;
 
 use crate::debug::types::Scalar;
 
-pub(crate) struct Reading {
+pub(crate) struct ValueProbe {
     pub name: String,
     pub role: Role,
     pub scalar: Scalar,
@@ -15,16 +15,16 @@ pub(crate) struct Reading {
     pub by_name: bool,
 }
 
-impl Reading {
-    pub(crate) fn new(name: String, role: Role, scalar: Scalar, word: Expr) -> Reading {
+impl ValueProbe {
+    pub(crate) fn new(name: String, role: Role, scalar: Scalar, word: Expr) -> ValueProbe {
         let capture = Capture::new(word, scalar.layout.clone());
-        Reading { name, role, scalar, capture, by_name: false }
+        ValueProbe { name, role, scalar, capture, by_name: false }
     }
 
     /// A function's result, where the calling convention puts it.
-    pub(crate) fn result(name: String, role: Role, scalar: Scalar) -> Reading {
+    pub(crate) fn result(name: String, role: Role, scalar: Scalar) -> ValueProbe {
         let is_float = matches!(scalar.layout, Layout::Float { .. });
         let word = Expr::Register(if is_float { register::XMM0 } else { register::RAX });
-        Reading::new(name, role, scalar, word)
+        ValueProbe::new(name, role, scalar, word)
     }
 }
