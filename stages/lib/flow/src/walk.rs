@@ -53,3 +53,36 @@ impl Walker {
         self.moves = FxHashMap::default();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two states with a cycle of empty moves between them, and step 7 from the second to a third.
+    fn automaton() -> Automaton {
+        let mut states = vec![whybroke_schemas::automata::State::default(); 3];
+        states[0].empty_moves.push(1);
+        states[1].empty_moves.push(0);
+        states[1].edges.push((7, 2));
+        Automaton { start: 0, states }
+    }
+
+    #[test]
+    fn a_step_can_follow_a_cycle_of_empty_moves() {
+        let (automaton, mut walker) = (automaton(), Walker::default());
+        let start = Walker::closure(&automaton, [0]);
+        assert_eq!(*start, [0, 1]);
+        assert_eq!(walker.advance(&automaton, &start, 7), Some([2].into()));
+        assert_eq!(walker.advance(&automaton, &start, 8), None);
+    }
+
+    #[test]
+    fn a_new_edge_is_taken_once_the_cache_is_cleared() {
+        let (mut automaton, mut walker) = (automaton(), Walker::default());
+        let start = Walker::closure(&automaton, [0]);
+        assert_eq!(walker.advance(&automaton, &start, 8), None);
+        automaton.states[0].edges.push((8, 1));
+        walker.forget();
+        assert_eq!(walker.advance(&automaton, &start, 8), Some([0, 1].into()));
+    }
+}

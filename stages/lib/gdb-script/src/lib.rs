@@ -118,3 +118,25 @@ fn bytes(text: &[u8]) -> String {
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_load_is_widened_without_its_sign() {
+        let load = Expr::Module(16).load(4);
+        assert_eq!(expression(&load), "(unsigned long)*(unsigned int *)($base + 0x10)");
+    }
+
+    #[test]
+    fn the_least_constant_does_not_overflow() {
+        assert_eq!(expression(&Expr::Constant(i64::MIN)), "-9223372036854775808UL");
+    }
+
+    #[test]
+    fn a_name_cannot_end_its_string_or_its_line() {
+        assert_eq!(quoted("a\"\nend"), r#""a\"\nend""#);
+        assert_eq!(bytes(b"\xff\"\n"), r#"b"\xff\"\n""#);
+    }
+}

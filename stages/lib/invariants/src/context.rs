@@ -68,3 +68,27 @@ impl CallStack {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exit_knows_its_caller_and_the_functions_last_entered_and_exited() {
+        let mut stack = CallStack::default();
+        stack.enter(10, 1, &[]);
+        stack.enter(20, 2, &[]);
+        assert_eq!(stack.exit(20, 2).context, [Some(10), Some(20), None]);
+        assert_eq!(stack.exit(10, 1).context, [None, Some(20), Some(20)]);
+        assert_eq!(stack.enter(10, 1, &[]).context, [None; 3]);
+    }
+
+    #[test]
+    fn a_call_that_an_exception_has_left_is_not_a_caller() {
+        let mut stack = CallStack::default();
+        stack.enter(10, 1, &[]);
+        stack.enter(20, 2, &[]);
+        stack.unwind(1);
+        assert_eq!(stack.enter(30, 2, &[]).context[0], Some(10));
+    }
+}

@@ -45,3 +45,31 @@ pub fn doubt(convergence: &Convergence) -> Option<String> {
 fn later_half(convergence: &Convergence) -> &[Stage] {
     &convergence.stages[convergence.stages.len().saturating_sub(1) / 2..]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stages of ten more runs each, which keep 20 bounds and break the given numbers of them.
+    fn curve(broken: &[u64]) -> Convergence {
+        let stage = |(fold, &broken): (u64, &u64)| Stage {
+            runs: 10 * fold,
+            invariants: [(Family::Bound, 20)].into(),
+            broken: [(Family::Bound, broken)].into(),
+        };
+        Convergence { stages: (1..).zip(broken).map(stage).collect() }
+    }
+
+    #[test]
+    fn only_the_later_runs_count_against_a_model() {
+        let (settled, unsettled) = (curve(&[0, 50, 0, 0]), curve(&[0, 0, 3, 3]));
+        assert!(doubt(&settled).is_none() && !discounts(&settled, Family::Bound));
+        assert!(doubt(&unsettled).is_some() && discounts(&unsettled, Family::Bound));
+        assert!(!discounts(&unsettled, Family::Sign));
+    }
+
+    #[test]
+    fn one_fold_is_too_few_to_trust() {
+        assert!(doubt(&curve(&[0])).is_some());
+    }
+}

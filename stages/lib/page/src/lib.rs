@@ -79,3 +79,18 @@ pub fn warnings(all: &[String]) -> Markup {
 pub fn command(text: &str) -> Markup {
     html! { .command { code { (printable(text)) } button.copy { "Copy" } } }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backquotes_become_code_and_markup_is_escaped() {
+        assert_eq!(sentence("`a<b` & c").into_string(), "<code>a&lt;b</code> &amp; c");
+    }
+
+    #[test]
+    fn an_unpaired_backquote_stays_text() {
+        assert_eq!(sentence("c is '`'").into_string(), "c is '`'");
+    }
+}

@@ -162,3 +162,33 @@ fn parameters(inside: &[Token]) -> Vec<String> {
     let text = |part: &[Token]| part.iter().map(Token::name).collect::<Vec<_>>().join(" ");
     inside.split(outer_comma).map(text).filter(|text| !matches!(&text[..], "" | "void")).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(source: &str, language: Language, kind: DefinitionKind) -> Vec<String> {
+        let outline = Outline::parse(source.as_bytes(), language);
+        outline.of_kind(kind).map(|it| it.qualified.clone()).collect()
+    }
+
+    #[test]
+    fn comments_and_raw_strings_hide_their_contents() {
+        let tokens = tokens(b"a /* b */ R\"x(c)\" d)x\" // e\\\nf\ng");
+        let words = tokens.iter().filter(|it| it.is_word()).map(|it| (it.name(), it.line));
+        assert_eq!(Vec::from_iter(words), [("a".to_owned(), 1), ("g".to_owned(), 3)]);
+    }
+
+    #[test]
+    fn a_method_is_qualified_by_its_namespace_and_class() {
+        let source = "namespace n { struct S { int f() { return 1; } }; }";
+        assert_eq!(names(source, Language::Cpp, DefinitionKind::Function), ["n::S::f"]);
+    }
+
+    #[test]
+    fn a_brace_that_both_branches_of_a_conditional_open_counts_once() {
+        let source =
+            "#if A\nint f(int a) {\n#else\nint f(void) {\n#endif\nreturn 1;\n}\nint g() {}\n";
+        assert_eq!(names(source, Language::C, DefinitionKind::Function), ["f", "g"]);
+    }
+}

@@ -48,3 +48,36 @@ impl ShadowMemory {
             .unwrap_or(0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_depends_on_the_latest_write_to_any_of_its_bytes() {
+        let mut shadow = ShadowMemory::default();
+        shadow.write(0x1000, 4, 7, 1);
+        shadow.write(0x1002, 1, 9, 2);
+        assert_eq!(shadow.writer(0x1000, 2, Some(7)), 1);
+        assert_eq!(shadow.writer(0x1000, 4, Some(7)), 2);
+        assert_eq!(shadow.writer(0x1004, 4, None), 0);
+    }
+
+    #[test]
+    fn a_value_that_unprobed_code_has_changed_has_no_writer() {
+        let mut shadow = ShadowMemory::default();
+        shadow.write(0x1000, 4, 7, 1);
+        assert_eq!(shadow.writer(0x1000, 4, Some(8)), 0);
+    }
+
+    #[test]
+    fn all_writers_are_forgotten_at_the_limit() {
+        let mut shadow = ShadowMemory::default();
+        for page in 0..PAGE_LIMIT {
+            shadow.write((page * PAGE) as u32, 1, 0, 1);
+        }
+        assert_eq!(shadow.writer(0, 1, None), 1);
+        shadow.write(8, 1, 0, 2);
+        assert_eq!((shadow.writer(0, 1, None), shadow.writer(8, 1, None)), (0, 2));
+    }
+}

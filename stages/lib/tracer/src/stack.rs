@@ -54,3 +54,34 @@ impl FrameStack {
         self.top(frame).is_some()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frames(stack: &FrameStack) -> Vec<u64> {
+        stack.calls.iter().map(|it| it.frame).collect()
+    }
+
+    #[test]
+    fn a_longjmp_closes_the_calls_that_it_leaves() {
+        let mut stack = FrameStack::default();
+        for frame in [900, 800, 700] {
+            stack.enter(frame);
+        }
+        assert!(stack.resume(900));
+        assert_eq!(frames(&stack), [900]);
+        assert!(!stack.resume(700));
+    }
+
+    #[test]
+    fn a_handler_on_a_higher_stack_only_suspends_the_open_calls() {
+        let mut stack = FrameStack::default();
+        for frame in [900, 800, 5000] {
+            stack.enter(frame);
+        }
+        assert_eq!(frames(&stack), [5000]);
+        assert!(stack.resume(800));
+        assert_eq!(frames(&stack), [900, 800]);
+    }
+}
