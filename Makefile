@@ -42,6 +42,7 @@ bench: packages release
 	python3 tests/bench/suites.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/saves.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/impact.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/history.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/differential.py "$$WHYBROKE_BIN/whybroke" 0 500 --jobs 2
 
 install:
