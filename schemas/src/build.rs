@@ -1,19 +1,20 @@
 //! The record of a built tree.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Digest;
 use crate::footprint::Dependency;
+use crate::{Bytes, Digest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
     /// The digest of the sources.
     pub tree: Digest,
     pub recipe: Recipe,
-    /// The digest of all else that the build depends on: the recipe, the compilers, the environment
-    /// and `outside`.
+    /// The digest of all else that the build depends on: the recipe, the compilers, the
+    /// environment, which sources are newer than which, and `outside`.
     pub setting: Digest,
     /// What the build has read outside its tree.
     pub outside: Vec<Dependency>,
@@ -23,6 +24,20 @@ pub struct Build {
     pub root: PathBuf,
     /// The executables and shared libraries under `root`.
     pub binaries: Vec<PathBuf>,
+    /// Whether the shim has let an optimisation through.
+    pub is_optimised: bool,
+    /// About how long the build takes with nothing cached.
+    pub time: Duration,
+    /// Empty for a variant.
+    pub compilations: Vec<Compilation>,
+}
+
+/// One run of a compiler, from which a search can tell what another version will cost.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compilation {
+    pub time: Duration,
+    /// The sources and headers of the project that it has read.
+    pub sources: Vec<Bytes>,
 }
 
 impl Build {
@@ -39,6 +54,8 @@ pub struct Recipe {
     pub build: String,
     /// Keep the project's optimisation level in place of `-O0`.
     pub keep_optimisation: bool,
+    /// Drop `-Werror`, for a project that does not build with it.
+    pub ignore_warnings: bool,
     /// A git directory of our own, for builds that run `git describe` and the like.
     pub git_directory: Option<PathBuf>,
     /// For each command.

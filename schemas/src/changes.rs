@@ -140,7 +140,7 @@ pub struct Hunk {
     pub uses: Vec<String>,
     /// The hunks that its syntax and names say must be reverted with it.
     pub needs: Vec<usize>,
-    /// Only in a culprit: the lines of the first bad commit's parent, where a revert brings back
+    /// Only in a culprit of format 1: the lines of the first bad commit's parent, where a revert brings back
     /// those and not the good version's.
     pub earlier: Option<Vec<Bytes>>,
 }

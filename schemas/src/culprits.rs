@@ -4,13 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
 use crate::build::Build;
-use crate::changes::{Changes, Hunk};
+use crate::changes::{Changes, FileChange, Hunk};
 use crate::outcomes::{Class, Outcome};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Culprits {
     pub culprits: Vec<Culprit>,
     pub warnings: Vec<String>,
+    /// Whether the user's budget ended the search.
+    pub was_cut_short: bool,
 }
 
 /// Without culprits each regressed test is a failure of its own, and only so many get their turn.
@@ -47,7 +49,7 @@ impl Culprits {
 pub struct Culprit {
     /// The search was for the first.
     pub tests: Vec<String>,
-    /// The first bad commit, where history names one.
+    /// The first bad commit, if `whybroke-ddmin` was given the history.
     pub origin: Option<Origin>,
     /// The most suspect first.
     pub hunks: Vec<Suspect>,
@@ -59,6 +61,16 @@ pub struct Culprit {
     pub twin: Option<Twin>,
     /// The variants that the search has tried, in order.
     pub trials: Vec<Trial>,
+    pub carried: Option<Carried>,
+}
+
+/// Belongs to a culprit that was carried forward from the first bad commit to the bad version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Carried {
+    /// What its hunks index, in place of the files of the changes.
+    pub files: Vec<FileChange>,
+    /// Whether it reverts the lines of that commit, as they stand now.
+    pub descends: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The files that a command has touched, and the state that they were in.
 
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -20,6 +21,13 @@ pub struct Footprint {
     pub has_clashed: bool,
     /// Whether a signal came while a call was held, which may have made that call fail.
     pub was_interrupted: bool,
+    /// Of a test: whether a program of the project ended without calling `exit`.
+    pub has_killed_process: bool,
+    /// Of a test: whether a program of the project printed a sanitizer's report.
+    pub has_sanitizer_report: bool,
+    /// Of a build: the files of the tree that each command line has read, the build's own
+    /// products included.
+    pub readers: BTreeMap<Digest, BTreeSet<OsString>>,
 }
 
 impl Private for Footprint {}

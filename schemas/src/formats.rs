@@ -11,8 +11,8 @@
 
 use crate::container::{Artifact, Encoded, Record};
 use crate::{
-    Kind, automata, build, changes, culprits, findings, history, impact, invariants, outcomes,
-    plan, reductions, suspects, trace,
+    Kind, automata, bisection, build, changes, culprits, findings, history, impact, invariants,
+    outcomes, plan, reductions, suspects, trace, v1,
 };
 
 /// Each row is `kind: present type`, and then `, version => frozen type` for each older version.
@@ -42,20 +42,21 @@ macro_rules! formats {
 
 formats! {
     Changes: changes::Changes;
-    Build: build::Build;
+    Build: build::Build, 1 => v1::Build;
     Suite: outcomes::Suite;
-    Outcomes: outcomes::Outcomes;
-    Culprits: culprits::Culprits;
+    Outcomes: outcomes::Outcomes, 1 => v1::Outcomes;
+    Culprits: culprits::Culprits, 1 => v1::Culprits;
     Plan: plan::Plan;
     Traces: trace::Preamble;
     Traces: trace::Entry;
     Invariants: invariants::Invariants;
     Automata: automata::Automata;
     Findings: findings::Findings;
-    Reductions: reductions::Reductions;
+    Reductions: reductions::Reductions, 1 => v1::Reductions;
     Suspects: suspects::Suspects;
     History: history::History;
     Impact: impact::Impact;
+    Bisection: bisection::Bisection;
 }
 
 impl Artifact for changes::Changes {}
@@ -71,6 +72,7 @@ impl Artifact for reductions::Reductions {}
 impl Artifact for suspects::Suspects {}
 impl Artifact for history::History {}
 impl Artifact for impact::Impact {}
+impl Artifact for bisection::Bisection {}
 
 #[cfg(test)]
 mod tests {

@@ -21,25 +21,27 @@ pub enum Kind {
     Suspects = 13,
     History = 14,
     Impact = 15,
+    Bisection = 16,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
 const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Changes, "changes", 1, "whybroke-diff"),
-    (Kind::Build, "build", 1, "whybroke-build"),
+    (Kind::Build, "build", 2, "whybroke-build"),
     (Kind::Suite, "suite", 1, "whybroke analyze"),
-    (Kind::Outcomes, "outcomes", 1, "whybroke-run-tests"),
-    (Kind::Culprits, "culprits", 1, "whybroke-ddmin"),
+    (Kind::Outcomes, "outcomes", 2, "whybroke-run-tests"),
+    (Kind::Culprits, "culprits", 2, "whybroke-ddmin"),
     (Kind::Plan, "plan", 1, "whybroke-script-gen"),
     (Kind::Traces, "traces", 1, "whybroke-trace-collect"),
     (Kind::Invariants, "invariants", 1, "whybroke-infer-invariants"),
     (Kind::Automata, "automata", 1, "whybroke-infer-fsa"),
     (Kind::Findings, "findings", 1, "whybroke-check"),
     (Kind::Private, "private state", 1, "whybroke"),
-    (Kind::Reductions, "reductions", 1, "whybroke-shrink"),
+    (Kind::Reductions, "reductions", 2, "whybroke-shrink"),
     (Kind::Suspects, "suspects", 1, "whybroke-rank"),
     (Kind::History, "history", 1, "whybroke watch"),
     (Kind::Impact, "impact", 1, "whybroke-impact"),
+    (Kind::Bisection, "bisection", 1, "whybroke-bisect"),
 ];
 
 impl Kind {

@@ -4,6 +4,7 @@
 //! traces, which stream. This crate knows no stage.
 
 pub mod automata;
+pub mod bisection;
 pub mod build;
 mod bytes;
 pub mod changes;
@@ -25,6 +26,7 @@ pub mod reductions;
 mod shape;
 pub mod suspects;
 pub mod trace;
+mod v1;
 
 pub use bytes::{Bytes, Digest};
 pub use container::{Artifact, Header, Private, Record, copy_atomically, write_atomically};

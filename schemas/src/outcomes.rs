@@ -1,5 +1,6 @@
 //! Tests, and how they ended.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -130,6 +131,23 @@ pub struct Run {
     pub basis: Digest,
     /// The files of the tree that it touched.
     pub touches: Vec<Touch>,
+    /// What the test has overlooked. Only known for a run that passed.
+    pub mishaps: BTreeSet<Mishap>,
+}
+
+impl Run {
+    /// Real tests are lax, so a pass counts only if no more went wrong than in the `good` run.
+    pub fn passes_like(&self, good: &Run) -> bool {
+        self.verdict == Verdict::Pass && self.mishaps.is_subset(&good.mishaps)
+    }
+}
+
+/// What went wrong in some program of the project during a test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Mishap {
+    /// It crashed, or it hung until the test killed it.
+    Signal(i32),
+    Sanitizer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,41 +1,43 @@
-//! The phases that every analysis starts and ends with: build, test and report.
+//! What every analysis starts and ends with: its folders, the cache of whole analyses, and the report.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
-use whybroke_schemas::build::Build;
+use anyhow::{Error, Result};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::footprint::Dependency;
-use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
-use whybroke_schemas::{Artifact, Digest, write_atomically};
+use whybroke_schemas::outcomes::{Outcome, Suite};
+use whybroke_schemas::{Digest, write_atomically};
 use whybroke_sources::Version;
 
 use crate::engine::{Engine, Stop};
-use crate::job::{Job, artifact};
+use crate::job::artifact;
 use crate::options::Options;
+use crate::pair::Pair;
 use crate::replay::{Replay, Summary};
 use crate::workspace::Workspace;
 
 const REGRESSED: u8 = 3;
 const QUESTION: &str = "jobs/question";
-const OPTIMISED_BUILD: &str = "optimised-build";
 
 pub(crate) struct Analysis<'a> {
     pub options: &'a Options,
     pub workspace: Workspace,
     pub engine: Engine,
     /// The versions that there are.
-    sides: Vec<Side>,
-    /// Without the tests that only a build can name.
-    suite: Suite,
+    pub sides: Vec<Side>,
+    pub suite: Suite,
     is_survey: bool,
     pub shards: usize,
+    /// The user's versions with the project's own flags, and how the tests fared on the bad one.
+    pub own: Pair,
+    pub verdicts: Vec<Outcome>,
     pub summary: Summary,
-    /// What the builds and tests have read outside the versions; `None` if that is not all.
-    outside: Option<BTreeSet<Dependency>>,
+    /// What the builds and tests have read outside the versions; `None` if that is not all, or if
+    /// the analysis is not worth keeping.
+    pub outside: Option<BTreeSet<Dependency>>,
 }
 
 impl<'a> Analysis<'a> {
@@ -51,18 +53,39 @@ impl<'a> Analysis<'a> {
             Vec::from_iter(analysis.sides.iter().copied().zip(good.into_iter().chain([bad])));
         let replay = Replay::new(options, &analysis.workspace, &versions, &analysis.suite)?;
         analysis.take_up(Digest::of_value(&(replay.key, options.running.shards)))?;
-        if let Some(summary) = replay.restore(&analysis.workspace)? {
+        if let Some(summary) = replay.restore(&analysis.workspace, bad, &analysis.suite)? {
             analysis.summary = summary;
             return analysis.report();
         }
         analysis.check_setting(&std::env::current_dir()?.to_string_lossy());
-        if analysis.find_regressions()? {
-            explain(&mut analysis)?;
+        let explained = analysis.judge().and_then(|()| {
+            if analysis.summary.regressed > 0 { explain(&mut analysis) } else { Ok(()) }
+        });
+        if let Err(error) = explained {
+            return Err(analysis.salvage(error));
         }
-        if let Some(outside) = analysis.outside.take() {
+        if let Some(outside) = analysis.outside.take().filter(|_| !analysis.summary.is_incomplete) {
             replay.keep(&analysis.workspace.out, analysis.summary.clone(), outside)?;
         }
         analysis.finish()
+    }
+
+    /// Reports what is known after an interrupt, or after a stage that follows the verdicts has failed.
+    fn salvage(&mut self, error: Error) -> Error {
+        let cause = match error.downcast_ref() {
+            Some(Stop::Interrupted) => {
+                "the analysis was interrupted; run it again to go on from here".to_owned()
+            }
+            None if self.summary.build.is_some() => {
+                format!("the analysis could not go on: {error:#}")
+            }
+            _ => return error,
+        };
+        self.warn(&cause);
+        self.summary.is_incomplete = true;
+        // The first error is the one to tell.
+        let _ = self.report();
+        error
     }
 
     /// Reports, and then lets go of the copies and trims the cache.
@@ -82,21 +105,9 @@ impl<'a> Analysis<'a> {
         let mut analysis = Analysis::open(options, None, version)?;
         analysis.workspace.clear()?;
         analysis.is_survey = true;
-        if let Err(error) = analysis.build(false) {
-            let was_lowered =
-                whybroke_builder::lowered_optimisation(&analysis.workspace.slot(Side::Bad, false));
-            if was_lowered && !error.is::<Stop>() {
-                analysis.build(true)?
-            } else {
-                return Err(error);
-            }
-        }
-        analysis.test("outcomes")?;
+        analysis.judge()?;
         analysis.summary.regressed = 0;
-        let mut outcomes = Vec::new();
-        for shard in analysis.shards_of(Side::Bad, "outcomes") {
-            outcomes.extend(Outcomes::read(&analysis.path(&shard))?.outcomes);
-        }
+        let outcomes = std::mem::take(&mut analysis.verdicts);
         Ok((analysis, outcomes))
     }
 
@@ -117,8 +128,10 @@ impl<'a> Analysis<'a> {
             suite,
             is_survey: false,
             shards: 0,
+            own: Pair::default(),
+            verdicts: Vec::new(),
             summary: Summary::default(),
-            outside: Some(BTreeSet::new()),
+            outside: None,
         })
     }
 
@@ -146,117 +159,6 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// With one version, each failing test counts.
-    fn find_regressions(&mut self) -> Result<bool> {
-        let mut reason = "the failure vanishes";
-        if !self.engine.has_printed(OPTIMISED_BUILD) {
-            let built = self.build(false);
-            if built.is_ok() && self.test("outcomes")? {
-                return Ok(true);
-            }
-            let was_lowered = self
-                .sides
-                .iter()
-                .any(|&it| whybroke_builder::lowered_optimisation(&self.workspace.slot(it, false)));
-            if !was_lowered || built.as_ref().is_err_and(|it| it.is::<Stop>()) {
-                return built.map(|()| false);
-            } else if built.is_err() {
-                reason = "the project does not build";
-            }
-        }
-        self.build(true)?;
-        let regressed = self.test("optimised-outcomes")?;
-        if regressed {
-            self.warn(&format!("{reason} at -O0, so the project's own optimisation was kept; some values may be missing"));
-        }
-        Ok(regressed)
-    }
-
-    fn build(&mut self, keep_optimisation: bool) -> Result<()> {
-        let Analysis { options, workspace, .. } = &*self;
-        let build = |side: Side| Job {
-            failure: Some(match self.has_good() {
-                true => format!("the {} version does not build", side.name()),
-                false => "the project does not build".to_owned(),
-            }),
-            ..Job::new("build", format!("{}.build", side.name()))
-                .argument(workspace.source(side))
-                .option("slot", workspace.slot(side, keep_optimisation))
-                .option_if_given("configure", options.configure.as_ref())
-                .option_if_given("build", options.build.as_ref())
-                .option_if_given("build-timeout", options.build_timeout.map(|it| it.to_string()))
-                .option_if_given(
-                    "git-directory",
-                    Some(workspace.git_directory()).filter(|it| it.exists()),
-                )
-                .flag_if(keep_optimisation, "keep-optimisation")
-        };
-        let diff = Job::new("diff", "changes")
-            .argument(workspace.source(Side::Good))
-            .argument(workspace.source(Side::Bad));
-        let title = if keep_optimisation {
-            "Building with the project's own flags"
-        } else if self.has_good() {
-            "Building both versions"
-        } else {
-            "Building"
-        };
-        let jobs = self.sides.iter().copied().map(build).chain(self.has_good().then_some(diff));
-        let phase = if keep_optimisation { OPTIMISED_BUILD } else { "build" };
-        self.engine.run(phase, title, &Vec::from_iter(jobs))
-    }
-
-    /// Returns whether a test regressed.
-    fn test(&mut self, phase: &str) -> Result<bool> {
-        let mut suite = self.suite.clone();
-        for side in &self.sides {
-            let build = Build::read(&self.path(&format!("{}.build", side.name())))?;
-            self.outside.iter_mut().for_each(|all| all.extend(build.outside.clone()));
-            if *side == Side::Bad {
-                suite.tests.extend(self.options.suite.ask_frameworks(&build.root)?);
-            }
-        }
-        suite.write(&self.path("suite"), &[])?;
-        self.shards =
-            self.options.running.shards.map_or(self.engine.shards(suite.tests.len()), usize::from);
-
-        let (good, bad) =
-            (self.shards_of(Side::Good, "outcomes"), self.shards_of(Side::Bad, "outcomes"));
-        let mut jobs = Vec::new();
-        for (index, (good, bad)) in good.iter().zip(&bad).enumerate() {
-            let first = |name, build| {
-                self.shard(Job::new("run-tests", name), index).reading([build, "suite"])
-            };
-            let last = if self.has_good() {
-                jobs.push(first(good, "good.build"));
-                Job::new("run-tests", bad).reading(["bad.build", "good.build", good])
-            } else {
-                first(bad, "bad.build")
-            };
-            jobs.push(last.argument("--find-flaky"));
-        }
-        self.engine.run(phase, "Running the tests", &jobs)?;
-
-        self.summary.regressed = 0;
-        for &side in &self.sides {
-            for shard in self.shards_of(side, "outcomes") {
-                let Outcomes { outcomes, outside, .. } = Outcomes::read(&self.path(&shard))?;
-                self.outside = self.outside.take().zip(outside).map(|(mut all, own)| {
-                    all.extend(own);
-                    all
-                });
-                if side == Side::Bad {
-                    self.summary.regressed += outcomes.iter().filter(|it| it.fails_anew()).count();
-                }
-            }
-        }
-        self.summary.inputs = bad;
-        self.summary.inputs.extend(
-            self.has_good().then_some("changes").into_iter().chain(["bad.build"]).map(String::from),
-        );
-        Ok(self.summary.regressed > 0)
-    }
-
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
     fn report(&self) -> Result<ExitCode> {
         let Analysis { options, summary, engine, .. } = self;
@@ -264,9 +166,14 @@ impl<'a> Analysis<'a> {
         command
             .arg(format!("--work={}", engine.work.get()))
             .args(options.stacks.then_some("--stacks"))
+            .args(summary.is_incomplete.then_some("--incomplete"))
             .args(self.is_survey.then_some("--survey"));
         command.args(summary.warnings.iter().map(|it| format!("--warning={it}")));
-        command.args(summary.inputs.iter().map(|name| self.path(name)));
+        let path = |name: &String| options.running.out.join(artifact(name));
+        command.args(summary.inputs.iter().chain(&summary.build).map(path));
+        for (number, name) in &summary.at_commits {
+            command.arg("--at-commit").arg(number.to_string()).arg(path(name));
+        }
         if options.running.print_jobs {
             command.stdout(std::io::stderr());
         }
@@ -281,7 +188,7 @@ impl<'a> Analysis<'a> {
         ))
     }
 
-    fn has_good(&self) -> bool {
+    pub(crate) fn has_good(&self) -> bool {
         self.sides.contains(&Side::Good)
     }
 
@@ -289,12 +196,13 @@ impl<'a> Analysis<'a> {
         self.summary.warnings.push(warning.to_owned());
     }
 
-    fn shard(&self, job: Job, index: usize) -> Job {
-        job.option("shard", format!("{}/{}", index + 1, self.shards))
-    }
-
-    pub(crate) fn shards_of(&self, side: Side, kind: &str) -> Vec<String> {
-        (1..=self.shards).map(|shard| format!("{}-{shard}.{kind}", side.name())).collect()
+    /// Has the report read this artifact of the pair.
+    pub(crate) fn publish(&mut self, pair: &Pair, plain: &str) {
+        match pair.commit {
+            Some(number) => self.summary.at_commits.push((number, pair.name(plain))),
+            None if plain == "bad.build" => self.summary.build = Some(pair.name(plain)),
+            None => self.summary.inputs.push(pair.name(plain)),
+        }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

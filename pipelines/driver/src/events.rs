@@ -17,6 +17,8 @@ pub(crate) enum Event {
     },
     /// How far the phase is.
     Progress(String),
+    /// What is now known, ahead of the report.
+    Finding(String),
     /// Ends the analysis.
     Error(String),
     /// A line that a program other than the driver has written.
@@ -42,7 +44,9 @@ impl Event {
 
     pub(crate) fn text(&self) -> String {
         match self {
-            Event::Phase { title: text, .. } | Event::Other(text) => text.clone(),
+            Event::Phase { title: text, .. } | Event::Finding(text) | Event::Other(text) => {
+                text.clone()
+            }
             Event::Progress(text) => format!("  {text}"),
             Event::Error(text) => format!("error: {text}"),
         }

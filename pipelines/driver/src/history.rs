@@ -38,7 +38,7 @@ impl Memory<'_> {
 
     /// Adds the state that the workspace holds as its bad version.
     pub(crate) fn record(&mut self, outcomes: &[Outcome], failing: &[String]) -> Result<()> {
-        let tree = Tree::scan(&self.workspace.source(Side::Bad))?;
+        let tree = Tree::scan(&self.workspace.source(None, Side::Bad))?;
         let bytes = |path: &OsStr| Bytes(path.as_bytes().to_vec());
         let passing = outcomes.iter().filter(|it| it.class() == Class::Passing);
         let state = State {
@@ -85,6 +85,10 @@ impl Memory<'_> {
                 fs::set_permissions(place(path), fs::Permissions::from_mode(0o755))?;
             }
         }
+        whybroke_sources::mark_unedited(
+            &root,
+            state.files.iter().map(|it| OsStr::from_bytes(&it.0)),
+        )?;
         Ok(Some(root))
     }
 

@@ -17,6 +17,7 @@ pub(crate) struct Job {
     pub options: Vec<OsString>,
     /// What the user is told when it fails.
     pub failure: Option<String>,
+    pub is_trial: bool,
 }
 
 pub(crate) fn artifact(name: &str) -> String {
@@ -25,7 +26,14 @@ pub(crate) fn artifact(name: &str) -> String {
 
 impl Job {
     pub(crate) fn new(stage: &'static str, name: impl Into<String>) -> Job {
-        Job { name: name.into(), stage, inputs: Vec::new(), options: Vec::new(), failure: None }
+        Job {
+            name: name.into(),
+            stage,
+            inputs: Vec::new(),
+            options: Vec::new(),
+            failure: None,
+            is_trial: false,
+        }
     }
 
     pub(crate) fn reading(mut self, inputs: impl IntoIterator<Item = impl AsRef<str>>) -> Job {
@@ -59,9 +67,10 @@ impl Job {
         format!("jobs/{}.sh", self.name)
     }
 
-    /// Builds and searches need their slots and the repository, and stay with the driver.
+    /// Builds and searches stay with the driver. The trial of one commit need not.
     pub(crate) fn can_be_farmed(&self) -> bool {
-        ["run-tests", "trace-collect", "infer-invariants", "infer-fsa"].contains(&self.stage)
+        self.is_trial
+            || ["run-tests", "trace-collect", "infer-invariants", "infer-fsa"].contains(&self.stage)
     }
 
     /// An artifact appears only once it is whole.

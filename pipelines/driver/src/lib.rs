@@ -13,8 +13,10 @@ mod localize;
 mod lsp;
 mod manual;
 mod options;
+mod pair;
 mod replay;
 mod show;
+mod verdicts;
 mod watch;
 mod workspace;
 
@@ -60,7 +62,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| match error.downcast() {
-        Ok(engine::Stop(status)) => ExitCode::from(status),
+        Ok::<engine::Stop, _>(stop) => ExitCode::from(stop as u8),
         Err(error) => whybroke_cli::report_by(error, |text| events::Event::Error(text).emit()),
     })
 }

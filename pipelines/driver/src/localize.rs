@@ -17,6 +17,7 @@ const IDLE: &[&str] = &[
     "history",
     "same_output",
     "no_isolate",
+    "commit_only",
     "max_builds",
     "no_reduce",
     "reduce",
@@ -52,20 +53,18 @@ pub(crate) fn run(given: &Options, options: &Options) -> Result<ExitCode> {
 
 impl Analysis<'_> {
     fn rank(&mut self) -> Result<()> {
+        let pair = &self.for_searching()?;
+        self.publish(pair, "bad.build");
         let (traces, outcomes) =
             (self.shards_of(Side::Bad, "traces"), self.shards_of(Side::Bad, "outcomes"));
         let plan = Job::new("script-gen", "bad.plan").reading(["bad.build"]).argument("--all");
-        self.engine.run("plan", "Planning the probes", &[plan])?;
+        self.run_on(pair, "plan", "Planning the probes", [plan])?;
         let trace = |(traces, outcomes): (&String, &String)| {
             let job =
                 Job::new("trace-collect", traces).reading(["bad.plan", "bad.build", outcomes]);
             job.option("tracer", &self.options.tracer).argument("--all").argument("--origins")
         };
-        self.engine.run(
-            "trace",
-            "Tracing the tests",
-            &Vec::from_iter(traces.iter().zip(&outcomes).map(trace)),
-        )?;
+        self.run_on(pair, "trace", "Tracing the tests", traces.iter().zip(&outcomes).map(trace))?;
 
         let mut rank = Job::new("rank", "suspects").reading(&traces);
         if !self.options.no_rerun {
@@ -75,7 +74,7 @@ impl Analysis<'_> {
                 .reading(&outcomes)
                 .option_if_given("max-time", time);
         }
-        self.engine.run("rank", "Ranking the lines", &[rank])?;
+        self.run_on(pair, "rank", "Ranking the lines", [rank])?;
         self.summary.inputs.extend(["bad.plan", "suspects"].map(String::from));
         Ok(())
     }

@@ -40,10 +40,13 @@ pub(crate) struct Options {
     /// Skip delta debugging, and analyse the whole diff
     #[arg(long, help_heading = "Analysis")]
     pub no_isolate: bool,
+    /// Stop when the first bad commit is known
+    #[arg(long, conflicts_with = "no_isolate", help_heading = "Analysis")]
+    pub commit_only: bool,
     /// Give the best culprit so far after this many builds of variants [default: 90 for each cause]
     #[arg(long, value_name = "N", help_heading = "Analysis")]
     pub max_builds: Option<u64>,
-    /// The time for the search of the culprit, or for the reruns of localize [default: none; 60]
+    /// The time for the search of the commit and the culprit, or for the reruns of localize [default: none; 60]
     #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, help_heading = "Analysis")]
     pub max_time: Option<Duration>,
     /// Do not shrink the failing test's input

@@ -24,6 +24,12 @@ use crate::workspace::Workspace;
 pub(crate) struct Summary {
     /// The artifacts that the report reads.
     pub inputs: Vec<String>,
+    /// Among them the bad build, once the verdicts are known, and those of each first bad commit.
+    pub build: Option<String>,
+    pub at_commits: Vec<(usize, String)>,
+    /// The ids of those commits, by their numbers. `None` stands for the uncommitted edits.
+    pub commits: Vec<(usize, Option<String>)>,
+    pub is_incomplete: bool,
     pub warnings: Vec<String>,
     /// How many tests.
     pub regressed: usize,
@@ -57,7 +63,8 @@ impl Replay {
             let history = version
                 .last_commit()
                 .map(|(repository, commit)| (repository.prefix().to_owned(), commit));
-            sources.push((Tree::scan(&workspace.source(side))?.digest(), history));
+            let tree = Tree::scan(&workspace.source(None, side))?;
+            sources.push((tree.digest(), tree.ages(), history));
         }
         let mut asked = Options {
             good: None,
@@ -79,7 +86,12 @@ impl Replay {
         Ok(Replay { cache, key })
     }
 
-    pub(crate) fn restore(&self, workspace: &Workspace) -> Result<Option<Summary>> {
+    pub(crate) fn restore(
+        &self,
+        workspace: &Workspace,
+        bad: &Version,
+        suite: &Suite,
+    ) -> Result<Option<Summary>> {
         let Some(Record { summary, outside, files }) = self.cache.get(self.key) else {
             return Ok(None);
         };
@@ -89,11 +101,18 @@ impl Replay {
         if !whybroke_cache::hold(&workspace.out, &outside) || !files.iter().all(restore) {
             return Ok(None);
         }
-        for side in Side::BOTH {
-            let path = workspace.out.join(artifact(&format!("{}.build", side.name())));
+        // The debugger's scripts build from these.
+        for (number, id) in &summary.commits {
+            workspace.export_commit(*number, Side::Bad, bad, id.as_deref(), suite)?;
+        }
+        let names = summary.build.iter().chain(summary.at_commits.iter().map(|it| &it.1));
+        for path in names.map(|it| workspace.out.join(artifact(it))) {
             if let Ok(mut build) = Build::read(&path) {
-                build.source = workspace.source(side);
-                build.root = workspace.slot(side, build.recipe.keep_optimisation).join("tree");
+                let here = |folder: Option<&Path>| {
+                    workspace.trees.join(folder.and_then(Path::file_name).unwrap_or_default())
+                };
+                (build.source, build.root) =
+                    (here(Some(&build.source)), here(build.root.parent()).join("tree"));
                 build
                     .recipe
                     .git_directory
@@ -111,9 +130,9 @@ impl Replay {
         summary: Summary,
         outside: BTreeSet<Dependency>,
     ) -> Result<()> {
+        let all = fs::read_dir(out)?.flatten().map(|it| PathBuf::from(it.file_name()));
         let mut names =
-            Vec::from_iter(Side::BOTH.map(|it| PathBuf::from(format!("probes-{}.gdb", it.name()))));
-        names.retain(|it| out.join(it).exists());
+            Vec::from_iter(all.filter(|it| it.to_string_lossy().starts_with("probes-")));
         for entry in fs::read_dir(out.join(artifact("")))? {
             names.push(Path::new(&artifact("")).join(entry?.file_name()));
         }

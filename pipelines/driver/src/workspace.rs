@@ -25,6 +25,7 @@ const OUTPUTS: &[&str] = &[
     "report.md",
     "report.sarif",
     "culprit-*.patch",
+    "introduced-*.patch",
     "probes-*.gdb",
 ];
 const IMPACT_OUTPUTS: &[&str] = &["impact.json", "impact.html", "model.pml", "model-*.pml"];
@@ -54,16 +55,28 @@ impl Workspace {
         clear(&self.out, OUTPUTS)
     }
 
-    pub(crate) fn source(&self, side: Side) -> PathBuf {
-        self.trees.join(format!("{}-source", side.name()))
+    /// Of one of the user's versions, or of a first bad commit or its parent.
+    pub(crate) fn source(&self, commit: Option<usize>, side: Side) -> PathBuf {
+        let prefix = commit.map(|it| format!("commit-{it}-")).unwrap_or_default();
+        self.trees.join(format!("{prefix}{}-source", side.name()))
     }
 
-    /// All slots have names of one length, since the length of a path moves a program's stack.
-    pub(crate) fn slot(&self, side: Side, is_optimised: bool) -> PathBuf {
-        self.trees.join(match is_optimised {
-            true => format!("{:.1}-O2", side.name()),
-            false => format!("{:_<4}", side.name()),
-        })
+    /// With the files that all versions keep. With no `id`, it copies the bad version.
+    pub(crate) fn export_commit(
+        &self,
+        number: usize,
+        side: Side,
+        bad: &Version,
+        id: Option<&str>,
+        suite: &Suite,
+    ) -> Result<()> {
+        let (target, source) = (self.source(Some(number), side), self.source(None, Side::Bad));
+        let commit = bad
+            .last_commit()
+            .zip(id)
+            .map(|((repository, _), id)| Version::Commit(repository.clone(), id.to_owned()));
+        commit.unwrap_or(Version::Folder(source.clone())).export(&target, None)?;
+        copy_files(&source, &suite.kept, &target)
     }
 
     /// Exists when the bad version has a commit.
@@ -92,8 +105,9 @@ impl Workspace {
         }
         for (side, own, other) in [(Side::Good, good, Some(bad)), (Side::Bad, Some(bad), good)] {
             let Some(own) = own else { continue };
-            own.export(&self.source(side), other)?;
-            copy_files(current, &suite.kept, &self.source(side))?;
+            own.export(&self.source(None, side), other)?;
+            copy_files(current, &suite.kept, &self.source(None, side))?;
+            whybroke_sources::mark_unedited(&self.source(None, side), &suite.kept)?;
         }
         remove(&self.git_directory())?;
         // One head for all versions, or reverting every hunk would not give the good one.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use whybroke_builder::{Failure, Slot};
+use whybroke_builder::{Failure, Order, Slot, Start};
 use whybroke_cli::Common;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Recipe;
@@ -30,6 +30,12 @@ pub struct Args {
     /// Keep the project's own optimisation level
     #[arg(long)]
     keep_optimisation: bool,
+    /// Drop -Werror
+    #[arg(long)]
+    ignore_warnings: bool,
+    /// Start from an empty folder, whatever the slot holds
+    #[arg(long)]
+    clean: bool,
     /// A git directory that the copy may use as its own, for `git describe` and the like
     #[arg(long, value_name = "DIR")]
     git_directory: Option<PathBuf>,
@@ -47,16 +53,20 @@ pub fn run(args: Args) -> Result<()> {
     args.common.start_threads()?;
     let output = &args.common.output;
     let version = Version::resolve(args.source.as_deref(), &std::env::current_dir()?)?;
-    let slot = Slot::open(&args.slot.unwrap_or_else(|| output.with_added_extension("slot")))?;
+    let folder = args.slot.unwrap_or_else(|| output.with_added_extension("slot"));
+    let slot = Slot::open(&folder, args.common.cache()?.folder())?;
     let tree = version.tree(&slot.folder().join("source"))?;
     let recipe = Recipe {
         configure: args.configure,
         build: args.build,
         keep_optimisation: args.keep_optimisation,
+        ignore_warnings: args.ignore_warnings,
         git_directory: args.git_directory.map(std::path::absolute).transpose()?,
         timeout_seconds: args.build_timeout,
     };
-    let build = slot.build(&tree, &recipe, None)?.map_err(|failure| {
+    let start = if args.clean { Start::Clean } else { Start::Warm };
+    let order = Order { tree: &tree, recipe: &recipe, start, setting: None, deadline: None };
+    let build = slot.build(&order)?.map_err(|failure| {
         let Failure { command, end, output } = failure;
         let end = ending(end);
         anyhow!(

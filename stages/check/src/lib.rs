@@ -146,6 +146,7 @@ impl Evidence {
             chain.omitted = story::shorten(&mut chain.steps);
         }
         self.models.add_courses(failing.file, failing.index, &mut chain.steps)?;
+        chain.steps.iter_mut().for_each(|it| self.models.qualify(it));
         Ok((Chain { anomalies: anomalies.findings, ..chain }, is_whole))
     }
 

@@ -72,8 +72,15 @@ pub fn run(args: Args) -> Result<()> {
             deadline: Some(Instant::now() + args.max_time),
         };
         prove(&mut chain.steps, passes, budget)?;
+        if rerunner.lock().expect("there is one worker").has_vanished(test) {
+            chain.steps.iter_mut().for_each(|it| it.proof = None);
+            findings.warnings.push(format!(
+                "{test} passes under the tracer with nothing forced, so no step can be confirmed"
+            ));
+        }
         proven = chain.is_proven().then(|| chain.test.clone());
     }
+    findings.warnings.dedup();
     // A proof counts for more than a short story.
     findings.chains.sort_by_key(|it| (it.test.clone(), !it.is_proven()));
     findings.write(&args.common.output, inputs.digests())

@@ -1,157 +1,206 @@
 //! Explains one regressed test, and finds the others that have the same cause.
 
-use std::time::Instant;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use whybroke_coverage::Reach;
-use whybroke_delta_debugging::{Budget, Outcome as Effect};
+use whybroke_delta_debugging::{Budget, Lab, Outcome as Effect};
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, Hunk};
-use whybroke_schemas::culprits::{Culprit, Suspect};
+use whybroke_schemas::culprits::{Culprit, Culprits, Suspect};
 use whybroke_schemas::outcomes::{End, Outcome};
+use whybroke_variants::Response;
 
 use crate::dependencies::Dependencies;
-use crate::history::History;
-use crate::leads::Lead;
+use crate::experiment::{Experiment, VariantLab};
+use crate::revert::Revert;
 use crate::search::{Search, leave_out_each};
-use crate::suspicion::{Coverage, Suspicion};
-use crate::trial::{Bench, Trial};
+use crate::setting::Setting;
+use crate::suspicion::{Suspicion, suspicion};
 use crate::variant::Variants;
-use crate::workshop::{Reading, Workshop};
 use crate::{patch, rewrite};
 
 /// The budget without `--max-builds`.
 const BUILDS_A_CAUSE: u64 = 90;
+/// That of a second search, on the bad version. It also ends after the time of one full build.
+const CARRYING_BUILDS: u64 = 12;
+const LEAST_CARRYING_TIME: Duration = Duration::from_secs(20);
 /// A group of more hunks is a rewrite. Testing it hunk by hunk takes `--max-builds`.
 const LARGE_GROUP: usize = 24;
 /// The most tests to run on each variant besides the target.
 pub(crate) const EXTRA_TESTS: usize = 8;
 
-pub(crate) struct Limits {
-    pub builds: Option<u64>,
-    pub deadline: Option<Instant>,
-    pub workers: usize,
+#[derive(Clone, Copy)]
+pub(crate) enum Effort<'e> {
+    Full,
+    /// The changes are a minimal revert of another version, and likely minimal here too.
+    Confirming,
+    /// A short search, which starts with the hunks that this picks.
+    Modest(&'e dyn Fn(&Hunk) -> bool),
 }
 
+/// The search within one set of changes. Reverting all of them is known to pass.
 pub(crate) struct Investigation<'a> {
+    pub setting: &'a Setting<'a>,
     pub variants: Variants<'a>,
     pub dependencies: Dependencies<'a>,
-    pub coverage: &'a Coverage,
-    pub reach: Reach,
-    pub history: Option<History<'a>>,
-    pub workshop: &'a Workshop,
-    pub passing: Vec<&'a Outcome>,
-    pub limits: Limits,
-    pub prefix: String,
-    pub warnings: Vec<String>,
 }
 
-impl Investigation<'_> {
-    /// Searches for the first of the `open` tests.
-    pub(crate) fn explain(&mut self, cause: usize, open: &[&Outcome]) -> Result<Culprit> {
-        let (target, others) = (open[0], &open[1..]);
-        let quick = others.iter().copied().filter(|it| it.run.end != End::TimedOut);
-        let riders: Vec<&Outcome> = quick.take(EXTRA_TESTS).collect();
-        let trial = Trial { workshop: self.workshop, cause, target, guards: &[], riders: &riders };
-        let mut bench = self.bench(trial, None);
+impl<'a> Investigation<'a> {
+    pub(crate) fn new(setting: &'a Setting, changes: &'a Changes) -> Investigation<'a> {
+        let variants = Variants { changes, bad: &setting.bad };
+        Investigation { setting, variants, dependencies: Dependencies::new(changes) }
+    }
 
-        let leads = self.first_leads(&mut bench)?;
-        let coverage = self.coverage;
-        let suspicion = |changes: &Changes, hunk: &Hunk| {
-            coverage.suspicion(changes, hunk, &target.test.name).score
+    /// Searches for the first of the `open` tests, and takes from them those that it has dealt with.
+    pub(crate) fn explain(
+        &mut self,
+        open: &mut Vec<&Outcome>,
+        effort: Effort,
+        found: &mut Culprits,
+    ) -> Result<Option<Culprit>> {
+        let (setting, target) = (self.setting, open.remove(0));
+        let name = &target.test.name;
+        let others = Vec::from_iter(
+            open.iter().copied().filter(|it| it.run.end != End::TimedOut).take(EXTRA_TESTS),
+        );
+        let cause = found.culprits.len() + 1;
+        for (builder, problem) in [
+            (
+                &setting.searcher,
+                "so the search was made again with clean builds and the project's own flags",
+            ),
+            (
+                &setting.checker,
+                "so no culprit is named; the test or the build may not be repeatable",
+            ),
+        ] {
+            let (tried, deadline) = (Mutex::default(), setting.deadline);
+            let experiment = Experiment {
+                builder,
+                cause,
+                target,
+                guards: &[],
+                others: &others,
+                deadline,
+                tried: &tried,
+            };
+            let revert = self.isolate(experiment, effort)?;
+            found.was_cut_short |=
+                !revert.minimal && (setting.is_spent() || setting.builds_left() == Some(1));
+            let revert = if setting.builds_left() == Some(0) {
+                found.warnings.push(format!(
+                    "--max-builds left no clean build to check the culprit of {name}"
+                ));
+                Some(Revert { twin: None, ..revert })
+            } else {
+                self.checked(&experiment, revert)?
+            };
+            match revert {
+                Some(revert) => return self.culprit(&experiment, revert, open, effort).map(Some),
+                None => found.warnings.push(format!(
+                    "{name} did not pass in a clean build of the revert that was found, {problem}"
+                )),
+            }
+        }
+        Ok(None)
+    }
+
+    fn isolate(&mut self, mut experiment: Experiment, effort: Effort) -> Result<Revert> {
+        let (setting, changes, is_full) =
+            (self.setting, self.variants.changes, matches!(effort, Effort::Full));
+        if !is_full {
+            let end = Instant::now() + experiment.builder.base.time.max(LEAST_CARRYING_TIME);
+            experiment.deadline = Some(experiment.deadline.map_or(end, |it| it.min(end)));
+        }
+        let mut lab = self.lab(experiment, (!is_full).then_some(CARRYING_BUILDS));
+        let score = |changes: &Changes, hunk: &Hunk| {
+            suspicion(&setting.coverage, changes, hunk, &experiment.target.test.name).score
         };
-        let changes = self.variants.changes;
-        let key = |hunk| (leads.iter().any(|it| it.wrote(hunk)), suspicion(changes, hunk));
+        let key = |hunk| {
+            (matches!(effort, Effort::Modest(favours) if favours(hunk)), score(changes, hunk))
+        };
         let ranking = self.dependencies.rank(&Vec::from_iter(changes.hunks.iter().map(key)));
 
-        let undone = match &leads[..] {
-            [lead] => self.undo(&mut bench, lead)?,
-            _ => None,
+        let mut hunks = match effort {
+            Effort::Confirming => changes.hunks.clone(),
+            _ => self.search(&mut lab, &ranking)?,
         };
-        let mut hunks = undone.map_or_else(|| self.search(&mut bench, &ranking), Ok)?;
-        if hunks.len() > LARGE_GROUP {
-            hunks = rewrite::recut(&mut bench, self.variants, &hunks, suspicion)?.unwrap_or(hunks);
+        if hunks.len() > LARGE_GROUP && is_full {
+            hunks = rewrite::recut(&mut lab, self.variants, &hunks, score)?.unwrap_or(hunks);
         }
         let mut minimal = false;
-        if hunks.len() <= LARGE_GROUP || self.limits.builds.is_some() {
-            (hunks, minimal) = leave_out_each(&mut bench, self.variants, hunks)?;
+        if hunks.len() <= LARGE_GROUP || setting.max_builds.is_some() {
+            (hunks, minimal) = leave_out_each(&mut lab, self.variants, hunks)?;
         }
-        let lead = self.first_bad_commit(&mut bench, leads, &hunks)?;
-        if hunks.len() > LARGE_GROUP {
-            self.warnings.extend(lead.iter().find_map(|it| it.advice(&hunks)));
-        }
-        let revert = self.revert(&trial, hunks, minimal)?;
-        let revert = self.refine(trial, &ranking, revert)?;
+        // A build that the deadline has ended shows nothing.
+        minimal &= hunks.len() == 1 || experiment.deadline.is_none_or(|it| Instant::now() < it);
+        let revert = Revert { hunks, minimal, twin: None };
+        if is_full { self.refine(experiment, &ranking, revert) } else { Ok(revert) }
+    }
 
-        let mut tests = vec![target.test.name.clone()];
-        for other in others {
-            if self.shares_cause(other, &revert)? {
-                tests.push(other.test.name.clone());
+    fn culprit(
+        &self,
+        experiment: &Experiment,
+        revert: Revert,
+        open: &mut Vec<&Outcome>,
+        effort: Effort,
+    ) -> Result<Culprit> {
+        let mut tests = vec![experiment.target.test.name.clone()];
+        for other in std::mem::take(open) {
+            match self.shares_cause(experiment.builder, other, &revert)? {
+                true => tests.push(other.test.name.clone()),
+                false => open.push(other),
             }
         }
         Ok(Culprit {
             tests,
-            hunks: self.suspects(&revert.hunks, target, lead.as_ref()),
-            origin: lead.map(|lead| lead.origin),
-            patch: Bytes(patch::patch(
-                &changes.files,
-                &Vec::from_iter(&revert.hunks),
-                &self.prefix,
-            )?),
+            origin: None,
+            hunks: self.suspects(&revert.hunks, experiment.target),
+            patch: Bytes(patch::patch(self.setting, &self.variants.changes.files, &revert.hunks)?),
             minimal: revert.minimal,
-            twin: revert.twin,
-            trials: self.workshop.trials(cause, target),
+            twin: if matches!(effort, Effort::Full) {
+                self.traceable(experiment, &revert)?
+            } else {
+                revert.twin
+            },
+            trials: experiment.trials(),
+            carried: None,
         })
     }
 
-    pub(crate) fn search(&mut self, bench: &mut Bench, ranking: &[usize]) -> Result<Vec<Hunk>> {
+    pub(crate) fn search(&mut self, lab: &mut VariantLab, ranking: &[usize]) -> Result<Vec<Hunk>> {
         let variants = self.variants;
         let found =
-            Search { bench, variants, dependencies: &mut self.dependencies }.isolate(ranking)?;
+            Search { lab, variants, dependencies: &mut self.dependencies }.isolate(ranking)?;
         Ok(variants.hunks(&found).into_iter().cloned().collect())
     }
 
-    /// The user's budget is for all causes together. One build of it is kept for the twin.
-    pub(crate) fn bench<'t>(&self, trial: Trial<'t>, most: Option<u64>) -> Bench<'t> {
-        let left = self
-            .limits
-            .builds
-            .map(|it| it.saturating_sub(self.workshop.builds() + u64::from(it > 1)));
+    /// One build of the user's budget is kept to check the answer.
+    pub(crate) fn lab<'t>(&self, experiment: Experiment<'t>, most: Option<u64>) -> VariantLab<'t> {
+        let left = self.setting.builds_left().map(|it| it.saturating_sub(1));
         let trials = left.into_iter().chain(most).min().unwrap_or(BUILDS_A_CAUSE);
-        let mut bench = trial.bench(
-            self.limits.workers,
-            Budget { trials: Some(trials), deadline: self.limits.deadline },
-        );
-        for (variant, effect, reading) in [
-            (self.variants.of(&[]), Effect::Lacks, Reading::SameFailure),
-            (self.variants.good(), Effect::Shows, Reading::Passes),
+        let budget = Budget { trials: Some(trials), deadline: experiment.deadline };
+        let mut lab = Lab::new(experiment, experiment, self.setting.workers, budget);
+        for (variant, effect, response) in [
+            (self.variants.of(&[]), Effect::Lacks, Response::FAILS),
+            (self.variants.good(), Effect::Shows, Response::PASSES),
         ] {
-            self.workshop.assume(variant.tree.digest(), trial.target, reading);
-            trial
-                .guards
-                .iter()
-                .for_each(|it| self.workshop.assume(variant.tree.digest(), it, Reading::Passes));
-            bench.assume(&variant, effect);
+            experiment.builder.assume(variant.tree.digest(), experiment.target, response);
+            lab.assume(&variant, effect);
         }
-        bench
+        lab
     }
 
-    /// Orders a culprit's hunks: those of the first bad commit lead, and then coverage decides.
-    fn suspects(&self, hunks: &[Hunk], target: &Outcome, lead: Option<&Lead>) -> Vec<Suspect> {
-        let changes = self.variants.changes;
-        let lead = lead.filter(|lead| lead.hunks.len() < changes.hunks.len());
+    /// Orders a culprit's hunks by coverage.
+    fn suspects(&self, hunks: &[Hunk], target: &Outcome) -> Vec<Suspect> {
         let judge = |hunk: &Hunk| {
-            let Suspicion { score, mut evidence } =
-                self.coverage.suspicion(changes, hunk, &target.test.name);
-            let is_written = lead.is_some_and(|lead| lead.wrote(hunk));
-            if is_written {
-                let rest = evidence.map_or(String::new(), |it| format!("; {it}"));
-                evidence = Some(format!("the first bad commit changed it{rest}"));
-            }
-            (is_written, score, Suspect { hunk: hunk.clone(), evidence })
+            let Suspicion { score, evidence } =
+                suspicion(&self.setting.coverage, self.variants.changes, hunk, &target.test.name);
+            (score, Suspect { hunk: hunk.clone(), evidence })
         };
         let mut judged: Vec<_> = hunks.iter().map(judge).collect();
-        judged.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
-        judged.into_iter().map(|it| it.2).collect()
+        judged.sort_by(|a, b| b.0.total_cmp(&a.0));
+        judged.into_iter().map(|it| it.1).collect()
     }
 }

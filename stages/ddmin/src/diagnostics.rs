@@ -34,7 +34,7 @@ pub(crate) struct Diagnostic {
     pub names: Vec<String>,
 }
 
-pub(crate) fn is_error(line: &str) -> bool {
+fn is_error(line: &str) -> bool {
     ERROR.is_match(line)
 }
 

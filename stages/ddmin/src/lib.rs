@@ -1,78 +1,76 @@
 //! The `ddmin` stage: finds the fewest changes to the code whose reversal makes a test pass.
 //!
-//! `cause` runs the steps for one failure: `leads` names the commit, `suspicion` ranks the hunks,
-//! `undo` or `search` finds a small revert, `rewrite` cuts a large one anew, and `refine` improves a
-//! small one.
+//! `cause` runs the steps for one failure: `suspicion` ranks the hunks, `search` finds a small
+//! revert, `rewrite` cuts a large one anew, `refine` improves a small one, and `revert` checks the
+//! answer. `carry` takes an answer from the first bad commit to the bad version.
 
-mod bisect;
+mod carry;
 mod cause;
 mod dependencies;
 mod diagnostics;
-mod history;
-mod leads;
+mod experiment;
 mod patch;
 mod refine;
 mod revert;
 mod rewrite;
 mod search;
+mod setting;
 mod statements;
 mod suspicion;
-mod trial;
-mod undo;
 mod variant;
-mod workshop;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use whybroke_cli::{Common, Inputs};
-use whybroke_coverage::Reach;
+use whybroke_coverage::{Coverage, Reach};
+use whybroke_schemas::bisection::Bisection;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::outcomes::{Class, Outcome, Suite};
+use whybroke_schemas::outcomes::{Class, Outcome};
 use whybroke_schemas::{Artifact, Kind};
-use whybroke_sources::Tree;
+use whybroke_sources::{Repository, Tree};
+use whybroke_variants::{SearchOptions, Start, VariantBuilder};
 
-use crate::cause::{Investigation, Limits};
-use crate::dependencies::Dependencies;
-use crate::history::{History, HistoryOptions};
-use crate::suspicion::Coverage;
-use crate::variant::Variants;
-use crate::workshop::Workshop;
+use crate::carry::Introduced;
+use crate::cause::{Effort, Investigation};
+use crate::setting::Setting;
 
-/// A build uses several cores itself, so it takes this many jobs to make room for another.
-const JOBS_A_BUILD: usize = 2;
-
-/// Isolates the hunks that break each regressed test.
+/// Isolates the hunks that break each regressed test. Without --max-builds, each cause gets 90 builds.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-ddmin", version)]
 pub struct Args {
-    /// The changes, the bad build and its outcomes; perhaps traces of coverage, and the suite
+    /// The changes, the bad build and its outcomes; perhaps traces of coverage
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
-    /// The folder in which variants are built [default: the output's name plus .slots]
-    #[arg(long, value_name = "DIR")]
-    slots: Option<PathBuf>,
-    /// Give the best result so far after this many builds [default: 90 for each cause]
-    #[arg(long, value_name = "N")]
-    max_builds: Option<u64>,
-    /// Give the best result so far after this time
-    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds)]
-    max_time: Option<Duration>,
+    #[command(flatten)]
+    search: SearchOptions,
+    /// The changes and the culprits of the first bad commit, to be carried to the bad version. The
+    /// other changes then lead from that commit to the bad version. Repeatable
+    #[arg(long, value_name = "FILE")]
+    introduced: Vec<PathBuf>,
     /// The path from the top of the repository to the project, with its last slash, for patches
     #[arg(long, value_name = "PATH", default_value = "")]
     prefix: String,
-    #[command(flatten)]
-    history: HistoryOptions,
+    /// The project's folder in its repository, whose attributes say how a patch must be written
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// Also name each culprit's first bad commit, as whybroke-bisect does from this revision
+    #[arg(long, value_name = "REV")]
+    good: Option<String>,
+    /// The revision of the bad version, for that
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    bad: String,
     #[command(flatten)]
     common: Common,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let jobs = args.common.start_threads()?;
-    let deadline = args.max_time.map(|time| Instant::now() + time);
+    let deadline = args.search.max_time.map(|time| Instant::now() + time);
     let accepted = [Kind::Changes, Kind::Build, Kind::Outcomes, Kind::Traces, Kind::Suite];
     let inputs = Inputs::open(&args.inputs, &accepted)?;
     let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
@@ -86,30 +84,69 @@ pub fn run(args: Args) -> Result<()> {
     let of_class =
         |class| -> Vec<&Outcome> { outcomes.iter().filter(|it| it.class() == class).collect() };
     let mut open = of_class(Class::Regressed);
-    let slots = args.slots.unwrap_or_else(|| args.common.output.with_added_extension("slots"));
-    let slots = std::path::absolute(slots)?;
-    let kept = inputs.optional()?.map_or(Vec::new(), |suite: Suite| suite.kept);
-    // Running ahead would spend builds that the user has counted.
-    let workers = if args.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).clamp(1, 16) };
-
-    let mut investigation = Investigation {
-        variants: Variants { changes: &changes, bad: &bad },
-        dependencies: Dependencies::new(&changes),
-        coverage: &Coverage::read(&inputs.paths(Kind::Traces), &open)?,
+    let own = args.search.check_with.as_deref().map_or(Ok(build.clone()), Build::read)?;
+    let (cache, slots) = (args.common.cache()?, args.search.slots(&args.common)?);
+    // The twins at the commit must stay where they are until they have been traced.
+    let [searching, checking] = if args.introduced.is_empty() { ['t', 'u'] } else { ['v', 'w'] };
+    let project = args.project.as_ref().map(std::path::absolute).transpose()?;
+    let setting = Setting {
+        bad,
+        searcher: VariantBuilder::new(build, Start::Warm, cache.clone(), slots.clone(), searching),
+        checker: VariantBuilder::new(own, Start::Clean, cache, slots, checking),
+        coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
         reach: Reach::read(&inputs.paths(Kind::Traces))?,
-        history: History::open(&args.history, &bad, kept, &slots)?,
-        workshop: &Workshop::new(build, slots, args.common.cache()?),
         passing: of_class(Class::Passing),
-        limits: Limits { builds: args.max_builds, deadline, workers },
-        prefix: args.prefix,
-        warnings: Vec::new(),
+        max_builds: args.search.max_builds,
+        deadline,
+        workers: args.search.workers(jobs),
+        repository: project.map(|it| Repository::containing(&it)).transpose()?.flatten(),
+        prefix: args.prefix.clone(),
     };
-    let mut culprits = Vec::new();
-    while !open.is_empty() {
-        let culprit = investigation.explain(culprits.len() + 1, &open)?;
-        open.retain(|outcome| !culprit.tests.contains(&outcome.test.name));
-        culprits.push(culprit);
+
+    let mut found = Culprits::default();
+    if args.introduced.is_empty() {
+        let mut investigation = Investigation::new(&setting, &changes);
+        while !open.is_empty() {
+            let culprit = investigation.explain(&mut open, Effort::Full, &mut found)?;
+            found.culprits.extend(culprit);
+        }
+    } else {
+        let introduced = Inputs::open(&args.introduced, &[Kind::Changes, Kind::Culprits])?;
+        let at_commit: Changes = introduced.one()?;
+        ensure!(
+            at_commit.trees.bad == changes.trees.good,
+            "the changes do not start at the commit of --introduced"
+        );
+        for culprit in &introduced.one::<Culprits>()?.culprits {
+            let own = culprit
+                .tests
+                .iter()
+                .filter_map(|name| open.iter().copied().find(|it| it.test.name == *name));
+            Introduced { changes: &at_commit, culprit, since: &changes }.carry(
+                &setting,
+                own.collect(),
+                &mut found,
+            )?;
+        }
     }
-    let found = Culprits { culprits, warnings: investigation.warnings };
+    if let Some(good) = &args.good {
+        add_origins(&args, good, &mut found)?;
+    }
     found.write(&args.common.output, inputs.digests())
+}
+
+/// For those who run this stage by hand. The driver runs the bisection first, as a job of its own.
+fn add_origins(args: &Args, good: &str, found: &mut Culprits) -> Result<()> {
+    let slots = args.search.slots(&args.common)?;
+    let file = slots.join("bisection");
+    let mut bisect = Command::new(whybroke_process::sibling("whybroke-bisect")?);
+    bisect.args(&args.inputs).args(["--good", good, "--bad", &args.bad]).arg("--slots").arg(slots);
+    bisect.arg("--project").arg(args.project.as_deref().unwrap_or(".".as_ref()));
+    ensure!(bisect.arg("-o").arg(&file).status()?.success(), "the bisection failed");
+    let bisection = Bisection::read(&file)?;
+    for culprit in &mut found.culprits {
+        culprit.origin = bisection.of(&culprit.tests[0]).map(|it| it.1.origin());
+    }
+    found.warnings.extend(bisection.warnings);
+    Ok(())
 }

@@ -5,8 +5,10 @@ use std::io::Write;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
+use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{FileChange, FileVersion, Hunk, HunkKind, Mode, Side};
 
+use crate::setting::Setting;
 use crate::variant::reverted;
 
 const CONTEXT: usize = 3;
@@ -14,15 +16,36 @@ const BASE85: &[u8] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
 /// `hunks` are ordered by file and line.
-///
-/// Git reads the paths under a `diff --git` header from the top of the repository, which is
-/// `prefix` above the project's root. Plain edits need no such header, and come first.
-pub(crate) fn patch(files: &[FileChange], hunks: &[&Hunk], prefix: &str) -> Result<Vec<u8>> {
-    let (mut plain, mut extended) = (Vec::new(), Vec::new());
+pub(crate) fn patch(setting: &Setting, files: &[FileChange], hunks: &[Hunk]) -> Result<Vec<u8>> {
+    let stored = |file: FileVersion| -> Result<FileVersion> {
+        match setting.repository.as_ref().filter(|_| file.mode != Mode::Symlink) {
+            Some(repository) => Ok(FileVersion {
+                bytes: Bytes(repository.stored_form(&file.path, file.bytes.0)?),
+                ..file
+            }),
+            None => Ok(file),
+        }
+    };
+    let mut changed = Vec::new();
     for hunks in hunks.chunk_by(|a, b| a.file == b.file) {
         let file = &files[hunks[0].file];
+        let (good, bad) = (reverted(file, &Vec::from_iter(hunks)), file.bad.clone());
+        changed.push(FileChange {
+            good: good.map(stored).transpose()?,
+            bad: bad.map(stored).transpose()?,
+        });
+    }
+    write(&changed, &setting.prefix)
+}
+
+/// Git reads the paths under a `diff --git` header from the top of the repository, which is
+/// `prefix` above the project's root. Plain edits need no such header, and come first.
+fn write(files: &[FileChange], prefix: &str) -> Result<Vec<u8>> {
+    let (mut plain, mut extended) = (Vec::new(), Vec::new());
+    for hunks in Vec::from_iter(&whybroke_differ::hunks(files)).chunk_by(|a, b| a.file == b.file) {
+        let file = &files[hunks[0].file];
         let from_top = |it: FileVersion| FileVersion { path: format!("{prefix}{}", it.path), ..it };
-        let (old, new) = (file.bad.clone().map(from_top), reverted(file, hunks).map(from_top));
+        let (old, new) = (file.bad.clone().map(from_top), file.good.clone().map(from_top));
         match (&old, &new) {
             (Some(old), Some(new)) if file.compares_by_line() => {
                 if (&old.path, old.mode) == (&new.path, new.mode) {

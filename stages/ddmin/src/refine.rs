@@ -6,11 +6,11 @@ use anyhow::Result;
 use whybroke_schemas::outcomes::Outcome;
 
 use crate::cause::{EXTRA_TESTS, Investigation};
+use crate::experiment::{Experiment, attempt};
 use crate::revert::Revert;
 use crate::search::leave_out_each;
 use crate::statements;
-use crate::trial::{Trial, attempt};
-use crate::workshop::Reading;
+use whybroke_variants::Response;
 
 /// A culprit of more hunks is left as it is.
 const FEW_HUNKS: usize = 4;
@@ -22,54 +22,57 @@ const GUARD_TIME: Duration = Duration::from_secs(10);
 impl Investigation<'_> {
     pub(crate) fn refine(
         &mut self,
-        trial: Trial,
+        experiment: Experiment,
         ranking: &[usize],
-        mut revert: Revert,
+        found: Revert,
     ) -> Result<Revert> {
-        if revert.hunks.len() > FEW_HUNKS || !revert.minimal {
-            return Ok(revert);
+        if found.hunks.len() > FEW_HUNKS || !found.minimal {
+            return Ok(found);
         }
-        revert = self.safer(trial, ranking, &revert)?.unwrap_or(revert);
-        revert = self.trimmed(trial, &revert)?.unwrap_or(revert);
-        // Those searches may have left another variant in the twin's slot.
-        self.revert(&trial, revert.hunks, revert.minimal)
+        let mut revert = self.revert(&experiment, found.hunks, found.minimal)?;
+        revert = self.safer(experiment, ranking, &revert)?.unwrap_or(revert);
+        Ok(self.trimmed(experiment, &revert)?.unwrap_or(revert))
     }
 
     /// Looks for another small revert that breaks fewer passing tests: elsewhere, or with more.
     fn safer(
         &mut self,
-        trial: Trial,
+        experiment: Experiment,
         ranking: &[usize],
         revert: &Revert,
     ) -> Result<Option<Revert>> {
-        let broken =
-            self.passing.iter().copied().filter(|it| revert.breaks().contains(&it.test.name));
+        let broken = self
+            .setting
+            .passing
+            .iter()
+            .copied()
+            .filter(|it| revert.breaks().contains(&it.test.name));
         let guards: Vec<&Outcome> = broken.take(EXTRA_TESTS).collect();
         if guards.is_empty() {
             return Ok(None);
         }
-        let mut bench = self.bench(Trial { guards: &guards, ..trial }, Some(REFINING_BUILDS));
+        let mut lab = self.lab(Experiment { guards: &guards, ..experiment }, Some(REFINING_BUILDS));
         let is_spared =
             |&index: &usize| !revert.hunks.contains(&self.variants.changes.hunks[index]);
         let elsewhere =
             self.dependencies.trim(Vec::from_iter((0..ranking.len()).filter(is_spared)));
         let mut ranking = ranking.to_vec();
-        if attempt(&mut bench, &self.variants.of(&elsewhere))? == Some(Reading::Passes) {
+        if attempt(&mut lab, &self.variants.of(&elsewhere))? == Some(Response::PASSES) {
             ranking.retain(|it| elsewhere.binary_search(it).is_ok());
         }
-        let other = self.search(&mut bench, &ranking)?;
-        let (hunks, complete) = leave_out_each(&mut bench, self.variants, other)?;
+        let other = self.search(&mut lab, &ranking)?;
+        let (hunks, complete) = leave_out_each(&mut lab, self.variants, other)?;
         if !complete || hunks.len() > revert.hunks.len() + FEW_HUNKS {
             return Ok(None);
         }
         // A hunk that is only there for the passing tests could be left out.
-        let minimal = self.is_minimal_for(trial.target, &hunks);
-        let safer = self.revert(&trial, hunks, minimal)?;
+        let minimal = self.is_minimal_for(experiment.builder, experiment.target, &hunks);
+        let safer = self.revert(&experiment, hunks, minimal)?;
         Ok((safer.twin.is_some() && safer.breaks().len() < revert.breaks().len()).then_some(safer))
     }
 
     /// Half of a rewritten block may cure one test by luck, so the passing tests watch each trial.
-    fn trimmed(&self, trial: Trial, revert: &Revert) -> Result<Option<Revert>> {
+    fn trimmed(&self, experiment: Experiment, revert: &Revert) -> Result<Option<Revert>> {
         let mut time = Duration::ZERO;
         let unbroken = self
             .at_risk(&revert.hunks)
@@ -80,12 +83,12 @@ impl Investigation<'_> {
             time <= GUARD_TIME
         };
         let guards: Vec<&Outcome> = unbroken.take_while(fits).collect();
-        let mut bench = self.bench(Trial { guards: &guards, ..trial }, Some(REFINING_BUILDS));
-        let hunks = statements::trim(&mut bench, self.variants, revert.hunks.clone())?;
+        let mut lab = self.lab(Experiment { guards: &guards, ..experiment }, Some(REFINING_BUILDS));
+        let hunks = statements::trim(&mut lab, self.variants, revert.hunks.clone())?;
         if hunks == revert.hunks {
             return Ok(None);
         }
-        let trimmed = self.revert(&trial, hunks, revert.minimal)?;
+        let trimmed = self.revert(&experiment, hunks, revert.minimal)?;
         Ok((trimmed.breaks().len() <= revert.breaks().len()).then_some(trimmed))
     }
 }

@@ -1,14 +1,15 @@
-//! What a passing revert does to the other tests.
+//! Builds the twin of a revert, and finds what the revert does to the other tests.
 
 use anyhow::Result;
 use rayon::prelude::*;
+use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Hunk;
 use whybroke_schemas::culprits::Twin;
 use whybroke_schemas::outcomes::Outcome;
+use whybroke_variants::{Response, VariantBuilder};
 
 use crate::cause::Investigation;
-use crate::trial::Trial;
-use crate::workshop::Reading;
+use crate::experiment::Experiment;
 
 pub(crate) struct Revert {
     pub hunks: Vec<Hunk>,
@@ -23,50 +24,107 @@ impl Revert {
 }
 
 impl Investigation<'_> {
-    pub(crate) fn revert(&self, trial: &Trial, hunks: Vec<Hunk>, minimal: bool) -> Result<Revert> {
-        Ok(Revert { twin: self.twin(trial, &hunks)?, hunks, minimal })
+    /// With a twin as the search builds it, if the budget allows.
+    pub(crate) fn revert(
+        &self,
+        experiment: &Experiment,
+        hunks: Vec<Hunk>,
+        minimal: bool,
+    ) -> Result<Revert> {
+        let (builder, seat) = (experiment.builder, experiment.seat(0));
+        let tree = self.variants.reverting(&Vec::from_iter(&hunks)).tree;
+        let mut build = builder.standing(seat, tree.digest());
+        if build.is_none() && self.setting.builds_left().is_none_or(|it| it > 1) {
+            build = builder.build(seat, &tree, "the twin", experiment.deadline)?;
+        }
+        let twin = build.map(|it| self.twin(builder, it, &hunks)).transpose()?;
+        Ok(Revert { twin, hunks, minimal })
+    }
+
+    /// Builds the twin from clean with the project's own flags. `None` unless the test passes there.
+    pub(crate) fn checked(
+        &self,
+        experiment: &Experiment,
+        Revert { hunks, minimal, .. }: Revert,
+    ) -> Result<Option<Revert>> {
+        let (checker, tree) =
+            (&self.setting.checker, self.variants.reverting(&Vec::from_iter(&hunks)).tree);
+        println!("checking the answer with a clean build");
+        let Some(build) = checker.build(experiment.seat(0), &tree, "the twin, from clean", None)?
+        else {
+            return Ok(None);
+        };
+        if checker.run_afresh(&build, experiment.target)? != Response::PASSES {
+            return Ok(None);
+        }
+        Ok(Some(Revert { twin: Some(self.twin(checker, build, &hunks)?), hunks, minimal }))
+    }
+
+    /// The twin's run is compared with the bad version's, so the two must be built alike.
+    pub(crate) fn traceable(
+        &self,
+        experiment: &Experiment,
+        revert: &Revert,
+    ) -> Result<Option<Twin>> {
+        let (searcher, Some(twin)) = (&self.setting.searcher, &revert.twin) else {
+            return Ok(None);
+        };
+        if twin.build.recipe == searcher.base.recipe {
+            return Ok(Some(twin.clone()));
+        }
+        let tree = self.variants.reverting(&Vec::from_iter(&revert.hunks)).tree;
+        match searcher.build(experiment.seat(0), &tree, "the twin, for tracing", None)? {
+            Some(build) if searcher.run_afresh(&build, experiment.target)? == Response::PASSES => {
+                Ok(Some(Twin { build, breaks: twin.breaks.clone() }))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The passing tests that a revert of these hunks could break.
     pub(crate) fn at_risk(&self, hunks: &[Hunk]) -> Vec<&Outcome> {
-        let reaches = self.reach.of(self.variants.changes, hunks);
-        self.passing.iter().copied().filter(|it| reaches(&it.test.name)).collect()
+        let reach = &self.setting.reach;
+        let reaches = reach.of(self.variants.changes, hunks);
+        let passing = self.setting.passing.iter().copied();
+        passing.filter(|it| reaches(&it.test.name) || !reach.saw(&it.test.name)).collect()
     }
 
-    /// Builds the twin, and runs those tests on it.
-    fn twin(&self, trial: &Trial, hunks: &[Hunk]) -> Result<Option<Twin>> {
-        let mut variant = self.variants.reverting(&Vec::from_iter(hunks));
-        variant.label = "the twin".to_owned();
-        let standing = self.workshop.standing(&trial.slot(0), variant.tree.digest());
-        if standing.is_none() && self.limits.builds.is_some_and(|it| self.workshop.builds() >= it) {
-            return Ok(None);
-        }
-        let Some(build) = self.workshop.build(&trial.slot(0), &variant)? else { return Ok(None) };
-        let (workshop, tests) = (self.workshop, self.at_risk(hunks));
-        let readings: Vec<Reading> =
-            tests.par_iter().map(|it| workshop.run(&build, it)).collect::<Result<_>>()?;
-        let broken = tests.iter().zip(readings).filter(|it| it.1 != Reading::Passes);
-        Ok(Some(Twin { breaks: broken.map(|it| it.0.test.name.clone()).collect(), build }))
+    fn twin(&self, builder: &VariantBuilder, build: Build, hunks: &[Hunk]) -> Result<Twin> {
+        let tests = self.at_risk(hunks);
+        let responses: Vec<Response> =
+            tests.par_iter().map(|it| builder.run(&build, it)).collect::<Result<_>>()?;
+        let broken = tests.iter().zip(responses).filter(|it| it.1 != Response::PASSES);
+        Ok(Twin { breaks: broken.map(|it| it.0.test.name.clone()).collect(), build })
     }
 
     /// A test that a part of the revert already cures has a cause of its own.
-    pub(crate) fn shares_cause(&self, test: &Outcome, revert: &Revert) -> Result<bool> {
+    pub(crate) fn shares_cause(
+        &self,
+        searcher: &VariantBuilder,
+        test: &Outcome,
+        revert: &Revert,
+    ) -> Result<bool> {
         let tree = self.variants.reverting(&Vec::from_iter(&revert.hunks)).tree.digest();
-        let reading = match &revert.twin {
-            Some(twin) => Some(self.workshop.run(&twin.build, test)?),
-            None if tree == self.variants.changes.trees.good => Some(Reading::Passes),
-            None => self.workshop.recall(tree, test),
+        let response = match &revert.twin {
+            Some(twin) => Some(self.setting.checker.run(&twin.build, test)?),
+            None if tree == self.variants.changes.trees.good => Some(Response::PASSES),
+            None => searcher.recall(tree, test),
         };
-        Ok(reading == Some(Reading::Passes)
-            && (!revert.minimal || self.is_minimal_for(test, &revert.hunks)))
+        Ok(response == Some(Response::PASSES)
+            && (!revert.minimal || self.is_minimal_for(searcher, test, &revert.hunks)))
     }
 
     /// Whether the test passed in none of the trials that left one hunk out.
-    pub(crate) fn is_minimal_for(&self, test: &Outcome, hunks: &[Hunk]) -> bool {
+    pub(crate) fn is_minimal_for(
+        &self,
+        searcher: &VariantBuilder,
+        test: &Outcome,
+        hunks: &[Hunk],
+    ) -> bool {
         (0..hunks.len()).all(|out| {
             let rest: Vec<&Hunk> = hunks[..out].iter().chain(&hunks[out + 1..]).collect();
-            self.workshop.recall(self.variants.reverting(&rest).tree.digest(), test)
-                != Some(Reading::Passes)
+            searcher.recall(self.variants.reverting(&rest).tree.digest(), test)
+                != Some(Response::PASSES)
         })
     }
 }

@@ -5,9 +5,9 @@ use whybroke_differ::Cut;
 use whybroke_schemas::changes::{Changes, Hunk, Sides};
 
 use crate::dependencies::Dependencies;
+use crate::experiment::VariantLab;
 use crate::search::Search;
 use crate::statements::merged;
-use crate::trial::Bench;
 use crate::variant::{Variants, overlap, same_functions};
 
 /// The gains come early, and a group this large is never minimal within a budget.
@@ -15,12 +15,12 @@ const REWRITE_BUILDS: u64 = 24;
 
 /// Searches again over the changes cut by definition. `None` unless that beats `group`.
 pub(crate) fn recut(
-    bench: &mut Bench,
+    lab: &mut VariantLab,
     variants: Variants,
     group: &[Hunk],
     suspicion: impl Fn(&Changes, &Hunk) -> f64,
 ) -> Result<Option<Vec<Hunk>>> {
-    if bench.is_spent() {
+    if lab.is_spent() {
         return Ok(None);
     }
     let trees = Sides { good: variants.good().tree, bad: variants.bad.clone() };
@@ -35,11 +35,11 @@ pub(crate) fn recut(
     let ranking = dependencies.rank(&keys);
 
     let finer = Variants { changes: &changes, ..variants };
-    let budget = bench.budget;
-    bench.budget.trials = budget.trials.min(Some(bench.trials() + REWRITE_BUILDS));
-    let mut search = Search { bench, variants: finer, dependencies: &mut dependencies };
+    let budget = lab.budget;
+    lab.budget.trials = budget.trials.min(Some(lab.trials() + REWRITE_BUILDS));
+    let mut search = Search { lab, variants: finer, dependencies: &mut dependencies };
     let found = search.isolate_within(&ranking, keys.iter().filter(|it| it.0).count())?;
-    bench.budget = budget;
+    lab.budget = budget;
     let Some(found) = found else { return Ok(None) };
 
     let mut hunks = merged(finer.hunks(&found).into_iter());

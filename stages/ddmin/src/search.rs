@@ -13,9 +13,9 @@ use whybroke_delta_debugging::{
 use whybroke_schemas::changes::Hunk;
 
 use crate::dependencies::Dependencies;
-use crate::trial::{Bench, attempt};
+use crate::experiment::{VariantLab, attempt};
 use crate::variant::Variants;
-use crate::workshop::Reading;
+use whybroke_variants::{Likeness, Response};
 
 /// Each batch of suspects is this many times the one before.
 const GROWTH: usize = 3;
@@ -25,7 +25,7 @@ const SPLITS: usize = 6;
 const LEARNING_ROUNDS: usize = 3;
 
 pub(crate) struct Search<'s, 'b, 'c> {
-    pub bench: &'s mut Bench<'b>,
+    pub lab: &'s mut VariantLab<'b>,
     pub variants: Variants<'c>,
     pub dependencies: &'s mut Dependencies<'c>,
 }
@@ -38,16 +38,6 @@ impl Search<'_, '_, '_> {
         self.shrink(roots, ranking)
     }
 
-    /// As [`Search::isolate`], but `None` if no part of the first `count` of the ranking passes.
-    pub(crate) fn isolate_among(
-        &mut self,
-        ranking: &[usize],
-        count: usize,
-    ) -> Result<Option<Deltas>> {
-        let roots = self.grow(&ranking[..count], &union(ranking, &[]))?;
-        roots.map(|roots| self.shrink(roots, ranking)).transpose()
-    }
-
     /// As [`Search::isolate`], from all of the first `count` of the ranking; `None` if those do not pass.
     pub(crate) fn isolate_within(
         &mut self,
@@ -56,7 +46,7 @@ impl Search<'_, '_, '_> {
     ) -> Result<Option<Deltas>> {
         let roots = &ranking[..count];
         let passes =
-            self.try_roots(roots, &union(ranking, &[]), usize::MAX)? == Some(Reading::Passes);
+            self.try_roots(roots, &union(ranking, &[]), usize::MAX)? == Some(Response::PASSES);
         passes.then(|| self.shrink(roots.to_vec(), ranking)).transpose()
     }
 
@@ -71,7 +61,7 @@ impl Search<'_, '_, '_> {
                 Learner { dependencies: &dependencies, roots: None, passing: group.clone() };
             let variants = self.variants;
             let swept =
-                sweep(self.bench, group.clone(), &parts, |it| variants.of(it), &mut resolver)?;
+                sweep(self.lab, group.clone(), &parts, |it| variants.of(it), &mut resolver)?;
             if swept.deltas == group || !swept.complete {
                 return Ok(swept.deltas);
             }
@@ -107,8 +97,8 @@ impl Search<'_, '_, '_> {
             let rounds = if batch.len() > 1 { LEARNING_ROUNDS } else { usize::MAX };
             match self.try_roots(&roots, everything, rounds)? {
                 None => return Ok(None),
-                Some(Reading::Passes) => return Ok(Some(roots)),
-                Some(Reading::SameFailure | Reading::OtherOutput) => {
+                Some(Response::Ran(Likeness::Passes)) => return Ok(Some(roots)),
+                Some(Response::Ran(Likeness::SameFailure | Likeness::OtherOutput)) => {
                     harmless = [harmless, batch].concat()
                 }
                 Some(_) if batch.len() > 1 && splits < SPLITS => {
@@ -129,16 +119,16 @@ impl Search<'_, '_, '_> {
         roots: &[usize],
         everything: &[usize],
         mut rounds: usize,
-    ) -> Result<Option<Reading>> {
+    ) -> Result<Option<Response>> {
         loop {
             let hunks = self.dependencies.closure(roots.iter().copied());
-            match attempt(self.bench, &self.variants.of(&hunks))? {
-                Some(Reading::NoBuild(output))
+            match attempt(self.lab, &self.variants.of(&hunks))? {
+                Some(Response::NoBuild(output))
                     if self.dependencies.learn(&hunks, everything, &output) && rounds > 0 =>
                 {
                     rounds -= 1
                 }
-                reading => return Ok(reading),
+                response => return Ok(response),
             }
         }
     }
@@ -151,7 +141,7 @@ impl Search<'_, '_, '_> {
         };
         let mut resolver = Learner { dependencies: &dependencies, roots: Some(roots), passing };
         let minimum =
-            ddmin(self.bench, (0..roots.len()).collect(), assemble, &EvenSplitter, &mut resolver)?;
+            ddmin(self.lab, (0..roots.len()).collect(), assemble, &EvenSplitter, &mut resolver)?;
         Ok((minimum.deltas.iter().map(|&it| roots[it]).collect(), resolver.passing))
     }
 }
@@ -159,7 +149,7 @@ impl Search<'_, '_, '_> {
 /// Leaves out each hunk alone, whatever it is thought to be needed for, until none can go.
 /// Also returns whether the budget allowed that.
 pub(crate) fn leave_out_each(
-    bench: &mut Bench,
+    lab: &mut VariantLab,
     variants: Variants,
     hunks: Vec<Hunk>,
 ) -> Result<(Vec<Hunk>, bool)> {
@@ -168,7 +158,7 @@ pub(crate) fn leave_out_each(
     loop {
         let parts = EvenSplitter.split(&group, 1);
         let assemble = |deltas: &[usize]| variants.reverting(&chosen(deltas));
-        let swept = sweep(bench, group.clone(), &parts, assemble, &mut NoResolver)?;
+        let swept = sweep(lab, group.clone(), &parts, assemble, &mut NoResolver)?;
         if swept.deltas == group || !swept.complete {
             return Ok((chosen(&swept.deltas).into_iter().cloned().collect(), swept.complete));
         }

@@ -8,7 +8,7 @@ use whybroke_delta_debugging::{EvenSplitter, NoResolver, ddmin, union};
 use whybroke_schemas::changes::{Changes, FileChange, Function, Hunk, HunkKind, Side, Sides};
 use whybroke_syntax::{Token, tokens};
 
-use crate::trial::Bench;
+use crate::experiment::VariantLab;
 use crate::variant::Variants;
 
 /// A hunk with fewer statements is read at a glance, and not worth the builds.
@@ -26,7 +26,7 @@ struct Statement {
 
 /// `hunks` are in order, and their reversal passes. So does that of the result.
 pub(crate) fn trim(
-    bench: &mut Bench,
+    lab: &mut VariantLab,
     variants: Variants,
     mut hunks: Vec<Hunk>,
 ) -> Result<Vec<Hunk>> {
@@ -50,7 +50,7 @@ pub(crate) fn trim(
         if all.len() < LARGE {
             continue;
         }
-        let parts = chosen(&ddmin(bench, all, assemble, &EvenSplitter, &mut NoResolver)?.deltas);
+        let parts = chosen(&ddmin(lab, all, assemble, &EvenSplitter, &mut NoResolver)?.deltas);
         // Scraps that add up to most of the hunk are harder to read than the hunk.
         if parts.iter().map(|it| size(it) + 1).sum::<usize>() * 3 <= size(&whole) * 2 {
             hunks.splice(index..=index, parts.into_iter().map(|it| placed(it, variants.changes)));

@@ -3,14 +3,10 @@
 //! The ranking orders the search and rules nothing out. A declaration, a macro, a table or a build
 //! file has no line that runs, and still comes before the code that the test never reached.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::RangeInclusive;
 use std::path::Path;
 
-use anyhow::Result;
+use whybroke_coverage::{Coverage, Runners};
 use whybroke_schemas::changes::{Changes, Hunk, Place};
-use whybroke_schemas::outcomes::Outcome;
-use whybroke_schemas::trace::{Item, TraceReader};
 use whybroke_wording::count;
 
 /// The weight of each kind of evidence, where a line of the hunk that ran has 1.
@@ -23,130 +19,77 @@ const NO_CODE: f64 = 0.0001;
 
 const PROSE: &[&str] = &["md", "rst", "adoc", "texi", "html", "1", "3"];
 
-#[derive(Default)]
-pub(crate) struct Coverage {
-    /// For each probed line of each file, who ran it.
-    files: HashMap<String, BTreeMap<u32, Runners>>,
-    passing: usize,
-}
-
-#[derive(Default)]
-struct Runners {
-    passing: usize,
-    failing: HashSet<String>,
-}
-
 pub(crate) struct Suspicion {
     pub score: f64,
     pub evidence: Option<String>,
 }
 
-impl Coverage {
-    pub(crate) fn read(traces: &[&Path], regressed: &[&Outcome]) -> Result<Coverage> {
-        let regressed: HashSet<&String> = regressed.iter().map(|it| &it.test.name).collect();
-        let mut coverage = Coverage::default();
-        for path in traces {
-            let (preamble, mut reader) = TraceReader::open(path)?;
-            let points = &preamble.points;
-            let places: Vec<(&String, u32)> =
-                points.points.iter().map(|it| (&points.function_of(it).file, it.line)).collect();
-            places.iter().for_each(|&place| _ = coverage.runners(place));
-            let (mut test, mut reached) = (String::new(), HashSet::new());
-            while let Some(item) = reader.next_item()? {
-                match item {
-                    Item::Run(name) => test = name,
-                    Item::Event(event) => _ = reached.insert(places[event.point as usize]),
-                    Item::End(_) if regressed.contains(&test) => {
-                        reached
-                            .drain()
-                            .for_each(|it| _ = coverage.runners(it).failing.insert(test.clone()));
-                    }
-                    Item::End(_) => {
-                        coverage.passing += 1;
-                        reached.drain().for_each(|it| coverage.runners(it).passing += 1);
-                    }
-                }
-            }
-        }
-        Ok(coverage)
+pub(crate) fn suspicion(
+    coverage: &Coverage,
+    changes: &Changes,
+    hunk: &Hunk,
+    test: &str,
+) -> Suspicion {
+    let path = changes.files[hunk.file].path();
+    let lowly = |weight: f64, evidence: Option<&str>| Suspicion {
+        score: weight / (1 + coverage.passing) as f64,
+        evidence: evidence.map(str::to_owned),
+    };
+    if hunk.inert
+        || Path::new(path).extension().is_some_and(|own| PROSE.iter().any(|it| own == *it))
+    {
+        return lowly(NO_CODE, None);
     }
+    let (first, last) = (hunk.lines.bad.start + 1, hunk.lines.bad.end);
+    let places = || hunk.affects.iter().filter_map(|&it| changes.functions[it].places.bad.as_ref());
+    let holds = |place: &&Place| {
+        place.file == path && first <= *place.lines.end() && *place.lines.start() <= last
+    };
 
-    fn runners(&mut self, (file, line): (&String, u32)) -> &mut Runners {
-        self.files.entry(file.clone()).or_default().entry(line).or_default()
-    }
-
-    pub(crate) fn suspicion(&self, changes: &Changes, hunk: &Hunk, test: &str) -> Suspicion {
-        let path = changes.files[hunk.file].path();
-        let lowly = |weight: f64, evidence: Option<&str>| Suspicion {
-            score: weight / (1 + self.passing) as f64,
-            evidence: evidence.map(str::to_owned),
+    let own: Vec<&Runners> = coverage.lines(path, first..=last).collect();
+    // Removed code would have run between its neighbours; a declaration acts on them.
+    let beside = places()
+        .filter(holds)
+        .filter(|_| own.is_empty() || !hunk.lines.good.is_empty())
+        .flat_map(|place| {
+            let before = coverage.lines(path, *place.lines.start()..=first - 1).next_back();
+            before.into_iter().chain(coverage.lines(path, last + 1..=*place.lines.end()).next())
+        });
+    let users = places()
+        .filter(|it| !holds(it))
+        .filter_map(|it| coverage.lines(&it.file, it.lines.clone()).next());
+    let kinds = [
+        (1.0, "it", own.clone()),
+        (
+            if own.is_empty() { NEIGHBOUR_RAN } else { USER_RAN },
+            "a line beside it",
+            beside.collect(),
+        ),
+        (USER_RAN, "a function that uses it", users.collect()),
+    ];
+    let judge = |(weight, what, lines): &(f64, &str, Vec<&Runners>)| {
+        let others =
+            lines.iter().filter(|it| it.failing.contains(test)).map(|it| it.passing).min()?;
+        let rarity = match coverage.passing {
+            0 => String::new(),
+            all => format!(", and {others} of {} seen in changed code", count(all, "passing test")),
         };
-        if hunk.inert
-            || Path::new(path).extension().is_some_and(|own| PROSE.iter().any(|it| own == *it))
-        {
-            return lowly(NO_CODE, None);
-        }
-        let (first, last) = (hunk.lines.bad.start + 1, hunk.lines.bad.end);
-        let places =
-            || hunk.affects.iter().filter_map(|&it| changes.functions[it].places.bad.as_ref());
-        let holds = |place: &&Place| {
-            place.file == path && first <= *place.lines.end() && *place.lines.start() <= last
-        };
-
-        let own: Vec<&Runners> = self.lines(path, first..=last).collect();
-        // Removed code would have run between its neighbours; a declaration acts on them.
-        let beside = places()
-            .filter(holds)
-            .filter(|_| own.is_empty() || !hunk.lines.good.is_empty())
-            .flat_map(|place| {
-                let before = self.lines(path, *place.lines.start()..=first - 1).next_back();
-                before.into_iter().chain(self.lines(path, last + 1..=*place.lines.end()).next())
-            });
-        let users = places()
-            .filter(|it| !holds(it))
-            .filter_map(|it| self.lines(&it.file, it.lines.clone()).next());
-        let kinds = [
-            (1.0, "it", own.clone()),
-            (
-                if own.is_empty() { NEIGHBOUR_RAN } else { USER_RAN },
-                "a line beside it",
-                beside.collect(),
-            ),
-            (USER_RAN, "a function that uses it", users.collect()),
-        ];
-        let judge = |(weight, what, lines): &(f64, &str, Vec<&Runners>)| {
-            let others =
-                lines.iter().filter(|it| it.failing.contains(test)).map(|it| it.passing).min()?;
-            let rarity = match self.passing {
-                0 => String::new(),
-                all => format!(", and {others} of {}", count(all, "passing test")),
-            };
-            Some(Suspicion {
-                score: weight / (1 + others) as f64,
-                evidence: Some(format!("this test runs {what}{rarity}")),
-            })
-        };
-        // The closest kind gives the words, and the most telling one the score.
-        let best = kinds
-            .iter()
-            .filter_map(judge)
-            .reduce(|closest, it| Suspicion { score: it.score.max(closest.score), ..closest });
-        let is_code = hunk.function.is_some() && kinds[..2].iter().any(|it| !it.2.is_empty());
-        best.unwrap_or_else(|| {
-            if is_code {
-                lowly(NOT_RUN, Some("this test does not run it"))
-            } else {
-                lowly(UNKNOWN, None)
-            }
+        Some(Suspicion {
+            score: weight / (1 + others) as f64,
+            evidence: Some(format!("this test runs {what}{rarity}")),
         })
-    }
-
-    fn lines(
-        &self,
-        file: &str,
-        range: RangeInclusive<u32>,
-    ) -> impl DoubleEndedIterator<Item = &Runners> {
-        let lines = self.files.get(file).filter(|_| !range.is_empty());
-        lines.map(|lines| lines.range(range)).into_iter().flatten().map(|it| it.1)
-    }
+    };
+    // The closest kind gives the words, and the most telling one the score.
+    let best = kinds
+        .iter()
+        .filter_map(judge)
+        .reduce(|closest, it| Suspicion { score: it.score.max(closest.score), ..closest });
+    let is_code = hunk.function.is_some() && kinds[..2].iter().any(|it| !it.2.is_empty());
+    best.unwrap_or_else(|| {
+        if is_code && coverage.has_seen(test) {
+            lowly(NOT_RUN, Some("this test does not run it"))
+        } else {
+            lowly(UNKNOWN, None)
+        }
+    })
 }

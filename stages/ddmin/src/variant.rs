@@ -6,15 +6,12 @@ use std::ops::Range;
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, FileChange, FileVersion, Hunk, HunkKind, Side};
 use whybroke_sources::Tree;
-use whybroke_wording::count;
 
 /// Sources to try.
 pub(crate) struct Variant {
     pub tree: Tree,
-    /// Tells the user what is being built.
-    pub label: String,
-    /// How many are reverted. Absent for a commit.
-    pub hunks: Option<usize>,
+    /// How many are reverted.
+    pub hunks: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -47,11 +44,7 @@ impl<'a> Variants<'a> {
         for new in by_file().filter_map(|(file, hunks)| reverted(file, hunks)) {
             tree.put(&new);
         }
-        Variant {
-            tree,
-            label: format!("{} reverted", count(hunks.len(), "hunk")),
-            hunks: Some(hunks.len()),
-        }
+        Variant { tree, hunks: hunks.len() }
     }
 }
 
@@ -83,19 +76,6 @@ pub(crate) fn overlap(first: &Hunk, second: &Hunk) -> bool {
 
 pub(crate) fn meet(first: &Range<u32>, second: &Range<u32>) -> bool {
     first.start <= second.end && second.start <= first.end
-}
-
-/// Where a run of lines stands in the other version of a file. A hunk that it reaches into joins it.
-pub(crate) fn carry(lines: &Range<u32>, from: Side, hunks: &[&Hunk]) -> Range<u32> {
-    let moved = |line: u32, edge: fn(&Range<u32>) -> u32| {
-        let before = hunks.iter().rfind(|it| it.lines[from].start <= line);
-        match before.map(|it| (&it.lines[from], &it.lines[from.other()])) {
-            None => line,
-            Some((own, other)) if line <= own.end => edge(other),
-            Some((own, other)) => line - own.end + other.end,
-        }
-    };
-    moved(lines.start, |it| it.start)..moved(lines.end, |it| it.end)
 }
 
 /// Turns indexes into the functions of `from` into those of `to`, which has the same bad version.

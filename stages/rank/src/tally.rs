@@ -80,7 +80,10 @@ impl Tally {
             }
         }
         failing.counts.extend(bounds);
-        let is_passing = |run: &Run| !run.end.regressed && (run.end.passed || run.end.truncated);
+        // A run with no event went unseen, as under valgrind, and shows nothing.
+        let is_passing = |run: &Run| {
+            !run.end.regressed && (run.end.passed || run.end.truncated) && run.end.events > 0
+        };
         let passing = gather(files, lines, is_passing, |own, test, profile| {
             own.add_passing(test, profile, &failing)
         })?;

@@ -1,171 +1,98 @@
 //! Joins the artifacts of one analysis into what every form of the report shows.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use whybroke_cli::{Inputs, Work};
-use whybroke_schemas::build::Build;
-use whybroke_schemas::changes::Changes;
-use whybroke_schemas::culprits::{Culprit, Culprits};
-use whybroke_schemas::findings::{Basis, Chain, Finding, Findings};
-use whybroke_schemas::impact::Impact;
-use whybroke_schemas::invariants::Invariants;
-use whybroke_schemas::outcomes::{Class, Outcome, Verdict};
-use whybroke_schemas::plan::Plan;
-use whybroke_schemas::reductions::{Reduction, Reductions};
+use whybroke_schemas::bisection::{Bisection, FirstBad};
+use whybroke_schemas::culprits::Culprit;
+use whybroke_schemas::impact::{Defect, Impact};
+use whybroke_schemas::outcomes::{Class, Mishap, Outcome, Verdict};
 use whybroke_schemas::suspects::{Suspect, Suspects};
 use whybroke_wording::{count, printable};
 
-/// A culprit with more hunks is a rewrite.
-const REWRITE: usize = 20;
+use crate::failure::{Failure, Revert};
+use crate::pair::Pair;
+use crate::{Args, forward};
 
 pub(crate) struct Analysis {
-    /// Empty if there is no good version.
-    pub changes: Changes,
-    /// What takes the place of the failures then.
+    /// The good and the bad version. It has no changes if there is no good one.
+    pub outer: Rc<Pair>,
+    /// By the numbers of the first bad commits.
+    commits: BTreeMap<usize, Rc<Pair>>,
+    /// What takes the place of the failures if there is no good version.
     pub suspects: Option<Vec<Suspect>>,
+    /// How many predicates their ranking had after so many passing runs.
+    pub curve: Vec<(u64, u64)>,
     /// Whether the tests were only run, for want of a version in which those that fail have passed.
     pub is_survey: bool,
-    /// Of the bad version.
-    pub build: Build,
-    /// The one that the steps' moments refer to.
-    pub plan: Option<Plan>,
-    /// How many invariants or predicates the models had after so many passing runs.
-    pub curve: Vec<(u64, u64)>,
+    pub is_complete: bool,
     /// The output folder, as the user has named it.
     pub folder: PathBuf,
     /// The files that have been read so far.
     sources: RefCell<HashMap<String, Rc<[u8]>>>,
     pub outcomes: Vec<Outcome>,
     pub failures: Vec<Failure>,
-    pub impact: Impact,
     pub work: Work,
     pub warnings: Vec<String>,
 }
 
-/// One cause.
-pub(crate) struct Failure {
-    /// Counted from 1.
-    pub number: usize,
-    /// The chain is that of the first.
-    pub tests: Vec<String>,
-    pub culprit: Option<Culprit>,
-    pub chain: Option<Chain>,
-    /// The reduced input, with its path in the output folder.
-    pub input: Option<(String, Reduction)>,
-}
-
-impl Failure {
-    /// Completes "the failing run against ...".
-    pub(crate) fn comparison(&self) -> Option<String> {
-        let chain = self.chain.as_ref()?;
-        let other = match chain.basis {
-            Basis::Twin => "the passing run with the culprit reverted",
-            Basis::Good => "the passing run of the good version",
-            Basis::Models => "what all passing runs have in common",
-        };
-        Some(format!("{other}{}", if chain.reduced { ", on the reduced input" } else { "" }))
-    }
-
-    pub(crate) fn patch_name(&self) -> String {
-        format!("culprit-{}.patch", self.number)
-    }
-
-    /// Why the chain says less than one against a close twin would.
-    pub(crate) fn weakness(&self) -> Option<&'static str> {
-        let hunks = self.culprit.as_ref().map_or(0, |it| it.hunks.len());
-        match self.chain.as_ref().filter(|it| !it.steps.is_empty())?.basis {
-            Basis::Twin if hunks <= REWRITE => None,
-            Basis::Twin => {
-                Some("the twin reverts a whole rewrite, so the runs have little in common there")
-            }
-            Basis::Good => {
-                Some("with no twin, the good version stands in, and intended changes may show")
-            }
-            Basis::Models => Some(
-                "no passing run could be compared, so the steps only list what no passing test did",
-            ),
-        }
-    }
-
-    pub(crate) fn steps(&self) -> &[Finding] {
-        self.chain.as_ref().map_or(&[], |chain| &chain.steps)
-    }
-}
-
 impl Analysis {
     pub(crate) fn gather(
+        args: &Args,
         inputs: &Inputs,
-        output: &Path,
-        work: Work,
-        is_survey: bool,
+        commits: BTreeMap<usize, Rc<Pair>>,
     ) -> Result<Analysis> {
-        let (changes, build): (Option<Changes>, Build) = (inputs.optional()?, inputs.one()?);
+        let (outer, output): (_, &Path) = (Pair::read(inputs)?, &args.common.output);
         ensure!(
-            changes.as_ref().is_none_or(|it| it.trees.bad == build.tree),
+            outer.build.is_some() || args.incomplete,
+            Inputs::missing(whybroke_schemas::Kind::Build)
+        );
+        let tree = outer.build.as_ref().map(|it| it.tree);
+        ensure!(
+            outer.since.is_none()
+                && outer.changes.as_ref().is_none_or(|it| Some(it.trees.bad) == tree),
             "the build is not of the bad version of these changes; give that one"
         );
-        let outcomes = inputs.outcomes_of(build.tree)?;
-        let Culprits { culprits, mut warnings } = inputs.optional()?.unwrap_or_default();
-        let findings: Findings = inputs.optional()?.unwrap_or_default();
-        let ranked: Suspects = inputs.optional()?.unwrap_or_default();
-        let plans: Vec<Plan> = inputs.all()?;
-        warnings
-            .extend(plans.iter().flat_map(|plan| plan.warnings.clone()).collect::<BTreeSet<_>>());
-        let plan = plans
-            .into_iter()
-            .filter(|it| it.tree == build.tree)
-            .max_by_key(|it| it.points.points.len());
-        let curve = inputs.optional::<Invariants>()?.map_or(ranked.curve, |models| {
-            let stages = models.convergence.stages.iter();
-            stages.map(|it| (it.runs, it.invariants.values().sum())).collect()
-        });
-        let reduced: Reductions = inputs.optional()?.unwrap_or_default();
-        warnings
-            .extend(findings.warnings.into_iter().chain(reduced.warnings).chain(ranked.warnings));
-
-        let (suspects, changes) = (
-            (changes.is_none() && !is_survey).then_some(ranked.suspects),
-            changes.unwrap_or_default(),
+        let (ranked, bisection): (Suspects, Bisection) =
+            (inputs.optional()?.unwrap_or_default(), inputs.optional()?.unwrap_or_default());
+        let pairs = || commits.values().map(|it| &**it).chain([&outer]);
+        ensure!(
+            pairs().all(|it| it.culprits.is_empty() || it.changes.is_some()),
+            Inputs::missing(whybroke_schemas::Kind::Changes)
         );
+        let mut warnings = [args.warning.clone(), bisection.warnings.clone()].concat();
+        warnings.extend(pairs().flat_map(|it| it.warnings.clone()).chain(ranked.warnings));
         let mut analysis = Analysis {
-            changes,
-            suspects,
-            is_survey,
-            build,
-            plan,
-            curve,
+            suspects: (outer.changes.is_none() && !args.survey && tree.is_some())
+                .then_some(ranked.suspects),
+            curve: ranked.curve,
+            is_survey: args.survey,
+            is_complete: !args.incomplete
+                && !bisection.was_cut_short
+                && !pairs().any(|it| it.was_cut_short),
             folder: output.parent().unwrap_or(output).to_owned(),
             sources: RefCell::default(),
-            outcomes,
+            outcomes: tree.map(|it| inputs.outcomes_of(it)).transpose()?.unwrap_or_default(),
             failures: Vec::new(),
-            impact: inputs.optional()?.unwrap_or_default(),
-            work,
+            work: args.work,
             warnings,
+            outer: Rc::new(outer),
+            commits,
         };
-        analysis.warnings.extend(
-            analysis.impact.warnings.iter().map(|it| format!("the impact is not known: {it}")),
-        );
         if analysis.suspects.is_none() {
-            analysis.add_failures(culprits, findings.chains);
+            analysis.add_failures(&bisection);
         }
-        reduced.reductions.into_iter().for_each(|it| analysis.add_input(it));
-        if let undecided @ [first, ..] = &analysis.tests(Class::Undecided)[..] {
-            let how_many = count(undecided.len(), "test");
-            analysis.warnings.push(format!(
-                "{how_many} could not tell on the bad version (skipped, or status 125), such as {first}"
-            ));
-        }
-        if let flaky @ [first, ..] = &analysis.tests(Class::Flaky)[..] {
-            let how_many = count(flaky.len(), "test");
-            analysis.warnings.push(format!(
-                "{how_many} did not always end alike, and went unused as flaky, such as {first}"
-            ));
-        }
+        analysis.add_doubts();
         Ok(analysis)
+    }
+
+    pub(crate) fn defects(&self) -> impl Iterator<Item = (&Impact, &Defect)> {
+        let impacts = self.commits.values().chain([&self.outer]).map(|it| &it.impact);
+        impacts.flat_map(|impact| impact.defects.iter().map(move |it| (impact, it)))
     }
 
     /// With no good version, each failing test counts as regressed.
@@ -182,7 +109,7 @@ impl Analysis {
 
     /// Of the bad version, or of its built tree if the build generates it. Empty if it is not there.
     pub(crate) fn source(&self, file: &str) -> Rc<[u8]> {
-        let folders = [&self.build.source, &self.build.root];
+        let folders = Vec::from_iter(self.outer.build.iter().flat_map(|it| [&it.source, &it.root]));
         let read =
             || folders.iter().find_map(|it| std::fs::read(it.join(file)).ok()).unwrap_or_default();
         self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(|| read().into()).clone()
@@ -198,31 +125,154 @@ impl Analysis {
         self.outcomes.iter().find(|outcome| outcome.test.name == test)
     }
 
-    /// A second input of one name gets a folder of its own.
-    fn add_input(&mut self, input: Reduction) {
-        let name = input.file.rsplit('/').next().unwrap_or_default();
-        let plain = format!("reduced/{name}");
-        let is_taken = self.failures.iter().flat_map(|it| &it.input).any(|it| it.0 == plain);
-        if let Some(failure) = self.failures.iter_mut().find(|it| it.tests[0] == input.test) {
-            let path =
-                if is_taken { format!("reduced/failure-{}/{name}", failure.number) } else { plain };
-            failure.input = Some((path, input));
+    fn add_failures(&mut self, bisection: &Bisection) {
+        let mut failures = Vec::new();
+        for pair in self.commits.values() {
+            for culprit in &pair.culprits {
+                let introduced =
+                    Revert { culprit: culprit.clone(), is_at_commit: true, pair: pair.clone() };
+                let same = pair.since.is_none().then_some(culprit);
+                let now = Vec::from_iter(
+                    pair.carried
+                        .iter()
+                        .filter(|it| culprit.tests.contains(&it.tests[0]))
+                        .chain(same),
+                );
+                let now =
+                    if now.is_empty() { vec![None] } else { now.into_iter().map(Some).collect() };
+                failures
+                    .extend(now.into_iter().map(|it| {
+                        cause(pair, it.unwrap_or(culprit), it, Some(introduced.clone()))
+                    }));
+            }
+        }
+        failures
+            .extend(self.outer.culprits.iter().map(|it| cause(&self.outer, it, Some(it), None)));
+        let mut explained: HashSet<String> =
+            failures.iter().flat_map(|it| it.tests.clone()).collect();
+        for test in self.tests(Class::Regressed) {
+            // With only a commit to go by, its tests are one failure.
+            let alike = bisection.of(test).map_or(std::slice::from_ref(test), |it| &it.1.tests);
+            let tests =
+                Vec::from_iter(alike.iter().filter(|&it| explained.insert(it.clone())).cloned());
+            failures.extend((!tests.is_empty()).then(|| Failure {
+                tests,
+                pair: self.outer.clone(),
+                ..Failure::default()
+            }));
+        }
+        let places = HashMap::<&String, usize>::from_iter(
+            self.outcomes.iter().map(|it| &it.test.name).zip(0..),
+        );
+        failures
+            .sort_by_key(|it| (it.reverts().next().is_none(), places.get(&it.tests[0]).copied()));
+        for (number, failure) in (1..).zip(failures) {
+            let mut failure = Failure { number, ..failure };
+            if let Some((index, first_bad)) = bisection.of(&failure.tests[0]) {
+                self.add_commit(&mut failure, first_bad, self.commits.contains_key(&index));
+            }
+            self.add_chain(&mut failure);
+            self.failures.push(failure);
         }
     }
 
-    fn add_failures(&mut self, culprits: Vec<Culprit>, chains: Vec<Chain>) {
-        let mut chains: HashMap<String, Chain> =
-            chains.into_iter().rev().map(|it| (it.test.clone(), it)).collect();
-        let explained: BTreeSet<&String> =
-            culprits.iter().flat_map(|culprit| &culprit.tests).collect();
-        let unexplained =
-            self.tests(Class::Regressed).into_iter().filter(|test| !explained.contains(test));
-        let alone: Vec<_> = unexplained.map(|test| (vec![test.clone()], None)).collect();
-        let causes =
-            culprits.into_iter().map(|culprit| (culprit.tests.clone(), Some(culprit))).chain(alone);
-        for (number, (tests, culprit)) in (1..).zip(causes) {
-            let chain = chains.remove(&tests[0]);
-            self.failures.push(Failure { number, tests, culprit, chain, input: None });
+    /// A commit that fails in another way is ours only if its revert mends the bad version.
+    fn add_commit(&mut self, failure: &mut Failure, first_bad: &FirstBad, was_analysed: bool) {
+        let carried = failure.culprit.as_ref().and_then(|it| it.culprit.carried.as_ref());
+        if let Some(commit) = first_bad.commit.as_ref().filter(|_| !first_bad.is_same_failure) {
+            let is_ours = was_analysed && carried.is_some_and(|it| it.descends);
+            let rest = if is_ours {
+                "; the revert of its lines mends the bad version too"
+            } else {
+                ", so that may be another fault"
+            };
+            self.warnings.push(format!(
+                "{} first fails at {:.10}, but in another way than on the bad version{rest}",
+                failure.tests[0], commit.id
+            ));
+            if !is_ours {
+                return;
+            }
         }
+        (failure.origin, failure.submodule) =
+            (Some(first_bad.origin()), first_bad.submodule.clone());
+        failure.trials.splice(..0, first_bad.trials.clone());
+        if first_bad.is_bad_version && first_bad.follows_good_version {
+            failure.introduced =
+                failure.culprit.clone().map(|it| Revert { is_at_commit: true, ..it });
+        }
+        failure.introduced.take_if(|_| first_bad.commit.is_none());
+    }
+
+    /// A second input of one name gets a folder of its own.
+    fn add_chain(&self, failure: &mut Failure) {
+        let (pair, test) = (failure.pair.clone(), &failure.tests[0]);
+        failure.chain = pair.chains.iter().find(|it| it.test == *test).cloned();
+        if let Some((chain, since)) = failure.chain.as_mut().zip(pair.since.as_ref()) {
+            failure.at_commit =
+                chain.steps.iter_mut().map(|it| forward::carry(it, since)).collect();
+        }
+        if let Some(input) = pair.reductions.iter().find(|it| it.test == *test) {
+            let name = input.file.rsplit('/').next().unwrap_or_default();
+            let plain = format!("reduced/{name}");
+            let is_taken = self.failures.iter().flat_map(|it| &it.input).any(|it| it.0 == plain);
+            let path =
+                if is_taken { format!("reduced/failure-{}/{name}", failure.number) } else { plain };
+            failure.input = Some((path, input.clone()));
+        }
+    }
+
+    fn add_doubts(&mut self) {
+        let mut doubts = Vec::new();
+        for (class, what) in [
+            (Class::Undecided, "could not tell on the bad version (skipped, or status 125)"),
+            (Class::Flaky, "did not always end alike, and went unused as flaky"),
+        ] {
+            let tests = self.tests(class);
+            doubts.extend(
+                tests
+                    .first()
+                    .map(|first| format!("{} {what}, such as {first}", count(tests.len(), "test"))),
+            );
+        }
+        for outcome in self.failures.iter().filter_map(|it| self.outcome(&it.tests[0])) {
+            doubts.extend(outcome.good_run().mishaps.first().map(|mishap| {
+                let what = match mishap {
+                    Mishap::Signal(signal) => whybroke_wording::ending(
+                        whybroke_schemas::outcomes::End::Signalled(*signal),
+                    ),
+                    Mishap::Sanitizer => "draws a sanitizer's report".to_owned(),
+                };
+                format!(
+                    "{} passes on the good version although a program of the project {what} there",
+                    outcome.test.name
+                )
+            }));
+        }
+        self.warnings.extend(doubts);
+        let mut seen = HashSet::new();
+        self.warnings.retain(|it| seen.insert(it.clone()));
+    }
+}
+
+/// `now` is the revert on the bad version.
+fn cause(
+    pair: &Rc<Pair>,
+    tested: &Culprit,
+    now: Option<&Culprit>,
+    introduced: Option<Revert>,
+) -> Failure {
+    Failure {
+        tests: tested.tests.clone(),
+        origin: tested.origin.clone(),
+        trials: introduced.as_ref().map_or(tested, |it| &it.culprit).trials.clone(),
+        pair: pair.clone(),
+        culprit: now.map(|it| Revert {
+            culprit: it.clone(),
+            is_at_commit: false,
+            pair: pair.clone(),
+        }),
+        introduced,
+        ..Failure::default()
     }
 }

@@ -8,33 +8,33 @@ use whybroke_schemas::build::{Build, Recipe};
 use whybroke_schemas::write_atomically;
 use whybroke_wording::{finding_text, printable};
 
-use crate::analysis::{Analysis, Failure};
+use crate::analysis::Analysis;
+use crate::failure::Failure;
 
 const GDB: &str = "gdb -q -x";
 
 /// `step` counts from 1. There is no script without the plan of the failing run.
 pub(crate) fn command(analysis: &Analysis, failure: &Failure, step: usize) -> Option<String> {
-    analysis.plan.as_ref().map(|_| analysis.command(GDB, &name(failure, step)))
+    failure.pair.plan.as_ref().map(|_| analysis.command(GDB, &name(failure, step)))
 }
 
 /// The same, to be run in the output folder.
-pub(crate) fn command_in_output(
-    analysis: &Analysis,
-    failure: &Failure,
-    step: usize,
-) -> Option<String> {
-    analysis.plan.as_ref().map(|_| format!("{GDB} {}", name(failure, step)))
+pub(crate) fn command_in_output(failure: &Failure, step: usize) -> Option<String> {
+    failure.pair.plan.as_ref().map(|_| format!("{GDB} {}", name(failure, step)))
 }
 
 pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()> {
-    let (Some(plan), Some(chain), Some(outcome)) =
-        (&analysis.plan, &failure.chain, analysis.outcome(&failure.tests[0]))
-    else {
+    let (Some(build), Some(plan), Some(chain), Some(outcome)) = (
+        &failure.pair.build,
+        &failure.pair.plan,
+        &failure.chain,
+        analysis.outcome(&failure.tests[0]),
+    ) else {
         return Ok(());
     };
     let rerun = Rerun {
-        build: &build_command(&analysis.build)?,
-        root: &analysis.build.root,
+        build: &build_command(build)?,
+        root: &build.root,
         test: &outcome.test.command,
         input: failure.input.as_ref().filter(|_| chain.reduced).map(|it| &it.1),
     };
@@ -52,7 +52,14 @@ fn name(failure: &Failure, step: usize) -> String {
 
 /// A report that comes from the cache has no built tree.
 fn build_command(Build { recipe, source, root, .. }: &Build) -> Result<Vec<OsString>> {
-    let Recipe { configure, build, keep_optimisation, git_directory, timeout_seconds } = recipe;
+    let Recipe {
+        configure,
+        build,
+        keep_optimisation,
+        ignore_warnings,
+        git_directory,
+        timeout_seconds,
+    } = recipe;
     let options: [(&str, Option<OsString>); 5] = [
         ("--slot=", root.parent().map(Into::into)),
         ("--build=", Some(build.into())),
@@ -67,5 +74,6 @@ fn build_command(Build { recipe, source, root, .. }: &Build) -> Result<Vec<OsStr
             .filter_map(|(flag, value)| Some(OsString::from_iter([flag.into(), value?]))),
     );
     words.extend(keep_optimisation.then(|| "--keep-optimisation".into()));
+    words.extend(ignore_warnings.then(|| "--ignore-warnings".into()));
     Ok(words)
 }

@@ -1,7 +1,7 @@
 //! `report.json`. Programs depend on its fields: add to them, and never rename or remove one.
 
 use serde_json::{Value, json};
-use whybroke_schemas::culprits::{Origin, Suspect};
+use whybroke_schemas::changes::Hunk;
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::impact::{Defect, Impact};
 use whybroke_schemas::outcomes::Class;
@@ -9,12 +9,14 @@ use whybroke_schemas::suspects;
 use whybroke_wording::impact::defect_name;
 use whybroke_wording::{finding_text, suspect_text};
 
-use crate::analysis::{Analysis, Failure};
+use crate::analysis::Analysis;
 use crate::debugger;
+use crate::failure::{Failure, Revert};
 
 pub(crate) fn report(analysis: &Analysis) -> Value {
     json!({
         "version": 1,
+        "complete": analysis.is_complete,
         "tests": {
             "passing": analysis.tests(Class::Passing).len(),
             "regressed": analysis.tests(Class::Regressed),
@@ -22,31 +24,42 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
             "broken": analysis.tests(Class::Broken),
         },
         "work": analysis.work,
-        "failures": Value::from_iter(analysis.failures.iter().map(|it| failure(analysis, it))),
+        "failures": Value::from_iter(analysis.failures.iter().map(failure)),
         "suspects": Value::from_iter(analysis.suspects.iter().flatten().map(suspect)),
-        "impact": Value::from_iter(analysis.impact.defects.iter().map(|it| risk(&analysis.impact, it))),
+        "impact": Value::from_iter(analysis.defects().map(|(impact, it)| risk(impact, it))),
         "warnings": analysis.warnings,
     })
 }
 
-fn failure(analysis: &Analysis, failure: &Failure) -> Value {
-    let hunk = |Suspect { hunk, .. }: &Suspect| {
+fn revert(failure: &Failure, revert: &Revert) -> Value {
+    let hunk = |hunk: &Hunk| {
         json!({
-            "file": analysis.changes.files[hunk.file].path(),
+            "file": revert.file(hunk).path(),
             "line": hunk.line(),
             "lines": hunk.lines.bad.len(),
             "function": hunk.function,
         })
     };
-    let culprit = failure.culprit.as_ref().map(|culprit| {
-        json!({
-            "commit": if let Some(Origin::Commit { id, .. }) = &culprit.origin { Some(id) } else { None },
-            "hunks": Value::from_iter(culprit.hunks.iter().map(hunk)),
-            "patch": failure.patch_name(),
-            "minimal": culprit.minimal,
-            "evidence": Value::from_iter(culprit.hunks.iter().map(|it| it.evidence.clone())),
-            "breaks": culprit.twin.as_ref().map(|it| &it.breaks),
-        })
+    json!({
+        "commit": failure.commit(),
+        "hunks": Value::from_iter(revert.hunks().map(hunk)),
+        "patch": revert.patch_name(failure),
+        "minimal": revert.culprit.minimal,
+        "evidence": Value::from_iter(revert.culprit.hunks.iter().map(|it| it.evidence.clone())),
+        "breaks": revert.culprit.twin.as_ref().map(|it| &it.breaks),
+    })
+}
+
+fn failure(failure: &Failure) -> Value {
+    let introduced = failure.commit().map(|commit| {
+        let bare = || json!({ "commit": commit, "hunks": [], "patch": null });
+        let mut own = failure.introduced.as_ref().map_or_else(bare, |it| revert(failure, it));
+        own["submodule"] = failure
+            .submodule
+            .as_ref()
+            .map(|(path, it)| json!({ "path": path, "commit": it.id }))
+            .into();
+        own
     });
     let input = failure.input.as_ref().map(|(path, input)| {
         json!({
@@ -59,8 +72,9 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     });
     json!({
         "tests": failure.tests,
-        "culprit": culprit,
-        "chain": Value::from_iter((1..).zip(failure.steps()).map(|(number, it)| step(it, debugger::command_in_output(analysis, failure, number)))),
+        "introduced": introduced,
+        "culprit": failure.culprit.as_ref().map(|it| revert(failure, it)),
+        "chain": Value::from_iter((1..).zip(failure.steps()).map(|(number, it)| step(it, failure, number))),
         "comparison": failure.chain.as_ref().map(|chain| json!({
             "with": chain.basis,
             "reduced_input": chain.reduced,
@@ -73,7 +87,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     })
 }
 
-fn step(finding: &Finding, gdb: Option<String>) -> Value {
+fn step(finding: &Finding, failure: &Failure, number: usize) -> Value {
     json!({
         "kind": finding.kind,
         "file": finding.place.file,
@@ -86,7 +100,8 @@ fn step(finding: &Finding, gdb: Option<String>) -> Value {
         "unusual": finding.unusual.is_some(),
         "callers": finding.callers,
         "values": finding.values,
-        "gdb": gdb,
+        "gdb": debugger::command_in_output(failure, number),
+        "at_commit": failure.at_commit.get(number - 1).map(|it| json!({ "file": it.place.file, "line": it.place.line, "edited_since": it.text.is_some() })),
     })
 }
 

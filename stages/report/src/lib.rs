@@ -2,22 +2,28 @@
 
 mod analysis;
 mod debugger;
+mod failure;
+mod forward;
 mod html;
 mod json;
 mod markdown;
+mod pair;
 mod sarif;
 mod symptom;
 mod terminal;
 mod wording;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::Result;
-use whybroke_cli::{Common, Inputs, Work};
+use whybroke_cli::{Common, Inputs, Work, wrong_call};
 use whybroke_schemas::{Kind, write_atomically};
 
 use crate::analysis::Analysis;
+use crate::pair::Pair;
 
 const ACCEPTED: &[Kind] = &[
     Kind::Changes,
@@ -30,6 +36,7 @@ const ACCEPTED: &[Kind] = &[
     Kind::Reductions,
     Kind::Suspects,
     Kind::Impact,
+    Kind::Bisection,
 ];
 
 /// Prints the findings, and writes them as JSON.
@@ -40,9 +47,15 @@ const ACCEPTED: &[Kind] = &[
 #[command(name = "whybroke-report", version)]
 pub struct Args {
     /// The bad build and its outcomes; perhaps the changes, culprits, plans, invariants, findings,
-    /// reductions, suspects and impact
-    #[arg(required = true)]
+    /// reductions, suspects, impact and bisection
+    #[arg(required_unless_present = "incomplete")]
     inputs: Vec<PathBuf>,
+    /// An artifact of the bisection's Nth first bad commit, counted from 1. Repeatable
+    #[arg(long, num_args = 2, value_names = ["N", "FILE"])]
+    at_commit: Vec<PathBuf>,
+    /// The analysis was cut short
+    #[arg(long)]
+    incomplete: bool,
     /// The builds, test runs, traces and events that the stages have counted
     #[arg(long, value_name = "'N N N N'", default_value_t)]
     work: Work,
@@ -62,12 +75,26 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let output = &args.common.output;
     let inputs = Inputs::open(&args.inputs, ACCEPTED)?;
-    let mut analysis = Analysis::gather(&inputs, output, args.work, args.survey)?;
-    analysis.warnings.splice(..0, args.warning);
+    let mut files = BTreeMap::<usize, Vec<PathBuf>>::new();
+    for [number, file] in args.at_commit.as_chunks().0 {
+        let parsed = number.to_str().and_then(|it| it.parse().ok());
+        files
+            .entry(parsed.ok_or_else(|| wrong_call!("{} is not a number", number.display()))?)
+            .or_default()
+            .push(file.clone());
+    }
+    let pair = |(number, files): (usize, Vec<_>)| {
+        Ok((number, Rc::new(Pair::read(&Inputs::open(&files, ACCEPTED)?)?)))
+    };
+    let analysis =
+        Analysis::gather(&args, &inputs, files.into_iter().map(pair).collect::<Result<_>>()?)?;
 
     for failure in &analysis.failures {
-        if let Some(culprit) = &failure.culprit {
-            write_atomically(&analysis.folder.join(failure.patch_name()), &culprit.patch)?;
+        for revert in failure.reverts() {
+            write_atomically(
+                &analysis.folder.join(revert.patch_name(failure)),
+                &revert.culprit.patch,
+            )?;
         }
         if let Some((name, input)) = &failure.input {
             write_atomically(&analysis.folder.join(name), &input.content)?;

@@ -4,7 +4,8 @@ use whybroke_schemas::findings::Place;
 use whybroke_schemas::outcomes::Class;
 use whybroke_wording::{count, finding_text, printable, suspect_text};
 
-use crate::analysis::{Analysis, Failure};
+use crate::analysis::Analysis;
+use crate::failure::Failure;
 use crate::symptom::symptom;
 use crate::wording;
 
@@ -42,20 +43,24 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
     let mut blocks = vec![format!("### {} regressed{others}", code(&failure.tests[0]))];
     let facts = analysis.outcome(&failure.tests[0]).map(symptom).unwrap_or_default();
     blocks.push(bullets(facts.iter().map(|(label, fact)| format!("{label}: {}", code(fact)))));
-    if let Some(culprit) = &failure.culprit {
-        blocks.push(format!("**Culprit:** {}.", analysis.claim(culprit)));
-        for hunk in culprit.hunks.iter().take(HUNKS).map(|it| &it.hunk) {
-            let lines = analysis
+    blocks.push(bullets(
+        failure.history().iter().map(|(label, fact)| text(&format!("{label}: {fact}"))),
+    ));
+    for revert in failure.reverts_to_show() {
+        let title = if revert.is_at_commit { "Introduced" } else { "Culprit" };
+        blocks.push(format!("**{title}:** {}.", analysis.claim(revert)));
+        for hunk in revert.hunks().take(HUNKS) {
+            let lines = revert
                 .diff(hunk, LINES)
                 .into_iter()
                 .map(|it| format!("\n{}{}", it.mark(), it.text));
             blocks.push(fenced(
                 "diff",
-                &format!("@@ {} @@{}", analysis.heading(hunk), String::from_iter(lines)),
+                &format!("@@ {} @@{}", revert.heading(hunk), String::from_iter(lines)),
             ));
         }
-        blocks.extend(rest(culprit.hunks.len(), HUNKS, "more hunk"));
-        blocks.push(bullets(analysis.notes(culprit).iter().map(|it| text(it))));
+        blocks.extend(rest(revert.hunks().count(), HUNKS, "more hunk"));
+        blocks.push(bullets(analysis.notes(revert).iter().map(|it| text(it))));
     }
     if let Some(other) = failure.comparison().filter(|_| !failure.steps().is_empty()) {
         let weakness =

@@ -10,7 +10,8 @@ use whybroke_schemas::findings::Place;
 use whybroke_schemas::suspects::Suspect;
 use whybroke_wording::{finding_text, printable, suspect_text};
 
-use crate::analysis::{Analysis, Failure};
+use crate::analysis::Analysis;
+use crate::failure::Failure;
 use crate::wording;
 
 const SUSPECTS: usize = 10;
@@ -48,7 +49,7 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": { "driver": { "name": "whybroke", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
-            "invocations": [{ "executionSuccessful": true, "toolExecutionNotifications": Value::from_iter(warnings) }],
+            "invocations": [{ "executionSuccessful": analysis.is_complete, "toolExecutionNotifications": Value::from_iter(warnings) }],
             "results": Value::from_iter(failures.chain(suspects)),
         }],
     })
@@ -56,17 +57,20 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
 
 fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     let test = &failure.tests[0];
-    let hunks = failure.culprit.iter().flat_map(|it| &it.hunks).map(|it| Place {
-        file: analysis.changes.files[it.hunk.file].path().to_owned(),
-        line: it.hunk.line(),
-        function: it.hunk.function.clone().unwrap_or_default(),
+    let hunks = failure.culprit.iter().flat_map(|revert| {
+        revert.hunks().map(|it| Place {
+            file: revert.file(it).path().to_owned(),
+            line: it.line(),
+            function: it.function.clone().unwrap_or_default(),
+        })
     });
     let hunks = Vec::from_iter(hunks.take(RELATED_HUNKS));
     // Code scanning drops a result that has no place.
     let changed = analysis
+        .outer
         .changes
-        .files
-        .first()
+        .as_ref()
+        .and_then(|it| it.files.first())
         .map(|it| Place { file: it.path().to_owned(), ..Place::default() });
     let first_step = failure.steps().first().map(|it| it.place.clone());
     let place = hunks.first().cloned().or(first_step).or(changed).unwrap_or_default();

@@ -6,15 +6,15 @@ use std::path::Path;
 use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_schemas::changes::{Hunk, Side};
-use whybroke_schemas::culprits::Culprit;
 use whybroke_schemas::findings::{Chain, Finding, Place};
 use whybroke_schemas::outcomes::{Class, Oracle};
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
 use whybroke_wording::{count, ending, printable};
 
-use crate::analysis::{Analysis, Failure};
+use crate::analysis::Analysis;
 use crate::debugger;
+use crate::failure::{Failure, Revert};
 use crate::symptom::symptom;
 use crate::wording;
 
@@ -126,8 +126,11 @@ impl Page<'_> {
         }
         self.rest(failure.tests.len() - 1, TESTS, "test")?;
         writeln!(self.text)?;
-        if let Some(culprit) = &failure.culprit {
-            self.culprit(culprit, &failure.patch_name())?;
+        for (label, fact) in failure.history() {
+            writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {fact}{BOLD:#}\n")?;
+        }
+        for revert in failure.reverts_to_show() {
+            self.revert(revert, &revert.patch_name(failure))?;
         }
         if let Some((path, input)) = &failure.input {
             self.input(input, &self.analysis.folder.join(path))?;
@@ -137,7 +140,7 @@ impl Page<'_> {
 
     fn chain(&mut self, failure: &Failure, chain: &Chain) -> fmt::Result {
         if chain.steps.is_empty() {
-            let text = "No step: no traced value or branch differs from the passing runs.";
+            let text = "No step: no traced value or branch differs from the passing run.";
             return if chain.events > 0 { writeln!(self.text, "{text}\n") } else { Ok(()) };
         }
         let other = failure.comparison().unwrap_or_default();
@@ -150,12 +153,14 @@ impl Page<'_> {
             .iter()
             .try_for_each(|it| self.note(&format!("this chain is weaker: {it}")))?;
         if chain.omitted > 0 {
-            let artifact = self.analysis.folder.join("artifacts/findings");
+            let artifact = &failure.pair.findings;
             let omitted = count(chain.omitted, "step");
             self.note(&format!("it leaves out {omitted} before the last two; for all differences: whybroke show {}", artifact.display()))?;
         }
         writeln!(self.text)?;
-        (1..).zip(&chain.steps).try_for_each(|(number, step)| self.step(number, step))?;
+        (1..)
+            .zip(&chain.steps)
+            .try_for_each(|(number, step)| self.step(number, step, failure.old_line(number)))?;
         match debugger::command(self.analysis, failure, 1) {
             Some(command) => {
                 writeln!(self.text, "Each step has a script that stops the run there: {command}\n")
@@ -164,16 +169,17 @@ impl Page<'_> {
         }
     }
 
-    fn culprit(&mut self, culprit: &Culprit, patch: &str) -> fmt::Result {
-        let analysis = self.analysis;
+    fn revert(&mut self, revert: &Revert, patch: &str) -> fmt::Result {
+        let (analysis, culprit) = (self.analysis, &revert.culprit);
         writeln!(
             self.text,
-            "{HEADING}culprit{HEADING:#}{BOLD}: {}{BOLD:#}",
-            analysis.claim(culprit)
+            "{HEADING}{}{HEADING:#}{BOLD}: {}{BOLD:#}",
+            revert.title(),
+            analysis.claim(revert)
         )?;
         let shown = &culprit.hunks[..culprit.hunks.len().min(HUNKS)];
         for alike in shown.chunk_by(|a, b| a.evidence == b.evidence) {
-            alike.iter().try_for_each(|it| self.hunk(&it.hunk))?;
+            alike.iter().try_for_each(|it| self.hunk(revert, &it.hunk))?;
             let lead = if alike.len() > 1 {
                 format!("each of these {}: ", alike.len())
             } else {
@@ -184,18 +190,19 @@ impl Page<'_> {
             }
         }
         self.rest(culprit.hunks.len(), HUNKS, "hunk")?;
-        analysis.notes(culprit).iter().try_for_each(|it| self.note(it))?;
+        analysis.notes(revert).iter().try_for_each(|it| self.note(it))?;
         self.note(&format!(
-            "to revert, in the bad version's root: {}",
+            "to revert, {}: {}",
+            revert.place(),
             analysis.command("git apply", patch)
         ))?;
         writeln!(self.text)
     }
 
-    fn hunk(&mut self, hunk: &Hunk) -> fmt::Result {
-        writeln!(self.text, "  {MARGIN}-->{MARGIN:#} {}", self.analysis.heading(hunk))?;
+    fn hunk(&mut self, revert: &Revert, hunk: &Hunk) -> fmt::Result {
+        writeln!(self.text, "  {MARGIN}-->{MARGIN:#} {}", revert.heading(hunk))?;
         let width = hunk.lines.bad.end.to_string().len().max(2);
-        for line in self.analysis.diff(hunk, HUNK_LINES) {
+        for line in revert.diff(hunk, HUNK_LINES) {
             let style = if line.side == Side::Good { AnsiColor::Red } else { AnsiColor::Green }
                 .on_default();
             let number = line.number.map(|it| it.to_string()).unwrap_or_default();
@@ -229,7 +236,7 @@ impl Page<'_> {
         writeln!(self.text)
     }
 
-    fn step(&mut self, number: usize, step: &Finding) -> fmt::Result {
+    fn step(&mut self, number: usize, step: &Finding, old_line: Option<String>) -> fmt::Result {
         let repeats =
             if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
         let place =
@@ -240,7 +247,7 @@ impl Page<'_> {
             };
         let title = format!("{}{place}{repeats}", step.seen);
         self.snippet(&format!("step {number}"), &step.place, &title, step.expected.as_deref())?;
-        step.unusual.iter().try_for_each(|it| self.note(&printable(it)))?;
+        old_line.iter().chain(&step.unusual).try_for_each(|it| self.note(&printable(it)))?;
         if let Some(proof) = step.proof {
             self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;
         }

@@ -1,15 +1,17 @@
 //! The sentences that several forms of the report share.
 
 use whybroke_schemas::changes::{Hunk, HunkKind, Side};
-use whybroke_schemas::culprits::{Culprit, Origin};
+use whybroke_schemas::culprits::Origin;
 use whybroke_schemas::findings::Proof;
-use whybroke_schemas::impact::{Defect, Verdict};
+use whybroke_schemas::impact::{Defect, Impact, Verdict};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_wording::impact::{defect_name, harm};
 use whybroke_wording::{count, printable};
 
 use crate::analysis::Analysis;
+use crate::failure::{Failure, Revert};
+use crate::forward::AtCommit;
 
 /// How many of the nodes that depend on a culprit are named.
 const AT_RISK: usize = 5;
@@ -31,9 +33,10 @@ impl Analysis {
     pub(crate) fn summary(&self) -> String {
         let [passing, failing, broken] =
             [Class::Passing, Class::Regressed, Class::Broken].map(|it| self.tests(it).len());
+        let end = if self.is_complete { "" } else { "; the analysis is incomplete" };
         match self.suspects {
-            Some(_) => format!("{failing} failing, {passing} passing"),
-            None => format!("{failing} regressed, {passing} passing, {broken} broken"),
+            Some(_) => format!("{failing} failing, {passing} passing{end}"),
+            None => format!("{failing} regressed, {passing} passing, {broken} broken{end}"),
         }
     }
 
@@ -41,12 +44,13 @@ impl Analysis {
     pub(crate) fn all_clear(&self) -> Option<(&'static str, &'static str)> {
         let (title, is_broken) = ("No test regressed", !self.tests(Class::Broken).is_empty());
         self.tests(Class::Regressed).is_empty().then_some(match is_broken {
+            _ if self.outer.build.is_none() => ("No verdict", "the analysis ended before the tests had run."),
             _ if self.suspects.is_some() => ("No test fails", "add one that shows the fault, with --test CMD."),
             false if self.is_survey => (title, "none fails."),
             true if self.is_survey => {
                 (title, "those that fail have not passed in the history. Give --good, or run whybroke localize.")
             }
-            _ if self.changes.files.is_empty() => (title, "the two versions are the same. Check --good and --bad."),
+            _ if self.outer.changes.as_ref().is_some_and(|it| it.files.is_empty()) => (title, "the two versions are the same. Check --good and --bad."),
             false => (title, "none fails on the bad version. Add one that shows the fault, with --test CMD."),
             true => (
                 title,
@@ -58,8 +62,7 @@ impl Analysis {
 
     /// One sentence for each class or file of the culprits, on those that depend on it.
     pub(crate) fn risks(&self) -> Vec<String> {
-        let impact = &self.impact;
-        let risk = |defect: &Defect| {
+        let risk = |(impact, defect): (&Impact, &Defect)| {
             let Verdict { affected, must, .. } = &defect.verdict;
             let first = Vec::from_iter(
                 must.iter()
@@ -81,29 +84,35 @@ impl Analysis {
                 harm(impact, &defect.verdict)
             ))
         };
-        impact.defects.iter().map(risk).collect()
+        self.defects().map(risk).collect()
     }
 
-    pub(crate) fn claim(&self, culprit: &Culprit) -> String {
-        let (size, all) = (count(culprit.hunks.len(), "hunk"), self.changes.hunks.len());
-        format!("reverting {size} of {all} makes the test pass")
+    pub(crate) fn claim(&self, revert: &Revert) -> String {
+        let (size, pair) = (
+            count(revert.culprit.hunks.len(), "hunk"),
+            if revert.is_at_commit { &revert.pair } else { &self.outer },
+        );
+        let all = pair.changes.as_ref().map_or(0, |it| it.hunks.len());
+        match revert.is_at_commit {
+            true => format!("on that commit, reverting {size} of {all} makes the test pass"),
+            // A revert that was carried forward is cut from other changes.
+            false if all < revert.culprit.hunks.len() => {
+                format!("reverting {size} makes the test pass")
+            }
+            false => format!("reverting {size} of {all} makes the test pass"),
+        }
     }
 
-    pub(crate) fn notes(&self, culprit: &Culprit) -> Vec<String> {
-        let mut notes = Vec::from_iter(culprit.origin.iter().map(|origin| match origin {
-            Origin::Commit { id, subject } => {
-                format!("first bad commit: {id:.10} {}", printable(subject))
-            }
-            Origin::Uncommitted => {
-                "the last commit passes; the fault came with the uncommitted edits".to_owned()
-            }
-        }));
+    pub(crate) fn notes(&self, Revert { culprit, .. }: &Revert) -> Vec<String> {
+        let mut notes = Vec::new();
         if culprit.hunks.iter().any(|it| it.hunk.earlier.is_some()) {
             notes.push(
                 "the old lines are those from just before that, not the good version's".to_owned(),
             );
         }
-        if !culprit.minimal {
+        if !culprit.minimal && culprit.carried.is_some() {
+            notes.push("fewer hunks may do; later commits have built on those lines".to_owned());
+        } else if !culprit.minimal {
             notes.push("fewer hunks may do; a large --max-builds tests each one".to_owned());
         }
         let twin = culprit.twin.as_ref().filter(|_| !self.tests(Class::Passing).is_empty());
@@ -120,9 +129,55 @@ impl Analysis {
         notes
     }
 
+    /// A command that ends with a file of the output folder.
+    pub(crate) fn command(&self, program: &str, file: &str) -> String {
+        let path = self.folder.join(file).to_string_lossy().into_owned();
+        format!("{program} {}", shlex::try_quote(&path).unwrap_or_default())
+    }
+}
+
+impl Failure {
+    /// What history says: a label, and what follows it.
+    pub(crate) fn history(&self) -> Vec<(String, String)> {
+        let origin = self.origin.iter().map(|origin| match origin {
+            Origin::Commit { id, subject } => {
+                ("first bad commit".to_owned(), printable(format!("{id:.10} {subject}")))
+            }
+            Origin::Uncommitted => (
+                "the last commit passes".to_owned(),
+                "the fault came with the uncommitted edits".to_owned(),
+            ),
+        });
+        let inner = self.submodule.iter().map(|(path, it)| {
+            (
+                printable(format!("in the submodule {path}")),
+                printable(format!("{:.10} {}", it.id, it.subject)),
+            )
+        });
+        origin.chain(inner).collect()
+    }
+
+    /// For a step, counted from 1, whose line is no longer what it was when the step was seen.
+    pub(crate) fn old_line(&self, step: usize) -> Option<String> {
+        let AtCommit { place, text } = self.at_commit.get(step - 1)?;
+        Some(format!(
+            "edited since; at that commit, {}:{} was: {:.200}",
+            printable(&place.file),
+            place.line,
+            text.as_ref()?
+        ))
+    }
+}
+
+impl Revert {
+    /// Completes "to revert, ...".
+    pub(crate) fn place(&self) -> &'static str {
+        if self.is_at_commit { "on that commit" } else { "in the bad version's root" }
+    }
+
     /// Where a hunk is; or for a whole file, what has become of it.
     pub(crate) fn heading(&self, hunk: &Hunk) -> String {
-        let file = &self.changes.files[hunk.file];
+        let file = self.file(hunk);
         let rest = match (&file.good, &file.bad, &hunk.function) {
             (.., Some(function)) if hunk.kind == HunkKind::Lines => {
                 format!(":{} in {function}", hunk.line())
@@ -143,7 +198,7 @@ impl Analysis {
     pub(crate) fn diff(&self, hunk: &Hunk, limit: usize) -> Vec<DiffLine> {
         let mut all = Vec::new();
         for side in Side::BOTH.into_iter().filter(|_| hunk.kind == HunkKind::Lines) {
-            let lines = self.changes.files[hunk.file].lines(side);
+            let lines = self.file(hunk).lines(side);
             let lines = match side {
                 Side::Good => hunk.restored(&lines),
                 Side::Bad => lines[hunk.span(side)].to_vec(),
@@ -167,12 +222,6 @@ impl Analysis {
             all.extend(omission(excess - skipped, "more line"));
         }
         all
-    }
-
-    /// A command that ends with a file of the output folder.
-    pub(crate) fn command(&self, program: &str, file: &str) -> String {
-        let path = self.folder.join(file).to_string_lossy().into_owned();
-        format!("{program} {}", shlex::try_quote(&path).unwrap_or_default())
     }
 }
 

@@ -1,4 +1,8 @@
-//! Reruns each test whose verdict differs between the versions, to see whether it is flaky.
+//! Reruns each test whose verdict differs between the versions, to see whether that is chance.
+//!
+//! A test that fails at one rate on both versions repeats its two verdicts in at most one round of
+//! four. The rounds go on until several in a row have shown no further test to be flaky. The chance
+//! that any flaky test is left then does not grow with the size of the suite.
 
 use std::time::Duration;
 
@@ -9,45 +13,88 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{End, Outcome, Verdict};
 use whybroke_test_runner::run_test;
 
-/// A round reruns a test on each version. The rounds of a shard take about this long.
-const TIME: Duration = Duration::from_secs(1);
-const ROUNDS: [u128; 2] = [2, 8];
+/// The most that the chance of a false alarm may be, over all shards.
+const FALSE_ALARMS: f64 = 0.01;
+/// Tests that are quick get up to so many more rounds, within about this time.
+const EXTRA_ROUNDS: u128 = 4;
+const EXTRA_TIME: Duration = Duration::from_secs(1);
 
-pub(crate) fn mark(
-    outcomes: &mut [Outcome],
-    good: Option<&Build>,
-    bad: &Build,
-    cache: &Cache,
-) -> Result<()> {
-    let differs = |it: &&mut Outcome| {
-        it.baseline.as_ref().map_or(Verdict::Pass, |it| it.verdict) != it.run.verdict
-    };
-    let suspects = Vec::from_iter(outcomes.iter_mut().filter(differs));
-    let round: Duration = suspects.iter().map(|it| it.run.time + it.good_run().time).sum();
-    let rounds = (TIME.as_micros() / round.as_micros().max(1)).clamp(ROUNDS[0], ROUNDS[1]);
-    suspects.into_par_iter().try_for_each(|outcome| {
-        let key =
-            cache.key(&("flaky", outcome.run.basis, outcome.good_run().basis, good.is_some()));
-        outcome.is_flaky =
-            cache.get(key).map_or_else(|| is_flaky(outcome, good, bad, rounds), Ok)?;
-        cache.put(key, outcome.is_flaky);
-        Ok(())
-    })
+pub(crate) struct Reruns<'r> {
+    pub good: Option<&'r Build>,
+    pub bad: &'r Build,
+    pub shards: u64,
+    /// Whether both versions have been built again since the first runs.
+    pub are_rebuilt: bool,
 }
 
-fn is_flaky(outcome: &Outcome, good: Option<&Build>, bad: &Build, rounds: u128) -> Result<bool> {
-    let Outcome { test, run, baseline, .. } = outcome;
-    for round in 0..rounds {
-        for (build, first) in [(bad, run)].into_iter().chain(good.zip(baseline.as_ref())) {
-            // Waiting for a hang once more is enough, and for one with no limit of its own too much.
-            let is_known_hang = first.end == End::TimedOut
-                && (round > 0 || test.timeout.is_none() && baseline.is_none());
-            if !is_known_hang
-                && run_test(test, baseline.as_ref(), &build.root)?.verdict != first.verdict
-            {
-                return Ok(true);
+impl Reruns<'_> {
+    pub(crate) fn mark(&self, outcomes: &mut [Outcome], cache: &Cache) -> Result<()> {
+        let key = |it: &Outcome| {
+            cache.key(&(
+                "flaky",
+                it.run.basis,
+                it.good_run().basis,
+                self.good.is_some(),
+                self.are_rebuilt,
+            ))
+        };
+        let differs = |it: &&mut Outcome| {
+            it.baseline.as_ref().map_or(Verdict::Pass, |it| it.verdict) != it.run.verdict
+        };
+        let mut suspects = Vec::new();
+        for outcome in outcomes.iter_mut().filter(differs) {
+            match cache.get(key(outcome)) {
+                Some(is_flaky) => outcome.is_flaky = is_flaky,
+                None => suspects.push(outcome),
             }
         }
+        let round: Duration = suspects.iter().map(|it| it.run.time + it.good_run().time).sum();
+        let needed = quiet_rounds(self.shards)
+            + (EXTRA_TIME.as_micros() / round.as_micros().max(1)).min(EXTRA_ROUNDS) as u32;
+        let (mut quiet, mut is_first) = (0, true);
+        while quiet < needed {
+            let steady = suspects.par_iter_mut().filter(|it| !it.is_flaky).map(|outcome| {
+                outcome.is_flaky = !self.repeats(outcome, is_first)?;
+                Ok(!outcome.is_flaky)
+            });
+            let is_quiet = steady.collect::<Result<Vec<bool>>>()?.into_iter().all(|it| it);
+            (quiet, is_first) = (if is_quiet { quiet + 1 } else { 0 }, false);
+        }
+        suspects.into_iter().for_each(|it| cache.put(key(it), it.is_flaky));
+        Ok(())
     }
-    Ok(false)
+
+    fn repeats(
+        &self,
+        Outcome { test, run, baseline, .. }: &Outcome,
+        is_first: bool,
+    ) -> Result<bool> {
+        let mut sides =
+            Vec::from_iter([(self.bad, run)].into_iter().chain(self.good.zip(baseline.as_ref())));
+        // Waiting for a hang once more is enough, and for one with no limit of its own too much.
+        // The other version then runs twice in its place.
+        if !is_first || test.timeout.is_none() && baseline.is_none() {
+            sides.retain(|it| it.1.end != End::TimedOut);
+            sides = sides.repeat(if baseline.is_some() && sides.len() == 1 { 2 } else { 1 });
+        }
+        for (build, first) in sides {
+            if run_test(test, baseline.as_ref(), &build.root)?.verdict != first.verdict {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// A flaky test may also be the last of several that fall out together, hence the third more.
+fn quiet_rounds(shards: u64) -> u32 {
+    (shards as f64 * 4.0 / 3.0 / FALSE_ALARMS).log(4.0).ceil() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn more_shards_need_few_more_rounds() {
+        assert_eq!([1, 2, 8, 1024].map(super::quiet_rounds), [4, 5, 6, 9]);
+    }
 }

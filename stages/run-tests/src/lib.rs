@@ -2,7 +2,7 @@
 
 mod flakes;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -29,6 +29,14 @@ pub struct Args {
     /// Rerun the tests whose verdict differs from the good one, on both builds, and mark the flaky
     #[arg(long)]
     find_flaky: bool,
+    /// The two builds were made again after the good outcomes, so a test also counts as flaky if it
+    /// tells one build of a version from another
+    #[arg(long, requires = "find_flaky")]
+    rebuilt: bool,
+    /// Outcomes of other versions or flags. A test that does not fare as it did there is set aside
+    /// as flaky. Repeatable
+    #[arg(long, value_name = "OUTCOMES", conflicts_with = "find_flaky")]
+    like: Vec<PathBuf>,
     /// Run only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -54,7 +62,17 @@ pub fn run(args: Args) -> Result<()> {
     });
     let mut outcomes: Vec<Outcome> = outcomes.collect::<Result<_>>()?;
     if args.find_flaky {
-        flakes::mark(&mut outcomes, good.as_ref(), &build, &cache)?;
+        let shards = args.shard.map_or(1, Shard::total);
+        flakes::Reruns { good: good.as_ref(), bad: &build, shards, are_rebuilt: args.rebuilt }
+            .mark(&mut outcomes, &cache)?;
+    }
+    if !args.like.is_empty() {
+        let model = Inputs::open(&args.like, &[Kind::Outcomes])?.outcomes(None)?.1;
+        let classes =
+            HashMap::<&String, _>::from_iter(model.iter().map(|it| (&it.test.name, it.class())));
+        outcomes
+            .iter_mut()
+            .for_each(|it| it.is_flaky = classes.get(&it.test.name) != Some(&it.class()));
     }
     let outside = outside.into_inner()?.map(Vec::from_iter);
     Outcomes { tree: build.tree, outcomes, outside }.write(&args.common.output, inputs.digests())

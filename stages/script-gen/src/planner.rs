@@ -131,9 +131,7 @@ impl Planner<'_> {
         if chosen.is_empty() {
             return Ok(());
         }
-        if let Some(function) =
-            chosen.iter().find(|it| it.optimised && !self.build.recipe.keep_optimisation)
-        {
+        if let Some(function) = chosen.iter().find(|it| it.optimised && !self.build.is_optimised) {
             draft.warnings.insert(format!(
                 "{} was compiled with optimisation, past the compiler shim, so values may be \
                  missing; let the build find its compiler on PATH",

@@ -43,11 +43,27 @@ pub(crate) fn find(
     let limit = whybroke_test_runner::time_limit(test, Some(outcome.good_run()));
     let read = files_read(&copy.root(), || copy.run(outcome, limit).map(drop))?;
     let is_expected = |path: &Path| matches!(&test.oracle, Oracle::Expect(file) if path.ends_with(file.trim_start_matches("./")));
-    let own = read.iter().find(|path| test.input.as_ref().is_some_and(|it| *path == Path::new(it)));
+    let is_compiled = |path: &Path| {
+        bad.compilations
+            .iter()
+            .flat_map(|it| &it.sources)
+            .any(|it| **it == *path.as_os_str().as_encoded_bytes())
+    };
+    let own = read.iter().find(|path| {
+        !is_compiled(path) && test.input.as_ref().is_some_and(|it| *path == Path::new(it))
+    });
     let size = |path: &&PathBuf| bad.source.join(path).metadata().map_or(0, |it| it.len());
-    let data = read
-        .iter()
-        .filter(|path| !is_expected(path) && is_data(&bad.source, path) && size(path) > 0);
+    // A test that builds, as `make check` does, reads sources that the build has not. A file of C
+    // can be the input of a compiler under test, but then the test's command names it.
+    let is_named = |path: &Path| {
+        memchr::memmem::find(&test.command, path.as_os_str().as_encoded_bytes()).is_some()
+    };
+    let is_code = |path: &Path| {
+        is_compiled(path) || whybroke_syntax::Language::of(path).is_some() && !is_named(path)
+    };
+    let data = read.iter().filter(|path| {
+        !is_expected(path) && is_data(&bad.source, path) && !is_code(path) && size(path) > 0
+    });
     let Some(file) = own.or(data.max_by_key(size)).and_then(|it| it.to_str()) else {
         return Ok(None);
     };

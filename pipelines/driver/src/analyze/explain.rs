@@ -9,15 +9,17 @@ use whybroke_schemas::culprits::Culprits;
 
 use crate::analysis::Analysis;
 use crate::job::Job;
+use crate::pair::Pair;
 
 impl Analysis<'_> {
     /// `culprits` and `reductions` name artifacts.
     pub(super) fn explain(
         &mut self,
+        pair: &Pair,
         culprits: Option<&str>,
         reductions: Option<&str>,
     ) -> Result<()> {
-        let mut jobs = self.learning(culprits);
+        let mut jobs = self.learning(pair, culprits);
         let outcomes = self.shards_of(Side::Bad, "outcomes");
         let trace = |name: &str, plan: &str| {
             let job = Job::new("trace-collect", format!("{name}.traces"))
@@ -32,11 +34,13 @@ impl Analysis<'_> {
         let bad_plan = plan_all("bad").reading(["changes", "bad.build"]).reading(culprits);
         jobs.push(bad_plan.flag_if(self.options.library_calls, "library-calls"));
         jobs.push(failing("failing").argument("--origins"));
-        self.engine.run("trace", "Tracing and learning", &jobs)?;
+        self.run_on(pair, "trace", "Tracing and learning", jobs)?;
 
         // The passing runs lie between the two failing ones, so that a clock differs in those too.
-        let found =
-            culprits.map(|it| Culprits::read(&self.path(it))).transpose()?.unwrap_or_default();
+        let found = culprits
+            .map(|it| Culprits::read(&self.path(&pair.name(it))))
+            .transpose()?
+            .unwrap_or_default();
         let mut jobs = Vec::new();
         for (number, _) in (1..).zip(&found.culprits).filter(|it| it.1.twin.is_some()) {
             let (name, twin) = (format!("twin-{number}"), number.to_string());
@@ -48,14 +52,15 @@ impl Analysis<'_> {
             );
         }
         let twinned = found.culprits.iter().filter(|it| it.twin.is_some()).map(|it| it.tests.len());
-        if twinned.sum::<usize>() < self.summary.regressed {
+        if twinned.sum::<usize>() < self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count()
+        {
             jobs.push(plan_all("good").reading(["good.build"]));
             let passing = trace("good-all", "good-all.plan").reading(["good.build"]);
             jobs.push(passing.argument("--regressed").argument("--origins"));
         }
         let passing = jobs.iter().filter(|it| it.stage == "trace-collect");
         let passing: Vec<String> = passing.map(|it| it.name.clone()).collect();
-        self.engine.run("passing", "Tracing the passing run", &jobs)?;
+        self.run_on(pair, "passing", "Tracing the passing run", jobs)?;
 
         let check =
             Job::new("check", if self.options.no_rerun { "findings" } else { "unconfirmed" })
@@ -80,22 +85,25 @@ impl Analysis<'_> {
             ]);
             jobs.push(confirm.reading(&outcomes).reading(reductions));
         }
-        if let Some(culprits) = culprits.filter(|_| !self.options.no_impact) {
+        let with_impact = culprits.filter(|_| !self.options.no_impact);
+        if let Some(culprits) = with_impact {
             jobs.push(Job::new("impact", "impact").reading([
                 "changes",
                 culprits,
                 "bad.build",
                 "failing.traces",
             ]));
-            self.summary.inputs.push("impact".to_owned());
         }
-        self.engine.run("check", "Finding the chain", &jobs)?;
-        self.summary.inputs.extend(["bad-all.plan", "invariants", "findings"].map(String::from));
+        self.run_on(pair, "check", "Finding the chain", jobs)?;
+        ["bad-all.plan", "invariants", "findings"]
+            .into_iter()
+            .chain(with_impact.map(|_| "impact"))
+            .for_each(|it| self.publish(pair, it));
         Ok(())
     }
 
     /// Traces the targets in the passing tests that reach them, on each version, and learns from the good one.
-    fn learning(&self, culprits: Option<&str>) -> Vec<Job> {
+    fn learning(&self, pair: &Pair, culprits: Option<&str>) -> Vec<Job> {
         let mut jobs = Vec::new();
         for side in Side::BOTH {
             let name = side.name();
@@ -104,7 +112,7 @@ impl Analysis<'_> {
                 Job::new("script-gen", &plan)
                     .reading(["changes", &build])
                     .reading(culprits)
-                    .option("script", format!("probes-{name}.gdb"))
+                    .option("script", format!("probes-{}.gdb", pair.name(name)))
                     .flag_if(self.options.library_calls, "library-calls"),
             );
             for shard in 1..=self.shards {

@@ -6,9 +6,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use nix::unistd::Pid;
 use whybroke_process::Jobserver;
 use whybroke_schemas::write_atomically;
 
+use super::interrupt;
 use super::progress::Progress;
 use crate::job::{Job, artifact};
 
@@ -59,6 +61,7 @@ impl Make {
         };
         let mut make = whybroke_process::spawn(command.env_remove("GIT_CEILING_DIRECTORIES"))?;
 
+        interrupt::set_guard(|_| Some(Pid::from_raw(make.id() as i32)));
         let mut failed = None;
         for line in make.stdout.take().into_iter().flat_map(|it| BufReader::new(it).lines()) {
             let line = line?;
@@ -70,7 +73,10 @@ impl Make {
         }
         let mut complaints = String::new();
         make.stderr.take().map(|mut it| it.read_to_string(&mut complaints)).transpose()?;
-        if !make.wait()?.success() && failed.is_none() {
+        interrupt::set_guard(|_| None);
+        let status = make.wait()?;
+        interrupt::check()?;
+        if !status.success() && failed.is_none() {
             bail!("make stopped: {}", complaints.trim());
         }
         Ok(failed)

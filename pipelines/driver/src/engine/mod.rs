@@ -1,5 +1,6 @@
 //! Has the jobs of one phase run: by Make, by Slurm, or by whoever reads them as JSON.
 
+mod interrupt;
 mod make;
 mod progress;
 mod slurm;
@@ -37,9 +38,13 @@ pub(crate) struct Engine {
     pub work: Cell<Work>,
 }
 
-/// Ends the analysis early, with this status, and is no error.
-#[derive(Debug)]
-pub(crate) struct Stop(pub u8);
+/// Ends the analysis early, with this exit status, and is no error.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stop {
+    /// Another scheduler has been given jobs.
+    HandedOver = 0,
+    Interrupted = 130,
+}
 
 impl std::fmt::Display for Stop {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -51,6 +56,7 @@ impl std::error::Error for Stop {}
 
 impl Engine {
     pub(crate) fn new(workspace: &Workspace, running: &Running) -> Result<Engine> {
+        interrupt::listen()?;
         let slurm =
             (running.executor == Executor::Slurm).then(|| Slurm::new(&workspace.out, running));
         Ok(Engine {
@@ -72,22 +78,36 @@ impl Engine {
 
     /// Each job comes after those that it reads.
     pub(crate) fn run(&self, phase: &str, title: &str, jobs: &[Job]) -> Result<()> {
-        if self.only_prints {
-            self.hand_over(phase, jobs)?;
+        let failed = self.run_all(phase, title, jobs)?;
+        failed.map_or(Ok(()), |job| {
+            let error = self.error_of(job);
+            // The next call of --print-jobs offers the job again.
+            remove(&self.folder.join(job.receipt_file())).and(Err(error))
+        })
+    }
+
+    /// As [`Engine::run`], for jobs whose failure, the inner error, the analysis can work around.
+    pub(crate) fn attempt(&self, phase: &str, title: &str, jobs: &[Job]) -> Result<Result<()>> {
+        Ok(self.run_all(phase, title, jobs)?.map_or(Ok(()), |job| Err(self.error_of(job))))
+    }
+
+    /// Returns the job that failed, if any.
+    fn run_all<'j>(&self, phase: &str, title: &str, jobs: &'j [Job]) -> Result<Option<&'j Job>> {
+        interrupt::check()?;
+        let failed = if self.only_prints {
+            self.hand_over(phase, jobs)
         } else {
             self.prepare(jobs)?;
-            let failed = self.execute(phase, jobs, &mut Progress::start(title, jobs)?)?;
-            failed.map_or(Ok(()), |job| Err(self.error_of(job)))?;
-        }
+            self.execute(phase, jobs, &mut Progress::start(title, jobs)?)
+        };
         let mut work = self.work.get();
         jobs.iter().for_each(|job| work += job.receipt(&self.folder).work);
         self.work.set(work);
-        Ok(())
+        failed
     }
 
-    /// Whether an earlier call has printed this phase's jobs.
-    pub(crate) fn has_printed(&self, phase: &str) -> bool {
-        self.listing(phase).exists()
+    pub(crate) fn has_cluster(&self) -> bool {
+        self.slurm.is_some()
     }
 
     /// What `--print-jobs` prints. No jobs are left when the report is written.
@@ -141,8 +161,8 @@ impl Engine {
     }
 
     /// Stops the analysis, unless the jobs have been printed before and all have run.
-    fn hand_over(&self, phase: &str, jobs: &[Job]) -> Result<()> {
-        if !self.has_printed(phase) {
+    fn hand_over<'j>(&self, phase: &str, jobs: &'j [Job]) -> Result<Option<&'j Job>> {
+        if !self.listing(phase).exists() {
             self.prepare(jobs)?;
             write_atomically(
                 &self.listing(phase),
@@ -150,17 +170,12 @@ impl Engine {
             )?;
         }
         let due = Vec::from_iter(jobs.iter().filter(|it| !it.is_done(&self.folder)));
-        if let Some(job) = due.iter().find(|it| it.receipt(&self.folder).error.is_some()) {
-            let error = self.error_of(job);
-            // The next call offers the job again.
-            remove(&self.folder.join(job.receipt_file()))?;
-            return Err(error);
-        }
-        if due.is_empty() {
-            return Ok(());
+        let failed = due.iter().copied().find(|it| it.receipt(&self.folder).error.is_some());
+        if failed.is_some() || due.is_empty() {
+            return Ok(failed);
         }
         println!("{:#}", self.as_json(phase, &due));
-        Err(Stop(0).into())
+        Err(Stop::HandedOver.into())
     }
 
     fn listing(&self, phase: &str) -> PathBuf {

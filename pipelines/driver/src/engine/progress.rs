@@ -38,6 +38,9 @@ impl Progress {
     }
 
     pub(super) fn tell(&mut self, news: String) {
+        if let Some(news) = news.strip_prefix(whybroke_cli::ANNOUNCEMENT) {
+            return self.bar.suspend(|| Event::Progress(news.to_owned()).emit());
+        }
         self.log(&news);
         self.bar.set_message(news);
     }

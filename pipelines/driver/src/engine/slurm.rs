@@ -8,16 +8,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use whybroke_schemas::{Digest, write_atomically};
 use whybroke_wording::printable;
 
-use super::Stop;
+use super::interrupt;
 use super::progress::Progress;
 use crate::job::Job;
 use crate::options::Running;
@@ -30,7 +27,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// In any other state a task has ended. One on a lost node stays `COMPLETING`.
 const ALIVE: &str = "PENDING,CONFIGURING,RUNNING,SUSPENDED,REQUEUED,RESIZING,STOPPED";
-const INTERRUPTED: u8 = 130;
 
 pub(super) struct Slurm {
     folder: PathBuf,
@@ -39,9 +35,6 @@ pub(super) struct Slurm {
     arguments: Vec<String>,
     wait: Duration,
     array_limit: usize,
-    /// While this is set, a signal ends the process as usual. If not, it sets `is_interrupted`.
-    is_idle: Arc<AtomicBool>,
-    is_interrupted: Arc<AtomicBool>,
 }
 
 struct Task<'j> {
@@ -69,13 +62,7 @@ impl Slurm {
             array_limit: limit
                 .filter(|&it| it > 0)
                 .context("this cluster allows no job arrays; use --print-jobs")?,
-            is_idle: Arc::new(true.into()),
-            is_interrupted: Arc::default(),
         };
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register_conditional_default(signal, slurm.is_idle.clone())?;
-            signal_hook::flag::register(signal, slurm.is_interrupted.clone())?;
-        }
         slurm.cancel()?;
         Ok(slurm)
     }
@@ -86,17 +73,14 @@ impl Slurm {
         jobs: Vec<&'j Job>,
         progress: &mut Progress,
     ) -> Result<Option<&'j Job>> {
-        self.is_idle.store(false, SeqCst);
         let failed = self.follow(
             jobs.into_iter().map(|job| Task { job, id: None, attempts: 0, missed: None }).collect(),
             progress,
         );
-        self.is_idle.store(true, SeqCst);
-        let is_interrupted = self.is_interrupted.load(SeqCst);
-        if is_interrupted || !matches!(failed, Ok(None)) {
+        if interrupt::has_come() || !matches!(failed, Ok(None)) {
             self.cancel()?;
         }
-        if is_interrupted { Err(Stop(INTERRUPTED).into()) } else { failed }
+        interrupt::check().and(failed)
     }
 
     fn follow<'j>(
@@ -106,7 +90,7 @@ impl Slurm {
     ) -> Result<Option<&'j Job>> {
         let start = Instant::now();
         let (mut asked, mut answered) = (start, start);
-        while !tasks.is_empty() && !self.is_interrupted.load(SeqCst) {
+        while !tasks.is_empty() && !interrupt::has_come() {
             let mut due = Vec::from_iter(tasks.iter_mut().filter(|it| it.id.is_none()));
             due.chunks_mut(self.array_limit).try_for_each(|it| self.submit(it))?;
             std::thread::sleep(GLANCE);

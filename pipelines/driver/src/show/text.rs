@@ -1,5 +1,6 @@
 //! The lines that describe each kind of artifact that is read whole.
 
+use whybroke_schemas::bisection::Bisection;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
 use whybroke_schemas::culprits::Culprits;
@@ -85,6 +86,19 @@ pub(super) fn outcomes(outcomes: &Outcomes) -> Vec<String> {
         )
     };
     outcomes.outcomes.iter().map(line).collect()
+}
+
+pub(super) fn bisection(found: &Bisection) -> Vec<String> {
+    let first_bad = found.first_bad.iter().map(|it| {
+        let commit = it.commit.as_ref().map_or("the uncommitted edits".to_owned(), |it| {
+            format!("{:.10} {}", it.id, it.subject)
+        });
+        format!("{commit}: {}", it.tests.join(", "))
+    });
+    let wanted = found.wanted.iter().map(|it| format!("wanted: {it}"));
+    let observed =
+        found.observations.iter().map(|it| format!("{:.10} {}: {:?}", it.commit, it.test, it.mark));
+    first_bad.chain(wanted).chain(observed).chain(found.warnings.clone()).collect()
 }
 
 pub(super) fn culprits(found: &Culprits) -> Vec<String> {

@@ -26,6 +26,8 @@ pub(crate) type Subject = (Function, Topic);
 
 /// Where one run leaves the models.
 pub(crate) struct Anomalies {
+    /// The functions that the run came to.
+    pub entered: FxHashSet<u32>,
     pub findings: Vec<Finding>,
     /// The findings about a value that is written, each with the index of its event in its stream.
     pub writes: Vec<(usize, u32)>,
@@ -172,6 +174,7 @@ impl<'a> Log<'a> {
         };
         let subjects = self.first.drain().map(|it| subject(it.0)).collect();
         Anomalies {
+            entered: FxHashSet::default(),
             findings: std::mem::take(&mut self.findings),
             writes: std::mem::take(&mut self.writes),
             subjects,

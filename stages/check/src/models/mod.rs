@@ -9,7 +9,7 @@ mod values;
 use std::ops;
 
 use anyhow::{Context, Result, ensure};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_cli::Inputs;
 use whybroke_flow::Calls;
 use whybroke_schemas::Digest;
@@ -36,7 +36,13 @@ pub(crate) struct Models {
     pub lists_all: bool,
     /// What tests that pass on the bad version also break. That is intended change.
     intended: FxHashSet<Subject>,
+    /// How many tests that pass on both versions were seen to enter each function. With none, its
+    /// models come from the regressed tests' own runs on the good version.
+    witnesses: FxHashMap<String, usize>,
 }
+
+/// Fewer tests than this take too few ways through a function for another to be remarkable.
+const WITNESSES_OF_A_WAY: usize = 3;
 
 impl Models {
     pub(crate) fn read(inputs: &Inputs) -> Result<Models> {
@@ -58,14 +64,36 @@ impl Models {
             automata,
             lists_all: false,
             intended: FxHashSet::default(),
+            witnesses: FxHashMap::default(),
         })
     }
 
     /// Takes what the passing runs in a file of the bad version break for intended.
     pub(crate) fn excuse(&mut self, file: &TraceFile) -> Result<()> {
         let found = self.check(file, |run| run.end.passed && !run.end.regressed)?;
-        self.intended.extend(found.into_iter().flat_map(|it| it.1.subjects));
+        for (_, anomalies) in found {
+            self.intended.extend(anomalies.subjects);
+            let functions = anomalies
+                .entered
+                .iter()
+                .map(|&it| &file.preamble.points.functions[it as usize].name);
+            FxHashSet::from_iter(functions)
+                .into_iter()
+                .for_each(|it| *self.witnesses.entry(it.clone()).or_default() += 1);
+        }
         Ok(())
+    }
+
+    /// Takes back what a step says of passing tests, if none was seen in its function.
+    pub(crate) fn qualify(&self, step: &mut Finding) {
+        if self.changes.is_some() && !self.witnesses.contains_key(&step.place.function) {
+            (step.unusual, step.range) = (None, None);
+            step.course.passing.clear();
+            step.expected = step
+                .expected
+                .take()
+                .map(|it| it.replacen("passing runs", "runs of the good version", 1));
+        }
     }
 
     /// For each wanted run of the file, with its index.
@@ -90,8 +118,10 @@ impl Models {
             let (mut log, mut calls) =
                 (Log::new(points, &self.intended, self.lists_all), Calls::new(points));
             sampler.start_run();
+            let mut entered = FxHashSet::default();
             runs.each_event(|event| {
                 log.advance(event);
+                entered.insert(points.points[event.point as usize].function);
                 calls.event(event, &mut order.observer(&mut log));
                 if let Some(row) = sampler.row(event) {
                     values.check(event.point, &row, &mut log);
@@ -100,7 +130,7 @@ impl Models {
             if end.is_natural() {
                 calls.abandon_all(&mut order.observer(&mut log));
             }
-            all.push((index, log.finish(end)));
+            all.push((index, Anomalies { entered, ..log.finish(end) }));
         }
         Ok(all)
     }
@@ -112,7 +142,7 @@ impl Models {
             &Counterparts::new(points, self.changes.as_ref()),
             &self.invariants,
         );
-        Judge { points, values, intended: &self.intended, anomalies }
+        Judge { points, values, intended: &self.intended, witnesses: &self.witnesses, anomalies }
     }
 }
 
@@ -121,6 +151,7 @@ pub(crate) struct Judge<'j> {
     points: &'j Points,
     values: ValueCheck<'j>,
     intended: &'j FxHashSet<Subject>,
+    witnesses: &'j FxHashMap<String, usize>,
     anomalies: &'j Anomalies,
 }
 
@@ -155,10 +186,8 @@ impl Judge<'_> {
                 && it.place.line == point.line
                 && it.place.function == *function
         };
-        self.anomalies
-            .findings
-            .iter()
-            .any(is_it)
-            .then(|| "no passing test went this way".to_owned())
+        let tests = self.witnesses.get(function).filter(|&&it| it >= WITNESSES_OF_A_WAY)?;
+        let claim = || format!("no passing test went this way, of {tests} that run this function");
+        self.anomalies.findings.iter().any(is_it).then(claim)
     }
 }

@@ -1,17 +1,19 @@
-//! Runs the user's commands for one build.
+//! Runs one of the user's commands in a slot, and watches it.
 
-use std::collections::BTreeSet;
-use std::fs::OpenOptions;
+use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use whybroke_footprint::Purpose;
+use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Recipe;
 use whybroke_schemas::footprint::Touch;
 use whybroke_schemas::outcomes::End;
 
-use crate::Slot;
 use crate::compilers::Compilers;
+use crate::ledger::{Invocation, Observed};
+use crate::{Slot, shim};
 
 /// A command of the user's that did not succeed.
 pub struct Failure {
@@ -24,42 +26,57 @@ pub(crate) struct Commands<'c> {
     pub slot: &'c Slot,
     pub recipe: &'c Recipe,
     pub compilers: Compilers,
-    /// What they have read outside the tree, if they are watched.
-    pub read: Option<BTreeSet<Touch>>,
+    pub deadline: Option<Instant>,
 }
 
 impl Commands<'_> {
-    pub(crate) fn execute(&mut self, script: &str, configuring: bool) -> Result<Option<Failure>> {
-        let Commands { slot, recipe, compilers, read } = self;
+    pub(crate) fn execute(
+        &self,
+        script: &str,
+        configuring: bool,
+    ) -> Result<(Observed, Option<Failure>)> {
+        let Commands { slot, recipe, compilers, deadline } = self;
+        let records = shim::invocations(slot.folder());
+        whybroke_sources::remove(&records)?;
         let mut command =
             whybroke_process::shell(format!("exec 2>&1; {script}").as_bytes(), &slot.root())?;
         compilers.apply(&mut command, configuring)?;
-        let limit = Duration::from_secs(recipe.timeout_seconds);
-        let finished = match read {
-            None => whybroke_process::run(&mut command, limit)?,
-            Some(read) => {
-                let (finished, footprint) =
-                    whybroke_process::run_with_footprint(&mut command, limit, false)?;
-                // Git's files change with each commit, and would cost a build from nothing.
-                let is_gits = |it: &Touch| {
-                    it.path().iter().any(|name| name == ".git")
-                        || recipe.git_directory.iter().any(|own| it.path().starts_with(own))
-                };
-                read.extend(
-                    footprint.touches.into_iter().filter(|it| it.is_outside() && !is_gits(it)),
-                );
-                finished
-            }
+        let left =
+            deadline.map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()));
+        let limit = Duration::from_secs(recipe.timeout_seconds).min(left);
+        let (finished, mut footprint) =
+            whybroke_process::run_with_footprint(&mut command, limit, Purpose::Build)?;
+        // Git's files change with each commit, and would cost a build from nothing.
+        let is_gits = |it: &Touch| {
+            it.path().iter().any(|name| name == ".git")
+                || recipe.git_directory.iter().any(|own| it.path().starts_with(own))
         };
+        footprint.touches.retain(|it| !is_gits(it));
+
+        if !configuring || finished.end != End::Exited(0) {
+            whybroke_cli::Work::BUILD.count();
+        }
         let output = [finished.stdout, finished.stderr].concat();
-        let has_failed = finished.end != End::Exited(0);
-        if let Some(accident) = whybroke_process::accident(&output).filter(|_| has_failed) {
+        let has_succeeded = finished.end == End::Exited(0);
+        if let Some(accident) = whybroke_process::accident(&output).filter(|_| !has_succeeded) {
             bail!(
                 "the build in {} met with \"{accident}\"; make room, and run this again",
                 slot.root().display()
             );
         }
         OpenOptions::new().create(true).append(true).open(slot.log())?.write_all(&output)?;
-        Ok(has_failed.then(|| Failure { command: script.to_owned(), end: finished.end, output }))
+        let mut invocations = Vec::new();
+        for entry in fs::read_dir(records).into_iter().flatten() {
+            // A shim that was killed leaves half a record.
+            let record = Invocation::read(&entry?.path());
+            footprint.is_complete &= record.is_ok();
+            invocations.extend(record);
+        }
+        let failure = (!has_succeeded).then(|| Failure {
+            command: script.to_owned(),
+            end: finished.end,
+            output,
+        });
+        Ok((Observed { footprint, invocations, has_succeeded }, failure))
     }
 }

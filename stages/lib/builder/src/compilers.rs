@@ -11,6 +11,7 @@ use std::process::Command;
 use anyhow::Result;
 use whybroke_process::{find_on_path, search_path, sibling};
 use whybroke_schemas::Digest;
+use whybroke_schemas::build::Recipe;
 
 use crate::shim;
 
@@ -25,7 +26,12 @@ pub(crate) struct Compilers {
 impl Compilers {
     /// Each stand-in is a script that names the real tool, since CMake and libtool remember its
     /// path and may call it later, outside our environment.
-    pub(crate) fn install(slot: &Path, keep_optimisation: bool) -> Result<Compilers> {
+    pub(crate) fn install(
+        slot: &Path,
+        recipe: &Recipe,
+        cache: &Path,
+        toolchain: Digest,
+    ) -> Result<Compilers> {
         let folder = shim::stand_ins(slot);
         let redirect = |(variable, real): (&'static str, PathBuf)| {
             Some((variable, folder.join(real.file_name()?)))
@@ -35,13 +41,20 @@ impl Compilers {
         fs::create_dir_all(&folder)?;
         let shim = sibling("whybroke-shim")?;
         for (name, real) in &tools() {
-            let role = match base_name(name) {
-                Some("strip") => shim::STRIP,
-                _ if keep_optimisation => shim::OPTIMISED,
-                _ => shim::UNOPTIMISED,
-            };
-            let words = [shim.as_os_str(), role.as_ref(), slot.as_ref(), real.as_ref()];
-            let call = shlex::bytes::try_join(words.map(OsStr::as_bytes))?;
+            let toolchain = toolchain.to_string();
+            let mut words: Vec<&OsStr> =
+                vec![shim.as_ref(), "--toolchain".as_ref(), toolchain.as_ref()];
+            for (option, path) in [("--slot", slot), ("--cache", cache), ("--tool", real)] {
+                words.extend([option.as_ref(), path.as_os_str()]);
+            }
+            let flags = [
+                ("--strip", base_name(name) == Some("strip")),
+                ("--keep-optimisation", recipe.keep_optimisation),
+                ("--ignore-warnings", recipe.ignore_warnings),
+                ("--", true),
+            ];
+            words.extend(flags.iter().filter(|it| it.1).map(|it| OsStr::new(it.0)));
+            let call = shlex::bytes::try_join(words.into_iter().map(OsStr::as_bytes))?;
             fs::write(folder.join(name), [b"#!/bin/sh\nexec ", &call[..], b" \"$@\"\n"].concat())?;
             fs::set_permissions(folder.join(name), Permissions::from_mode(0o755))?;
         }

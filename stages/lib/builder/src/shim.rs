@@ -1,199 +1,257 @@
-//! `whybroke-shim ROLE SLOT TOOL [ARGUMENT...]`: stands in for a compiler, or for `strip`.
+//! `whybroke-shim`: stands in for a compiler, or for `strip`.
 //!
-//! Real Makefiles hard-code `-O2`, `-Werror` and `strip`, and omit header dependencies. The shim
-//! makes every object traceable, and records what it was made from.
+//! It makes every object traceable, takes it from the cache if it can, and records what it was made
+//! from.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Output, Stdio};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use memchr::memmem;
+use whybroke_cache::Cache;
+use whybroke_footprint::CompilerWatch;
 use whybroke_process::{search_path, shell_status};
-use whybroke_syntax::Language;
+use whybroke_schemas::footprint::{Access, Touch};
+use whybroke_schemas::{Artifact, Bytes, Digest};
 
-use crate::reads;
+use crate::flags::{self, Rewrite};
+use crate::ledger::Invocation;
+use crate::memo::{self, Effect, Memo};
 
-pub(crate) const UNOPTIMISED: &str = "compile";
-pub(crate) const OPTIMISED: &str = "compile-optimised";
-pub(crate) const STRIP: &str = "strip";
 /// Set while the user's configure command runs.
 pub(crate) const CONFIGURING: &str = "WHYBROKE_CONFIGURING";
 
-/// Parts of the paths of the test programs that autoconf, CMake and Meson compile.
-const PROBE_NAMES: &[&str] =
-    &["conftest", "CMakeTmp", "CMakeScratch", "CompilerId", "CMakeDetermine", "meson-private"];
+/// What GCC and Clang read of the environment. A Makefile may set these, and exports much else.
+const COMPILER_VARIABLES: &[&str] = &[
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "SOURCE_DATE_EPOCH",
+    "DEPENDENCIES_OUTPUT",
+    "SUNPRO_DEPENDENCIES",
+    "CCC_OVERRIDE_OPTIONS",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "LD_LIBRARY_PATH",
+    "PATH",
+];
+const CLOCK_MACROS: [&str; 3] = ["__TIME__", "__DATE__", "__TIMESTAMP__"];
+/// How an ELF object and LLVM's bitcode start. A precompiled header holds times, and is not kept.
+const OBJECT_MARKS: [&[u8]; 2] = [b"\x7fELF", b"BC\xc0\xde"];
+
+/// A helper of whybroke; run `whybroke --help`
+#[derive(clap::Parser)]
+#[command(name = "whybroke-shim", version)]
+struct Shim {
+    #[arg(long)]
+    slot: PathBuf,
+    #[arg(long)]
+    cache: PathBuf,
+    /// Covers this program, the compilers and the user's environment.
+    #[arg(long)]
+    toolchain: String,
+    #[arg(long)]
+    strip: bool,
+    #[command(flatten)]
+    rewrite: Rewrite,
+    #[arg(long)]
+    tool: PathBuf,
+    #[arg(last = true)]
+    given: Vec<OsString>,
+}
 
 pub fn main() -> ExitCode {
-    match stand_in() {
+    match <Shim as clap::Parser>::parse().stand_in() {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => whybroke_cli::report(error),
     }
-}
-
-fn stand_in() -> Result<i32> {
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let [role, slot, tool, given @ ..] = &arguments[..] else {
-        bail!("whybroke-shim is a helper of whybroke; run `whybroke --help`");
-    };
-    let slot = Path::new(slot);
-    // A wrapper such as ccache looks along PATH for the compiler, and must not find us again.
-    let path = std::env::join_paths(search_path().iter().filter(|it| **it != stand_ins(slot)))?;
-    let command = || {
-        let mut command = Command::new(tool);
-        command.env("PATH", &path);
-        command
-    };
-    let run = |command: &mut Command| {
-        command.status().map(shell_status).with_context(|| format!("cannot run {}", tool.display()))
-    };
-
-    let here = std::env::current_dir()?;
-    let probing = std::env::var_os(CONFIGURING).is_some()
-        || is_probe(here.strip_prefix(slot).unwrap_or(&here).as_os_str())
-        || given
-            .iter()
-            .any(|it| is_probe(Path::new(it).strip_prefix(slot).map_or(it, Path::as_os_str)));
-    if probing {
-        return run(command().args(given));
-    }
-    if role == STRIP {
-        return copy_unstripped(given).map(|()| 0);
-    }
-    let makes_code = given.iter().any(|argument| is_input(argument))
-        && !given
-            .iter()
-            .any(|it| ["-E", "-M", "-MM", "-fsyntax-only"].iter().any(|flag| it == flag));
-    if !makes_code {
-        return run(command().args(given));
-    }
-
-    let keep_optimisation = role == OPTIMISED;
-    if !keep_optimisation && given.iter().any(|it| is_optimisation(it) && it != "-O0") {
-        fs::write(lowered_mark(slot), "")?;
-    }
-    let arguments = traceable(given, keep_optimisation);
-    let watch = reads::Watch::start(slot, &arguments)?;
-    let status = run(command().args(&arguments).args(watch.extra_arguments()))?;
-    if status == 0 {
-        watch.finish(command())?;
-    }
-    Ok(status)
-}
-
-/// `strip -o OUTPUT INPUT` must still make its output.
-fn copy_unstripped(given: &[OsString]) -> Result<()> {
-    if let Some(output) = value_of(given, "-o")
-        && let Some(input) = given.iter().find(|it| *it != output && Path::new(it).is_file())
-    {
-        fs::copy(input, output).with_context(|| format!("cannot write {}", output.display()))?;
-    }
-    Ok(())
-}
-
-/// The arguments with debug information on, and nothing that would hide it or fail on a warning.
-fn traceable(given: &[OsString], keep_optimisation: bool) -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = Vec::new();
-    for argument in given {
-        let passed_on = arguments.last().is_some_and(|it| it.as_encoded_bytes().starts_with(b"-X"));
-        match argument.to_str().unwrap_or_default() {
-            _ if passed_on => arguments.push(argument.clone()),
-            "-s" | "-Werror" | "-gsplit-dwarf" | "-gline-tables-only" | "-g0" | "-g1" => {}
-            flag if flag.starts_with("-flto") || flag.starts_with("-fdebug-prefix-map=") => {}
-            // With the optimiser off, glibc answers this with a warning.
-            flag if flag.contains("-D_FORTIFY_SOURCE") && !keep_optimisation => {}
-            flag if flag.starts_with("-ffile-prefix-map=") => {
-                arguments.push(flag.replacen("file", "macro", 1).into());
-            }
-            flag if flag.starts_with("-Wl,") => {
-                let strips =
-                    |part: &&str| matches!(*part, "-s" | "-S" | "--strip-all" | "--strip-debug");
-                let kept: Vec<&str> = flag.split(',').filter(|part| !strips(part)).collect();
-                arguments.extend((kept.len() > 1).then(|| kept.join(",").into()));
-            }
-            flag if flag.starts_with("-Werror=") => {
-                arguments.push(flag.replacen("error=", "", 1).into())
-            }
-            _ if is_optimisation(argument) && !keep_optimisation => {}
-            _ => arguments.push(argument.clone()),
-        }
-    }
-    arguments.push("-g".into());
-    if !keep_optimisation {
-        // Last, to override any in a response file.
-        arguments.extend(["-O0".into(), "-fno-omit-frame-pointer".into()]);
-    }
-    arguments
-}
-
-fn is_optimisation(argument: &OsStr) -> bool {
-    argument.as_encoded_bytes().starts_with(b"-O")
-}
-
-fn is_input(argument: &OsStr) -> bool {
-    Language::of(argument).is_some()
-        || Path::new(argument).is_file()
-        || argument.as_encoded_bytes().starts_with(b"@")
-}
-
-pub(crate) fn is_probe(path: &OsStr) -> bool {
-    PROBE_NAMES.iter().any(|name| path.to_string_lossy().contains(name))
-}
-
-/// The value of a flag, given as one argument or as two.
-pub(crate) fn value_of<'a>(arguments: &'a [OsString], flag: &str) -> Option<&'a OsStr> {
-    (0..arguments.len()).rev().find_map(|index| {
-        match arguments[index].to_str()?.strip_prefix(flag)? {
-            "" => arguments.get(index + 1).map(OsString::as_os_str),
-            joined => Some(joined.as_ref()),
-        }
-    })
 }
 
 pub(crate) fn stand_ins(slot: &Path) -> PathBuf {
     slot.join("bin")
 }
 
-/// Whether a build in this slot asked for an optimisation that the shim turned off.
-pub fn lowered_optimisation(slot: &Path) -> bool {
-    lowered_mark(slot).exists()
+/// The folder with a file for each [`Invocation`] of the running build.
+pub(crate) fn invocations(slot: &Path) -> PathBuf {
+    slot.join("invocations")
 }
 
-/// Drops all that the shim has recorded in a slot.
-pub(crate) fn forget(slot: &Path) -> Result<()> {
-    whybroke_sources::remove(&lowered_mark(slot))?;
-    whybroke_sources::remove(&reads::records(slot))
-}
-
-fn lowered_mark(slot: &Path) -> PathBuf {
-    slot.join("lowered-optimisation")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn rewritten(line: &str, keep_optimisation: bool) -> String {
-        let given: Vec<OsString> = line.split(' ').map(OsString::from).collect();
-        traceable(&given, keep_optimisation).join(" ".as_ref()).into_string().unwrap()
+impl Shim {
+    fn stand_in(&self) -> Result<i32> {
+        let here = std::env::current_dir()?;
+        let mut paths = self.given.iter().map(Path::new).chain([here.as_path()]);
+        let is_probe = std::env::var_os(CONFIGURING).is_some()
+            || paths
+                .any(|it| flags::is_probe(it.strip_prefix(&self.slot).unwrap_or(it).as_os_str()));
+        if self.strip && !is_probe {
+            return self.copy_unstripped().map(|()| 0);
+        }
+        if is_probe || !flags::makes_code(&self.given) {
+            return Err(self.command()?.args(&self.given).exec())
+                .with_context(|| self.cannot_run());
+        }
+        let arguments = self.rewrite.apply(&self.given);
+        let (status, effect) = match CompilerWatch::begin() {
+            Some(watch) => self.compile_watched(&watch, &here, &arguments)?,
+            None => self.compile(&arguments)?,
+        };
+        io::stdout().write_all(&effect.stdout)?;
+        io::stderr().write_all(&effect.stderr)?;
+        Ok(status)
     }
 
-    #[test]
-    fn release_flags_become_debug_flags() {
-        assert_eq!(
-            rewritten(
-                "-O2 -s -Werror -Werror=shadow -flto=auto -Wl,-s,--as-needed -Wl,-S a.c",
-                false
-            ),
-            "-Wshadow -Wl,--as-needed a.c -g -O0 -fno-omit-frame-pointer"
+    fn compile_watched(
+        &self,
+        watch: &CompilerWatch,
+        here: &Path,
+        arguments: &[OsString],
+    ) -> Result<(i32, Effect)> {
+        let (root, cache) = (
+            self.slot.join("tree"),
+            Cache::for_program(&self.cache, Digest::of(self.toolchain.as_bytes())),
         );
-        assert_eq!(
-            rewritten("-Xlinker -O1 a.o", false),
-            "-Xlinker -O1 a.o -g -O0 -fno-omit-frame-pointer"
-        );
-        assert_eq!(
-            rewritten("-O2 -g0 -D_FORTIFY_SOURCE=2 a.c", true),
-            "-O2 -D_FORTIFY_SOURCE=2 a.c -g"
-        );
+        let variables =
+            COMPILER_VARIABLES.iter().map(|it| std::env::var_os(it).unwrap_or_default());
+        let words =
+            variables.chain([self.tool.clone().into(), here.into()]).chain(arguments.to_vec());
+        let command =
+            Digest::of_parts(words.map(|it| memo::without_slot(it.as_encoded_bytes(), &self.slot)));
+        let memo = Memo {
+            cache: &cache,
+            slot: &self.slot,
+            command,
+            is_opaque: flags::is_for_link_time(arguments),
+        };
+        let mut invocation = Invocation {
+            command,
+            is_complete: true,
+            is_optimised: flags::is_optimised(arguments),
+            ..Invocation::default()
+        };
+        let is_cacheable = arguments.iter().any(|it| it == "-c");
+        let recalled = is_cacheable.then(|| memo.recall(|it| self.state(it))).flatten();
+        let (status, effect) = match recalled.filter(|it| it.1.restore(&root).is_ok()) {
+            Some((inputs, effect)) => {
+                let outputs = effect.paths().map(|it| Touch::new(it, Access::Write));
+                (invocation.touches, invocation.was_recalled) =
+                    (inputs.into_iter().chain(outputs).collect(), true);
+                (0, effect)
+            }
+            None => {
+                let start = SystemTime::now();
+                let (status, effect) = self.compile(arguments)?;
+                let footprint = watch.take_footprint(&self.slot)?;
+                let inputs = memo::inputs(&root, &footprint.touches);
+                let outputs = footprint.touches.into_iter().filter(|it| it.access == Access::Write);
+                invocation.touches = inputs.iter().cloned().chain(outputs).collect();
+                invocation.is_complete = footprint.is_complete;
+                let is_repeatable = footprint.is_complete
+                    && !footprint.is_volatile
+                    && !memo::has_raced(&root, &inputs, start);
+                if is_cacheable
+                    && is_repeatable
+                    && status == 0
+                    && let Some(whole) = self.worth_keeping(&invocation, &effect)
+                {
+                    memo.keep(inputs, |it| self.state(it), whole);
+                }
+                (status, effect)
+            }
+        };
+        (invocation.has_succeeded, invocation.time) = (status == 0, effect.time);
+        let name = format!("{command:.16}-{}", std::process::id());
+        invocation.write(&invocations(&self.slot).join(name), &[])?;
+        Ok((status, effect))
+    }
+
+    /// The effect with its files, unless it is no object or tells the time.
+    fn worth_keeping(&self, invocation: &Invocation, effect: &Effect) -> Option<Effect> {
+        let root = self.slot.join("tree");
+        let sources = invocation.paths(Access::Read).filter_map(|it| fs::read(root.join(it)).ok());
+        let mut texts = sources.chain(self.given.iter().map(|it| it.as_encoded_bytes().to_vec()));
+        if texts
+            .any(|text| CLOCK_MACROS.iter().any(|it| memmem::find(&text, it.as_bytes()).is_some()))
+        {
+            return None;
+        }
+        let mut whole =
+            effect.clone().with_files(&root, invocation.paths(Access::Write).map(Path::new))?;
+        let has_object =
+            whole.texts().any(|text| OBJECT_MARKS.iter().any(|it| text.starts_with(it)));
+        has_object.then_some(whole)
+    }
+
+    /// If the rewritten arguments fail, the given ones decide, so that we break no build that works.
+    fn compile(&self, rewritten: &[OsString]) -> Result<(i32, Effect)> {
+        let start = SystemTime::now();
+        let run = |arguments| {
+            self.command()?
+                .args(arguments)
+                .stdin(Stdio::inherit())
+                .output()
+                .with_context(|| self.cannot_run())
+        };
+        let mut output = run(rewritten)?;
+        if output.status.code().is_some_and(|it| it != 0) {
+            output = run(&self.given)?;
+        }
+        let Output { status, stdout, stderr } = output;
+        Ok((
+            shell_status(status),
+            Effect::new(Bytes(stdout), Bytes(stderr), start.elapsed().unwrap_or_default()),
+        ))
+    }
+
+    /// Of a path in the tree as it is now. A generated header may name its slot.
+    fn state(&self, touch: &Touch) -> Digest {
+        let place = self.slot.join("tree").join(touch.path());
+        let content = match touch.access {
+            Access::Read => {
+                fs::read(&place).ok().map(|it| Digest::of(&memo::without_slot(&it, &self.slot)))
+            }
+            Access::List => fs::read_dir(&place).ok().map(|all| {
+                Digest::of_value(&std::collections::BTreeSet::from_iter(
+                    all.flatten().map(|it| it.file_name()),
+                ))
+            }),
+            Access::Probe | Access::Write => None,
+        };
+        let is_folder =
+            if content.is_some() { None } else { place.metadata().ok().map(|it| it.is_dir()) };
+        Digest::of_value(&(content, is_folder))
+    }
+
+    /// `strip -o OUTPUT INPUT` must still make its output.
+    fn copy_unstripped(&self) -> Result<()> {
+        if let Some(output) = flags::value_of(&self.given, "-o")
+            && let Some(input) =
+                self.given.iter().find(|it| *it != output && Path::new(it).is_file())
+        {
+            fs::copy(input, output)
+                .with_context(|| format!("cannot write {}", output.display()))?;
+        }
+        Ok(())
+    }
+
+    fn command(&self) -> Result<Command> {
+        // A wrapper such as ccache looks along PATH for the compiler, and must not find us again.
+        let path =
+            std::env::join_paths(search_path().iter().filter(|it| **it != stand_ins(&self.slot)))?;
+        let mut command = Command::new(&self.tool);
+        command.env("PATH", path);
+        Ok(command)
+    }
+
+    fn cannot_run(&self) -> String {
+        format!("cannot run {}", self.tool.display())
     }
 }

@@ -42,6 +42,16 @@ impl Cache {
         })
     }
 
+    /// For a process that is too short to hash its own executable. `program` stands for that.
+    pub fn for_program(folder: &Path, program: Digest) -> Cache {
+        Cache { folder: Some(folder.join(RESULTS)), program }
+    }
+
+    /// The folder that was opened.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_ref()?.parent()
+    }
+
     /// Any value can be a key; one of a kind starts with the kind's name.
     pub fn key(&self, parts: &impl Serialize) -> Digest {
         Digest::of_value(&(self.program, parts))

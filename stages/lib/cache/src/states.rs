@@ -25,7 +25,12 @@ pub fn hold<'d>(root: &Path, dependencies: impl IntoIterator<Item = &'d Dependen
 
 fn state(root: &Path, touch: &Touch) -> Digest {
     let path = root.join(touch.path());
-    let Ok(file) = path.metadata() else { return Digest::default() };
+    // A command that enters a link names only the far end from then on.
+    let link =
+        path.read_link().ok().map(|it| it.strip_prefix(root).unwrap_or(&it).as_os_str().to_owned());
+    let Ok(file) = path.metadata() else { return Digest::of_value(&link) };
+    let real = file.is_dir().then(|| path.canonicalize().ok()).flatten();
+    let real = real.as_ref().map(|it| it.strip_prefix(root).unwrap_or(it).as_os_str());
     let content = match touch.access {
         Access::List => {
             let mut names = Vec::from_iter(
@@ -41,7 +46,7 @@ fn state(root: &Path, touch: &Touch) -> Digest {
         _ => Digest::default(),
     };
     let size = file.is_file().then_some(file.len());
-    Digest::of_value(&(size, file.is_dir(), file.mode() & 0o100, content))
+    Digest::of_value(&(size, file.is_dir(), file.mode() & 0o100, content, link, real))
 }
 
 /// Each test reads the same few programs, so a file is hashed once for as long as it stays as it is.

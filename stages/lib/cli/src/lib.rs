@@ -49,6 +49,13 @@ pub struct Receipt {
 
 impl Private for Receipt {}
 
+/// Starts a line of a stage's standard output that the driver shows at once, and leaves on the screen.
+pub const ANNOUNCEMENT: &str = "- ";
+
+pub fn announce(news: &str) {
+    println!("{ANNOUNCEMENT}{news}");
+}
+
 /// Prints an error and gives the exit status for it.
 pub fn report(error: Error) -> ExitCode {
     report_by(error, |text| _ = writeln!(io::stderr(), "error: {text}"))

@@ -12,6 +12,10 @@ pub struct Shard {
 }
 
 impl Shard {
+    pub fn total(self) -> u64 {
+        self.total
+    }
+
     pub fn contains(self, test: &str) -> bool {
         let hash = u64::from_le_bytes(Digest::of(test.as_bytes()).0.as_chunks().0[0]);
         hash % self.total + 1 == self.index

@@ -1,5 +1,7 @@
 //! Which tests come to the functions that some hunks affect, by their coverage of the bad version.
 
+mod lines;
+
 use std::path::Path;
 
 use anyhow::Result;
@@ -7,6 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Changes, Hunk};
 use whybroke_schemas::points::Function;
 use whybroke_schemas::trace::{Item, TraceReader};
+
+pub use lines::{Coverage, Runners};
 
 #[derive(Default)]
 pub struct Reach {
@@ -36,6 +40,11 @@ impl Reach {
             reach.functions = preamble.points.functions;
         }
         Ok(reach)
+    }
+
+    /// Whether the test came to any probe. If not, it may have run unseen.
+    pub fn saw(&self, test: &str) -> bool {
+        self.by_test.get(test).is_some_and(|it| !it.is_empty())
     }
 
     /// Tells by a test's name. Where coverage cannot tell, as for a change of flags, each test may.

@@ -42,11 +42,16 @@ fn load(tree: &Tree, path: &OsString) -> Result<Option<FileVersion>> {
     Ok(Some(FileVersion { path: name.to_owned(), mode: file.mode, bytes: Bytes(tree.read(path)?) }))
 }
 
-/// Joins an added and a deleted file that share more than half of their distinct lines.
+/// Joins an added and a deleted file that share more than half of their distinct lines,
+/// however those are indented.
 fn join_renames(files: &mut Vec<FileChange>) {
     let only_in = |side: Side| -> Vec<(usize, HashSet<&[u8]>)> {
         let alone = files.iter().enumerate().filter(|(_, file)| file[side.other()].is_none());
-        alone.map(|(index, file)| (index, file.lines(side).into_iter().collect())).collect()
+        alone
+            .map(|(index, file)| {
+                (index, file.lines(side).into_iter().map(<[u8]>::trim_ascii).collect())
+            })
+            .collect()
     };
     let (deleted, added) = (only_in(Side::Good), only_in(Side::Bad));
     let mut holders: HashMap<&[u8], Vec<usize>> = HashMap::new();
@@ -75,7 +80,8 @@ fn join_renames(files: &mut Vec<FileChange>) {
     files.retain(|file| file.good.is_some() || file.bad.is_some());
 }
 
-pub(crate) fn hunks(files: &[FileChange]) -> Vec<Hunk> {
+/// With nothing about their syntax.
+pub fn hunks(files: &[FileChange]) -> Vec<Hunk> {
     files.par_iter().enumerate().flat_map_iter(|(index, file)| hunks_of(index, file)).collect()
 }
 

@@ -2,6 +2,7 @@
 //! need each other. Start from [`compare`].
 
 mod blocks;
+mod carrier;
 mod files;
 mod functions;
 mod links;
@@ -12,6 +13,9 @@ use anyhow::Result;
 use whybroke_schemas::changes::{Changes, HunkKind, Sides};
 use whybroke_sources::Tree;
 use whybroke_syntax::Language;
+
+pub use carrier::{Carrier, Span};
+pub use files::hunks;
 
 /// The files and hunks that differ, with nothing about their syntax.
 pub fn compare_lines(trees: &Sides<Tree>) -> Result<Changes> {

@@ -95,12 +95,56 @@ const CALLS: &[(i64, &[(Name, Effect)])] = &[
     (libc::SYS_io_uring_setup, &[]),
 ];
 
-pub(crate) fn numbers() -> Vec<i64> {
-    CALLS.iter().map(|it| it.0).collect()
+impl Effect {
+    pub(crate) fn reads(self) -> bool {
+        matches!(self, Effect::Read | Effect::Execute | Effect::Update)
+    }
 }
 
-/// With absolute paths. `None` if there is no telling.
-pub(crate) fn effects(call: &Held) -> Option<Vec<(PathBuf, Effect)>> {
+pub(crate) struct Call<'h> {
+    pub held: &'h Held,
+    /// Whether the thread's last call started a program, or tried to.
+    pub follows_exec: bool,
+}
+
+impl Call<'_> {
+    /// With absolute paths. `None` if there is no telling.
+    pub(crate) fn effects(&self) -> Option<Vec<(PathBuf, Effect)>> {
+        let mut all = effects(self.held)?;
+        // The kernel opens the interpreter of a script by itself.
+        let program =
+            self.follows_exec.then(|| fs::read_link(format!("/proc/{}/exe", self.held.thread)));
+        all.extend(program.and_then(Result::ok).map(|it| (it, Effect::Read)));
+        Some(all)
+    }
+}
+
+pub(crate) fn numbers() -> impl Iterator<Item = i64> {
+    CALLS.iter().map(|it| it.0)
+}
+
+pub(crate) fn has_effect(call: &Held, effect: Effect) -> bool {
+    CALLS.iter().any(|(number, files)| {
+        Some(*number) == call.number && files.iter().any(|it| it.1 == effect)
+    })
+}
+
+/// A field of `/proc/THREAD/status`.
+pub(crate) fn status_number(thread: i32, field: &str) -> Option<i32> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|it| it.strip_prefix(field)?.strip_prefix(":\t")?.parse().ok())
+}
+
+/// What lies past the end of the mapping reads as zeros.
+pub(crate) fn read_memory(thread: i32, address: u64, length: usize) -> nix::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    let remote = RemoteIoVec { base: address as usize, len: length };
+    process_vm_readv(Pid::from_raw(thread), &mut [IoSliceMut::new(&mut bytes)], &[remote])?;
+    Ok(bytes)
+}
+
+fn effects(call: &Held) -> Option<Vec<(PathBuf, Effect)>> {
     let (_, files) = CALLS.iter().find(|it| Some(it.0) == call.number && !it.1.is_empty())?;
     let mut effects = Vec::new();
     for &(name, effect) in *files {
@@ -144,9 +188,7 @@ fn path(call: &Held, name: Name) -> nix::Result<Option<PathBuf>> {
         Plain(index) => (libc::AT_FDCWD, call.arguments[index]),
         At(index) => (call.arguments[index] as i32, call.arguments[index + 1]),
     };
-    let mut bytes = vec![0; libc::PATH_MAX as usize];
-    let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
-    process_vm_readv(Pid::from_raw(call.thread), &mut [IoSliceMut::new(&mut bytes)], &[remote])?;
+    let mut bytes = read_memory(call.thread, address, libc::PATH_MAX as usize)?;
     bytes.truncate(bytes.iter().position(|&it| it == 0).unwrap_or(0));
     let path = PathBuf::from(OsString::from_vec(bytes));
     let whole = match path.components().next() {

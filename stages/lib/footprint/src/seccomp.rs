@@ -15,11 +15,31 @@ const FOREIGN_EXIT: u32 = 252;
 /// Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
+const FIRST_ARGUMENT: u32 = 16;
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the caller and the listener take turns on one CPU.
+const SYNC_WAKE_UP: libc::c_ulong = 1;
 
 nix::ioctl_readwrite!(receive, b'!', 0, seccomp_notif);
 nix::ioctl_readwrite!(send, b'!', 1, seccomp_notif_resp);
 
+nix::ioctl_write_int!(set_flags, b'!', 4);
+
 pub(crate) struct Listener(OwnedFd);
+
+/// Which calls are held.
+#[derive(Default)]
+pub(crate) struct Filter {
+    pub numbers: Vec<i64>,
+    /// Whether each `write` to standard error is held too.
+    pub holds_complaints: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Answer {
+    Proceed,
+    /// The call returns 0, and is not made.
+    Succeed,
+}
 
 /// A system call that waits for [`Listener::resume`].
 pub(crate) struct Held {
@@ -33,8 +53,8 @@ pub(crate) struct Held {
 
 impl Listener {
     /// Holds these calls in this thread, and in all that it starts from now on.
-    pub(crate) fn install(numbers: &[i64]) -> io::Result<Listener> {
-        let mut filter = filter(numbers);
+    pub(crate) fn install(held: &Filter) -> io::Result<Listener> {
+        let mut filter = compile(held);
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
         nix::sys::prctl::set_no_new_privs()?;
         let install = |flag: libc::c_ulong| {
@@ -50,6 +70,8 @@ impl Listener {
         // kernel that knows it can resume a call.
         let fd = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
             .or_else(|_| install(libc::SECCOMP_FILTER_FLAG_TSYNC_ESRCH))?;
+        // SAFETY: the request takes a number. Before Linux 6.6 it fails, and calls only wait longer.
+        let _ = unsafe { set_flags(fd as i32, SYNC_WAKE_UP) };
         // SAFETY: the call has just opened it, and nothing else owns it.
         Ok(Listener(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
     }
@@ -65,15 +87,16 @@ impl Listener {
     }
 
     /// Fails if a signal has ended the wait.
-    pub(crate) fn resume(&self, call: &Held) -> nix::Result<()> {
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    pub(crate) fn resume(&self, call: &Held, answer: Answer) -> nix::Result<()> {
+        let flags =
+            libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 * u32::from(answer == Answer::Proceed);
         let mut answer = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
         // SAFETY: the request reads one `seccomp_notif_resp`.
         unsafe { send(self.0.as_raw_fd(), &mut answer) }.map(drop)
     }
 }
 
-fn filter(numbers: &[i64]) -> Vec<sock_filter> {
+fn compile(held: &Filter) -> Vec<sock_filter> {
     let step = |code: u32, k, jt: usize, jf| sock_filter { code: code as u16, jt: jt as u8, jf, k };
     let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
     let skip_if = |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, steps, 0);
@@ -87,5 +110,13 @@ fn filter(numbers: &[i64]) -> Vec<sock_filter> {
         Vec::from_iter([load(NUMBER)].into_iter().chain(tests).chain([allow, hold]))
     };
     let foreign = section(&[FOREIGN_EXIT.into()]);
-    [vec![load(ARCHITECTURE), skip_if(X86_64, foreign.len())], foreign, section(numbers)].concat()
+    let mut complaints = Vec::new();
+    if held.holds_complaints {
+        let skip_unless =
+            |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, 0, steps);
+        complaints.extend([load(NUMBER), skip_unless(libc::SYS_write as u32, 3)]);
+        complaints.extend([load(FIRST_ARGUMENT), skip_unless(libc::STDERR_FILENO as u32, 1), hold]);
+    }
+    let start = vec![load(ARCHITECTURE), skip_if(X86_64, foreign.len())];
+    [start, foreign, complaints, section(&held.numbers)].concat()
 }

@@ -1,5 +1,6 @@
-//! Which of our environment the user's commands get, and which of it a result depends on.
+//! Which of our environment the user's commands get. A result depends on all that they get.
 
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
@@ -12,7 +13,7 @@ pub const JOBSERVER: &str = "WHYBROKE_JOBSERVER";
 
 /// Variables of an enclosing Make would steer the user's own Make. Those of git would point it at
 /// the user's repository. The others change from one shell to the next.
-pub(crate) const WITHHELD: &[&str] = &[
+const STEERING: &[&str] = &[
     "MAKEFLAGS",
     "MFLAGS",
     "GNUMAKEFLAGS",
@@ -23,6 +24,8 @@ pub(crate) const WITHHELD: &[&str] = &[
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
+    "GIT_CEILING_DIRECTORIES",
+    "PWD",
     "OLDPWD",
     "SHLVL",
     "LINES",
@@ -31,17 +34,15 @@ pub(crate) const WITHHELD: &[&str] = &[
     JOBSERVER,
 ];
 
-/// These name a terminal, a login, a machine or a job of CI. A name that ends in `_` is a prefix.
+/// Lists variables of [`INCIDENTAL`] that the commands need all the same.
+const PASSED: &str = "WHYBROKE_PASS";
+
+/// These name a window, a login, a machine or a job, and no result could be used twice if it
+/// depended on them. A name that ends in `_` is a prefix.
 const INCIDENTAL: &[&str] = &[
-    "PWD",
-    "TMPDIR",
     "HOSTNAME",
     "ENVIRONMENT",
-    "TERM",
     "TERM_",
-    "COLORTERM",
-    "NO_COLOR",
-    "LS_COLORS",
     "TMUX",
     "TMUX_",
     "STY",
@@ -74,19 +75,24 @@ const INCIDENTAL: &[&str] = &[
     "BUILD_TAG",
     "BUILD_URL",
     "JENKINS_",
-    "GIT_CEILING_DIRECTORIES",
     "WHYBROKE_",
 ];
 
-/// The digest of the variables that may change what a command does.
+fn is_withheld(name: &OsStr) -> bool {
+    let (name, passed) = (name.to_string_lossy(), std::env::var(PASSED).unwrap_or_default());
+    let is_it = |it: &&str| name == *it || it.ends_with('_') && name.starts_with(it);
+    let is_passed = name == PASSED || passed.split([' ', ',']).any(|it| it == name);
+    STEERING.contains(&&*name) || INCIDENTAL.iter().any(is_it) && !is_passed
+}
+
+pub(crate) fn withheld() -> impl Iterator<Item = OsString> {
+    std::env::vars_os().map(|it| it.0).filter(|it| is_withheld(it))
+}
+
+/// The digest of the variables that a command gets.
 pub fn environment() -> Digest {
     static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
-        let matters = |name: &str| {
-            let is_it = |it: &&str| name == *it || it.ends_with('_') && name.starts_with(it);
-            !WITHHELD.contains(&name) && !INCIDENTAL.iter().any(is_it)
-        };
-        let mut all =
-            Vec::from_iter(std::env::vars_os().filter(|it| matters(&it.0.to_string_lossy())));
+        let mut all = Vec::from_iter(std::env::vars_os().filter(|it| !is_withheld(&it.0)));
         all.sort();
         Digest::of_parts(all.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]))
     });

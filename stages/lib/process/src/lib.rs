@@ -5,6 +5,7 @@
 
 mod capture;
 mod confine;
+mod deaths;
 mod environment;
 pub mod guard;
 mod watching;
@@ -25,6 +26,7 @@ use whybroke_schemas::outcomes::End;
 
 pub use capture::{Captured, capture};
 pub use confine::{can_confine, confine};
+pub use deaths::{fatal_signals, gated};
 pub use environment::{JOBSERVER, Jobserver, environment};
 pub use watching::run_with_footprint;
 
@@ -87,11 +89,12 @@ pub fn guarded(program: impl AsRef<OsStr>, folder: &Path) -> Result<Command> {
 /// A program in its own process group with piped output, for a caller that supervises it itself.
 pub fn unguarded(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(folder).env("PWD", folder).process_group(0);
+    command.current_dir(folder).process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    for name in environment::WITHHELD {
+    for name in environment::withheld() {
         command.env_remove(name);
     }
+    command.env("PWD", folder);
     // A copy may lie inside the user's repository, which its commands must not find.
     command.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder));
     command

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
@@ -12,6 +13,19 @@ pub const OWN_FOLDER_MARK: &str = ".whybroke";
 
 /// A configured build folder names its source by absolute path: a copy would build the original.
 const BUILD_FOLDER_MARKS: &[&str] = &["CMakeCache.txt", "meson-private"];
+
+/// The time of each file that nobody has edited. A checkout writes them in no meaningful order.
+pub(crate) const CHECKOUT_TIME: SystemTime = SystemTime::UNIX_EPOCH;
+
+/// Gives these files one time, before that of any edit.
+pub fn mark_unedited(root: &Path, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+    for place in paths.into_iter().map(|it| root.join(it)) {
+        if place.symlink_metadata().is_ok_and(|it| it.is_file()) {
+            fs::File::open(place)?.set_modified(CHECKOUT_TIME)?;
+        }
+    }
+    Ok(())
+}
 
 /// The files, links and folders below `root/start` that belong to a version, relative to `root`.
 pub(crate) fn list(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
@@ -45,7 +59,8 @@ fn is_editors(name: &[u8]) -> bool {
     )
 }
 
-/// Copies `paths`, relative to `from`, over whatever `to` holds. Sockets and devices are left out.
+/// Copies `paths`, relative to `from`, with their times, over whatever `to` holds.
+/// Sockets and devices are left out.
 pub fn copy_files(from: &Path, paths: &[PathBuf], to: &Path) -> Result<()> {
     for path in paths {
         let source = from.join(path);
@@ -87,6 +102,7 @@ fn copy_one(source: &Path, target: &Path) -> Result<()> {
         symlink(source.read_link()?, target)?;
     } else if kind.is_file() {
         fs::copy(source, target)?;
+        fs::File::open(target)?.set_modified(source.metadata()?.modified()?)?;
     }
     Ok(())
 }

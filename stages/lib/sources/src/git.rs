@@ -1,5 +1,6 @@
 //! Reads a git repository through the `git` command, and never writes to it.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -49,33 +50,6 @@ impl Repository {
         let revision = format!("{revision}^{{commit}}");
         let id = self.ask(&["rev-parse", "--verify", "--quiet", "--end-of-options", &revision]);
         Some(String::from_utf8(id.ok()?).ok()?.trim().to_owned())
-    }
-
-    /// The commits that `tip` has and `base` lacks, each with its parents; children come first.
-    pub fn commits_since(&self, base: &str, tip: &str) -> Result<Vec<(String, Vec<String>)>> {
-        let listing =
-            self.ask(&["rev-list", "--topo-order", "--parents", tip, "--not", base, "--"])?;
-        let commit = |line: &str| {
-            let mut ids = line.split(' ').map(str::to_owned);
-            Some((ids.next()?, ids.collect()))
-        };
-        Ok(String::from_utf8(listing)?.lines().filter_map(commit).collect())
-    }
-
-    /// `None` when the two share no history.
-    pub fn merge_base(&self, first: &str, second: &str) -> Option<String> {
-        Some(
-            String::from_utf8(self.ask(&["merge-base", first, second]).ok()?)
-                .ok()?
-                .trim()
-                .to_owned(),
-        )
-    }
-
-    pub fn subject(&self, commit: &str) -> Result<String> {
-        let subject =
-            self.ask(&["log", "-1", "--no-show-signature", "--format=%s", commit, "--"])?;
-        Ok(String::from_utf8_lossy(subject.trim_ascii()).into_owned())
     }
 
     /// The last commit if there are edits; else the latest tag before it, or its parent.
@@ -131,6 +105,7 @@ impl Repository {
         ensure!(project.is_dir(), "commit {commit:.10} has no files in {}", self.folder.display());
         folder::remove(target)?;
         fs::rename(project, target)?;
+        folder::mark_unedited(target, folder::list(target, Path::new(""))?)?;
 
         let listing = with_own_index(&["ls-files", "--stage", "-z"].map(OsStr::new))?;
         for entry in listing.split(|&byte| byte == 0) {
@@ -196,6 +171,29 @@ impl Repository {
         Ok(files)
     }
 
+    /// The files of the working tree that differ from the last commit's, or are not in it.
+    pub(crate) fn edited_files(&self) -> Result<HashSet<PathBuf>> {
+        let listing = self.ask(&[
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+            ".",
+        ])?;
+        let mut edited = HashSet::new();
+        for name in listing.split(|&byte| byte == 0).filter_map(|entry| entry.get(3..)).map(path) {
+            let name = name.strip_prefix(&self.prefix).unwrap_or(&name);
+            match self.nested(name) {
+                Some(nested) => {
+                    edited.extend(nested.edited_files()?.iter().map(|it| name.join(it)))
+                }
+                None => _ = edited.insert(name.to_owned()),
+            }
+        }
+        Ok(edited)
+    }
+
     pub fn prefix(&self) -> &Path {
         &self.prefix
     }
@@ -204,7 +202,7 @@ impl Repository {
         &self.folder
     }
 
-    fn nested(&self, name: &Path) -> Option<Repository> {
+    pub(crate) fn nested(&self, name: &Path) -> Option<Repository> {
         let folder = self.folder.join(name);
         (!folder.is_symlink() && folder.join(".git").exists())
             .then(|| Repository { folder, prefix: PathBuf::new() })
@@ -214,7 +212,7 @@ impl Repository {
         run(self.git()?.args(arguments))
     }
 
-    fn git(&self) -> Result<Command> {
+    pub(crate) fn git(&self) -> Result<Command> {
         let mut command = whybroke_process::guarded("git", &self.folder)?;
         command.env_remove("GIT_CEILING_DIRECTORIES").env("GIT_OPTIONAL_LOCKS", "0");
         command.args(OVERRIDES.iter().flat_map(|setting| ["-c", setting]));
@@ -222,7 +220,7 @@ impl Repository {
     }
 }
 
-fn run(command: &mut Command) -> Result<Vec<u8>> {
+pub(crate) fn run(command: &mut Command) -> Result<Vec<u8>> {
     let finished = whybroke_process::run(command, TIME_LIMIT)?;
     let complaint = printable(finished.stderr.trim_ascii());
     // Git says that once for each file, and never why.

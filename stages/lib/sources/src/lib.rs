@@ -3,14 +3,17 @@
 //! A [`Version`] is exported to a folder of our own, and a [`Tree`] lists that folder. Nothing here
 //! writes to the user's tree or to their git state.
 
+mod attributes;
 mod folder;
 mod git;
 mod glob;
+mod log;
 mod tree;
 mod version;
 
-pub use folder::{OWN_FOLDER_MARK, copy_files, make_way, remove};
+pub use folder::{OWN_FOLDER_MARK, copy_files, make_way, mark_unedited, remove};
 pub use git::Repository;
 pub use glob::matching_files;
+pub use log::Bump;
 pub use tree::{File, Tree};
 pub use version::Version;

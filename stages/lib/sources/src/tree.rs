@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
@@ -27,6 +28,8 @@ pub struct Tree {
 pub struct File {
     pub mode: Mode,
     pub digest: Digest,
+    /// `None` for a file that was put in this listing, and so is newer than all others.
+    modified: Option<SystemTime>,
     /// Content that stands in for what is on disk.
     replacement: Option<Arc<[u8]>>,
 }
@@ -47,6 +50,19 @@ impl Tree {
         Digest::of_parts(self.files.iter().map(|(path, file)| {
             [&[file.mode as u8], &file.digest.0[..], path.as_encoded_bytes()].concat()
         }))
+    }
+
+    /// For each of [`Tree::files`], how many distinct times are older than its own. Make remakes a
+    /// tracked file that is older than its source, so a build depends on this too.
+    pub fn ages(&self) -> Vec<u32> {
+        let time = |file: &File| (file.modified.is_none(), file.modified);
+        let mut times = Vec::from_iter(self.files.values().map(time));
+        times.sort_unstable();
+        times.dedup();
+        self.files
+            .values()
+            .map(|file| times.partition_point(|it| *it < time(file)) as u32)
+            .collect()
     }
 
     /// Whether one path is both a file and a folder, as a variant's can be.
@@ -78,7 +94,8 @@ impl Tree {
     /// Adds or replaces a file in this listing alone. The folder stays as it is.
     pub fn put(&mut self, file: &FileVersion) {
         let replacement = Some(Arc::from(&file.bytes[..]));
-        let entry = File { mode: file.mode, digest: Digest::of(&file.bytes), replacement };
+        let entry =
+            File { mode: file.mode, digest: Digest::of(&file.bytes), modified: None, replacement };
         self.files.insert(file.path.clone().into(), entry);
     }
 }
@@ -94,7 +111,9 @@ fn describe(path: &Path) -> std::io::Result<Option<File>> {
     } else {
         (Mode::Plain, Digest::of_file(path)?)
     };
-    Ok(Some(File { mode, digest, replacement: None }))
+    let modified =
+        if mode == Mode::Symlink { folder::CHECKOUT_TIME } else { metadata.modified()? };
+    Ok(Some(File { mode, digest, modified: Some(modified), replacement: None }))
 }
 
 fn link_target(path: &Path) -> std::io::Result<Vec<u8>> {

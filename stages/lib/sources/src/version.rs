@@ -102,6 +102,9 @@ impl Version {
         }
         folder::remove(target)?;
         fs::create_dir_all(target)?;
-        folder::copy_files(root, &paths, target)
+        folder::copy_files(root, &paths, target)?;
+        let Version::WorkingTree(repository) = self else { return Ok(()) };
+        let edited = repository.edited_files()?;
+        folder::mark_unedited(target, paths.iter().filter(|it| !edited.contains(*it)))
     }
 }

@@ -1,5 +1,6 @@
 //! Runs one test, and decides whether it passed.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,10 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use regex::bytes::RegexSetBuilder;
 use whybroke_cli::Work;
-use whybroke_footprint::Turn;
+use whybroke_footprint::{Purpose, Turn};
 use whybroke_process::Finished;
 use whybroke_schemas::footprint::Footprint;
-use whybroke_schemas::outcomes::{End, Oracle, Run, Test, Verdict};
+use whybroke_schemas::outcomes::{End, Mishap, Oracle, Run, Test, Verdict};
 use whybroke_schemas::{Bytes, Digest};
 
 /// For a test on the good version, whose time nobody knows yet.
@@ -32,10 +33,13 @@ pub fn run_test(test: &Test, good: Option<&Run>, root: &Path) -> Result<Run> {
 pub(crate) fn observe(test: &Test, good: Option<&Run>, root: &Path) -> Result<(Run, Footprint)> {
     let (mut is_alone, mut attempts) = (test.runs_alone, 0);
     loop {
-        let _turn = Turn::take(root, is_alone)?;
+        let turn = Turn::take(root, is_alone)?;
         let mut command = whybroke_process::shell(&test.command, root)?;
-        let (finished, footprint) =
-            whybroke_process::run_with_footprint(&mut command, time_limit(test, good), true)?;
+        let (finished, footprint) = whybroke_process::run_with_footprint(
+            &mut command,
+            time_limit(test, good),
+            Purpose::Test,
+        )?;
         // Even a lone test may meet the claims of one whose owner has just been killed.
         if footprint.has_clashed {
             is_alone = true;
@@ -49,9 +53,31 @@ pub(crate) fn observe(test: &Test, good: Option<&Run>, root: &Path) -> Result<(R
             && matches!(run.end, End::Exited(_));
         if !is_doubtful || attempts == ATTEMPTS {
             run.touches = footprint.touches.iter().filter(|it| !it.is_outside()).cloned().collect();
+            if run.verdict == Verdict::Pass {
+                drop(turn);
+                run.mishaps = mishaps(test, good, root, &footprint)?;
+            }
             return Ok((run, footprint));
         }
     }
+}
+
+fn mishaps(
+    test: &Test,
+    good: Option<&Run>,
+    root: &Path,
+    footprint: &Footprint,
+) -> Result<BTreeSet<Mishap>> {
+    let mut mishaps =
+        BTreeSet::from_iter(footprint.has_sanitizer_report.then_some(Mishap::Sanitizer));
+    if footprint.has_killed_process {
+        let _turn = Turn::take(root, true)?;
+        Work::TEST_RUN.count();
+        let mut command = whybroke_process::shell(&test.command, root)?;
+        let signals = whybroke_process::fatal_signals(&mut command, root, time_limit(test, good))?;
+        mishaps.extend(signals.into_iter().map(Mishap::Signal));
+    }
+    Ok(mishaps)
 }
 
 pub fn time_limit(test: &Test, good: Option<&Run>) -> Duration {
@@ -115,6 +141,7 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
         time,
         basis: Digest::default(),
         touches: Vec::new(),
+        mishaps: BTreeSet::new(),
     })
 }
 

@@ -5,12 +5,14 @@
 
 mod execution;
 mod frameworks;
+mod likeness;
 mod memory;
 mod scratch;
 mod suite;
 mod template;
 
 pub use execution::{judge, run_test, time_limit};
+pub use likeness::Likeness;
 pub use memory::recall_or_run;
 pub use scratch::{ScratchCopy, scratch_home};
 pub use suite::SuiteOptions;

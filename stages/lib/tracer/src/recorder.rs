@@ -1,8 +1,10 @@
 //! Keeps the streams of one run, and names them by their order of spawning, not by process id.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use whybroke_schemas::outcomes::{End, Run, Verdict};
+use whybroke_schemas::outcomes::{End, Mishap, Run, Verdict};
 use whybroke_schemas::trace::{RunEnd, Stack};
 
 use crate::pointers::Base;
@@ -23,6 +25,8 @@ pub(crate) struct Recorder<'a> {
     stacks: Vec<Stack>,
     gave_up: bool,
     pub traps: u64,
+    /// The signals that have killed processes of the project.
+    pub mishaps: BTreeSet<Mishap>,
 }
 
 #[derive(Default)]
@@ -44,8 +48,8 @@ struct RecordedThread {
 impl<'a> Recorder<'a> {
     pub(crate) fn begin(sink: Sink<'a>, test: &str, origins: bool) -> Result<Recorder<'a>> {
         sink.writer.begin_run(test)?;
-        let (threads, processes, crash, stacks, gave_up, traps) = Default::default();
-        Ok(Recorder { sink, origins, threads, processes, crash, stacks, gave_up, traps })
+        let (threads, processes, crash, stacks, gave_up, traps, mishaps) = Default::default();
+        Ok(Recorder { sink, origins, threads, processes, crash, stacks, gave_up, traps, mishaps })
     }
 
     /// A new thread of `process`; or, when `thread` is `process`, a new child of `parent`.

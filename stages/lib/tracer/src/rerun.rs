@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use whybroke_cli::Work;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::findings::Force;
-use whybroke_schemas::outcomes::{Outcome, Verdict};
+use whybroke_schemas::outcomes::{Mishap, Outcome, Verdict};
 use whybroke_schemas::plan::{Plan, Probe};
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
@@ -25,6 +25,7 @@ pub struct Rerunner<'r> {
     probes: Vec<Vec<Probe>>,
     /// Moments are counted from events, which nobody then reads.
     writer: TraceWriter,
+    vanished: FxHashSet<String>,
     _folder: TempDir,
 }
 
@@ -36,7 +37,14 @@ impl<'r> Rerunner<'r> {
         let preamble =
             Preamble { tree: build.tree, origins: false, randomised: false, points: &plan.points };
         let writer = TraceWriter::create(&folder.path().join("traces"), &[], &preamble)?;
-        Ok(Rerunner { build, plan, probes, writer, _folder: folder })
+        Ok(Rerunner {
+            build,
+            plan,
+            probes,
+            writer,
+            vanished: FxHashSet::default(),
+            _folder: folder,
+        })
     }
 
     /// Whether the test passes with its values forced; a failing test needs at least one to be. It
@@ -48,6 +56,23 @@ impl<'r> Rerunner<'r> {
         forces: &[Force],
         max_events: u64,
     ) -> Result<bool> {
+        self.probe(forces);
+        let (passes, applied) = self.run(outcome, reduction, forces, max_events)?;
+        if !passes || outcome.run.verdict == Verdict::Pass {
+            return Ok(passes);
+        }
+        // The control has the same probes and forces nothing. If that passes too, the probes did it.
+        let control = applied && self.run(outcome, reduction, &[], max_events)?.0;
+        self.vanished.extend(control.then(|| outcome.test.name.clone()));
+        Ok(applied && !control && !self.vanished.contains(&outcome.test.name))
+    }
+
+    /// Whether this failing test has ever passed under the tracer with nothing forced.
+    pub fn has_vanished(&self, test: &str) -> bool {
+        self.vanished.contains(test)
+    }
+
+    fn probe(&mut self, forces: &[Force]) {
         let points = &self.plan.points.points;
         let line = |point: u32| points.get(point as usize).map(|it| (it.function, it.line));
         let lines: FxHashSet<_> = forces.iter().map(|it| line(it.moment.point)).collect();
@@ -61,15 +86,28 @@ impl<'r> Rerunner<'r> {
         for (module, all) in self.plan.modules.iter_mut().zip(&self.probes) {
             module.probes = all.iter().filter(is_needed).copied().collect();
         }
+    }
+
+    /// Whether the test really passed, and whether any value was forced.
+    fn run(
+        &mut self,
+        outcome: &Outcome,
+        reduction: Option<&Reduction>,
+        forces: &[Force],
+        max_events: u64,
+    ) -> Result<(bool, bool)> {
         let trial = Trial::new(self.build, outcome, reduction)?;
         Work::TEST_RUN.count();
         let mut native = Native::new(&self.plan, &self.build.root, Options::default())?;
         native.forcer = Forcer::new(forces);
         let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };
         let mut recorder = Recorder::begin(sink, &outcome.test.name, false)?;
-        let run = trial.judge(native.trace(&trial, &mut recorder)?)?;
+        let mut run = trial.judge(native.trace(&trial, &mut recorder)?)?;
+        run.mishaps = std::mem::take(&mut recorder.mishaps);
+        run.mishaps.extend(
+            whybroke_footprint::is_sanitizer_report(&run.stderr).then_some(Mishap::Sanitizer),
+        );
         recorder.end(&trial, &run, &run)?;
-        Ok(run.verdict == Verdict::Pass
-            && (native.forcer.applied > 0 || outcome.run.verdict == Verdict::Pass))
+        Ok((run.passes_like(outcome.good_run()), native.forcer.applied > 0))
     }
 }

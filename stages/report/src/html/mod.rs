@@ -6,7 +6,7 @@ mod source;
 use maud::{Markup, html};
 use whybroke_page::{Choice, chooser, command, impact, sentence};
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::culprits::{self, Culprit};
+use whybroke_schemas::culprits;
 use whybroke_schemas::findings::{Finding, Place, Reading};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::suspects::Suspect;
@@ -14,7 +14,8 @@ use whybroke_wording::impact::defect_name;
 use whybroke_wording::{count, printable};
 
 use self::source::Sources;
-use crate::analysis::{Analysis, Failure};
+use crate::analysis::Analysis;
+use crate::failure::{Failure, Revert};
 use crate::symptom::symptom;
 use crate::{debugger, wording};
 
@@ -45,10 +46,10 @@ pub(crate) fn report(analysis: &Analysis) -> String {
         @for failure in analysis.failures.iter().take(FAILURES) { (page.failure(failure)) }
         (rest(analysis.failures.len(), FAILURES, "more failure"))
         .cards {
-            @for defect in &analysis.impact.defects {
+            @for (impact, defect) in analysis.defects() {
                 section.card.impact {
-                    h2 { "What else depends on " (printable(defect_name(&analysis.impact, defect))) " " span { "a defect spreads " (impact::way(&analysis.impact)) } }
-                    (impact::reach(&analysis.impact, defect))
+                    h2 { "What else depends on " (printable(defect_name(impact, defect))) " " span { "a defect spreads " (impact::way(impact)) } }
+                    (impact::reach(impact, defect))
                 }
             }
         }
@@ -70,8 +71,9 @@ impl Page<'_> {
                 @for (label, fact) in analysis.outcome(&failure.tests[0]).map(symptom).unwrap_or_default() {
                     dt { (label) } dd { code.good[label == "expected"].bad[label != "expected"] { (fact) } }
                 }
+                @for (label, fact) in failure.history() { dt { (label) } dd { (fact) } }
             }
-            @if let Some(culprit) = &failure.culprit { (self.culprit(culprit)) }
+            @for revert in failure.reverts_to_show() { (self.revert(revert)) }
             @if let Some((chain, other)) = failure.chain.as_ref().zip(failure.comparison()) {
                 h2 { "What went wrong " span { "against " (other) } }
                 @if chain.steps.is_empty() { p { "No traced value or branch differs." } }
@@ -80,8 +82,9 @@ impl Page<'_> {
             }
         };
         let steps = (1..).zip(failure.steps());
-        let steps =
-            steps.map(|(number, it)| self.step(it, debugger::command(analysis, failure, number)));
+        let steps = steps.map(|(number, it)| {
+            self.step(it, debugger::command(analysis, failure, number), failure.old_line(number))
+        });
         html! {
             article {
                 (chooser(lead, steps.collect()))
@@ -93,48 +96,52 @@ impl Page<'_> {
                             pre { (wording::input_text(input, LINES).unwrap_or_default()) }
                         }
                     }
-                    @if let Some(culprit) = &failure.culprit {
+                    @if let Some(first) = failure.reverts().next() {
                         section.card.search {
                             h2 { "The search for the culprit" }
-                            (charts::search(analysis.changes.hunks.len(), &culprit.trials))
-                            h3 { "To revert it, in the bad version's root" }
-                            (command(&analysis.command("git apply", &failure.patch_name())))
+                            (charts::search(first.pair.changes.as_ref().map_or(0, |it| it.hunks.len()), &failure.trials))
+                            @for revert in failure.reverts_to_show() {
+                                h3 { "To revert it, " (revert.place()) }
+                                (command(&analysis.command("git apply", &revert.patch_name(failure))))
+                            }
                         }
                     }
-                    @if failure.number == 1 { (charts::convergence(&analysis.curve, "invariants")) }
+                    @if failure.number == 1 { (charts::convergence(&failure.pair.curve, "invariants")) }
                 }
             }
         }
     }
 
-    fn culprit(&self, culprit: &Culprit) -> Markup {
+    fn revert(&self, revert: &Revert) -> Markup {
+        let culprit = &revert.culprit;
         let is_long = |it: &culprits::Suspect| {
-            let shown = |limit| self.analysis.diff(&it.hunk, limit);
+            let shown = |limit| revert.diff(&it.hunk, limit);
             shown(FIRST_LINES) != shown(LINES)
         };
         html! {
-            h2 { "Culprit " span { (self.analysis.claim(culprit)) } }
-            @for first in culprit.hunks.iter().take(1) { (self.hunk(first, FIRST_LINES)) }
+            h2 { @if revert.is_at_commit { "Introduced " } @else { "Culprit " } span { (self.analysis.claim(revert)) } }
+            @for first in culprit.hunks.iter().take(1) { (self.hunk(revert, first, FIRST_LINES)) }
             @if culprit.hunks.len() > 1 || culprit.hunks.iter().any(is_long) {
                 details {
                     summary { "The whole culprit: " (count(culprit.hunks.len(), "hunk")) }
-                    @for hunk in culprit.hunks.iter().take(HUNKS) { (self.hunk(hunk, LINES)) }
+                    @for hunk in culprit.hunks.iter().take(HUNKS) { (self.hunk(revert, hunk, LINES)) }
                     (rest(culprit.hunks.len(), HUNKS, "more hunk"))
                 }
             }
-            @for note in self.analysis.notes(culprit) { small { (note) } br; }
+            @for note in self.analysis.notes(revert) { small { (note) } br; }
         }
     }
 
     fn hunk(
         &self,
+        revert: &Revert,
         culprits::Suspect { hunk, evidence }: &culprits::Suspect,
         limit: usize,
     ) -> Markup {
         html! {
-            p title=[evidence] { code { (self.analysis.heading(hunk)) } }
+            p title=[evidence] { code { (revert.heading(hunk)) } }
             .source.hunk { .lines {
-                @for line in self.analysis.diff(hunk, limit) {
+                @for line in revert.diff(hunk, limit) {
                     .line.added[line.side == Side::Bad].removed[line.side == Side::Good] {
                         i { @if let Some(number) = line.number { (number) } @else if line.side == Side::Good { "was" } }
                         (line.mark()) " " (line.text)
@@ -144,7 +151,7 @@ impl Page<'_> {
         }
     }
 
-    fn step(&self, step: &Finding, gdb: Option<String>) -> Choice {
+    fn step(&self, step: &Finding, gdb: Option<String>, old_line: Option<String>) -> Choice {
         let label = html! {
             (sentence(&step.seen))
             @if step.count > 1 { span.badge.faint { (step.count) " times" } }
@@ -154,6 +161,7 @@ impl Page<'_> {
         let panel = html! {
             (title(&step.place))
             (self.sources.with_course(&step.place, &step.course))
+            @if let Some(old) = old_line { p.amber { "This line was " (old) } }
             @if let Some(proof) = step.proof { p.good { "Confirmed: " (wording::proof(proof)) "." } }
             @if let Some(unusual) = &step.unusual { p.amber { "Unusual: " (sentence(unusual)) "." } }
             (values(&step.values))

@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
 use maud::{Markup, html};
-use whybroke_schemas::changes::Side;
+use whybroke_schemas::changes::{LineMap, Side};
 use whybroke_schemas::findings::{Course, Place};
 use whybroke_schemas::suspects::Suspect;
 use whybroke_syntax::TokenKind;
@@ -47,7 +47,12 @@ impl<'a> Sources<'a> {
     pub(super) fn with_course(&self, place: &Place, course: &Course) -> Markup {
         let file = self.file(&place.file);
         let window = file.window(place.line, STEP_CONTEXT);
-        let to_good = self.analysis.changes.line_map(Side::Bad, &place.file);
+        let to_good = self
+            .analysis
+            .outer
+            .changes
+            .as_ref()
+            .map_or(LineMap::SAME, |it| it.line_map(Side::Bad, &place.file));
         let is_changed = |line: u32| to_good.get(line).is_none();
         let y = |line: u32| {
             (i64::from(line) - i64::from(*window.start())) * LINE_HEIGHT + LINE_HEIGHT / 2

@@ -120,11 +120,7 @@ impl BackEnd for Native<'_> {
 /// test begins. `PTRACE_TRACEME` would need a fork, which is slow in a process that holds a large
 /// plan.
 fn start_traced(test: &Command, root: &Path) -> Result<Child> {
-    let mut command = whybroke_process::unguarded("/bin/sh", root);
-    command.args(["-c", r#"read line && exec "$0" "$@" </dev/null"#]);
-    command.arg(test.get_program()).args(test.get_args());
-    command.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let mut child = whybroke_process::spawn(command.stdin(Stdio::piped()))?;
+    let mut child = whybroke_process::spawn(&mut whybroke_process::gated(test, root))?;
     let mut gate = child.stdin.take().context("the shell has no input")?;
     Tracee(child.id() as i32).seize()?;
     gate.write_all(b"\n")?;

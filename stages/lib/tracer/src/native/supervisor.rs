@@ -10,7 +10,7 @@ use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 use rustc_hash::FxHashMap;
-use whybroke_schemas::outcomes::End;
+use whybroke_schemas::outcomes::{End, Mishap};
 
 use super::forcing::Forcer;
 use super::maps::process_of;
@@ -74,6 +74,12 @@ impl Supervisor<'_, '_, '_> {
             if let Some(task) =
                 self.remove(tracee)?.filter(|_| end != End::Signalled(libc::SIGKILL))
             {
+                if let WaitStatus::Killed(signal) = stop
+                    && signal != libc::SIGPIPE
+                    && !task.space.borrow().bases().is_empty()
+                {
+                    self.recorder.mishaps.insert(Mishap::Signal(signal));
+                }
                 let signal = Some(task.last_signal).filter(|&it| end == End::Signalled(it));
                 self.recorder.ended(tracee.0, signal)?;
             }

@@ -1,0 +1,170 @@
+//! Finds which tests have regressed, with the project's own flags, and whether the rest of the
+//! analysis can do without optimisation.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use whybroke_schemas::Artifact;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes};
+use whybroke_test_runner::Likeness;
+use whybroke_wording::{count, printable};
+
+use crate::analysis::Analysis;
+use crate::events::Event;
+use crate::job::{Job, artifact};
+use crate::pair::Pair;
+
+impl Analysis<'_> {
+    /// With one version, each failing test counts as regressed.
+    pub(crate) fn judge(&mut self) -> Result<()> {
+        let (mut pair, sides) = (Pair::default(), self.sides.clone());
+        let title = if self.has_good() { "Building both versions" } else { "Building" };
+        if let Err(error) = self.build(&pair, &sides, title, false)? {
+            pair = Pair { label: "lenient", ignores_warnings: true, ..pair };
+            self.build(&pair, &sides, "Building without -Werror", false)?.map_err(|_| error)?;
+            self.warn("a version does not build with its own -Werror, so that flag was dropped");
+        }
+        let root = self.bad_build(&pair)?.root;
+        self.suite.tests.extend(self.options.suite.ask_frameworks(&root)?);
+        self.shards = self
+            .options
+            .running
+            .shards
+            .map_or(self.engine.shards(self.suite.tests.len()), usize::from);
+        self.verdicts =
+            self.test(&pair, &self.suite, "Running the tests", |it| it.argument("--find-flaky"))?;
+
+        if self.regressed().any(|it| it.test.oracle == Oracle::SameOutput) {
+            // A program may print when it was built, to the second.
+            let now = SystemTime::UNIX_EPOCH.elapsed()?;
+            std::thread::sleep(
+                Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanos().into()),
+            );
+            pair.label = "again";
+            self.build(&pair, &sides, "Building again, to see what differs by itself", true)??;
+            let finish = |job: Job| job.argument("--find-flaky").argument("--rebuilt");
+            self.verdicts = self.test(&pair, &self.suite, "Running the tests", finish)?;
+        }
+        self.note_outside(&pair)?;
+        self.summary.regressed = self.regressed().count();
+        self.summary.inputs = self.outcome_names(&pair, Side::Bad);
+        self.summary.inputs.extend(self.has_good().then(|| "changes".to_owned()));
+        self.summary.build = Some(pair.name("bad.build"));
+        self.own = pair;
+        if let Some(first) = self.regressed().next().filter(|_| self.has_good()) {
+            let others = Some(self.summary.regressed - 1)
+                .filter(|&it| it > 0)
+                .map(|it| format!(", and {}", count(it, "more test")));
+            Event::Finding(format!(
+                "regression: {:.200}{}",
+                printable(&first.test.name),
+                others.unwrap_or_default()
+            ))
+            .emit();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn regressed(&self) -> impl Iterator<Item = &Outcome> {
+        self.verdicts.iter().filter(|it| it.fails_anew())
+    }
+
+    pub(crate) fn bad_build(&self, pair: &Pair) -> Result<Build> {
+        Build::read(&self.path(&pair.name("bad.build")))
+    }
+
+    /// The bad version without optimisation, if it fails there in the same way; else as it is.
+    /// The pair's good side is not built.
+    pub(crate) fn for_searching(&mut self) -> Result<Pair> {
+        if !self.bad_build(&self.own)?.is_optimised {
+            return Ok(self.own.clone());
+        }
+        let pair = Pair { label: "O0", is_unoptimised: true, ..self.own.clone() };
+        let problem = if self
+            .build(&pair, &[Side::Bad], "Building without optimisation", false)?
+            .is_ok()
+        {
+            let first = if self.has_good() {
+                self.outcome_names(&self.own, Side::Good)
+            } else {
+                Vec::new()
+            };
+            let jobs =
+                Vec::from_iter(self.outcome_names(&pair, Side::Bad).into_iter().enumerate().map(
+                    |(index, name)| {
+                        let job = Job::new("run-tests", name)
+                            .option("shard", format!("{}/{}", index + 1, self.shards));
+                        let tests =
+                            first.get(index).cloned().unwrap_or_else(|| self.own.name("suite"));
+                        self.like_verdicts(job.reading([pair.name("bad.build"), tests]))
+                    },
+                ));
+            self.engine.run("O0-outcomes", "Running the tests without optimisation", &jobs)?;
+            let outcomes = self.outcomes(&pair)?;
+            let differs = |(own, other): &(&Outcome, &Outcome)| {
+                own.fails_anew() && Likeness::of(&other.run, own) != Likeness::SameFailure
+            };
+            match self.verdicts.iter().zip(&outcomes).find(differs) {
+                None => return Ok(pair),
+                Some((_, it)) if it.run.verdict == whybroke_schemas::outcomes::Verdict::Pass => {
+                    format!("the failure of {} vanishes", it.test.name)
+                }
+                Some((_, it)) => format!("{} fails in another way", it.test.name),
+            }
+        } else {
+            "the project does not build".to_owned()
+        };
+        self.keep_optimisation(&problem);
+        Ok(self.own.clone())
+    }
+
+    pub(crate) fn keep_optimisation(&mut self, problem: &str) {
+        self.warn(&format!("{problem} at -O0, so the project's own optimisation was kept; some values may be missing"));
+    }
+
+    /// Has a job of `run-tests` set aside each test that fares otherwise than in the verdicts.
+    pub(crate) fn like_verdicts(&self, job: Job) -> Job {
+        self.outcome_names(&self.own, Side::Bad)
+            .iter()
+            .fold(job, |job, it| job.option("like", artifact(it)))
+    }
+
+    /// Gathers what the builds and tests have read outside the versions.
+    fn note_outside(&mut self, pair: &Pair) -> Result<()> {
+        let mut all = Some(Vec::new());
+        for side in self.sides.clone() {
+            let build = Build::read(&self.path(&pair.name(&format!("{}.build", side.name()))))?;
+            all.iter_mut().for_each(|all| all.extend(build.outside.clone()));
+            for shard in self.outcome_names(pair, side) {
+                let outside = Outcomes::read(&self.path(&shard))?.outside;
+                self.check_programs(outside.iter().flatten().map(|it| it.touch.path()), &build);
+                all = all.zip(outside).map(|(all, own)| [all, own].concat());
+            }
+        }
+        self.outside = all.map(FromIterator::from_iter);
+        Ok(())
+    }
+
+    /// A test that runs the user's own build of a program cannot tell the versions apart.
+    fn check_programs<'p>(
+        &mut self,
+        mut used: impl Iterator<Item = &'p std::path::Path>,
+        build: &Build,
+    ) {
+        let project = std::env::current_dir().unwrap_or_default();
+        let names = Vec::from_iter(build.binaries.iter().filter_map(|it| it.file_name()));
+        let is_ours = |it: &&std::path::Path| {
+            it.starts_with(&project)
+                && !it.starts_with(&self.workspace.cache)
+                && it.file_name().is_some_and(|it| names.contains(&it))
+        };
+        if let Some(program) = used.find(is_ours) {
+            self.warn(&format!(
+                "a test runs {} from your checkout and not the copy of each version, so it cannot tell them apart; name the program relative to the project",
+                program.display()
+            ));
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Chooses the commits whose trial is expected to tell the most for what it costs. It does no I/O.
+
+use whybroke_schemas::bisection::Mark;
+
+use crate::graph::Graph;
+
+/// The chance that the fault is in a tier or a closer one is spread evenly over all their commits.
+const SHARES: [(Tier, f64); 4] =
+    [(Tier::Line, 0.55), (Tier::Function, 0.3), (Tier::Compiled, 0.12), (Tier::Other, 0.03)];
+/// Linking and testing, as a share of compiling everything.
+const OVERHEAD: f64 = 0.15;
+/// The cost is worked out for so many of the most telling commits.
+const SHORTLIST: usize = 32;
+/// How many later edits of the faulty functions are tried as mends.
+const MENDS: usize = 4;
+
+/// How close a commit comes to what the failing test runs, the closest last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub(crate) enum Tier {
+    #[default]
+    Other,
+    /// It changed a file that is compiled.
+    Compiled,
+    /// It changed a function that the test enters.
+    Function,
+    /// It wrote a line that the test runs.
+    Line,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Clue {
+    pub tier: Tier,
+    /// Those that it changed, of the functions that the test enters.
+    pub functions: Vec<usize>,
+    /// A bit for each compilation that it makes necessary.
+    pub compilations: Vec<u64>,
+}
+
+pub(crate) struct Prior {
+    clues: Vec<Clue>,
+    chances: Vec<f64>,
+    /// Of each compilation, as a share of all.
+    costs: Vec<f64>,
+}
+
+impl Prior {
+    pub(crate) fn new(clues: Vec<Clue>, times: Vec<f64>) -> Prior {
+        let sizes =
+            SHARES.map(|(tier, _)| clues.iter().filter(|it| it.tier >= tier).count() as f64);
+        let chance = |clue: &Clue| {
+            SHARES
+                .iter()
+                .zip(sizes)
+                .filter(|it| clue.tier >= it.0.0)
+                .map(|((_, share), size)| share / size)
+                .sum()
+        };
+        let total = times.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        Prior {
+            chances: clues.iter().map(chance).collect(),
+            clues,
+            costs: times.iter().map(|it| it / total).collect(),
+        }
+    }
+
+    /// Up to `width` of the `open` commits that have no mark, and the bits of doubt among the open.
+    pub(crate) fn choose(
+        &self,
+        graph: &Graph,
+        open: &[bool],
+        marks: &[Option<Mark>],
+        width: usize,
+    ) -> (Vec<usize>, f64) {
+        let commits = || (0..graph.len()).filter(|&it| open[it]);
+        let total: f64 = commits().map(|it| self.chances[it]).sum();
+        // A trial cuts the chances in two: those of the commit's ancestry, and the rest.
+        let cuts = Vec::from_iter(graph.sums(open, &self.chances).iter().map(|it| it / total));
+        let heights = graph.sums(open, &vec![1.0; graph.len()]);
+        let is_skipped = |&it: &usize| matches!(marks[it], Some(Mark::NoBuild | Mark::CannotTell));
+        let (skipped, size) =
+            (Vec::from_iter(commits().filter(is_skipped)), commits().count() as f64);
+        // The neighbours of a commit that does not build seldom do.
+        let odds = |commit: usize| {
+            let distances = skipped.iter().map(|&it| (heights[it] - heights[commit]).abs() + 0.5);
+            distances.map(|it| 2.0 * it / size).fold(1.0, f64::min)
+        };
+        let built = Vec::from_iter(
+            (0..graph.len()).filter(|&it| marks[it].is_some()).map(|it| graph.ancestry([it])),
+        );
+
+        let mut chosen: Vec<usize> = Vec::new();
+        while chosen.len() < width {
+            let gain = |commit: usize| {
+                let others = || chosen.iter().map(|&it| cuts[it]);
+                let below = others().filter(|&it| it <= cuts[commit]).fold(0.0, f64::max);
+                let above = others().filter(|&it| it > cuts[commit]).fold(1.0, f64::min);
+                (bits(cuts[commit] - below) + bits(above - cuts[commit]) - bits(above - below))
+                    * odds(commit)
+            };
+            let untried = commits().filter(|it| marks[*it].is_none() && !chosen.contains(it));
+            let mut best = Vec::from_iter(untried.map(|it| (gain(it), it)));
+            best.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let worth = best
+                .iter()
+                .take(SHORTLIST)
+                .map(|&(gain, it)| (gain / self.cost(graph, it, &built), it));
+            let Some((_, commit)) = worth.rev().max_by(|a, b| a.0.total_cmp(&b.0)) else { break };
+            chosen.push(commit);
+        }
+        (chosen, commits().map(|it| bits(self.chances[it] / total)).sum())
+    }
+
+    /// An object is in the cache if no commit has touched it between this one and some that was built.
+    fn cost(&self, graph: &Graph, commit: usize, built: &[Vec<bool>]) -> f64 {
+        let own = graph.ancestry([commit]);
+        let mut needed = vec![u64::MAX; self.costs.len().div_ceil(64)];
+        for other in built {
+            let mut touched = vec![0; needed.len()];
+            for between in (0..graph.len()).filter(|&it| own[it] != other[it]) {
+                touched
+                    .iter_mut()
+                    .zip(&self.clues[between].compilations)
+                    .for_each(|(all, it)| *all |= it);
+            }
+            needed.iter_mut().zip(touched).for_each(|(all, it)| *all &= it);
+        }
+        let costs = self
+            .costs
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| needed[index / 64] >> (index % 64) & 1 == 1);
+        OVERHEAD + costs.map(|it| it.1).sum::<f64>()
+    }
+
+    /// The later commits that edit a function of this one, and that some edit of code that the test
+    /// runs comes after; the earliest first.
+    pub(crate) fn possible_mends(&self, graph: &Graph, commit: usize) -> Vec<usize> {
+        let (later, own) = (graph.progeny([commit]), &self.clues[commit].functions);
+        let relevant = (0..commit).filter(|&it| later[it] && self.clues[it].tier >= Tier::Function);
+        let is_followed = graph.ancestry(relevant.clone().flat_map(|it| graph.parents[it].clone()));
+        let mends = relevant.filter(|&it| {
+            is_followed[it] && self.clues[it].functions.iter().any(|it| own.contains(it))
+        });
+        mends.rev().take(MENDS).collect()
+    }
+}
+
+fn bits(chance: f64) -> f64 {
+    if chance > 0.0 { -chance * chance.log2() } else { 0.0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_two_commits_that_tell_as_much_the_one_that_compiles_less_is_tried() {
+        let graph = Graph { parents: vec![vec![1], vec![2], vec![3], vec![]], inside: 3 };
+        let marks = [Some(Mark::SameFailure), None, None, Some(Mark::Passes)];
+        for (touching, cheaper) in [([0, 1], 2), ([1, 2], 1)] {
+            let clue = |it| Clue {
+                compilations: vec![u64::from(touching.contains(&it))],
+                ..Clue::default()
+            };
+            let prior = Prior::new((0..4).map(clue).collect(), vec![1.0]);
+            assert_eq!(prior.choose(&graph, &[true, true, true, false], &marks, 1).0, [cheaper]);
+        }
+    }
+}

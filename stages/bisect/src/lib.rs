@@ -1,0 +1,186 @@
+//! The `bisect` stage: finds the commit that broke each regressed test.
+//!
+//! `clues` weighs the commits, `choice` picks those to try, `search` reads the results, and
+//! `bisector` joins them with `trials`, which builds.
+
+mod bisector;
+mod choice;
+mod clues;
+mod graph;
+mod range;
+mod search;
+mod trials;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use whybroke_cli::{Common, Inputs};
+use whybroke_coverage::Coverage;
+use whybroke_schemas::bisection::{Bisection, Mark, Observation};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::{Changes, Sides};
+use whybroke_schemas::outcomes::{Class, Outcome, Suite};
+use whybroke_schemas::{Artifact, Kind};
+use whybroke_sources::{Repository, Tree};
+use whybroke_variants::{Response, SearchOptions, Start, VariantBuilder};
+use whybroke_wording::count;
+
+use crate::bisector::{Bisector, Halt};
+use crate::range::{Checkout, Range};
+use crate::trials::Trials;
+
+/// Finds the first bad commit of each regressed test.
+#[derive(clap::Parser)]
+#[command(name = "whybroke-bisect", version)]
+pub struct Args {
+    /// The changes, the bad build and its outcomes; perhaps traces of coverage, the suite, and what
+    /// --try has written
+    #[arg(required = true)]
+    inputs: Vec<PathBuf>,
+    /// The revision of the good version
+    #[arg(long, value_name = "REV")]
+    good: String,
+    /// The revision of the bad version. Edits on top of it count as a last commit
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    bad: String,
+    /// The project's folder in its repository
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    project: PathBuf,
+    /// Leave the trials to others: name up to so many commits that are wanted next, and stop
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=15))]
+    ask: Option<u8>,
+    /// Only try this commit, for a bisection that has asked for it
+    #[arg(long = "try", value_name = "COMMIT", conflicts_with = "ask")]
+    only_try: Option<String>,
+    /// Which slots --try builds in, so that several can run at once
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=15))]
+    worker: u8,
+    #[command(flatten)]
+    search: SearchOptions,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let jobs = args.common.start_threads()?;
+    let deadline = args.search.max_time.map(|time| Instant::now() + time);
+    let accepted =
+        [Kind::Changes, Kind::Build, Kind::Outcomes, Kind::Traces, Kind::Suite, Kind::Bisection];
+    let inputs = Inputs::open(&args.inputs, &accepted)?;
+    let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
+    let (bad, outcomes) = (Tree::scan(&build.source)?, inputs.outcomes_of(build.tree)?);
+    let open = Vec::from_iter(outcomes.iter().filter(|it| it.class() == Class::Regressed));
+    let kept = inputs.optional()?.map_or(Vec::new(), |suite: Suite| suite.kept);
+    let project = std::path::absolute(&args.project)?;
+    let repository = Repository::containing(&project)?
+        .with_context(|| format!("{} is in no git repository", project.display()))?;
+    let names = Sides { good: &args.good, bad: &args.bad };
+    let ids = Sides::try_from_fn(|side| {
+        repository
+            .commit(names[side])
+            .with_context(|| format!("{} is not a git revision", names[side]))
+    })?;
+    let checkout = Checkout { repository: &repository, host: None, bad: &bad, kept: &kept };
+
+    let (cache, slots) = (args.common.cache()?, args.search.slots(&args.common)?);
+    let own = args
+        .search
+        .check_with
+        .as_deref()
+        .map(Build::read)
+        .transpose()?
+        .filter(|it| it.recipe != build.recipe);
+    let builder = |base, letter| {
+        let builder = VariantBuilder::new(base, Start::Warm, cache.clone(), slots.clone(), letter);
+        for test in &open {
+            builder.assume(changes.trees.good, test, Response::PASSES);
+            builder.assume(changes.trees.bad, test, Response::FAILS);
+        }
+        builder
+    };
+    let (searcher, checker) = (builder(build, 'h'), own.map(|it| builder(it, 'i')));
+    let trials = |builder| {
+        let trials =
+            Trials { builder, scratch: slots.join("history"), deadline, known: Default::default() };
+        trials.learn(open.iter().map(|it| Observation {
+            commit: ids.good.clone(),
+            test: it.test.name.clone(),
+            mark: Mark::Passes,
+        }));
+        trials
+    };
+    let mut found = Bisection::default();
+    if let Some(id) = &args.only_try {
+        found.observations =
+            trials(&searcher).observe(&checkout, &[id], &open, args.worker.into())?;
+    } else {
+        let bisector = Bisector {
+            changes: &changes,
+            coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
+            searcher: trials(&searcher),
+            checker: checker.as_ref().map(trials),
+            max_builds: args.search.max_builds,
+            width: args.ask.map_or(args.search.workers(jobs), usize::from),
+            only_asks: args.ask.is_some(),
+            warnings: Vec::new(),
+        };
+        bisector
+            .searcher
+            .learn(inputs.all::<Bisection>()?.into_iter().flat_map(|it| it.observations));
+        found = bisect_all(bisector, checkout, &ids, open.clone())?;
+    }
+    found.write(&args.common.output, inputs.digests())
+}
+
+fn bisect_all(
+    mut bisector: Bisector,
+    checkout: Checkout,
+    ids: &Sides<String>,
+    mut open: Vec<&Outcome>,
+) -> Result<Bisection> {
+    let mut found = Bisection::default();
+    let Some(base) = checkout.repository.merge_base(&ids.good, &ids.bad) else {
+        found
+            .warnings
+            .push("no first bad commit was found: the two versions share no history".to_owned());
+        return Ok(found);
+    };
+    let has_edits = checkout.tree(&ids.bad, &bisector.searcher.scratch.join("0"))?.digest()
+        != checkout.bad.digest();
+    if base != ids.good {
+        let searcher = &bisector.searcher;
+        searcher.learn(searcher.observe(&checkout, &[&base], &open, 0)?);
+        for test in open.extract_if(.., |it| searcher.recall(&base, it) != Some(Mark::Passes)) {
+            found.warnings.push(format!(
+                "no first bad commit was found for {}: the good version is no ancestor of the bad one, and their merge base does not pass",
+                test.test.name
+            ));
+        }
+    }
+    let range = Range::new(checkout, &base, &ids.bad, has_edits)?;
+    while let Some(name) =
+        open.first().filter(|_| range.graph.inside > 0).map(|it| it.test.name.clone())
+    {
+        let problem = match bisector.first_bad(&range, &open)? {
+            Ok(first_bad) if first_bad.tests.first() == Some(&name) => {
+                open.retain(|it| !first_bad.tests.contains(&it.test.name));
+                found.first_bad.push(first_bad);
+                continue;
+            }
+            Ok(_) => "its result on the same commit was not always the same".to_owned(),
+            Err(Halt::Wanted(wanted)) => return Ok(Bisection { wanted, ..found }),
+            Err(Halt::Uncertain(problem)) => problem,
+            Err(Halt::Spent(left)) => {
+                found.was_cut_short = true;
+                format!("the budget ran out with {} left", count(left, "commit"))
+            }
+        };
+        found.warnings.push(format!("no first bad commit was found for {name}: {problem}"));
+        // Tests that no commit has told apart from this one would meet the same doubt.
+        let target = open.remove(0);
+        open.retain(|it| !found.was_cut_short && !bisector.searcher.agree(target, it));
+    }
+    found.warnings.append(&mut bisector.warnings);
+    Ok(found)
+}

@@ -1,0 +1,120 @@
+//! The commits between two versions, in the project's repository or in a submodule, and their trees.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use whybroke_schemas::bisection::Commit;
+use whybroke_sources::{Repository, Tree};
+
+use crate::choice::Clue;
+use crate::clues::Reader;
+use crate::graph::Graph;
+
+/// Turns commits into the trees that are tested.
+#[derive(Clone)]
+pub(crate) struct Checkout<'c> {
+    pub repository: &'c Repository,
+    /// If that is a submodule: its path, and the project's repository and commit around it.
+    pub host: Option<(&'c str, &'c Repository, &'c str)>,
+    pub bad: &'c Tree,
+    /// The files that every version takes from the bad one.
+    pub kept: &'c [PathBuf],
+}
+
+impl Checkout<'_> {
+    /// A tree stays readable until its `folder` is used again.
+    pub(crate) fn tree(&self, id: &str, folder: &Path) -> Result<Tree> {
+        if let Some((path, repository, commit)) = self.host {
+            repository.export(commit, folder)?;
+            self.repository.export(id, &folder.join(path))?;
+        } else {
+            self.repository.export(id, folder)?;
+        }
+        let mut tree = Tree::scan(folder)?;
+        for path in self.kept {
+            tree.take_from(
+                self.bad,
+                &path.components().filter(|it| it.as_os_str() != ".").collect::<PathBuf>().into(),
+            )?;
+        }
+        Ok(tree)
+    }
+}
+
+pub(crate) struct Range<'r> {
+    pub checkout: Checkout<'r>,
+    pub graph: Graph,
+    /// By their numbers in the graph. `None` stands for the edits that are not committed.
+    pub ids: Vec<Option<String>>,
+    base: String,
+    tip: String,
+}
+
+impl<'r> Range<'r> {
+    /// `base` is an ancestor of `tip`, and comes first of the commits that are not inside.
+    pub(crate) fn new(
+        checkout: Checkout<'r>,
+        base: &str,
+        tip: &str,
+        has_edits: bool,
+    ) -> Result<Range<'r>> {
+        let commits = checkout.repository.commits_since(base, tip)?;
+        let edits = has_edits.then(|| (None, vec![tip.to_owned()]));
+        let commits = Vec::from_iter(
+            edits.into_iter().chain(commits.into_iter().map(|(id, parents)| (Some(id), parents))),
+        );
+        let mut ids =
+            Vec::from_iter(commits.iter().map(|it| it.0.clone()).chain([Some(base.to_owned())]));
+        let mut numbers: HashMap<String, usize> =
+            (0..).zip(&ids).filter_map(|(number, id)| Some((id.clone()?, number))).collect();
+        let mut number = |id: &String| {
+            *numbers.entry(id.clone()).or_insert_with(|| {
+                ids.push(Some(id.clone()));
+                ids.len() - 1
+            })
+        };
+        let mut parents =
+            Vec::from_iter(commits.iter().map(|it| Vec::from_iter(it.1.iter().map(&mut number))));
+        parents.resize(ids.len(), Vec::new());
+        Ok(Range {
+            checkout,
+            graph: Graph { parents, inside: commits.len() },
+            ids,
+            base: base.to_owned(),
+            tip: tip.to_owned(),
+        })
+    }
+
+    /// One for each commit. A history that cannot be read gives none that tell anything.
+    pub(crate) fn clues(&self, reader: &Reader) -> Vec<Clue> {
+        let (Range { base, tip, .. }, repository) = (self, self.checkout.repository);
+        let is_worth = self.checkout.host.is_none() && self.graph.inside > 2;
+        let paths = is_worth
+            .then(|| repository.changed_paths(base, tip).ok())
+            .flatten()
+            .unwrap_or_default();
+        let files = Vec::from_iter(reader.paths.iter().copied());
+        let patches =
+            (is_worth && !files.is_empty()).then(|| repository.patches(base, tip, &files).ok());
+        let patches = patches.flatten().unwrap_or_default();
+        let clue = |id: &Option<String>| match id {
+            Some(id) => reader
+                .clue(paths.get(id).map_or(&[], |it| it), patches.get(id).map_or(&[], |it| it)),
+            // What the user is working on is the likeliest cause.
+            None => Clue { tier: crate::choice::Tier::Line, ..Clue::default() },
+        };
+        self.ids.iter().map(clue).collect()
+    }
+
+    pub(crate) fn commit(&self, number: usize) -> Result<Option<Commit>> {
+        let commit = |id: &String| {
+            Ok(Commit { id: id.clone(), subject: self.checkout.repository.subject(id)? })
+        };
+        self.ids[number].as_ref().map(commit).transpose()
+    }
+
+    pub(crate) fn name(&self, number: usize) -> String {
+        self.ids[number].as_ref().map_or("your edits".to_owned(), |id| format!("{id:.10}"))
+    }
+}

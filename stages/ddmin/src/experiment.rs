@@ -1,0 +1,118 @@
+//! The Builder and the Tester of a search over code changes. The effect sought is a pass.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use whybroke_delta_debugging::{Builder, Lab, Outcome as Effect, Tester};
+use whybroke_schemas::Digest;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::culprits::{Trial, TrialResult};
+use whybroke_schemas::outcomes::Outcome;
+use whybroke_variants::{Likeness, Response, Seat, VariantBuilder};
+use whybroke_wording::count;
+
+use crate::variant::Variant;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Experiment<'a> {
+    pub builder: &'a VariantBuilder,
+    /// Counted from 1.
+    pub cause: usize,
+    pub target: &'a Outcome,
+    /// Tests that must pass too.
+    pub guards: &'a [&'a Outcome],
+    /// Other regressed tests. They run on each build only because a later search may ask for them.
+    pub others: &'a [&'a Outcome],
+    pub deadline: Option<Instant>,
+    /// The variants so far, with their numbers of reverted hunks.
+    pub tried: &'a Mutex<IndexMap<Digest, usize>>,
+}
+
+pub(crate) type VariantLab<'a> = Lab<Experiment<'a>, Experiment<'a>>;
+
+impl Experiment<'_> {
+    pub(crate) fn seat(&self, worker: usize) -> Seat {
+        Seat { cause: self.cause, worker }
+    }
+
+    pub(crate) fn trials(&self) -> Vec<Trial> {
+        let trial = |(&tree, &hunks)| {
+            let result = match self.builder.recall(tree, self.target)? {
+                Response::Ran(Likeness::Passes) => TrialResult::Passes,
+                Response::Ran(Likeness::SameFailure) => TrialResult::Fails,
+                Response::Ran(_) => TrialResult::Unresolved,
+                Response::NoBuild(_) => TrialResult::NoBuild,
+            };
+            Some(Trial { hunks: Some(hunks), result })
+        };
+        self.tried
+            .lock()
+            .expect("no thread panics with the list")
+            .iter()
+            .filter_map(trial)
+            .collect()
+    }
+
+    /// What the target and the guards together show; `None` until they have run.
+    fn recall(&self, tree: Digest) -> Option<Response> {
+        let response = self.builder.recall(tree, self.target)?;
+        for guard in self.guards.iter().filter(|_| response == Response::PASSES) {
+            if self.builder.recall(tree, guard)? != Response::PASSES {
+                return Some(Response::Ran(Likeness::OtherOutput));
+            }
+        }
+        Some(response)
+    }
+}
+
+/// Tries one variant. `None` means that the budget is spent.
+pub(crate) fn attempt(lab: &mut VariantLab, variant: &Variant) -> Result<Option<Response>> {
+    Ok(lab.test(variant, [])?.and_then(|_| lab.tester.recall(variant.tree.digest())))
+}
+
+impl Builder for Experiment<'_> {
+    type Config = Variant;
+    /// No build is needed when the results are known.
+    type Product = (Digest, Option<Build>);
+
+    fn key(&self, variant: &Variant) -> Digest {
+        variant.tree.digest()
+    }
+
+    fn build(&self, worker: usize, variant: &Variant) -> Result<Result<Self::Product, String>> {
+        let (tree, mut build) = (variant.tree.digest(), None);
+        let number = self
+            .tried
+            .lock()
+            .expect("no thread panics with the list")
+            .insert_full(tree, variant.hunks)
+            .0;
+        if self.recall(tree).is_none() {
+            let label = format!("{} reverted", count(variant.hunks, "hunk"));
+            println!("trial {}: {label}", number + 1);
+            build = self.builder.build(self.seat(worker), &variant.tree, &label, self.deadline)?;
+        }
+        Ok(match self.recall(tree) {
+            Some(Response::NoBuild(output)) => Err(output),
+            _ => Ok((tree, build)),
+        })
+    }
+}
+
+impl Tester<(Digest, Option<Build>)> for Experiment<'_> {
+    fn test(&self, _: usize, (tree, build): (Digest, Option<Build>)) -> Result<Effect> {
+        if let Some(build) = &build {
+            let passes = self.builder.run(build, self.target)? == Response::PASSES;
+            for test in self.guards.iter().filter(|_| passes).chain(self.others) {
+                self.builder.run(build, test)?;
+            }
+        }
+        Ok(match self.recall(tree) {
+            Some(Response::Ran(Likeness::Passes)) => Effect::Shows,
+            Some(Response::Ran(Likeness::SameFailure)) => Effect::Lacks,
+            _ => Effect::Unresolved(String::new()),
+        })
+    }
+}

@@ -1,0 +1,36 @@
+//! What the searches for all causes share.
+
+use std::time::Instant;
+
+use whybroke_coverage::{Coverage, Reach};
+use whybroke_schemas::outcomes::Outcome;
+use whybroke_sources::{Repository, Tree};
+use whybroke_variants::VariantBuilder;
+
+pub(crate) struct Setting<'a> {
+    pub bad: Tree,
+    /// Builds as fast as it can, and perhaps without optimisation.
+    pub searcher: VariantBuilder,
+    /// Builds from clean, with the project's own flags.
+    pub checker: VariantBuilder,
+    pub coverage: Coverage,
+    pub reach: Reach,
+    pub passing: Vec<&'a Outcome>,
+    /// The user's budget, for all causes together.
+    pub max_builds: Option<u64>,
+    pub deadline: Option<Instant>,
+    pub workers: usize,
+    /// These say how a patch must be written.
+    pub repository: Option<Repository>,
+    pub prefix: String,
+}
+
+impl Setting<'_> {
+    pub(crate) fn builds_left(&self) -> Option<u64> {
+        self.max_builds.map(|it| it.saturating_sub(self.searcher.builds() + self.checker.builds()))
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.builds_left() == Some(0) || self.deadline.is_some_and(|it| Instant::now() >= it)
+    }
+}

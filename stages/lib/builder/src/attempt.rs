@@ -1,0 +1,194 @@
+//! Brings a slot from one version to the next: incrementally where the ledger allows, else clean.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use whybroke_cache::Cache;
+use whybroke_schemas::footprint::{Access, Dependency, Touch};
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::{Digest, Private};
+use whybroke_sources::{OWN_FOLDER_MARK, remove};
+
+use crate::commands::{Commands, Failure};
+use crate::copy::{self, Stamps};
+use crate::ledger::{Ledger, Observed};
+use crate::listing::Listing;
+use crate::{Order, Start};
+
+/// What a clean build leaves in the slot's folder. A build may have written beside its tree.
+const LASTING: &[&str] =
+    &[OWN_FOLDER_MARK, "bin", "source", "locks", "build.log", whybroke_cache::RESULTS];
+
+/// What the slot holds. It is absent while the slot changes, so an interrupted build starts afresh.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct State {
+    /// Covers the slot's own path, the recipe, the compilers and the environment.
+    pub method: Digest,
+    /// What the builds here have read outside the tree.
+    pub outside: BTreeSet<Dependency>,
+    pub sources: Listing,
+    /// Of the sources, after the last build.
+    stamps: Stamps,
+    pub ledger: Ledger,
+    /// When the last clean build began, and what it would have cost with nothing cached.
+    start: SystemTime,
+    pub time: Duration,
+    is_built: bool,
+    /// Whether each build must be clean, since it rewrites a source or omits too much.
+    is_erratic: bool,
+}
+
+impl Private for State {}
+
+pub(crate) struct Attempt<'a> {
+    pub commands: Commands<'a>,
+    pub order: &'a Order<'a>,
+    pub sources: Listing,
+    pub cache: Cache,
+    pub method: Digest,
+}
+
+impl Attempt<'_> {
+    /// Takes the cheapest way that gives what a clean build would.
+    pub(crate) fn make(&self, earlier: Option<State>) -> Result<(State, Option<Failure>)> {
+        let (root, is_warm) = (self.commands.slot.root(), self.order.start == Start::Warm);
+        // A version of the user's that does not build ends the analysis, so no doubt may remain.
+        let is_doubtful = |failure: &Option<Failure>| {
+            self.order.setting.is_none()
+                && failure.as_ref().is_some_and(|it| matches!(it.end, End::Exited(_)))
+        };
+        let mut is_erratic = earlier.as_ref().is_some_and(|it| it.is_erratic);
+        let is_intact = |it: &State| {
+            whybroke_cache::hold(&root, &it.outside)
+                && copy::changed(&root, &it.stamps).next().is_none()
+        };
+        let earlier = earlier.filter(|it| is_warm && is_intact(it));
+        if earlier.as_ref().is_some_and(|it| it.is_built && it.sources == self.sources) {
+            self.link_git()?;
+            return Ok((earlier.expect("it was just seen"), None));
+        }
+        remove(&self.commands.slot.log())?;
+        if let Some(mut state) =
+            earlier.filter(|it| !is_erratic && it.ledger.allows(&it.sources, &self.sources))
+        {
+            let failure = self.incremental(&mut state)?;
+            is_erratic = state.is_erratic || failure.is_none() && !state.ledger.is_settled();
+            if !is_erratic && !is_doubtful(&failure) {
+                return Ok((state, failure));
+            }
+        }
+        let (mut state, mut failure, was_recalled) = self.clean(is_warm)?;
+        if was_recalled && is_doubtful(&failure) {
+            (state, failure, _) = self.clean(false)?;
+        }
+        state.is_erratic |= is_erratic;
+        Ok((state, failure))
+    }
+
+    fn incremental(&self, state: &mut State) -> Result<Option<Failure>> {
+        let root = self.commands.slot.root();
+        copy::update(&root, &state.sources, &self.sources, self.order.tree, state.start)?;
+        let is_source = |path: &OsStr| self.sources.files.contains_key(path);
+        let before =
+            copy::stamps(&root, state.ledger.files_read().into_iter().filter(|it| !is_source(it)));
+        for outdated in state.ledger.outdate(&state.sources, &self.sources) {
+            outdated.paths(Access::Write).try_for_each(|it| remove(&root.join(it)))?;
+            // A wrapper such as libtool gives Make another file than the compiler's output.
+            for unit in
+                outdated.paths(Access::Read).filter(|it| is_source(it) && is_translation_unit(it))
+            {
+                copy::set_time(&root.join(unit), SystemTime::now())?;
+            }
+        }
+        state.sources = self.sources.clone();
+        self.link_git()?;
+        state.stamps = self.stamps();
+        let (observed, failure) = self.commands.execute(&self.order.recipe.build, false)?;
+        let changed = copy::changed(&root, &before).cloned().collect();
+        self.record(state, observed, Some(&changed));
+        Ok(failure)
+    }
+
+    /// Also returns whether the configure command was spared.
+    fn clean(&self, may_recall: bool) -> Result<(State, Option<Failure>, bool)> {
+        let (slot, root, start) =
+            (self.commands.slot, self.commands.slot.root(), SystemTime::now());
+        for entry in slot
+            .folder()
+            .read_dir()?
+            .flatten()
+            .filter(|it| !LASTING.iter().any(|own| it.file_name() == *own))
+        {
+            remove(&entry.path())?;
+        }
+        copy::update(&root, &Listing::default(), &self.sources, self.order.tree, start)?;
+        self.link_git()?;
+        let mut state = State {
+            method: self.method,
+            outside: BTreeSet::new(),
+            sources: self.sources.clone(),
+            stamps: self.stamps(),
+            ledger: Ledger::default(),
+            start,
+            time: Duration::ZERO,
+            is_built: false,
+            is_erratic: false,
+        };
+        let configured = match self.commands.configure(&self.sources, &self.cache, may_recall)? {
+            Ok(configured) => configured,
+            Err(failure) => {
+                state.ledger.give_up();
+                return Ok((state, Some(failure), false));
+            }
+        };
+        let began = Instant::now();
+        let (mut observed, failure) = self.commands.execute(&self.order.recipe.build, false)?;
+        let spared = observed.invocations.iter().filter(|it| it.was_recalled).map(|it| it.time);
+        state.time = configured.time + began.elapsed() + spared.sum();
+        observed.footprint.touches.extend(configured.inputs);
+        observed.footprint.is_complete &= configured.is_complete;
+        self.record(&mut state, observed, None);
+        Ok((state, failure, configured.was_recalled))
+    }
+
+    fn record(&self, state: &mut State, observed: Observed, changed: Option<&BTreeSet<OsString>>) {
+        let root = self.commands.slot.root();
+        let all = observed
+            .invocations
+            .iter()
+            .flat_map(|it| &it.touches)
+            .chain(&observed.footprint.touches);
+        let outside: BTreeSet<&Touch> = all.filter(|it| it.is_outside()).collect();
+        state.outside.extend(whybroke_cache::dependencies(&root, outside.into_iter().cloned()));
+        state.is_built = observed.has_succeeded;
+        state.ledger.add(observed, changed, |it| root.join(it).exists());
+        state.is_erratic |= copy::changed(&root, &state.stamps).next().is_some();
+        state.stamps = self.stamps();
+    }
+
+    fn stamps(&self) -> Stamps {
+        copy::stamps(&self.commands.slot.root(), self.sources.files.keys().map(AsRef::as_ref))
+    }
+
+    fn link_git(&self) -> Result<()> {
+        let link = self.commands.slot.root().join(".git");
+        remove(&link)?;
+        Ok(self
+            .order
+            .recipe
+            .git_directory
+            .iter()
+            .try_for_each(|it| std::os::unix::fs::symlink(it, &link))?)
+    }
+}
+
+fn is_translation_unit(path: &OsStr) -> bool {
+    matches!(
+        whybroke_syntax::classify(Path::new(path)),
+        Some((_, whybroke_syntax::FileRole::TranslationUnit))
+    )
+}

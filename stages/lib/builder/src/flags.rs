@@ -1,0 +1,148 @@
+//! Reads and rewrites the arguments of a compiler.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use whybroke_syntax::Language;
+
+/// Parts of the paths of the test programs that autoconf, CMake and Meson compile.
+const PROBE_NAMES: &[&str] =
+    &["conftest", "CMakeTmp", "CMakeScratch", "CompilerId", "CMakeDetermine", "meson-private"];
+
+/// How the shim changes a compiler's arguments, besides asking for debug information.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub(crate) struct Rewrite {
+    #[arg(long)]
+    pub keep_optimisation: bool,
+    #[arg(long)]
+    pub ignore_warnings: bool,
+}
+
+impl Rewrite {
+    pub(crate) fn apply(self, given: &[OsString]) -> Vec<OsString> {
+        let (lowers, mut arguments) = (!self.keep_optimisation, Vec::<OsString>::new());
+        // A build that is not optimised stays as it is, and so shares its objects.
+        let lowers = lowers && is_optimised(given);
+        for argument in given {
+            let passed_on =
+                arguments.last().is_some_and(|it| it.as_encoded_bytes().starts_with(b"-X"));
+            match argument.to_str().unwrap_or_default() {
+                _ if passed_on => arguments.push(argument.clone()),
+                "-s" | "-gsplit-dwarf" | "-gline-tables-only" | "-g0" | "-g1" => {}
+                flag if flag.starts_with("-gz") || flag.starts_with("-fdebug-prefix-map=") => {}
+                flag if flag.starts_with("-ffile-prefix-map=") => {
+                    arguments.push(flag.replacen("file", "macro", 1).into());
+                }
+                flag if flag.starts_with("-Wl,") => {
+                    let strips = |part: &&str| {
+                        matches!(*part, "-s" | "-S" | "--strip-all" | "--strip-debug")
+                    };
+                    let kept: Vec<&str> = flag.split(',').filter(|part| !strips(part)).collect();
+                    arguments.extend((kept.len() > 1).then(|| kept.join(",").into()));
+                }
+                "-Werror" if self.ignore_warnings => {}
+                flag if flag.starts_with("-Werror=") && self.ignore_warnings => {
+                    arguments.push(flag.replacen("error=", "", 1).into())
+                }
+                // With the optimiser off, glibc answers `_FORTIFY_SOURCE` with a warning.
+                flag if lowers && (optimises(flag) || flag.contains("-D_FORTIFY_SOURCE")) => {}
+                _ => arguments.push(argument.clone()),
+            }
+        }
+        arguments.push("-g".into());
+        if lowers {
+            // Last, to override any in a response file.
+            arguments.extend(["-O0".into(), "-fno-omit-frame-pointer".into()]);
+        }
+        arguments
+    }
+}
+
+fn optimises(flag: &str) -> bool {
+    flag.starts_with("-O") && flag != "-O0"
+        || flag.starts_with("-flto")
+        || flag == "-fomit-frame-pointer"
+}
+
+pub(crate) fn is_optimised(arguments: &[OsString]) -> bool {
+    let words = words(arguments);
+    let level = words.iter().rfind(|it| it.starts_with("-O"));
+    words.iter().filter(|it| !it.starts_with("-O")).chain(level).any(|it| optimises(it))
+}
+
+/// Whether the object holds the compiler's own packed form of the program, and not machine code.
+pub(crate) fn is_for_link_time(arguments: &[OsString]) -> bool {
+    words(arguments).iter().any(|it| it.starts_with("-flto") || it == "-emit-llvm")
+}
+
+/// With the words of response files in their place, less the values of `-Xlinker` and the like.
+fn words(arguments: &[OsString]) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut arguments = arguments.iter().map(|it| it.to_string_lossy());
+    while let Some(argument) = arguments.next() {
+        match argument.strip_prefix('@').and_then(|it| std::fs::read_to_string(it).ok()) {
+            Some(text) => words.extend(text.split_whitespace().map(String::from)),
+            None if argument.starts_with("-X") => _ = arguments.next(),
+            None => words.push(argument.into_owned()),
+        }
+    }
+    words
+}
+
+/// Whether the compiler is to make code from files, as opposed to answering a question.
+pub(crate) fn makes_code(arguments: &[OsString]) -> bool {
+    let is_input = |it: &OsString| {
+        Language::of(it).is_some()
+            || Path::new(it).is_file()
+            || it.as_encoded_bytes().starts_with(b"@")
+    };
+    let asks = |it: &OsString| {
+        ["-E", "-M", "-MM", "-fsyntax-only", "-"].iter().any(|flag| it == flag)
+            || Path::new(it).starts_with("/dev")
+    };
+    arguments.iter().any(is_input) && !arguments.iter().any(asks)
+}
+
+pub(crate) fn is_probe(path: &OsStr) -> bool {
+    PROBE_NAMES.iter().any(|name| path.to_string_lossy().contains(name))
+}
+
+/// The value of a flag, given as one argument or as two.
+pub(crate) fn value_of<'a>(arguments: &'a [OsString], flag: &str) -> Option<&'a OsStr> {
+    (0..arguments.len()).rev().find_map(|index| {
+        match arguments[index].to_str()?.strip_prefix(flag)? {
+            "" => arguments.get(index + 1).map(OsString::as_os_str),
+            joined => Some(joined.as_ref()),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rewritten(line: &str, keep_optimisation: bool, ignore_warnings: bool) -> String {
+        let given: Vec<OsString> = line.split(' ').map(OsString::from).collect();
+        let arguments = Rewrite { keep_optimisation, ignore_warnings }.apply(&given);
+        arguments.join(" ".as_ref()).into_string().unwrap()
+    }
+
+    #[test]
+    fn release_flags_become_debug_flags() {
+        let release = "-O2 -s -Werror -Werror=shadow -flto=auto -Wl,-s,--as-needed -Wl,-S a.c";
+        assert_eq!(
+            rewritten(release, true, false),
+            "-O2 -Werror -Werror=shadow -flto=auto -Wl,--as-needed a.c -g"
+        );
+        assert_eq!(
+            rewritten(release, false, true),
+            "-Wshadow -Wl,--as-needed a.c -g -O0 -fno-omit-frame-pointer"
+        );
+    }
+
+    #[test]
+    fn what_is_not_optimised_stays_as_it_is() {
+        assert_eq!(rewritten("-Xlinker -O1 a.o", false, false), "-Xlinker -O1 a.o -g");
+        assert_eq!(rewritten("-O2 -O0 a.c", false, false), "-O2 -O0 a.c -g");
+    }
+}

@@ -1,0 +1,89 @@
+//! What a clean copy of some sources holds, and what a touch of a path would find in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use whybroke_schemas::Digest;
+use whybroke_schemas::changes::Mode;
+use whybroke_schemas::footprint::{Access, Touch};
+use whybroke_sources::Tree;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub files: BTreeMap<OsString, Source>,
+    /// The names in each folder.
+    pub folders: BTreeMap<OsString, BTreeSet<OsString>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub mode: Mode,
+    pub digest: Digest,
+    /// See [`Tree::ages`].
+    pub age: u32,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(crate) enum Found<'l> {
+    Nothing,
+    File(Mode, Option<Digest>),
+    Folder(Option<&'l BTreeSet<OsString>>),
+}
+
+impl Listing {
+    pub(crate) fn of(tree: &Tree) -> Listing {
+        let files = tree.files.iter().zip(tree.ages());
+        let files = files.map(|((path, it), age)| {
+            (path.clone(), Source { mode: it.mode, digest: it.digest, age })
+        });
+        Listing::new(files.collect(), tree.folders.iter().map(AsRef::as_ref))
+    }
+
+    pub(crate) fn new<'p>(
+        files: BTreeMap<OsString, Source>,
+        folders: impl Iterator<Item = &'p Path>,
+    ) -> Listing {
+        // A variant may have a file in a folder's place.
+        let free =
+            folders.filter(|it| it.ancestors().all(|it| !files.contains_key(it.as_os_str())));
+        let mut folders = BTreeMap::from_iter(free.map(|it| (it.into(), BTreeSet::new())));
+        let paths = Vec::from_iter(files.keys().chain(folders.keys()).cloned());
+        for path in paths.iter().flat_map(|it| Path::new(it).ancestors()) {
+            if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+                folders.entry(folder.into()).or_default().insert(name.into());
+            }
+        }
+        Listing { files, folders }
+    }
+
+    /// A path through a link or `..` finds nothing, but a footprint also holds the plain one.
+    pub(crate) fn find(&self, touch: &Touch) -> Found<'_> {
+        let path = touch.path().as_os_str();
+        match (self.files.get(path), self.folders.get(path)) {
+            (Some(file), _) => {
+                Found::File(file.mode, (touch.access == Access::Read).then_some(file.digest))
+            }
+            (_, Some(names)) => Found::Folder((touch.access == Access::List).then_some(names)),
+            _ => Found::Nothing,
+        }
+    }
+
+    /// Nobody sees a link being followed, so everything depends on all of them.
+    pub(crate) fn links(&self) -> Digest {
+        let links = self.files.iter().filter(|it| it.1.mode == Mode::Symlink);
+        Digest::of_value(&Vec::from_iter(links.map(|(path, it)| (path, it.digest))))
+    }
+
+    /// The digest of which files are newer than which.
+    pub(crate) fn order(&self) -> Digest {
+        let newer = self.files.iter().filter(|it| it.1.age > 0);
+        Digest::of_value(&Vec::from_iter(newer.map(|(path, it)| (path, it.age))))
+    }
+
+    pub(crate) fn has_same(&self, other: &Listing, path: &OsStr) -> bool {
+        let content = |it: &Listing| it.files.get(path).map(|it| (it.mode, it.digest));
+        content(self) == content(other)
+    }
+}

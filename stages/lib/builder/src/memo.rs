@@ -1,0 +1,250 @@
+//! Keeps what a command wrote under the state of all that it read, as ccache does. What it read is
+//! known from watching it, and includes the files that it looked for in vain.
+//!
+//! Slots share these entries. Their paths have one length, so the path of one can be replaced by
+//! that of another within any file.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+use whybroke_cache::Cache;
+use whybroke_schemas::footprint::{Access, Touch};
+use whybroke_schemas::{Bytes, Digest};
+
+/// How many different sets of inputs are remembered for one command.
+const INPUT_SETS: usize = 8;
+/// An entry is held in memory.
+const SIZE_LIMIT: u64 = 256 << 20;
+/// A compiler may cut a string into numbers of this many bytes.
+const WORD: usize = 8;
+
+pub(crate) struct Memo<'m> {
+    pub cache: &'m Cache,
+    pub slot: &'m Path,
+    /// Covers the command, less the slot's path.
+    pub command: Digest,
+    /// Whether the outputs may hold the slot's path in a packed form.
+    pub is_opaque: bool,
+}
+
+/// All that a command has left behind.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Effect {
+    /// By their paths in the tree, oldest first.
+    files: Vec<(OsString, Product)>,
+    pub stdout: Bytes,
+    pub stderr: Bytes,
+    pub time: Duration,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Product {
+    Folder,
+    Link(Bytes),
+    File { mode: u32, content: Bytes },
+}
+
+impl Effect {
+    pub(crate) fn new(stdout: Bytes, stderr: Bytes, time: Duration) -> Effect {
+        Effect { files: Vec::new(), stdout, stderr, time }
+    }
+
+    /// Takes in these files of the tree, and passes over those that are gone. `None` if they cannot be kept.
+    pub(crate) fn with_files<'p>(
+        mut self,
+        root: &Path,
+        paths: impl Iterator<Item = &'p Path>,
+    ) -> Option<Effect> {
+        let mut found = Vec::from_iter(
+            paths.filter_map(|it| Some((it, root.join(it).symlink_metadata().ok()?))),
+        );
+        found.sort_by_key(|(path, file)| (!file.is_dir(), file.modified().ok(), *path));
+        (found.iter().map(|it| it.1.len()).sum::<u64>() <= SIZE_LIMIT).then_some(())?;
+        for (path, file) in found {
+            let product = match file.file_type() {
+                kind if kind.is_dir() => Product::Folder,
+                kind if kind.is_file() => Product::File {
+                    mode: file.mode(),
+                    content: Bytes(fs::read(root.join(path)).ok()?),
+                },
+                _ => Product::Link(Bytes(
+                    root.join(path).read_link().ok()?.as_os_str().as_bytes().to_vec(),
+                )),
+            };
+            self.files.push((path.into(), product));
+        }
+        Some(self)
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|it| it.0.as_ref())
+    }
+
+    pub(crate) fn texts(&mut self) -> impl Iterator<Item = &mut Vec<u8>> {
+        let files = self.files.iter_mut().filter_map(|it| match &mut it.1 {
+            Product::Folder => None,
+            Product::Link(content) | Product::File { content, .. } => Some(content),
+        });
+        files.chain([&mut self.stdout, &mut self.stderr]).map(|it| &mut it.0)
+    }
+
+    pub(crate) fn restore(&self, root: &Path) -> Result<()> {
+        for (path, product) in &self.files {
+            let place = root.join(path);
+            match product {
+                Product::Folder => fs::create_dir_all(place)?,
+                Product::Link(target) => symlink(OsStr::from_bytes(target), place)?,
+                Product::File { mode, content } => {
+                    whybroke_sources::remove(&place)?;
+                    fs::write(&place, &content.0)?;
+                    fs::set_permissions(&place, fs::Permissions::from_mode(*mode))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Memo<'_> {
+    /// Also returns the inputs. `state` gives the state of a path in the tree.
+    pub(crate) fn recall(&self, state: impl Fn(&Touch) -> Digest) -> Option<(Vec<Touch>, Effect)> {
+        let mut known = HashMap::new();
+        self.input_sets().into_iter().find_map(|inputs| {
+            let mut of =
+                |it: &Touch| *known.entry(it.clone()).or_insert_with(|| state_of(it, &state));
+            let states = Vec::from_iter(inputs.iter().map(&mut of));
+            let (slot, mut effect): (Bytes, Effect) = [true, false]
+                .into_iter()
+                .find_map(|it| self.cache.get(self.key(&inputs, &states, it)))?;
+            effect.texts().for_each(|it| replace(it, &slot, self.slot.as_os_str().as_bytes()));
+            Some((inputs, effect))
+        })
+    }
+
+    pub(crate) fn keep(
+        &self,
+        inputs: Vec<Touch>,
+        state: impl Fn(&Touch) -> Digest,
+        mut effect: Effect,
+    ) {
+        let slot = self.slot.as_os_str().as_bytes();
+        let is_portable = !self.is_opaque && effect.texts().all(|it| has_only_whole(it, slot));
+        let states = Vec::from_iter(inputs.iter().map(|it| state_of(it, &state)));
+        self.cache.put(self.key(&inputs, &states, is_portable), (Bytes(slot.to_vec()), effect));
+        let mut sets = self.input_sets();
+        if !sets.contains(&inputs) {
+            sets.insert(0, inputs);
+            sets.truncate(INPUT_SETS);
+            self.cache.put(self.cache.key(&("inputs", self.command)), sets);
+        }
+    }
+
+    fn input_sets(&self) -> Vec<Vec<Touch>> {
+        self.cache.get(self.cache.key(&("inputs", self.command))).unwrap_or_default()
+    }
+
+    fn key(&self, inputs: &[Touch], states: &[Digest], is_portable: bool) -> Digest {
+        let slot = self.slot.as_os_str();
+        self.cache.key(&(self.command, inputs, states, slot.len(), (!is_portable).then_some(slot)))
+    }
+}
+
+/// What a footprint depends on. Of a file that is missing, only the first missing folder is kept,
+/// since a compiler looks for hundreds of headers in a few such folders.
+pub(crate) fn inputs(root: &Path, touches: &[Touch]) -> Vec<Touch> {
+    let input = |touch: &Touch| {
+        let above = touch.path().ancestors().skip(1).take_while(|it| !root.join(it).exists());
+        above.last().map_or(touch.clone(), |it| Touch::new(it, Access::Probe))
+    };
+    Vec::from_iter(BTreeSet::from_iter(
+        touches.iter().filter(|it| it.access != Access::Write).map(input),
+    ))
+}
+
+/// Whether some input was written after `start`, so that the command may have read another content.
+pub(crate) fn has_raced(root: &Path, inputs: &[Touch], start: SystemTime) -> bool {
+    let files = inputs
+        .iter()
+        .filter_map(|it| root.join(it.path()).metadata().ok())
+        .filter(|it| it.is_file());
+    let mut times = files.map(|it| Duration::new(it.ctime() as u64, it.ctime_nsec() as u32));
+    times.any(|it| SystemTime::UNIX_EPOCH + it > start)
+}
+
+/// Outside the tree a file is known by its size and times, which spares hashing the compiler.
+fn state_of(touch: &Touch, inside: impl Fn(&Touch) -> Digest) -> Digest {
+    if !touch.is_outside() {
+        return inside(touch);
+    }
+    let stamp = touch.path().metadata().ok().map(|it| {
+        let has_content = it.is_file() || touch.access == Access::List;
+        has_content.then(|| (it.len(), it.ino(), it.ctime(), it.ctime_nsec()))
+    });
+    Digest::of_value(&stamp)
+}
+
+/// The text with the slot's path blanked out, for a key that all slots share.
+pub(crate) fn without_slot(text: &[u8], slot: &Path) -> Vec<u8> {
+    let (mut text, slot) = (text.to_vec(), slot.as_os_str().as_bytes());
+    replace(&mut text, slot, &vec![0; slot.len()]);
+    text
+}
+
+/// The two have one length.
+fn replace(text: &mut [u8], old: &[u8], new: &[u8]) {
+    for start in Vec::from_iter(memmem::find_iter(text, old)) {
+        text[start..start + old.len()].copy_from_slice(new);
+    }
+}
+
+/// Whether no piece of the path's end stands apart from the whole path. However a compiler cuts
+/// the path into words, one of them lies within its last two.
+fn has_only_whole(text: &[u8], path: &[u8]) -> bool {
+    let count = |part| memmem::find_iter(text, part).count();
+    let (whole, end) = (count(path), &path[path.len().saturating_sub(2 * WORD - 1)..]);
+    end.windows(WORD).all(|part| count(part) == whole * memmem::find_iter(path, part).count())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_slot_gets_an_output_with_its_own_path_unless_that_was_cut_up() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::for_program(folder.path(), Digest::default());
+        let memo = |slot: &'static str| Memo {
+            cache: &cache,
+            slot: slot.as_ref(),
+            command: Digest::default(),
+            is_opaque: false,
+        };
+        let (good, bad) = (memo("/cache/0123456789ab/good"), memo("/cache/0123456789ab/bad_"));
+        let keep = |content: u8, text: &str| {
+            let effect = Effect { stdout: Bytes(text.into()), ..Effect::default() };
+            good.keep(
+                vec![Touch::new("a.c".as_ref(), Access::Read)],
+                |_| Digest([content; 32]),
+                effect,
+            );
+        };
+        let recall = |memo: &Memo, content| {
+            memo.recall(|_| Digest([content; 32]))
+                .map(|it| String::from_utf8(it.1.stdout.0).unwrap())
+        };
+        keep(1, "at /cache/0123456789ab/good/tree");
+        keep(2, "mov /cache/0 mov 12345678 mov 9ab/good");
+        assert_eq!(recall(&bad, 1).unwrap(), "at /cache/0123456789ab/bad_/tree");
+        assert!(
+            recall(&bad, 2).is_none() && recall(&good, 2).is_some() && recall(&good, 3).is_none()
+        );
+    }
+}

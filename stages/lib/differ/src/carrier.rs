@@ -1,0 +1,118 @@
+//! Carries lines from an old version to a new one, through edits, moves and re-indentation.
+
+use std::ops::Range;
+
+use imara_diff::{Algorithm, Diff, InternedInput};
+use whybroke_schemas::changes::{FileChange, Side};
+
+/// Lines count as moved if they stand in only one place with up to so many neighbours on each side.
+const CONTEXT: u32 = 2;
+
+/// The good side of the files is the old version.
+pub struct Carrier<'c>(pub &'c [FileChange]);
+
+/// Lines of the old version and those that stand for them now, counted from 0.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    /// Those that were asked for, and all of each later edit that reaches into them.
+    pub old: Range<u32>,
+    pub file: String,
+    pub new: Range<u32>,
+    /// Whether they differ in more than their spaces.
+    pub was_edited: bool,
+}
+
+impl Carrier<'_> {
+    /// `None` if the lines are gone with their file.
+    pub fn carry(&self, path: &str, lines: Range<u32>) -> Option<Span> {
+        let intact = |file: &str, start: u32| Span {
+            old: lines.clone(),
+            file: file.to_owned(),
+            new: start..start + lines.len() as u32,
+            was_edited: false,
+        };
+        let Some(file) =
+            self.0.iter().find(|it| it.good.as_ref().is_some_and(|it| it.path == path))
+        else {
+            return Some(intact(path, lines.start));
+        };
+        let (before, after) = (squeezed(file, Side::Good), squeezed(file, Side::Bad));
+        let mut input = InternedInput::default();
+        input.update_before(before.iter().map(Vec::as_slice));
+        input.update_after(after.iter().map(Vec::as_slice));
+        let mut diff = Diff::compute(Algorithm::Myers, &input);
+        diff.postprocess_no_heuristic(&input);
+
+        let (mut old, mut shifts) = (lines.clone(), [0, 0]);
+        let mut was_edited = false;
+        for edit in diff.hunks() {
+            let shift = i64::from(edit.after.end) - i64::from(edit.before.end);
+            if edit.before.end <= lines.start {
+                shifts = [shift; 2];
+            } else if edit.before.start < lines.end {
+                old = old.start.min(edit.before.start)..old.end.max(edit.before.end);
+                (shifts[1], was_edited) = (shift, true);
+            }
+        }
+        if was_edited && let Some((file, start)) = self.moved(&before, &lines) {
+            return Some(intact(file, start));
+        }
+        let new =
+            (i64::from(old.start) + shifts[0]) as u32..(i64::from(old.end) + shifts[1]) as u32;
+        Some(Span { old, file: file.bad.as_ref()?.path.clone(), new, was_edited })
+    }
+
+    fn moved(&self, before: &[Vec<u8>], lines: &Range<u32>) -> Option<(&str, u32)> {
+        let files = Vec::from_iter(self.0.iter().map(|it| (it.path(), squeezed(it, Side::Bad))));
+        (1..=CONTEXT).rev().find_map(|context| {
+            let start = lines.start.saturating_sub(context);
+            let wanted =
+                before.get(start as usize..before.len().min((lines.end + context) as usize))?;
+            let mut places = files.iter().flat_map(|(path, after)| {
+                let windows = (0..).zip(after.windows(wanted.len().max(1)));
+                windows.filter(|it| it.1 == wanted).map(|it| (*path, it.0 + lines.start - start))
+            });
+            places.next().filter(|_| places.next().is_none())
+        })
+    }
+}
+
+fn squeezed(file: &FileChange, side: Side) -> Vec<Vec<u8>> {
+    let squeeze =
+        |line: &[u8]| line.iter().copied().filter(|it| !it.is_ascii_whitespace()).collect();
+    file.lines(side).into_iter().map(squeeze).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use whybroke_schemas::Bytes;
+    use whybroke_schemas::changes::{FileVersion, Mode, Sides};
+
+    use super::*;
+
+    /// Each letter is a line, and a capital is indented.
+    fn file(path: &str, letters: &str) -> Option<FileVersion> {
+        let line = |it: char| {
+            format!("{}{}\n", if it.is_uppercase() { "\t" } else { "" }, it.to_lowercase())
+        };
+        let bytes = Bytes(String::from_iter(letters.chars().map(line)).into_bytes());
+        Some(FileVersion { path: path.into(), mode: Mode::Plain, bytes })
+    }
+
+    #[test]
+    fn lines_are_followed_through_renames_indentation_edits_and_moves() {
+        let files = [
+            Sides { good: file("old.c", "abcdefghij"), bad: file("new.c", "xABCyyyF") },
+            Sides { good: None, bad: file("other.c", "zghij") },
+        ];
+        let carry = |path, lines| {
+            let Span { old, file, new, was_edited } = Carrier(&files).carry(path, lines).unwrap();
+            format!("{old:?} {file} {new:?} {was_edited}")
+        };
+        assert_eq!(carry("old.c", 1..3), "1..3 new.c 2..4 false");
+        assert_eq!(carry("old.c", 2..2), "2..2 new.c 3..3 false");
+        assert_eq!(carry("old.c", 3..4), "3..5 new.c 4..7 true");
+        assert_eq!(carry("old.c", 7..9), "7..9 other.c 2..4 false");
+        assert_eq!(carry("same.c", 4..5), "4..5 same.c 4..5 false");
+    }
+}

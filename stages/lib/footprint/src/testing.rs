@@ -1,0 +1,100 @@
+//! Watches a test. Besides its files, it notes what goes wrong in the project's own programs, which
+//! a lax test may overlook.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::libc;
+use whybroke_schemas::footprint::Footprint;
+
+use crate::calls::{self, Call, Effect};
+use crate::claims::Claims;
+use crate::seccomp::{Answer, Filter};
+use crate::touches::Touches;
+use crate::watch::Observer;
+
+/// What the reports of the sanitizers of GCC and Clang have near their start.
+const SANITIZER_MARKS: [&[u8]; 2] = [b"Sanitizer:", b" runtime error: "];
+const COMPLAINT_START: usize = 1024;
+
+pub fn is_sanitizer_report(text: &[u8]) -> bool {
+    SANITIZER_MARKS.iter().any(|mark| memchr::memmem::find(text, mark).is_some())
+}
+
+pub(crate) struct Testing {
+    root: PathBuf,
+    touches: Touches,
+    /// For each thread, its process if that runs a program of the project.
+    processes: HashMap<i32, Option<i32>>,
+    /// Those of them that have not called `exit`.
+    running: HashSet<i32>,
+    has_sanitizer_report: bool,
+}
+
+impl Testing {
+    pub(crate) fn new(root: &Path) -> io::Result<Testing> {
+        let touches = Touches::new(root, Some(Claims::new(root)?));
+        let (processes, running, has_sanitizer_report) = Default::default();
+        Ok(Testing { root: root.to_owned(), touches, processes, running, has_sanitizer_report })
+    }
+
+    pub(crate) fn filter() -> Filter {
+        Filter {
+            numbers: calls::numbers().chain([libc::SYS_exit_group]).collect(),
+            holds_complaints: true,
+        }
+    }
+
+    fn own_process(&mut self, thread: i32) -> Option<i32> {
+        *self.processes.entry(thread).or_insert_with(|| {
+            fs::read_link(format!("/proc/{thread}/exe"))
+                .ok()
+                .filter(|it| it.starts_with(&self.root))?;
+            calls::status_number(thread, "Tgid").inspect(|&it| _ = self.running.insert(it))
+        })
+    }
+}
+
+impl Observer for Testing {
+    fn observe(&mut self, call: Call) -> Option<Answer> {
+        let thread = call.held.thread;
+        if call.follows_exec {
+            self.processes.remove(&thread);
+            self.running.remove(&thread);
+        }
+        match (call.held.number, self.own_process(thread)) {
+            (Some(libc::SYS_exit_group), process) => {
+                self.processes.remove(&thread);
+                process.iter().for_each(|it| _ = self.running.remove(it));
+            }
+            (Some(libc::SYS_write), None) => {}
+            (Some(libc::SYS_write), Some(_)) => {
+                let [_, address, length, ..] = call.held.arguments;
+                let text =
+                    calls::read_memory(thread, address, COMPLAINT_START.min(length as usize));
+                self.has_sanitizer_report |= text.is_ok_and(|it| is_sanitizer_report(&it));
+            }
+            _ => {
+                let effects = call.effects();
+                self.touches.has_gaps |= effects.is_none();
+                for (path, effect) in effects.into_iter().flatten() {
+                    // A static program may crash before it makes any call.
+                    if effect == Effect::Execute && path.starts_with(&self.root) {
+                        self.running.insert(thread);
+                    }
+                    self.touches.note(path, effect);
+                }
+            }
+        }
+        (!self.touches.has_clashed).then_some(Answer::Proceed)
+    }
+
+    fn footprint(self: Box<Self>) -> Footprint {
+        Footprint {
+            has_killed_process: !self.running.is_empty(),
+            has_sanitizer_report: self.has_sanitizer_report,
+            ..self.touches.footprint()
+        }
+    }
+}

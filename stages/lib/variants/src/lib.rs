@@ -1,0 +1,221 @@
+//! Builds variants of the bad version with the user's commands, and runs tests on them. It remembers
+//! every result, so that the searches for different tests, and later runs, share their work.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use whybroke_builder::{Order, Slot};
+use whybroke_cache::Cache;
+use whybroke_schemas::Digest;
+use whybroke_schemas::build::Build;
+use whybroke_schemas::outcomes::{Class, End, Outcome};
+use whybroke_sources::Tree;
+use whybroke_wording::printable;
+
+pub use whybroke_builder::Start;
+pub use whybroke_test_runner::Likeness;
+
+/// A variant's build may take so many times the bad version's, and so much more. A build that runs
+/// the project's own program can hang.
+const PATIENCE: u32 = 3;
+const GRACE: Duration = Duration::from_secs(10);
+/// A build uses several cores itself, so it takes this many jobs to make room for another.
+const JOBS_A_BUILD: usize = 2;
+
+/// The budget and the place of a search.
+#[derive(clap::Args)]
+pub struct SearchOptions {
+    /// The folder in which variants are built [default: the output's name plus .slots]
+    #[arg(long, value_name = "DIR")]
+    slots: Option<PathBuf>,
+    /// Give the best result so far after this many builds
+    #[arg(long, value_name = "N")]
+    pub max_builds: Option<u64>,
+    /// Give the best result so far after this time
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds)]
+    pub max_time: Option<Duration>,
+    /// The bad version's build with the project's own flags, in which way the answer is checked
+    #[arg(long, value_name = "BUILD")]
+    pub check_with: Option<PathBuf>,
+}
+
+impl SearchOptions {
+    pub fn slots(&self, common: &whybroke_cli::Common) -> Result<PathBuf> {
+        Ok(std::path::absolute(
+            self.slots.clone().unwrap_or_else(|| common.output.with_added_extension("slots")),
+        )?)
+    }
+
+    /// How many variants to build at once. Running ahead would spend builds that the user has counted.
+    pub fn workers(&self, jobs: usize) -> usize {
+        if self.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).clamp(1, 16) }
+    }
+}
+
+/// What a test made of a variant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Response {
+    Ran(Likeness),
+    /// Holds the build's output.
+    NoBuild(String),
+}
+
+impl Response {
+    pub const PASSES: Response = Response::Ran(Likeness::Passes);
+    pub const FAILS: Response = Response::Ran(Likeness::SameFailure);
+}
+
+pub struct VariantBuilder {
+    /// What the variants vary.
+    pub base: Build,
+    start: Start,
+    cache: Cache,
+    slots: PathBuf,
+    /// Starts the names of its slots.
+    letter: char,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    failed_builds: HashMap<Digest, String>,
+    responses: HashMap<(Digest, String), Response>,
+    /// What each slot holds now.
+    standing: HashMap<String, Build>,
+    builds: u64,
+}
+
+/// Where to build. Each cause has a slot for each worker.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub cause: usize,
+    pub worker: usize,
+}
+
+impl VariantBuilder {
+    pub fn new(
+        base: Build,
+        start: Start,
+        cache: Cache,
+        slots: PathBuf,
+        letter: char,
+    ) -> VariantBuilder {
+        VariantBuilder { base, start, cache, slots, letter, memory: Mutex::default() }
+    }
+
+    /// So far, in this run.
+    pub fn builds(&self) -> u64 {
+        self.memory().builds
+    }
+
+    pub fn recall(&self, tree: Digest, test: &Outcome) -> Option<Response> {
+        let memory = self.memory();
+        let failed = memory.failed_builds.get(&tree).cloned().map(Response::NoBuild);
+        let known =
+            failed.or_else(|| memory.responses.get(&(tree, test.test.name.clone())).cloned());
+        known.or_else(|| {
+            [None, Some(test)].into_iter().find_map(|it| self.cache.get(self.key(tree, it)))
+        })
+    }
+
+    pub fn assume(&self, tree: Digest, test: &Outcome, response: Response) {
+        self.memory().responses.insert((tree, test.test.name.clone()), response);
+    }
+
+    /// The build in that seat, if it is of these sources.
+    pub fn standing(&self, seat: Seat, tree: Digest) -> Option<Build> {
+        self.memory().standing.get(&self.slot(seat)).filter(|build| build.tree == tree).cloned()
+    }
+
+    /// `None` when the variant does not build, or not by the `deadline`. `label` is for the log.
+    pub fn build(
+        &self,
+        seat: Seat,
+        tree: &Tree,
+        label: &str,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Build>> {
+        let (slot, digest) = (self.slot(seat), tree.digest());
+        if let Some(build) = self.standing(seat, digest) {
+            return Ok(Some(build));
+        }
+        if tree.has_clash() {
+            self.memory().failed_builds.insert(digest, String::new());
+            return Ok(None);
+        }
+        {
+            let mut memory = self.memory();
+            memory.standing.remove(&slot);
+            memory.builds += 1;
+        }
+        let (began, base) = (Instant::now(), &self.base);
+        let limit = began + base.time * PATIENCE + GRACE;
+        let deadline = Some(deadline.map_or(limit, |it| it.min(limit)));
+        let order = Order {
+            tree,
+            recipe: &base.recipe,
+            start: self.start,
+            setting: Some(base.setting),
+            deadline,
+        };
+        let built = Slot::open(&self.slots.join(&slot), self.cache.folder())?.build(&order)?;
+        let mut memory = self.memory();
+        match built {
+            Ok(build) => {
+                eprintln!("{label}: built in {:.1?}", began.elapsed());
+                memory.standing.insert(slot, build.clone());
+                Ok(Some(build))
+            }
+            Err(failure) => {
+                let output = printable(&failure.output);
+                let error = output.lines().find(|it| it.contains("error")).unwrap_or_default();
+                eprintln!(
+                    "{label}: the build {}: {error:.200}",
+                    whybroke_wording::ending(failure.end)
+                );
+                if matches!(failure.end, End::Exited(_)) {
+                    self.cache.put(self.key(digest, None), Response::NoBuild(output.clone()));
+                }
+                if failure.end != End::TimedOut || Instant::now() >= limit {
+                    memory.failed_builds.insert(digest, output);
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    /// Unless its result is known.
+    pub fn run(&self, build: &Build, test: &Outcome) -> Result<Response> {
+        self.recall(build.tree, test).map_or_else(|| self.run_afresh(build, test), Ok)
+    }
+
+    pub fn run_afresh(&self, build: &Build, test: &Outcome) -> Result<Response> {
+        let run = whybroke_test_runner::run_test(&test.test, Some(test.good_run()), &build.root)?;
+        let likeness = Likeness::of(&run, test);
+        if test.class() == Class::Regressed {
+            eprintln!("  {}: {likeness:?}", test.test.name);
+        }
+        self.cache.put(self.key(build.tree, Some(test)), Response::Ran(likeness));
+        self.assume(build.tree, test, Response::Ran(likeness));
+        Ok(Response::Ran(likeness))
+    }
+
+    /// As long as the names of the good and the bad slot, for up to 255 causes and 16 workers.
+    fn slot(&self, Seat { cause, worker }: Seat) -> String {
+        format!("{}{cause:02x}{worker:x}", self.letter)
+    }
+
+    /// The bases cover what the test reads outside the tree.
+    fn key(&self, tree: Digest, test: Option<&Outcome>) -> Digest {
+        let bases = test.map(|it| [it.run.basis, it.good_run().basis]);
+        self.cache.key(&(tree, self.base.setting, self.start, bases))
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().expect("no thread panics with the memory")
+    }
+}

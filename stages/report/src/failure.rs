@@ -1,0 +1,128 @@
+//! One cause, with all that is known of it.
+
+use std::rc::Rc;
+
+use whybroke_schemas::bisection::Commit;
+use whybroke_schemas::changes::{FileChange, Hunk};
+use whybroke_schemas::culprits::{Culprit, Origin, Trial};
+use whybroke_schemas::findings::{Basis, Chain, Finding};
+use whybroke_schemas::reductions::Reduction;
+
+use crate::forward::AtCommit;
+use crate::pair::Pair;
+
+/// A culprit with more hunks is a rewrite.
+const REWRITE: usize = 20;
+
+#[derive(Default)]
+pub(crate) struct Failure {
+    /// Counted from 1.
+    pub number: usize,
+    /// The chain is that of the first.
+    pub tests: Vec<String>,
+    pub origin: Option<Origin>,
+    pub submodule: Option<(String, Commit)>,
+    /// Those of the bisection, and then those of the search.
+    pub trials: Vec<Trial>,
+    /// Where it was explained.
+    pub pair: Rc<Pair>,
+    /// The revert on the first bad commit, and that on the bad version.
+    pub introduced: Option<Revert>,
+    pub culprit: Option<Revert>,
+    /// In the lines of the bad version.
+    pub chain: Option<Chain>,
+    /// For each step, if the chain was found at an earlier commit.
+    pub at_commit: Vec<AtCommit>,
+    /// The reduced input, with its path in the output folder.
+    pub input: Option<(String, Reduction)>,
+}
+
+/// Hunks whose reversal makes the tests pass.
+#[derive(Clone)]
+pub(crate) struct Revert {
+    pub culprit: Culprit,
+    pub is_at_commit: bool,
+    /// Holds its files, unless it was carried forward.
+    pub pair: Rc<Pair>,
+}
+
+impl Revert {
+    pub(crate) fn file(&self, hunk: &Hunk) -> &FileChange {
+        let own = self.culprit.carried.as_ref().map(|it| &it.files);
+        &own.or(self.pair.changes.as_ref().map(|it| &it.files))
+            .expect("culprits come with their changes")[hunk.file]
+    }
+
+    pub(crate) fn hunks(&self) -> impl Iterator<Item = &Hunk> {
+        self.culprit.hunks.iter().map(|it| &it.hunk)
+    }
+
+    pub(crate) fn patch_name(&self, failure: &Failure) -> String {
+        format!("{}-{}.patch", self.title(), failure.number)
+    }
+
+    pub(crate) fn title(&self) -> &'static str {
+        if self.is_at_commit { "introduced" } else { "culprit" }
+    }
+
+    fn size(&self) -> (usize, usize) {
+        (
+            self.hunks().count(),
+            self.hunks().map(|it| it.lines.good.len() + it.lines.bad.len()).sum(),
+        )
+    }
+}
+
+impl Failure {
+    /// Completes "the failing run against ...".
+    pub(crate) fn comparison(&self) -> Option<String> {
+        let chain = self.chain.as_ref()?;
+        let other = match chain.basis {
+            Basis::Twin => "the passing run with the culprit reverted",
+            Basis::Good => "the passing run of the good version",
+            Basis::Models => "what the runs of the good version have in common",
+        };
+        let place = if self.at_commit.is_empty() { "" } else { ", at the first bad commit" };
+        Some(format!("{other}{place}{}", if chain.reduced { ", on the reduced input" } else { "" }))
+    }
+
+    /// The one that the chain explains first, and then the other.
+    pub(crate) fn reverts(&self) -> impl Iterator<Item = &Revert> {
+        self.introduced.iter().chain(&self.culprit)
+    }
+
+    /// Those that a reader needs: the commit's own revert only where it is the shorter answer.
+    pub(crate) fn reverts_to_show(&self) -> Vec<&Revert> {
+        match (&self.introduced, &self.culprit) {
+            (Some(introduced), Some(culprit)) if introduced.size() >= culprit.size() => {
+                vec![culprit]
+            }
+            _ => self.reverts().collect(),
+        }
+    }
+
+    pub(crate) fn commit(&self) -> Option<&String> {
+        if let Some(Origin::Commit { id, .. }) = &self.origin { Some(id) } else { None }
+    }
+
+    /// Why the chain says less than one against a close twin would.
+    pub(crate) fn weakness(&self) -> Option<&'static str> {
+        let hunks = self.reverts().next().map_or(0, |it| it.culprit.hunks.len());
+        match self.chain.as_ref().filter(|it| !it.steps.is_empty())?.basis {
+            Basis::Twin if hunks <= REWRITE => None,
+            Basis::Twin => {
+                Some("the twin reverts a whole rewrite, so the runs have little in common there")
+            }
+            Basis::Good => {
+                Some("with no twin, the good version stands in, and intended changes may show")
+            }
+            Basis::Models => Some(
+                "no passing run could be compared, so the steps only list what no run of the good version did",
+            ),
+        }
+    }
+
+    pub(crate) fn steps(&self) -> &[Finding] {
+        self.chain.as_ref().map_or(&[], |chain| &chain.steps)
+    }
+}

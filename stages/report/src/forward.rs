@@ -1,0 +1,62 @@
+//! Renumbers a chain that was found at the first bad commit, so that it speaks of the bad version.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use whybroke_differ::Carrier;
+use whybroke_schemas::changes::{Changes, Side};
+use whybroke_schemas::findings::{Finding, Place};
+use whybroke_wording::printable;
+
+/// How a step's sentences name another line of its own file.
+static LINE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bline (\d+)\b").expect("the pattern is valid"));
+
+/// Where a step was seen.
+pub(crate) struct AtCommit {
+    pub place: Place,
+    /// The line as it was there, if it has been edited or removed since.
+    pub text: Option<String>,
+}
+
+/// `since` leads from the commit to the bad version.
+pub(crate) fn carry(step: &mut Finding, since: &Changes) -> AtCommit {
+    let span =
+        |file: &str, line: u32| Carrier(&since.files).carry(file, line.saturating_sub(1)..line);
+    // Within a later edit, a line keeps its distance from the edit's start as far as it can.
+    let carried = |file: &str, line: u32| {
+        span(file, line)
+            .map(|it| (it.file, (it.new.start + line - it.old.start).min(it.new.end).max(1)))
+    };
+    let place = step.place.clone();
+    let was_edited = span(&place.file, place.line).is_none_or(|it| it.was_edited);
+    let file =
+        since.files.iter().find(|it| it.good.as_ref().is_some_and(|it| it.path == place.file));
+    let text = file.filter(|_| was_edited).and_then(|it| {
+        Some(printable(it.lines(Side::Good).get(place.line.checked_sub(1)? as usize)?.trim_ascii()))
+    });
+
+    let number = |line: u32| carried(&place.file, line).map_or(line, |it| it.1);
+    for sentence in [&mut step.seen].into_iter().chain(&mut step.expected).chain(&mut step.unusual)
+    {
+        let renumber = |found: &Captures| {
+            found[1].parse().map_or(found[0].to_owned(), |it| format!("line {}", number(it)))
+        };
+        *sentence = LINE.replace_all(sentence, renumber).into_owned();
+    }
+    let lines = BTreeSet::from_iter(
+        step.course.passing.iter().chain(&step.course.failing).flat_map(|it| [it.0, it.1]),
+    );
+    let numbers =
+        std::collections::BTreeMap::from_iter(lines.into_iter().map(|it| (it, number(it))));
+    for moves in [&mut step.course.passing, &mut step.course.failing] {
+        *moves = moves.iter().map(|(from, to)| (numbers[from], numbers[to])).collect();
+    }
+    for own in [&mut step.place].into_iter().chain(&mut step.callers) {
+        if let Some((file, line)) = carried(&own.file, own.line) {
+            (own.file, own.line) = (file, line);
+        }
+    }
+    AtCommit { place, text }
+}
