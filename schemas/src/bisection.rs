@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::changes::Sides;
 use crate::culprits::{Origin, Trial};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,6 +40,8 @@ pub struct FirstBad {
     /// Where the commit only moves a submodule on: its path, and the first bad commit in it.
     pub submodule: Option<(String, Commit)>,
     pub trials: Vec<Trial>,
+    /// The names of the slots in which the search has left the parent and the commit built.
+    pub slots: Sides<Option<String>>,
 }
 
 impl FirstBad {

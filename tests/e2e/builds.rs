@@ -33,8 +33,8 @@ fn each_version_loads_its_own_copy_of_a_cmake_shared_library() {
         assert_eq!(
             chain(&report["failures"][0]),
             [
-                "value twice:4 twice returns -10; the passing run has 10; passing runs always had return >= 0",
-                "value main:7 main calls printf with twice() = -10; the passing run has 10; passing runs always had twice() >= 0",
+                "value twice:4 twice returns -10; the passing run has 10",
+                "value main:7 main calls printf with twice() = -10; the passing run has 10",
             ]
         );
         assert!(
@@ -61,7 +61,10 @@ fn a_header_is_found_although_the_makefile_omits_it_and_optimises_and_strips() {
     let report = project.analyze("--good good --build make --test ./app");
     assert_eq!(culprit(&report["failures"][0]), ["my limits.h:1"]);
     assert!(report["work"]["events"].as_u64() > Some(50), "{report:#}");
-    assert_eq!(report["warnings"], json!([]));
+    assert_eq!(
+        report["warnings"],
+        json!(["a version does not build with its own -Werror, so that flag was dropped"])
+    );
     assert!(before == project.snapshot(), "the user's tree or git state changed");
     assert_eq!(project.sh("git status --short"), " M \"my limits.h\"\n");
 

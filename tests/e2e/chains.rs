@@ -50,7 +50,7 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
         [
             "value discount:4 discount returns 0; the passing run has 10",
             "flow total:13 discount() returns 0, so total goes on at line 15 without calling wrap; \
-             in the passing run it is 10, and total calls wrap; no passing test went this way",
+             in the passing run it is 10, and total calls wrap",
             "value total:15 order->gift stays 0; the passing run sets it to 1 in wrap",
             "value main:20 main calls printf with order.gift = 0; the passing run has 1",
         ]
@@ -291,24 +291,25 @@ int main(int argc, char **argv) {
 fn what_passing_tests_also_break_is_intended() {
     let source = "#include <stdio.h>
 #include <stdlib.h>
-static int level(int n) {
+static int level(int n, int mode) {
     return n % 2;
 }
 int main(int argc, char **argv) {
     int n = atoi(argv[1]), sum = 0;
     for (int i = 0; i < 30; i++)
-        sum += level(i);
+        sum += level(i, n);
     puts(n == 9 && sum > 15 ? \"high\" : \"fine\");
 }
 ";
     let judged = |inputs: &[u8]| {
         let list: String = inputs.iter().map(|it| format!("./program {it}\n")).collect();
         let project = Project::with_good(&[("main.c", source), ("list", &list)]);
-        project.edit("main.c", "n % 2", "n % 2 + 5");
+        project.edit("main.c", "n % 2", "n % 2 + 5 * (mode > 0)");
         let options = "--good good --build 'cc main.c -o program' --test-list list --same-output";
         project.analyze(options)["failures"][0]["chain"][0]["unusual"].take()
     };
-    assert_eq!([judged(&[9]), judged(&[1, 9])], [true, false]);
+    assert_eq!([judged(&[0, 9]), judged(&[0, 1, 9])], [true, false]);
+    assert_eq!(judged(&[9]), false, "with no passing test, nothing is unusual");
 }
 
 #[test]
@@ -474,7 +475,7 @@ fn a_jump_table_is_told_by_its_value_and_not_by_its_range_check() {
     assert_eq!(
         chain(&found)[1],
         "flow describe:6 kind() returns 3, so describe goes on at line 10; \
-         in the passing run it is 2, and describe goes on at line 9; no passing test went this way"
+         in the passing run it is 2, and describe goes on at line 9"
     );
     assert_eq!(proofs(&found)[1], "alone");
 }

@@ -89,3 +89,17 @@ fn no_job_outlives_an_interrupt_or_the_next_run() {
     assert_right(&cluster.0.json("whybroke-out/report.json"));
     wait_until("the queue is empty", || cluster.ask("squeue -h").is_empty());
 }
+
+#[test]
+fn the_nodes_try_several_commits_at_once() {
+    let (project, first_bad) = crate::history::with_history();
+    let cluster = Cluster(project);
+    cluster.sandbox("start", "");
+    cluster.ask("whybroke analyze --executor slurm --commit-only --good good --build 'cc main.c' --test './a.out 3 | grep -qx 3'");
+    assert_eq!(
+        cluster.0.json("whybroke-out/report.json")["failures"][0]["introduced"]["commit"],
+        first_bad
+    );
+    assert_eq!(cluster.ask("ls whybroke-out/artifacts/trial-*-0 | wc -l"), "7\n");
+    assert_eq!(cluster.0.read("whybroke-out/logs/bisection.log"), "", "nothing was built here");
+}

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::project::{Project, culprit};
 
-const C: &str = "--good good --build 'cc *.c -o program' --no-reduce";
+pub const C: &str = "--good good --build 'cc *.c -o program' --no-reduce";
 
 /// Checks, outside the product, that a failure's patch applies and makes `check` succeed.
-fn assert_cures(project: &Project, failure: &Value, check: &str) {
+pub fn assert_cures(project: &Project, failure: &Value, check: &str) {
     let patch =
         project.root.join("whybroke-out").join(failure["culprit"]["patch"].as_str().unwrap());
     project.sh(&format!(
@@ -17,7 +17,7 @@ fn assert_cures(project: &Project, failure: &Value, check: &str) {
 }
 
 /// A program that prints the function `f<argument>`, of `count` that return their numbers.
-fn numbered_functions(count: usize) -> String {
+pub fn numbered_functions(count: usize) -> String {
     let functions: String =
         (0..count).map(|n| format!("static int f{n}(void) {{\n    return {n};\n}}\n")).collect();
     let cases: String =
@@ -27,104 +27,10 @@ fn numbered_functions(count: usize) -> String {
     )
 }
 
-fn refactor(project: &Project, numbers: impl IntoIterator<Item = usize>) {
+pub fn refactor(project: &Project, numbers: impl IntoIterator<Item = usize>) {
     numbers
         .into_iter()
         .for_each(|n| project.edit("main.c", &format!("return {n};"), &format!("return 0 + {n};")));
-}
-
-#[test]
-fn a_history_with_a_merge_unbuildable_commits_and_a_later_edit() {
-    let project = Project::with_good(&[("main.c", &numbered_functions(16))]);
-    let harmless = |numbers: std::ops::Range<usize>| {
-        for n in numbers {
-            refactor(&project, [n]);
-            project.commit("harmless");
-        }
-    };
-    project.sh("git checkout -qb side");
-    harmless(0..2);
-    project.write("unfinished.c", "int unfinished(");
-    project.commit("does not build");
-    project.edit("main.c", "return 3;", "return 30;");
-    let first_bad = project.commit("the fault");
-    harmless(4..5);
-    project.write("unfinished.c", "int finished;");
-    project.commit("builds again");
-    project.sh("git checkout -q main");
-    harmless(6..12);
-    project.sh("git merge -q side -m merge");
-    project.edit("main.c", "return 30;", "return 31;");
-    project.commit("a later edit");
-    harmless(12..15);
-    refactor(&project, [15]);
-
-    let report = project.analyze(&format!("{C} --test './program 3' --same-output"));
-    let failure = &report["failures"][0];
-    assert_eq!(failure["culprit"]["commit"], first_bad);
-    assert_eq!(culprit(failure), ["main.c:11"]);
-    assert_cures(&project, failure, "cc *.c && test $(./a.out 3) = 3");
-}
-
-#[test]
-fn an_earlier_fault_that_was_mended_does_not_mislead_the_bisection() {
-    let project = Project::with_good(&[("main.c", &numbered_functions(8))]);
-    project.edit("main.c", "return 1;", "return 10;");
-    project.commit("an earlier fault");
-    for n in 4..8 {
-        refactor(&project, [n]);
-        project.commit("harmless");
-    }
-    project.edit("main.c", "return 10;", "return 1;");
-    project.commit("its fix");
-    project.edit("main.c", "return 2;", "return 20;");
-    let first_bad = project.commit("the fault");
-    let report = project
-        .analyze(&format!("{C} --test './program 1 | grep -qx 1 && ./program 2 | grep -qx 2'"));
-    assert_eq!(report["failures"][0]["culprit"]["commit"], first_bad);
-    assert_eq!(report["warnings"], json!([]));
-}
-
-#[test]
-fn a_commit_is_undone_where_the_good_versions_lines_no_longer_work() {
-    let program = "int printf(const char *, ...);
-static int price(void) {
-    return 5;
-}
-static int total(int count) {
-    return count * price();
-}
-int main(void) {
-    printf(\"%d\\n\", total(3));
-}
-";
-    let project = Project::with_good(&[("main.c", program)]);
-    project.edit("main.c", "return 5;", "return 500;");
-    project.edit(
-        "main.c",
-        "return count * price();",
-        "int cents = count * price();\n    return cents / 100;",
-    );
-    project.commit("count in cents");
-    project.edit(
-        "main.c",
-        "int cents = count * price();\n    return cents / 100;",
-        "return count / 100 * price();",
-    );
-    let first_bad = project.commit("the fault");
-    project.edit("main.c", "int printf", "// A later line.\nint printf");
-    project.commit("harmless");
-
-    let said = project.sh(&format!("whybroke analyze {C} --test ./program --same-output"));
-    assert!(
-        said.contains("-     return cents / 100;") && said.contains("from just before"),
-        "{said}"
-    );
-    let failure = &project.json("whybroke-out/report.json")["failures"][0];
-    assert_eq!(failure["culprit"]["commit"], first_bad);
-    assert_eq!(culprit(failure), ["main.c:7"]);
-    assert_eq!(failure["chain"][0]["function"], "total");
-    assert_cures(&project, failure, "cc *.c && test $(./a.out) = 15");
 }
 
 #[test]
@@ -157,53 +63,6 @@ fn a_rewrite_is_reverted_by_bringing_old_functions_back_beside_the_new() {
 }
 
 #[test]
-fn a_large_culprit_that_later_commits_wrote_points_to_the_first_bad_commit_alone() {
-    let source = |faulty: usize| {
-        let checks: String = (0..26)
-            .map(|n| {
-                format!("    // Check {n}.\n    failed |= {} * {};\n", n + 1, u8::from(n < faulty))
-            })
-            .collect();
-        format!("int main(void) {{\n    int failed = 0;\n{checks}    return failed > 0;\n}}\n")
-    };
-    let project = Project::with_good(&[("main.c", &source(0))]);
-    project.write("main.c", source(1));
-    let id = project.commit("the fault");
-    project.write("main.c", source(26));
-    project.commit("more of the same");
-    let report = project.analyze(&format!("{C} --test ./program"));
-    let range = format!("--good {id:.10}~ --bad {id:.10}");
-    assert!(report["warnings"].to_string().contains(&range), "{report:#}");
-    let report = project.analyze(&format!("{range} --build 'cc *.c -o program' --test ./program"));
-    assert_eq!(culprit(&report["failures"][0]), ["main.c:4"]);
-}
-
-#[test]
-fn a_good_version_on_another_branch_and_an_uncommitted_fault() {
-    let project = Project::with_good(&[("main.c", &numbered_functions(4))]);
-    refactor(&project, [0]);
-    project.commit("on the release branch");
-    project.sh("git tag -f good && git checkout -qb work HEAD~");
-    project.edit("main.c", "return 2;", "return 20;");
-    let first_bad = project.commit("the fault");
-    refactor(&project, [3]);
-    project.commit("harmless");
-    project.edit("main.c", "return 1;", "return 10;");
-
-    let report =
-        project.analyze(&format!("{C} --test './program 1' --test './program 2' --same-output"));
-    let [uncommitted, committed] = [0, 1].map(|index| &report["failures"][index]);
-    assert_eq!(
-        (culprit(uncommitted), &uncommitted["culprit"]["commit"]),
-        (vec!["main.c:5".into()], &Value::Null)
-    );
-    assert_eq!(
-        (culprit(committed), &committed["culprit"]["commit"]),
-        (vec!["main.c:8".into()], &json!(first_bad))
-    );
-}
-
-#[test]
 fn coverage_finds_one_hunk_of_sixty_at_once() {
     let project = Project::with_good(&[("main.c", &numbered_functions(60))]);
     refactor(&project, (0..60).filter(|&n| n != 41));
@@ -211,7 +70,8 @@ fn coverage_finds_one_hunk_of_sixty_at_once() {
     let report =
         project.analyze(&format!("{C} --test './program 41' --test './program 7' --same-output"));
     assert_eq!(culprit(&report["failures"][0]), ["main.c:125"]);
-    assert_eq!(report["work"]["builds"], 3);
+    // Each version twice, one trial, and the check.
+    assert_eq!(report["work"]["builds"], 6);
 }
 
 /// Thirty text files change, and the test fails when two of them have.
@@ -305,7 +165,7 @@ fn a_group_that_only_the_compiler_knows_is_learned() {
     project.write("a.h", "long level(void);\n");
     let report = project.analyze(&format!("{C} --test ./program"));
     assert_eq!(culprit(&report["failures"][0]), ["a.c:2", "a.h:1"]);
-    assert!(report["work"]["builds"].as_u64() <= Some(6), "{report:#}");
+    assert!(report["work"]["builds"].as_u64() <= Some(7), "{report:#}");
 }
 
 #[test]

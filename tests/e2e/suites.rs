@@ -144,7 +144,10 @@ fn another_scheduler_can_run_the_printed_jobs() {
             ));
         }
     }
-    assert_eq!(phases.join(" "), "build outcomes coverage isolate shrink trace passing check done");
+    assert_eq!(
+        phases.join(" "),
+        "build outcomes coverage bisect isolate shrink trace passing check done"
+    );
     project.sh("whybroke analyze --no-cache --out ../local");
     assert_eq!(answer(&project, "whybroke-out"), answer(&project, "../local"));
 }

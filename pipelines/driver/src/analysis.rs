@@ -193,7 +193,9 @@ impl<'a> Analysis<'a> {
     }
 
     pub(crate) fn warn(&mut self, warning: &str) {
-        self.summary.warnings.push(warning.to_owned());
+        if !self.summary.warnings.iter().any(|it| it == warning) {
+            self.summary.warnings.push(warning.to_owned());
+        }
     }
 
     /// Has the report read this artifact of the pair.

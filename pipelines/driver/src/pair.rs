@@ -19,6 +19,8 @@ pub(crate) struct Pair {
     pub label: &'static str,
     pub is_unoptimised: bool,
     pub ignores_warnings: bool,
+    /// Slots that already hold its versions, built in this way.
+    pub slots: Sides<Option<String>>,
 }
 
 impl Pair {
@@ -44,7 +46,10 @@ impl Pair {
     }
 
     /// All slots have names of one length, since the length of a path moves a program's stack.
-    fn slot(&self, side: Side) -> String {
+    pub(crate) fn slot(&self, side: Side) -> String {
+        if let Some(slot) = &self.slots[side] {
+            return slot.clone();
+        }
         match self.commit {
             Some(number) => format!("{:.1}{number:03x}", side.name()),
             None if self.is_unoptimised => format!("{:.1}-O0", side.name()),

@@ -107,6 +107,10 @@ impl Analysis<'_> {
                 own.fails_anew() && Likeness::of(&other.run, own) != Likeness::SameFailure
             };
             match self.verdicts.iter().zip(&outcomes).find(differs) {
+                None if self.bad_build(&pair)?.is_optimised => {
+                    self.keep_optimisation("a part of the project does not build");
+                    return Ok(pair);
+                }
                 None => return Ok(pair),
                 Some((_, it)) if it.run.verdict == whybroke_schemas::outcomes::Verdict::Pass => {
                     format!("the failure of {} vanishes", it.test.name)

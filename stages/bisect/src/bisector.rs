@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use whybroke_coverage::Coverage;
 use whybroke_schemas::bisection::{Commit, FirstBad, Mark};
-use whybroke_schemas::changes::Changes;
+use whybroke_schemas::changes::{Changes, Sides};
 use whybroke_schemas::culprits::{Trial, TrialResult};
 use whybroke_schemas::outcomes::{End, Outcome};
 use whybroke_wording::count;
@@ -93,6 +93,10 @@ impl Bisector<'_> {
                 .map(|it| self.in_submodule(range, &parent, &it.id, open[0]))
                 .transpose()?
                 .flatten(),
+            slots: Sides {
+                good: self.searcher.slot_of(&parent),
+                bad: commit.as_ref().and_then(|it| self.searcher.slot_of(&it.id)),
+            },
             commit,
             parent,
             trials: boundary.trials,
@@ -113,8 +117,11 @@ impl Bisector<'_> {
             &target.test.name,
             &base.compilations,
         ));
-        let prior =
-            Prior::new(clues, base.compilations.iter().map(|it| it.time.as_secs_f64()).collect());
+        let prior = Prior::new(
+            clues,
+            base.compilations.iter().map(|it| it.time.as_secs_f64()).collect(),
+            base.time,
+        );
         let mut search = Search { graph, prior: &prior, marks: vec![None; graph.len()] };
         (search.marks[0], search.marks[graph.inside]) =
             (Some(Mark::SameFailure), Some(Mark::Passes));
@@ -158,7 +165,22 @@ impl Bisector<'_> {
                 } else if only_asks {
                     return Ok(Err(Halt::Wanted(untried.into_iter().map(String::from).collect())));
                 }
-                trials.learn(trials.observe(&range.checkout, &untried, tests, 0)?);
+                // The later stages need the commit and its parent built. They are the closest on each side.
+                let marks = &search.marks;
+                let marked = |passes: bool| {
+                    (0..graph.len()).filter(move |&it| {
+                        marks[it].is_some_and(|it| (it == Mark::Passes) == passes)
+                    })
+                };
+                let passing = graph.ancestry(marked(true));
+                let spared = Vec::from_iter(
+                    marked(true)
+                        .next()
+                        .iter()
+                        .chain(&marked(false).rfind(|&it| !passing[it]))
+                        .map(id),
+                );
+                trials.learn(trials.observe(&range.checkout, &untried, tests, &spared)?);
                 rounds += 1.0;
             }
             for commit in &commits {
@@ -186,6 +208,8 @@ impl Bisector<'_> {
         tests: &[&Outcome],
     ) -> Result<Option<Vec<String>>> {
         let mut tests = tests.to_vec();
+        let both = [boundary.parent, boundary.commit]
+            .map(|it| range.ids[it].as_deref().unwrap_or_default());
         for (number, wanted) in [
             (boundary.parent, &[Mark::Passes][..]),
             (boundary.commit, &[Mark::SameFailure, Mark::OtherFailure]),
@@ -196,7 +220,7 @@ impl Bisector<'_> {
                 if self.is_spent() {
                     return Ok(None);
                 }
-                trials.learn(trials.observe(&range.checkout, &[id], &tests, 0)?);
+                trials.learn(trials.observe(&range.checkout, &[id], &tests, &both)?);
             }
             let Some(marks) =
                 tests.iter().map(|it| trials.recall(id, it)).collect::<Option<Vec<_>>>()
@@ -234,7 +258,7 @@ impl Bisector<'_> {
             {
                 continue;
             }
-            let before = trials.observe(&checkout, &[&bump.old], &[test], 0)?;
+            let before = trials.observe(&checkout, &[&bump.old], &[test], &[])?;
             let inner = Range::new(checkout, &bump.old, &bump.new, false)?;
             if before.iter().any(|it| it.mark == Mark::Passes)
                 && let Ok(boundary) = self.search(trials, &inner, &[test], false)?

@@ -1,5 +1,9 @@
 //! Chooses the commits whose trial is expected to tell the most for what it costs. It does no I/O.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::Mark;
 
 use crate::graph::Graph;
@@ -11,8 +15,10 @@ const SHARES: [(Tier, f64); 4] =
 const OVERHEAD: f64 = 0.15;
 /// The cost is worked out for so many of the most telling commits.
 const SHORTLIST: usize = 32;
-/// How many later edits of the faulty functions are tried as mends.
+/// How many later commits are tried as mends. One that only edits a function of the first bad
+/// commit, and none of its lines, is tried if all such trials fit in this time.
 const MENDS: usize = 4;
+const MENDING_TIME: Duration = Duration::from_secs(6);
 
 /// How close a commit comes to what the failing test runs, the closest last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
@@ -32,6 +38,9 @@ pub(crate) struct Clue {
     pub tier: Tier,
     /// Those that it changed, of the functions that the test enters.
     pub functions: Vec<usize>,
+    /// The texts of the lines that it added, and of those that it removed.
+    pub added: BTreeSet<Digest>,
+    pub removed: BTreeSet<Digest>,
     /// A bit for each compilation that it makes necessary.
     pub compilations: Vec<u64>,
 }
@@ -41,10 +50,11 @@ pub(crate) struct Prior {
     chances: Vec<f64>,
     /// Of each compilation, as a share of all.
     costs: Vec<f64>,
+    build_time: Duration,
 }
 
 impl Prior {
-    pub(crate) fn new(clues: Vec<Clue>, times: Vec<f64>) -> Prior {
+    pub(crate) fn new(clues: Vec<Clue>, times: Vec<f64>, build_time: Duration) -> Prior {
         let sizes =
             SHARES.map(|(tier, _)| clues.iter().filter(|it| it.tier >= tier).count() as f64);
         let chance = |clue: &Clue| {
@@ -59,6 +69,7 @@ impl Prior {
         Prior {
             chances: clues.iter().map(chance).collect(),
             clues,
+            build_time,
             costs: times.iter().map(|it| it / total).collect(),
         }
     }
@@ -135,13 +146,20 @@ impl Prior {
     /// The later commits that edit a function of this one, and that some edit of code that the test
     /// runs comes after; the earliest first.
     pub(crate) fn possible_mends(&self, graph: &Graph, commit: usize) -> Vec<usize> {
-        let (later, own) = (graph.progeny([commit]), &self.clues[commit].functions);
+        let (later, own) = (graph.progeny([commit]), &self.clues[commit]);
         let relevant = (0..commit).filter(|&it| later[it] && self.clues[it].tier >= Tier::Function);
         let is_followed = graph.ancestry(relevant.clone().flat_map(|it| graph.parents[it].clone()));
-        let mends = relevant.filter(|&it| {
-            is_followed[it] && self.clues[it].functions.iter().any(|it| own.contains(it))
+        let mends = relevant.rev().filter(|&it| {
+            is_followed[it] && self.clues[it].functions.iter().any(|it| own.functions.contains(it))
         });
-        mends.rev().take(MENDS).collect()
+        let undoes = |it: &usize| {
+            !own.added.is_disjoint(&self.clues[*it].removed)
+                || !own.removed.is_disjoint(&self.clues[*it].added)
+        };
+        let (undoing, others): (Vec<_>, Vec<_>) = mends.partition(undoes);
+        let affordable =
+            MENDING_TIME.div_duration_f64(self.build_time.max(Duration::from_millis(1))) as usize;
+        undoing.into_iter().chain(others.into_iter().take(affordable)).take(MENDS).collect()
     }
 }
 
@@ -162,7 +180,7 @@ mod tests {
                 compilations: vec![u64::from(touching.contains(&it))],
                 ..Clue::default()
             };
-            let prior = Prior::new((0..4).map(clue).collect(), vec![1.0]);
+            let prior = Prior::new((0..4).map(clue).collect(), vec![1.0], Duration::ZERO);
             assert_eq!(prior.choose(&graph, &[true, true, true, false], &marks, 1).0, [cheaper]);
         }
     }

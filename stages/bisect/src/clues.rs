@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use whybroke_coverage::Coverage;
+use whybroke_schemas::Digest;
 use whybroke_schemas::build::Compilation;
 use whybroke_schemas::changes::{Changes, Side};
 
@@ -119,6 +120,14 @@ impl<'r> Reader<'r> {
         }
         let mut wrote_run_line = false;
         for line in patch.split(|&it| it == b'\n') {
+            // Braces and the like stand in every patch.
+            match line {
+                [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => continue,
+                _ if !line.iter().any(u8::is_ascii_alphanumeric) => continue,
+                [b'+', rest @ ..] => _ = clue.added.insert(Digest::of(rest.trim_ascii())),
+                [b'-', rest @ ..] => _ = clue.removed.insert(Digest::of(rest.trim_ascii())),
+                _ => {}
+            }
             if let Some(heading) = line.strip_prefix(b"@@ ") {
                 // Git ends a hunk's heading with the start of the function that it lies in.
                 let name =
@@ -134,6 +143,8 @@ impl<'r> Reader<'r> {
                 wrote_run_line |= *mark == b'+' && text.was_run;
             }
         }
+        // A line that only moves is neither.
+        (clue.added, clue.removed) = (&clue.added - &clue.removed, &clue.removed - &clue.added);
         if !clue.functions.is_empty() {
             clue.tier = if wrote_run_line { Tier::Line } else { Tier::Function };
         }

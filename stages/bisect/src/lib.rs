@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = ".")]
     project: PathBuf,
     /// Leave the trials to others: name up to so many commits that are wanted next, and stop
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=15))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=14))]
     ask: Option<u8>,
     /// Only try this commit, for a bisection that has asked for it
     #[arg(long = "try", value_name = "COMMIT", conflicts_with = "ask")]
@@ -101,8 +101,13 @@ pub fn run(args: Args) -> Result<()> {
     };
     let (searcher, checker) = (builder(build, 'h'), own.map(|it| builder(it, 'i')));
     let trials = |builder| {
-        let trials =
-            Trials { builder, scratch: slots.join("history"), deadline, known: Default::default() };
+        let trials = Trials {
+            builder,
+            scratch: slots.join("history"),
+            deadline,
+            known: Default::default(),
+            built: Default::default(),
+        };
         trials.learn(open.iter().map(|it| Observation {
             commit: ids.good.clone(),
             test: it.test.name.clone(),
@@ -113,7 +118,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut found = Bisection::default();
     if let Some(id) = &args.only_try {
         found.observations =
-            trials(&searcher).observe(&checkout, &[id], &open, args.worker.into())?;
+            trials(&searcher).observe_by(&[args.worker.into()], &checkout, &[id], &open)?;
     } else {
         let bisector = Bisector {
             changes: &changes,
@@ -150,7 +155,7 @@ fn bisect_all(
         != checkout.bad.digest();
     if base != ids.good {
         let searcher = &bisector.searcher;
-        searcher.learn(searcher.observe(&checkout, &[&base], &open, 0)?);
+        searcher.learn(searcher.observe(&checkout, &[&base], &open, &[])?);
         for test in open.extract_if(.., |it| searcher.recall(&base, it) != Some(Mark::Passes)) {
             found.warnings.push(format!(
                 "no first bad commit was found for {}: the good version is no ancestor of the bad one, and their merge base does not pass",

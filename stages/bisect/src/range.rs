@@ -76,6 +76,8 @@ impl<'r> Range<'r> {
         };
         let mut parents =
             Vec::from_iter(commits.iter().map(|it| Vec::from_iter(it.1.iter().map(&mut number))));
+        // Where other branches have forked, they did so from ancestors of the base.
+        parents.push((commits.len() + 1..ids.len()).collect());
         parents.resize(ids.len(), Vec::new());
         Ok(Range {
             checkout,

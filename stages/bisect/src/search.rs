@@ -60,12 +60,14 @@ impl Search<'_> {
     fn narrow(&self, bad: &[Mark], good: &[Mark], width: usize) -> Next {
         let graph = self.graph;
         let cleared = graph.ancestry(self.marked(good).chain(graph.inside..graph.len()));
-        // A branch may fork from an old commit that fails. It then takes that failure with it, until it is merged.
-        let inherits = graph.progeny(self.marked(bad).filter(|&it| cleared[it]));
-        let is_after_good = graph.progeny(
-            self.marked(good).filter(|&it| !self.precedes_cleared_failure(it, bad, &cleared)),
-        );
-        let is_excused = |it: usize| it > 0 && (cleared[it] || inherits[it] && !is_after_good[it]);
+        // A branch that forks from a failure keeps it until it gets the mend, and so shows nothing.
+        let mut excused = cleared.clone();
+        for failure in self.marked(bad).filter(|&it| cleared[it]) {
+            let heirs = graph.progeny([failure]);
+            let mended = graph.progeny(self.marked(good).filter(|&it| heirs[it]));
+            (0..graph.len()).for_each(|it| excused[it] |= heirs[it] && !mended[it]);
+        }
+        let is_excused = |it: usize| it > 0 && excused[it];
         let earliest = self.marked(bad).rfind(|&it| !is_excused(it)).unwrap_or(0);
         let open = Vec::from_iter(
             (0..).zip(graph.ancestry([earliest])).map(|(it, is_below)| is_below && !is_excused(it)),
@@ -78,18 +80,15 @@ impl Search<'_> {
         }
         let parents = &graph.parents[earliest];
         let passing = parents.iter().find(|&&it| self.marks[it] == Some(Mark::Passes));
+        // A merge may only hand on the failure of a branch that is not known to have been mended.
+        let proven = graph.ancestry(self.marked(&[Mark::Passes]));
+        let passing = passing.filter(|_| parents.iter().all(|&it| proven[it]));
         match (passing, parents.iter().find(|&&it| self.marks[it].is_none())) {
             _ if left.len() > 1 => Next::Among(left),
-            (Some(&parent), _) => Next::Found { commit: earliest, parent },
-            (None, Some(&parent)) => Next::Try { commits: vec![parent], left: 1, trials: 1.0 },
+            (_, Some(&parent)) => Next::Try { commits: vec![parent], left: 1, trials: 1.0 },
+            (Some(&parent), None) => Next::Found { commit: earliest, parent },
             (None, None) => Next::Among(left),
         }
-    }
-
-    /// Such a pass says nothing of the failure that came after it.
-    fn precedes_cleared_failure(&self, commit: usize, bad: &[Mark], cleared: &[bool]) -> bool {
-        let later = self.graph.progeny([commit]);
-        self.marked(bad).any(|it| cleared[it] && later[it])
     }
 }
 
@@ -121,7 +120,7 @@ mod tests {
         width: usize,
         truth: impl Fn(usize) -> Mark,
     ) -> (Next, usize) {
-        let prior = Prior::new(clues, Vec::new());
+        let prior = Prior::new(clues, Vec::new(), std::time::Duration::ZERO);
         let mut search = Search { graph, prior: &prior, marks: vec![None; graph.len()] };
         (search.marks[0], search.marks[graph.inside]) =
             (Some(Mark::SameFailure), Some(Mark::Passes));
@@ -189,7 +188,7 @@ mod tests {
                     let is_doubted = truth(commit) == Mark::OtherFailure;
                     assert!(
                         commit == fault || is_doubted || is_hidden,
-                        "seed {seed}: {commit} for {fault}"
+                        "seed {seed}: {commit} for {fault}; {mended:?} {unrelated:?}"
                     );
                     found += usize::from(commit == fault);
                 }

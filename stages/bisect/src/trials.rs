@@ -1,7 +1,7 @@
 //! Tries commits: here, several at once, or by asking others to.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -20,6 +20,8 @@ pub(crate) struct Trials<'t> {
     pub deadline: Option<Instant>,
     /// By commit and test.
     pub known: RefCell<HashMap<(String, String), Mark>>,
+    /// The commit that each worker's slot holds.
+    pub built: RefCell<BTreeMap<usize, String>>,
 }
 
 impl Trials<'_> {
@@ -40,14 +42,40 @@ impl Trials<'_> {
             .extend(observations.into_iter().map(|it| ((it.commit, it.test), it.mark)));
     }
 
-    /// Runs the tests on each commit, with a worker for each from `first_worker` on. A commit that
-    /// the deadline cuts short gives nothing.
+    /// The name of the slot that holds the commit.
+    pub(crate) fn slot_of(&self, id: &str) -> Option<String> {
+        self.built
+            .borrow()
+            .iter()
+            .find(|it| it.1 == id)
+            .map(|(&worker, _)| self.builder.slot(Seat { cause: 0, worker }))
+    }
+
+    /// Runs the tests on each commit, and leaves the builds of the `spared` ones standing. A commit
+    /// that the deadline cuts short gives nothing.
     pub(crate) fn observe(
         &self,
         checkout: &Checkout,
         ids: &[&str],
         tests: &[&Outcome],
-        first_worker: usize,
+        spared: &[&str],
+    ) -> Result<Vec<Observation>> {
+        let is_free = |worker: &usize| {
+            self.built.borrow().get(worker).is_none_or(|it| !spared.contains(&&it[..]))
+        };
+        let workers = Vec::from_iter((0..).filter(is_free).take(ids.len()));
+        self.built
+            .borrow_mut()
+            .extend(workers.iter().zip(ids).map(|(&worker, &id)| (worker, id.to_owned())));
+        self.observe_by(&workers, checkout, ids, tests)
+    }
+
+    pub(crate) fn observe_by(
+        &self,
+        workers: &[usize],
+        checkout: &Checkout,
+        ids: &[&str],
+        tests: &[&Outcome],
     ) -> Result<Vec<Observation>> {
         let Trials { builder, scratch, deadline, .. } = self;
         let observe = |worker: usize, id: &str| -> Result<Vec<Observation>> {
@@ -69,9 +97,10 @@ impl Trials<'_> {
         };
         let found: Result<Vec<_>> = std::thread::scope(|scope| {
             let workers = Vec::from_iter(
-                (first_worker..)
+                workers
+                    .iter()
                     .zip(ids)
-                    .map(|(worker, id)| scope.spawn(move || observe(worker, id))),
+                    .map(|(&worker, id)| scope.spawn(move || observe(worker, id))),
             );
             workers.into_iter().map(|it| it.join().expect("a trial does not panic")).collect()
         });

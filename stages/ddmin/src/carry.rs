@@ -133,7 +133,8 @@ fn cures(setting: &Setting, variant: &Variant, target: &Outcome, cause: usize) -
     {
         return Ok(false);
     }
-    let (builder, tried) = (&setting.searcher, &Mutex::default());
+    // It is likely to be the answer, so it is built as the answer is checked.
+    let (builder, tried) = (&setting.checker, &Mutex::default());
     // One trial is worth making even past the user's time, since the other way gives a far larger revert.
     let experiment =
         Experiment { builder, cause, target, guards: &[], others: &[], deadline: None, tried };

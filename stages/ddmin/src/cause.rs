@@ -22,9 +22,12 @@ use crate::{patch, rewrite};
 
 /// The budget without `--max-builds`.
 const BUILDS_A_CAUSE: u64 = 90;
-/// That of a second search, on the bad version. It also ends after the time of one full build.
+/// That of a second search, on the bad version.
 const CARRYING_BUILDS: u64 = 12;
-const LEAST_CARRYING_TIME: Duration = Duration::from_secs(20);
+/// Where a bisection has named the commit, its revert is already an answer. Without `--max-builds`
+/// a search then gets the time of so many full builds, and at least so long.
+const AT_COMMIT: (u32, Duration) = (3, Duration::from_secs(20));
+const CARRYING: (u32, Duration) = (1, Duration::from_secs(8));
 /// A group of more hunks is a rewrite. Testing it hunk by hunk takes `--max-builds`.
 const LARGE_GROUP: usize = 24;
 /// The most tests to run on each variant besides the target.
@@ -109,11 +112,14 @@ impl<'a> Investigation<'a> {
     fn isolate(&mut self, mut experiment: Experiment, effort: Effort) -> Result<Revert> {
         let (setting, changes, is_full) =
             (self.setting, self.variants.changes, matches!(effort, Effort::Full));
-        if !is_full {
-            let end = Instant::now() + experiment.builder.base.time.max(LEAST_CARRYING_TIME);
+        let allowance =
+            if is_full { setting.is_at_commit.then_some(AT_COMMIT) } else { Some(CARRYING) };
+        if let Some((builds, least)) = allowance.filter(|_| setting.max_builds.is_none()) {
+            let end = Instant::now() + least.max(experiment.builder.base.time * builds);
             experiment.deadline = Some(experiment.deadline.map_or(end, |it| it.min(end)));
         }
-        let mut lab = self.lab(experiment, (!is_full).then_some(CARRYING_BUILDS));
+        let mut lab = self
+            .lab(experiment, (!is_full && setting.max_builds.is_none()).then_some(CARRYING_BUILDS));
         let score = |changes: &Changes, hunk: &Hunk| {
             suspicion(&setting.coverage, changes, hunk, &experiment.target.test.name).score
         };
@@ -187,6 +193,9 @@ impl<'a> Investigation<'a> {
             (self.variants.good(), Effect::Shows, Response::PASSES),
         ] {
             experiment.builder.assume(variant.tree.digest(), experiment.target, response);
+            for guard in experiment.guards {
+                experiment.builder.assume(variant.tree.digest(), guard, Response::PASSES);
+            }
             lab.assume(&variant, effect);
         }
         lab

@@ -55,6 +55,14 @@ impl Experiment<'_> {
             .collect()
     }
 
+    fn tell(&self, tree: Digest, verdict: &str) {
+        if let Some((index, _, &hunks)) =
+            self.tried.lock().expect("no thread panics with the list").get_full(&tree)
+        {
+            println!("trial {}, with {} reverted: {verdict}", index + 1, count(hunks, "hunk"));
+        }
+    }
+
     /// What the target and the guards together show; `None` until they have run.
     fn recall(&self, tree: Digest) -> Option<Response> {
         let response = self.builder.recall(tree, self.target)?;
@@ -83,16 +91,13 @@ impl Builder for Experiment<'_> {
 
     fn build(&self, worker: usize, variant: &Variant) -> Result<Result<Self::Product, String>> {
         let (tree, mut build) = (variant.tree.digest(), None);
-        let number = self
-            .tried
-            .lock()
-            .expect("no thread panics with the list")
-            .insert_full(tree, variant.hunks)
-            .0;
+        self.tried.lock().expect("no thread panics with the list").insert(tree, variant.hunks);
         if self.recall(tree).is_none() {
             let label = format!("{} reverted", count(variant.hunks, "hunk"));
-            println!("trial {}: {label}", number + 1);
             build = self.builder.build(self.seat(worker), &variant.tree, &label, self.deadline)?;
+            if build.is_none() {
+                self.tell(tree, "it does not build");
+            }
         }
         Ok(match self.recall(tree) {
             Some(Response::NoBuild(output)) => Err(output),
@@ -104,7 +109,17 @@ impl Builder for Experiment<'_> {
 impl Tester<(Digest, Option<Build>)> for Experiment<'_> {
     fn test(&self, _: usize, (tree, build): (Digest, Option<Build>)) -> Result<Effect> {
         if let Some(build) = &build {
-            let passes = self.builder.run(build, self.target)? == Response::PASSES;
+            let response = self.builder.run(build, self.target)?;
+            let passes = response == Response::PASSES;
+            self.tell(
+                tree,
+                match response {
+                    Response::Ran(Likeness::Passes) => "the test passes",
+                    Response::Ran(Likeness::SameFailure) => "the test fails",
+                    Response::Ran(Likeness::CannotTell) => "the test cannot tell",
+                    _ => "the test fails in another way",
+                },
+            );
             for test in self.guards.iter().filter(|_| passes).chain(self.others) {
                 self.builder.run(build, test)?;
             }

@@ -48,6 +48,9 @@ pub struct Args {
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     search: SearchOptions,
+    /// The versions are a first bad commit and its parent, so keep the search short
+    #[arg(long)]
+    at_commit: bool,
     /// The changes and the culprits of the first bad commit, to be carried to the bad version. The
     /// other changes then lead from that commit to the bad version. Repeatable
     #[arg(long, value_name = "FILE")]
@@ -99,6 +102,7 @@ pub fn run(args: Args) -> Result<()> {
         max_builds: args.search.max_builds,
         deadline,
         workers: args.search.workers(jobs),
+        is_at_commit: args.at_commit,
         repository: project.map(|it| Repository::containing(&it)).transpose()?.flatten(),
         prefix: args.prefix.clone(),
     };

@@ -34,7 +34,11 @@ impl Investigation<'_> {
         let (builder, seat) = (experiment.builder, experiment.seat(0));
         let tree = self.variants.reverting(&Vec::from_iter(&hunks)).tree;
         let mut build = builder.standing(seat, tree.digest());
-        if build.is_none() && self.setting.builds_left().is_none_or(|it| it > 1) {
+        // With no passing test, there is nothing to learn from it.
+        if build.is_none()
+            && !self.setting.passing.is_empty()
+            && self.setting.builds_left().is_none_or(|it| it > 1)
+        {
             build = builder.build(seat, &tree, "the twin", experiment.deadline)?;
         }
         let twin = build.map(|it| self.twin(builder, it, &hunks)).transpose()?;

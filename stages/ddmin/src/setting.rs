@@ -20,6 +20,8 @@ pub(crate) struct Setting<'a> {
     pub max_builds: Option<u64>,
     pub deadline: Option<Instant>,
     pub workers: usize,
+    /// Whether the bad version is a first bad commit that a bisection has found.
+    pub is_at_commit: bool,
     /// These say how a patch must be written.
     pub repository: Option<Repository>,
     pub prefix: String,

@@ -19,7 +19,10 @@ const ANNOUNCED_HUNKS: usize = 3;
 
 impl Inquiry<'_, '_> {
     pub(super) fn isolate(&mut self, pair: &Pair, coverage: &[String]) -> Result<Culprits> {
-        let job = self.search("culprits").reading(["changes", "bad.build"]);
+        let job = self
+            .search("culprits")
+            .flag_if(pair.commit.is_some(), "at-commit")
+            .reading(["changes", "bad.build"]);
         let job = job.reading(self.analysis.shards_of(Side::Bad, "outcomes")).reading(coverage);
         self.analysis.run_on(pair, "isolate", "Isolating the culprit", [job])?;
         let (found, changes) = (

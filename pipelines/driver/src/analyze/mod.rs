@@ -125,7 +125,13 @@ impl Inquiry<'_, '_> {
         )?;
         workspace.export_commit(number, Side::Bad, &self.versions.bad, id, suite)?;
         let tests = BTreeSet::from_iter(first_bad.tests.iter().cloned());
-        let Some(pair) = self.prepare(Some(number), &tests)? else { return Ok(Vec::new()) };
+        let mut slots = first_bad.slots.clone();
+        for (side, is_outer) in
+            [(Side::Good, first_bad.follows_good_version), (Side::Bad, first_bad.is_bad_version)]
+        {
+            slots[side] = is_outer.then(|| self.searched.slot(side)).or(slots[side].take());
+        }
+        let Some(pair) = self.prepare(Some(number), slots, &tests)? else { return Ok(Vec::new()) };
         let coverage = self.cover(&pair)?;
         let culprits = self.isolate(&pair, &coverage)?;
         let mut published = vec!["bad.build", "changes", "culprits"];
@@ -152,8 +158,11 @@ impl Inquiry<'_, '_> {
     fn explain_outer(&mut self, tests: &BTreeSet<String>) -> Result<()> {
         let is_as_tested =
             !self.searched.is_unoptimised && tests.len() == self.analysis.summary.regressed;
-        let pair =
-            if is_as_tested { Some(self.searched.clone()) } else { self.prepare(None, tests)? };
+        let pair = if is_as_tested {
+            Some(self.searched.clone())
+        } else {
+            self.prepare(None, Sides::default(), tests)?
+        };
         let pair = pair.context("the regressed tests did not fail again")?;
         self.analysis.publish(&pair, "bad.build");
         let coverage = if pair.is_unoptimised == self.searched.is_unoptimised {
@@ -171,7 +180,12 @@ impl Inquiry<'_, '_> {
 
     /// Builds and tests a pair in which these tests regress and no others: without optimisation if
     /// they do so there.
-    fn prepare(&mut self, commit: Option<usize>, tests: &BTreeSet<String>) -> Result<Option<Pair>> {
+    fn prepare(
+        &mut self,
+        commit: Option<usize>,
+        slots: Sides<Option<String>>,
+        tests: &BTreeSet<String>,
+    ) -> Result<Option<Pair>> {
         let analysis = &mut *self.analysis;
         let passing = analysis.verdicts.iter().filter(|it| it.class() == Class::Passing);
         let wanted = BTreeSet::from_iter(passing.map(|it| &it.test.name).chain(tests));
@@ -182,13 +196,13 @@ impl Inquiry<'_, '_> {
         } else {
             "Building for the search"
         };
-        let lowered = self.searched.is_unoptimised.then(|| Pair {
+        let own = self.searched.is_unoptimised.then(|| Pair {
             commit,
-            label: "pair-O0",
-            ..self.searched.clone()
+            label: "optimised-pair",
+            ..analysis.own.clone()
         });
         for pair in
-            lowered.into_iter().chain([Pair { commit, label: "pair", ..analysis.own.clone() }])
+            [Pair { commit, label: "pair", slots, ..self.searched.clone() }].into_iter().chain(own)
         {
             if analysis.build(&pair, &Side::BOTH, title, false)?.is_ok() {
                 let outcomes = analysis.test(&pair, &suite, "Running the tests there", |it| {

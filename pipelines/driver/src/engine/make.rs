@@ -52,7 +52,12 @@ impl Make {
         let makefile = format!("jobs/{phase}.mk");
         write_atomically(&folder.join(&makefile), rules(jobs)?.as_bytes())?;
         let mut command = whybroke_process::guarded(&self.program, folder)?;
-        command.args(["--no-builtin-rules", "--silent", "-f", &makefile]);
+        whybroke_process::with_incidentals(&mut command).args([
+            "--no-builtin-rules",
+            "--silent",
+            "-f",
+            &makefile,
+        ]);
         match &self.jobserver {
             Some(own) => {
                 command.env("MAKEFLAGS", &own.flags).env(whybroke_process::JOBSERVER, &own.flags)

@@ -159,14 +159,21 @@ impl Memo<'_> {
 
 /// What a footprint depends on. Of a file that is missing, only the first missing folder is kept,
 /// since a compiler looks for hundreds of headers in a few such folders.
-pub(crate) fn inputs(root: &Path, touches: &[Touch]) -> Vec<Touch> {
-    let input = |touch: &Touch| {
-        let above = touch.path().ancestors().skip(1).take_while(|it| !root.join(it).exists());
-        above.last().map_or(touch.clone(), |it| Touch::new(it, Access::Probe))
+pub(crate) fn inputs<'t>(root: &Path, touches: &'t [Touch]) -> Vec<Touch> {
+    let mut exists = HashMap::new();
+    let mut input = |touch: &'t Touch| {
+        let above = touch.path().ancestors().skip(1);
+        let missing = above.take_while(|&it| {
+            !*exists.entry(it.as_os_str()).or_insert_with(|| root.join(it).exists())
+        });
+        missing.last().map_or(touch.clone(), |it| Touch::new(it, Access::Probe))
     };
-    Vec::from_iter(BTreeSet::from_iter(
-        touches.iter().filter(|it| it.access != Access::Write).map(input),
-    ))
+    // An assembler asks whether its output exists, which changes nothing.
+    let written =
+        Vec::from_iter(touches.iter().filter(|it| it.access == Access::Write).map(Touch::path));
+    let read =
+        touches.iter().filter(|it| it.access == Access::Read || !written.contains(&it.path()));
+    Vec::from_iter(BTreeSet::from_iter(read.map(&mut input)))
 }
 
 /// Whether some input was written after `start`, so that the command may have read another content.

@@ -102,7 +102,7 @@ impl Shim {
         let arguments = self.rewrite.apply(&self.given);
         let (status, effect) = match CompilerWatch::begin() {
             Some(watch) => self.compile_watched(&watch, &here, &arguments)?,
-            None => self.compile(&arguments)?,
+            None => self.compile(&arguments).map(|(status, effect, _)| (status, effect))?,
         };
         io::stdout().write_all(&effect.stdout)?;
         io::stderr().write_all(&effect.stderr)?;
@@ -148,7 +148,8 @@ impl Shim {
             }
             None => {
                 let start = SystemTime::now();
-                let (status, effect) = self.compile(arguments)?;
+                let (status, effect, was_retried) = self.compile(arguments)?;
+                invocation.is_optimised |= was_retried && flags::is_optimised(&self.given);
                 let footprint = watch.take_footprint(&self.slot)?;
                 let inputs = memo::inputs(&root, &footprint.touches);
                 let outputs = footprint.touches.into_iter().filter(|it| it.access == Access::Write);
@@ -159,6 +160,7 @@ impl Shim {
                     && !memo::has_raced(&root, &inputs, start);
                 if is_cacheable
                     && is_repeatable
+                    && !was_retried
                     && status == 0
                     && let Some(whole) = self.worth_keeping(&invocation, &effect)
                 {
@@ -191,7 +193,8 @@ impl Shim {
     }
 
     /// If the rewritten arguments fail, the given ones decide, so that we break no build that works.
-    fn compile(&self, rewritten: &[OsString]) -> Result<(i32, Effect)> {
+    /// Also returns whether it came to that.
+    fn compile(&self, rewritten: &[OsString]) -> Result<(i32, Effect, bool)> {
         let start = SystemTime::now();
         let run = |arguments| {
             self.command()?
@@ -201,13 +204,16 @@ impl Shim {
                 .with_context(|| self.cannot_run())
         };
         let mut output = run(rewritten)?;
-        if output.status.code().is_some_and(|it| it != 0) {
+        let only_adds_debugging = rewritten.split_last().is_some_and(|it| it.1 == self.given);
+        let retries = !only_adds_debugging && output.status.code().is_some_and(|it| it != 0);
+        if retries {
             output = run(&self.given)?;
         }
         let Output { status, stdout, stderr } = output;
         Ok((
             shell_status(status),
             Effect::new(Bytes(stdout), Bytes(stderr), start.elapsed().unwrap_or_default()),
+            retries,
         ))
     }
 

@@ -15,6 +15,9 @@ use nix::unistd::Pid;
 use self::Name::{At, Descriptor, Plain};
 use crate::seccomp::Held;
 
+/// So many bytes of a path are read at first.
+const USUAL_PATH: usize = 256;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Effect {
     Probe,
@@ -188,7 +191,10 @@ fn path(call: &Held, name: Name) -> nix::Result<Option<PathBuf>> {
         Plain(index) => (libc::AT_FDCWD, call.arguments[index]),
         At(index) => (call.arguments[index] as i32, call.arguments[index + 1]),
     };
-    let mut bytes = read_memory(call.thread, address, libc::PATH_MAX as usize)?;
+    let mut bytes = read_memory(call.thread, address, USUAL_PATH)?;
+    if !bytes.contains(&0) {
+        bytes = read_memory(call.thread, address, libc::PATH_MAX as usize)?;
+    }
     bytes.truncate(bytes.iter().position(|&it| it == 0).unwrap_or(0));
     let path = PathBuf::from(OsString::from_vec(bytes));
     let whole = match path.components().next() {

@@ -1,8 +1,10 @@
 //! Gathers what system calls do to files into a footprint.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::footprint::{Access, Footprint, Touch};
 
 use crate::calls::Effect;
@@ -15,11 +17,14 @@ const PSEUDO_FILES: &[&str] = &["/proc", "/sys", "/dev"];
 pub(crate) struct Touches {
     root: PathBuf,
     claims: Option<Claims>,
-    touches: BTreeSet<(PathBuf, Access)>,
+    /// Paths are kept as plain strings, which compare many times faster.
+    touches: FxHashSet<(OsString, Access)>,
+    /// What each folder's path resolves to, until the command next writes.
+    folders: FxHashMap<OsString, PathBuf>,
     /// Whether each file that was written had been there.
     written: HashMap<PathBuf, bool>,
     /// The files whose whole content the command has made, and so does not depend on.
-    made: HashSet<PathBuf>,
+    made: FxHashSet<OsString>,
     pub has_gaps: bool,
     pub has_clashed: bool,
 }
@@ -39,19 +44,30 @@ impl Touches {
             Effect::Read | Effect::Execute => Access::Read,
             _ => return self.note_write(&path, effect),
         };
-        if !self.touches.contains(&(path.clone(), access)) {
+        if !self.touches.contains(&(path.clone().into(), access)) {
             // A file that is reached through a link changes when either end does.
-            let real = resolve(&path, true);
-            if !real.ancestors().any(|it| self.made.contains(it)) {
+            let real = self.real(&path);
+            if !real.ancestors().any(|it| self.made.contains(it.as_os_str())) {
                 self.touch(path, access);
                 self.touch(real, access);
             }
         }
     }
 
+    /// As [`resolve`]. A compiler looks for hundreds of files in a few folders.
+    fn real(&mut self, path: &Path) -> PathBuf {
+        let Some((folder, name)) =
+            path.parent().zip(path.file_name()).filter(|_| !path.is_symlink())
+        else {
+            return resolve(path, true);
+        };
+        self.folders.entry(folder.into()).or_insert_with(|| resolve(folder, true)).join(name)
+    }
+
     fn note_write(&mut self, path: &Path, effect: Effect) {
+        self.folders.clear();
         let real = resolve(path, !matches!(effect, Effect::Create | Effect::Remove));
-        if real.ancestors().any(|it| self.made.contains(it)) {
+        if real.ancestors().any(|it| self.made.contains(it.as_os_str())) {
             return;
         }
         let found = real.symlink_metadata().ok();
@@ -70,21 +86,22 @@ impl Touches {
         };
         if !changes_nothing {
             self.written.entry(real.clone()).or_insert(found.is_some());
-            self.made
-                .extend(matches!(effect, Effect::Replace | Effect::Create).then(|| real.clone()));
+            self.made.extend(
+                matches!(effect, Effect::Replace | Effect::Create).then(|| real.clone().into()),
+            );
             self.touch(real, Access::Write);
         }
     }
 
     fn touch(&mut self, path: PathBuf, access: Access) {
         if let (Some(claims), Ok(inside)) = (&mut self.claims, path.strip_prefix(&self.root))
-            && !self.touches.contains(&(path.clone(), access))
+            && !self.touches.contains(&(path.clone().into(), access))
         {
             let claimed = claims.claim(&Touch::new(inside, access));
             self.has_gaps |= claimed.is_err();
             self.has_clashed |= claimed.is_ok_and(|it| !it);
         }
-        self.touches.insert((path, access));
+        self.touches.insert((path.into(), access));
     }
 
     pub(crate) fn footprint(self) -> Footprint {
@@ -92,7 +109,9 @@ impl Touches {
         let mut footprint =
             Footprint { is_complete: !has_gaps, has_clashed: *has_clashed, ..Footprint::default() };
         let slot = root.parent().unwrap_or(root);
-        for (path, access) in touches {
+        let mut touches = Vec::from_iter(touches);
+        touches.sort_unstable();
+        for (path, access) in touches.into_iter().map(|(path, access)| (Path::new(path), access)) {
             if let Ok(inside) = path.strip_prefix(root) {
                 footprint.touches.push(Touch::new(inside, *access));
             } else if let Some(&existed) = written.get(path) {

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use whybroke_schemas::Digest;
@@ -50,7 +51,6 @@ const INCIDENTAL: &[&str] = &[
     "WINDOWID",
     "SSH_",
     "XDG_SESSION_",
-    "XDG_CACHE_HOME",
     "DBUS_",
     "GPG_TTY",
     "GNOME_",
@@ -87,6 +87,14 @@ fn is_withheld(name: &OsStr) -> bool {
 
 pub(crate) fn withheld() -> impl Iterator<Item = OsString> {
     std::env::vars_os().map(|it| it.0).filter(|it| is_withheld(it))
+}
+
+/// Gives a command of our own, or git, the variables that the user's commands do not get.
+pub fn with_incidentals(command: &mut Command) -> &mut Command {
+    command.envs(
+        std::env::vars_os()
+            .filter(|(name, _)| is_withheld(name) && !STEERING.iter().any(|it| name == it)),
+    )
 }
 
 /// The digest of the variables that a command gets.

@@ -214,7 +214,9 @@ impl Repository {
 
     pub(crate) fn git(&self) -> Result<Command> {
         let mut command = whybroke_process::guarded("git", &self.folder)?;
-        command.env_remove("GIT_CEILING_DIRECTORIES").env("GIT_OPTIONAL_LOCKS", "0");
+        whybroke_process::with_incidentals(&mut command)
+            .env_remove("GIT_CEILING_DIRECTORIES")
+            .env("GIT_OPTIONAL_LOCKS", "0");
         command.args(OVERRIDES.iter().flat_map(|setting| ["-c", setting]));
         Ok(command)
     }

@@ -23,6 +23,9 @@ pub use whybroke_test_runner::Likeness;
 /// the project's own program can hang.
 const PATIENCE: u32 = 3;
 const GRACE: Duration = Duration::from_secs(10);
+/// The same for a regressed test.
+const TEST_PATIENCE: u32 = 10;
+const TEST_GRACE: Duration = Duration::from_secs(1);
 /// A build uses several cores itself, so it takes this many jobs to make room for another.
 const JOBS_A_BUILD: usize = 2;
 
@@ -52,7 +55,7 @@ impl SearchOptions {
 
     /// How many variants to build at once. Running ahead would spend builds that the user has counted.
     pub fn workers(&self, jobs: usize) -> usize {
-        if self.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).clamp(1, 16) }
+        if self.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).clamp(1, 14) }
     }
 }
 
@@ -190,7 +193,18 @@ impl VariantBuilder {
 
     /// Unless its result is known.
     pub fn run(&self, build: &Build, test: &Outcome) -> Result<Response> {
-        self.recall(build.tree, test).map_or_else(|| self.run_afresh(build, test), Ok)
+        if let Some(response) = self.recall(build.tree, test) {
+            return Ok(response);
+        }
+        // Half a revert often loops for ever. Where the bad version does not hang, that can be told sooner.
+        let mut hurried = test.clone();
+        if test.class() == Class::Regressed && test.run.end != End::TimedOut {
+            let limit = test.run.time.max(test.good_run().time) * TEST_PATIENCE + TEST_GRACE;
+            hurried.test.timeout.get_or_insert(
+                limit.min(whybroke_test_runner::time_limit(&test.test, Some(test.good_run()))),
+            );
+        }
+        self.run_afresh(build, &hurried)
     }
 
     pub fn run_afresh(&self, build: &Build, test: &Outcome) -> Result<Response> {
@@ -205,7 +219,7 @@ impl VariantBuilder {
     }
 
     /// As long as the names of the good and the bad slot, for up to 255 causes and 16 workers.
-    fn slot(&self, Seat { cause, worker }: Seat) -> String {
+    pub fn slot(&self, Seat { cause, worker }: Seat) -> String {
         format!("{}{cause:02x}{worker:x}", self.letter)
     }
 
