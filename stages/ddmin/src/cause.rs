@@ -1,7 +1,7 @@
 //! Explains one regressed test, and finds the others that have the same cause.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use whybroke_delta_debugging::{Budget, Lab, Outcome as Effect};
@@ -13,6 +13,7 @@ use whybroke_variants::Response;
 
 use crate::dependencies::Dependencies;
 use crate::experiment::{Experiment, VariantLab};
+use crate::pace::{Pace, is_floundering};
 use crate::revert::Revert;
 use crate::search::{Search, leave_out_each};
 use crate::setting::Setting;
@@ -24,10 +25,6 @@ use crate::{patch, rewrite};
 const BUILDS_A_CAUSE: u64 = 90;
 /// That of a second search, on the bad version.
 const CARRYING_BUILDS: u64 = 12;
-/// Where a bisection has named the commit, its revert is already an answer. Without `--max-builds`
-/// a search then gets the time of so many full builds, and at least so long.
-const AT_COMMIT: (u32, Duration) = (3, Duration::from_secs(20));
-const CARRYING: (u32, Duration) = (1, Duration::from_secs(8));
 /// A group of more hunks is a rewrite. Testing it hunk by hunk takes `--max-builds`.
 const LARGE_GROUP: usize = 24;
 /// The most tests to run on each variant besides the target.
@@ -88,9 +85,8 @@ impl<'a> Investigation<'a> {
                 deadline,
                 tried: &tried,
             };
-            let revert = self.isolate(experiment, effort)?;
-            found.was_cut_short |=
-                !revert.minimal && (setting.is_spent() || setting.builds_left() == Some(1));
+            let (revert, is_cut) = self.isolate(experiment, effort)?;
+            found.was_cut_short |= is_cut;
             let revert = if setting.builds_left() == Some(0) {
                 found.warnings.push(format!(
                     "--max-builds left no clean build to check the culprit of {name}"
@@ -109,17 +105,10 @@ impl<'a> Investigation<'a> {
         Ok(None)
     }
 
-    fn isolate(&mut self, mut experiment: Experiment, effort: Effort) -> Result<Revert> {
+    /// Also returns whether the user's budget has cut the search short.
+    fn isolate(&mut self, mut experiment: Experiment, effort: Effort) -> Result<(Revert, bool)> {
         let (setting, changes, is_full) =
             (self.setting, self.variants.changes, matches!(effort, Effort::Full));
-        let allowance =
-            if is_full { setting.is_at_commit.then_some(AT_COMMIT) } else { Some(CARRYING) };
-        if let Some((builds, least)) = allowance.filter(|_| setting.max_builds.is_none()) {
-            let end = Instant::now() + least.max(experiment.builder.base.time * builds);
-            experiment.deadline = Some(experiment.deadline.map_or(end, |it| it.min(end)));
-        }
-        let mut lab = self
-            .lab(experiment, (!is_full && setting.max_builds.is_none()).then_some(CARRYING_BUILDS));
         let score = |changes: &Changes, hunk: &Hunk| {
             suspicion(&setting.coverage, changes, hunk, &experiment.target.test.name).score
         };
@@ -127,22 +116,48 @@ impl<'a> Investigation<'a> {
             (matches!(effort, Effort::Modest(favours) if favours(hunk)), score(changes, hunk))
         };
         let ranking = self.dependencies.rank(&Vec::from_iter(changes.hunks.iter().map(key)));
+        let most = (!is_full && setting.max_builds.is_none()).then_some(CARRYING_BUILDS);
+        let pace = Pace::new(setting, is_full);
 
-        let mut hunks = match effort {
-            Effort::Confirming => changes.hunks.clone(),
-            _ => self.search(&mut lab, &ranking)?,
-        };
-        if hunks.len() > LARGE_GROUP && is_full {
-            hunks = rewrite::recut(&mut lab, self.variants, &hunks, score)?.unwrap_or(hunks);
+        let mut found = Revert { hunks: changes.hunks.clone(), minimal: false, twin: None };
+        let mut is_late = false;
+        for deadline in pace.review.map(Some).into_iter().chain([pace.end]) {
+            // A build that has begun gets the time of a full one.
+            let grace = deadline.map(|it| it + experiment.builder.base.time);
+            experiment.deadline = grace.into_iter().chain(pace.end).min();
+            let mut lab = self.lab(experiment, most);
+            lab.budget.deadline = deadline;
+            let mut hunks = match effort {
+                Effort::Confirming => found.hunks.clone(),
+                _ => self.search(&mut lab, &ranking)?,
+            };
+            if hunks.len() > LARGE_GROUP && is_full {
+                hunks = rewrite::recut(&mut lab, self.variants, &hunks, score)?.unwrap_or(hunks);
+            }
+            let mut minimal = false;
+            if hunks.len() <= LARGE_GROUP || setting.max_builds.is_some() {
+                (hunks, minimal) = leave_out_each(&mut lab, self.variants, hunks)?;
+            }
+            // A build that the deadline has ended shows nothing.
+            is_late = deadline.is_some_and(|it| Instant::now() >= it);
+            if hunks.len() <= found.hunks.len() {
+                found = Revert {
+                    minimal: minimal && (hunks.len() == 1 || !is_late),
+                    hunks,
+                    twin: None,
+                };
+            }
+            let is_rewrite = pace.is_brief || found.hunks.len() > LARGE_GROUP;
+            if !is_late || found.minimal || is_rewrite && is_floundering(&experiment.trials()) {
+                break;
+            }
         }
-        let mut minimal = false;
-        if hunks.len() <= LARGE_GROUP || setting.max_builds.is_some() {
-            (hunks, minimal) = leave_out_each(&mut lab, self.variants, hunks)?;
-        }
-        // A build that the deadline has ended shows nothing.
-        minimal &= hunks.len() == 1 || experiment.deadline.is_none_or(|it| Instant::now() < it);
-        let revert = Revert { hunks, minimal, twin: None };
-        if is_full { self.refine(experiment, &ranking, revert) } else { Ok(revert) }
+        let is_cut = !found.minimal
+            && (is_late && !pace.is_brief
+                || setting.is_spent()
+                || setting.builds_left() == Some(1));
+        experiment.deadline = pace.end;
+        Ok((if is_full { self.refine(experiment, &ranking, found)? } else { found }, is_cut))
     }
 
     fn culprit(

@@ -11,6 +11,7 @@ use crate::diagnostics::{Diagnostic, diagnostics};
 /// One error teaches at most this many new companions, the nearest.
 const COMPANIONS: usize = 8;
 
+#[derive(Clone)]
 pub(crate) struct Dependencies<'a> {
     changes: &'a Changes,
     needs: Vec<BTreeSet<usize>>,

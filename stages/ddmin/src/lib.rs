@@ -9,6 +9,7 @@ mod cause;
 mod dependencies;
 mod diagnostics;
 mod experiment;
+mod pace;
 mod patch;
 mod refine;
 mod revert;

@@ -120,6 +120,7 @@ impl Search<'_, '_, '_> {
         everything: &[usize],
         mut rounds: usize,
     ) -> Result<Option<Response>> {
+        let before = self.dependencies.clone();
         loop {
             let hunks = self.dependencies.closure(roots.iter().copied());
             match attempt(self.lab, &self.variants.of(&hunks))? {
@@ -127,6 +128,11 @@ impl Search<'_, '_, '_> {
                     if self.dependencies.learn(&hunks, everything, &output) && rounds > 0 =>
                 {
                     rounds -= 1
+                }
+                Some(Response::NoBuild(output)) if roots.len() == 1 => {
+                    // The guesses have led to no build, and would spoil each variant with this hunk.
+                    *self.dependencies = before;
+                    return Ok(Some(Response::NoBuild(output)));
                 }
                 response => return Ok(response),
             }

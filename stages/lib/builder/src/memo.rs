@@ -5,7 +5,7 @@
 //! that of another within any file.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -39,7 +39,7 @@ pub(crate) struct Memo<'m> {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Effect {
     /// By their paths in the tree, oldest first.
-    files: Vec<(OsString, Product)>,
+    files: Vec<(Bytes, Product)>,
     pub stdout: Bytes,
     pub stderr: Bytes,
     pub time: Duration,
@@ -79,26 +79,27 @@ impl Effect {
                     root.join(path).read_link().ok()?.as_os_str().as_bytes().to_vec(),
                 )),
             };
-            self.files.push((path.into(), product));
+            self.files.push((Bytes(path.as_os_str().as_bytes().to_vec()), product));
         }
         Some(self)
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|it| it.0.as_ref())
+        self.files.iter().map(|it| OsStr::from_bytes(&it.0).as_ref())
     }
 
+    /// The names of the files too.
     pub(crate) fn texts(&mut self) -> impl Iterator<Item = &mut Vec<u8>> {
-        let files = self.files.iter_mut().filter_map(|it| match &mut it.1 {
-            Product::Folder => None,
-            Product::Link(content) | Product::File { content, .. } => Some(content),
+        let files = self.files.iter_mut().flat_map(|(path, product)| match product {
+            Product::Folder => vec![path],
+            Product::Link(content) | Product::File { content, .. } => vec![path, content],
         });
         files.chain([&mut self.stdout, &mut self.stderr]).map(|it| &mut it.0)
     }
 
     pub(crate) fn restore(&self, root: &Path) -> Result<()> {
         for (path, product) in &self.files {
-            let place = root.join(path);
+            let place = root.join(OsStr::from_bytes(path));
             match product {
                 Product::Folder => fs::create_dir_all(place)?,
                 Product::Link(target) => symlink(OsStr::from_bytes(target), place)?,
@@ -124,7 +125,7 @@ impl Memo<'_> {
             let (slot, mut effect): (Bytes, Effect) = [true, false]
                 .into_iter()
                 .find_map(|it| self.cache.get(self.key(&inputs, &states, it)))?;
-            effect.texts().for_each(|it| replace(it, &slot, self.slot.as_os_str().as_bytes()));
+            effect.texts().for_each(|it| replace(it, &slot, spelling(self.slot)));
             Some((inputs, effect))
         })
     }
@@ -135,7 +136,7 @@ impl Memo<'_> {
         state: impl Fn(&Touch) -> Digest,
         mut effect: Effect,
     ) {
-        let slot = self.slot.as_os_str().as_bytes();
+        let slot = spelling(self.slot);
         let is_portable = !self.is_opaque && effect.texts().all(|it| has_only_whole(it, slot));
         let states = Vec::from_iter(inputs.iter().map(|it| state_of(it, &state)));
         self.cache.put(self.key(&inputs, &states, is_portable), (Bytes(slot.to_vec()), effect));
@@ -200,9 +201,14 @@ fn state_of(touch: &Touch, inside: impl Fn(&Touch) -> Digest) -> Digest {
 
 /// The text with the slot's path blanked out, for a key that all slots share.
 pub(crate) fn without_slot(text: &[u8], slot: &Path) -> Vec<u8> {
-    let (mut text, slot) = (text.to_vec(), slot.as_os_str().as_bytes());
+    let (mut text, slot) = (text.to_vec(), spelling(slot));
     replace(&mut text, slot, &vec![0; slot.len()]);
     text
+}
+
+/// Without the first slash, since CMake also puts a whole path into the name of an object.
+fn spelling(slot: &Path) -> &[u8] {
+    slot.strip_prefix("/").unwrap_or(slot).as_os_str().as_bytes()
 }
 
 /// The two have one length.
