@@ -1,6 +1,6 @@
 //! Every build equals a clean one, whatever the build files omit and whatever the cache holds.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::project::{Project, REPOSITORY, culprit, executables};
 
@@ -189,7 +189,7 @@ fn the_patch_applies_whatever_the_attributes() {
     write("y");
     let test = "grep -q ^x id && grep -qa x wide && grep -q x dos";
     let report = project.analyze(&format!("--good good --build true --test '{test}' --no-reduce"));
-    assert_eq!(report["warnings"], json!([]));
+    assert_eq!(culprit(&report["failures"][0]).len(), 3);
     project.sh(&format!("git apply whybroke-out/culprit-1.patch && {test}"));
 }
 

@@ -14,11 +14,13 @@ static HAS_COME: AtomicBool = AtomicBool::new(false);
 /// The guard of the running Make.
 static GUARD: Mutex<Option<Pid>> = Mutex::new(None);
 
-/// A second signal ends the process as usual.
-pub(super) fn listen() -> Result<()> {
+/// A second signal ends the process as usual. A hangup is left alone, so that `nohup` works, unless
+/// there are jobs on a cluster to cancel.
+pub(super) fn listen(has_cluster: bool) -> Result<()> {
     static IS_LISTENING: OnceLock<()> = OnceLock::new();
     if IS_LISTENING.set(()).is_ok() {
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        let mut signals =
+            Signals::new([SIGINT, SIGTERM].into_iter().chain(has_cluster.then_some(SIGHUP)))?;
         std::thread::spawn(move || {
             for signal in signals.forever() {
                 if HAS_COME.swap(true, SeqCst) {

@@ -56,7 +56,7 @@ impl std::error::Error for Stop {}
 
 impl Engine {
     pub(crate) fn new(workspace: &Workspace, running: &Running) -> Result<Engine> {
-        interrupt::listen()?;
+        interrupt::listen(running.executor == Executor::Slurm)?;
         let slurm =
             (running.executor == Executor::Slurm).then(|| Slurm::new(&workspace.out, running));
         Ok(Engine {
