@@ -1,13 +1,14 @@
 //! Finds which tests have regressed, with the project's own flags, and whether the rest of the
 //! analysis can do without optimisation.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes};
+use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Verdict};
 use whybroke_test_runner::Likeness;
 use whybroke_wording::{count, printable};
 
@@ -82,44 +83,43 @@ impl Analysis<'_> {
             return Ok(self.own.clone());
         }
         let pair = Pair { label: "O0", is_unoptimised: true, ..self.own.clone() };
-        let problem = if self
-            .build(&pair, &[Side::Bad], "Building without optimisation", false)?
-            .is_ok()
-        {
-            let first = if self.has_good() {
-                self.outcome_names(&self.own, Side::Good)
+        let problem =
+            if self.build(&pair, &[Side::Bad], "Building without optimisation", false)?.is_ok() {
+                let first = if self.has_good() {
+                    self.outcome_names(&self.own, Side::Good)
+                } else {
+                    Vec::new()
+                };
+                let jobs = Vec::from_iter(
+                    self.outcome_names(&pair, Side::Bad).into_iter().enumerate().map(
+                        |(index, name)| {
+                            let job = Job::new("run-tests", name)
+                                .option("shard", format!("{}/{}", index + 1, self.shards));
+                            let tests =
+                                first.get(index).cloned().unwrap_or_else(|| self.own.name("suite"));
+                            self.like_verdicts(job.reading([pair.name("bad.build"), tests]))
+                        },
+                    ),
+                );
+                self.engine.run("O0-outcomes", "Running the tests without optimisation", &jobs)?;
+                let outcomes = self.outcomes(&pair)?;
+                let differs = |(own, other): &(&Outcome, &Outcome)| {
+                    own.fails_anew() && Likeness::of(&other.run, own) != Likeness::SameFailure
+                };
+                match self.verdicts.iter().zip(&outcomes).find(differs) {
+                    None if self.bad_build(&pair)?.is_optimised => {
+                        self.keep_optimisation("a part of the project does not build");
+                        return Ok(pair);
+                    }
+                    None => return Ok(pair),
+                    Some((_, it)) if it.run.verdict == Verdict::Pass => {
+                        format!("the failure of {} vanishes", it.test.name)
+                    }
+                    Some((_, it)) => format!("{} fails in another way", it.test.name),
+                }
             } else {
-                Vec::new()
+                "the project does not build".to_owned()
             };
-            let jobs =
-                Vec::from_iter(self.outcome_names(&pair, Side::Bad).into_iter().enumerate().map(
-                    |(index, name)| {
-                        let job = Job::new("run-tests", name)
-                            .option("shard", format!("{}/{}", index + 1, self.shards));
-                        let tests =
-                            first.get(index).cloned().unwrap_or_else(|| self.own.name("suite"));
-                        self.like_verdicts(job.reading([pair.name("bad.build"), tests]))
-                    },
-                ));
-            self.engine.run("O0-outcomes", "Running the tests without optimisation", &jobs)?;
-            let outcomes = self.outcomes(&pair)?;
-            let differs = |(own, other): &(&Outcome, &Outcome)| {
-                own.fails_anew() && Likeness::of(&other.run, own) != Likeness::SameFailure
-            };
-            match self.verdicts.iter().zip(&outcomes).find(differs) {
-                None if self.bad_build(&pair)?.is_optimised => {
-                    self.keep_optimisation("a part of the project does not build");
-                    return Ok(pair);
-                }
-                None => return Ok(pair),
-                Some((_, it)) if it.run.verdict == whybroke_schemas::outcomes::Verdict::Pass => {
-                    format!("the failure of {} vanishes", it.test.name)
-                }
-                Some((_, it)) => format!("{} fails in another way", it.test.name),
-            }
-        } else {
-            "the project does not build".to_owned()
-        };
         self.keep_optimisation(&problem);
         Ok(self.own.clone())
     }
@@ -152,14 +152,10 @@ impl Analysis<'_> {
     }
 
     /// A test that runs the user's own build of a program cannot tell the versions apart.
-    fn check_programs<'p>(
-        &mut self,
-        mut used: impl Iterator<Item = &'p std::path::Path>,
-        build: &Build,
-    ) {
+    fn check_programs<'p>(&mut self, mut used: impl Iterator<Item = &'p Path>, build: &Build) {
         let project = std::env::current_dir().unwrap_or_default();
         let names = Vec::from_iter(build.binaries.iter().filter_map(|it| it.file_name()));
-        let is_ours = |it: &&std::path::Path| {
+        let is_ours = |it: &&Path| {
             it.starts_with(&project)
                 && !it.starts_with(&self.workspace.cache)
                 && it.file_name().is_some_and(|it| names.contains(&it))

@@ -7,7 +7,7 @@ use anyhow::Result;
 use whybroke_schemas::bisection::Commit;
 use whybroke_sources::{Repository, Tree};
 
-use crate::choice::Clue;
+use crate::choice::{Clue, Tier};
 use crate::clues::Reader;
 use crate::graph::Graph;
 
@@ -104,7 +104,7 @@ impl<'r> Range<'r> {
             Some(id) => reader
                 .clue(paths.get(id).map_or(&[], |it| it), patches.get(id).map_or(&[], |it| it)),
             // What the user is working on is the likeliest cause.
-            None => Clue { tier: crate::choice::Tier::Line, ..Clue::default() },
+            None => Clue { tier: Tier::Line, ..Clue::default() },
         };
         self.ids.iter().map(clue).collect()
     }

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
-use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::{Mark, Observation};
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::{Likeness, Response, Seat, VariantBuilder};
@@ -80,7 +79,7 @@ impl Trials<'_> {
         let Trials { builder, scratch, deadline, .. } = self;
         let observe = |worker: usize, id: &str| -> Result<Vec<Observation>> {
             let tree = checkout.tree(id, &scratch.join(worker.to_string()))?;
-            let digest: Digest = tree.digest();
+            let digest = tree.digest();
             let is_known = tests.iter().all(|it| builder.recall(digest, it).is_some());
             let (seat, label) = (Seat { cause: 0, worker }, format!("commit {id:.10}"));
             if !is_known && let Some(build) = builder.build(seat, &tree, &label, *deadline)? {

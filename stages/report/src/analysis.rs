@@ -7,12 +7,13 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use whybroke_cli::{Inputs, Work};
+use whybroke_schemas::Kind;
 use whybroke_schemas::bisection::{Bisection, FirstBad};
 use whybroke_schemas::culprits::Culprit;
 use whybroke_schemas::impact::{Defect, Impact};
-use whybroke_schemas::outcomes::{Class, Mishap, Outcome, Verdict};
+use whybroke_schemas::outcomes::{Class, End, Mishap, Outcome, Verdict};
 use whybroke_schemas::suspects::{Suspect, Suspects};
-use whybroke_wording::{count, printable};
+use whybroke_wording::{count, ending, printable};
 
 use crate::failure::{Failure, Revert};
 use crate::pair::Pair;
@@ -47,10 +48,7 @@ impl Analysis {
         commits: BTreeMap<usize, Rc<Pair>>,
     ) -> Result<Analysis> {
         let (outer, output): (_, &Path) = (Pair::read(inputs)?, &args.common.output);
-        ensure!(
-            outer.build.is_some() || args.incomplete,
-            Inputs::missing(whybroke_schemas::Kind::Build)
-        );
+        ensure!(outer.build.is_some() || args.incomplete, Inputs::missing(Kind::Build));
         let tree = outer.build.as_ref().map(|it| it.tree);
         ensure!(
             outer.since.is_none()
@@ -62,7 +60,7 @@ impl Analysis {
         let pairs = || commits.values().map(|it| &**it).chain([&outer]);
         ensure!(
             pairs().all(|it| it.culprits.is_empty() || it.changes.is_some()),
-            Inputs::missing(whybroke_schemas::Kind::Changes)
+            Inputs::missing(Kind::Changes)
         );
         let mut warnings = [args.warning.clone(), bisection.warnings.clone()].concat();
         warnings.extend(pairs().flat_map(|it| it.warnings.clone()).chain(ranked.warnings));
@@ -238,9 +236,7 @@ impl Analysis {
         for outcome in self.failures.iter().filter_map(|it| self.outcome(&it.tests[0])) {
             doubts.extend(outcome.good_run().mishaps.first().map(|mishap| {
                 let what = match mishap {
-                    Mishap::Signal(signal) => whybroke_wording::ending(
-                        whybroke_schemas::outcomes::End::Signalled(*signal),
-                    ),
+                    Mishap::Signal(signal) => ending(End::Signalled(*signal)),
                     Mishap::Sanitizer => "draws a sanitizer's report".to_owned(),
                 };
                 format!(

@@ -1,6 +1,6 @@
 //! Renumbers a chain that was found at the first bad commit, so that it speaks of the bad version.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -48,8 +48,7 @@ pub(crate) fn carry(step: &mut Finding, since: &Changes) -> AtCommit {
     let lines = BTreeSet::from_iter(
         step.course.passing.iter().chain(&step.course.failing).flat_map(|it| [it.0, it.1]),
     );
-    let numbers =
-        std::collections::BTreeMap::from_iter(lines.into_iter().map(|it| (it, number(it))));
+    let numbers = BTreeMap::from_iter(lines.into_iter().map(|it| (it, number(it))));
     for moves in [&mut step.course.passing, &mut step.course.failing] {
         *moves = moves.iter().map(|(from, to)| (numbers[from], numbers[to])).collect();
     }

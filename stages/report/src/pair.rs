@@ -1,9 +1,11 @@
 //! The artifacts that explain the failures of one pair of versions.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use whybroke_cli::Inputs;
+use whybroke_schemas::Kind;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::{Culprit, Culprits};
@@ -29,7 +31,7 @@ pub(crate) struct Pair {
     pub curve: Vec<(u64, u64)>,
     pub chains: Vec<Chain>,
     /// The file that holds them.
-    pub findings: std::path::PathBuf,
+    pub findings: PathBuf,
     pub reductions: Vec<Reduction>,
     pub impact: Impact,
     pub warnings: Vec<String>,
@@ -67,7 +69,7 @@ impl Pair {
         let (findings, reduced): (Findings, Reductions) =
             (inputs.optional()?.unwrap_or_default(), inputs.optional()?.unwrap_or_default());
         (pair.chains, pair.reductions) = (findings.chains, reduced.reductions);
-        pair.findings = inputs.paths(whybroke_schemas::Kind::Findings).into_iter().collect();
+        pair.findings = inputs.paths(Kind::Findings).into_iter().collect();
         pair.impact = inputs.optional()?.unwrap_or_default();
         pair.warnings.extend(findings.warnings.into_iter().chain(reduced.warnings));
         pair.warnings

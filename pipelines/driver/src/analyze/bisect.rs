@@ -7,7 +7,7 @@ use whybroke_schemas::changes::Side;
 use whybroke_sources::Version;
 use whybroke_wording::printable;
 
-use super::Inquiry;
+use super::inquiry::Inquiry;
 use crate::events::Event;
 use crate::job::Job;
 

@@ -8,7 +8,7 @@ use whybroke_schemas::changes::{Changes, Side};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_wording::{count, printable};
 
-use super::Inquiry;
+use super::inquiry::Inquiry;
 use crate::events::Event;
 use crate::job::{Job, artifact};
 use crate::pair::Pair;

@@ -66,10 +66,9 @@ impl Attempt<'_> {
             whybroke_cache::hold(&root, &it.outside)
                 && copy::changed(&root, &it.stamps).next().is_none()
         };
-        let earlier = earlier.filter(|it| is_warm && is_intact(it));
-        if earlier.as_ref().is_some_and(|it| it.is_built && it.sources == self.sources) {
-            self.link_git()?;
-            return Ok((earlier.expect("it was just seen"), None));
+        let mut earlier = earlier.filter(|it| is_warm && is_intact(it));
+        if let Some(state) = earlier.take_if(|it| it.is_built && it.sources == self.sources) {
+            return self.link_git().map(|()| (state, None));
         }
         remove(&self.commands.slot.log())?;
         if let Some(mut state) =

@@ -20,9 +20,9 @@ pub(crate) struct Rewrite {
 
 impl Rewrite {
     pub(crate) fn apply(self, given: &[OsString]) -> Vec<OsString> {
-        let (lowers, mut arguments) = (!self.keep_optimisation, Vec::<OsString>::new());
         // A build that is not optimised stays as it is, and so shares its objects.
-        let lowers = lowers && is_optimised(given);
+        let lowers = !self.keep_optimisation && is_optimised(given);
+        let mut arguments = Vec::<OsString>::new();
         for argument in given {
             let passed_on =
                 arguments.last().is_some_and(|it| it.as_encoded_bytes().starts_with(b"-X"));

@@ -3,6 +3,7 @@
 //! It makes every object traceable, takes it from the cache if it can, and records what it was made
 //! from.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
@@ -225,9 +226,7 @@ impl Shim {
                 fs::read(&place).ok().map(|it| Digest::of(&memo::without_slot(&it, &self.slot)))
             }
             Access::List => fs::read_dir(&place).ok().map(|all| {
-                Digest::of_value(&std::collections::BTreeSet::from_iter(
-                    all.flatten().map(|it| it.file_name()),
-                ))
+                Digest::of_value(&BTreeSet::from_iter(all.flatten().map(|it| it.file_name())))
             }),
             Access::Probe | Access::Write => None,
         };
