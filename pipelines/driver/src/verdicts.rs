@@ -23,6 +23,10 @@ impl Analysis<'_> {
         let (mut pair, sides) = (Pair::default(), self.sides.clone());
         let title = if self.has_good() { "Building both versions" } else { "Building" };
         if let Err(error) = self.build(&pair, &sides, title, false)? {
+            // GCC and Clang both name the flag beside a warning that it has made an error.
+            if !format!("{error:#}").contains("[-Werror") {
+                return Err(error);
+            }
             pair = Pair { label: "lenient", ignores_warnings: true, ..pair };
             self.build(&pair, &sides, "Building without -Werror", false)?.map_err(|_| error)?;
             self.warn("a version does not build with its own -Werror, so that flag was dropped");

@@ -88,7 +88,12 @@ impl Engine {
 
     /// As [`Engine::run`], for jobs whose failure, the inner error, the analysis can work around.
     pub(crate) fn attempt(&self, phase: &str, title: &str, jobs: &[Job]) -> Result<Result<()>> {
-        Ok(self.run_all(phase, title, jobs)?.map_or(Ok(()), |job| Err(self.error_of(job))))
+        match self.run_all(phase, title, jobs)? {
+            None => Ok(Ok(())),
+            // A job that was killed has shown nothing about the project.
+            Some(job) if job.receipt(&self.folder).error.is_none() => Err(self.error_of(job)),
+            Some(job) => Ok(Err(self.error_of(job))),
+        }
     }
 
     /// Returns the job that failed, if any.
