@@ -151,7 +151,7 @@ fn tests_are_sorted_and_new_ones_are_kept() {
     assert_eq!(report["tests"], tests);
     assert_eq!(culprit(&report["failures"][0]), ["value:1"]);
     assert!(report["warnings"].to_string().contains("tests/skips.sh"));
-    project.refuses(&format!("whybroke analyze {options} --fail-on-regression"), 3, &[]);
+    project.sh(&format!("whybroke analyze {options} --fail-on-regression; test $? = 3"));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn at_step(project: &Project, step: &Value, commands: &str) -> String {
 #[test]
 fn ci_gets_a_code_flow_a_summary_and_a_status() {
     let project = example();
-    project.refuses("whybroke analyze --fail-on-regression", 3, &[]);
+    project.sh("whybroke analyze --fail-on-regression; test $? = 3");
     let steps = project.json("whybroke-out/report.json")["failures"][0]["chain"].take();
     let results = assert_valid_sarif(&project);
     let place = &results[0]["locations"][0]["physicalLocation"];
