@@ -116,7 +116,7 @@ fn a_small_suite_is_named_and_one_with_no_failure_is_no_error() {
     let project = with_fault(&inputs()[..3], "weight > limit", "weight >= limit");
     let (_, report) = localize(&project, "");
     assert!(report["warnings"][0].as_str().unwrap().contains("too small"), "{report:#}");
-    project.refuses(&format!("whybroke localize {OPTIONS} --fail-on-regression"), 3, &[]);
+    project.sh(&format!("whybroke localize {OPTIONS} --fail-on-regression; test $? = 3"));
 
     project.edit("main.c", ">=", ">");
     let (printed, report) = localize(&project, "--fail-on-regression");
