@@ -1,6 +1,7 @@
 //! Finds which tests have regressed, with the project's own flags, and whether the rest of the
 //! analysis can do without optimisation.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -141,17 +142,18 @@ impl Analysis<'_> {
 
     /// Gathers what the builds and tests have read outside the versions.
     fn note_outside(&mut self, pair: &Pair) -> Result<()> {
-        let mut all = Some(Vec::new());
+        let mut all = Some(BTreeSet::new());
         for side in self.sides.clone() {
             let build = Build::read(&self.path(&pair.name(&format!("{}.build", side.name()))))?;
             all.iter_mut().for_each(|all| all.extend(build.outside.clone()));
             for shard in self.outcome_names(pair, side) {
                 let outside = Outcomes::read(&self.path(&shard))?.outside;
                 self.check_programs(outside.iter().flatten().map(|it| it.touch.path()), &build);
-                all = all.zip(outside).map(|(all, own)| [all, own].concat());
+                all = all.filter(|_| outside.is_some());
+                all.iter_mut().zip(outside).for_each(|(all, own)| all.extend(own));
             }
         }
-        self.outside = all.map(FromIterator::from_iter);
+        self.outside = all;
         Ok(())
     }
 

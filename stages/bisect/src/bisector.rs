@@ -7,7 +7,8 @@ use whybroke_coverage::Coverage;
 use whybroke_schemas::bisection::{Commit, FirstBad, Mark};
 use whybroke_schemas::changes::{Changes, Sides};
 use whybroke_schemas::culprits::{Trial, TrialResult};
-use whybroke_schemas::outcomes::{End, Outcome};
+use whybroke_schemas::outcomes::Outcome;
+use whybroke_variants::companions;
 use whybroke_wording::count;
 
 use crate::choice::Prior;
@@ -16,8 +17,6 @@ use crate::range::{Checkout, Range};
 use crate::search::{Next, Search};
 use crate::trials::Trials;
 
-/// The most tests to run on each commit besides the target, since a later search may ask for them.
-const EXTRA_TESTS: usize = 8;
 const LISTED_COMMITS: usize = 8;
 
 pub(crate) struct Bisector<'b> {
@@ -56,8 +55,7 @@ impl Bisector<'_> {
         range: &Range,
         open: &[&Outcome],
     ) -> Result<Result<FirstBad, Halt>> {
-        let quick = open[1..].iter().copied().filter(|it| it.run.end != End::TimedOut);
-        let tests = Vec::from_iter([open[0]].into_iter().chain(quick.take(EXTRA_TESTS)));
+        let tests = [&open[..1], &companions(&open[1..])].concat();
         let mut found = self.search(&self.searcher, range, &tests, self.only_asks)?;
         let judge = self.checker.as_ref().unwrap_or(&self.searcher);
         if let Ok(boundary) = &found

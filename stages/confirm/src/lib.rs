@@ -70,6 +70,7 @@ pub fn run(args: Args) -> Result<()> {
         let budget = Budget {
             trials: Some(args.max_reruns),
             deadline: Some(Instant::now() + args.max_time),
+            patience: None,
         };
         prove(&mut chain.steps, passes, budget)?;
         if rerunner.lock().expect("there is one worker").has_vanished(test) {
@@ -168,7 +169,7 @@ mod tests {
             *reruns.lock().unwrap() += 1;
             Ok(needed.iter().all(|&it| forces.contains(&force(it))))
         };
-        prove(&mut steps, passes, Budget { trials: Some(trials), deadline: None }).unwrap();
+        prove(&mut steps, passes, Budget { trials: Some(trials), ..Budget::default() }).unwrap();
         (steps.iter().map(|it| it.proof).collect(), reruns.into_inner().unwrap())
     }
 

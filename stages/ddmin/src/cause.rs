@@ -8,12 +8,12 @@ use whybroke_delta_debugging::{Budget, Lab, Outcome as Effect};
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Changes, Hunk};
 use whybroke_schemas::culprits::{Culprit, Culprits, Suspect};
-use whybroke_schemas::outcomes::{End, Outcome};
-use whybroke_variants::Response;
+use whybroke_schemas::outcomes::Outcome;
+use whybroke_variants::{Response, companions};
 
 use crate::dependencies::Dependencies;
 use crate::experiment::{Experiment, VariantLab};
-use crate::pace::{Pace, is_floundering};
+use crate::pace::Pace;
 use crate::revert::Revert;
 use crate::search::{Search, leave_out_each};
 use crate::setting::Setting;
@@ -27,8 +27,6 @@ const BUILDS_A_CAUSE: u64 = 90;
 const CARRYING_BUILDS: u64 = 12;
 /// A group of more hunks is a rewrite. Testing it hunk by hunk takes `--max-builds`.
 const LARGE_GROUP: usize = 24;
-/// The most tests to run on each variant besides the target.
-pub(crate) const EXTRA_TESTS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Effort<'e> {
@@ -61,9 +59,7 @@ impl<'a> Investigation<'a> {
     ) -> Result<Option<Culprit>> {
         let (setting, target) = (self.setting, open.remove(0));
         let name = &target.test.name;
-        let others = Vec::from_iter(
-            open.iter().copied().filter(|it| it.run.end != End::TimedOut).take(EXTRA_TESTS),
-        );
+        let others = companions(open);
         let cause = found.culprits.len() + 1;
         for (builder, problem) in [
             (
@@ -83,6 +79,7 @@ impl<'a> Investigation<'a> {
                 guards: &[],
                 others: &others,
                 deadline,
+                patience: None,
                 tried: &tried,
             };
             let (revert, is_cut) = self.isolate(experiment, effort)?;
@@ -119,44 +116,27 @@ impl<'a> Investigation<'a> {
         let most = (!is_full && setting.max_builds.is_none()).then_some(CARRYING_BUILDS);
         let pace = Pace::new(setting, is_full);
 
-        let mut found = Revert { hunks: changes.hunks.clone(), minimal: false, twin: None };
-        let mut is_late = false;
-        for deadline in pace.review.map(Some).into_iter().chain([pace.end]) {
-            // A build that has begun gets the time of a full one.
-            let grace = deadline.map(|it| it + experiment.builder.base.time);
-            experiment.deadline = grace.into_iter().chain(pace.end).min();
-            let mut lab = self.lab(experiment, most);
-            lab.budget.deadline = deadline;
-            let mut hunks = match effort {
-                Effort::Confirming => found.hunks.clone(),
-                _ => self.search(&mut lab, &ranking)?,
-            };
-            if hunks.len() > LARGE_GROUP && is_full {
-                hunks = rewrite::recut(&mut lab, self.variants, &hunks, score)?.unwrap_or(hunks);
-            }
-            let mut minimal = false;
-            if hunks.len() <= LARGE_GROUP || setting.max_builds.is_some() {
-                (hunks, minimal) = leave_out_each(&mut lab, self.variants, hunks)?;
-            }
-            // A build that the deadline has ended shows nothing.
-            is_late = deadline.is_some_and(|it| Instant::now() >= it);
-            if hunks.len() <= found.hunks.len() {
-                found = Revert {
-                    minimal: minimal && (hunks.len() == 1 || !is_late),
-                    hunks,
-                    twin: None,
-                };
-            }
-            let is_rewrite = pace.is_brief || found.hunks.len() > LARGE_GROUP;
-            if !is_late || found.minimal || is_rewrite && is_floundering(&experiment.trials()) {
-                break;
-            }
+        (experiment.deadline, experiment.patience) = (pace.end, pace.patience);
+        let mut lab = self.lab(experiment, most);
+        lab.budget.deadline = pace.last_start;
+        let mut hunks = match effort {
+            Effort::Confirming => changes.hunks.clone(),
+            _ => self.search(&mut lab, &ranking)?,
+        };
+        if hunks.len() > LARGE_GROUP && is_full {
+            hunks = rewrite::recut(&mut lab, self.variants, &hunks, score)?.unwrap_or(hunks);
         }
-        let is_cut = !found.minimal
-            && (is_late && !pace.is_brief
-                || setting.is_spent()
-                || setting.builds_left() == Some(1));
-        experiment.deadline = pace.end;
+        let mut minimal = false;
+        if hunks.len() <= LARGE_GROUP || setting.max_builds.is_some() {
+            (hunks, minimal) = leave_out_each(&mut lab, self.variants, hunks)?;
+        }
+        let has_passed = |time: Option<Instant>| time.is_some_and(|it| Instant::now() >= it);
+        // A build that the deadline has ended shows nothing.
+        minimal &= hunks.len() == 1 || !has_passed(pace.end);
+        let is_out_of_time = has_passed(pace.last_start) && pace.patience.is_none();
+        let is_cut =
+            !minimal && (is_out_of_time || setting.is_spent() || setting.builds_left() == Some(1));
+        let found = Revert { hunks, minimal, twin: None };
         Ok((if is_full { self.refine(experiment, &ranking, found)? } else { found }, is_cut))
     }
 
@@ -201,7 +181,11 @@ impl<'a> Investigation<'a> {
     pub(crate) fn lab<'t>(&self, experiment: Experiment<'t>, most: Option<u64>) -> VariantLab<'t> {
         let left = self.setting.builds_left().map(|it| it.saturating_sub(1));
         let trials = left.into_iter().chain(most).min().unwrap_or(BUILDS_A_CAUSE);
-        let budget = Budget { trials: Some(trials), deadline: experiment.deadline };
+        let budget = Budget {
+            trials: Some(trials),
+            deadline: experiment.deadline,
+            patience: experiment.patience,
+        };
         let mut lab = Lab::new(experiment, experiment, self.setting.workers, budget);
         for (variant, effect, response) in [
             (self.variants.of(&[]), Effect::Lacks, Response::FAILS),

@@ -1,7 +1,7 @@
 //! The Builder and the Tester of a search over code changes. The effect sought is a pass.
 
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -26,6 +26,8 @@ pub(crate) struct Experiment<'a> {
     /// Other regressed tests. They run on each build only because a later search may ask for them.
     pub others: &'a [&'a Outcome],
     pub deadline: Option<Instant>,
+    /// What each search may spend on variants that tell nothing.
+    pub patience: Option<Duration>,
     /// The variants so far, with their numbers of reverted hunks.
     pub tried: &'a Mutex<IndexMap<Digest, usize>>,
 }

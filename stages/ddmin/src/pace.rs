@@ -1,45 +1,42 @@
-//! How long a search may take, and when it has stopped being worth its time.
+//! How long a search may take, and how much of that may go to variants that tell nothing.
 
 use std::time::{Duration, Instant};
 
-use whybroke_schemas::culprits::{Trial, TrialResult};
-
 use crate::setting::Setting;
 
-/// Where a bisection has named the commit, its revert is already an answer. A search there, and one
-/// for the revert on the bad version, gets the time of so many full builds, and at least so long.
-const AT_COMMIT: (u32, Duration) = (3, Duration::from_secs(20));
-const CARRYING: (u32, Duration) = (1, Duration::from_secs(6));
-/// So many trials without a verdict are more than bad luck.
-const A_FEW: usize = 3;
+/// A share of the time of a full build, and the least time.
+type Allowance = (f64, Duration);
 
+/// Where a bisection has named the commit, its revert is already an answer. So the search there is
+/// short, and that for a revert of the bad version shorter.
+const AT_COMMIT: Allowance = (1.0, Duration::from_secs(20));
+const CARRYING: Allowance = (0.2, Duration::from_secs(6));
+/// For the variants that do not build, or that fail in another way.
+const PATIENCE: Allowance = (0.1, Duration::from_secs(4));
+
+#[derive(Clone, Copy)]
 pub(crate) struct Pace {
-    /// When a search that flounders is given up, so that the chain has time to find the lines.
-    pub review: Option<Instant>,
+    /// After this, no trial starts.
+    pub last_start: Option<Instant>,
+    /// A build that is still running then is ended.
     pub end: Option<Instant>,
-    /// Whether the limit is our own.
-    pub is_brief: bool,
+    pub patience: Option<Duration>,
 }
 
 impl Pace {
     /// A search that is not full is for a revert that was carried forward.
     pub(crate) fn new(setting: &Setting, is_full: bool) -> Pace {
-        let now = Instant::now();
-        let allowance =
-            if is_full { setting.is_at_commit.then_some(AT_COMMIT) } else { Some(CARRYING) };
-        let own = allowance.filter(|_| setting.max_builds.is_none());
-        let own = own.map(|(builds, least)| now + least.max(setting.searcher.base.time * builds));
-        let end = own.into_iter().chain(setting.deadline).min();
-        let review = end.map(|it| now + it.saturating_duration_since(now) / 2);
-        Pace { review, end, is_brief: own.is_some() }
+        let (now, build) = (Instant::now(), setting.searcher.base.time);
+        let time = |(share, least): Allowance| build.mul_f64(share).max(least);
+        let own = if is_full { setting.is_at_commit.then_some(AT_COMMIT) } else { Some(CARRYING) };
+        let own = own.filter(|_| setting.max_builds.is_none()).map(|it| now + time(it));
+        // A third of the user's time is kept for the chain, which may yet find the lines.
+        let left = setting.deadline.map(|it| it.saturating_duration_since(now));
+        let last_start = own.into_iter().chain(left.map(|it| now + it * 2 / 3)).min();
+        Pace {
+            last_start,
+            end: own.into_iter().chain(setting.deadline).min(),
+            patience: own.map(|_| time(PATIENCE)),
+        }
     }
-}
-
-/// Whether most variants did not build, or failed in another way.
-pub(crate) fn is_floundering(trials: &[Trial]) -> bool {
-    let lost = trials
-        .iter()
-        .filter(|it| matches!(it.result, TrialResult::NoBuild | TrialResult::Unresolved))
-        .count();
-    lost >= A_FEW && 2 * lost >= trials.len()
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use whybroke_schemas::outcomes::Outcome;
+use whybroke_variants::{EXTRA_TESTS, Response};
 
-use crate::cause::{EXTRA_TESTS, Investigation};
+use crate::cause::Investigation;
 use crate::experiment::{Experiment, attempt};
 use crate::revert::Revert;
 use crate::search::leave_out_each;
 use crate::statements;
-use whybroke_variants::Response;
 
 /// A culprit of more hunks is left as it is.
 const FEW_HUNKS: usize = 4;

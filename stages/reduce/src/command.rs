@@ -87,7 +87,7 @@ fn search(args: &Args, interrupt: Interrupt) -> Result<String> {
     }
     script.runner.timeout = args.timeout.unwrap_or(start.elapsed() * SLOWDOWN + MARGIN);
 
-    let budget = Budget { trials: None, deadline: script.runner.deadline };
+    let budget = Budget { deadline: script.runner.deadline, ..Budget::default() };
     let mut lab = Lab::new(&script, &script, jobs_or_cores(args.jobs).min(MOST_WORKERS), budget);
     let (complete, result) = match passing.zip(passing_output) {
         None => shrink_to(&mut lab, failing, &failing_output)?,

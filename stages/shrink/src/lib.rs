@@ -126,7 +126,7 @@ fn shrink(
             &file,
             &oracle,
             1,
-            Budget { trials: None, deadline },
+            Budget { deadline, ..Budget::default() },
             tell,
         )?;
         // An earlier candidate may have damaged those copies.

@@ -1,7 +1,7 @@
 //! Runs trials: none twice, several at once, within a budget.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use whybroke_schemas::Digest;
@@ -12,6 +12,8 @@ use crate::{Builder, Outcome, Tester};
 pub struct Budget {
     pub trials: Option<u64>,
     pub deadline: Option<Instant>,
+    /// The time that is left for trials that end unresolved.
+    pub patience: Option<Duration>,
 }
 
 /// Runs the trials of a search and caches their outcomes. Spare workers only test speculatively, to
@@ -40,6 +42,7 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
     pub fn is_spent(&self) -> bool {
         self.budget.trials.is_some_and(|trials| self.asked >= trials)
             || self.budget.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+            || self.budget.patience == Some(Duration::ZERO)
     }
 
     /// Records an outcome that is known without a trial.
@@ -62,7 +65,13 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
             return Ok(None);
         }
         if !self.known.contains_key(&key) {
+            let start = Instant::now();
             self.run(key, config, upcoming)?;
+            if let (Outcome::Unresolved(_), Some(left)) =
+                (&self.known[&key].0, &mut self.budget.patience)
+            {
+                *left = left.saturating_sub(start.elapsed());
+            }
         }
         self.asked += 1;
         Ok(self.known.get_mut(&key).map(|(outcome, asked)| {

@@ -61,7 +61,7 @@ impl Generated {
     }
 
     fn lab(&self, workers: usize, trials: Option<u64>) -> Lab<OnceOnly, Generated> {
-        Lab::new(OnceOnly::default(), self.clone(), workers, Budget { trials, deadline: None })
+        Lab::new(OnceOnly::default(), self.clone(), workers, Budget { trials, ..Budget::default() })
     }
 
     fn minimise(&self, workers: usize, trials: Option<u64>, mut with: impl Resolver) -> Minimum {

@@ -45,7 +45,7 @@ fn search(
         Ok(())
     };
     let tester = Once { judge, seen: Mutex::default() };
-    let budget = Budget { trials, deadline: None };
+    let budget = Budget { trials, ..Budget::default() };
     let shrunk = shrink(input.to_vec(), name, tester, workers, budget, on_gain).unwrap();
     assert_eq!(shrunk.bytes, best);
     shrunk

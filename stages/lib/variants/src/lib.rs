@@ -29,6 +29,14 @@ const TEST_GRACE: Duration = Duration::from_secs(1);
 /// A build uses several cores itself, so it takes this many jobs to make room for another.
 const JOBS_A_BUILD: usize = 2;
 
+/// The most tests to run on each variant besides the target.
+pub const EXTRA_TESTS: usize = 8;
+
+/// Those of the other regressed tests that run on each variant too, since a later search may ask for them.
+pub fn companions<'o>(others: &[&'o Outcome]) -> Vec<&'o Outcome> {
+    others.iter().copied().filter(|it| it.run.end != End::TimedOut).take(EXTRA_TESTS).collect()
+}
+
 /// The budget and the place of a search.
 #[derive(clap::Args)]
 pub struct SearchOptions {
