@@ -46,9 +46,9 @@ formats! {
     Suite: outcomes::Suite;
     Outcomes: outcomes::Outcomes, 1 => v1::Outcomes;
     Culprits: culprits::Culprits, 1 => v1::Culprits;
-    Plan: plan::Plan;
-    Traces: trace::Preamble;
-    Traces: trace::Entry;
+    Plan: plan::Plan, 1 => v1::Plan;
+    Traces: trace::Preamble, 1 => v1::Preamble;
+    Traces: trace::Entry, 1 => v1::Entry;
     Invariants: invariants::Invariants;
     Automata: automata::Automata;
     Findings: findings::Findings;

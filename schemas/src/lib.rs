@@ -24,6 +24,7 @@ pub mod points;
 pub mod reductions;
 #[cfg(test)]
 mod shape;
+pub mod spellings;
 pub mod suspects;
 pub mod trace;
 mod v1;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
+use crate::spellings::Spelling;
 
 /// The points of one plan. Events refer to them by index.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub struct Points {
     pub enums: Vec<Enumerators>,
     /// For each function, the integer constants that the source declares and the function names.
     pub constants: Vec<Enumerators>,
+    /// By point and variable, in order.
+    pub spellings: Vec<((u32, u16), Spelling)>,
 }
 
 /// The value and name of each enumerator of one type.

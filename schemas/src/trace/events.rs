@@ -208,7 +208,7 @@ impl Encoder {
 }
 
 #[inline(always)]
-fn put(out: &mut Vec<u8>, mut number: u64) {
+pub(super) fn put(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;
@@ -336,7 +336,7 @@ fn tagged_value<'b>(mut bytes: &'b [u8], value: &mut Value) -> Option<&'b [u8]> 
 }
 
 #[inline(always)]
-fn number(bytes: &mut &[u8]) -> Option<u64> {
+pub(super) fn number(bytes: &mut &[u8]) -> Option<u64> {
     let mut number = 0;
     for place in 0..10 {
         let byte = *bytes.split_off_first()?;

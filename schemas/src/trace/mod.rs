@@ -1,18 +1,21 @@
 //! Runs of tests as streams of events. Neither end holds a whole trace in memory.
 
+pub mod dependences;
+pub mod effects;
 mod events;
 mod reader;
 mod writer;
 
 use serde::{Deserialize, Serialize};
 
-use self::events::Columns;
+use self::effects::Effects;
+pub(crate) use self::events::Columns;
 pub use self::events::{Encoder, Sample};
 pub use self::reader::{Run, StreamReader, TraceFile, TraceReader};
 pub use self::writer::TraceWriter;
-use crate::Digest;
 use crate::outcomes::End;
 use crate::points::{Points, Value};
+use crate::{Bytes, Digest};
 
 /// The first record of a trace file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +24,8 @@ pub struct Preamble<P = Points> {
     pub tree: Digest,
     /// Whether events have [`Event::origins`].
     pub origins: bool,
+    /// Whether runs have [`dependences`] and [`effects`].
+    pub dependences: bool,
     /// Whether the runs had address randomisation on, to show what differs by itself.
     pub randomised: bool,
     pub points: P,
@@ -34,6 +39,9 @@ pub(crate) enum Entry {
     Events(u32, Columns),
     EndStream(u32),
     End(RunEnd),
+    /// The next part of the run's dependence graph.
+    Nodes(Bytes),
+    Effects(Effects),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::dependences::Graph;
+use super::effects::Effects;
 use super::events::{Decoder, History};
 use super::{Entry, Event, Item, Origin, Preamble, RunEnd};
 use crate::Kind;
@@ -88,6 +90,7 @@ impl TraceReader {
                     streams.get_mut(stream as usize).into_iter().for_each(|it| it.1 = None);
                 }
                 Some(Entry::End(end)) => return Ok(Some(Item::End(end))),
+                Some(Entry::Nodes(_) | Entry::Effects(_)) => {}
             }
         }
         Ok(Some(Item::Event(self.next_in_block()?)))
@@ -157,7 +160,7 @@ impl TraceFile {
                         end,
                     });
                 }
-                Entry::Events(..) | Entry::EndStream(_) => {}
+                _ => {}
             }
         }
         Ok(TraceFile { path: path.to_owned(), preamble, runs })
@@ -169,6 +172,24 @@ impl TraceFile {
         reader.skip_frame()?;
         let events = Events::new(reader, &self.preamble);
         Ok(TraceReader { events, streams: Vec::new(), current: 0 })
+    }
+
+    /// The dependences and the effects of the run with this index.
+    pub fn graph(&self, run: usize) -> Result<(Graph, Effects)> {
+        let mut runs = self.read()?;
+        (0..run).try_for_each(|_| runs.skip_run())?;
+        let (mut reader, mut bytes, mut effects) =
+            (runs.events.reader, Vec::new(), Effects::default());
+        loop {
+            match reader.next()? {
+                Some(Entry::Nodes(part)) => bytes.extend(part.0),
+                Some(Entry::Effects(all)) => effects = all,
+                None | Some(Entry::End(_)) => break,
+                _ => {}
+            }
+        }
+        let graph = Graph::new(bytes, self.runs[run].streams.len());
+        Ok((graph.ok_or_else(|| reader.damaged("a dependence leads nowhere"))?, effects))
     }
 
     /// Stands at the stream's first event. `run` and `stream` are indexes.

@@ -5,10 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::dependences::GraphWriter;
+use super::effects::Effects;
 use super::{Encoder, Entry, Preamble, RunEnd};
 use crate::container::Writer;
 use crate::points::Points;
-use crate::{Digest, Kind};
+use crate::{Bytes, Digest, Kind};
 
 /// A stream's events are written once they fill this many bytes.
 const BLOCK: usize = 256 << 10;
@@ -58,6 +60,19 @@ impl TraceWriter {
     pub fn end_stream(&mut self, stream: u32, encoder: Encoder) -> Result<()> {
         self.writer.push(&Entry::Events(stream, encoder.columns))?;
         self.writer.push(&Entry::EndStream(stream))
+    }
+
+    /// Takes the nodes so far if there are enough.
+    pub fn take_nodes(&mut self, graph: &mut GraphWriter) -> Result<()> {
+        if graph.bytes.len() >= BLOCK {
+            self.writer.push_detail(&Entry::Nodes(Bytes(std::mem::take(&mut graph.bytes))))?;
+        }
+        Ok(())
+    }
+
+    pub fn end_graph(&mut self, graph: GraphWriter, effects: Effects) -> Result<()> {
+        self.writer.push_detail(&Entry::Nodes(Bytes(graph.bytes)))?;
+        self.writer.push_detail(&Entry::Effects(effects))
     }
 
     pub fn end_run(&mut self, end: RunEnd) -> Result<()> {

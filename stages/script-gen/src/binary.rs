@@ -15,6 +15,7 @@ use object::{
     SymbolKind,
 };
 use whybroke_schemas::expr::{Expr, register};
+use whybroke_schemas::plan::Routine;
 
 use crate::names::readable;
 
@@ -38,6 +39,8 @@ pub(crate) struct Binary<'a> {
     /// The slots that the dynamic loader fills, each with its symbol.
     imports: BTreeMap<u64, &'a str>,
     slots: HashMap<&'a str, u64>,
+    /// The sections of the procedure linkage table.
+    stubs: Vec<Range<u64>>,
 }
 
 impl<'a> Binary<'a> {
@@ -79,7 +82,9 @@ impl<'a> Binary<'a> {
         let imports: BTreeMap<u64, &str> = imports.collect();
         let segment =
             |it: object::Segment<'a, '_>| Ok((it.address()..it.address() + it.size(), it.data()?));
+        let stubs = file.sections().filter(|it| it.name().is_ok_and(|it| it.starts_with(".plt")));
         Ok(Binary {
+            stubs: stubs.map(|it| it.address()..it.address() + it.size()).collect(),
             slots: imports.iter().map(|(&slot, &symbol)| (symbol, slot)).collect(),
             imports,
             base: file.segments().map(|it| it.address() - it.file_range().0).next().unwrap_or(0),
@@ -109,6 +114,22 @@ impl<'a> Binary<'a> {
 
     pub(crate) fn symbols(&self) -> Vec<(u64, String)> {
         self.symbols.iter().map(|(&address, name)| (self.offset(address), readable(name))).collect()
+    }
+
+    /// The stubs and the slots through which calls leave the module, with their functions.
+    pub(crate) fn imported(&self) -> Vec<(u64, String)> {
+        // A stub takes 16 bytes, or 8 where it is bound at once.
+        let starts = self.stubs.iter().flat_map(|it| it.clone().step_by(8));
+        let stubs = starts.filter_map(|it| Some((it, self.callee(it)?)));
+        let all = BTreeMap::from_iter(stubs.chain(self.imports.clone()));
+        all.into_iter().map(|(address, name)| (self.offset(address), readable(name))).collect()
+    }
+
+    pub(crate) fn routine(&self, ranges: &[Range<u64>], frames: &Frames) -> Routine {
+        Routine {
+            ranges: ranges.iter().map(|it| self.offset(it.start)..self.offset(it.end)).collect(),
+            landing_pads: frames.landing_pads.iter().map(|&it| self.offset(it)).collect(),
+        }
     }
 
     pub(crate) fn symbol_at(&self, address: u64) -> Option<&'a str> {

@@ -157,7 +157,13 @@ impl Planner<'_> {
                 draft.tables.add(function, &mut module);
             }
         }
-        draft.modules.push(module.finish(path, Digest::of(&bytes), binary.symbols()));
+        let mut module = module.finish(path, Digest::of(&bytes), binary.symbols());
+        if self.extent == Extent::All {
+            let foreign =
+                program.foreign.iter().map(|it| Ok(binary.routine(it, &binary.frames(it)?)));
+            (module.foreign, module.imports) = (foreign.collect::<Result<_>>()?, binary.imported());
+        }
+        draft.modules.push(module);
         Ok(())
     }
 }

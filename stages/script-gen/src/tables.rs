@@ -57,11 +57,8 @@ impl FunctionPlan {
             one_sided: context.target(index).is_some_and(|it| it.one_sided),
         });
         let constants = (0..).map(|body| context.sources.constants(context.words(body)));
-        let ranges =
-            function.ranges.iter().map(|it| binary.offset(it.start)..binary.offset(it.end));
-        let landing_pads = frames.landing_pads.iter().map(|&it| binary.offset(it)).collect();
         FunctionPlan {
-            routine: Routine { ranges: ranges.collect(), landing_pads },
+            routine: binary.routine(&function.ranges, frames),
             functions: named.zip(constants).collect(),
             events: sites.into_iter().map(event).collect(),
         }
@@ -118,6 +115,7 @@ impl Tables {
             functions: Vec::from_iter(self.functions),
             points: Vec::from_iter(self.points),
             constants: self.constants,
+            spellings: Vec::new(),
             enums: self.enums.into_iter().map(Arc::unwrap_or_clone).collect(),
         }
     }
@@ -128,7 +126,16 @@ impl ModuleTables {
         let ModuleTables { mut probes, captures, routines } = self;
         probes.sort_by_key(|probe| probe.address);
         let captures = Vec::from_iter(captures);
-        Module { path: path.to_owned(), digest, probes, captures, routines, symbols }
+        Module {
+            path: path.to_owned(),
+            digest,
+            probes,
+            captures,
+            routines,
+            symbols,
+            foreign: Vec::new(),
+            imports: Vec::new(),
+        }
     }
 }
 

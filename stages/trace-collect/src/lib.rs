@@ -65,7 +65,13 @@ pub fn run(args: Args) -> Result<()> {
     let Args { tracer: method, max_events, origins, randomise: randomised, .. } = args;
     let settings = Settings { method, max_events, origins, randomised };
     let mut tracer = Tracer::new(&plan, &build, settings)?;
-    let preamble = Preamble { tree: build.tree, origins, randomised, points: &plan.points };
+    let preamble = Preamble {
+        tree: build.tree,
+        origins,
+        dependences: false,
+        randomised,
+        points: &plan.points,
+    };
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
     let cache = args.common.cache()?;
     let method = cache.key(&(&plan.points, plan.first_hit_only, settings));

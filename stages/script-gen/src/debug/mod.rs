@@ -6,6 +6,7 @@ pub(crate) mod types;
 mod unit;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -25,6 +26,8 @@ pub(crate) struct DebugInfo {
     pub types: Types,
     /// The functions from the project's own sources, in order of address.
     pub functions: Vec<Subprogram>,
+    /// The code of each function that their units have from other sources, in order.
+    pub foreign: Vec<Vec<Range<u64>>>,
     /// The globals from the project's own sources, for each compilation unit.
     pub globals: Vec<Vec<Global>>,
     /// Globals and static locals by their offset in the module, and those in another module by the
@@ -48,6 +51,7 @@ pub(crate) struct Global {
 struct UnitContents {
     types: Vec<(TypeId, DwarfType)>,
     functions: Vec<Subprogram>,
+    foreign: Vec<Vec<Range<u64>>>,
     globals: Vec<Global>,
     static_locals: Vec<Global>,
     results: Vec<(String, Option<TypeId>)>,
@@ -78,6 +82,12 @@ impl DebugInfo {
             found.iter_mut().flat_map(|it| it.functions.drain(..)).collect();
         functions.sort_by_key(|it| it.ranges[0].start);
         functions.dedup_by_key(|it| it.ranges[0].start);
+        let mut foreign = Vec::from_iter(found.iter_mut().flat_map(|it| it.foreign.drain(..)));
+        foreign.retain(|it| {
+            functions.binary_search_by_key(&it[0].start, |it| it.ranges[0].start).is_err()
+        });
+        foreign.sort_by_key(|it| it[0].start);
+        foreign.dedup_by_key(|it| it[0].start);
         let statics = found.iter().flat_map(|it| it.globals.iter().chain(&it.static_locals));
         let by_offset = |global: &Global| match &global.address {
             Expr::Module(offset) => Some((*offset, global.clone())),
@@ -94,6 +104,7 @@ impl DebugInfo {
             files: found.iter_mut().flat_map(|it| it.files.drain(..)).collect(),
             globals: found.into_iter().map(|it| it.globals).collect(),
             functions,
+            foreign,
             statics,
         })
     }
@@ -140,7 +151,11 @@ impl UnitContents {
             None => unit.symbol(entry).filter(|symbol| unit.binary.knows(symbol)),
         };
         self.results.extend(symbol.map(|symbol| (symbol.to_owned(), unit.type_of(entry))));
-        self.functions.extend(Subprogram::read(unit, entry, ranges)?);
+        match Subprogram::read(unit, entry, ranges.clone())? {
+            Some(function) => self.functions.push(function),
+            None if symbol.is_some() && !ranges.is_empty() => self.foreign.push(ranges),
+            None => {}
+        }
         // Even a declaration may hold types, as that of a lambda's constructor does.
         self.scope(unit, entry.offset(), None)
     }

@@ -1,10 +1,13 @@
 //! The types that have changed since format version 1, as they were then. Never edit their shape.
 
+mod tracing;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::tracing::{Entry, Plan, Preamble};
 use crate::culprits::{Origin, Suspect, Trial};
 use crate::footprint::{Dependency, Touch};
 use crate::outcomes::{End, Test, Verdict};

@@ -1,0 +1,59 @@
+//! What a run has done that its test can see: what it wrote, and how its programs ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::dependences::NodeId;
+use crate::Bytes;
+use crate::outcomes::End;
+
+/// Only the project's programs count, and those that they start.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Effects {
+    /// In the order of their first bytes.
+    pub outputs: Vec<Output>,
+    /// In the order of time.
+    pub endings: Vec<Ending>,
+    /// For each stream, a number that the threads of one process share.
+    pub processes: Vec<u32>,
+}
+
+/// All that was written to one pipe or file, or handed to one new program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub channel: Channel,
+    /// The name of the process that wrote first, by which the other run's output is found.
+    pub writer: String,
+    /// Whether the test's verdict looks at it, or one of the test's own programs has read it.
+    pub is_judged: bool,
+    pub bytes: Bytes,
+    /// The end of each stretch of bytes, and the node that made it.
+    pub pieces: Vec<(u32, NodeId)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Channel {
+    /// With the descriptor through which it was first written.
+    Descriptor(i32),
+    /// The arguments and then the environment, each string with its zero, and the node of the `exec`.
+    Command(NodeId),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    /// The name of the process.
+    pub process: String,
+    pub end: End,
+    /// The status, the operand that crashed, or the place where the process was killed.
+    pub node: NodeId,
+    /// Whether it has brought its signal on itself.
+    pub is_crash: bool,
+    /// Whether one of the project's own programs has started it.
+    pub is_inner: bool,
+}
+
+impl Output {
+    pub fn node_at(&self, offset: usize) -> Option<NodeId> {
+        let index = self.pieces.partition_point(|it| it.0 as usize <= offset);
+        self.pieces.get(index).map(|it| it.1)
+    }
+}
