@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::facts::{Fact, Link};
 use crate::points::{Point, Points, Value};
 
 /// The most callers of a step.
@@ -24,7 +25,7 @@ pub struct Chain {
     pub reduced: bool,
     /// From the cause to the failure, in the order of execution.
     pub steps: Vec<Finding>,
-    /// How many steps were left out of the middle, to keep it short.
+    /// How many steps were folded into its links, to keep it short.
     pub omitted: u64,
     /// Every place where the run differs from the passing one, each at its first time.
     pub differences: Vec<Finding>,
@@ -33,6 +34,18 @@ pub struct Chain {
     /// How many anomalies were dropped because the function never mentions their variable.
     pub filtered: u64,
     pub events: u64,
+    /// What keeps it from leading all the way from changed code to the failure.
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Flaw {
+    /// No recorded dependence leads from changed code to its first step.
+    Unrooted,
+    /// No recorded dependence leads from its last step to what the test judges.
+    Unanchored,
+    /// The passing run uses memory that it has not written.
+    UnsoundTwin,
 }
 
 /// What the failing run was compared with to find the steps.
@@ -50,10 +63,13 @@ pub enum Basis {
 pub struct Finding {
     pub kind: FindingKind,
     pub place: Place,
-    /// What the failing run did.
-    pub seen: String,
-    /// What the passing run or runs did.
-    pub expected: Option<String>,
+    /// Where on its line the clause starts, in bytes from 1.
+    pub column: Option<u32>,
+    pub fact: Fact,
+    /// The index of the earlier step that it depends on, and how. `None` starts a strand.
+    pub follows: Option<(u32, Link)>,
+    /// Whether it is the place to look first.
+    pub is_key: bool,
     /// What the models say, if no passing test showed the like.
     pub unusual: Option<String>,
     /// How often it occurred. It is listed once, at the first.

@@ -51,7 +51,7 @@ formats! {
     Traces: trace::Entry, 1 => v1::Entry;
     Invariants: invariants::Invariants;
     Automata: automata::Automata;
-    Findings: findings::Findings;
+    Findings: findings::Findings, 1 => v1::Findings;
     Reductions: reductions::Reductions, 1 => v1::Reductions;
     Suspects: suspects::Suspects;
     History: history::History;

@@ -35,7 +35,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Traces, "traces", 2, "whybroke-trace-collect"),
     (Kind::Invariants, "invariants", 1, "whybroke-infer-invariants"),
     (Kind::Automata, "automata", 1, "whybroke-infer-fsa"),
-    (Kind::Findings, "findings", 1, "whybroke-check"),
+    (Kind::Findings, "findings", 2, "whybroke-check"),
     (Kind::Private, "private state", 1, "whybroke"),
     (Kind::Reductions, "reductions", 2, "whybroke-shrink"),
     (Kind::Suspects, "suspects", 1, "whybroke-rank"),

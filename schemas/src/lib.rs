@@ -11,6 +11,7 @@ pub mod changes;
 mod container;
 pub mod culprits;
 pub mod expr;
+pub mod facts;
 pub mod findings;
 pub mod footprint;
 mod formats;

@@ -188,7 +188,7 @@ impl TraceFile {
                 _ => {}
             }
         }
-        let graph = Graph::new(bytes, self.runs[run].streams.len());
+        let graph = Graph::new(bytes, self.runs[run].streams.len().max(1));
         Ok((graph.ok_or_else(|| reader.damaged("a dependence leads nowhere"))?, effects))
     }
 

@@ -1,5 +1,6 @@
 //! The types that have changed since format version 1, as they were then. Never edit their shape.
 
+mod chains;
 mod tracing;
 
 use std::path::PathBuf;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::chains::Findings;
 pub(crate) use self::tracing::{Entry, Plan, Preamble};
 use crate::culprits::{Origin, Suspect, Trial};
 use crate::footprint::{Dependency, Touch};

@@ -3,8 +3,9 @@
 
 mod compare;
 mod models;
-mod names;
-mod story;
+mod runs;
+mod slice;
+mod tell;
 
 use std::path::PathBuf;
 
@@ -14,17 +15,18 @@ use whybroke_invariants::convergence::doubt;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Sides;
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::findings::{Basis, Chain, Findings};
+use whybroke_schemas::findings::{Basis, Chain, Findings, Flaw};
 use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Kind};
 use whybroke_wording::{count, ending};
 
 use crate::models::{Anomalies, Models};
-use crate::story::Traced;
+use crate::runs::{Runs, Traced};
+use crate::tell::STEP_LIMIT;
 
 /// Finds the steps from the cause to the failure in each failing run.
 ///
-/// Traces of one test, with --origins, on the bad version and on the twin or the good one give the
+/// Traces of one test, with --dependences, on the bad version and on the twin or the good one give the
 /// steps; without them, the models do. A second failing trace, made with --randomise, shows what
 /// differs by itself. Traces of tests that pass on the bad version show which changes are intended.
 ///
@@ -80,11 +82,11 @@ pub fn run(args: Args) -> Result<()> {
     let mut findings = Findings::default();
     let mut chains = Vec::new();
     let own = || evidence.files.iter().filter(is_own);
-    let with_origins = own().filter(|it| it.preamble.origins).flat_map(|it| &it.runs);
-    let with_origins: Vec<&String> = with_origins.map(|it| &it.test).collect();
+    let sliceable = own().filter(|it| it.preamble.dependences).flat_map(|it| &it.runs);
+    let sliceable: Vec<&String> = sliceable.map(|it| &it.test).collect();
     for file in own() {
         let is_wanted = |run: &Run| {
-            run.end.regressed && (file.preamble.origins || !with_origins.contains(&&run.test))
+            run.end.regressed && (file.preamble.dependences || !sliceable.contains(&&run.test))
         };
         for (index, anomalies) in evidence.models.check(file, is_wanted)? {
             chains.push(evidence.chain(Traced { file, index }, anomalies)?);
@@ -92,11 +94,12 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     // The reduced input's story comes first when it is whole and shorter.
-    chains.sort_by_key(|(it, is_whole): &(Chain, bool)| {
+    chains.sort_by_key(|it: &Chain| {
+        let is_whole = it.basis != Basis::Models && it.flaw.is_none();
         let length = it.steps.len() as u64 + it.omitted;
-        (it.test.clone(), !is_whole, if *is_whole { length } else { 0 }, it.reduced)
+        (it.test.clone(), !is_whole, if is_whole { length } else { 0 }, it.reduced)
     });
-    findings.chains = chains.into_iter().map(|it| it.0).collect();
+    findings.chains = chains;
     if findings.chains.iter().any(|it| it.basis == Basis::Models && !it.steps.is_empty()) {
         findings.warnings.extend(doubt(&evidence.models.invariants.convergence));
     }
@@ -105,8 +108,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 impl Evidence {
-    /// Also returns whether the chain leads all the way from changed code to the failure.
-    fn chain(&self, failing: Traced, anomalies: Anomalies) -> Result<(Chain, bool)> {
+    fn chain(&self, failing: Traced, anomalies: Anomalies) -> Result<Chain> {
         let (trees, Run { test, end, .. }) = (self.models.trees, failing.run());
         let (reduced, events, filtered) = (end.reduced, end.events, anomalies.filtered);
         let mut chain = Chain { test: test.clone(), reduced, filtered, events, ..Chain::default() };
@@ -120,34 +122,38 @@ impl Evidence {
             })
         };
         let twin = find(&|it| ![trees.good, trees.bad].contains(&it.preamble.tree));
-        let mut is_whole = false;
-        let passing =
-            twin.or_else(|| find(&|it| it.preamble.tree == trees.good && trees.good != trees.bad));
-        if let Some(passing) =
-            passing.filter(|it| it.file.preamble.origins && failing.file.preamble.origins)
+        let good = find(&|it| {
+            it.preamble.tree == trees.good && trees.good != trees.bad && it.preamble.dependences
+        });
+        let again = find(&|it| it.preamble.tree == trees.bad && it.preamble.randomised);
+        let judge = self.models.judge(&failing.file.preamble.points, &anomalies);
+        for passing in twin
+            .into_iter()
+            .chain(good)
+            .filter(|it| it.file.preamble.dependences && failing.file.preamble.dependences)
         {
-            let again = find(&|it| it.preamble.tree == trees.bad && it.preamble.randomised);
-            let (tree, points) = (passing.file.preamble.tree, &failing.file.preamble.points);
-            let judge = self.models.judge(points, &anomalies);
-            let story = story::tell(
-                Sides { bad: failing, good: passing },
-                again,
-                &self.folder(tree),
-                &judge,
-            )?;
-            (chain.steps, chain.omitted, chain.differences) =
-                (story.steps, story.omitted, story.differences);
-            is_whole = story.is_whole;
+            let (tree, runs) = (passing.file.preamble.tree, Sides { bad: failing, good: passing });
+            let roots = Sides::from_fn(|side| self.root(runs[side].file.preamble.tree));
+            (chain.steps, chain.omitted) = Default::default();
+            Runs::compare(runs, again, roots)?.tell(&mut chain, &judge)?;
             chain.basis =
-                if twin.is_some() || self.is_twin(tree) { Basis::Twin } else { Basis::Good };
+                if tree != trees.good || self.is_twin(tree) { Basis::Twin } else { Basis::Good };
+            if chain.flaw != Some(Flaw::UnsoundTwin) {
+                break;
+            }
         }
         if chain.steps.is_empty() {
-            (chain.basis, chain.steps) = (Basis::Models, anomalies.findings.clone());
-            chain.omitted = story::shorten(&mut chain.steps);
+            (chain.basis, chain.steps, chain.flaw) =
+                (Basis::Models, anomalies.findings.clone(), None);
+            // The start is nearest to the cause, and the last may be the crash.
+            if chain.steps.len() > STEP_LIMIT {
+                chain.omitted =
+                    chain.steps.drain(STEP_LIMIT - 1..chain.steps.len() - 1).count() as u64;
+            }
         }
         self.models.add_courses(failing.file, failing.index, &mut chain.steps)?;
         chain.steps.iter_mut().for_each(|it| self.models.qualify(it));
-        Ok((Chain { anomalies: anomalies.findings, ..chain }, is_whole))
+        Ok(Chain { anomalies: anomalies.findings, ..chain })
     }
 
     /// When the culprit is the whole diff, the twin has the good version's sources.
@@ -155,16 +161,10 @@ impl Evidence {
         self.twins.iter().any(|it| it.tree == tree)
     }
 
-    /// What the paths of the bad version's built tree and of another have in common.
-    fn folder(&self, other: Digest) -> Vec<u8> {
-        let root = |tree| {
-            let build = self.twins.iter().chain(&self.builds).find(|it| it.tree == tree)?;
-            Some(build.root.as_os_str().as_encoded_bytes())
-        };
-        let Some((bad, other)) = root(self.models.trees.bad).zip(root(other)) else {
-            return Vec::new();
-        };
-        bad.iter().zip(other).take_while(|(a, b)| a == b).map(|it| *it.0).collect()
+    /// Empty if no input is that build.
+    fn root(&self, tree: Digest) -> Vec<u8> {
+        let build = self.twins.iter().chain(&self.builds).find(|it| it.tree == tree);
+        build.map_or(Vec::new(), |it| it.root.as_os_str().as_encoded_bytes().into())
     }
 }
 

@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Result<()> {
     findings.write(&args.common.output, inputs.digests())
 }
 
-/// Tries each step alone. If none is enough, it tries all together, and finds those that are
+/// Tries each step alone, until one is enough. If none is, it tries all together, and finds those that are
 /// needed.
 fn prove(
     steps: &mut [Finding],
@@ -95,11 +95,14 @@ fn prove(
     budget: Budget,
 ) -> Result<()> {
     let mut lab = Lab::new(Forcing, Rerun(passes), 1, budget);
+    let is_near = |remedy: &Vec<Force>| remedy.iter().all(|it| it.moment.hit <= HIT_LIMIT);
+    steps.iter_mut().for_each(|it| it.remedies.retain(is_near));
+    // The steps after a proven one only carry its effect, so their proofs would tell nothing.
     for step in steps.iter_mut() {
-        step.remedies.retain(|remedy| remedy.iter().all(|it| it.moment.hit <= HIT_LIMIT));
         for remedy in &step.remedies {
-            if step.proof.is_none() && lab.test(remedy, [])? == Some(Effect::Shows) {
+            if lab.test(remedy, [])? == Some(Effect::Shows) {
                 step.proof = Some(Proof::Alone);
+                return Ok(());
             }
         }
     }
@@ -109,8 +112,7 @@ fn prove(
         let widest = |&it: &usize| steps[it].remedies.iter().rev().max_by_key(|it| it.len());
         chosen.iter().filter_map(widest).flatten().cloned().collect()
     };
-    let is_open = candidates.len() > 1 && steps.iter().all(|it| it.proof.is_none());
-    if is_open && lab.test(&assemble(&candidates), [])? == Some(Effect::Shows) {
+    if candidates.len() > 1 && lab.test(&assemble(&candidates), [])? == Some(Effect::Shows) {
         let needed = whybroke_delta_debugging::ddmin(
             &mut lab,
             candidates,
@@ -175,7 +177,7 @@ mod tests {
 
     #[test]
     fn steps_are_proven_alone_or_together_within_the_budget() {
-        assert_eq!(proofs(&[2], 60), (vec![None, None, Some(Proof::Alone), None], 4));
+        assert_eq!(proofs(&[2], 60), (vec![None, None, Some(Proof::Alone), None], 3));
         let together = Some(Proof::Together);
         assert_eq!(proofs(&[0, 3], 60).0, [together, None, None, together]);
         assert_eq!(proofs(&[7], 60), (vec![None; 4], 5));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use whybroke_schemas::bisection::Commit;
 use whybroke_schemas::changes::{FileChange, Hunk};
 use whybroke_schemas::culprits::{Culprit, Origin, Trial};
-use whybroke_schemas::findings::{Basis, Chain, Finding};
+use whybroke_schemas::findings::{Basis, Chain, Finding, Flaw};
 use whybroke_schemas::reductions::Reduction;
 
 use crate::forward::AtCommit;
@@ -108,7 +108,17 @@ impl Failure {
     /// Why the chain says less than one against a close twin would.
     pub(crate) fn weakness(&self) -> Option<&'static str> {
         let hunks = self.reverts().next().map_or(0, |it| it.culprit.hunks.len());
-        match self.chain.as_ref().filter(|it| !it.steps.is_empty())?.basis {
+        let chain = self.chain.as_ref().filter(|it| !it.steps.is_empty())?;
+        match chain.basis {
+            _ if chain.flaw == Some(Flaw::Unrooted) => {
+                Some("no recorded dependence leads from changed code to its first step")
+            }
+            _ if chain.flaw == Some(Flaw::Unanchored) => {
+                Some("the test is not known to look at where it ends")
+            }
+            _ if chain.flaw == Some(Flaw::UnsoundTwin) => {
+                Some("the passing run uses memory that it has not written, and may pass by luck")
+            }
             Basis::Twin if hunks <= REWRITE => None,
             Basis::Twin => {
                 Some("the twin reverts a whole rewrite, so the runs have little in common there")

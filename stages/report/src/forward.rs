@@ -1,17 +1,12 @@
 //! Renumbers a chain that was found at the first bad commit, so that it speaks of the bad version.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use whybroke_differ::Carrier;
 use whybroke_schemas::changes::{Changes, Side};
+use whybroke_schemas::facts::{Deed, Fact, Way};
 use whybroke_schemas::findings::{Finding, Place};
 use whybroke_wording::printable;
-
-/// How a step's sentences name another line of its own file.
-static LINE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\bline (\d+)\b").expect("the pattern is valid"));
 
 /// Where a step was seen.
 pub(crate) struct AtCommit {
@@ -38,13 +33,19 @@ pub(crate) fn carry(step: &mut Finding, since: &Changes) -> AtCommit {
     });
 
     let number = |line: u32| carried(&place.file, line).map_or(line, |it| it.1);
-    for sentence in [&mut step.seen].into_iter().chain(&mut step.expected).chain(&mut step.unusual)
-    {
-        let renumber = |found: &Captures| {
-            found[1].parse().map_or(found[0].to_owned(), |it| format!("line {}", number(it)))
+    if let Fact::Observed { deed, .. } = &mut step.fact {
+        let ways = match deed {
+            Deed::Branch { ways, .. } => ways.bad.as_mut(),
+            Deed::Pass(way) => way.as_mut(),
+            _ => None,
         };
-        *sentence = LINE.replace_all(sentence, renumber).into_owned();
+        match ways {
+            Some(Way::Skips(first, last)) => (*first, *last) = (number(*first), number(*last)),
+            Some(Way::GoesTo(line)) => *line = number(*line),
+            _ => {}
+        }
     }
+    step.column = step.column.filter(|_| !was_edited);
     let lines = BTreeSet::from_iter(
         step.course.passing.iter().chain(&step.course.failing).flat_map(|it| [it.0, it.1]),
     );

@@ -10,6 +10,7 @@ use whybroke_schemas::findings::{Chain, Finding, Place};
 use whybroke_schemas::outcomes::{Class, Oracle};
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
+use whybroke_wording::facts::{Sentence, sentence};
 use whybroke_wording::{count, ending, printable};
 
 use crate::analysis::Analysis;
@@ -155,7 +156,10 @@ impl Page<'_> {
         if chain.omitted > 0 {
             let artifact = &failure.pair.findings;
             let omitted = count(chain.omitted, "step");
-            self.note(&format!("it leaves out {omitted} before the last two; for all differences: whybroke show {}", artifact.display()))?;
+            self.note(&format!(
+                "it folds {omitted} into the others; for all differences: whybroke show {}",
+                artifact.display()
+            ))?;
         }
         writeln!(self.text)?;
         (1..)
@@ -239,14 +243,18 @@ impl Page<'_> {
     fn step(&mut self, number: usize, step: &Finding, old_line: Option<String>) -> fmt::Result {
         let repeats =
             if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
-        let place =
-            if step.seen.contains(step.place.function.rsplit("::").next().unwrap_or_default()) {
-                String::new()
-            } else {
-                format!(" in {}", step.place.function)
-            };
-        let title = format!("{}{place}{repeats}", step.seen);
-        self.snippet(&format!("step {number}"), &step.place, &title, step.expected.as_deref())?;
+        let Sentence { seen, expected } = sentence(step);
+        let place = if seen.contains(step.place.function.rsplit("::").next().unwrap_or_default()) {
+            String::new()
+        } else {
+            format!(" (in {})", step.place.function)
+        };
+        let title = format!("{seen}{place}{repeats}");
+        self.snippet(&format!("step {number}"), &step.place, &title, expected.as_deref())?;
+        if step.is_key {
+            self.note(&format!("{PROVEN}look here first{PROVEN:#}"))?;
+        }
+        wording::link(step, number).iter().try_for_each(|it| self.note(it))?;
         old_line.iter().chain(&step.unusual).try_for_each(|it| self.note(&printable(it)))?;
         if let Some(proof) = step.proof {
             self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;

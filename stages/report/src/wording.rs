@@ -2,7 +2,8 @@
 
 use whybroke_schemas::changes::{Hunk, HunkKind, Side};
 use whybroke_schemas::culprits::Origin;
-use whybroke_schemas::findings::Proof;
+use whybroke_schemas::facts::Link;
+use whybroke_schemas::findings::{Finding, Proof};
 use whybroke_schemas::impact::{Defect, Impact, Verdict};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::reductions::Reduction;
@@ -223,6 +224,21 @@ impl Revert {
         }
         all
     }
+}
+
+/// How a step, counted from 1, follows from an earlier one, unless it simply takes the last one's value.
+pub(crate) fn link(step: &Finding, number: usize) -> Option<String> {
+    let (earlier, link) = step.follows.map(|(index, link)| (index as usize + 1, link))?;
+    let way = match link {
+        Link::Data | Link::Address | Link::Control | Link::Omitted if earlier + 1 == number => {
+            return None;
+        }
+        Link::Data | Link::Address | Link::Control | Link::Omitted => "",
+        Link::Library => ", through a library",
+        Link::Thread => ", in another thread",
+        Link::Process => ", in another process",
+    };
+    Some(format!("follows from step {earlier}{way}"))
 }
 
 /// Follows "confirmed: ".

@@ -35,6 +35,9 @@ pub struct Args {
     /// Also record which event wrote each value that is read
     #[arg(long)]
     origins: bool,
+    /// Also record all dependences, by the byte, and what the test's programs write
+    #[arg(long)]
+    dependences: bool,
     /// Leave address randomisation on, to see what differs between two runs by itself
     #[arg(long)]
     randomise: bool,
@@ -62,16 +65,11 @@ pub fn run(args: Args) -> Result<()> {
     let mut reductions = inputs.optional::<Reductions>()?.unwrap_or_default().reductions;
     reductions.retain(|_| args.tracer != Method::Gdb);
 
-    let Args { tracer: method, max_events, origins, randomise: randomised, .. } = args;
-    let settings = Settings { method, max_events, origins, randomised };
+    let Args { tracer: method, max_events, origins, dependences, randomise: randomised, .. } = args;
+    let settings = Settings { method, max_events, origins, dependences, randomised };
     let mut tracer = Tracer::new(&plan, &build, settings)?;
-    let preamble = Preamble {
-        tree: build.tree,
-        origins,
-        dependences: false,
-        randomised,
-        points: &plan.points,
-    };
+    let preamble =
+        Preamble { tree: build.tree, origins, dependences, randomised, points: &plan.points };
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
     let cache = args.common.cache()?;
     let method = cache.key(&(&plan.points, plan.first_hit_only, settings));

@@ -25,7 +25,9 @@ impl Analysis<'_> {
             let job = Job::new("trace-collect", format!("{name}.traces"))
                 .reading([plan])
                 .reading(&outcomes);
-            job.reading(culprits).reading(reductions).option("tracer", &self.options.tracer)
+            // GDB cannot record dependences.
+            let tracer = Some(&self.options.tracer).filter(|it| *it != "gdb");
+            job.reading(culprits).reading(reductions).option_if_given("tracer", tracer)
         };
         let failing =
             |name| trace(name, "bad-all.plan").reading(["bad.build"]).argument("--regressed");
@@ -33,7 +35,7 @@ impl Analysis<'_> {
             |name: &str| Job::new("script-gen", format!("{name}-all.plan")).argument("--all");
         let bad_plan = plan_all("bad").reading(["changes", "bad.build"]).reading(culprits);
         jobs.push(bad_plan.flag_if(self.options.library_calls, "library-calls"));
-        jobs.push(failing("failing").argument("--origins"));
+        jobs.push(failing("failing").argument("--dependences"));
         self.run_on(pair, "trace", "Tracing and learning", jobs)?;
 
         // The passing runs lie between the two failing ones, so that a clock differs in those too.
@@ -48,7 +50,7 @@ impl Analysis<'_> {
             jobs.push(
                 trace(&name, &format!("{name}-all.plan"))
                     .option("twin", &twin)
-                    .argument("--origins"),
+                    .argument("--dependences"),
             );
         }
         let twinned = found.culprits.iter().filter(|it| it.twin.is_some()).map(|it| it.tests.len());
@@ -56,7 +58,7 @@ impl Analysis<'_> {
         {
             jobs.push(plan_all("good").reading(["good.build"]));
             let passing = trace("good-all", "good-all.plan").reading(["good.build"]);
-            jobs.push(passing.argument("--regressed").argument("--origins"));
+            jobs.push(passing.argument("--regressed").argument("--dependences"));
         }
         let passing = jobs.iter().filter(|it| it.stage == "trace-collect");
         let passing: Vec<String> = passing.map(|it| it.name.clone()).collect();

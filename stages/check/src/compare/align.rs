@@ -6,7 +6,7 @@ use whybroke_schemas::points::{PointKind, Points};
 use whybroke_schemas::trace::StreamReader;
 
 use super::Matching;
-use super::differences::Differences;
+use super::differences::Comparer;
 use super::joins::Joins;
 use super::rewrites::{self, Notes};
 
@@ -19,7 +19,7 @@ pub(super) struct Aligner<'a, 'd> {
     pub matching: &'a Matching,
     pub joins: Joins<'a>,
     pub notes: Sides<Notes>,
-    pub differences: &'a mut Differences<'d>,
+    pub differences: &'a mut Comparer<'d>,
 }
 
 impl Aligner<'_, '_> {
@@ -55,7 +55,6 @@ impl Aligner<'_, '_> {
 
     /// The runs are in one call, on different points that both versions have.
     fn rejoin(&mut self, (bad, good): (u32, u32)) -> Result<()> {
-        self.differences.parted(&self.readers);
         let entering = Sides::from_fn(|side| self.is_entry(self.key(side)));
         let join = self.joins.of(bad, good).filter(|_| !entering.bad && !entering.good);
         // A run that starts a new call waits for the other to end its last.
@@ -98,19 +97,16 @@ impl Aligner<'_, '_> {
                 }
             }
             if Side::BOTH.iter().all(|&side| self.readers[side].index() == pair[side]) {
-                let gap = self.differences.bridge();
                 self.align(
                     Sides::from_fn(|side| self.readers[side].depth().saturating_sub(1)),
                     nesting + 1,
                 )?;
-                self.differences.resume(gap);
             }
         }
         Ok(())
     }
 
     fn skip(&mut self, side: Side) -> Result<()> {
-        self.differences.skipped(side, &self.readers);
         self.readers[side].advance()
     }
 

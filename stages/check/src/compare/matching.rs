@@ -156,8 +156,33 @@ impl Matching {
         changed
     }
 
-    /// Whether a point of the bad version is new, or not quite as it was.
-    pub(crate) fn is_changed(&self, point: u32) -> bool {
-        self.loose[point as usize] || self.partners.bad[point as usize].is_none()
+    pub(crate) fn partner(&self, side: Side, point: u32) -> Option<u32> {
+        self.partners[side][point as usize]
+    }
+
+    /// Whether the other version lacks a point, or has it in another form.
+    pub(crate) fn is_changed(&self, side: Side, point: u32) -> bool {
+        self.key(side, point).is_none_or(|it| self.loose[it as usize])
+    }
+
+    /// A variable's index at the other version's point.
+    #[inline]
+    pub(crate) fn variable(
+        &self,
+        side: Side,
+        point: u32,
+        variable: usize,
+        points: Sides<&Points>,
+    ) -> Option<usize> {
+        let (own, other) = (
+            &points[side].points[point as usize],
+            &points[side.other()].points[self.partner(side, point)? as usize],
+        );
+        if !self.is_changed(side, point) && !matches!(own.kind, PointKind::Entry | PointKind::Exit)
+        {
+            return Some(variable).filter(|&it| it < other.variables.len());
+        }
+        let own = own.variables.get(variable)?;
+        other.variables.iter().position(|it| it.name == own.name && it.role == own.role)
     }
 }

@@ -1,10 +1,8 @@
-//! Aligns a failing run with a passing one, and links each difference to the one that fed it.
-//!
-//! Both traces stream. Memory grows with the differences, up to a limit, and not with the events.
+//! Aligns one stream of a failing run with that of a passing run, and finds the values that differ.
 
 mod align;
+mod alignment;
 mod differences;
-mod graph;
 mod joins;
 mod matching;
 mod pointers;
@@ -17,9 +15,8 @@ use whybroke_schemas::points::Points;
 use whybroke_schemas::trace::{StreamReader, TraceFile};
 
 use self::align::Aligner;
-use self::differences::Differences;
-pub(crate) use self::differences::MOMENT_EVENTS;
-pub(crate) use self::graph::{Gap, Graph, Kind, Node, Noise, Outlet};
+pub(crate) use self::alignment::{Alignment, Contrast, Difference};
+use self::differences::Comparer;
 use self::joins::Joins;
 pub(crate) use self::matching::Matching;
 
@@ -39,20 +36,21 @@ impl<'t> Track<'t> {
     pub(crate) fn points(self) -> &'t Points {
         &self.file.preamble.points
     }
-
-    pub(crate) fn name(self) -> &'t str {
-        &self.file.runs[self.run].streams[self.stream as usize]
-    }
 }
 
-/// The passing run is on the good side, whichever version it is of.
-pub(crate) fn compare(tracks: Sides<Track>, matching: &Matching, noise: &Noise) -> Result<Graph> {
+/// The passing run is on the good side, whichever version it is of. `folder` is how the paths of
+/// both built trees start.
+pub(crate) fn compare(
+    tracks: Sides<Track>,
+    matching: &Matching,
+    folder: &[u8],
+) -> Result<Alignment> {
     let points = Sides::from_fn(|side| tracks[side].points());
     let mut notes = Sides::default();
     let joins = Joins::learn(tracks, matching, &mut notes)?;
-    let mut differences = Differences::new(points, matching, noise);
+    let mut differences = Comparer::new(points, matching, folder);
     let readers = Sides::try_from_fn(|side| tracks[side].open())?;
     Aligner { readers, points: points.bad, matching, joins, notes, differences: &mut differences }
         .align(Sides::default(), 0)?;
-    Ok(differences.finish())
+    Ok(differences.alignment)
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::automata::Step;
+use whybroke_schemas::facts::Fact;
 use whybroke_schemas::findings::{CALLER_LIMIT, Finding, FindingKind, Moment, Place};
 use whybroke_schemas::invariants::Family;
 use whybroke_schemas::outcomes::End;
@@ -29,8 +30,6 @@ pub(crate) struct Anomalies {
     /// The functions that the run came to.
     pub entered: FxHashSet<u32>,
     pub findings: Vec<Finding>,
-    /// The findings about a value that is written, each with the index of its event in its stream.
-    pub writes: Vec<(usize, u32)>,
     pub subjects: Vec<Subject>,
     /// How many were dropped because the function never mentions their variable.
     pub filtered: u64,
@@ -41,7 +40,6 @@ pub(crate) struct Description {
     pub line: u32,
     pub seen: String,
     pub expected: String,
-    pub is_write: bool,
     pub extends: bool,
 }
 
@@ -49,7 +47,6 @@ pub(crate) struct Description {
 struct Stream {
     name: String,
     hits: FxHashMap<u32, u64>,
-    events: u32,
     point: u32,
     calls: Vec<Call>,
 }
@@ -68,7 +65,6 @@ pub(crate) struct Log<'a> {
     streams: Vec<Stream>,
     current: usize,
     findings: Vec<Finding>,
-    writes: Vec<(usize, u32)>,
     /// The finding that stands for each function's topic; none for one that is intended.
     first: FxHashMap<(u32, Topic), Option<usize>>,
     filtered: FxHashSet<(u32, Topic)>,
@@ -80,8 +76,8 @@ impl<'a> Log<'a> {
         intended: &'a FxHashSet<Subject>,
         lists_all: bool,
     ) -> Log<'a> {
-        let (streams, findings, writes, first, filtered) = Default::default();
-        Log { points, intended, lists_all, streams, current: 0, findings, writes, first, filtered }
+        let (streams, findings, first, filtered) = Default::default();
+        Log { points, intended, lists_all, streams, current: 0, findings, first, filtered }
     }
 
     pub(crate) fn advance(&mut self, event: &Event) {
@@ -91,7 +87,7 @@ impl<'a> Log<'a> {
         if stream.name.is_empty() {
             event.stream_name.clone_into(&mut stream.name);
         }
-        (stream.point, stream.events) = (event.point, stream.events.wrapping_add(1));
+        stream.point = event.point;
         *stream.hits.entry(event.point).or_default() += 1;
         let point = &self.points.points[event.point as usize];
         let new = Call { point: event.point, lines: [point.line; 2] };
@@ -132,13 +128,12 @@ impl<'a> Log<'a> {
                 None
             }
             None => {
-                let Description { line, seen, expected, is_write, extends } = describe(self);
-                let (index, event) = (self.findings.len(), self.streams[self.current].events);
+                let Description { line, seen, expected, extends } = describe(self);
+                let index = self.findings.len();
                 self.findings.push(Finding {
                     extends,
                     ..self.finding(kind, function, line, seen, Some(expected))
                 });
-                self.writes.extend(is_write.then_some((index, event.wrapping_sub(1))));
                 Some(index)
             }
         };
@@ -176,7 +171,6 @@ impl<'a> Log<'a> {
         Anomalies {
             entered: FxHashSet::default(),
             findings: std::mem::take(&mut self.findings),
-            writes: std::mem::take(&mut self.writes),
             subjects,
             filtered: self.filtered.len() as u64,
         }
@@ -197,6 +191,13 @@ impl<'a> Log<'a> {
         let place = Place { file: function.file.clone(), line, function: function.name.clone() };
         let place_of = |it: &Call| Place::of(self.points, &self.points.points[it.point as usize]);
         let callers = stream.calls.iter().rev().skip(1).take(CALLER_LIMIT).map(place_of).collect();
-        Finding { kind, place, seen, expected, moment, callers, ..Finding::default() }
+        Finding {
+            kind,
+            place,
+            fact: Fact::Worded { seen, expected },
+            moment,
+            callers,
+            ..Finding::default()
+        }
     }
 }

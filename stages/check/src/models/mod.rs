@@ -6,8 +6,6 @@ mod log;
 mod order;
 mod values;
 
-use std::ops;
-
 use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_cli::Inputs;
@@ -15,6 +13,7 @@ use whybroke_flow::Calls;
 use whybroke_schemas::Digest;
 use whybroke_schemas::automata::Automata;
 use whybroke_schemas::changes::{Changes, Sides};
+use whybroke_schemas::facts::Fact;
 use whybroke_schemas::findings::{Finding, FindingKind, Range};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::points::{Point, Points, Value};
@@ -89,10 +88,9 @@ impl Models {
         if self.changes.is_some() && !self.witnesses.contains_key(&step.place.function) {
             (step.unusual, step.range) = (None, None);
             step.course.passing.clear();
-            step.expected = step
-                .expected
-                .take()
-                .map(|it| it.replacen("passing runs", "runs of the good version", 1));
+            if let Fact::Worded { expected: Some(expected), .. } = &mut step.fact {
+                *expected = expected.replacen("passing runs", "runs of the good version", 1);
+            }
         }
     }
 
@@ -169,13 +167,6 @@ impl Judge<'_> {
 
     pub(crate) fn range(&self, point: u32, variable: usize, value: &Value) -> Option<Range> {
         self.values.range(point, variable, value)
-    }
-
-    /// The first value that the run writes within these events, and that breaks an invariant.
-    pub(crate) fn written(&self, stream: &str, events: ops::Range<u32>) -> Option<&Finding> {
-        let Anomalies { findings, writes, .. } = self.anomalies;
-        let within = writes.iter().filter(|it| events.contains(&it.1));
-        within.map(|it| &findings[it.0]).find(|it| it.moment.stream == stream)
     }
 
     /// For the first point on the failing run's own way.

@@ -163,7 +163,6 @@ impl<'a> Machine<'a> {
             line,
             seen: format!("{} {action} {when}", self.name),
             expected,
-            is_write: false,
             extends: false,
         }
     }

@@ -169,7 +169,6 @@ impl<'a> ValueCheck<'a> {
             line,
             seen,
             expected: rules.expectation(rule),
-            is_write: rule.variables.iter().any(is_write),
             extends: matches!(rule.claim, Claim::OneOf(..) | Claim::OnePairOf(..)),
         }
     }

@@ -8,12 +8,15 @@ mod gdb;
 mod native;
 mod pointers;
 mod recorder;
+mod replay;
 mod rerun;
 mod shadow;
 mod stack;
 mod stream;
 mod summary;
 mod trial;
+
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -28,6 +31,7 @@ use whybroke_schemas::trace::TraceWriter;
 use crate::back_end::BackEnd;
 pub use crate::native::check_ptrace;
 use crate::recorder::Recorder;
+use crate::replay::Flow;
 pub use crate::rerun::Rerunner;
 use crate::stream::Sink;
 use crate::trial::Trial;
@@ -55,6 +59,8 @@ pub struct Settings {
     pub max_events: Option<u64>,
     /// Whether to record which event wrote each value that is read.
     pub origins: bool,
+    /// Whether to record the dependence graph, which GDB cannot.
+    pub dependences: bool,
     /// Whether address randomisation stays on.
     pub randomised: bool,
 }
@@ -65,22 +71,31 @@ pub struct Tracer<'t> {
     back_end: Box<dyn BackEnd + 't>,
     max_events: u64,
     origins: bool,
+    flow: Option<Rc<Flow<'t>>>,
 }
 
 impl<'t> Tracer<'t> {
     pub fn new(plan: &'t Plan, build: &'t Build, settings: Settings) -> Result<Tracer<'t>> {
         check_fit(plan, build)?;
-        let Settings { method, max_events, origins, randomised } = settings;
+        let Settings { method, max_events, origins, dependences, randomised } = settings;
+        ensure!(
+            !dependences || method != Method::Gdb,
+            "GDB cannot record dependences; use another tracer"
+        );
+        let flow = (dependences && !plan.modules.is_empty())
+            .then(|| Flow::new(plan, build))
+            .transpose()?
+            .map(Rc::new);
         let jumps = method == Method::Native;
         let back_end: Box<dyn BackEnd> = match method {
             Method::Native | Method::Breakpoints => {
                 let options = native::Options { jumps, origins, randomised };
-                Box::new(native::Native::new(plan, &build.root, options)?)
+                Box::new(native::Native::new(plan, &build.root, options, flow.clone())?)
             }
             Method::Gdb => Box::new(gdb::Gdb::new(plan, &build.root, randomised)?),
         };
         let max_events = max_events.unwrap_or(if jumps { 50_000_000 } else { 2_000_000 });
-        Ok(Tracer { plan, build, back_end, max_events, origins })
+        Ok(Tracer { plan, build, back_end, max_events, origins, flow })
     }
 
     /// Traces one run of the test, on its reduced input if one is given. `is_own` says that
@@ -99,7 +114,8 @@ impl<'t> Tracer<'t> {
         let share = if untraced.end == End::TimedOut { HANG_SHARE } else { 1 };
         let max_events = self.max_events / share;
         let sink = Sink { plan: self.plan, writer, events: 0, max_events };
-        let mut recorder = Recorder::begin(sink, &outcome.test.name, self.origins)?;
+        let mut recorder =
+            Recorder::begin(sink, &outcome.test.name, self.origins, self.flow.as_deref())?;
         let traced = trial.judge(self.back_end.trace(&trial, &mut recorder)?)?;
         let events = recorder.end(&trial, &traced, untraced)?;
         let trace = Work { traces: 1, events, ..Work::NONE };

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use whybroke_dependences::Tracker;
 use whybroke_schemas::outcomes::{End, Mishap, Run, Verdict};
 use whybroke_schemas::trace::{RunEnd, Stack};
 
 use crate::pointers::Base;
+use crate::replay::{Dependences, Events, Flow, Records};
 use crate::shadow::ShadowMemory;
 use crate::stream::{Sink, StreamWriter};
 use crate::trial::Trial;
@@ -19,6 +21,11 @@ const TRAP_LIMIT: u64 = 6_000_000;
 pub(crate) struct Recorder<'a> {
     sink: Sink<'a>,
     origins: bool,
+    /// Present when dependences are recorded.
+    pub tracker: Option<Tracker<'a>>,
+    flow: Option<&'a Flow<'a>>,
+    /// For each stream, the number of the first one of its process.
+    first_streams: Vec<u32>,
     threads: FxHashMap<i32, RecordedThread>,
     processes: FxHashMap<i32, Process>,
     crash: Option<(u32, i32)>,
@@ -35,6 +42,7 @@ struct Process {
     /// How many threads and processes it has started.
     spawns: u32,
     bases: Vec<Base>,
+    first_stream: Option<u32>,
 }
 
 #[derive(Default)]
@@ -46,10 +54,29 @@ struct RecordedThread {
 }
 
 impl<'a> Recorder<'a> {
-    pub(crate) fn begin(sink: Sink<'a>, test: &str, origins: bool) -> Result<Recorder<'a>> {
+    pub(crate) fn begin(
+        sink: Sink<'a>,
+        test: &str,
+        origins: bool,
+        flow: Option<&'a Flow<'a>>,
+    ) -> Result<Recorder<'a>> {
         sink.writer.begin_run(test)?;
         let (threads, processes, crash, stacks, gave_up, traps, mishaps) = Default::default();
-        Ok(Recorder { sink, origins, threads, processes, crash, stacks, gave_up, traps, mishaps })
+        let (tracker, first_streams) = (flow.map(|it| Tracker::new(&it.programs)), Vec::new());
+        Ok(Recorder {
+            sink,
+            origins,
+            tracker,
+            flow,
+            first_streams,
+            threads,
+            processes,
+            crash,
+            stacks,
+            gave_up,
+            traps,
+            mishaps,
+        })
     }
 
     /// A new thread of `process`; or, when `thread` is `process`, a new child of `parent`.
@@ -60,7 +87,8 @@ impl<'a> Recorder<'a> {
             (format!("{}.{}", spawner.name, spawner.spawns), spawner.bases.clone())
         });
         if thread == process {
-            self.processes.insert(process, Process { name: name.clone(), spawns: 0, bases });
+            self.processes
+                .insert(process, Process { name: name.clone(), bases, ..Process::default() });
         }
         self.threads.insert(thread, RecordedThread { name, process, stream: None });
     }
@@ -86,11 +114,29 @@ impl<'a> Recorder<'a> {
             Some(stream) => stream,
             None => {
                 let mut new = StreamWriter::begin(&mut self.sink, name, self.origins)?;
-                new.pointers.bases.clone_from(&self.processes.entry(*process).or_default().bases);
+                let process = self.processes.entry(*process).or_default();
+                new.pointers.bases.clone_from(&process.bases);
+                self.first_streams.push(*process.first_stream.get_or_insert(new.number));
                 stream.insert(new)
             }
         };
         Ok((stream, &mut self.sink))
+    }
+
+    pub(crate) fn consume<R: Records>(&mut self, thread: i32, records: R) -> Result<R::Output> {
+        let (mut tracker, flow) = (self.tracker.take(), self.flow);
+        let (stream, sink) = self.stream(thread)?;
+        let mut events = Events { stream, sink };
+        let output = match tracker.as_mut().zip(flow) {
+            None => records.feed(&mut events),
+            Some((tracker, flow)) => tracker.with(thread, |machine| {
+                let mut consumer = Dependences { events, machine, flow };
+                let output = records.feed(&mut consumer)?;
+                consumer.events.sink.writer.take_nodes(consumer.machine.graph).map(|()| output)
+            }),
+        };
+        self.tracker = tracker;
+        output
     }
 
     pub(crate) fn name(&self, thread: i32) -> &str {
@@ -118,7 +164,10 @@ impl<'a> Recorder<'a> {
 
     /// Whether the run has reached a limit, in which case the back end must end it.
     pub(crate) fn is_full(&self) -> bool {
-        self.gave_up || self.traps >= TRAP_LIMIT || self.sink.events >= self.sink.max_events
+        self.gave_up
+            || self.tracker.as_ref().is_some_and(Tracker::is_full)
+            || self.traps >= TRAP_LIMIT
+            || self.sink.events >= self.sink.max_events
     }
 
     /// Ends the recording early, because the back end cannot follow the run any further.
@@ -140,6 +189,10 @@ impl<'a> Recorder<'a> {
         let is_cut = truncated || matches!(end, End::TimedOut | End::Flooded);
         for thread in Vec::from_iter(self.threads.keys().copied()) {
             self.close(thread, is_cut, None)?;
+        }
+        if let Some(tracker) = self.tracker {
+            let (graph, effects) = tracker.finish(self.first_streams);
+            self.sink.writer.end_graph(graph, effects)?;
         }
         let Recorder { crash, mut stacks, traps, sink: Sink { writer, events, .. }, .. } = self;
         stacks.sort_by(|a, b| a.stream.cmp(&b.stream));

@@ -103,10 +103,10 @@ impl<'r> Rerunner<'r> {
     ) -> Result<(bool, bool)> {
         let trial = Trial::new(self.build, outcome, reduction)?;
         Work::TEST_RUN.count();
-        let mut native = Native::new(&self.plan, &self.build.root, Options::default())?;
+        let mut native = Native::new(&self.plan, &self.build.root, Options::default(), None)?;
         native.forcer = Forcer::new(forces);
         let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };
-        let mut recorder = Recorder::begin(sink, &outcome.test.name, false)?;
+        let mut recorder = Recorder::begin(sink, &outcome.test.name, false, None)?;
         let mut run = trial.judge(native.trace(&trial, &mut recorder)?)?;
         run.mishaps = std::mem::take(&mut recorder.mishaps);
         run.mishaps.extend(

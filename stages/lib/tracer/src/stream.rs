@@ -38,7 +38,7 @@ pub(crate) struct StreamWriter {
     /// Present when origins are recorded.
     pub shadow: Option<ShadowMemory>,
     encoder: Encoder,
-    events: u32,
+    pub events: u32,
     /// The point of the latest event.
     point: u32,
     /// Whether that event is being written to the trace.

@@ -10,7 +10,7 @@ use anyhow::Result;
 use whybroke_footprint::Turn;
 use whybroke_process::Finished;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::outcomes::{Outcome, Run};
+use whybroke_schemas::outcomes::{Oracle, Outcome, Run};
 use whybroke_schemas::reductions::Reduction;
 use whybroke_test_runner::ScratchCopy;
 
@@ -52,6 +52,14 @@ impl<'t> Trial<'t> {
 
     pub(crate) fn is_reduced(&self) -> bool {
         self.scratch.is_some()
+    }
+
+    /// Whether the verdict looks at the standard output, and at the standard error.
+    pub(crate) fn judged_outputs(&self) -> [bool; 2] {
+        match &self.outcome.test.oracle {
+            Oracle::Framework(rules) => [!rules.pass.is_empty() || !rules.fail.is_empty(); 2],
+            oracle => [oracle.compares_output(), false],
+        }
     }
 
     pub(crate) fn script(&self) -> &OsStr {

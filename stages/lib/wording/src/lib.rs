@@ -1,5 +1,6 @@
 //! The phrases that several commands print. What only the reports say is in the stage `report`.
 
+pub mod facts;
 pub mod impact;
 pub mod invariants;
 
@@ -56,8 +57,8 @@ pub fn transition(step: &Step) -> String {
 
 /// What the failing run did, and then what the passing runs did.
 pub fn finding_text(finding: &Finding) -> String {
-    let remarks = finding.expected.iter().chain(&finding.unusual);
-    remarks.fold(finding.seen.clone(), |text, remark| format!("{text}; {remark}"))
+    let facts::Sentence { seen, expected } = facts::sentence(finding);
+    expected.iter().chain(&finding.unusual).fold(seen, |text, remark| format!("{text}; {remark}"))
 }
 
 pub fn suspect_text(suspect: &Suspect) -> String {

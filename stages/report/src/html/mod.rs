@@ -78,7 +78,7 @@ impl Page<'_> {
                 h2 { "What went wrong " span { "against " (other) } }
                 @if chain.steps.is_empty() { p { "No traced value or branch differs." } }
                 @if let Some(weakness) = failure.weakness() { p.amber { "This chain is weaker: " (weakness) "." } }
-                @if chain.omitted > 0 { p.faint { "It leaves out " (count(chain.omitted, "step")) " before the last two." } }
+                @if chain.omitted > 0 { p.faint { "It folds " (count(chain.omitted, "step")) " into the others." } }
             }
         };
         let steps = (1..).zip(failure.steps());
@@ -152,11 +152,13 @@ impl Page<'_> {
     }
 
     fn step(&self, step: &Finding, gdb: Option<String>, old_line: Option<String>) -> Choice {
+        let told = whybroke_wording::facts::sentence(step);
         let label = html! {
-            (sentence(&step.seen))
+            (sentence(&told.seen))
+            @if step.is_key { span.badge.amber { "look here first" } }
             @if step.count > 1 { span.badge.faint { (step.count) " times" } }
             @if step.proof.is_some() { span.badge.good { "confirmed" } }
-            small { (position(&step.place)) @if let Some(expected) = &step.expected { " · " (sentence(expected)) } }
+            small { (position(&step.place)) @if let Some(expected) = &told.expected { " · " (sentence(expected)) } }
         };
         let panel = html! {
             (title(&step.place))

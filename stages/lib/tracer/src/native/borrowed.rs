@@ -11,8 +11,9 @@ use nix::libc::{self, c_int, c_long, user_regs_struct};
 use super::tracee::{BREAKPOINT, Tracee};
 
 const SYSCALL: [u8; 3] = [0x0f, 0x05, BREAKPOINT];
-/// The room for a path, below the stack's red zone.
-const SCRATCH: usize = 64;
+/// The room for a path or a filter, below the stack's red zone.
+const SCRATCH: usize = 256;
+const X86_64: u32 = 0xc000_003e;
 const RED_ZONE: u64 = 128;
 
 pub(super) struct Borrowed {
@@ -71,6 +72,43 @@ impl Borrowed {
         self.call(libc::SYS_close, &[descriptor])?;
         mapped?;
         self.call(libc::SYS_madvise, &[address, size, libc::MADV_DONTDUMP as u64]).map(drop)
+    }
+
+    /// Has the thread, and all that it starts, stop at these system calls.
+    pub(super) fn stop_at(&self, numbers: &[c_long]) -> Result<()> {
+        let step = |code: u32, skips: [usize; 2], operand: u32| {
+            u64::from(code)
+                | (skips[0] as u64) << 16
+                | (skips[1] as u64) << 24
+                | u64::from(operand) << 32
+        };
+        let (load, compare, answer) =
+            (libc::BPF_LD | libc::BPF_ABS, libc::BPF_JMP | libc::BPF_JEQ, libc::BPF_RET);
+        // The architecture lies at offset 4 of the call's data, and its number at 0.
+        let mut filter = vec![
+            step(load, [0; 2], 4),
+            step(compare, [0, numbers.len() + 1], X86_64),
+            step(load, [0; 2], 0),
+        ];
+        filter.extend(
+            numbers
+                .iter()
+                .zip((1..=numbers.len()).rev())
+                .map(|(&it, left)| step(compare, [left, 0], it as u32)),
+        );
+        filter.extend(
+            [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_TRACE].map(|it| step(answer, [0; 2], it)),
+        );
+        let program = [filter.len() as u64, self.scratch + 16].into_iter().chain(filter);
+        self.memory
+            .write_all_at(&Vec::from_iter(program.flat_map(u64::to_le_bytes)), self.scratch)?;
+        self.call(libc::SYS_prctl, &[libc::PR_SET_NO_NEW_PRIVS as u64, 1])?;
+        let install = [
+            libc::SECCOMP_SET_MODE_FILTER.into(),
+            libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+            self.scratch,
+        ];
+        self.call(libc::SYS_seccomp, &install).map(drop)
     }
 
     pub(super) fn unmap(&self, address: u64, size: u64) -> Result<()> {

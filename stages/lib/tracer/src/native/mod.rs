@@ -10,6 +10,7 @@ mod signals;
 mod snapshot;
 mod space;
 mod supervisor;
+mod system_calls;
 mod task;
 mod tracee;
 mod traps;
@@ -17,6 +18,7 @@ mod traps;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
 use std::time::{Duration, Instant};
@@ -35,6 +37,7 @@ use self::supervisor::Supervisor;
 use self::tracee::Tracee;
 use crate::back_end::{BackEnd, environment};
 use crate::recorder::Recorder;
+use crate::replay::Flow;
 use crate::summary::ProbeSummary;
 use crate::trial::Trial;
 
@@ -56,7 +59,12 @@ pub(crate) struct Native<'a> {
 }
 
 impl<'a> Native<'a> {
-    pub(crate) fn new(plan: &'a Plan, root: &'a Path, options: Options) -> Result<Native<'a>> {
+    pub(crate) fn new(
+        plan: &'a Plan,
+        root: &'a Path,
+        options: Options,
+        flow: Option<Rc<Flow<'a>>>,
+    ) -> Result<Native<'a>> {
         let Options { jumps, origins, randomised } = options;
         let arena = (jumps && !plan.first_hit_only).then(Arena::new).transpose()?;
         let summaries = plan
@@ -66,7 +74,7 @@ impl<'a> Native<'a> {
         Ok(Native {
             forcer: Forcer::default(),
             randomised,
-            installer: ProbeInstaller::new(plan, root, arena, origins),
+            installer: ProbeInstaller::new(plan, root, arena, origins, flow),
             summaries: summaries.collect(),
         })
     }
@@ -85,7 +93,12 @@ impl BackEnd for Native<'_> {
         self.installer.share_files(trial.is_reduced())?;
         let mut child = start_traced(&command, &trial.root)?;
         let first = child.id() as i32;
-        let allowance = &AtomicU64::new(PLANT_NANOS * self.summaries.len() as u64);
+        if let Some(tracker) = &mut recorder.tracker {
+            tracker.begin(first, Tracee(first).standard_files(), trial.judged_outputs());
+        }
+        let allowance = &AtomicU64::new(
+            PLANT_NANOS * self.summaries.len() as u64 * (1 + u64::from(recorder.tracker.is_some())),
+        );
         std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel::<()>();
             let limit = || trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed));
@@ -104,10 +117,18 @@ impl BackEnd for Native<'_> {
                 Ok(captured)
             });
             let Native { installer, summaries, forcer, .. } = self;
-            let (tasks, early) = Default::default();
-            let end =
-                Supervisor { installer, recorder, forcer, summaries, allowance, tasks, early }
-                    .run(first);
+            let (tasks, early, is_watching) = Default::default();
+            let end = Supervisor {
+                installer,
+                recorder,
+                forcer,
+                summaries,
+                allowance,
+                tasks,
+                early,
+                is_watching,
+            }
+            .run(first);
             drop(running);
             let captured = output.join().expect("capturing output does not panic")?;
             let (stdout, stderr, time) = (captured.stdout, captured.stderr, start.elapsed());

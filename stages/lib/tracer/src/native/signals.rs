@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use anyhow::{Context, Result};
 use nix::libc::{self, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGTRAP, user_regs_struct};
 use nix::sys::ptrace;
+use whybroke_dependences::Reading;
 use whybroke_schemas::expr::{Expr, register};
 
 use super::forcing::ProbeStop;
@@ -15,9 +16,10 @@ use super::space::{AddressSpace, InstalledProbes};
 use super::supervisor::Supervisor;
 use super::task::DeferredSignal;
 use super::tracee::Tracee;
+use crate::replay::{Record, routines};
 
 /// What each stop may add to a test's time limit, on a busy machine.
-const STOP_NANOS: u64 = 300_000;
+pub(super) const STOP_NANOS: u64 = 300_000;
 const FAULTS: [i32; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
 
 impl Supervisor<'_, '_, '_> {
@@ -34,7 +36,10 @@ impl Supervisor<'_, '_, '_> {
         let (is_holding, is_poking) = (task.held.is_some(), !task.pokes.is_empty());
         if signal == SIGTRAP && info.si_code == libc::SI_KERNEL {
             if in_copy.as_ref().is_some_and(|it| it.is_drain) {
-                self.fetch(tracee)?;
+                if self.fetch(tracee)? {
+                    self.replay(tracee)?;
+                    self.inspect(tracee, &space.borrow());
+                }
                 let resumed = self.go_on(tracee);
                 return self.replay(tracee).and(resumed);
             }
@@ -103,7 +108,26 @@ impl Supervisor<'_, '_, '_> {
 
     fn deliver(&mut self, tracee: Tracee, signal: i32) -> Result<()> {
         self.tasks.entry(tracee).and_modify(|task| task.last_signal = signal);
+        if self.recorder.tracker.is_some() && signal != SIGSTOP {
+            self.note_signal(tracee, signal)?;
+        }
         Ok(tracee.resume(signal)?)
+    }
+
+    fn note_signal(&mut self, tracee: Tracee, signal: i32) -> Result<()> {
+        self.drain(tracee)?;
+        let (task, rip) = (&self.tasks[&tracee], tracee.registers()?.rip);
+        let within = |(module, base): (usize, u64)| {
+            let offset = rip.wrapping_sub(base);
+            routines(&self.installer.plan.modules[module], true)
+                .flat_map(|it| &it.ranges)
+                .any(|it| it.contains(&offset))
+                .then_some(offset)
+        };
+        let address = task.space.borrow().bases().into_iter().find_map(within);
+        let is_crash = FAULTS.contains(&signal) || [libc::SIGABRT, SIGTRAP].contains(&signal);
+        self.recorder.tracker.iter_mut().for_each(|it| it.signalled(tracee.0, address, is_crash));
+        Ok(())
     }
 
     /// Returns whether the breakpoint was one of ours.
@@ -123,10 +147,9 @@ impl Supervisor<'_, '_, '_> {
         } else if space.loader_hook == Some(address) {
             // Process the pending records first, since pointers into a library that is being
             // unloaded can only be named while it is still known.
-            self.fetch(tracee)?;
-            self.replay(tracee)?;
+            self.drain(tracee)?;
             self.installer.refresh(tracee, space)?;
-            self.recorder.mapped(self.tasks[&tracee].process, space.bases());
+            self.mapped(tracee, space);
             // The hook is an empty function, so we emulate its `ret`.
             let caller =
                 Snapshot::new(tracee, &registers, 0).word(&Expr::Register(register::RSP).load(8));
@@ -147,26 +170,45 @@ impl Supervisor<'_, '_, '_> {
         registers: &mut user_regs_struct,
     ) -> Result<()> {
         if space.has_arena {
-            self.fetch(tracee)?;
-            self.replay(tracee)?;
+            self.drain(tracee)?;
         }
         let (plan, first) = (self.installer.plan, self.installer.first_probe(planted.module));
         let (module, offset) = (&plan.modules[planted.module], registers.rip - 1 - planted.base);
         let (mut snapshot, mut text) = (Snapshot::new(tracee, registers, planted.base), Vec::new());
         let (bases, mut pokes) = (space.bases(), Vec::new());
+        let mut is_stop = false;
+        if let Some(flow) = &self.installer.flow {
+            let program = &flow.programs[planted.module];
+            for index in program.probes_in(offset..offset + 1) {
+                let reading = &program.probes[index].reading;
+                is_stop |= matches!(reading, Reading::Stop);
+                if let Some(word) = snapshot.reading(reading) {
+                    self.recorder.consume(
+                        tracee.0,
+                        Record::Flow(flow.firsts[planted.module] + index, word),
+                    )?;
+                }
+            }
+        }
         for index in module.probes_in(offset..offset + 1) {
-            let (probe, (stream, sink)) = (&module.probes[index], self.recorder.stream(tracee.0)?);
+            let (probe, number) = (&module.probes[index], first + index);
             let capture = module.capture(probe);
             let touched = capture.memory.as_ref().and_then(|it| snapshot.word(&it.0)).unwrap_or(0);
             let seen = snapshot.take(capture, &mut text);
-            stream.take(sink, self.summaries[first + index], seen, touched as u32)?;
-            if stream.is_kept {
+            self.recorder.consume(
+                tracee.0,
+                Record::Value(number, self.summaries[number], seen, touched as u32),
+            )?;
+            if self.recorder.stream(tracee.0)?.0.is_kept {
                 let (stream, snapshot, pokes) =
                     (self.recorder.name(tracee.0), &mut snapshot, &mut pokes);
                 let mut halt =
                     ProbeStop { tracee, stream, bases: &bases, registers, snapshot, pokes };
                 self.forcer.reach(plan, probe, capture, &mut halt)?;
             }
+        }
+        if is_stop {
+            self.inspect(tracee, space);
         }
         self.tasks.entry(tracee).and_modify(|task| task.pokes = pokes);
         if plan.first_hit_only || self.forcer.is_done() {

@@ -1,6 +1,7 @@
 //! Evaluates the expressions of probes in a thread that is stopped at a breakpoint.
 
 use nix::libc::user_regs_struct;
+use whybroke_dependences::{FS_BASE, Reading};
 use whybroke_schemas::expr::{Expr, register};
 use whybroke_schemas::plan::{Capture, Layout};
 use whybroke_schemas::points::TEXT_LIMIT;
@@ -15,6 +16,7 @@ pub(super) struct Snapshot {
     tracee: Tracee,
     registers: [u64; 16],
     flags: u64,
+    fs_base: u64,
     base: u64,
     blocks: Vec<(u64, Option<Box<[u8; BLOCK]>>)>,
 }
@@ -23,7 +25,14 @@ impl Snapshot {
     /// `base` is where the probe's module is mapped.
     pub(super) fn new(tracee: Tracee, r: &user_regs_struct, base: u64) -> Snapshot {
         let registers = general_registers(&mut { *r }).map(|it| *it);
-        Snapshot { tracee, registers, flags: r.eflags, base, blocks: Vec::new() }
+        Snapshot {
+            tracee,
+            registers,
+            flags: r.eflags,
+            fs_base: r.fs_base,
+            base,
+            blocks: Vec::new(),
+        }
     }
 
     /// Evaluates one capture. The characters of a string are stored in `text`.
@@ -59,6 +68,7 @@ impl Snapshot {
     /// `None` when it needs memory that the thread cannot read.
     pub(super) fn word(&mut self, expr: &Expr) -> Option<u64> {
         Some(match expr {
+            Expr::Register(FS_BASE) => self.fs_base,
             Expr::Register(number @ register::XMM0..) => {
                 self.tracee.vector_register(usize::from(number - register::XMM0))?
             }
@@ -77,6 +87,23 @@ impl Snapshot {
                 operator.apply(self.word(left)?, self.word(right)?)
             }
         })
+    }
+
+    /// `None` for a flow probe that records nothing.
+    pub(super) fn reading(&mut self, reading: &Reading) -> Option<u64> {
+        match reading {
+            Reading::Word(word) => self.word(word),
+            Reading::Prefix { registers, limit } => {
+                let starts = registers.map(|it| self.registers[usize::from(it)]);
+                let is_alike = |&index: &u64| {
+                    let [left, right] =
+                        starts.map(|it| self.byte(it.wrapping_add(index)).unwrap_or(0));
+                    left == right && left != 0
+                };
+                Some((0..(*limit).into()).take_while(is_alike).count() as u64)
+            }
+            Reading::Stop | Reading::Release => None,
+        }
     }
 
     fn byte(&mut self, address: u64) -> Option<u8> {

@@ -10,21 +10,26 @@ use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
 use object::{Object, ObjectSymbol};
-use whybroke_schemas::plan::{Plan, Routine};
+use whybroke_dependences::FlowProbe;
+use whybroke_schemas::plan::Plan;
 
 use super::jumps::{Arena, Image};
 use super::maps::{Maps, loader_base};
 use super::tracee::{BREAKPOINT, Tracee};
 use super::traps::Traps;
 use crate::pointers::Base;
+use crate::replay::{Flow, routines};
 
 /// The loader calls this empty function whenever its list of libraries changes.
 const LOADER_HOOK: &str = "_dl_debug_state";
+const STANDARD_OUTPUT: &str = "_IO_2_1_stdout_";
 
 #[derive(Clone, Default)]
 pub(super) struct AddressSpace {
     pub loader_hook: Option<u64>,
     pub has_arena: bool,
+    /// The address of the C library's `FILE`.
+    pub standard_output: Option<u64>,
     pub planted: Vec<Rc<InstalledProbes>>,
 }
 
@@ -82,14 +87,15 @@ pub(super) struct ProbeInstaller<'a> {
     /// Absent when all probes are breakpoints.
     pub arena: Option<Arena>,
     origins: bool,
+    pub flow: Option<Rc<Flow<'a>>>,
     root: PathBuf,
     /// The copy of the build that the test runs in. It may still load libraries from the build.
     pub copy: PathBuf,
     /// The latest image of each module. It is reused if it can be mapped at the same distance
     /// again.
     images: Vec<Option<Rc<Image>>>,
-    /// The offset of the hook in each loader seen so far.
-    hooks: HashMap<PathBuf, Option<u64>>,
+    /// The offsets of the symbols that were looked up in the system's libraries.
+    symbols: HashMap<(PathBuf, &'static str), Option<u64>>,
 }
 
 impl<'a> ProbeInstaller<'a> {
@@ -98,10 +104,11 @@ impl<'a> ProbeInstaller<'a> {
         root: &Path,
         arena: Option<Arena>,
         origins: bool,
+        flow: Option<Rc<Flow<'a>>>,
     ) -> ProbeInstaller<'a> {
         let (root, copy) = (root.to_owned(), root.to_owned());
         let images = vec![None; plan.modules.len()];
-        ProbeInstaller { plan, arena, origins, root, copy, images, hooks: HashMap::new() }
+        ProbeInstaller { plan, arena, origins, flow, root, copy, images, symbols: HashMap::new() }
     }
 
     /// The number of a module's first probe, among those of all modules.
@@ -128,8 +135,7 @@ impl<'a> ProbeInstaller<'a> {
         if let Some((base, loader)) =
             loader_base(tracee)?.and_then(|it| Some((it, maps.file_at(it)?)))
         {
-            let hook = self.hooks.entry(loader.to_owned()).or_insert_with(|| hook_offset(loader));
-            space.loader_hook = hook.map(|offset| base + offset);
+            space.loader_hook = self.symbol(loader, LOADER_HOOK).map(|offset| base + offset);
         }
         if let Some(hook) = space.loader_hook {
             tracee.memory()?.write_all_at(&[BREAKPOINT], hook)?;
@@ -161,7 +167,38 @@ impl<'a> ProbeInstaller<'a> {
                 space.planted.push(Rc::new(planted.with_context(failure)?));
             }
         }
+        if self.flow.is_some() && !space.planted.is_empty() {
+            let linked = space.planted.iter().find_map(|it| {
+                Some(
+                    it.base
+                        + self.plan.modules[it.module]
+                            .symbols
+                            .iter()
+                            .find(|it| it.1 == STANDARD_OUTPUT)?
+                            .0,
+                )
+            });
+            let shared = maps
+                .c_library()
+                .and_then(|(base, file)| Some(base + self.symbol(file, STANDARD_OUTPUT)?));
+            space.standard_output = shared.or(linked);
+        }
         Ok(maps)
+    }
+
+    /// A module's flow probes, and the number of the first.
+    pub(super) fn flow_probes(&self, module: usize) -> (&[FlowProbe], u32) {
+        self.flow
+            .as_ref()
+            .map_or((&[], 0), |it| (&it.programs[module].probes, it.firsts[module] as u32))
+    }
+
+    fn symbol(&mut self, library: &Path, name: &'static str) -> Option<u64> {
+        *self.symbols.entry((library.to_owned(), name)).or_insert_with(|| {
+            let bytes = fs::read(library).ok()?;
+            let file = object::File::parse(&bytes[..]).ok()?;
+            file.dynamic_symbols().find(|it| it.name() == Ok(name)).map(|it| it.address())
+        })
     }
 
     fn plant(
@@ -177,10 +214,21 @@ impl<'a> ProbeInstaller<'a> {
         if let Some(image) = &image {
             tracee.memory()?.write_all_at(&image.text, base + image.start)?;
         }
-        let left: &[Routine] = image.as_ref().map_or(&module.routines, |image| &image.left);
-        let probes =
-            left.iter().flat_map(|it| &it.ranges).flat_map(|it| module.probes_in(it.clone()));
-        let sites = probes.map(|probe| base + module.probes[probe].address).collect();
+        let all = Vec::from_iter(routines(module, self.flow.is_some()).filter(|_| image.is_none()));
+        let left = all.into_iter().chain(image.iter().flat_map(|it| &it.left));
+        let mut sites = Vec::new();
+        for range in left.flat_map(|it| &it.ranges) {
+            sites.extend(
+                module.probes[module.probes_in(range.clone())].iter().map(|it| base + it.address),
+            );
+            if let Some(program) = self.flow.as_ref().map(|it| &it.programs[index]) {
+                sites.extend(
+                    program.probes[program.probes_in(range.clone())]
+                        .iter()
+                        .map(|it| base + it.address),
+                );
+            }
+        }
         Ok(InstalledProbes {
             module: index,
             base,
@@ -206,10 +254,16 @@ impl<'a> ProbeInstaller<'a> {
         let module = &self.plan.modules[index];
         let (first_probe, origins) = (self.first_probe(index) as u32, self.origins);
         let build = |distance| -> Result<Rc<Image>> {
-            let span = Image::span(module);
+            let span = Image::span(module, self.flow.is_some());
             let mut text = vec![0; (span.end - span.start) as usize];
             tracee.memory()?.read_exact_at(&mut text, base + span.start)?;
-            Ok(Rc::new(Image::new((module, first_probe), text, distance, origins)?))
+            Ok(Rc::new(Image::new(
+                (module, first_probe),
+                self.flow_probes(index),
+                text,
+                distance,
+                origins,
+            )?))
         };
         let preferred = Image::preferred_distance(base);
         let mut image = self.images[index].clone().map_or_else(|| build(preferred), Ok)?;
@@ -228,10 +282,4 @@ impl<'a> ProbeInstaller<'a> {
         tracee.borrow(|it| it.map_file(&image.file, start, image.size, PROT_READ | PROT_EXEC))?;
         Ok(image)
     }
-}
-
-fn hook_offset(loader: &Path) -> Option<u64> {
-    let bytes = fs::read(loader).ok()?;
-    let file = object::File::parse(&bytes[..]).ok()?;
-    file.dynamic_symbols().find(|it| it.name() == Ok(LOADER_HOOK)).map(|it| it.address())
 }

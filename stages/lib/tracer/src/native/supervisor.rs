@@ -1,7 +1,7 @@
 //! Follows all threads and processes of one test, from one OS thread.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -33,6 +33,8 @@ pub(super) struct Supervisor<'s, 'p, 'r> {
     pub tasks: FxHashMap<Tracee, TraceeState>,
     /// New tracees that stopped before their parent's fork or clone event arrived.
     pub early: HashSet<Tracee>,
+    /// Whether the test stops at the system calls that move values.
+    pub is_watching: bool,
 }
 
 impl Supervisor<'_, '_, '_> {
@@ -47,8 +49,9 @@ impl Supervisor<'_, '_, '_> {
                 let _ = kill(tracee.pid(), Signal::SIGKILL);
             }
         }
-        for tracee in Vec::from_iter(self.tasks.keys().copied()) {
+        for tracee in BTreeSet::from_iter(self.tasks.keys().copied()) {
             self.remove(tracee)?;
+            self.recorder.tracker.iter_mut().for_each(|it| it.ended(tracee.0, End::TimedOut));
         }
         end
     }
@@ -71,9 +74,9 @@ impl Supervisor<'_, '_, '_> {
             self.early.remove(&tracee);
             // If a limit has killed the thread, its stream stays open, so that its stack is
             // recorded.
-            if let Some(task) =
-                self.remove(tracee)?.filter(|_| end != End::Signalled(libc::SIGKILL))
-            {
+            let task = self.remove(tracee)?;
+            self.recorder.tracker.iter_mut().for_each(|it| it.ended(tracee.0, end));
+            if let Some(task) = task.filter(|_| end != End::Signalled(libc::SIGKILL)) {
                 if let WaitStatus::Killed(signal) = stop
                     && signal != libc::SIGPIPE
                     && !task.space.borrow().bases().is_empty()
@@ -97,6 +100,8 @@ impl Supervisor<'_, '_, '_> {
         };
         match stop {
             _ if std::mem::take(&mut task.is_new) => self.launch(tracee),
+            WaitStatus::Signal(libc::SIGTRAP) if task.call.is_some() => self.leave_call(tracee),
+            WaitStatus::Event(libc::PTRACE_EVENT_SECCOMP) => self.enter_call(tracee),
             WaitStatus::Signal(signal) => self.signal(tracee, signal),
             WaitStatus::Event(libc::PTRACE_EVENT_EXEC) => self.executed(tracee),
             WaitStatus::Event(libc::PTRACE_EVENT_STOP) => self.go_on(tracee),
@@ -117,8 +122,9 @@ impl Supervisor<'_, '_, '_> {
             TraceeState { process: tracee.0, space: space.clone(), ..TraceeState::default() },
         )?;
         tracee.finish_exec()?;
+        self.start_program(tracee, former)?;
         space.replace(self.installer.start(tracee)?);
-        self.recorder.mapped(tracee.0, space.borrow().bases());
+        self.mapped(tracee, &space.borrow());
         self.launch(tracee)
     }
 
@@ -131,6 +137,7 @@ impl Supervisor<'_, '_, '_> {
             self.recorder.spawned(child.0, process, parent.process);
             let is_new = !self.early.remove(&child);
             self.add(child, TraceeState { process, space, is_new, ..TraceeState::default() })?;
+            self.follow_child(tracee, child, shares_memory)?;
             if !is_new {
                 self.launch(child)
                     .or_else(|error| child.registers().map_or(Ok(()), |_| Err(error)))?;
@@ -162,8 +169,7 @@ impl Supervisor<'_, '_, '_> {
     }
 
     fn remove(&mut self, tracee: Tracee) -> Result<Option<TraceeState>> {
-        self.fetch(tracee)?;
-        self.replay(tracee)?;
+        self.drain(tracee)?;
         let task = self.tasks.remove(&tracee);
         if let (Some(slot), Some(arena)) =
             (task.as_ref().and_then(|it| it.slot), &mut self.installer.arena)
@@ -174,19 +180,34 @@ impl Supervisor<'_, '_, '_> {
     }
 
     /// Copies out what a thread has recorded. [`Supervisor::replay`] must be called next.
-    pub(super) fn fetch(&mut self, tracee: Tracee) -> Result<()> {
+    pub(super) fn fetch(&mut self, tracee: Tracee) -> Result<bool> {
         match (self.tasks.get(&tracee).and_then(|it| it.slot), &mut self.installer.arena) {
             (Some(slot), Some(arena)) => arena.fetch(slot),
-            _ => Ok(()),
+            _ => Ok(false),
         }
     }
 
     pub(super) fn replay(&mut self, tracee: Tracee) -> Result<()> {
-        if let Some(arena) = self.installer.arena.as_mut().filter(|it| it.has_fetched()) {
-            let (stream, sink) = self.recorder.stream(tracee.0)?;
-            let bytes = arena.replay(self.summaries, stream, sink)?;
+        if let Some(records) =
+            self.installer.arena.as_mut().and_then(|it| it.fetched(self.summaries))
+        {
+            let bytes = self.recorder.consume(tracee.0, records)?;
             self.allowance.fetch_add(BYTE_NANOS * bytes as u64, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// The thread must not be running, nor be inside a probe.
+    pub(super) fn drain(&mut self, tracee: Tracee) -> Result<()> {
+        self.fetch(tracee)?;
+        self.replay(tracee)
+    }
+
+    pub(super) fn mapped(&mut self, tracee: Tracee, space: &AddressSpace) {
+        self.recorder.mapped(self.tasks[&tracee].process, space.bases());
+        if let Some(tracker) = self.recorder.tracker.as_mut().filter(|_| !space.planted.is_empty())
+        {
+            tracker.mapped(tracee.0, &space.bases(), tracee.standard_files());
+        }
     }
 }

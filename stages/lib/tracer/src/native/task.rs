@@ -8,6 +8,7 @@ use nix::libc::siginfo_t;
 use super::forcing::Poke;
 use super::jumps::ThreadBuffer;
 use super::space::AddressSpace;
+use super::system_calls::AwaitedCall;
 
 #[derive(Default)]
 pub(super) struct TraceeState {
@@ -21,6 +22,8 @@ pub(super) struct TraceeState {
     pub held: Option<DeferredSignal>,
     /// Values to force once its next instruction has run.
     pub pokes: Vec<Poke>,
+    /// The system call whose result is awaited.
+    pub call: Option<AwaitedCall>,
 }
 
 /// A signal that arrived while its thread was in a copied function, and whose delivery is

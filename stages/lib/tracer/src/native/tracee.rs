@@ -17,7 +17,7 @@ pub(super) const BREAKPOINT: u8 = 0xcc;
 const PTRACE_FORBIDDEN: &str = "ptrace is forbidden here, so nothing can be traced; give a \
     container the capability SYS_PTRACE, or set kernel.yama.ptrace_scope to 1";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Tracee(pub i32);
 
 #[derive(Debug)]
@@ -65,7 +65,10 @@ impl Tracee {
         let spawns = Options::PTRACE_O_TRACEFORK
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACECLONE;
-        let options = spawns | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
+        let options = spawns
+            | Options::PTRACE_O_TRACEEXEC
+            | Options::PTRACE_O_TRACESECCOMP
+            | Options::PTRACE_O_EXITKILL;
         ptrace::seize(self.pid(), options).context(PTRACE_FORBIDDEN)
     }
 

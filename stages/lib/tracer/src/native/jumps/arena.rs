@@ -10,7 +10,8 @@ use anyhow::Result;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::runtime::{self, ABSENT, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, UNREADABLE};
-use crate::stream::{ProbeValue, Sink, StreamWriter};
+use crate::replay::{Consumer, Records};
+use crate::stream::ProbeValue;
 use crate::summary::{Action, ProbeSummary, ValueFormat};
 
 /// Each time a buffer fills, its thread must stop. So the first few buffers, which are all that
@@ -37,6 +38,10 @@ impl ThreadBuffer {
 
     fn size(self) -> u64 {
         ThreadBuffer(self.0 + 1).offset() - self.offset()
+    }
+
+    fn limit(self) -> u64 {
+        self.address() + self.size() - SLACK
     }
 
     fn records(self) -> u64 {
@@ -79,7 +84,8 @@ impl Arena {
         let mut header = [0; RECORDS as usize];
         for (field, value) in [
             (runtime::CURSOR, slot.records()),
-            (runtime::LIMIT, slot.address() + slot.size() - SLACK),
+            (runtime::LIMIT, slot.limit()),
+            (runtime::RELEASE_LIMIT, slot.limit()),
             (runtime::STACK_POINTER, slot.records()),
             (runtime::ZEROS_POINTER, slot.address() + u64::from(runtime::ZEROS)),
         ] {
@@ -88,42 +94,67 @@ impl Arena {
         Ok(self.file.write_all_at(&header, slot.offset())?)
     }
 
+    /// From now on the thread traps wherever it lets another go on.
+    pub(in crate::native) fn order(&self, slot: ThreadBuffer) -> Result<()> {
+        Ok(self
+            .file
+            .write_all_at(&1u64.to_le_bytes(), slot.offset() + u64::from(runtime::RELEASE_LIMIT))?)
+    }
+
     /// Copies the records out of a thread's buffer, and empties it. The thread must not be running.
     /// It must not be inside a probe either, unless it is dead or has trapped to ask for this. It
-    /// may resume while [`Arena::replay`] works.
-    pub(in crate::native) fn fetch(&mut self, slot: ThreadBuffer) -> Result<()> {
-        let field = slot.offset() + u64::from(runtime::CURSOR);
-        let mut cursor = [0; 8];
-        self.file.read_exact_at(&mut cursor, field)?;
-        let written = u64::from_le_bytes(cursor).wrapping_sub(slot.records());
-        self.length = written.min(slot.size() - u64::from(RECORDS)) as usize;
-        if self.length > 0 {
+    /// may resume while they are replayed. Returns whether it has asked to be inspected.
+    pub(in crate::native) fn fetch(&mut self, slot: ThreadBuffer) -> Result<bool> {
+        let (field, mut header) = (slot.offset() + u64::from(runtime::CURSOR), [[0; 8]; 2]);
+        self.file.read_exact_at(header.as_flattened_mut(), field)?;
+        let [cursor, limit] = header.map(u64::from_le_bytes);
+        self.length =
+            cursor.wrapping_sub(slot.records()).min(slot.size() - u64::from(RECORDS)) as usize;
+        if self.length > 0 || limit != slot.limit() {
             let start = slot.offset() + u64::from(RECORDS);
             self.file.read_exact_at(&mut self.records[..self.length], start)?;
-            self.file.write_all_at(&slot.records().to_le_bytes(), field)?;
+            self.file.write_all_at(
+                [slot.records(), slot.limit()].map(u64::to_le_bytes).as_flattened(),
+                field,
+            )?;
         }
-        Ok(())
+        Ok(limit == 0)
     }
 
-    pub(in crate::native) fn has_fetched(&self) -> bool {
-        self.length > 0
-    }
-
-    /// Turns the fetched records into events, and returns their size in bytes. A wild store by the
-    /// traced program may have damaged a record, and then the rest are dropped.
-    pub(in crate::native) fn replay(
-        &mut self,
-        summaries: &[ProbeSummary],
-        stream: &mut StreamWriter,
-        sink: &mut Sink,
-    ) -> Result<usize> {
+    /// The records that were fetched last, if there are any.
+    pub(in crate::native) fn fetched<'a>(
+        &'a mut self,
+        summaries: &'a [ProbeSummary],
+    ) -> Option<Fetched<'a>> {
         let length = std::mem::take(&mut self.length);
-        let mut rest = &self.records[..length];
+        (length > 0).then(|| Fetched { bytes: &self.records[..length], summaries })
+    }
+}
+
+pub(in crate::native) struct Fetched<'f> {
+    bytes: &'f [u8],
+    summaries: &'f [ProbeSummary],
+}
+
+impl Records for Fetched<'_> {
+    /// Their size in bytes.
+    type Output = usize;
+
+    /// A wild store by the traced program may have damaged a record, and then the rest are dropped.
+    fn feed(self, consumer: &mut impl Consumer) -> Result<usize> {
+        let mut rest = self.bytes;
         while let Some(record) = rest.first_chunk::<RECORD>() {
             let record = u128::from_le_bytes(*record);
             let (marked, address, word) =
                 (record as u32, (record >> 32) as u32, (record >> 64) as u64);
-            let Some(&summary) = summaries.get((marked % OPTIMIZED_OUT) as usize) else { break };
+            let probe = (marked % OPTIMIZED_OUT) as usize;
+            let Some(&summary) = self.summaries.get(probe) else {
+                if !consumer.flow(probe, word) {
+                    break;
+                }
+                rest = &rest[RECORD..];
+                continue;
+            };
             let is_text = matches!(
                 summary.action,
                 Action::Fill { form: ValueFormat::Text | ValueFormat::CountedText, .. }
@@ -134,27 +165,33 @@ impl Arena {
                 else {
                     break;
                 };
-                take_rare(stream, sink, summary, unusual(summary, marked, word, record), address)?;
+                take_rare(
+                    consumer,
+                    probe,
+                    summary,
+                    unusual(summary, marked, word, record),
+                    address,
+                )?;
                 rest = after;
             } else {
-                stream.take(sink, summary, ProbeValue::Word(word), address)?;
+                consumer.value(probe, summary, ProbeValue::Word(word), address)?;
                 rest = &rest[RECORD..];
             }
         }
-        Ok(length)
+        Ok(self.bytes.len())
     }
 }
 
 /// Handles the rare kinds of record out of line, which keeps the loop over plain words small.
 #[inline(never)]
 fn take_rare(
-    stream: &mut StreamWriter,
-    sink: &mut Sink,
+    consumer: &mut impl Consumer,
+    probe: usize,
     summary: ProbeSummary,
     seen: ProbeValue,
     address: u32,
 ) -> Result<()> {
-    stream.take(sink, summary, seen, address)
+    consumer.value(probe, summary, seen, address)
 }
 
 /// A value that is missing, or a string.

@@ -3,6 +3,7 @@
 //! Between [`Code::enter`] and [`Code::leave`], rax, rcx, rdx and rsi are free. Every load from the
 //! program's memory goes through `[rax]`, so one rule can recover from any load that faults.
 
+use whybroke_dependences::{FS_BASE, Reading};
 use whybroke_schemas::expr::{Expr, Operator, register};
 use whybroke_schemas::plan::{Capture, Layout};
 
@@ -113,10 +114,32 @@ impl Code {
         self.call(RuntimeRoutine::PutText);
     }
 
+    pub(super) fn flow_probe(&mut self, number: u32, reading: &Reading) {
+        match reading {
+            Reading::Word(word) => self.expression(word, None),
+            Reading::Prefix { registers: [left, right], limit } => {
+                self.pair(&Expr::Register(*left), &Expr::Register(*right), None);
+                self.add(&[0xbe]); // mov esi, limit
+                self.add(&limit.to_le_bytes());
+                self.call(RuntimeRoutine::Prefix);
+            }
+            Reading::Stop => self.constant(RAX, 0),
+            Reading::Release => self.restore(RAX, runtime::RELEASE_LIMIT),
+        }
+        if matches!(reading, Reading::Stop | Reading::Release) {
+            return self.save(RAX, runtime::LIMIT);
+        }
+        self.add(&[0xba]); // mov edx, number
+        self.add(&number.to_le_bytes());
+        self.call(RuntimeRoutine::Put);
+    }
+
     /// Emits code that evaluates `expr` into rax. The program itself is about to use the address
     /// `touched`, so a load from there needs no check.
     fn expression(&mut self, expr: &Expr, touched: Option<&Expr>) {
         match expr {
+            // The first word there is its own address.
+            Expr::Register(FS_BASE) => self.add(&[0x64, 0x48, 0x8b, 0x04, 0x25, 0, 0, 0, 0]), // mov rax, fs:0
             Expr::Register(number @ register::XMM0..) => {
                 let index = (number - register::XMM0) as u8;
                 self.add(&[0x66, 0x48 | index >> 3 << 2, 0x0f, 0x7e, 0xc0 | (index & 7) << 3]); // movq

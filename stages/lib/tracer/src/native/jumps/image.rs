@@ -7,12 +7,14 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use nix::libc::user_regs_struct;
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use whybroke_dependences::FlowProbe;
 use whybroke_schemas::plan::{Module, Routine};
 
 use super::doors;
 use super::emit::Code;
 use super::runtime;
 use super::translate::{Move, Translator};
+use crate::replay::routines;
 
 /// The distance between an image and its module. It is within reach of a jump, and out of the way
 /// of the heap and of later mappings, which therefore get the same addresses as in an untraced run.
@@ -44,22 +46,26 @@ impl Image {
     }
 
     /// The addresses of a module's probed code.
-    pub(in crate::native) fn span(module: &Module) -> Range<u64> {
-        let ranges = || module.routines.iter().flat_map(|it| &it.ranges);
+    pub(in crate::native) fn span(module: &Module, has_flow: bool) -> Range<u64> {
+        let ranges = || routines(module, has_flow).flat_map(|it| &it.ranges);
         ranges().map(|it| it.start).min().unwrap_or(0)..ranges().map(|it| it.end).max().unwrap_or(0)
     }
 
     /// `text` is the code in [`Image::span`].
     pub(in crate::native) fn new(
         (module, first_probe): (&Module, u32),
+        flow: (&[FlowProbe], u32),
         mut text: Vec<u8>,
         distance: i64,
         addresses: bool,
     ) -> Result<Image> {
-        let start = Image::span(module).start;
+        let has_flow = !flow.0.is_empty();
+        let start = Image::span(module, has_flow).start;
         let (code, moves) = (Code::new(-distance, addresses), Vec::new());
-        let mut translator = Translator { module, first_probe, text: &text, start, code, moves };
-        let all: Vec<_> = module.routines.iter().map(|it| (it, translator.translate(it))).collect();
+        let mut translator =
+            Translator { module, first_probe, flow, text: &text, start, code, moves };
+        let all: Vec<_> =
+            routines(module, has_flow).map(|it| (it, translator.translate(it))).collect();
         let Translator { code, moves: by_copy, .. } = translator;
         ensure!(code.len() < SIZE_LIMIT, "its probes take more than 512 MiB");
         let mut by_original = by_copy.clone();

@@ -18,6 +18,8 @@ pub(super) const CURSOR: u32 = 88;
 pub(super) const LIMIT: u32 = 96;
 pub(super) const STACK_POINTER: u32 = 104;
 pub(super) const ZEROS_POINTER: u32 = 112;
+/// What [`LIMIT`] becomes where the thread lets others go on.
+pub(super) const RELEASE_LIMIT: u32 = 120;
 /// What a probe reads in place of unreadable memory.
 pub(super) const ZEROS: u32 = 128;
 /// A cache of 256 pages that were readable when last tried. Each is stored as its last address.
@@ -54,6 +56,8 @@ pub(super) enum RuntimeRoutine {
     /// Translates the address in [`TARGET`] to its place in the copy, using the tables that rax
     /// points to.
     Redirect,
+    /// Counts into rax how many bytes at rax and at rcx are alike and not zero, up to esi.
+    Prefix,
 }
 
 std::arch::global_asm!(
@@ -63,7 +67,7 @@ std::arch::global_asm!(
 whybroke_runtime:
     .long .Lenter - whybroke_runtime, .Lleave - whybroke_runtime, .Ldrained - whybroke_runtime
     .long .Lcheck - whybroke_runtime, .Lput - whybroke_runtime, .Lput_text - whybroke_runtime
-    .long .Lredirect - whybroke_runtime
+    .long .Lredirect - whybroke_runtime, .Lprefix - whybroke_runtime
 
 .Lenter:
     mov qword ptr gs:[{SAVED}], rax
@@ -219,6 +223,50 @@ whybroke_runtime:
     add rcx, rax
     mov qword ptr gs:[{TARGET}], rcx
 .Lredirected:
+    ret
+
+// edi counts. A small number is no pointer, and is not worth a system call.
+.Lprefix:
+    push rdx
+    push rdi
+    push r8
+    push r9
+    push r10
+    mov r8, rax
+    mov r9, rcx
+    xor edi, edi
+    shr rax, 16
+    jz .Lcounted
+.Lnext_byte:
+    lea rax, [r8 + rdi]
+    call .Lfetch
+    mov r10d, eax
+    lea rax, [r9 + rdi]
+    call .Lfetch
+    cmp eax, r10d
+    jne .Lcounted
+    test eax, eax
+    jz .Lcounted
+    inc edi
+    cmp edi, esi
+    jb .Lnext_byte
+.Lcounted:
+    mov eax, edi
+    pop r10
+    pop r9
+    pop r8
+    pop rdi
+    pop rdx
+    ret
+.Lfetch:
+    test edi, edi
+    jz .Lnew_page
+    test eax, 4095
+    jnz .Lknown_page
+.Lnew_page:
+    call .Lcheck
+.Lknown_page:
+    movzx eax, byte ptr [rax]
     ret
 whybroke_runtime_end:
 .popsection

@@ -5,6 +5,7 @@ use std::ops::Range;
 use iced_x86::{
     Code as Opcode, Decoder, DecoderOptions, Encoder, FlowControl, Instruction, OpKind, Register,
 };
+use whybroke_dependences::FlowProbe;
 use whybroke_schemas::plan::{Module, Routine};
 
 use super::emit::{Code, RAX};
@@ -24,6 +25,8 @@ pub(super) struct Translator<'t> {
     pub module: &'t Module,
     /// The number of the module's first probe.
     pub first_probe: u32,
+    /// Its flow probes, and the number of the first.
+    pub flow: (&'t [FlowProbe], u32),
     /// The module's code, from the address `start` on.
     pub text: &'t [u8],
     pub start: u64,
@@ -58,13 +61,14 @@ impl Translator<'_> {
                 &self.text[(range.start - self.start) as usize..(range.end - self.start) as usize];
             let mut decoder = Decoder::with_ip(64, bytes, range.start, DecoderOptions::NONE);
             let mut probes = self.module.probes_in(range.clone());
+            let mut flow = self.flow.0.partition_point(|it| it.address < range.start);
             let mut instruction = Instruction::default();
             while decoder.can_decode() {
                 let at = decoder.position();
                 decoder.decode_out(&mut instruction);
                 self.moves
                     .push(Move { original: instruction.ip() as u32, copy: self.code.len() as u32 });
-                self.probes(instruction.ip(), &mut probes);
+                self.probes(instruction.ip(), &mut probes, &mut flow);
                 let target = instruction.near_branch_target();
                 match instruction.flow_control() {
                     _ if instruction.is_invalid()
@@ -143,11 +147,16 @@ impl Translator<'_> {
         Some(entries)
     }
 
-    fn probes(&mut self, address: u64, probes: &mut Range<usize>) {
+    fn probes(&mut self, address: u64, probes: &mut Range<usize>, flow: &mut usize) {
         let here = self.module.probes[probes.clone()].iter().take_while(|it| it.address == address);
         let count = here.clone().count();
-        if count > 0 {
+        let flowing = self.flow.0[*flow..].iter().take_while(|it| it.address == address);
+        if count + flowing.clone().count() > 0 {
             self.code.enter();
+            for probe in flowing {
+                self.code.flow_probe(self.flow.1 + *flow as u32, &probe.reading);
+                *flow += 1;
+            }
             for (index, probe) in probes.take(count).zip(here) {
                 self.code.probe(self.first_probe + index as u32, self.module.capture(probe));
             }

@@ -1,0 +1,127 @@
+//! What a step of a chain has observed. A report makes the sentences.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Bytes;
+use crate::changes::Sides;
+use crate::findings::Place;
+use crate::outcomes::End;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Fact {
+    /// An anomaly, in the terms of its model; or any finding of format version 1.
+    Worded { seen: String, expected: Option<String> },
+    /// `operands` are the values that the statement works from.
+    Observed { deed: Deed, operands: Vec<Operand>, doer: Doer },
+}
+
+impl Default for Fact {
+    fn default() -> Fact {
+        Fact::Worded { seen: String::new(), expected: None }
+    }
+}
+
+/// Which run does it. The passing run is on the good side, whichever version it is of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Doer {
+    /// Both, with some difference.
+    Both,
+    /// Both in the same way, and only the failing run, or only the passing run, later uses it.
+    Alike { is_used: bool },
+    /// The failing run, in code that has changed or that the other does not come to.
+    Failing { is_changed: bool },
+    /// The passing run, with the function in which it does so.
+    Passing { is_changed: bool, function: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Deed {
+    Read(Operand),
+    Write(Operand),
+    /// The function is given this parameter.
+    Receive {
+        function: String,
+        parameter: Operand,
+    },
+    Return {
+        function: String,
+        result: Operand,
+    },
+    /// A `switch` has no clause, and neither has a test within a macro.
+    Branch {
+        clause: Option<(String, bool)>,
+        ways: Sides<Option<Way>>,
+    },
+    Call(String),
+    /// A line that touches no value, such as a `goto`.
+    Pass(Option<Way>),
+    /// A `longjmp` or a throw, by this function.
+    Jump {
+        callee: String,
+        lands: Place,
+    },
+    /// The lines of output that hold the first wrong byte. `is_started` says that a program which
+    /// the call has started writes them.
+    Output {
+        callee: Option<String>,
+        is_started: bool,
+        descriptor: i32,
+        lines: Sides<Option<Bytes>>,
+    },
+    /// The strings of a command that hold its first difference.
+    Start {
+        callee: Option<String>,
+        strings: Sides<Option<Bytes>>,
+    },
+    End {
+        callee: Option<String>,
+        ends: Sides<Option<End>>,
+        is_crash: bool,
+    },
+}
+
+/// What a run does after a branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Way {
+    Calls(String),
+    Sets(String),
+    Returns,
+    EndsLoop,
+    Loops,
+    /// In the lines of the bad version.
+    Skips(u32, u32),
+    GoesTo(u32),
+}
+
+/// A run has no value where it has no such moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operand {
+    pub name: String,
+    pub values: Sides<Option<Datum>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Datum {
+    /// As the source would write it.
+    Literal(String),
+    Text(Bytes),
+    Null,
+    /// Any other pointer.
+    Pointer,
+    /// Memory that nothing was seen to write.
+    Unwritten,
+}
+
+/// How a step follows from an earlier one. A link through several dependences is named after the
+/// last of their kinds in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Link {
+    Data,
+    Address,
+    Control,
+    Omitted,
+    Library,
+    Thread,
+    Process,
+}

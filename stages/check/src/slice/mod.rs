@@ -1,0 +1,213 @@
+//! Slices two runs back from a symptom. It does no I/O.
+//!
+//! The slice is cut down to a tree. Its trunk leads from the symptom, by way of the values that
+//! differ, to changed code. Its twigs hold what has decided within that code.
+
+mod hop;
+mod inside;
+mod symptoms;
+
+use rustc_hash::FxHashSet;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::facts::Link;
+use whybroke_schemas::points::Role;
+use whybroke_schemas::trace::dependences::{NONE, Node, Operation, Position};
+
+use self::hop::{Hop, Path, Search};
+pub(crate) use self::symptoms::{Sign, Symptom};
+use crate::runs::{Handle, Runs, Standing};
+
+/// The most nodes that the hops of one slice visit, and the most dead ends that it backs out of.
+const VISIT_LIMIT: usize = 5_000_000;
+const DEAD_ENDS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Slice {
+    /// Each comes after the one that depends on it, so the symptom's are first.
+    pub members: Vec<Member>,
+    /// Whether its trunk ends in changed code, or in code that computes otherwise from the same values.
+    pub is_rooted: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub handle: Handle,
+    pub node: Node,
+    pub standing: Standing,
+    /// The index of the member that depends on it, and how. `None` stands for the symptom.
+    pub effect: Option<usize>,
+    pub link: Link,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Part {
+    Trunk,
+    /// Within changed code: where a value was made, and a branch that decided on it.
+    Making,
+    Decision,
+    /// A write that both runs make, and that only this member's run goes by.
+    Origin,
+}
+
+impl Runs<'_> {
+    /// `avoided` are differences that another strand has explained.
+    pub(crate) fn slice(&self, symptom: &Symptom, avoided: &FxHashSet<Handle>) -> Slice {
+        let own = Side::BOTH.into_iter().filter_map(|side| {
+            Some((Handle { side, id: symptom.nodes[side]? }, u32::from(side == Side::Good)))
+        });
+        let first = Vec::from_iter(own.chain(symptom.before.iter().map(|&it| (it, 3))));
+        self.walk(&first, Vec::new(), avoided)
+    }
+
+    /// Slices back from a difference.
+    pub(crate) fn slice_from(&self, difference: Handle) -> Slice {
+        self.walk(&[], vec![vec![(difference, Link::Data)]], &FxHashSet::default())
+    }
+
+    fn walk(
+        &self,
+        first: &[(Handle, u32)],
+        mut trunk: Vec<Path>,
+        avoided: &FxHashSet<Handle>,
+    ) -> Slice {
+        let (mut dead, mut fallback) = (avoided.clone(), None);
+        let (mut visits, mut dead_ends) = (0, 0);
+        loop {
+            let last = trunk.last().and_then(|it| it.last()).map(|it| it.0);
+            let starts = last.map_or(first.to_vec(), |it| vec![(it, 0)]);
+            let search = |doubts_pointers| Search::new(self, &dead, doubts_pointers).run(&starts);
+            let (mut hop, visited) = search(false);
+            let is_empty = |it: &Hop| {
+                it.difference.is_none()
+                    && it.changes.bad.is_none()
+                    && it.changes.good.is_none()
+                    && it.parting.is_none()
+            };
+            if is_empty(&hop) {
+                hop = search(true).0;
+            }
+            visits += visited;
+            match hop.difference.take() {
+                Some(path) if visits < VISIT_LIMIT => trunk.push(path),
+                _ if !is_empty(&hop) || last.is_some_and(|it| self.is_computed(it)) => {
+                    return self.grow(&trunk, hop, true);
+                }
+                _ => {
+                    let slice = fallback.get_or_insert_with(|| self.grow(&trunk, hop, false));
+                    dead_ends += 1;
+                    let Some(last) = last.filter(|_| dead_ends < DEAD_ENDS && visits < VISIT_LIMIT)
+                    else {
+                        return std::mem::take(slice);
+                    };
+                    dead.extend(
+                        self.node(last)
+                            .and_then(|it| self.partner(last.side, &it))
+                            .into_iter()
+                            .chain([last]),
+                    );
+                    trunk.pop();
+                }
+            }
+        }
+    }
+
+    /// Whether a value that differs, though nothing before it does, is the work of its own line: of
+    /// a macro or a table that has changed. A library may have reasons of its own.
+    fn is_computed(&self, handle: Handle) -> bool {
+        let Some(node) = self.node(handle) else { return false };
+        let mut open = vec![node.clone()];
+        for _ in 0..64 {
+            let Some(next) = open.pop() else { break };
+            let inputs =
+                next.inputs.iter().filter_map(|&(_, id)| self.node(Handle { id, ..handle }));
+            for input in inputs {
+                match (input.operation, self.standing(handle.side, &input)) {
+                    (Operation::Opaque, _) | (_, Standing::Differs(_) | Standing::Alone) => {
+                        return false;
+                    }
+                    (Operation::Value { .. }, _) => {}
+                    _ => open.push(input),
+                }
+            }
+        }
+        self.variable(handle.side, &node).is_some_and(|it| it.role != Role::Read)
+    }
+
+    /// Joins the hops, and adds what the last has found.
+    fn grow(&self, trunk: &[Path], last: Hop, is_rooted: bool) -> Slice {
+        let mut slice = Slice { members: Vec::new(), is_rooted };
+        let mut end = None;
+        for path in trunk {
+            let start = end;
+            end = self.attach(&mut slice, start, path, Part::Trunk);
+            self.add_stale_write(&mut slice, start);
+        }
+        let mut changes =
+            Vec::from_iter([last.changes.bad, last.changes.good].into_iter().flatten());
+        // The failing run's own code tells more, unless the other's is much nearer.
+        changes.sort_by_key(|(cost, path)| {
+            cost + 4 * u32::from(path.last().is_some_and(|it| it.0.side == Side::Good))
+        });
+        for (index, (_, path)) in changes.iter().enumerate() {
+            let change = self.attach(
+                &mut slice,
+                end,
+                path,
+                if index == 0 { Part::Trunk } else { Part::Making },
+            );
+            change.into_iter().for_each(|it| self.go_inside(&mut slice, it, index == 0));
+        }
+        if let Some((path, side, position)) = last.parting.filter(|_| changes.is_empty()) {
+            let effect = self.attach(&mut slice, end, &path, Part::Trunk);
+            slice.members.push(Member::line(side, position, effect));
+        }
+        self.add_stale_write(&mut slice, end);
+        self.add_origins(&mut slice, end);
+        slice
+    }
+
+    /// Adds a path that starts at the member `start`, or at the symptom. Returns its last member.
+    fn attach(
+        &self,
+        slice: &mut Slice,
+        start: Option<usize>,
+        path: &Path,
+        part: Part,
+    ) -> Option<usize> {
+        let own = path.iter().skip(start.is_some().into());
+        own.fold(start, |effect, &(handle, link)| {
+            self.add(slice, effect, handle, link, part).or(effect)
+        })
+    }
+
+    fn add(
+        &self,
+        slice: &mut Slice,
+        effect: Option<usize>,
+        handle: Handle,
+        link: Link,
+        part: Part,
+    ) -> Option<usize> {
+        let node = self.node(handle)?;
+        let standing = self.standing(handle.side, &node);
+        slice.members.push(Member { handle, node, standing, effect, link, part });
+        Some(slice.members.len() - 1)
+    }
+}
+
+impl Member {
+    /// Stands for a changed line that has no node.
+    fn line(side: Side, position: Position, effect: Option<usize>) -> Member {
+        let node =
+            Node { operation: Operation::Branch, position, control: NONE, inputs: Vec::new() };
+        Member {
+            handle: Handle { side, id: NONE },
+            node,
+            standing: Standing::Alone,
+            effect,
+            link: Link::Omitted,
+            part: Part::Trunk,
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! What each member of a slice has to tell.
+
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand};
+use whybroke_schemas::points::{PointKind, Role, Value};
+use whybroke_schemas::trace::dependences::{Dependence, Node, Operation, Position};
+use whybroke_schemas::trace::effects::{Channel, Output};
+
+use super::values::{Cell, Values};
+use crate::compare::Contrast;
+use crate::runs::{Handle, Runs, Standing};
+use crate::slice::{Member, Part, Sign, Slice, Symptom};
+
+/// The most operands of a step.
+const OPERANDS: usize = 4;
+
+impl Member {
+    pub(super) fn cell(&self) -> Option<Cell> {
+        match self.node.operation {
+            Operation::Value { variable, .. } => Some((self.node.position, variable)),
+            _ => None,
+        }
+    }
+}
+
+impl Runs<'_> {
+    /// Whether a member may be worth a step, as far as that is known without its values.
+    pub(super) fn is_notable(&self, member: &Member) -> bool {
+        let (side, position) = (member.handle.side, member.node.position);
+        let Some(point) = self.point(side, position) else { return false };
+        match (member.node.operation, member.standing) {
+            (Operation::Value { .. }, Standing::Agrees) => member.part == Part::Origin,
+            (Operation::Value { .. }, standing) => standing != Standing::Differs(Contrast::Noise),
+            (Operation::Jump, _) => true,
+            (Operation::Branch, _) => !point.kind.is_call(),
+            (Operation::Call, standing) => point.kind.is_call() && standing == Standing::Alone,
+            (Operation::Summary | Operation::Opaque | Operation::Store, _) => {
+                matches!(point.kind, PointKind::LibraryCall(_))
+            }
+            (Operation::Temporary, _) => false,
+        }
+    }
+
+    /// The values that a node is told with.
+    pub(super) fn cells(&self, side: Side, node: &Node) -> Vec<Cell> {
+        let is_call = self.point(side, node.position).is_some_and(|it| it.kind.is_call());
+        match (node.operation, self.parameter_cells(side, node.position)) {
+            (Operation::Call, parameters) if !parameters.is_empty() => parameters,
+            // The nodes that follow a library call's own hold its arguments.
+            _ if is_call && !matches!(node.operation, Operation::Value { .. }) => {
+                self.argument_cells(side, node.position)
+            }
+            _ => self.operand_cells(side, node),
+        }
+    }
+
+    /// What the statement has read just before a call.
+    fn argument_cells(&self, side: Side, call: Position) -> Vec<Cell> {
+        let line = self.point(side, call).map(|it| it.line);
+        let is_own = |&it: &Position| {
+            self.point(side, it).is_some_and(|it| Some(it.line) == line && !it.kind.is_call())
+        };
+        let cells = self.earlier(side, call).take(2).take_while(is_own).flat_map(|it| {
+            self.graphs[side].values_at(it).into_iter().map(move |cell| (it, cell.0))
+        });
+        let is_input = |&(position, variable): &Cell| {
+            self.point(side, position).is_some_and(|it| {
+                matches!(it.variables[usize::from(variable)].role, Role::Read | Role::Result)
+            })
+        };
+        let mut cells = Vec::from_iter(cells.filter(is_input));
+        // A pointer that the call writes through leads to what is about to be replaced.
+        let targets = self.targets(side, call);
+        cells.retain(|&it| self.value_node(side, it).is_none_or(|it| !targets.contains(&it)));
+        cells.sort_unstable();
+        cells
+    }
+
+    fn targets(&self, side: Side, call: Position) -> Vec<Handle> {
+        let first = self
+            .earlier(side, call)
+            .take(2)
+            .flat_map(|it| self.graphs[side].values_at(it))
+            .map(|it| it.1)
+            .max();
+        let own = first
+            .into_iter()
+            .flat_map(|it| self.graphs[side].nodes_from(it))
+            .take(64)
+            .filter(|it| it.1.position == call);
+        let inputs = own.flat_map(|it| it.1.inputs).filter(|it| it.0 == Dependence::Target);
+        inputs.map(|(_, id)| Handle { side, id }).collect()
+    }
+}
+
+impl Values<'_> {
+    pub(super) fn fact(&self, slice: &Slice, index: usize) -> Option<Fact> {
+        let (runs, member) = (self.runs, &slice.members[index]);
+        let (side, node) = (member.handle.side, &member.node);
+        let point = runs.point(side, node.position)?;
+        let function = runs.points[side].function_of(point).name.clone();
+        let deed = match (node.operation, runs.variable(side, node)) {
+            (Operation::Value { .. }, Some(it)) if it.role == Role::Test => {
+                self.branch(slice, index)
+            }
+            (Operation::Value { .. }, Some(it)) => {
+                let subject = self.operand(side, member.cell()?)?;
+                match (&point.kind, it.role) {
+                    (PointKind::Entry, _) => {
+                        Deed::Receive { function: function.clone(), parameter: subject }
+                    }
+                    (PointKind::Exit, _) => {
+                        Deed::Return { function: function.clone(), result: subject }
+                    }
+                    (PointKind::Returned, _) => Deed::Return {
+                        function: it.name.trim_end_matches("()").to_owned(),
+                        result: subject,
+                    },
+                    (_, Role::Write) => Deed::Write(subject),
+                    _ => Deed::Read(subject),
+                }
+            }
+            (Operation::Jump, _) => {
+                let landing = Position { event: node.position.event + 1, ..node.position };
+                Deed::Jump {
+                    callee: runs.callee_at(side, node.position)?,
+                    lands: runs.place(side, landing)?,
+                }
+            }
+            (Operation::Branch, _) if node.inputs.is_empty() => {
+                Deed::Pass(runs.way(side, node.position, None, None))
+            }
+            (Operation::Branch, _) => self.branch(slice, index),
+            _ => match runs.wrong_command(member.handle).map(|it| it.sign) {
+                Some(Sign::Bytes(_, strings)) => {
+                    Deed::Start { callee: runs.callee_at(side, node.position), strings }
+                }
+                _ => Deed::Call(runs.callee_at(side, node.position)?),
+            },
+        };
+        let is_changed = runs.is_changed(side, runs.statement(side, node.position));
+        let doer = match (member.standing, side) {
+            (Standing::Agrees, _) => Doer::Alike { is_used: side == Side::Bad },
+            (Standing::Differs(_) | Standing::Unnamed, _) => Doer::Both,
+            (Standing::Alone, Side::Bad) => Doer::Failing { is_changed },
+            (Standing::Alone, Side::Good) => Doer::Passing { is_changed, function },
+        };
+        let operands = match deed {
+            Deed::Start { .. } | Deed::Jump { .. } | Deed::Receive { .. } => Vec::new(),
+            _ => self.operands(side, &runs.cells(side, node)),
+        };
+        Some(Fact::Observed { deed, operands, doer })
+    }
+
+    pub(super) fn symptom(&self, symptom: &Symptom, side: Side, node: &Node) -> Fact {
+        let callee = self.runs.callee_at(side, node.position);
+        let is_started = self.runs.is_started(side, node);
+        let (deed, operands) = match symptom.sign.clone() {
+            Sign::Bytes(Channel::Descriptor(descriptor), lines) => {
+                (Deed::Output { callee, is_started, descriptor, lines }, Vec::new())
+            }
+            Sign::Bytes(_, strings) => (Deed::Start { callee, strings }, Vec::new()),
+            Sign::End { ends, is_crash } => (
+                Deed::End { callee, ends, is_crash },
+                self.operands(side, &self.runs.cells(side, node)),
+            ),
+        };
+        Fact::Observed { deed, operands, doer: Doer::Both }
+    }
+
+    /// Those that differ come first. A pointer that is not null says nothing.
+    fn operands(&self, side: Side, cells: &[Cell]) -> Vec<Operand> {
+        let mut all = Vec::<Operand>::new();
+        for operand in cells.iter().rev().filter_map(|&it| self.operand(side, it)) {
+            let is_telling = Side::BOTH
+                .iter()
+                .any(|&it| !matches!(operand.values[it], None | Some(Datum::Pointer)));
+            if is_telling && all.iter().all(|it| it.name != operand.name) {
+                all.insert(0, operand);
+            }
+        }
+        all.sort_by_key(|it| {
+            it.values.good.is_none() || it.values.bad.is_none() || it.values.good == it.values.bad
+        });
+        all.truncate(OPERANDS);
+        all
+    }
+
+    fn branch(&self, slice: &Slice, index: usize) -> Deed {
+        let (runs, member) = (self.runs, &slice.members[index]);
+        let (own, position) = (member.handle.side, member.node.position);
+        let cells = Sides::from_fn(|side| match member.cell() {
+            Some(cell) if side == own => Some(cell),
+            cell => Some(runs.paired(own, position, cell?.1)?[side]),
+        });
+        let clause = |side: Side| {
+            cells[side].and_then(|(position, variable)| {
+                runs.points[side].clause(runs.point_at(side, position)?, variable)
+            })
+        };
+        let told = if cells.bad.is_some() { Side::Bad } else { own };
+        let holds =
+            cells[told].and_then(|it| self.value(told, it)).map(|it| *it != Value::Integer(0));
+        let written =
+            clause(told).zip(holds).map(|(it, holds)| (it.text.clone(), holds != it.is_negated));
+
+        let positions = runs.aligned(own, position);
+        let ways = Sides::from_fn(|side| {
+            let branch = if side == own { position } else { positions?[side] };
+            // The slice goes on at what the branch has led to, if it does so in this run.
+            let effects = std::iter::successors(Some(index), |&it| {
+                slice.members[it].effect.filter(|_| slice.members[it].link == Link::Control)
+            });
+            let is_own_deed = |it: &&Member| {
+                it.handle.side == side
+                    && it.standing == Standing::Alone
+                    && runs.depth(side, it.node.position) == runs.depth(side, branch)
+                    && it.node.position.stream == branch.stream
+            };
+            let leading = effects
+                .skip(1)
+                .map(|it| &slice.members[it])
+                .filter(is_own_deed)
+                .find(|it| it.node.operation == Operation::Call);
+            runs.way(
+                side,
+                branch,
+                clause(side).and_then(|it| it.guard.as_ref()),
+                leading.map(|it| it.node.position),
+            )
+        });
+        Deed::Branch { clause: written, ways }
+    }
+}
+
+impl Runs<'_> {
+    /// Whether a node is the work of a program that the project has started.
+    pub(super) fn is_started(&self, side: Side, node: &Node) -> bool {
+        let is_exec = |it: &Output| matches!(it.channel, Channel::Command(id) if self.node(Handle { side, id }).is_some_and(|it| it.position == node.position));
+        node.operation == Operation::Opaque && self.effects[side].outputs.iter().any(is_exec)
+    }
+}

@@ -1,0 +1,270 @@
+//! Tells a slice as a short chain of steps.
+
+mod choice;
+mod facts;
+mod places;
+mod steps;
+mod strands;
+mod values;
+mod ways;
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::facts::{Doer, Fact, Link};
+use whybroke_schemas::findings::{Chain, Finding, Flaw};
+use whybroke_schemas::trace::dependences::{Node, NodeId, Operation, Position};
+
+use self::choice::{Candidate, LEAST_WORTH};
+use self::strands::Strand;
+use self::values::Values;
+use crate::compare::Contrast;
+use crate::models::Judge;
+use crate::runs::{Handle, Runs, Standing};
+use crate::slice::{Member, Part, Slice, Symptom};
+
+/// The most steps in a chain, and in each strand but the first.
+pub(crate) const STEP_LIMIT: usize = 10;
+const SIDE_STEPS: usize = 2;
+
+/// A step whose `follows` counts within its own strand, with when it happens in the failing run.
+type Timed = (NodeId, Finding);
+
+impl Runs<'_> {
+    /// Fills in the steps and the differences.
+    pub(crate) fn tell(&self, chain: &mut Chain, judge: &Judge) -> Result<()> {
+        chain.differences = self.differences()?;
+        let strands = self.strands();
+        let Some(first) = strands.first() else { return Ok(()) };
+        let is_garbage = |it: &Member| {
+            let own = if it.handle.side == Side::Good {
+                Some(it.node.clone())
+            } else {
+                self.partner(Side::Bad, &it.node).and_then(|it| self.node(it))
+            };
+            it.part == Part::Trunk
+                && own.is_some_and(|it| {
+                    matches!(it.operation, Operation::Value { is_unwritten: true, .. })
+                })
+        };
+        chain.flaw = match first {
+            _ if first.slice.members.iter().rev().take(1000).any(is_garbage) => {
+                Some(Flaw::UnsoundTwin)
+            }
+            _ if !first.slice.is_rooted => Some(Flaw::Unrooted),
+            Strand { symptom, .. } => {
+                symptom.as_ref().is_none_or(|it| !it.is_judged).then_some(Flaw::Unanchored)
+            }
+        };
+        let mut all = Vec::new();
+        for (number, strand) in strands.iter().enumerate() {
+            let room = if number == 0 {
+                STEP_LIMIT - SIDE_STEPS * (strands.len() - 1)
+            } else {
+                SIDE_STEPS
+            };
+            let (steps, folded) = self.strand(strand, room, number == 0, judge)?;
+            chain.omitted += folded;
+            all.extend(
+                steps
+                    .into_iter()
+                    .enumerate()
+                    .map(|(index, (time, step))| (time, number, index, step)),
+            );
+        }
+        all.sort_by_key(|it| (it.0, it.1, it.2));
+        let places = Vec::from_iter(all.iter().map(|it| (it.1, it.2)));
+        for (_, number, _, mut step) in all {
+            let index = |own: u32| places.iter().position(|&it| it == (number, own as usize));
+            step.follows = step.follows.and_then(|(own, link)| Some((index(own)? as u32, link)));
+            chain.steps.push(step);
+        }
+        Ok(())
+    }
+
+    /// At most `room` steps in their order, and how many were folded into their links.
+    fn strand(
+        &self,
+        Strand { symptom, slice }: &Strand,
+        room: usize,
+        is_main: bool,
+        judge: &Judge,
+    ) -> Result<(Vec<Timed>, u64)> {
+        let ending =
+            symptom.as_ref().filter(|_| is_main).and_then(|it| Some((it, self.ending(it)?)));
+        let places = self.places(slice);
+        let nodes =
+            places.iter().map(|it| &slice.members[it.0]).map(|it| (it.handle.side, &it.node));
+        let nodes = nodes.chain(ending.iter().map(|(_, (side, node))| (*side, node)));
+        let events = nodes.flat_map(|(side, node)| {
+            self.cells(side, node)
+                .into_iter()
+                .map(|it| it.0)
+                .chain([node.position])
+                .map(move |it| (side, it))
+        });
+        let values = Values::fetch(self, events)?;
+        let candidate = |&(member, count): &(usize, u64)| {
+            Some(Candidate { member, count, fact: values.fact(slice, member)?, worth: 0 })
+        };
+        let mut candidates = Vec::from_iter(places.iter().filter_map(candidate));
+        self.weigh(slice, &mut candidates);
+
+        let key = self.key_step(slice, &candidates);
+        let worthy = candidates.iter().filter(|it| it.worth >= LEAST_WORTH).count();
+        candidates.sort_by_key(|it| (Some(it.member) != key, Reverse(it.worth)));
+        candidates.retain(|it| it.worth >= LEAST_WORTH || Some(it.member) == key);
+        candidates.truncate(room - usize::from(ending.is_some()));
+        let times = self.times(slice, &candidates);
+        candidates.sort_by_key(|it| (times[it.member], Reverse(it.member)));
+
+        let repeats = candidates
+            .iter()
+            .flat_map(|it| self.repeats(&slice.members[it.member]))
+            .map(|it| (Side::Bad, it.0));
+        let own = candidates
+            .iter()
+            .map(|it| &slice.members[it.member])
+            .map(|it| (it.handle.side, it.node.position));
+        let details = Values::fetch(self, repeats.chain(own))?;
+        let (mut steps, mut members) = (Vec::new(), Vec::new());
+        for Candidate { member: index, count, fact, .. } in candidates {
+            let member = &slice.members[index];
+            let Some(mut step) = details.step(member.handle.side, member.node.position, fact)
+            else {
+                continue;
+            };
+            details.complete(&mut step, member, judge);
+            steps.push((
+                times[index],
+                Finding { count, is_key: is_main && Some(index) == key && slice.is_rooted, ..step },
+            ));
+            members.push(Some(index));
+        }
+        let folded = worthy.saturating_sub(steps.len()) as u64;
+        if let Some(step) = ending.and_then(|(symptom, (side, node))| {
+            values.step(side, node.position, values.symptom(symptom, side, &node))
+        }) {
+            steps.push((NodeId::MAX, step));
+            members.push(None);
+        }
+        self.link(slice, &members, &mut steps);
+        Ok((steps, folded))
+    }
+
+    /// The node at which the symptom is told.
+    fn ending(&self, symptom: &Symptom) -> Option<(Side, Node)> {
+        let own = |side: Side| Some((side, self.node(Handle { side, id: symptom.nodes[side]? })?));
+        own(Side::Bad).or_else(|| own(Side::Good))
+    }
+
+    /// The member to look at first: the best in the changed code where the slice ends, or else its first.
+    fn key_step(&self, slice: &Slice, candidates: &[Candidate]) -> Option<usize> {
+        let last = slice
+            .members
+            .iter()
+            .rposition(|it| {
+                it.part == Part::Trunk && matches!(it.standing, Standing::Differs(Contrast::Plain))
+            })
+            .unwrap_or(0);
+        let is_changed = |it: &&Candidate| {
+            let member = &slice.members[it.member];
+            it.member >= last
+                && member.part != Part::Origin
+                && self.is_changed(
+                    member.handle.side,
+                    self.statement(member.handle.side, member.node.position),
+                )
+        };
+        let rank = |it: &&Candidate| {
+            (
+                it.worth
+                    - 3 * i32::from(matches!(
+                        it.fact,
+                        Fact::Observed { doer: Doer::Passing { .. }, .. }
+                    )),
+                Reverse(it.member),
+            )
+        };
+        let first = || {
+            candidates
+                .iter()
+                .find(|it| slice.members[it.member].part == Part::Trunk && it.worth > 0)
+        };
+        candidates
+            .iter()
+            .filter(is_changed)
+            .filter(|it| it.worth > 0)
+            .max_by_key(rank)
+            .or_else(first)
+            .map(|it| it.member)
+    }
+
+    /// For each member, a node of the failing run at about its time. None is later than its effect.
+    fn times(&self, slice: &Slice, chosen: &[Candidate]) -> Vec<NodeId> {
+        let mut times = Vec::<NodeId>::new();
+        for (index, member) in slice.members.iter().enumerate() {
+            let anchor = || {
+                let position = self.failing_position(member.handle.side, member.node.position)?;
+                let mut earlier =
+                    (0..=position.event).rev().take(64).map(|event| Position { event, ..position });
+                earlier.find_map(|it| self.graphs.bad.values_at(it).last().map(|it| it.1))
+            };
+            let own = match member.handle {
+                Handle { side: Side::Bad, id: id @ 1.. } => Some(id),
+                _ => chosen.iter().any(|it| it.member == index).then(anchor).flatten(),
+            };
+            times.push(
+                own.into_iter()
+                    .chain(member.effect.map(|it| times[it]))
+                    .min()
+                    .unwrap_or(NodeId::MAX - 1),
+            );
+        }
+        times
+    }
+
+    /// Gives each step the nearest earlier one that it depends on. `members` has each step's, and
+    /// `None` for the symptom.
+    fn link(&self, slice: &Slice, members: &[Option<usize>], steps: &mut [Timed]) {
+        let mut causes = Vec::from_iter(
+            members.iter().enumerate().filter_map(|(step, it)| Some((step, (*it)?))),
+        );
+        // A cause on the trunk, or else the one nearest to it, has the last word.
+        causes.sort_by_key(|&(_, it)| (slice.members[it].part == Part::Trunk, Reverse(it)));
+        for (cause, start) in causes {
+            let (mut member, mut link) = (&slice.members[start], Link::Data);
+            let effect = loop {
+                let next = member.effect.map(|it| &slice.members[it]);
+                link = link.max(self.link_between(member, next));
+                match (members.iter().position(|it| *it == member.effect), next) {
+                    (None, Some(next)) => member = next,
+                    (step, _) => break step,
+                }
+            };
+            effect.into_iter().for_each(|it| steps[it].1.follows = Some((cause as u32, link)));
+        }
+    }
+
+    fn link_between(&self, cause: &Member, effect: Option<&Member>) -> Link {
+        let side = cause.handle.side;
+        let stream = |it: &Member| {
+            if it.handle.side == side {
+                Some(it.node.position.stream)
+            } else {
+                Some(self.alignment(it.handle.side, it.node.position.stream)?.0[side])
+            }
+        };
+        let process = |stream: u32| self.effects[side].processes.get(stream as usize);
+        let own = match effect.and_then(stream).filter(|&it| it != cause.node.position.stream) {
+            Some(other) if process(other) == process(cause.node.position.stream) => Link::Thread,
+            Some(_) => Link::Process,
+            None if self.is_started(side, &cause.node) => Link::Process,
+            None if cause.node.operation == Operation::Opaque => Link::Library,
+            None if side == Side::Good && cause.standing == Standing::Alone => Link::Omitted,
+            None => Link::Data,
+        };
+        own.max(cause.link)
+    }
+}

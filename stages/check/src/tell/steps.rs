@@ -1,0 +1,191 @@
+//! Makes findings of the chosen members: their places, their values and the ways to undo them.
+
+use anyhow::Result;
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::facts::{Deed, Doer, Fact};
+use whybroke_schemas::findings::{Change, Finding, FindingKind, Force, Reading};
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::points::{Role, Value};
+use whybroke_schemas::trace::dependences::Position;
+
+use super::values::{Cell, Values};
+use crate::compare::{Contrast, Difference};
+use crate::models::Judge;
+use crate::runs::{Runs, Standing};
+use crate::slice::Member;
+
+/// The most times that a rerun forces one variable.
+const REPEAT_LIMIT: usize = 16;
+/// The most values that a step lists, and the most places in the list of all differences.
+const READING_LIMIT: usize = 12;
+const DIFFERENCE_LIMIT: usize = 2000;
+
+impl Runs<'_> {
+    /// The failing run's value, and the next ones that differ at the same point.
+    pub(super) fn repeats(&self, member: &Member) -> Vec<Cell> {
+        let cell = member
+            .cell()
+            .and_then(|(position, variable)| self.paired(member.handle.side, position, variable));
+        let Some(((position, variable), (_, alignment))) =
+            cell.and_then(|it| Some((it.bad, self.alignment(Side::Bad, it.bad.0.stream)?)))
+        else {
+            return Vec::new();
+        };
+        let later = &alignment.differences
+            [alignment.differences.partition_point(|it| it.event < position.event)..];
+        let cells = later
+            .iter()
+            .filter(|it| it.variable == variable && it.contrast == Contrast::Plain)
+            .map(|it| (Position { event: it.event, ..position }, variable));
+        cells
+            .filter(|it| self.point_at(Side::Bad, it.0) == self.point_at(Side::Bad, position))
+            .take(REPEAT_LIMIT)
+            .collect()
+    }
+
+    /// Every place where the runs differ, each at its first time.
+    pub(super) fn differences(&self) -> Result<Vec<Finding>> {
+        let mut places = indexmap::IndexMap::<_, (Cell, u64)>::new();
+        for (streams, alignment) in &self.alignments {
+            for &Difference { event, variable, contrast } in &alignment.differences {
+                let position = Position { stream: streams.bad, event };
+                if matches!(contrast, Contrast::Plain | Contrast::Text(_)) {
+                    places
+                        .entry((streams.bad, self.point_at(Side::Bad, position), variable))
+                        .or_insert(((position, variable), 0))
+                        .1 += 1;
+                }
+            }
+        }
+        places.truncate(DIFFERENCE_LIMIT);
+        let values = Values::fetch(self, places.values().map(|it| (Side::Bad, it.0.0)))?;
+        let finding = |&(cell, count): &(Cell, u64)| {
+            let (subject, role) = (
+                values.operand(Side::Bad, cell)?,
+                self.point(Side::Bad, cell.0)?.variables[usize::from(cell.1)].role,
+            );
+            let deed = if role == Role::Write { Deed::Write(subject) } else { Deed::Read(subject) };
+            let fact = Fact::Observed { deed, operands: Vec::new(), doer: Doer::Both };
+            Some(Finding {
+                place: self.place(Side::Bad, cell.0)?,
+                fact,
+                count,
+                ..Finding::default()
+            })
+        };
+        Ok(places.values().filter_map(finding).collect())
+    }
+}
+
+impl Values<'_> {
+    pub(super) fn step(&self, side: Side, position: Position, fact: Fact) -> Option<Finding> {
+        let (runs, statement) = (self.runs, self.runs.statement(side, position));
+        let kind = match &fact {
+            Fact::Observed { deed: Deed::End { is_crash: true, .. }, .. } => FindingKind::Crash,
+            Fact::Observed { deed: Deed::End { ends, .. }, .. }
+                if !matches!(ends.bad, Some(End::Exited(_))) =>
+            {
+                FindingKind::Crash
+            }
+            Fact::Observed {
+                deed: Deed::Branch { .. } | Deed::Call(_) | Deed::Pass(_) | Deed::Jump { .. },
+                ..
+            } => FindingKind::Flow,
+            _ => FindingKind::Value,
+        };
+        Some(Finding {
+            kind,
+            place: runs.place(side, statement)?,
+            callers: runs.call_stack(side, statement),
+            moment: runs
+                .failing_position(side, position)
+                .and_then(|it| runs.moment(it))
+                .unwrap_or_default(),
+            values: self.readings(side, position, &fact),
+            fact,
+            count: 1,
+            ..Finding::default()
+        })
+    }
+
+    /// Adds what is known of the member's own value: its clause, what the models say, and the ways to undo it.
+    pub(super) fn complete(
+        &self,
+        step: &mut Finding,
+        member: &Member,
+        judge: &Judge,
+    ) -> Option<()> {
+        let (runs, side, (position, variable)) = (self.runs, member.handle.side, member.cell()?);
+        let cells = runs.paired(side, position, variable);
+        let own @ (position, variable) =
+            cells.map(|it| it.bad).or((side == Side::Bad).then_some((position, variable)))?;
+        let (point, value) = (runs.point_at(Side::Bad, position)?, self.value(Side::Bad, own)?);
+        if let Some(clause) = runs.points.bad.clause(point, variable) {
+            (step.place.line, step.column) = (clause.line, Some(clause.column));
+        }
+        let is_test = runs.variable(side, &member.node)?.role == Role::Test;
+        if is_test {
+            let mut onward =
+                runs.later(Side::Bad, position).take(16).filter_map(|it| runs.point(Side::Bad, it));
+            step.unusual =
+                onward.find(|it| it.line != step.place.line).and_then(|it| judge.way(it));
+        }
+        let force = |(position, variable): Cell, value: Value| {
+            Some(Force { moment: runs.moment(position)?, variable, change: Change::To(value) })
+        };
+        match (member.standing, cells) {
+            (Standing::Differs(_), Some(cells)) => {
+                let objection = judge.value(
+                    point,
+                    variable.into(),
+                    self.event(Side::Bad, position),
+                    self.value(Side::Good, cells.good)?,
+                );
+                (step.unusual, step.range) =
+                    (step.unusual.take().or(objection), judge.range(point, variable.into(), value));
+                let passing = |cell: Cell| {
+                    let value =
+                        self.value(Side::Good, runs.paired(Side::Bad, cell.0, cell.1)?.good)?;
+                    matches!(
+                        value,
+                        Value::Integer(_) | Value::Float(_) | Value::Null | Value::Symbol(_)
+                    )
+                    .then(|| force(cell, value.clone()))?
+                };
+                let all = Vec::from_iter(runs.repeats(member).into_iter().map_while(passing));
+                step.remedies = vec![all[..all.len().min(1)].to_vec(), all];
+                step.remedies.dedup();
+                step.remedies.retain(|it| !it.is_empty());
+            }
+            (Standing::Alone, _) if is_test => {
+                step.remedies =
+                    vec![vec![force(own, Value::Integer((*value == Value::Integer(0)).into()))?]]
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// The step's own values come first, and then the others of its event.
+    fn readings(&self, side: Side, position: Position, fact: &Fact) -> Vec<Reading> {
+        let Fact::Observed { operands, .. } = fact else { return Vec::new() };
+        let others = self.runs.graphs[side]
+            .values_at(position)
+            .into_iter()
+            .filter_map(|it| self.operand(side, (position, it.0)));
+        let mut readings = Vec::<Reading>::new();
+        for operand in
+            super::choice::subject(fact).into_iter().chain(operands).cloned().chain(others)
+        {
+            let Sides { bad, good } = Sides::from_fn(|side| {
+                operand.values[side].as_ref().map(whybroke_wording::facts::datum)
+            });
+            if let Some(failing) = bad.filter(|_| readings.iter().all(|it| it.name != operand.name))
+            {
+                readings.push(Reading { name: operand.name, failing, passing: good });
+            }
+        }
+        readings.truncate(READING_LIMIT);
+        readings
+    }
+}

@@ -1,0 +1,109 @@
+//! Finds the slices that a chain is told from: one for each fault.
+
+use rustc_hash::FxHashSet;
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::trace::dependences::Position;
+
+use crate::compare::Contrast;
+use crate::runs::{Handle, Runs, Standing};
+use crate::slice::{Member, Part, Slice, Symptom};
+
+/// The most symptoms that are tried.
+const SYMPTOM_LIMIT: usize = 24;
+/// With more changed functions than this, one that the first strand misses is no sign of a second fault.
+const FEW_FUNCTIONS: usize = 3;
+
+pub(super) struct Strand {
+    /// `None` where no symptom was found, so that the slice starts at a late difference.
+    pub symptom: Option<Symptom>,
+    pub slice: Slice,
+}
+
+impl Runs<'_> {
+    /// The first is that of the symptom at which the chain ends.
+    pub(super) fn strands(&self) -> Vec<Strand> {
+        let (symptoms, none) = (self.symptoms(), FxHashSet::default());
+        let strand = |symptom: &Symptom, avoided: &FxHashSet<Handle>| Strand {
+            slice: self.slice(symptom, avoided),
+            symptom: Some(symptom.clone()),
+        };
+        let mut tried = symptoms.iter().take(SYMPTOM_LIMIT).map(|it| strand(it, &none));
+        let first = match tried.next() {
+            Some(first) if !first.slice.is_rooted => {
+                tried.find(|it| it.slice.is_rooted).unwrap_or(first)
+            }
+            Some(first) => first,
+            None => match self.last_difference() {
+                Some(last) => Strand { slice: self.slice_from(last), symptom: None },
+                None => return Vec::new(),
+            },
+        };
+        let mut unexplained = self.changed_functions();
+        let is_few = unexplained.len() <= FEW_FUNCTIONS;
+        let mut strands = vec![first];
+        for symptom in symptoms.iter().take(SYMPTOM_LIMIT).filter(|_| is_few) {
+            let members = || strands.iter().flat_map(|it| &it.slice.members);
+            members()
+                .filter_map(|it| self.changed_function(it.handle.side, it.node.position))
+                .for_each(|it| _ = unexplained.remove(it));
+            if unexplained.is_empty() {
+                break;
+            }
+            // The other strands are avoided from where they leave their changed code.
+            let source = |it: &Strand| {
+                it.slice
+                    .members
+                    .iter()
+                    .rfind(|it| {
+                        it.part == Part::Trunk && it.standing == Standing::Differs(Contrast::Plain)
+                    })
+                    .cloned()
+            };
+            let sources = strands.iter().filter_map(source).flat_map(|it| {
+                self.partner(it.handle.side, &it.node).into_iter().chain([it.handle])
+            });
+            let other = strand(symptom, &sources.collect());
+            let is_new = |it: &Member| {
+                self.changed_function(it.handle.side, it.node.position)
+                    .is_some_and(|it| unexplained.contains(it))
+            };
+            if other.slice.is_rooted && other.slice.members.iter().any(is_new) {
+                strands.push(other);
+            }
+        }
+        strands
+    }
+
+    fn last_difference(&self) -> Option<Handle> {
+        let plain = self.alignments.iter().flat_map(|(Sides { bad: stream, .. }, alignment)| {
+            let own =
+                alignment.differences.iter().rev().filter(|it| it.contrast == Contrast::Plain);
+            own.map(|it| (Position { stream: *stream, event: it.event }, it.variable))
+                .find_map(|it| self.value_node(Side::Bad, it))
+        });
+        plain.max()
+    }
+
+    /// The names of those whose changed lines either run comes to.
+    fn changed_functions(&self) -> FxHashSet<&str> {
+        let mut names = FxHashSet::default();
+        for side in Side::BOTH {
+            let (points, mut seen) =
+                (self.points[side], vec![false; self.points[side].points.len()]);
+            self.trails[side]
+                .iter()
+                .flat_map(|it| &it.points)
+                .for_each(|&it| seen[it as usize] = true);
+            let changed = (0..)
+                .zip(&points.points)
+                .filter(|it| seen[it.0 as usize] && self.matching.is_changed(side, it.0));
+            names.extend(changed.map(|it| &points.function_of(it.1).name[..]));
+        }
+        names
+    }
+
+    fn changed_function(&self, side: Side, position: Position) -> Option<&str> {
+        let point = self.point(side, position).filter(|_| self.is_changed(side, position))?;
+        Some(&self.points[side].function_of(point).name)
+    }
+}

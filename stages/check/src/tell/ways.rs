@@ -1,0 +1,83 @@
+//! What a run does after a branch.
+
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::facts::Way;
+use whybroke_schemas::points::{Point, PointKind, Role};
+use whybroke_schemas::spellings::Guard;
+use whybroke_schemas::trace::dependences::Position;
+
+use crate::runs::Runs;
+
+/// How many events of the branch's own call are looked at.
+const REACH: usize = 32;
+
+impl Runs<'_> {
+    /// The events after this one in its own call.
+    pub(super) fn later(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
+        let depth = self.depth(side, position).max(1);
+        let events = (position.event + 1..).map(move |event| Position { event, ..position });
+        let is_inside = move |&it: &Position| {
+            self.depth(side, it) > depth
+                || self.depth(side, it) == depth
+                    && self.point(side, it).is_some_and(|it| it.kind != PointKind::Entry)
+        };
+        events.take_while(is_inside).filter(move |&it| self.depth(side, it) == depth)
+    }
+
+    /// `leading` is a later event of the same call through which the slice goes on.
+    pub(super) fn way(
+        &self,
+        side: Side,
+        branch: Position,
+        guard: Option<&Guard>,
+        leading: Option<Position>,
+    ) -> Option<Way> {
+        let own = self.point(side, branch)?.line;
+        let condition = guard.map_or(own..=own, |it| it.condition.clone());
+        let points = Vec::from_iter(
+            self.later(side, branch).take(REACH).filter_map(|it| Some((it, self.point(side, it)?))),
+        );
+        let start = points.iter().position(|it| !condition.contains(&it.1.line));
+        let next = start.map(|it| points[it].1.line);
+        // A body on the line of its condition cannot be told from it.
+        let guard = guard.filter(|it| {
+            it.body.start() > it.condition.end() || it.body.end() < it.condition.start()
+        });
+        let is_entered = guard.zip(next).map(|(guard, next)| guard.body.contains(&next));
+        if guard.is_some_and(|it| it.is_loop) {
+            return is_entered.map(|it| if it { Way::Loops } else { Way::EndsLoop });
+        }
+        let deed = |position: Position| {
+            let point = self.point(side, position)?;
+            let written = point
+                .variables
+                .iter()
+                .find(|it| it.role == Role::Write)
+                .map(|it| Way::Sets(it.name.clone()));
+            let called =
+                self.callee_at(side, position).filter(|it| !it.contains('~')).map(Way::Calls);
+            called.or(written).or((point.kind == PointKind::Exit).then_some(Way::Returns))
+        };
+        // What both runs go on to do is not the branch's doing. In changed code only its body is known to be.
+        let is_paired = self.aligned(side, branch).is_some();
+        let is_its_own =
+            |(position, point): &&(Position, &Point)| match guard.filter(|_| !is_paired) {
+                Some(guard) => is_entered == Some(true) && guard.body.contains(&point.line),
+                None => is_paired && self.aligned(side, *position).is_none(),
+            };
+        let body = &points[start.filter(|_| guard.is_some()).unwrap_or(0)..];
+        let own = Vec::from_iter(body.iter().take_while(is_its_own));
+        let is_leaving = !own.is_empty()
+            && body[own.len()..].iter().take(2).any(|it| it.1.kind == PointKind::Exit)
+            && guard.is_some_and(|it| body[own.len()].1.line > it.body.end() + 1);
+        let skipped = guard
+            .filter(|_| is_entered == Some(false) && side == Side::Bad)
+            .map(|it| Way::Skips(*it.body.start(), *it.body.end()));
+        leading
+            .and_then(deed)
+            .or_else(|| own.iter().find_map(|it| deed(it.0)))
+            .or(is_leaving.then_some(Way::Returns))
+            .or(skipped)
+            .or(next.filter(|_| side == Side::Bad).map(Way::GoesTo))
+    }
+}

@@ -1,0 +1,137 @@
+//! What can be known of a module's code before it runs.
+
+mod control;
+mod listing;
+mod operations;
+mod probes;
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use anyhow::Result;
+use iced_x86::{FlowControl, Instruction, OpKind};
+use object::{Object, ObjectSegment, SegmentFlags};
+use whybroke_schemas::plan::{Module, Routine};
+
+pub(crate) use self::control::Fork;
+use self::listing::Listing;
+pub(crate) use self::operations::{Access, Action, Op, Operand, Place, Repeat};
+pub(crate) use self::probes::{Cue, slot};
+pub use self::probes::{FS_BASE, FlowProbe, Reading};
+use crate::library::Summary;
+
+/// The bytes below the stack pointer that a function may use without reserving them.
+const RED_ZONE: u64 = 128;
+
+pub struct Program<'p> {
+    /// In order of address.
+    pub probes: Vec<FlowProbe>,
+    module: &'p Module,
+    segments: Vec<Segment>,
+    /// The address at which the file's first byte is linked.
+    base: u64,
+    /// In order of their entries. Each is decoded when it first runs.
+    routines: Vec<(&'p Routine, OnceCell<Function>)>,
+}
+
+struct Segment {
+    start: u64,
+    bytes: Vec<u8>,
+    is_writable: bool,
+}
+
+pub(crate) struct Function {
+    pub ops: Vec<Op>,
+    pub is_main: bool,
+    /// The bytes of stack that it uses below its return address.
+    pub frame_size: u64,
+    /// The frame offsets that it stores to. [`Fork::skips`] has a bit for each.
+    pub locals: Vec<i32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Callee {
+    /// One of the module's own routines.
+    Routine,
+    /// With how many general and vector registers the call sets.
+    Outside { summary: Summary, arguments: u8, floats: u8 },
+}
+
+impl<'p> Program<'p> {
+    /// `file` holds the module.
+    pub fn new(module: &'p Module, file: &[u8]) -> Result<Program<'p>> {
+        let file = object::File::parse(file)?;
+        let base = file.segments().map(|it| it.address() - it.file_range().0).next().unwrap_or(0);
+        let segment = |it: object::Segment| {
+            let is_writable = matches!(it.flags(), SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_W != 0);
+            Ok(Segment { start: it.address() - base, bytes: it.data()?.to_vec(), is_writable })
+        };
+        Ok(Program::of(module, file.segments().map(segment).collect::<Result<_>>()?, base))
+    }
+
+    fn of(module: &'p Module, segments: Vec<Segment>, base: u64) -> Program<'p> {
+        let all = module.routines.iter().chain(&module.foreign);
+        let mut routines = Vec::from_iter(all.map(|it| (it, OnceCell::new())));
+        routines.sort_by_key(|it| it.0.ranges[0].start);
+        let mut program = Program { probes: Vec::new(), module, segments, base, routines };
+        let mut probes = Vec::new();
+        for (index, (routine, _)) in (0..).zip(&program.routines) {
+            probes::plan(&Listing::new(&program, routine), index, &mut probes);
+        }
+        probes.sort_by_key(|it| it.address);
+        program.probes = probes;
+        program
+    }
+
+    /// The indexes of the probes within these addresses.
+    pub fn probes_in(&self, addresses: Range<u64>) -> Range<usize> {
+        let index = |address| self.probes.partition_point(|probe| probe.address < address);
+        index(addresses.start)..index(addresses.end)
+    }
+
+    pub(crate) fn function(&self, routine: u32) -> &Function {
+        let (routine, function) = &self.routines[routine as usize];
+        function.get_or_init(|| {
+            let listing = Listing::new(self, routine);
+            let mut ops = operations::decode(&listing);
+            let locals = control::analyse(&listing, &mut ops);
+            let is_main = name_at(&self.module.symbols, routine.ranges[0].start) == Some("main");
+            let is_leaf = !ops.iter().any(|it| matches!(it.action, Action::Call(_)));
+            let frame_size = listing.reserved() + RED_ZONE * u64::from(is_leaf);
+            Function { ops, is_main, frame_size, locals }
+        })
+    }
+
+    /// Whether the offset lies in code or constants.
+    pub(crate) fn is_constant(&self, offset: u64) -> bool {
+        self.segment(offset).is_some_and(|it| !it.is_writable)
+    }
+
+    fn segment(&self, offset: u64) -> Option<&Segment> {
+        self.segments.iter().find(|it| offset.wrapping_sub(it.start) < it.bytes.len() as u64)
+    }
+
+    fn bytes_from(&self, offset: u64) -> &[u8] {
+        self.segment(offset).map_or(&[], |it| &it.bytes[(offset - it.start) as usize..])
+    }
+
+    /// `None` for a call of one of the routines.
+    fn summary(&self, call: &Instruction) -> Option<Summary> {
+        let target = match call.op0_kind() {
+            OpKind::NearBranch64 => call.near_branch_target(),
+            _ if call.is_ip_rel_memory_operand() => call.ip_rel_memory_address(),
+            _ => return Some(Summary::Unknown),
+        };
+        let is_own = self.routines.binary_search_by_key(&target, |it| it.0.ranges[0].start).is_ok();
+        let linked = || {
+            name_at(&self.module.symbols, target)
+                .filter(|_| call.flow_control() == FlowControl::Call)
+        };
+        let name = name_at(&self.module.imports, target).or_else(linked);
+        (!is_own).then(|| name.map_or(Summary::Unknown, Summary::of))
+    }
+}
+
+fn name_at(names: &[(u64, String)], address: u64) -> Option<&str> {
+    Some(&names[names.binary_search_by_key(&address, |it| it.0).ok()?].1)
+}

@@ -1,0 +1,321 @@
+//! Stands in for the calls whose instructions are not replayed.
+
+mod format;
+mod printing;
+mod summaries;
+
+use whybroke_schemas::trace::dependences::Dependence::{self, Address, Data, Target};
+use whybroke_schemas::trace::dependences::{NONE, NodeId, Operation, Position};
+
+pub use self::printing::Inspector;
+pub(crate) use self::summaries::Summary;
+use crate::code::slot;
+use crate::machine::Machine;
+use crate::memory::Block;
+use crate::registers::Part;
+
+/// No pointer is lower.
+const LOWEST_ADDRESS: u64 = 0x10000;
+/// How much of a block a call without a summary is taken to read, and of any other object that is
+/// no string.
+const BLOCK_REACH: u64 = 256;
+const OBJECT_REACH: u64 = 8;
+/// How much is followed of what is only searched or compared.
+const SEARCH_REACH: u64 = 4096;
+
+#[derive(Clone)]
+pub(crate) struct LibraryCall {
+    summary: Summary,
+    /// The node that controls all that it does.
+    node: NodeId,
+    position: Position,
+    words: [u64; slot::COUNT],
+    /// The tags of the general and of the vector registers that it is given.
+    arguments: Vec<NodeId>,
+    floats: Vec<NodeId>,
+    /// The node of all that it is given, once that is needed.
+    inputs: NodeId,
+    /// What its callbacks and its system calls have told it.
+    learned: Vec<NodeId>,
+    /// What it prints into a buffer.
+    printed: Vec<(u64, NodeId)>,
+}
+
+impl LibraryCall {
+    /// Whether a function with its return address there is the callee itself, in another module.
+    pub(crate) fn reaches_directly(&self, top: u64) -> bool {
+        self.words[slot::STACK] == top.wrapping_add(8)
+    }
+
+    pub(crate) fn is_given(&self, pointer: u64) -> bool {
+        self.words[..self.arguments.len()].contains(&pointer)
+    }
+
+    fn length(&self, argument: usize) -> u64 {
+        self.words[slot::LENGTH + argument]
+    }
+}
+
+impl Machine<'_, '_> {
+    pub(crate) fn begin_library_call(
+        &mut self,
+        node: NodeId,
+        summary: Summary,
+        arguments: u8,
+        floats: u8,
+    ) -> Box<LibraryCall> {
+        let mut tag = |part: Part| {
+            self.use_register(Data, part);
+            self.merged()
+        };
+        let call = LibraryCall {
+            arguments: Part::ARGUMENTS[..arguments.into()].iter().map(|&it| tag(it)).collect(),
+            floats: (0..floats).map(|it| tag(Part::float(it))).collect(),
+            summary,
+            node,
+            position: self.thread.position,
+            words: self.thread.words,
+            inputs: NONE,
+            learned: Vec::new(),
+            printed: Vec::new(),
+        };
+        if summary == Summary::Exit {
+            self.process.status = self.summarise(&call, &[Data]);
+        }
+        Box::new(call)
+    }
+
+    pub(crate) fn library_call(&self) -> Option<&LibraryCall> {
+        self.thread.frames.last()?.library.as_deref()
+    }
+
+    /// The node of all that the open library call was given.
+    pub(crate) fn library_inputs(&mut self) -> Option<NodeId> {
+        self.with_library_call(|machine, call| machine.inputs_of(call))
+    }
+
+    pub(crate) fn use_library_arguments(&mut self, role: Dependence) {
+        let arguments = self.library_call().map(|it| it.arguments.clone());
+        arguments.into_iter().flatten().for_each(|it| self.thread.depend(role, it));
+    }
+
+    /// Lets the result of that frame's library call depend on a node.
+    pub(crate) fn tell_library(&mut self, frame: Option<usize>, node: NodeId) {
+        let call = frame.and_then(|it| self.thread.frames.get_mut(it)?.library.as_mut());
+        call.into_iter().for_each(|it| it.learned.push(node));
+    }
+
+    fn with_library_call<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &mut LibraryCall) -> T,
+    ) -> Option<T> {
+        let mut call = self.thread.frames.last_mut()?.library.take()?;
+        let result = work(self, &mut call);
+        self.thread.frames.last_mut()?.library = Some(call);
+        Some(result)
+    }
+
+    fn inputs_of(&mut self, call: &mut LibraryCall) -> NodeId {
+        if call.inputs == NONE {
+            for (index, pointer) in self.pointers(call) {
+                let object = self
+                    .space
+                    .blocks
+                    .get(&pointer)
+                    .map_or(OBJECT_REACH, |it| it.size.min(BLOCK_REACH));
+                let text = if call.summary.measures(index) { call.length(index) + 1 } else { 0 };
+                self.use_memory(
+                    Data,
+                    pointer,
+                    if text > 1 && object == OBJECT_REACH { text } else { object.max(text) },
+                );
+                self.thread.depend(Data, self.space.handed.get(&pointer).copied().unwrap_or(NONE));
+            }
+            call.arguments.iter().chain(&call.floats).for_each(|&it| self.thread.depend(Data, it));
+            call.inputs = self.add_at(Operation::Opaque, call.position, call.node);
+        }
+        call.inputs
+    }
+
+    /// The arguments that may point to something that changes, with their indexes.
+    fn pointers(&self, call: &LibraryCall) -> Vec<(usize, u64)> {
+        let is_constant = |address: u64| {
+            self.programs
+                .iter()
+                .zip(&self.space.bases)
+                .any(|(it, &base)| it.is_constant(address.wrapping_sub(base)))
+        };
+        let arguments = call.words[..call.arguments.len()].iter().copied().enumerate();
+        arguments
+            .filter(|&(_, it)| (LOWEST_ADDRESS..1 << 47).contains(&it) && !is_constant(it))
+            .collect()
+    }
+
+    /// Makes a node of the inputs so far, and of the first arguments in these roles.
+    fn summarise(&mut self, call: &LibraryCall, roles: &[Dependence]) -> NodeId {
+        roles.iter().zip(&call.arguments).for_each(|(&role, &tag)| self.thread.depend(role, tag));
+        self.add_at(Operation::Summary, call.position, call.node)
+    }
+
+    pub(crate) fn end_library_call(&mut self, mut call: LibraryCall) {
+        let result = self.apply(&mut call);
+        self.thread.registers.clobber(result);
+    }
+
+    /// Returns the tag of the result.
+    fn apply(&mut self, call: &mut LibraryCall) -> NodeId {
+        let ([first, second, third, ..], result) = (call.words, self.thread.words[slot::RESULT]);
+        let bound = |is_bounded: bool, limit: u64| if is_bounded { limit } else { u64::MAX };
+        match call.summary {
+            Summary::Copy { to, from } => {
+                let how = self.summarise(
+                    call,
+                    if to == 0 { &[Target, Address, Address] } else { &[Address, Target, Address] },
+                );
+                self.copy(call.words[usize::from(to)], call.words[usize::from(from)], third, how);
+                how
+            }
+            Summary::CopyText { is_bounded, appends } => {
+                let end = if appends { first.wrapping_add(call.length(0)) } else { first };
+                self.use_memory(Target, end, appends.into());
+                let (how, size) = (
+                    self.summarise(call, &[Target, Address, Address]),
+                    (call.length(1) + 1).min(bound(is_bounded, third)),
+                );
+                self.copy(end, second, size, how);
+                let zeros = if appends {
+                    u64::from(size <= call.length(1))
+                } else {
+                    bound(is_bounded, third).checked_sub(size).filter(|_| is_bounded).unwrap_or(0)
+                };
+                self.space.shadow.fill(end.wrapping_add(size), zeros, how, Some(0));
+                how
+            }
+            Summary::Duplicate { is_bounded } => {
+                let (how, length) = (
+                    self.summarise(call, &[Address, Address]),
+                    call.length(0).min(bound(is_bounded, second)),
+                );
+                self.allocate(result, length + 1, how, false);
+                self.space.shadow.fill(result.wrapping_add(length), 1, how, Some(0));
+                self.copy(result, first, length + u64::from(length == call.length(0)), how);
+                how
+            }
+            Summary::Fill { is_zero } => {
+                let how =
+                    self.summarise(call, &[Target, if is_zero { Target } else { Data }, Target]);
+                let (size, byte) = if is_zero { (second, 0) } else { (third, second as u8) };
+                self.space.shadow.fill(first, size, how, Some(byte));
+                how
+            }
+            Summary::Measure => self.search(call, &[result.saturating_add(1)]),
+            Summary::Find { is_counted } => {
+                let whole = if is_counted { third } else { call.length(0) + 1 };
+                self.search(
+                    call,
+                    &[if result == 0 { whole } else { result.wrapping_sub(first).wrapping_add(1) }],
+                )
+            }
+            Summary::CompareText { is_bounded } => self
+                .search(call, &[(call.words[slot::COMMON] + 1).min(bound(is_bounded, third)); 2]),
+            Summary::CompareBytes => self.search(call, &[third; 2]),
+            Summary::Read(strings) => {
+                self.search(call, &[call.length(0) + 1, call.length(1) + 1][..strings.into()])
+            }
+            Summary::Allocate(_)
+            | Summary::AllocateZeroed
+            | Summary::Reallocate
+            | Summary::Free => self.manage_heap(call, result),
+            Summary::Print(sink, _) => self.end_printing(call, sink, result),
+            Summary::Exit => NONE,
+            Summary::GetVariable => call.inputs,
+            Summary::Unknown | Summary::Synchronise | Summary::SetVariable => self.conclude(call),
+            Summary::Receive | Summary::ReceiveLine => {
+                // What the buffer held before is no input.
+                call.words[0] = 0;
+                let node = self.conclude(call);
+                let line = (self.thread.words[slot::RESULT_LENGTH] + 1) * u64::from(result != 0);
+                self.space.shadow.fill(
+                    first,
+                    if call.summary == Summary::Receive {
+                        result.wrapping_mul(second)
+                    } else {
+                        line
+                    },
+                    node,
+                    None,
+                );
+                node
+            }
+        }
+    }
+
+    /// The result of a call that reads so many bytes at each of its first arguments.
+    fn search(&mut self, call: &LibraryCall, sizes: &[u64]) -> NodeId {
+        let mut roles = [Data; 3];
+        for (index, &size) in sizes.iter().enumerate() {
+            // A search ends for what it has read last.
+            let skipped = size.saturating_sub(SEARCH_REACH);
+            self.use_memory(Data, call.words[index].wrapping_add(skipped), size - skipped);
+            roles[index] = Address;
+        }
+        self.summarise(call, &roles)
+    }
+
+    fn manage_heap(&mut self, call: &LibraryCall, result: u64) -> NodeId {
+        let [first, second, ..] = call.words;
+        // Where a block lies is the allocator's choice, and depends on nothing of the program's.
+        let node = self.summarise(call, &[]);
+        match call.summary {
+            Summary::Allocate(size) => {
+                self.allocate(result, call.words[usize::from(size)], node, false)
+            }
+            Summary::AllocateZeroed => {
+                self.allocate(result, first.wrapping_mul(second), node, true)
+            }
+            Summary::Reallocate if result == 0 && second > 0 => {}
+            Summary::Reallocate => {
+                let old = self.space.blocks.remove(&first);
+                let zeroed = old.filter(|it| it.is_zeroed).map_or(NONE, |it| it.allocation);
+                let kept =
+                    old.map_or(if first == 0 { 0 } else { second }, |it| it.size.min(second));
+                let mut runs = self.space.shadow.runs(first, kept);
+                runs.iter_mut()
+                    .filter(|it| it.1 == NONE)
+                    .for_each(|it| it.1 = self.space.handed.get(&first).copied().unwrap_or(zeroed));
+                self.space.shadow.copy(result, first, &runs);
+                self.space.shadow.fill(result.wrapping_add(kept), second - kept, NONE, None);
+                self.space
+                    .blocks
+                    .insert(result, Block { size: second, allocation: node, is_zeroed: false });
+                self.thread.depend(Data, call.arguments[0]);
+                return self.summarise(call, &[]);
+            }
+            _ => {
+                self.space.blocks.remove(&first);
+                self.space.handed.remove(&first);
+            }
+        }
+        node
+    }
+
+    fn allocate(&mut self, address: u64, size: u64, allocation: NodeId, is_zeroed: bool) {
+        if address != 0 {
+            self.space.shadow.fill(address, size, NONE, None);
+            self.space.blocks.insert(address, Block { size, allocation, is_zeroed });
+        }
+    }
+
+    /// Ends a call without a summary.
+    fn conclude(&mut self, call: &mut LibraryCall) -> NodeId {
+        let mut node = self.inputs_of(call);
+        if !call.learned.is_empty() {
+            [node].iter().chain(&call.learned).for_each(|&it| self.thread.depend(Data, it));
+            node = self.add_at(Operation::Opaque, call.position, call.node);
+        }
+        self.pointers(call).into_iter().for_each(|it| self.space.hand(it.1, node));
+        // A library may keep what it is told during a callback.
+        self.tell_library(self.thread.frames.last().and_then(|it| it.host), node);
+        node
+    }
+}

@@ -1,0 +1,219 @@
+//! What the C library's functions do with their arguments. Arguments are counted from 0.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Summary {
+    /// Its result, and whatever it writes, depend on its arguments and on what they point to.
+    Unknown,
+    /// The same, and what the thread has written so far may now be read by another.
+    Synchronise,
+    /// `memcpy`
+    Copy {
+        to: u8,
+        from: u8,
+    },
+    /// `strcpy` and `strcat`, with at most as many characters as the third argument if bounded.
+    CopyText {
+        is_bounded: bool,
+        appends: bool,
+    },
+    /// `strdup`, and `strndup` if bounded.
+    Duplicate {
+        is_bounded: bool,
+    },
+    /// `memset`, or `bzero`.
+    Fill {
+        is_zero: bool,
+    },
+    /// `strlen`
+    Measure,
+    /// `strchr`, or `memchr` if counted.
+    Find {
+        is_counted: bool,
+    },
+    CompareText {
+        is_bounded: bool,
+    },
+    CompareBytes,
+    /// Only reads the strings of its first so many arguments.
+    Read(u8),
+    /// With the argument that holds the size.
+    Allocate(u8),
+    AllocateZeroed,
+    Reallocate,
+    Free,
+    Print(Sink, Content),
+    /// `fread`, and `fgets`.
+    Receive,
+    ReceiveLine,
+    GetVariable,
+    SetVariable,
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sink {
+    Stream(u8),
+    StandardOutput,
+    /// In the first argument. A buffer's size is the second, if bounded.
+    Descriptor,
+    Buffer {
+        is_bounded: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Content {
+    /// The arguments follow this one, or are in a `va_list` that does.
+    Format {
+        format: u8,
+        is_listed: bool,
+    },
+    /// In the first argument.
+    Text,
+    Character,
+    Block,
+    /// What an `ostream` is given.
+    Inserted,
+}
+
+/// Those that let another thread go on.
+const RELEASES: [&str; 9] = [
+    "pthread_",
+    "sem_",
+    "mtx_",
+    "cnd_",
+    "thrd_",
+    "GOMP_",
+    "std::thread::",
+    "std::condition_variable::",
+    "syscall",
+];
+
+impl Summary {
+    pub(crate) fn of(symbol: &str) -> Summary {
+        use Content::{Block, Character, Inserted, Text};
+        use Summary::*;
+        let name = ["__interceptor_", "__asan_", "__"]
+            .iter()
+            .find_map(|it| symbol.strip_prefix(it))
+            .unwrap_or(symbol);
+        let is_checked = name.ends_with("_chk");
+        let name = name.trim_end_matches("_chk").trim_end_matches("_unlocked");
+        // A checked function takes a flag before its format, and also a size if it fills a buffer.
+        let print = |sink: Sink, format: u8| {
+            let extra =
+                u8::from(is_checked) * if matches!(sink, Sink::Buffer { .. }) { 2 } else { 1 };
+            Print(
+                sink,
+                Content::Format { format: format + extra, is_listed: name.starts_with('v') },
+            )
+        };
+        match name {
+            "memcpy" | "memmove" | "mempcpy" => Copy { to: 0, from: 1 },
+            "bcopy" => Copy { to: 1, from: 0 },
+            "strcpy" | "stpcpy" | "strncpy" | "stpncpy" | "strcat" | "strncat" => {
+                CopyText { is_bounded: name.contains('n'), appends: name.ends_with("cat") }
+            }
+            "strdup" | "strndup" => Duplicate { is_bounded: name == "strndup" },
+            "memset" | "bzero" | "explicit_bzero" => Fill { is_zero: name != "memset" },
+            "strlen" | "strnlen" => Measure,
+            "strchr" | "index" | "strchrnul" | "memchr" => Find { is_counted: name == "memchr" },
+            "strcmp" | "strncmp" => CompareText { is_bounded: name == "strncmp" },
+            "memcmp" | "bcmp" => CompareBytes,
+            "strrchr" | "rindex" | "atoi" | "atol" | "atoll" | "atof" => Read(1),
+            "strstr" | "strcasestr" | "strspn" | "strcspn" | "strpbrk" | "strcasecmp"
+            | "strncasecmp" | "strcoll" | "fnmatch" => Read(2),
+            "malloc" | "operator new" | "operator new[]" => Allocate(0),
+            "aligned_alloc" | "memalign" => Allocate(1),
+            "calloc" => AllocateZeroed,
+            "realloc" => Reallocate,
+            "free" | "operator delete" | "operator delete[]" => Free,
+            "printf" | "vprintf" => print(Sink::StandardOutput, 0),
+            "fprintf" | "vfprintf" => print(Sink::Stream(0), 1),
+            "dprintf" | "vdprintf" => print(Sink::Descriptor, 1),
+            "sprintf" | "vsprintf" => print(Sink::Buffer { is_bounded: false }, 1),
+            "snprintf" | "vsnprintf" => print(Sink::Buffer { is_bounded: true }, 2),
+            "puts" => Print(Sink::StandardOutput, Text),
+            "fputs" => Print(Sink::Stream(1), Text),
+            "putchar" => Print(Sink::StandardOutput, Character),
+            "fputc" | "putc" | "_IO_putc" => Print(Sink::Stream(1), Character),
+            "fwrite" => Print(Sink::Stream(3), Block),
+            "std::operator<<"
+            | "std::ostream::operator<<"
+            | "std::ostream::write"
+            | "std::ostream::put"
+            | "std::__ostream_insert" => Print(Sink::StandardOutput, Inserted),
+            "fread" if !is_checked => Receive,
+            "fgets" => ReceiveLine,
+            "getenv" | "secure_getenv" => GetVariable,
+            "setenv" | "putenv" | "unsetenv" => SetVariable,
+            "exit" | "_exit" | "_Exit" | "quick_exit" => Exit,
+            _ if RELEASES.iter().any(|it| name.starts_with(it)) => Synchronise,
+            _ => Unknown,
+        }
+    }
+
+    /// How many arguments it is known to use.
+    pub(crate) fn arguments(self) -> u8 {
+        use Summary::*;
+        match self {
+            Unknown | Synchronise | Print(_, Content::Inserted) => 0,
+            Print(_, Content::Format { format, is_listed }) => {
+                (format + 1 + u8::from(is_listed)).min(6)
+            }
+            Print(Sink::Stream(stream), _) => stream + 1,
+            Receive => 4,
+            Copy { .. }
+            | Fill { is_zero: false }
+            | CompareBytes
+            | ReceiveLine
+            | Find { is_counted: true } => 3,
+            CopyText { is_bounded, .. } | CompareText { is_bounded } => 2 + u8::from(is_bounded),
+            Duplicate { is_bounded } => 1 + u8::from(is_bounded),
+            Fill { .. } | Find { .. } | AllocateZeroed | Reallocate => 2,
+            Read(strings) => strings,
+            Allocate(size) => size + 1,
+            Measure | Free | Print(..) | GetVariable | SetVariable | Exit => 1,
+        }
+    }
+
+    /// Whether the length of this argument's string must be recorded.
+    pub(crate) fn measures(self, argument: usize) -> bool {
+        match self {
+            Summary::Unknown | Summary::SetVariable | Summary::Print(_, Content::Inserted) => true,
+            Summary::CopyText { appends, .. } => argument == 1 || argument == 0 && appends,
+            Summary::Duplicate { .. } | Summary::Find { is_counted: false } => argument == 0,
+            Summary::Read(strings) => argument < strings.into(),
+            _ => false,
+        }
+    }
+
+    /// How much of a string is measured. A search may stop long before the end of its string.
+    pub(crate) fn reach(self) -> u32 {
+        match self {
+            Summary::Unknown | Summary::Find { .. } | Summary::Read(_) => 256,
+            _ => 1 << 20,
+        }
+    }
+
+    /// Whether it needs more of the program's memory than probes record.
+    pub(crate) fn inspects(self) -> bool {
+        matches!(self, Summary::Print(..) | Summary::GetVariable | Summary::SetVariable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checked_and_intercepted_functions_are_known_by_their_plain_names() {
+        assert_eq!(Summary::of("__asan_memcpy"), Summary::of("__memcpy_chk"));
+        let format = Content::Format { format: 4, is_listed: true };
+        assert_eq!(
+            Summary::of("__vsnprintf_chk"),
+            Summary::Print(Sink::Buffer { is_bounded: true }, format)
+        );
+        assert_eq!(Summary::of("write_all"), Summary::Unknown);
+    }
+}

@@ -1,0 +1,239 @@
+//! Loads and stores, and where the bytes come from that no replayed instruction has written.
+
+use std::collections::BTreeMap;
+
+use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation};
+
+use crate::binding::Binding;
+use crate::code::{Access, Op, Place, slot};
+use crate::machine::{Machine, Named, Run};
+use crate::shadow::Shadow;
+
+/// How far past a pointer a library is taken to write, unless that is into a block of the heap.
+const HANDED_REACH: u64 = 1024;
+/// The most pointers that are remembered as handed to a library.
+const HANDED_LIMIT: usize = 1 << 20;
+
+#[derive(Clone, Default)]
+pub(crate) struct Space {
+    pub shadow: Shadow,
+    /// Where each module is mapped.
+    pub bases: Vec<u64>,
+    /// The live blocks of the heap, by their addresses.
+    pub blocks: BTreeMap<u64, Block>,
+    /// The pointers that calls without a summary were given, each with the latest such call.
+    pub handed: BTreeMap<u64, NodeId>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub size: u64,
+    pub allocation: NodeId,
+    pub is_zeroed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Node(NodeId),
+    /// A part of a block or of a frame that nothing has written.
+    Unwritten,
+    /// The program's own data, or a library's.
+    Unknown,
+}
+
+impl Space {
+    pub(crate) fn hand(&mut self, pointer: u64, call: NodeId) {
+        if self.handed.len() == HANDED_LIMIT {
+            self.handed.clear();
+        }
+        self.handed.insert(pointer, call);
+    }
+}
+
+impl Machine<'_, '_> {
+    /// How many of the characters at an address were written. The rest is garbage.
+    pub fn written_length(&self, address: u64, length: usize) -> usize {
+        let mut offset = 0;
+        for (run, tag) in self.space.shadow.runs(address, length as u64) {
+            if tag == NONE && self.origin(address + offset, NONE) == Origin::Unwritten {
+                break;
+            }
+            offset += run;
+        }
+        offset as usize
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, access: Access, run: Run) -> u64 {
+        match access.place {
+            Place::Frame(offset) => run.frame_pointer.wrapping_add_signed(offset.into()),
+            Place::Module(offset) => self.space.bases[run.module].wrapping_add(offset),
+            Place::Recorded => self.thread.words[slot::ADDRESS],
+        }
+    }
+
+    /// Gives the tags that the loaded bytes carry on.
+    #[inline]
+    pub(crate) fn load(&mut self, op: &Op, address: u64, tags: &mut [NodeId]) {
+        self.space.shadow.read(address, tags);
+        let word = self.whole_word(false).map(u64::to_le_bytes);
+        let mut is_unwritten = false;
+        if word.is_some_and(|it| !self.space.shadow.observe(address, &it[..tags.len().min(8)])) {
+            let writer = match self.origin(address, tags[0]) {
+                Origin::Node(call) => call,
+                _ => NONE,
+            };
+            tags.fill(writer);
+            self.space.shadow.fill(address, tags.len() as u64, writer, None);
+        } else if let Some(gap) = tags.iter().position(|&it| it == NONE) {
+            match self.origin(address.wrapping_add(gap as u64), NONE) {
+                Origin::Node(writer) => {
+                    tags.iter_mut().filter(|it| **it == NONE).for_each(|it| *it = writer)
+                }
+                origin => {
+                    is_unwritten = origin == Origin::Unwritten && tags.iter().all(|&it| it == NONE)
+                }
+            }
+        }
+
+        let mut parts = Vec::new();
+        for index in 0..self.thread.named.len() {
+            let named = self.thread.named[index];
+            let Binding::Memory { is_written: false, is_whole, is_typed: true } = named.binding
+            else {
+                continue;
+            };
+            self.use_load(op, tags, Dependence::Address);
+            let skipped = self.skipped(op, tags[0]);
+            self.thread.depend(Dependence::Omitted, skipped);
+            let node = self.value(named, is_unwritten);
+            if is_whole {
+                self.thread.recent.push((address, node));
+                return tags.fill(node);
+            }
+            parts.push(node);
+        }
+        let repeated = self
+            .thread
+            .recent
+            .iter()
+            .rfind(|it| it.0 == address && tags.iter().all(|&tag| tag < it.1));
+        match repeated {
+            Some(&(_, read)) if parts.is_empty() && tags.len() <= 8 => tags.fill(read),
+            _ if parts.is_empty() && op.pointers.is_empty() || is_unwritten && parts.is_empty() => {
+            }
+            _ => {
+                for run in tags.chunk_by_mut(|a, b| a == b) {
+                    parts.iter().for_each(|&it| self.thread.depend(Dependence::Data, it));
+                    self.use_load(op, run, Dependence::Address);
+                    run.fill(self.merged());
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn store(&mut self, op: &Op, address: u64, tags: &[NodeId]) {
+        let mut parts = Vec::new();
+        let mut whole = None;
+        for index in 0..self.thread.named.len() {
+            let named = self.thread.named[index];
+            let Binding::Memory { is_written: true, is_whole, is_typed: true } = named.binding
+            else {
+                continue;
+            };
+            self.use_load(op, tags, Dependence::Target);
+            let node = self.value(named, false);
+            if is_whole { whole = Some(node) } else { parts.push(node) }
+        }
+        match whole {
+            Some(node) => self.space.shadow.fill(address, tags.len() as u64, node, None),
+            None => {
+                let mut next = address;
+                for run in tags.chunk_by(PartialEq::eq) {
+                    parts.iter().for_each(|&it| self.thread.depend(Dependence::Data, it));
+                    self.use_load(op, run, Dependence::Target);
+                    let node = self.add(Operation::Store);
+                    self.space.shadow.fill(next, run.len() as u64, node, None);
+                    next = next.wrapping_add(run.len() as u64);
+                }
+            }
+        }
+        if let Some(word) = self.whole_word(true) {
+            self.space.shadow.observe(address, &word.to_le_bytes()[..tags.len().min(8)]);
+        }
+    }
+
+    /// Takes as inputs the tags of some bytes, and the registers that have led to them.
+    #[inline]
+    fn use_load(&mut self, op: &Op, tags: &[NodeId], pointers: Dependence) {
+        tags.chunk_by(PartialEq::eq).for_each(|it| self.thread.depend(Dependence::Data, it[0]));
+        op.pointers.iter().for_each(|&it| self.use_register(pointers, it));
+    }
+
+    /// The recorded bytes of the op's memory operand, before it or after it.
+    #[inline]
+    fn whole_word(&self, written: bool) -> Option<u64> {
+        let is_it = |it: &&Named| matches!(it.binding, Binding::Memory { is_written, is_whole: true, .. } if is_written == written);
+        self.thread.named.iter().find(is_it)?.word
+    }
+
+    /// Takes the writers of some bytes as inputs.
+    pub(crate) fn use_memory(&mut self, kind: Dependence, address: u64, size: u64) {
+        for (_, tag) in self.writers(address, size) {
+            self.thread.depend(kind, tag.unwrap_or(NONE));
+        }
+    }
+
+    /// The runs that a copy of some bytes gets. `how` is the node of its pointers and its size.
+    pub(crate) fn copied(&mut self, from: u64, size: u64, how: NodeId) -> Vec<(u64, NodeId)> {
+        let writers = self.writers(from, size);
+        let copy = |(length, tag)| match tag {
+            None => (length, NONE),
+            Some(NONE) => (length, how),
+            Some(tag) => {
+                self.thread.depend(Dependence::Data, tag);
+                self.thread.depend(Dependence::Address, how);
+                (length, self.add(Operation::Store))
+            }
+        };
+        writers.into_iter().map(copy).collect()
+    }
+
+    pub(crate) fn copy(&mut self, to: u64, from: u64, size: u64, how: NodeId) {
+        let runs = self.copied(from, size, how);
+        self.space.shadow.copy(to, from, &runs);
+    }
+
+    /// As [`Shadow::runs`], with `None` for what was never written.
+    fn writers(&self, start: u64, size: u64) -> Vec<(u64, Option<NodeId>)> {
+        let mut address = start;
+        let resolve = |(length, tag)| {
+            let origin = if tag == NONE { self.origin(address, NONE) } else { Origin::Node(tag) };
+            address = address.wrapping_add(length);
+            match origin {
+                Origin::Node(writer) => (length, Some(writer)),
+                Origin::Unwritten => (length, None),
+                Origin::Unknown => (length, Some(NONE)),
+            }
+        };
+        self.space.shadow.runs(start, size).into_iter().map(resolve).collect()
+    }
+
+    /// What has written a byte, later than the node `after`, if no replayed instruction has.
+    fn origin(&self, address: u64, after: NodeId) -> Origin {
+        let block =
+            self.space.blocks.range(..=address).next_back().filter(|it| address - it.0 < it.1.size);
+        let nearby = address.saturating_sub(HANDED_REACH);
+        let (start, born, fresh) = match (block, self.frame_at(address)) {
+            (Some((&start, it)), _) if it.is_zeroed && after == NONE => {
+                (start, it.allocation, Origin::Node(it.allocation))
+            }
+            (Some((&start, it)), _) => (start, it.allocation, Origin::Unwritten),
+            (None, Some((start, born))) => (start, born, Origin::Unwritten),
+            (None, None) => (nearby, NONE, Origin::Unknown),
+        };
+        let mut handed = self.space.handed.range(start..=address).rev();
+        handed.find(|it| *it.1 > born.max(after)).map_or(fresh, |it| Origin::Node(*it.1))
+    }
+}

@@ -1,0 +1,176 @@
+//! The threads and processes of one run.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::trace::dependences::{GraphWriter, NONE, NodeId};
+use whybroke_schemas::trace::effects::{Effects, Ending};
+
+use crate::channels::{Channels, OpenFile};
+use crate::code::Program;
+use crate::machine::{Machine, Thread};
+use crate::memory::Space;
+use crate::system::Process;
+
+/// The most nodes, which keeps a graph within about 500 MB.
+const NODE_LIMIT: NodeId = 100_000_000;
+
+/// Threads and processes go by their ids.
+pub struct Tracker<'p> {
+    programs: &'p [Program<'p>],
+    graph: GraphWriter,
+    threads: FxHashMap<i32, Task<'p>>,
+    processes: FxHashMap<i32, Process>,
+    /// For each process, where its last signal came, and whether it had brought that on itself.
+    signals: FxHashMap<i32, (NodeId, bool)>,
+    channels: Channels,
+    endings: Vec<Ending>,
+    is_full: bool,
+}
+
+#[derive(Default)]
+struct Task<'p> {
+    process: i32,
+    space: Rc<RefCell<Space>>,
+    thread: Thread<'p>,
+}
+
+impl<'p> Tracker<'p> {
+    /// With a program for each module of the plan.
+    pub fn new(programs: &'p [Program<'p>]) -> Tracker<'p> {
+        let (graph, threads, processes, signals, channels, endings, is_full) = Default::default();
+        Tracker { programs, graph, threads, processes, signals, channels, endings, is_full }
+    }
+
+    pub fn with<T>(&mut self, thread: i32, work: impl FnOnce(&mut Machine<'_, 'p>) -> T) -> T {
+        let Task { process, space, thread } = self.threads.entry(thread).or_default();
+        let (process, space) =
+            (self.processes.entry(*process).or_default(), &mut space.borrow_mut());
+        space.bases.resize(self.programs.len(), 0);
+        let (programs, graph, channels) = (self.programs, &mut self.graph, &mut self.channels);
+        let result = work(&mut Machine { programs, graph, thread, process, space, channels });
+        self.is_full |=
+            space.shadow.is_full || self.graph.latest() > NODE_LIMIT || self.channels.is_full();
+        result
+    }
+
+    /// Whether a limit is reached, so that dependences would be missed from here on.
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    /// The test's first process, with those of its output and error that the verdict looks at.
+    pub fn begin(&mut self, process: i32, standard: [Option<OpenFile>; 2], are_judged: [bool; 2]) {
+        self.threads.insert(process, Task { process, ..Task::default() });
+        self.processes.entry(process).or_default().name = "0".to_owned();
+        self.name_standard("0", standard);
+        self.channels.judged.extend(
+            standard
+                .iter()
+                .zip(are_judged)
+                .filter(|it| it.1)
+                .filter_map(|it| Some(it.0.as_ref()?.id)),
+        );
+    }
+
+    /// The thread `parent` has started a thread of `process`, or that process itself.
+    pub fn spawned(
+        &mut self,
+        parent: i32,
+        child: i32,
+        process: i32,
+        name: &str,
+        shares_memory: bool,
+    ) {
+        let origin = self.with(parent, |it| it.cause());
+        let parent = &self.threads[&parent];
+        let space =
+            if shares_memory { parent.space.clone() } else { Rc::new((*parent.space).clone()) };
+        let mut thread = if child == process { parent.thread.clone() } else { Thread::default() };
+        if child == process {
+            let own = &self.processes[&parent.process];
+            self.processes.insert(process, own.forked(name));
+        } else {
+            (thread.origin, thread.position) = (origin, parent.thread.position);
+        }
+        self.threads.insert(child, Task { process, space, thread });
+    }
+
+    /// The process has called `exec`, from the thread `former`.
+    pub fn executed(&mut self, process: i32, former: i32) {
+        let (mut thread, own) = (Thread::default(), self.processes.entry(process).or_default());
+        own.is_inner |= own.is_own;
+        *own = own.replaced();
+        (thread.origin, thread.position) =
+            (own.exec, self.threads.remove(&former).unwrap_or_default().thread.position);
+        self.threads.insert(process, Task { process, space: Rc::default(), thread });
+    }
+
+    /// The thread's process has these modules at these addresses.
+    pub fn mapped(&mut self, thread: i32, bases: &[(usize, u64)], standard: [Option<OpenFile>; 2]) {
+        let outermost = self.with(thread, |it| {
+            bases.iter().for_each(|&(module, base)| it.space.bases[module] = base);
+            let is_new = !bases.is_empty() && !std::mem::replace(&mut it.process.is_own, true);
+            if is_new {
+                it.process.status = NONE;
+            }
+            (is_new && !it.process.is_inner).then(|| it.process.name.clone())
+        });
+        outermost.into_iter().for_each(|name| self.name_standard(&name, standard));
+    }
+
+    /// The thread has waited for `child`, and has its status at `address`.
+    pub fn reaped(&mut self, thread: i32, child: i32, address: u64) {
+        let status = self.processes.remove(&child).map_or(NONE, |it| it.status);
+        self.with(thread, |it| it.reap(status, address));
+    }
+
+    /// A signal reaches the thread, at an address of a module or else in a library.
+    pub fn signalled(&mut self, thread: i32, address: Option<u64>, is_crash: bool) {
+        let node = self.with(thread, |it| it.halt(address));
+        self.signals.insert(self.threads[&thread].process, (node, is_crash));
+    }
+
+    /// A process ends with its first thread.
+    pub fn ended(&mut self, thread: i32, end: End) {
+        let halt = self.with(thread, |it| it.halt(None));
+        let process = self.threads.remove(&thread).map_or(0, |it| it.process);
+        let Some(own) = self.processes.get_mut(&process).filter(|_| thread == process) else {
+            return;
+        };
+        let signal = self
+            .signals
+            .remove(&process)
+            .filter(|_| !matches!(end, End::Exited(_) | End::TimedOut));
+        let status = Some(own.status).filter(|&it| it != NONE && matches!(end, End::Exited(_)));
+        let (node, is_crash) = signal.unwrap_or((status.unwrap_or(halt), false));
+        own.status = node;
+        if own.is_own {
+            self.endings.push(Ending {
+                process: own.name.clone(),
+                end,
+                node,
+                is_crash,
+                is_inner: own.is_inner,
+            });
+        }
+    }
+
+    /// `processes` has a number for each stream's process.
+    pub fn finish(self, processes: Vec<u32>) -> (GraphWriter, Effects) {
+        (self.graph, Effects { outputs: self.channels.finish(), endings: self.endings, processes })
+    }
+
+    fn name_standard(&mut self, process: &str, standard: [Option<OpenFile>; 2]) {
+        let files = Vec::from_iter(
+            (1..).zip(standard).filter_map(|(descriptor, it)| Some((it?.id, descriptor))),
+        );
+        for &(id, descriptor) in files.iter().rev() {
+            if self.channels.standard.get(&id).is_none_or(|it| it.0 != "0" || process == "0") {
+                self.channels.standard.insert(id, (process.to_owned(), descriptor));
+            }
+        }
+    }
+}
