@@ -2,6 +2,7 @@
 //! GDB script.
 
 mod binary;
+mod clauses;
 mod code;
 mod constants;
 mod containers;

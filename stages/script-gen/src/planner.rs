@@ -20,7 +20,7 @@ use crate::debug_file;
 use crate::sites::sites;
 use crate::tables::{FunctionPlan, ModuleTables, Tables};
 use crate::targets::Targets;
-use crate::words::SourceIndex;
+use crate::words::{SourceFile, SourceIndex};
 
 /// How many functions are planned at once, which bounds the memory of their sites.
 const BATCH: usize = 256;
@@ -144,8 +144,8 @@ impl Planner<'_> {
         // A `#line` directive may name a folder, so a file that cannot be read is no error.
         let texts: Vec<_> =
             files.filter_map(|it| Some((&**it, fs::read(root.join(&**it)).ok()?))).collect();
-        let tokens = texts.par_iter().map(|(file, text)| (*file, whybroke_syntax::tokens(text)));
-        let sources = SourceIndex::new(tokens.collect());
+        let files = texts.par_iter().map(|(file, text)| (*file, SourceFile::new(text)));
+        let sources = SourceIndex::new(files.collect());
         let mut module = ModuleTables::default();
         for batch in chosen.chunks(BATCH) {
             let plan = |function: &&Subprogram| {

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use whybroke_schemas::Digest;
 use whybroke_schemas::plan::{Capture, Layout, Module, Probe, Purpose, Routine};
-use whybroke_schemas::points::{Enumerators, Function, Point, Points, ValueKind, Variable};
+use whybroke_schemas::points::{Enumerators, Function, Point, Points, Role, ValueKind, Variable};
+use whybroke_schemas::spellings::Spelling;
 
+use crate::clauses::clauses;
 use crate::context::FunctionContext;
 use crate::sites::ProbeSite;
 use crate::value_probe::ValueProbe;
@@ -28,12 +30,15 @@ struct EventPlan {
     point: Point,
     opening: (u64, Purpose, Capture),
     value_probes: Vec<(u64, ValueProbe)>,
+    /// By the index of the value.
+    spellings: Vec<(u16, Spelling)>,
 }
 
 impl FunctionPlan {
     pub(crate) fn new(context: &FunctionContext, sites: Vec<ProbeSite>) -> FunctionPlan {
         let FunctionContext { binary, function, frames, .. } = context;
         let mut parts: FxHashMap<_, u32> = FxHashMap::default();
+        let mut clauses = clauses(context, &sites);
         let event = |ProbeSite { address, place, kind, loop_head, mut value_probes }| {
             let (index, file, line) = place;
             let body = &function.bodies[index];
@@ -43,11 +48,17 @@ impl FunctionPlan {
             let text = context.sources.hash(file, line);
             let purpose = if loop_head { Purpose::OpenOnce } else { Purpose::Open };
             let frame = Capture::new(frames.frame(address), Layout::Pointer);
+            let spelling = |(index, (address, probe)): (u16, &(u64, ValueProbe))| match probe.role {
+                Role::Test => Some((index, Spelling::Clause(clauses.remove(address)?))),
+                _ => None,
+            };
+            let spellings = (0..).zip(&value_probes).filter_map(spelling).collect();
             value_probes.iter_mut().for_each(|(address, _)| *address = binary.offset(*address));
             EventPlan {
                 point: Point { function, included, line, text, part, inlined, kind, variables },
                 opening: (binary.offset(address), purpose, frame),
                 value_probes,
+                spellings,
             }
         };
         let named = function.bodies.iter().enumerate().map(|(index, body)| Function {
@@ -70,6 +81,8 @@ pub(crate) struct Tables {
     functions: Interner<Function>,
     constants: Vec<Enumerators>,
     points: Interner<Point>,
+    /// For each point.
+    spellings: Vec<Vec<(u16, Spelling)>>,
     enums: Interner<Arc<Enumerators>>,
 }
 
@@ -90,7 +103,7 @@ impl Tables {
             }
         }
         module.routines.push(plan.routine);
-        for EventPlan { mut point, opening, value_probes } in plan.events {
+        for EventPlan { mut point, opening, value_probes, spellings } in plan.events {
             let mut probes = vec![opening];
             for (index, (address, value_probe)) in (0..).zip(value_probes) {
                 let ValueProbe { name, role, scalar, capture, by_name } = value_probe;
@@ -103,6 +116,11 @@ impl Tables {
             }
             point.function = functions[point.function as usize];
             let point = number(&mut self.points, point);
+            match self.spellings.get_mut(point as usize) {
+                // The instances of a template share points, but may differ in their code.
+                Some(known) => known.retain(|it| spellings.contains(it)),
+                None => self.spellings.push(spellings),
+            }
             for (address, purpose, capture) in probes {
                 let capture = number(&mut module.captures, capture);
                 module.probes.push(Probe { address, point, purpose, capture });
@@ -111,11 +129,14 @@ impl Tables {
     }
 
     pub(crate) fn finish(self) -> Points {
+        let spellings = (0..).zip(self.spellings).flat_map(|(point, spellings)| {
+            spellings.into_iter().map(move |(variable, it)| ((point, variable), it))
+        });
         Points {
             functions: Vec::from_iter(self.functions),
             points: Vec::from_iter(self.points),
             constants: self.constants,
-            spellings: Vec::new(),
+            spellings: spellings.collect(),
             enums: self.enums.into_iter().map(Arc::unwrap_or_clone).collect(),
         }
     }

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::Digest;
 use whybroke_schemas::points::Enumerators;
-use whybroke_syntax::Token;
+use whybroke_syntax::{Code, Conditions, Token};
 
 use crate::constants::Constants;
 
@@ -19,17 +19,33 @@ pub(crate) struct Words<'s> {
     pub members: FxHashSet<&'s str>,
 }
 
+pub(crate) struct SourceFile<'s> {
+    /// With those of its directives.
+    pub tokens: Vec<Token<'s>>,
+    pub code: Code<'s>,
+    pub conditions: Conditions,
+}
+
+impl<'s> SourceFile<'s> {
+    pub(crate) fn new(text: &'s [u8]) -> SourceFile<'s> {
+        let tokens = whybroke_syntax::tokens(text);
+        let code = Code::new(text, &tokens);
+        SourceFile { conditions: Conditions::new(&code), code, tokens }
+    }
+}
+
 pub(crate) struct SourceIndex<'s> {
-    files: FxHashMap<&'s str, Vec<Token<'s>>>,
+    files: FxHashMap<&'s str, SourceFile<'s>>,
     /// The tokens of all of a macro's definitions.
     macros: FxHashMap<&'s [u8], Vec<Token<'s>>>,
     constants: Constants<'s>,
 }
 
 impl<'s> SourceIndex<'s> {
-    pub(crate) fn new(files: FxHashMap<&'s str, Vec<Token<'s>>>) -> SourceIndex<'s> {
+    pub(crate) fn new(files: FxHashMap<&'s str, SourceFile<'s>>) -> SourceIndex<'s> {
         let mut macros: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for chunk in files.values().flat_map(|it| it.chunk_by(|a, b| a.directive == b.directive)) {
+        let tokens = || files.values().map(|it| &it.tokens[..]);
+        for chunk in tokens().flat_map(|it| it.chunk_by(|a, b| a.directive == b.directive)) {
             if let [hash, define, name, body @ ..] = chunk
                 && hash.directive.is_some()
                 && define.is("define")
@@ -37,8 +53,22 @@ impl<'s> SourceIndex<'s> {
                 macros.entry(name.text).or_default().extend(body);
             }
         }
-        let constants = Constants::new(files.values().map(Vec::as_slice));
+        let constants = Constants::new(tokens());
         SourceIndex { files, macros, constants }
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<&SourceFile<'s>> {
+        self.files.get(path)
+    }
+
+    /// Whether the tokens use a macro that has a `?`, `&&` or `||`.
+    pub(crate) fn may_branch(&self, tokens: &[Token<'s>]) -> bool {
+        let branches = |pair: &[Token]| {
+            matches!((pair[0].text, pair[1].text), (b"?", _) | (b"&", b"&") | (b"|", b"|"))
+        };
+        let words = self.expand(tokens).all;
+        let mut bodies = words.iter().filter_map(|it| self.macros.get(it.as_bytes()));
+        bodies.any(|it| it.windows(2).any(branches))
     }
 
     pub(crate) fn lines(&self, file: &str, lines: RangeInclusive<u32>) -> Words<'s> {
@@ -88,7 +118,7 @@ impl<'s> SourceIndex<'s> {
     }
 
     fn span(&self, file: &str, lines: RangeInclusive<u32>) -> (&[Token<'s>], usize, usize) {
-        let tokens = self.files.get(file).map_or(&[][..], Vec::as_slice);
+        let tokens = self.files.get(file).map_or(&[][..], |it| &it.tokens);
         let start = tokens.partition_point(|it| it.line < *lines.start());
         (tokens, start, tokens.partition_point(|it| it.line <= *lines.end()).max(start))
     }

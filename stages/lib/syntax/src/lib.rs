@@ -3,15 +3,20 @@
 //! Start from [`Outline::parse`]. Files are read as they are, without their includes and in any
 //! encoding that extends ASCII. Code that does not parse gives a partial outline, never an error.
 
+mod code;
+mod conditions;
 mod definitions;
 mod directives;
 mod lexer;
 mod masking;
+mod statements;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+pub use code::{Code, Span};
+pub use conditions::{Arms, Condition, Conditions, Operand, Successor};
 pub use definitions::{declared_name, parse_bounded};
 pub use lexer::{Token, TokenKind, tokens};
 

@@ -175,12 +175,21 @@ impl Subprogram {
         Ok(LexicalScope { body: self.bodies.len() - 1, ranges, is_foreign: false, ..outer.clone() })
     }
 
+    /// Clang does not record its flags, but only its optimiser moves a variable about.
+    pub(crate) fn is_optimised(&self) -> bool {
+        self.optimised || self.variables.iter().any(|it| it.location.moves())
+    }
+
+    /// The row of the line table that covers an address.
+    pub(crate) fn row(&self, address: u64) -> Option<&LineRow> {
+        self.rows[..self.rows.partition_point(|row| row.address <= address)].last()
+    }
+
     /// The innermost body at an address, and the file and line in it.
     pub(crate) fn place(&self, address: u64) -> (usize, &Arc<str>, u32) {
         let index = self.bodies.iter().rposition(|it| covers(&it.ranges, address)).unwrap_or(0);
         let body = &self.bodies[index];
-        let row = self.rows[..self.rows.partition_point(|row| row.address <= address)].last();
-        match (body.foreign.iter().find(|it| it.0.contains(&address)), row) {
+        match (body.foreign.iter().find(|it| it.0.contains(&address)), self.row(address)) {
             (Some((_, call)), _) => (index, &body.file, *call),
             (None, Some(LineRow { file: Some(file), line, .. })) => (index, file, *line),
             (None, _) => (index, &body.file, body.line),

@@ -64,6 +64,10 @@ impl Location {
         matches!(self.fixed(), Some(Storage::Memory(_)))
     }
 
+    pub(super) fn moves(&self) -> bool {
+        self.0.len() > 1
+    }
+
     /// `frame` is the canonical frame address at `address`.
     pub(crate) fn at(&self, address: u64, frame: &Expr) -> Option<Storage> {
         Some(match &self.0.iter().find(|it| it.0.contains(&address))?.1 {

@@ -19,6 +19,7 @@ use whybroke_schemas::expr::Expr;
 use self::functions::Subprogram;
 use self::locations::{Location, Storage};
 use self::types::{DwarfType, TypeId, Types};
+pub(crate) use self::unit::LineRow;
 use self::unit::{CompilationUnit, Die};
 use crate::binary::Binary;
 

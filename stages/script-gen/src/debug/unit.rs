@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use gimli::{AttributeValue, DwAt, UnitOffset, UnitRef};
+use gimli::{AttributeValue, ColumnType, DwAt, UnitOffset, UnitRef};
 
 use crate::binary::{Binary, Slice};
 
@@ -25,6 +25,8 @@ pub(crate) struct LineRow {
     /// `None` outside the project.
     pub file: Option<Arc<str>>,
     pub line: u32,
+    /// In bytes, counted from 1. It is 0 if unknown.
+    pub column: u32,
     pub ends_prologue: bool,
 }
 
@@ -86,6 +88,10 @@ impl<'u, 'a> CompilationUnit<'u, 'a> {
                     address: row.address(),
                     file: self.files.get(row.file_index() as usize).cloned().flatten(),
                     line: line.get() as u32,
+                    column: match row.column() {
+                        ColumnType::LeftEdge => 0,
+                        ColumnType::Column(column) => column.get() as u32,
+                    },
                     ends_prologue: row.prologue_end(),
                 });
             }
