@@ -11,8 +11,17 @@ use crate::points::{Points, Value};
 pub enum Spelling {
     /// For a test.
     Clause(Clause),
-    /// The source compares or assigns it with these names, as an index into [`Points::enums`].
-    Named { names: Option<u32>, is_character: bool, is_flags: bool },
+    /// For an integer.
+    Named {
+        /// The source compares or assigns it with these names, as an index into [`Points::enums`].
+        names: Option<u32>,
+        /// The width of its type.
+        bits: u8,
+        is_character: bool,
+        is_flags: bool,
+    },
+    /// For a pointer: each global whose address the source writes as a macro, and that macro.
+    Addresses(Vec<(String, String)>),
 }
 
 /// One operand of `&&` and `||` in a condition, or a whole condition without those.
@@ -45,12 +54,89 @@ impl Points {
     pub fn clause(&self, point: u32, variable: u16) -> Option<&Clause> {
         match self.spelling(point, variable)? {
             Spelling::Clause(clause) => Some(clause),
-            Spelling::Named { .. } => None,
+            _ => None,
         }
     }
 
     /// A value as the source would write it, if not as a number: `'x'`, or `O_RDWR | O_CREAT`.
-    pub fn literal(&self, _point: u32, _variable: u16, _value: &Value) -> Option<String> {
-        None
+    pub fn literal(&self, point: u32, variable: u16, value: &Value) -> Option<String> {
+        match (self.spelling(point, variable)?, value) {
+            (Spelling::Addresses(names), Value::Symbol(symbol)) => {
+                only(names.iter().filter(|it| it.0 == **symbol).map(|it| &it.1)).cloned()
+            }
+            (&Spelling::Named { names, bits, is_character, is_flags }, &Value::Integer(number)) => {
+                let names = names.and_then(|it| self.enums.get(it as usize));
+                // C converts a constant to the variable's type, or both to `int`.
+                let mask = u64::MAX >> (64 - bits.clamp(32, 64));
+                let named = |wanted: u64| {
+                    let all = names.into_iter().flatten();
+                    all.filter(move |it| it.0 as u64 & mask == wanted).map(|it| &it.1)
+                };
+                let word = number as u64 & mask;
+                let combination = only(named(word).filter(|it| it.contains('|')));
+                let single = |word| only(named(word).filter(|it| !it.contains('|')));
+                (combination.or_else(|| single(word)).cloned())
+                    .or_else(|| (is_flags && number > 0).then(|| flags(word, single))?)
+                    .or_else(|| is_character.then(|| character(number))?)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Of two names for one value, neither is known to be meant.
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}
+
+/// The names of the bits that are set, and then those without a name as one number.
+fn flags<'n>(word: u64, name_of: impl Fn(u64) -> Option<&'n String>) -> Option<String> {
+    let (mut parts, mut rest) = (Vec::new(), 0);
+    for bit in (0..u64::BITS).map(|it| 1 << it).filter(|it| word & it != 0) {
+        match name_of(bit) {
+            Some(name) => parts.push(name.clone()),
+            None => rest |= bit,
+        }
+    }
+    parts.first()?;
+    parts.extend((rest != 0).then(|| format!("{rest:#x}")));
+    Some(parts.join(" | "))
+}
+
+fn character(number: i128) -> Option<String> {
+    match u8::try_from(number).ok()? {
+        byte @ (0 | b'\t' | b'\n' | b'\r' | b' '..=b'~') => Some(format!("{:?}", char::from(byte))),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn literal(names: &[(i64, &str)], is_flags: bool, number: i128) -> Option<String> {
+        let spelling =
+            Spelling::Named { names: Some(0), bits: 32, is_character: !is_flags, is_flags };
+        let points = Points {
+            enums: vec![names.iter().map(|it| (it.0, it.1.to_owned())).collect()],
+            spellings: vec![((0, 0), spelling)],
+            ..Points::default()
+        };
+        points.literal(0, 0, &Value::Integer(number))
+    }
+
+    #[test]
+    fn a_name_goes_before_a_character() {
+        let written = |number| literal(&[(-1, "EOF"), (1, "A"), (1, "B")], false, number);
+        assert_eq!([-1, 0xffff_ffff].map(|it| written(it).unwrap()), ["EOF"; 2]);
+        assert_eq!([120, 0, 39].map(|it| written(it).unwrap()), ["'x'", r"'\0'", r"'\''"]);
+        assert_eq!([1, 200].map(written), [None, None]);
+    }
+
+    #[test]
+    fn flags_are_named_bit_by_bit() {
+        let written = |number| literal(&[(1, "A"), (4, "C"), (4, "NONE | C")], true, number);
+        assert_eq!([4, 5, 25].map(|it| written(it).unwrap()), ["NONE | C", "A | C", "A | 0x18"]);
+        assert_eq!([0, 2, -1].map(written), [None, None, None]);
     }
 }

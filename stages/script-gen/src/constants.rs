@@ -49,7 +49,7 @@ impl<'s> Constants<'s> {
     }
 }
 
-fn number(tokens: &[Token]) -> Option<i64> {
+pub(crate) fn number(tokens: &[Token]) -> Option<i64> {
     let bare = match tokens {
         [open, inner @ .., close] if open.is("(") && close.is(")") => inner,
         _ => tokens,

@@ -31,13 +31,7 @@ impl<'c> FunctionContext<'c> {
     ) -> Result<FunctionContext<'c>> {
         let frames = binary.frames(&function.ranges)?;
         let roaming = function.variables.iter().filter(|it| !it.location.is_settled()).collect();
-        let mut ends: Vec<u32> = function.bodies.iter().map(|body| body.line).collect();
-        for (body, file, line) in function.rows.iter().map(|row| function.place(row.address)) {
-            if *file == function.bodies[body].file {
-                ends[body] = ends[body].max(line);
-            }
-        }
-        let spans = function.bodies.iter().zip(ends);
+        let spans = function.bodies.iter().zip(function.last_lines());
         let words = spans.map(|(body, end)| sources.lines(&body.file, body.line..=end)).collect();
         Ok(FunctionContext { binary, program, sources, function, frames, roaming, targets, words })
     }

@@ -11,6 +11,7 @@ mod debug;
 mod debug_file;
 mod leaves;
 mod lines;
+mod literals;
 mod names;
 mod planner;
 mod sites;

@@ -17,6 +17,7 @@ use crate::context::FunctionContext;
 use crate::debug::DebugInfo;
 use crate::debug::functions::Subprogram;
 use crate::debug_file;
+use crate::literals::{Headers, Literals};
 use crate::sites::sites;
 use crate::tables::{FunctionPlan, ModuleTables, Tables};
 use crate::targets::Targets;
@@ -45,6 +46,7 @@ pub(crate) struct Planner<'p> {
 #[derive(Default)]
 struct PlanBuilder {
     tables: Tables,
+    headers: Headers,
     modules: Vec<Module>,
     /// The names of all functions from the project's own sources.
     own_functions: FxHashSet<String>,
@@ -63,7 +65,8 @@ impl Planner<'_> {
                 ));
             }
         }
-        let PlanBuilder { tables, modules, own_functions, leak_sanitizer, mut warnings } = draft;
+        let PlanBuilder { tables, modules, own_functions, leak_sanitizer, mut warnings, .. } =
+            draft;
         if own_functions.is_empty() && warnings.is_empty() {
             warnings.insert(
                 "the build made no native program with debug information, so nothing was traced"
@@ -146,12 +149,13 @@ impl Planner<'_> {
             files.filter_map(|it| Some((&**it, fs::read(root.join(&**it)).ok()?))).collect();
         let files = texts.par_iter().map(|(file, text)| (*file, SourceFile::new(text)));
         let sources = SourceIndex::new(files.collect());
+        let literals = values.then(|| Literals::new(&program, &sources, root, &mut draft.headers));
         let mut module = ModuleTables::default();
         for batch in chosen.chunks(BATCH) {
             let plan = |function: &&Subprogram| {
                 let context =
                     FunctionContext::new(&binary, &program, &sources, self.targets, function)?;
-                Ok(FunctionPlan::new(&context, sites(&context, values)))
+                Ok(FunctionPlan::new(&context, sites(&context, values), literals.as_ref()))
             };
             for function in batch.par_iter().map(plan).collect::<Result<Vec<_>>>()? {
                 draft.tables.add(function, &mut module);

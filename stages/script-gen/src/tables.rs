@@ -12,6 +12,7 @@ use whybroke_schemas::spellings::Spelling;
 
 use crate::clauses::clauses;
 use crate::context::FunctionContext;
+use crate::literals::Literals;
 use crate::sites::ProbeSite;
 use crate::value_probe::ValueProbe;
 
@@ -30,12 +31,16 @@ struct EventPlan {
     point: Point,
     opening: (u64, Purpose, Capture),
     value_probes: Vec<(u64, ValueProbe)>,
-    /// By the index of the value.
-    spellings: Vec<(u16, Spelling)>,
+    /// Each with the index of its value, and the numbers that have names.
+    spellings: Vec<(u16, Spelling, Option<Arc<Enumerators>>)>,
 }
 
 impl FunctionPlan {
-    pub(crate) fn new(context: &FunctionContext, sites: Vec<ProbeSite>) -> FunctionPlan {
+    pub(crate) fn new<'c>(
+        context: &FunctionContext<'c>,
+        sites: Vec<ProbeSite>,
+        literals: Option<&Literals<'c>>,
+    ) -> FunctionPlan {
         let FunctionContext { binary, function, frames, .. } = context;
         let mut parts: FxHashMap<_, u32> = FxHashMap::default();
         let mut clauses = clauses(context, &sites);
@@ -48,9 +53,13 @@ impl FunctionPlan {
             let text = context.sources.hash(file, line);
             let purpose = if loop_head { Purpose::OpenOnce } else { Purpose::Open };
             let frame = Capture::new(frames.frame(address), Layout::Pointer);
-            let spelling = |(index, (address, probe)): (u16, &(u64, ValueProbe))| match probe.role {
-                Role::Test => Some((index, Spelling::Clause(clauses.remove(address)?))),
-                _ => None,
+            let own = (index == 0).then_some(context.function);
+            let spelling = |(variable, (address, probe)): (u16, &(u64, ValueProbe))| {
+                let (spelling, numbers) = match probe.role {
+                    Role::Test => (Spelling::Clause(clauses.remove(address)?), None),
+                    _ => literals?.spelling(own, probe)?,
+                };
+                Some((variable, spelling, numbers))
             };
             let spellings = (0..).zip(&value_probes).filter_map(spelling).collect();
             value_probes.iter_mut().for_each(|(address, _)| *address = binary.offset(*address));
@@ -84,6 +93,8 @@ pub(crate) struct Tables {
     /// For each point.
     spellings: Vec<Vec<(u16, Spelling)>>,
     enums: Interner<Arc<Enumerators>>,
+    /// These go after the enums, so that they do not change the kind of any variable.
+    named_numbers: Interner<Arc<Enumerators>>,
 }
 
 #[derive(Default)]
@@ -116,6 +127,13 @@ impl Tables {
             }
             point.function = functions[point.function as usize];
             let point = number(&mut self.points, point);
+            let numbered = spellings.into_iter().map(|(variable, mut spelling, numbers)| {
+                if let Spelling::Named { names, .. } = &mut spelling {
+                    *names = numbers.map(|it| number(&mut self.named_numbers, it));
+                }
+                (variable, spelling)
+            });
+            let spellings = Vec::from_iter(numbered);
             match self.spellings.get_mut(point as usize) {
                 // The instances of a template share points, but may differ in their code.
                 Some(known) => known.retain(|it| spellings.contains(it)),
@@ -128,7 +146,12 @@ impl Tables {
         }
     }
 
-    pub(crate) fn finish(self) -> Points {
+    pub(crate) fn finish(mut self) -> Points {
+        for (_, spelling) in self.spellings.iter_mut().flatten() {
+            if let Spelling::Named { names: Some(names), .. } = spelling {
+                *names += self.enums.len() as u32;
+            }
+        }
         let spellings = (0..).zip(self.spellings).flat_map(|(point, spellings)| {
             spellings.into_iter().map(move |(variable, it)| ((point, variable), it))
         });
@@ -137,7 +160,12 @@ impl Tables {
             points: Vec::from_iter(self.points),
             constants: self.constants,
             spellings: spellings.collect(),
-            enums: self.enums.into_iter().map(Arc::unwrap_or_clone).collect(),
+            enums: self
+                .enums
+                .into_iter()
+                .chain(self.named_numbers)
+                .map(Arc::unwrap_or_clone)
+                .collect(),
         }
     }
 }

@@ -76,6 +76,10 @@ impl<'s> SourceIndex<'s> {
         self.expand(&tokens[start..end])
     }
 
+    pub(crate) fn constant(&self, name: &str) -> Option<i64> {
+        self.constants.get(name)
+    }
+
     /// The declared constants among these words, in order.
     pub(crate) fn constants(&self, words: &Words) -> Enumerators {
         let named = |name: &&str| Some((self.constants.get(name)?, (*name).to_owned()));

@@ -10,6 +10,8 @@ mod directives;
 mod lexer;
 mod masking;
 mod statements;
+mod subjects;
+mod uses;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -19,6 +21,8 @@ pub use code::{Code, Span};
 pub use conditions::{Arms, Condition, Conditions, Operand, Successor};
 pub use definitions::{declared_name, parse_bounded};
 pub use lexer::{Token, TokenKind, tokens};
+pub use subjects::Subject;
+pub use uses::{Use, UsedValue};
 
 /// A larger source file is not worth parsing, for any purpose.
 pub const SOURCE_SIZE_LIMIT: usize = 64 << 20;

@@ -37,18 +37,27 @@ impl Code<'_> {
 
     /// The widest expression around a token that has no operator looser than `||`.
     pub(crate) fn logical_expression(&self, index: usize) -> Span {
+        let ends = |it| self.ends_operand(it);
+        self.operand_start(index, ends)..self.operand_end(index, ends)
+    }
+
+    /// Where the operand before a token starts, if the tokens that `ends` accepts delimit it.
+    pub(crate) fn operand_start(&self, index: usize, ends: impl Fn(usize) -> bool) -> usize {
         let mut start = index;
         while let Some(before) = start.checked_sub(1)
-            && !self.ends_operand(before)
+            && !ends(before)
             && self.text(before) != b"}"
             && self.partner(before) <= before
             && !self.is_head(self.partner(before))
         {
             start = self.partner(before);
         }
-        let mut rest = self.outermost(index..self.tokens.len());
-        let end = rest.find(|&it| self.ends_operand(it) || self.partner(it) < it);
-        start..end.unwrap_or(self.tokens.len())
+        start
+    }
+
+    pub(crate) fn operand_end(&self, start: usize, ends: impl Fn(usize) -> bool) -> usize {
+        let mut rest = self.outermost(start..self.tokens.len());
+        rest.find(|&it| ends(it) || self.partner(it) < it).unwrap_or(self.tokens.len())
     }
 
     /// Whether the token opens the parentheses of an `if` or a loop.

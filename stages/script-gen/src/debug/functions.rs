@@ -180,6 +180,17 @@ impl Subprogram {
         self.optimised || self.variables.iter().any(|it| it.location.moves())
     }
 
+    /// The last line of each body.
+    pub(crate) fn last_lines(&self) -> Vec<u32> {
+        let mut ends: Vec<u32> = self.bodies.iter().map(|body| body.line).collect();
+        for (body, file, line) in self.rows.iter().map(|row| self.place(row.address)) {
+            if *file == self.bodies[body].file {
+                ends[body] = ends[body].max(line);
+            }
+        }
+        ends
+    }
+
     /// The row of the line table that covers an address.
     pub(crate) fn row(&self, address: u64) -> Option<&LineRow> {
         self.rows[..self.rows.partition_point(|row| row.address <= address)].last()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use gimli::AttributeValue;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::plan::Layout;
 use whybroke_schemas::points::{Enumerators, TEXT_LIMIT, ValueKind};
 
@@ -58,6 +58,8 @@ pub(crate) struct Scalar {
     /// The index of an enum is assigned when the plan is put together.
     pub kind: ValueKind,
     pub enumerators: Option<Arc<Enumerators>>,
+    /// Whether it is a plain `char`.
+    pub is_character: bool,
 }
 
 impl Scalar {
@@ -66,7 +68,7 @@ impl Scalar {
     pub(crate) const BOOLEAN: Scalar = Scalar::integer(1, false, ValueKind::Boolean);
 
     pub(crate) const fn new(bytes: u8, layout: Layout, kind: ValueKind) -> Scalar {
-        Scalar { bytes, layout, kind, enumerators: None }
+        Scalar { bytes, layout, kind, enumerators: None, is_character: false }
     }
 
     pub(crate) const fn integer(bytes: u8, signed: bool, kind: ValueKind) -> Scalar {
@@ -138,6 +140,34 @@ impl Types {
 
     pub(crate) fn owners_of(&self, field: &str) -> &[TypeId] {
         self.owners.get(field).map_or(&[], Vec::as_slice)
+    }
+
+    /// How many different records have a field of each name.
+    pub(crate) fn field_counts(&self) -> impl Iterator<Item = (&str, usize)> {
+        // Each unit has its own copy of a record without a name.
+        let identity = |id: &TypeId| match self.get(*id) {
+            DwarfType::Record(RecordType { name, size, fields, .. }) => Some((
+                name,
+                size,
+                fields.first().map(|it| &it.name),
+                fields.last().map(|it| &it.name),
+            )),
+            _ => None,
+        };
+        let count = move |ids: &[TypeId]| FxHashSet::from_iter(ids.iter().map(identity)).len();
+        self.owners.iter().map(move |(name, ids)| (&name[..], count(ids)))
+    }
+
+    /// The value of each enumerator, or `None` for a name that has two.
+    pub(crate) fn enumerators(&self) -> FxHashMap<&str, Option<i64>> {
+        let mut all = FxHashMap::default();
+        for it in self.all.values() {
+            let DwarfType::Enum(_, enumerators) = it else { continue };
+            for (value, name) in enumerators.iter() {
+                all.entry(&name[..]).or_insert(Some(*value)).take_if(|known| known != value);
+            }
+        }
+        all
     }
 
     pub(crate) fn is_character(&self, id: impl Into<Option<TypeId>>) -> bool {
@@ -293,5 +323,6 @@ fn basic<'a>(unit: &CompilationUnit<'_, 'a>, entry: &Die<'_, 'a>) -> Option<Dwar
         _ => return None,
     };
     let is_character = unit.name(entry).as_deref() == Some("char");
+    let scalar = Scalar { is_character, ..scalar };
     Some(if is_character { DwarfType::Character(scalar) } else { DwarfType::Number(scalar) })
 }
