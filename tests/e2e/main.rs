@@ -31,6 +31,7 @@ mod project;
 mod reduce;
 mod reports;
 mod shop;
+mod spellings;
 mod suites;
 mod tracing;
 mod watch;

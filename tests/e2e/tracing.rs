@@ -1,7 +1,7 @@
 //! The programs of `tests/subjects` under all three methods and both compilers, and the limits of
 //! tracing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use crate::project::{Project, REPOSITORY, culprit};
@@ -44,9 +44,9 @@ fn check_subject(source: &str) {
     let flags = if comments.contains(&"optimised") { "--keep-optimisation" } else { "" };
     let builds = or("build: ", "$CC $SOURCE -o subject");
     let origins = regex::Regex::new(r"@-\d+").unwrap();
-    for build in
-        compilers.iter().flat_map(|it| builds.iter().map(move |build| build.replace("$CC", it)))
-    {
+    let builds =
+        compilers.iter().flat_map(|it| builds.iter().map(|build| build.replace("$CC", it)));
+    for build in BTreeSet::from_iter(builds) {
         let build = build.replace("$SOURCE", source);
         let project = planned(source, &text, &build, flags, or("run: ", "./subject")[0]);
         let streams = METHODS.map(|method| {
@@ -104,9 +104,9 @@ macro_rules! subjects {
 
 subjects! {
     backtrace.c classes.cpp containers.cpp crash.c debug_file.c exceptions.cpp fault_handler.c
-    fork_exec.c included.c lambdas.cpp leak_sanitizer.c libraries.c libtool.c longjmp.c macros.c
-    optimised.c python_wrapper.c signal_handler.c stack_overflow.c switches.c system_call.c
-    threads.c timer.c values.c wild_pointers.c
+    fork_exec.c included.c lambdas.cpp leak_sanitizer.c libcxx.cpp libraries.c libtool.c longjmp.c
+    macros.c optimised.c python_wrapper.c signal_handler.c stack_overflow.c switches.c system_call.c
+    thread_locals.c threads.c timer.c values.c wild_pointers.c
 }
 
 const BUSY: &str = "static long step(long total) { return total + 1; }

@@ -41,6 +41,9 @@ pub(crate) struct Binary<'a> {
     slots: HashMap<&'a str, u64>,
     /// The sections of the procedure linkage table.
     stubs: Vec<Range<u64>>,
+    /// Where the thread-local variables start, counted from the thread pointer. Only a program
+    /// has them at a fixed place.
+    pub thread_block: Option<i64>,
 }
 
 impl<'a> Binary<'a> {
@@ -84,6 +87,7 @@ impl<'a> Binary<'a> {
             |it: object::Segment<'a, '_>| Ok((it.address()..it.address() + it.size(), it.data()?));
         let stubs = file.sections().filter(|it| it.name().is_ok_and(|it| it.starts_with(".plt")));
         Ok(Binary {
+            thread_block: thread_block(&file),
             stubs: stubs.map(|it| it.address()..it.address() + it.size()).collect(),
             slots: imports.iter().map(|(&slot, &symbol)| (symbol, slot)).collect(),
             imports,
@@ -204,6 +208,17 @@ impl<'a> Binary<'a> {
         frames.landing_pads.dedup();
         Ok(frames)
     }
+}
+
+fn thread_block(file: &object::File) -> Option<i64> {
+    let object::File::Elf64(elf) = file else { return None };
+    let endian = elf.endian();
+    let header = |kind| elf.elf_program_headers().iter().find(|it| it.p_type.get(endian) == kind);
+    let is_program =
+        file.kind() == object::ObjectKind::Executable || header(object::elf::PT_INTERP).is_some();
+    let block = header(object::elf::PT_TLS).filter(|_| is_program)?;
+    let size = block.p_memsz.get(endian).checked_next_multiple_of(block.p_align.get(endian))?;
+    (size as i64).checked_neg()
 }
 
 /// Clang names a static local `function.name`, and gcc `name.0`.

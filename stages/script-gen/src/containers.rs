@@ -7,7 +7,7 @@ use crate::debug::types::{DwarfType, NESTING_LIMIT, RecordType, TypeId, Types};
 /// How many elements of an array or a vector are recorded.
 pub(crate) const FIRST_ELEMENTS: i64 = 4;
 /// The size of the links that precede the value in a list's node.
-const LIST_LINKS: i64 = 16;
+pub(crate) const LIST_LINKS: i64 = 16;
 /// The same in a node of a map or a set.
 const TREE_LINKS: i64 = 32;
 
@@ -45,6 +45,9 @@ pub(crate) fn is_library(record: &RecordType) -> bool {
 /// The contents of the library object at `address`.
 pub(crate) fn contents(types: &Types, record: &RecordType, address: &Expr) -> Option<Contents> {
     let name = record.name.as_ref()?.strip_prefix("std::")?;
+    if let Some(name) = name.strip_prefix("__1::") {
+        return crate::libcxx::contents(types, record, name, address);
+    }
     let (template, arguments) = name.strip_prefix("__cxx11::").unwrap_or(name).split_once('<')?;
     let member = |name| {
         let (offset, type_of) = find(types, record, name, 0)?;
@@ -124,7 +127,12 @@ pub(crate) fn elements(types: &Types, start: &Expr, type_of: TypeId, count: i64)
 }
 
 /// The offset and type of a member, however deep it lies in bases and other members.
-fn find(types: &Types, record: &RecordType, name: &str, depth: usize) -> Option<(i64, TypeId)> {
+pub(crate) fn find(
+    types: &Types,
+    record: &RecordType,
+    name: &str,
+    depth: usize,
+) -> Option<(i64, TypeId)> {
     record.fields.iter().filter(|_| depth < NESTING_LIMIT).find_map(|field| {
         let (offset, type_of) = match types.get(field.type_of) {
             _ if field.name.as_deref() == Some(name) => (0, field.type_of),

@@ -220,7 +220,8 @@ impl<'w> LeafWalk<'w> {
         let role = if object.mentioned { Role::State } else { Role::Unmentioned };
         let by_name = object.by_name && word.is_some();
         let capture = Capture { word, layout, guard, memory: None };
-        let value_probe = ValueProbe { name: object.name.clone(), role, scalar, capture, by_name };
+        let name = object.name.clone();
+        let value_probe = ValueProbe { name, role, scalar, capture, by_name, is_after: false };
         self.found.push((object.depth, value_probe));
     }
 }

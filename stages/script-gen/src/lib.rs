@@ -10,6 +10,7 @@ mod context;
 mod debug;
 mod debug_file;
 mod leaves;
+mod libcxx;
 mod lines;
 mod literals;
 mod names;

@@ -98,10 +98,13 @@ pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<P
             cutter.add(address, place, PointKind::Exit, state::exit(context, address));
         } else {
             let epoch = tracker.epoch;
-            tracker
-                .step(instruction)
-                .into_iter()
-                .for_each(|it| cutter.extend(address, place, it, epoch));
+            for value_probe in tracker.step(instruction) {
+                let at = if value_probe.is_after { instruction.next_ip() } else { address };
+                // Other ways into the next instruction have not loaded the value.
+                if at == address || jumps.to(at).is_empty() {
+                    cutter.extend(at, place, value_probe, epoch);
+                }
+            }
             if instruction.flow_control() != FlowControl::Next {
                 cutter.stretch = None;
             }

@@ -117,7 +117,7 @@ impl Tables {
         for EventPlan { mut point, opening, value_probes, spellings } in plan.events {
             let mut probes = vec![opening];
             for (index, (address, value_probe)) in (0..).zip(value_probes) {
-                let ValueProbe { name, role, scalar, capture, by_name } = value_probe;
+                let ValueProbe { name, role, scalar, capture, by_name, .. } = value_probe;
                 let enumerated = scalar.enumerators.map(|it| number(&mut self.enums, it));
                 let kind = enumerated.map_or(scalar.kind, ValueKind::Enum);
                 point.variables.push(Variable { name, kind, role });

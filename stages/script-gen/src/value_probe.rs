@@ -13,12 +13,14 @@ pub(crate) struct ValueProbe {
     pub capture: Capture,
     /// Whether a debugger can find the value from its name.
     pub by_name: bool,
+    /// Whether the value is only there once the instruction has run.
+    pub is_after: bool,
 }
 
 impl ValueProbe {
     pub(crate) fn new(name: String, role: Role, scalar: Scalar, word: Expr) -> ValueProbe {
         let capture = Capture::new(word, scalar.layout.clone());
-        ValueProbe { name, role, scalar, capture, by_name: false }
+        ValueProbe { name, role, scalar, capture, by_name: false, is_after: false }
     }
 
     /// A function's result, where the calling convention puts it.

@@ -187,3 +187,59 @@ impl Matcher<'_> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use whybroke_syntax::Conditions;
+
+    use super::*;
+
+    /// The addresses of the code for `then` and of that after the `if`.
+    const THEN: u64 = 100;
+    const END: u64 = 200;
+
+    /// Matches branches at 10, 20 and so on. Each has a name, and its targets for false and true.
+    fn matched(condition: &str, branches: &[(&str, [u64; 2])]) -> Vec<String> {
+        let source = format!("if ({condition}) then;");
+        let code = Code::new(source.as_bytes(), &whybroke_syntax::tokens(source.as_bytes()));
+        let then = code.tokens.len() - 2;
+        let edge =
+            |target| Edge { target, tokens: Vec::from_iter((target == THEN).then_some(then)) };
+        let tests = Vec::from_iter((1..).zip(branches).map(|(index, &(name, targets))| Test {
+            address: 10 * index,
+            name,
+            evaluated: Vec::new(),
+            edges: Some(targets.map(edge)),
+        }));
+        let found = matches(&code, Conditions::new(&code).at(0).unwrap(), &tests, |_| false);
+        let sign = |it: &Match| if it.is_negated { "not " } else { "" };
+        found
+            .iter()
+            .map(|it| format!("{} {}{}", it.address, sign(it), code.quote(it.span.clone())))
+            .collect()
+    }
+
+    #[test]
+    fn the_targets_of_branches_tell_their_polarity() {
+        let branches = [("x", [END, 11]), ("y", [THEN, 21]), ("z", [END, THEN])];
+        assert_eq!(matched("A && (B || C)", &branches), ["10 A", "20 not B", "30 C"]);
+    }
+
+    #[test]
+    fn a_branch_on_a_merged_value_is_the_whole_condition() {
+        let branches = [("x", [25, 11]), ("y", [25, 21]), ("z", [END, THEN])];
+        assert_eq!(matched("A && B", &branches), ["10 A", "20 B", "30 A && B"]);
+    }
+
+    #[test]
+    fn too_many_branches_leave_only_those_that_are_named() {
+        let branches = [("x", [END, 11]), ("y", [END, 21]), ("b == 0", [THEN, END])];
+        assert_eq!(matched("BOTH(a) && b", &branches), ["30 not b"]);
+        assert!(matched("BOTH(a)", &[("x", [END, 11]), ("y", [END, THEN])]).is_empty());
+    }
+
+    #[test]
+    fn a_name_that_contradicts_the_flow_gives_no_clause() {
+        assert!(matched("a == 1", &[("a != 1", [END, THEN])]).is_empty());
+    }
+}

@@ -90,6 +90,19 @@ impl Location {
     }
 }
 
+/// The offset of a thread-local variable in its module's block.
+pub(super) fn thread_offset<'a>(
+    unit: &CompilationUnit<'_, 'a>,
+    entry: &Die<'_, 'a>,
+) -> Option<u64> {
+    let expression = entry.attr_value(gimli::DW_AT_location).ok()??.exprloc_value()?;
+    let mut operations = expression.operations(unit.dwarf.encoding());
+    match (operations.next().ok()??, operations.next().ok()??) {
+        (Operation::UnsignedConstant { value }, Operation::TLS) => Some(value),
+        _ => None,
+    }
+}
+
 fn with_frame(expr: &Expr, frame: &Expr) -> Expr {
     match expr {
         Expr::Load(address, bytes) => with_frame(address, frame).load(*bytes),

@@ -34,6 +34,8 @@ pub(crate) struct DebugInfo {
     /// Globals and static locals by their offset in the module, and those in another module by the
     /// offset of the slot that holds their address.
     pub statics: BTreeMap<u64, Global>,
+    /// In order of their offsets.
+    pub thread_locals: Vec<ThreadLocal>,
     /// What each function returns, by its symbol.
     pub results: FxHashMap<String, Option<TypeId>>,
     pub files: BTreeSet<Arc<str>>,
@@ -47,6 +49,13 @@ pub(crate) struct Global {
     pub address: Expr,
 }
 
+pub(crate) struct ThreadLocal {
+    pub name: String,
+    pub type_of: TypeId,
+    /// From the thread pointer.
+    pub offset: i64,
+}
+
 /// What one unit holds.
 #[derive(Default)]
 struct UnitContents {
@@ -55,6 +64,7 @@ struct UnitContents {
     foreign: Vec<Vec<Range<u64>>>,
     globals: Vec<Global>,
     static_locals: Vec<Global>,
+    thread_locals: Vec<ThreadLocal>,
     results: Vec<(String, Option<TypeId>)>,
     files: Vec<Arc<str>>,
     /// The qualified names of the variables that are declared.
@@ -99,7 +109,11 @@ impl DebugInfo {
             _ => None,
         };
         let statics = statics.filter_map(by_offset).collect();
+        let mut thread_locals =
+            Vec::from_iter(found.iter_mut().flat_map(|it| it.thread_locals.drain(..)));
+        thread_locals.sort_by_key(|it| it.offset);
         Ok(DebugInfo {
+            thread_locals,
             types: Types::new(found.iter_mut().flat_map(|it| it.types.drain(..)).collect()),
             results: found.iter_mut().flat_map(|it| it.results.drain(..)).collect(),
             files: found.iter_mut().flat_map(|it| it.files.drain(..)).collect(),
@@ -177,6 +191,11 @@ impl UnitContents {
         let declaration = unit.reference(entry, gimli::DW_AT_specification);
         let name = declaration.and_then(|it| self.declared.get(&it).cloned());
         let name = name.unwrap_or(format!("{}{own_name}", prefix.unwrap_or_default()));
+        if let Some(offset) = locations::thread_offset(unit, entry) {
+            let offset = unit.binary.thread_block.map(|it| it.wrapping_add_unsigned(offset));
+            self.thread_locals.extend(offset.map(|offset| ThreadLocal { name, type_of, offset }));
+            return Ok(());
+        }
         let symbol = unit.symbol(entry).filter(|_| unit.has(entry, gimli::DW_AT_external));
         let module = |address| Expr::Module(unit.binary.offset(address));
         let location = Location::read(unit, entry, gimli::DW_AT_location, None)?;

@@ -103,6 +103,8 @@ pub(crate) struct Types {
     defined: FxHashMap<String, TypeId>,
     /// The named records that have a field of each name.
     owners: FxHashMap<String, Vec<TypeId>>,
+    /// A type `int`, if the program has one.
+    pub int: Option<TypeId>,
 }
 
 impl Types {
@@ -118,7 +120,9 @@ impl Types {
                 }
             }
         }
-        Types { all: types.into_iter().collect(), defined, owners }
+        let wanted = Scalar::integer(4, true, ValueKind::Integer);
+        let int = types.iter().find(|it| matches!(&it.1, DwarfType::Number(it) if *it == wanted));
+        Types { int: int.map(|it| it.0), all: types.into_iter().collect(), defined, owners }
     }
 
     /// Looks through aliases, and finds a declared record's definition in another unit.

@@ -41,10 +41,14 @@ impl SymbolicState<'_> {
         writes: bool,
     ) -> Option<(Vec<ValueProbe>, Option<LinearSum>)> {
         let size = instruction.memory_size().size();
-        let is_local = !matches!(instruction.memory_segment(), Register::FS | Register::GS);
+        let segment = instruction.memory_segment();
         let (address, displacement) = self
             .address(instruction)
-            .filter(|_| is_local && size.is_power_of_two() && size <= 64)?;
+            .filter(|_| segment != Register::GS && size.is_power_of_two() && size <= 64)?;
+        // The thread pointer points to itself.
+        if segment == Register::FS && address.as_term().is_some() && displacement == 0 {
+            return Some((Vec::new(), Some(address)));
+        }
         let goal = Goal::Scalar(size as i64);
         let paths = PathResolver::new(self.context, instruction.ip(), self.epoch, goal)
             .resolve(&address, displacement);
@@ -52,6 +56,11 @@ impl SymbolicState<'_> {
         if paths.is_empty() {
             let stored = writes.then(|| source.filter(|_| code::is_move(instruction)));
             return Some((Vec::new(), self.unnamed(instruction, &address, displacement, stored)));
+        }
+
+        if segment == Register::FS {
+            let probes = paths.iter().filter_map(|it| self.moved(instruction, it, writes));
+            return Some((probes.collect(), self.loaded(&paths)));
         }
 
         let place = code::address(self.context.binary, instruction)?;
@@ -74,7 +83,7 @@ impl SymbolicState<'_> {
                 value_probe.by_name = by_name;
                 value_probes.push(value_probe);
             };
-            let scalar = self.scalar(path);
+            let scalar = self.scalar(path).filter(|_| !name.is_raw);
             if reads {
                 let scalar = scalar.clone().filter(|_| path.fit == Fit::Named);
                 // The code may load only the low bytes of a number, so the size comes from its
@@ -90,6 +99,22 @@ impl SymbolicState<'_> {
         }
         value_probes.retain(|it| it.name.len() <= 2 * super::terms::NAME_LIMIT);
         Some((value_probes, self.loaded(&paths)))
+    }
+
+    /// No [`Expr`] gives an address in the segment `fs`. So a thread-local variable that is reached
+    /// that way is recorded from the register that it is moved to or from.
+    fn moved(&self, instruction: &Instruction, path: &Path, writes: bool) -> Option<ValueProbe> {
+        let extends =
+            matches!(instruction.mnemonic(), Mnemonic::Movzx | Mnemonic::Movsx | Mnemonic::Movsxd);
+        let (name, scalar) = (path.name(), self.scalar(path)?);
+        let is_whole = usize::from(scalar.bytes) == instruction.memory_size().size();
+        let is_plain = path.fit == Fit::Named && path.bits.is_none() && name.is_natural();
+        if !((extends || code::is_move(instruction)) && is_whole && is_plain) {
+            return None;
+        }
+        let (role, operand) = if writes { (Role::Write, 1) } else { (Role::Read, 0) };
+        let probe = ValueProbe::new(name.text, role, scalar, code::word(instruction, operand)?);
+        Some(ValueProbe { is_after: !writes, ..probe })
     }
 
     fn scalar(&self, path: &Path) -> Option<Scalar> {

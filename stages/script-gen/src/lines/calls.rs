@@ -50,8 +50,13 @@ impl SymbolicState<'_> {
             (None, pointer) => pointer.as_ref().and_then(|it| self.result_through(it)),
         };
         let objects = self.objects(call, name.as_deref().unwrap_or_default());
-        let shown = pointer.and_then(|it| it.name(self.types)).filter(|it| !it.is_internal);
-        let result = self.result_name(call, name.as_deref(), shown.as_ref(), &objects);
+        let shown = pointer.and_then(|it| it.name(self.types)).filter(SourceExpr::is_natural);
+        // The macro `errno` reads through the result of this function.
+        let errno = self.types.int.filter(|_| symbol == Some("__errno_location"));
+        let result = match errno {
+            Some(_) => SourceExpr::new("errno", None),
+            None => self.result_name(call, name.as_deref(), shown.as_ref(), &objects),
+        };
 
         let usage = self.use_of_result(following);
         let (scalar, sort) = match (declared, &usage) {
@@ -63,6 +68,7 @@ impl SymbolicState<'_> {
             }
             _ => (None, TermKind::Untyped),
         };
+        let sort = errno.map_or(sort, TermKind::Address);
         // A result that the caller discards explains nothing, and in old C it may be whatever was
         // left in the register.
         let is_float = scalar.as_ref().is_some_and(|it| matches!(it.layout, Layout::Float { .. }));
@@ -73,7 +79,7 @@ impl SymbolicState<'_> {
         let mut returned = Vec::from_iter(value_probe.filter(|_| is_shown));
         let words = self.context.words(self.context.function.place(call.ip()).0);
         let mut walk = LeafWalk::new(self.types, words, WalkDepth::Near);
-        for path in objects.iter().flatten().filter(|path| !path.name().is_internal) {
+        for path in objects.iter().flatten().filter(|path| path.name().is_natural()) {
             if let (Some(address), Some(type_of)) = (path.address.clone(), path.type_of) {
                 walk.object(&Object::new(
                     path.name().text,
@@ -174,7 +180,7 @@ impl SymbolicState<'_> {
         });
         let mut plain = SourceExpr::new(format!("{method}()"), None);
         plain.is_internal &= is_library;
-        on_object.filter(SourceExpr::is_readable).unwrap_or(plain).inexact()
+        on_object.filter(|it| it.is_readable() && !it.is_raw).unwrap_or(plain).inexact()
     }
 
     fn use_of_result(&mut self, following: &[Instruction]) -> ResultUse {

@@ -38,7 +38,7 @@ impl SymbolicState<'_> {
             holds ^= 1;
         }
         let name =
-            self.comparison(holds, &written).filter(|it| it.is_readable() && !it.is_internal);
+            self.comparison(holds, &written).filter(|it| it.is_readable() && it.is_natural());
         let name = name.map_or("the condition".to_owned(), |it| it.text);
         Some(ValueProbe::new(name, Role::Test, Scalar::BOOLEAN, Expr::Condition(holds)))
     }

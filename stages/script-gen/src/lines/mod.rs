@@ -137,7 +137,12 @@ impl<'t> SymbolicState<'t> {
         };
         let index =
             part(instruction.memory_index())?.times(instruction.memory_index_scale().into());
-        Some((part(instruction.memory_base())?.plus(index), code::displacement(instruction)))
+        let segment = match instruction.memory_segment() {
+            Register::FS => LinearSum::term(SourceExpr::new("", None), TermKind::Thread, None)?,
+            _ => LinearSum::default(),
+        };
+        let address = part(instruction.memory_base())?.plus(index).plus(segment);
+        Some((address, code::displacement(instruction)))
     }
 }
 

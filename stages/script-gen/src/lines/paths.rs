@@ -97,6 +97,7 @@ impl<'r> PathResolver<'r> {
         let typed = match base.sort {
             TermKind::Stack(register) => return self.local(register, rest),
             TermKind::Module => return self.global(rest),
+            TermKind::Thread => return self.thread_local(rest),
             TermKind::Address(type_of) => {
                 self.descend(Path { type_of: Some(type_of), ..object.clone() }, &rest, 0)
             }
@@ -155,6 +156,20 @@ impl<'r> PathResolver<'r> {
             |global, _, rest| {
                 let name = SourceExpr::new(&global.name, epoch);
                 self.descend(Path::new(name, global.type_of, Some(global.address.clone())), rest, 0)
+            },
+        )
+    }
+
+    fn thread_local(&self, rest: LinearSum) -> Vec<Path> {
+        let all = &self.context.program.thread_locals;
+        let next = all.partition_point(|it| it.offset <= rest.constant);
+        let near = all.iter().take(next + 1).skip(next.saturating_sub(1));
+        self.choose(
+            near.map(|it| (it.offset, it)),
+            &rest,
+            |it| it.type_of,
+            |it, _, rest| {
+                self.descend(Path::new(SourceExpr::new(&it.name, None), it.type_of, None), rest, 0)
             },
         )
     }
@@ -362,8 +377,8 @@ impl<'r> PathResolver<'r> {
         let cast = ["char", "short", "int", "long", "__int128"][size.ilog2().min(4) as usize];
         let name = match &offset.text[..] {
             "0" if self.types.size(path.type_of) == Some(size) => path.name(),
-            "0" => start.prefixed(&format!("*({cast} *)")),
-            _ => start.prefixed("(char *)").infix("+", &offset).prefixed(&format!("*({cast} *)")),
+            "0" => start.read_as(cast),
+            _ => start.prefixed("(char *)").infix("+", &offset).read_as(cast),
         };
         vec![Path { fit: Fit::Bytes, ..Path::new(name.inexact(), None, None) }]
     }

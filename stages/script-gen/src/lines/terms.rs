@@ -20,6 +20,8 @@ pub(super) struct SourceExpr {
     pub epoch: Option<u32>,
     /// Whether it holds a name that the programmer never wrote.
     pub is_internal: bool,
+    /// Whether it reads memory through a cast of our own, as `*(long *)&s.a` does.
+    pub is_raw: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -33,7 +35,8 @@ enum Binding {
 impl SourceExpr {
     pub(super) fn new(text: impl Into<String>, epoch: Option<u32>) -> SourceExpr {
         let text = text.into();
-        SourceExpr { is_internal: is_reserved(&text), text, binding: Binding::Postfix, epoch }
+        let is_internal = is_reserved(&text);
+        SourceExpr { text, binding: Binding::Postfix, epoch, is_internal, is_raw: false }
     }
 
     pub(super) fn number(number: i64) -> SourceExpr {
@@ -44,6 +47,18 @@ impl SourceExpr {
         SourceExpr { epoch: None, ..self }
     }
 
+    /// Reads an integer of this type at the address that the expression gives.
+    pub(super) fn read_as(&self, type_name: &str) -> SourceExpr {
+        let mut read = self.prefixed(&format!("*({type_name} *)"));
+        read.is_raw = true;
+        read
+    }
+
+    /// Whether the programmer could have written it.
+    pub(super) fn is_natural(&self) -> bool {
+        !self.is_internal && !self.is_raw
+    }
+
     pub(super) fn member(&self, separator: &str, field: &str) -> SourceExpr {
         // This is how gcc reaches what a lambda has captured.
         if let ("__closure", Some(captured)) = (&self.text[..], field.strip_prefix("__")) {
@@ -51,12 +66,13 @@ impl SourceExpr {
         }
         let text = format!("{}{separator}{field}", self.within(Binding::Postfix));
         let is_internal = self.is_internal || is_reserved(field);
-        SourceExpr { text, binding: Binding::Postfix, epoch: self.epoch, is_internal }
+        SourceExpr { text, binding: Binding::Postfix, is_internal, ..*self }
     }
 
     pub(super) fn element(&self, index: &SourceExpr) -> SourceExpr {
         let text = format!("{}[{}]", self.within(Binding::Postfix), index.text);
-        SourceExpr { text, binding: Binding::Postfix, epoch: self.epoch.min(index.epoch), ..*self }
+        let (epoch, is_raw) = (self.epoch.min(index.epoch), self.is_raw || index.is_raw);
+        SourceExpr { text, binding: Binding::Postfix, epoch, is_raw, ..*self }
     }
 
     pub(super) fn prefixed(&self, operator: &str) -> SourceExpr {
@@ -77,6 +93,7 @@ impl SourceExpr {
             binding,
             epoch: None,
             is_internal: self.is_internal || right.is_internal,
+            is_raw: self.is_raw || right.is_raw,
         }
     }
 
@@ -102,6 +119,8 @@ pub(super) enum TermKind {
     Stack(u16),
     /// Where the module is mapped.
     Module,
+    /// The thread pointer, below which a program's thread-local variables lie.
+    Thread,
     Value(TypeId),
     /// The address of the object that has the term's name, as a reference holds.
     Address(TypeId),
@@ -126,7 +145,7 @@ impl TermKind {
 
     pub(super) fn is_address(self, types: &Types) -> bool {
         match self {
-            TermKind::Stack(_) | TermKind::Module | TermKind::Address(_) => true,
+            TermKind::Stack(_) | TermKind::Module | TermKind::Thread | TermKind::Address(_) => true,
             TermKind::Value(type_of) => matches!(types.get(type_of), DwarfType::Pointer(_)),
             _ => false,
         }
@@ -217,7 +236,7 @@ impl LinearSum {
         for (term, factor) in parts {
             let unit = if pointee(term).is_some() { 1 } else { unit };
             let own = match term.sort {
-                TermKind::Stack(_) | TermKind::Module => return None,
+                TermKind::Stack(_) | TermKind::Module | TermKind::Thread => return None,
                 TermKind::Address(_) => term.name.prefixed("&"),
                 _ => term.name.clone(),
             };

@@ -40,8 +40,9 @@ impl<'p> Scopes<'p> {
             }
         }
         scopes.functions.values_mut().for_each(|it| it.sort_by_key(|it| it.0.bodies[0].line));
-        for global in program.statics.values() {
-            *scopes.holders.entry(unqualified(&global.name)).or_default() += 1;
+        let globals = program.statics.values().map(|it| &it.name);
+        for name in globals.chain(program.thread_locals.iter().map(|it| &it.name)) {
+            *scopes.holders.entry(unqualified(name)).or_default() += 1;
         }
         scopes
     }
