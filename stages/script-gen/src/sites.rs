@@ -32,10 +32,9 @@ pub(crate) struct ProbeSite<'s> {
 /// only on the set of functions. Without `values`, only the starts of lines are probed.
 pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<ProbeSite<'s>> {
     let FunctionContext { binary, function, .. } = *context;
-    let code: Vec<Instruction> =
-        function.ranges.iter().flat_map(|it| binary.instructions(it.clone())).collect();
-    let jumps = Jumps::new(&code);
-    let start = body_start(context, &code);
+    let code = &context.code[..];
+    let jumps = Jumps::new(code);
+    let start = body_start(context, code);
     let mut cutter = SiteCollector { sites: Vec::new(), stretch: None };
     let mut tracker = SymbolicState::new(context);
     // Clang's prologue loads `this` once for the whole function, so the prologue must be executed
@@ -92,7 +91,7 @@ pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<P
             if returns && !call.returned.is_empty() {
                 cutter.add(instruction.next_ip(), place, PointKind::Returned, call.returned);
             }
-        } else if code::starts_epilogue(&code, index, &jumps) {
+        } else if code::starts_epilogue(code, index, &jumps) {
             let outer = &function.bodies[0];
             let place = if place.0 == 0 { place } else { (0, &outer.file, outer.line) };
             cutter.add(address, place, PointKind::Exit, state::exit(context, address));

@@ -43,6 +43,9 @@ impl FunctionPlan {
     ) -> FunctionPlan {
         let FunctionContext { binary, function, frames, .. } = context;
         let mut parts: FxHashMap<_, u32> = FxHashMap::default();
+        // A line has several points, and a variable many probes.
+        let mut hashes = FxHashMap::default();
+        let mut speller = literals.map(|it| it.speller(function));
         let mut clauses = clauses(context, &sites);
         let event = |ProbeSite { address, place, kind, loop_head, mut value_probes }| {
             let (index, file, line) = place;
@@ -50,14 +53,14 @@ impl FunctionPlan {
             let part = *parts.entry(place).and_modify(|it| *it += 1).or_default();
             let included = (*file != body.file).then(|| file[..].into());
             let (function, inlined, variables) = (index as u32, body.depth, Vec::new());
-            let text = context.sources.hash(file, line);
+            let text =
+                *hashes.entry((file, line)).or_insert_with(|| context.sources.hash(file, line));
             let purpose = if loop_head { Purpose::OpenOnce } else { Purpose::Open };
             let frame = Capture::new(frames.frame(address), Layout::Pointer);
-            let own = (index == 0).then_some(context.function);
             let spelling = |(variable, (address, probe)): (u16, &(u64, ValueProbe))| {
                 let (spelling, numbers) = match probe.role {
                     Role::Test => (Spelling::Clause(clauses.remove(address)?), None),
-                    _ => literals?.spelling(own, probe)?,
+                    _ => speller.as_mut()?.spelling(probe, index > 0)?,
                 };
                 Some((variable, spelling, numbers))
             };

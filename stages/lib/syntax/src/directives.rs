@@ -55,7 +55,7 @@ struct Conditional {
 /// the one that is compiled. The exception is a branch that leaves its brackets unbalanced: the
 /// later branches would repeat the bracket, so they are dropped.
 pub(crate) fn code<'a>(tokens: &[Token<'a>]) -> Vec<Token<'a>> {
-    let mut code = Vec::new();
+    let mut code = Vec::with_capacity(tokens.len());
     let mut open: Vec<Conditional> = Vec::new();
     let (mut depth, mut reading) = (0, true);
     for chunk in tokens.chunk_by(|a, b| a.directive == b.directive) {

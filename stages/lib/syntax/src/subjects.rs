@@ -8,8 +8,8 @@ pub struct Subject {
     pub is_call: bool,
     /// What it is a member of, without indices or arguments. A member of `this` has none.
     pub owner: Option<String>,
-    /// How many `*` and `[]` apply to it.
-    pub indirections: u8,
+    /// Each `[]` that applies to it, with its index if that is a number. `*` counts as `[0]`.
+    pub indices: Vec<Option<u32>>,
 }
 
 impl Subject {
@@ -19,27 +19,34 @@ impl Subject {
     }
 
     pub fn variable(name: &str) -> Subject {
-        Subject { name: name.to_owned(), is_call: false, owner: None, indirections: 0 }
+        Subject { name: name.to_owned(), is_call: false, owner: None, indices: Vec::new() }
     }
 }
 
 impl Code<'_> {
     /// `None` for an expression that computes something.
     pub(crate) fn subject(&self, mut span: Span) -> Option<Subject> {
-        let (mut indirections, mut is_call) = (0u8, false);
+        let (mut indices, mut is_call) = (Vec::new(), false);
         loop {
             span = self.without_parentheses(span);
             let last = span.clone().last()?;
             match (self.text(span.start), self.text(last)) {
                 (b"*", _) | (_, b"]") if is_call => return None,
-                (b"*", _) => (span.start, indirections) = (span.start + 1, indirections + 1),
+                (b"*", _) => {
+                    indices.push(Some(0));
+                    span.start += 1;
+                }
                 (b"++" | b"--", _) => span.start += 1,
                 (_, b"++" | b"--") => span.end = last,
-                (_, b"]") => (span.end, indirections) = (self.partner(last), indirections + 1),
+                (_, b"]") => {
+                    span.end = self.partner(last);
+                    let index = self.tokens.get(span.end + 1..last).filter(|it| it.len() == 1);
+                    indices.push(index.and_then(|it| it[0].name().parse().ok()));
+                }
                 (_, b")") if !is_call => (span.end, is_call) = (self.partner(last), true),
                 _ => break,
             }
-            if span.end > last + 1 || indirections == u8::MAX {
+            if span.end > last + 1 {
                 return None;
             }
         }
@@ -60,7 +67,7 @@ impl Code<'_> {
             name: name.name(),
             is_call,
             owner,
-            indirections,
+            indices,
         })
     }
 }

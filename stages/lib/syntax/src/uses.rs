@@ -22,6 +22,16 @@ pub enum UsedValue {
     Bits(String),
 }
 
+impl UsedValue {
+    pub fn names(&self) -> &[String] {
+        match self {
+            UsedValue::Character => &[],
+            UsedValue::Whole(names) => names,
+            UsedValue::Bits(name) => std::slice::from_ref(name),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Relation {
     Equality,
@@ -31,12 +41,14 @@ enum Relation {
 }
 
 impl Code<'_> {
-    pub fn uses(&self) -> Vec<Use> {
+    /// `is_constant` rules out the names that need no look, such as those of variables.
+    pub fn uses(&self, is_constant: impl Fn(&str) -> bool) -> Vec<Use> {
         let mut uses = Vec::new();
         for (index, token) in self.tokens.iter().enumerate() {
             let mut add = |subjects: &dyn Fn() -> Vec<Option<Subject>>, span, relation| {
                 let mut values = Vec::new();
                 self.values(span, relation, 0, &mut values);
+                values.retain(|it| it.names().iter().all(|it| is_constant(it)));
                 for subject in if values.is_empty() { Vec::new() } else { subjects() } {
                     let (line, values) = (token.line, values.iter().cloned());
                     uses.extend(values.map(|value| Use { line, subject: subject.clone(), value }));
@@ -52,8 +64,9 @@ impl Code<'_> {
                 b"==" | b"!=" | b"&" | b"<" | b"<=" | b">" | b">=" => {
                     let right =
                         index + 1..self.operand_end(index + 1, |it| self.ends_comparand(it));
-                    add(&|| self.subjects(left()), right.clone(), relation);
-                    add(&|| self.subjects(right.clone()), left(), relation);
+                    let left = left();
+                    add(&|| self.subjects(left.clone()), right.clone(), relation);
+                    add(&|| self.subjects(right.clone()), left, relation);
                 }
                 b"=" | b"|=" | b"&=" | b"^=" => {
                     let target = || Vec::from_iter(self.target(left()).map(Some));
@@ -158,7 +171,8 @@ mod tests {
     /// The values that the source gives to the subject of an expression.
     fn values(source: &str, expression: &str) -> Vec<String> {
         let code = Code::new(source.as_bytes(), &crate::tokens(source.as_bytes()));
-        let own = code.uses().into_iter().filter(|it| it.subject == Subject::parse(expression));
+        let own =
+            code.uses(|_| true).into_iter().filter(|it| it.subject == Subject::parse(expression));
         let text = |it: Use| match it.value {
             UsedValue::Character => "'".to_owned(),
             UsedValue::Whole(names) => names.join("|"),
@@ -173,12 +187,12 @@ mod tests {
         assert_eq!(values(source, "c"), ["A", "B", "C", "D", "E"]);
         assert_eq!(values(source, "get()"), ["B"]);
         let source = "switch (p[i]->k) { case A: switch (j) { case B: ; } case C: ; }";
-        assert_eq!(values(source, "p[0]->k"), ["A", "C"]);
+        assert_eq!(values(source, "p[j]->k"), ["A", "C"]);
         assert_eq!(
             values("f = A | B; f &= ~C; if (f & D) ;", "f"),
             ["&A", "&B", "A|B", "&C", "&D"]
         );
-        assert_eq!(values("while (*s++ >= '0') ;", "s[1]"), ["'"]);
+        assert_eq!(values("while (*s++ >= '0') ;", "s[0]"), ["'"]);
     }
 
     #[test]
@@ -189,11 +203,16 @@ mod tests {
     }
 
     #[test]
+    fn each_numbered_element_has_its_own_values() {
+        assert_eq!(values("code[0] = A; code[1] = B; *code = C;", "*code"), ["A", "C"]);
+    }
+
+    #[test]
     fn code_that_is_cut_short_is_no_error() {
         let source = "switch ((*a[1])(b]) { case (A | ~B): return c ? 'x' : *d++ == E; } e = & F";
         for (start, end) in (0..source.len()).flat_map(|it| [(0, it), (it, source.len())]) {
             let source = &source.as_bytes()[start..end];
-            Code::new(source, &crate::tokens(source)).uses();
+            Code::new(source, &crate::tokens(source)).uses(|_| true);
         }
     }
 }

@@ -7,6 +7,7 @@ use whybroke_schemas::expr::Expr;
 use whybroke_schemas::points::Role;
 use whybroke_syntax::{Code, Condition};
 
+use super::comparisons::Comparison;
 use crate::code;
 use crate::context::FunctionContext;
 use crate::debug::LineRow;
@@ -18,10 +19,10 @@ const EDGE_LIMIT: usize = 8;
 /// How many positions before a test may tell its operand.
 const EVALUATED_LIMIT: usize = 4;
 
-pub(super) struct Test<'t> {
+pub(super) struct Test {
     pub address: u64,
     /// The comparison that is recorded, as the instructions tell it.
-    pub name: &'t str,
+    pub recorded: Comparison,
     /// The tokens that the code since the previous branch comes from, latest first.
     pub evaluated: Vec<usize>,
     /// Where control goes when the recorded test is false, and when it is true. `None` for an
@@ -38,24 +39,20 @@ pub(super) struct Edge {
 
 pub(super) struct FlowGraph<'g> {
     context: &'g FunctionContext<'g>,
-    /// In order of address.
-    instructions: Vec<Instruction>,
+    /// In order of address, since unoptimised code has one range.
+    instructions: &'g [Instruction],
 }
 
 impl<'g> FlowGraph<'g> {
     pub(super) fn new(context: &'g FunctionContext<'g>) -> FlowGraph<'g> {
-        let ranges = context.function.ranges.iter();
-        let mut instructions =
-            Vec::from_iter(ranges.flat_map(|it| context.binary.instructions(it.clone())));
-        instructions.sort_by_key(Instruction::ip);
-        FlowGraph { context, instructions }
+        FlowGraph { context, instructions: &context.code }
     }
 
     /// The conditions that have tests, each with its tests in order.
-    pub(super) fn conditions<'t>(
+    pub(super) fn conditions(
         &self,
-        sites: &'t [ProbeSite],
-    ) -> impl Iterator<Item = (&'g Code<'g>, &'g Condition, Vec<Test<'t>>)> {
+        sites: &[ProbeSite],
+    ) -> impl Iterator<Item = (&'g Code<'g>, &'g Condition, Vec<Test>)> {
         let mut found = BTreeMap::new();
         for site in sites {
             let (body, path, _) = site.place;
@@ -74,7 +71,7 @@ impl<'g> FlowGraph<'g> {
         found.into_values()
     }
 
-    fn test<'t>(&self, address: u64, probe: &'t ValueProbe, path: &str) -> Option<Test<'t>> {
+    fn test(&self, address: u64, probe: &ValueProbe, path: &str) -> Option<Test> {
         let Some(Expr::Condition(recorded)) = probe.capture.word else { return None };
         let index = self.index(address)?;
         let instruction = &self.instructions[index];
@@ -90,7 +87,7 @@ impl<'g> FlowGraph<'g> {
         let evaluated = stretch.filter_map(|it| self.token_starting(it.ip(), path));
         Some(Test {
             address,
-            name: &probe.name,
+            recorded: Comparison::parse(&probe.name),
             evaluated: evaluated.take(EVALUATED_LIMIT).collect(),
             edges,
         })

@@ -3,6 +3,7 @@
 use whybroke_syntax::{Code, Span};
 
 /// An expression as `left OPERATOR right`. One without such an operator is compared with 0.
+#[derive(PartialEq)]
 pub(super) struct Comparison {
     left: String,
     right: String,

@@ -34,7 +34,7 @@ pub(super) fn matches(
     for test in tests.iter().filter(|it| it.edges.is_none()) {
         let next = deciders.partition_point(|it| it.address <= test.address);
         if let Some(&Some(operand)) = owners.get(next)
-            && deciders[next].name == test.name
+            && deciders[next].recorded == test.recorded
         {
             found.extend(matcher.settle(test, operand, Vec::new()));
         }
@@ -45,7 +45,7 @@ pub(super) fn matches(
 
 /// The tests that may each decide one operand. A branch that several ways lead into tests a value
 /// that they have merged. Clang gives the last operand of such a value no branch.
-fn deciders<'a, 't>(tests: &'a [Test<'t>]) -> Vec<&'a Test<'t>> {
+fn deciders(tests: &[Test]) -> Vec<&Test> {
     let targets = Vec::from_iter(tests.iter().flat_map(|it| it.targets()));
     let (mut deciders, mut previous) = (Vec::<&Test>::new(), None);
     for test in tests.iter().filter(|it| it.edges.is_some()) {
@@ -61,7 +61,7 @@ fn deciders<'a, 't>(tests: &'a [Test<'t>]) -> Vec<&'a Test<'t>> {
     deciders
 }
 
-impl Test<'_> {
+impl Test {
     fn targets(&self) -> impl Iterator<Item = u64> {
         self.edges.iter().flatten().map(|it| it.target)
     }
@@ -78,6 +78,9 @@ impl Matcher<'_> {
     /// The operand that each test decides all by itself.
     fn owners(&self, tests: &[&Test], is_compound: impl Fn(Span) -> bool) -> Vec<Option<usize>> {
         let operands = &self.condition.operands;
+        if let ([_], [_]) = (tests, &operands[..]) {
+            return vec![Some(0)];
+        }
         let named = Vec::from_iter(tests.iter().map(|it| self.named(it)));
         let placed = |test: &Test| {
             let holder = |token| operands.iter().position(|it| it.span.contains(token));
@@ -86,7 +89,7 @@ impl Matcher<'_> {
         let hints = Vec::from_iter(tests.iter().zip(&named).map(|it| it.1.or(placed(it.0))));
         if tests.len() == operands.len()
             && hints.iter().enumerate().all(|(index, it)| it.is_none_or(|it| it == index))
-            && (tests.len() == 1 || !is_compound(self.condition.span.clone()))
+            && !is_compound(self.condition.span.clone())
         {
             return (0..tests.len()).map(Some).collect();
         }
@@ -108,9 +111,8 @@ impl Matcher<'_> {
 
     /// The only operand that makes exactly the test's comparison.
     fn named(&self, test: &Test) -> Option<usize> {
-        let recorded = Comparison::parse(test.name);
         let is_same =
-            |it: &usize| self.written[*it].likeness(&recorded).is_some_and(|it| it.is_exact);
+            |it: &usize| self.written[*it].likeness(&test.recorded).is_some_and(|it| it.is_exact);
         let mut same = (0..self.written.len()).filter(is_same);
         same.next().filter(|_| same.next().is_none())
     }
@@ -147,7 +149,7 @@ impl Matcher<'_> {
     /// Each vote says whether the operand is the negation of the test. The name has one too, and
     /// all must agree.
     fn settle(&self, test: &Test, operand: usize, mut votes: Vec<bool>) -> Option<Match> {
-        let likeness = self.written[operand].likeness(&Comparison::parse(test.name));
+        let likeness = self.written[operand].likeness(&test.recorded);
         votes.extend(likeness.map(|it| it.is_negated));
         let (&is_negated, span) = (votes.first()?, self.condition.operands[operand].span.clone());
         let is_agreed = votes.iter().all(|it| *it == is_negated) && !span.is_empty();
@@ -207,7 +209,7 @@ mod tests {
             |target| Edge { target, tokens: Vec::from_iter((target == THEN).then_some(then)) };
         let tests = Vec::from_iter((1..).zip(branches).map(|(index, &(name, targets))| Test {
             address: 10 * index,
-            name,
+            recorded: Comparison::parse(name),
             evaluated: Vec::new(),
             edges: Some(targets.map(edge)),
         }));

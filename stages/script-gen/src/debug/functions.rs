@@ -175,9 +175,12 @@ impl Subprogram {
         Ok(LexicalScope { body: self.bodies.len() - 1, ranges, is_foreign: false, ..outer.clone() })
     }
 
-    /// Clang does not record its flags, but only its optimiser moves a variable about.
+    /// Clang does not record its flags, but only its optimiser splits a function or moves a
+    /// variable about.
     pub(crate) fn is_optimised(&self) -> bool {
-        self.optimised || self.variables.iter().any(|it| it.location.moves())
+        self.optimised
+            || self.ranges.len() > 1
+            || self.variables.iter().any(|it| it.location.moves())
     }
 
     /// The last line of each body.

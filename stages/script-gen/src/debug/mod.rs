@@ -20,7 +20,7 @@ use self::functions::Subprogram;
 use self::locations::{Location, Storage};
 use self::types::{DwarfType, TypeId, Types};
 pub(crate) use self::unit::LineRow;
-use self::unit::{CompilationUnit, Die};
+use self::unit::{CompilationUnit, Die, ProjectFiles};
 use crate::binary::Binary;
 
 pub(crate) struct DebugInfo {
@@ -77,9 +77,10 @@ impl DebugInfo {
         let mut units = dwarf.units();
         let headers: Vec<_> =
             std::iter::from_fn(|| units.next().transpose()).collect::<Result<_, _>>()?;
+        let project = ProjectFiles::new(root);
         let read_unit = |(index, header)| {
             let parsed = dwarf.unit(header)?;
-            let unit = CompilationUnit::read(parsed.unit_ref(&dwarf), binary, index, root)?;
+            let unit = CompilationUnit::read(parsed.unit_ref(&dwarf), binary, index, &project)?;
             let mut found = UnitContents { files: unit.project_files(), ..UnitContents::default() };
             if !found.files.is_empty() {
                 found.scope(&unit, unit.root()?.offset(), Some(""))?;

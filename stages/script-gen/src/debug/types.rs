@@ -204,6 +204,8 @@ impl Types {
                     continue;
                 }
                 DwarfType::Record(record) => record.size?,
+                DwarfType::Number(scalar) | DwarfType::Character(scalar) => scalar.bytes.into(),
+                DwarfType::Pointer(_) => 8,
                 _ => self.scalar(id)?.bytes.into(),
             };
             return size.checked_mul(copies)?.try_into().ok().filter(|&size| size > 0);

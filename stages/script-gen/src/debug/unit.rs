@@ -4,10 +4,11 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use gimli::{AttributeValue, ColumnType, DwAt, UnitOffset, UnitRef};
+use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, Slice};
 
@@ -30,6 +31,26 @@ pub(crate) struct LineRow {
     pub ends_prologue: bool,
 }
 
+/// Resolves each path once, since most units name the same headers.
+pub(super) struct ProjectFiles<'p> {
+    root: &'p Path,
+    known: Mutex<FxHashMap<PathBuf, Option<Arc<str>>>>,
+}
+
+impl<'p> ProjectFiles<'p> {
+    pub(super) fn new(root: &'p Path) -> ProjectFiles<'p> {
+        ProjectFiles { root, known: Mutex::default() }
+    }
+
+    /// `None` for a file outside the project.
+    fn relative(&self, path: PathBuf) -> Option<Arc<str>> {
+        let resolve = |path: &PathBuf| {
+            Some(path.canonicalize().ok()?.strip_prefix(self.root).ok()?.to_str()?.into())
+        };
+        self.known.lock().ok()?.entry(path).or_insert_with_key(resolve).clone()
+    }
+}
+
 pub(super) struct CompilationUnit<'u, 'a> {
     pub dwarf: UnitRef<'u, Slice<'a>>,
     pub binary: &'u Binary<'u>,
@@ -47,18 +68,18 @@ impl<'u, 'a> CompilationUnit<'u, 'a> {
         dwarf: UnitRef<'u, Slice<'a>>,
         binary: &'u Binary<'u>,
         index: usize,
-        root: &Path,
+        project: &ProjectFiles,
     ) -> Result<CompilationUnit<'u, 'a>> {
         let (files, rows) = Default::default();
         let mut unit = CompilationUnit { dwarf, binary, index, optimised: false, files, rows };
-        unit.read_lines(root)?;
+        unit.read_lines(project)?;
         let producer = unit.text(&unit.root()?, gimli::DW_AT_producer).unwrap_or_default();
         let level = producer.rsplit(' ').find(|flag| flag.starts_with("-O"));
         unit.optimised = level.is_some_and(|flag| flag != "-O0");
         Ok(unit)
     }
 
-    fn read_lines(&mut self, root: &Path) -> Result<()> {
+    fn read_lines(&mut self, project: &ProjectFiles) -> Result<()> {
         let Some(program) = self.dwarf.line_program.clone() else { return Ok(()) };
         let header = program.header();
         let path = |text: Slice| PathBuf::from(OsStr::from_bytes(text.slice()));
@@ -70,9 +91,7 @@ impl<'u, 'a> CompilationUnit<'u, 'a> {
             {
                 full.push(path(self.dwarf.attr_string(part)?));
             }
-            let relative =
-                || Some(full.canonicalize().ok()?.strip_prefix(root).ok()?.to_str()?.into());
-            self.files.push(file.and_then(|_| relative()));
+            self.files.push(file.and_then(|_| project.relative(full)));
         }
         let mut rows = program.rows();
         let mut sequence = Vec::new();

@@ -119,18 +119,20 @@ impl<'r> PathResolver<'r> {
     }
 
     fn local(&self, register: u16, rest: LinearSum) -> Vec<Path> {
-        let FunctionContext { function, frames, .. } = self.context;
+        let FunctionContext { function, frames, sizes, .. } = self.context;
         let frame = frames.rule(self.at);
         let epoch = self.context.is_plain().then_some(self.epoch);
-        let variables = function.variables.iter().rev().filter_map(|variable| {
-            let (own, start) = variable.location.slot(self.at, frame)?;
-            (own == register && covers(&variable.scope, self.at)).then_some((start, variable))
-        });
+        let variables =
+            function.variables.iter().zip(sizes).rev().filter_map(|(variable, size)| {
+                let (own, start) = variable.location.slot(self.at, frame)?;
+                (own == register && covers(&variable.scope, self.at))
+                    .then_some((start, (variable, *size)))
+            });
         self.choose(
             variables,
             &rest,
-            |it| it.type_of,
-            |variable, start, rest| {
+            |(_, size)| size,
+            |(variable, _), start, rest| {
                 let address = Expr::Register(register).plus(start);
                 let path = Path::new(
                     SourceExpr::new(&variable.name, epoch),
@@ -152,7 +154,7 @@ impl<'r> PathResolver<'r> {
         self.choose(
             here,
             &rest,
-            |it| it.type_of,
+            |it| self.types.size(it.type_of),
             |global, _, rest| {
                 let name = SourceExpr::new(&global.name, epoch);
                 self.descend(Path::new(name, global.type_of, Some(global.address.clone())), rest, 0)
@@ -167,7 +169,7 @@ impl<'r> PathResolver<'r> {
         self.choose(
             near.map(|it| (it.offset, it)),
             &rest,
-            |it| it.type_of,
+            |it| self.types.size(it.type_of),
             |it, _, rest| {
                 self.descend(Path::new(SourceExpr::new(&it.name, None), it.type_of, None), rest, 0)
             },
@@ -180,14 +182,14 @@ impl<'r> PathResolver<'r> {
         &self,
         parts: impl Iterator<Item = (i64, T)>,
         rest: &LinearSum,
-        type_of: impl Fn(T) -> TypeId,
+        size_of: impl Fn(T) -> Option<i64>,
         enter: impl Fn(T, i64, &LinearSum) -> Vec<Path>,
     ) -> Vec<Path> {
         const STRAY_ELEMENTS: i64 = 2;
         let slack = rest.parts.iter().map(|it| it.1.saturating_abs()).max().unwrap_or(0);
         let distance = |(start, part): (i64, T)| {
             let offset = rest.constant.wrapping_sub(start);
-            let size = || self.types.size(type_of(part)).unwrap_or(i64::MAX);
+            let size = || size_of(part).unwrap_or(i64::MAX);
             let distance =
                 if offset < 0 { offset.saturating_neg() } else { (offset - size() + 1).max(0) };
             (distance <= slack.saturating_mul(STRAY_ELEMENTS)).then_some((distance, start, part))
@@ -305,7 +307,7 @@ impl<'r> PathResolver<'r> {
             self.descend(path, rest, depth + 1)
         };
         let placed = fields.iter().map(|&field| (field.offset as i64 / 8, field));
-        let found = self.choose(placed.clone(), rest, |it| it.type_of, enter);
+        let found = self.choose(placed.clone(), rest, |it| self.types.size(it.type_of), enter);
         // Older C writes a flexible array member as an array of one element at the end of a struct.
         let is_flexible = |(_, field): &(i64, &Field)| {
             Some(field.offset) == last

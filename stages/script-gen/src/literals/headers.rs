@@ -1,6 +1,6 @@
 //! The macros that a program's sources and their headers define.
 //!
-//! `-g3` would put them in the debug information, but makes every build up to a fifth slower. So the
+//! `-g3` would put them in the debug information, but makes a build up to a fifth slower. So the
 //! headers are read as text, with all branches of their conditionals.
 
 use std::collections::BTreeSet;
@@ -59,7 +59,9 @@ impl Headers {
     fn read(&mut self, path: &Path) -> Option<Rc<Directives>> {
         let read = || {
             let text = fs::read(Some(path).filter(|it| it.is_file())?).ok()?;
-            Some(Rc::new(Directives::new(&String::from_utf8_lossy(&text))))
+            let text = String::from_utf8(text)
+                .unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
+            Some(Rc::new(Directives::new(&text)))
         };
         self.0.entry(path.to_owned()).or_insert_with(read).clone()
     }
@@ -68,10 +70,13 @@ impl Headers {
 impl Directives {
     pub(super) fn new(text: &str) -> Directives {
         let mut found = Directives::default();
-        let (mut lines, mut absent) = (text.lines(), None);
-        while let Some(line) = lines.next() {
-            let Some(directive) = line.trim_ascii_start().strip_prefix('#') else { continue };
-            let (keyword, rest) = word(directive);
+        let mut absent = None;
+        let starts_line = |at: &usize| {
+            text[..*at].bytes().rfind(|it| !b" \t".contains(it)).is_none_or(|it| it == b'\n')
+        };
+        for hash in text.match_indices('#').map(|it| it.0).filter(starts_line) {
+            let mut lines = text[hash + 1..].lines();
+            let (keyword, rest) = word(lines.next().unwrap_or_default());
             let guarded = absent.take();
             match (keyword, word(rest)) {
                 ("ifndef", (name, _)) => absent = Some(name),

@@ -31,14 +31,14 @@ impl Constant {
 pub(super) struct Macros<'m> {
     defines: FxHashMap<&'m str, Vec<&'m Define>>,
     /// Gives the values of enumerators and of `const` variables.
-    declared: &'m dyn Fn(&str) -> Option<i64>,
+    declared: &'m (dyn Fn(&str) -> Option<i64> + Sync),
     values: FxHashMap<String, Option<Constant>>,
 }
 
 impl<'m> Macros<'m> {
     pub(super) fn new(
         all: impl Iterator<Item = &'m Define>,
-        declared: &'m dyn Fn(&str) -> Option<i64>,
+        declared: &'m (dyn Fn(&str) -> Option<i64> + Sync),
     ) -> Macros<'m> {
         let mut defines: FxHashMap<_, Vec<_>> = FxHashMap::default();
         // glibc defines many an enumerator as itself.
@@ -46,6 +46,10 @@ impl<'m> Macros<'m> {
             defines.entry(&define.name[..]).or_default().push(define);
         }
         Macros { defines, declared, values: FxHashMap::default() }
+    }
+
+    pub(super) fn knows(&self, name: &str) -> bool {
+        self.defines.contains_key(name) || (self.declared)(name).is_some()
     }
 
     /// `None` also if the definitions disagree, since any of them may be the one that was compiled.
@@ -153,7 +157,8 @@ mod tests {
     #[test]
     fn a_macro_has_a_value_only_if_that_is_certain() {
         let directives = Directives::new(
-            "#define A (1 << 2 | B) /* five */\n# define B \\\n 3 - 1 - 1\n#define C ((size_t) -1)\n\
+            "#define A (1 << 2 | B) /* five */\n# define B \\\n 3 - 1 - 1\n\
+             #define C ((size_t) -1)\n\
              #ifndef D\n#define D 0\n#endif\n#define D (RED * 2)\n#define END ((node *) &mark)\n\
              #define TWICE 1\n#define TWICE 2\n#define LOOP (LOOP + 1)\n#define CALL(x) 1\n\
              #define MAX (~0U >> 1)\n#define LESS ((count) - 1)\n#define TEST (1 + 1 == 2)",

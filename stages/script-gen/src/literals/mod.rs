@@ -49,13 +49,14 @@ impl<'p> Literals<'p> {
         root: &Path,
         headers: &mut Headers,
     ) -> Literals<'p> {
-        let files = program.files.par_iter().filter_map(|it| Some((it, sources.file(it)?)));
-        let uses: Vec<_> = files.map(|(path, file)| (path, file.code.uses())).collect();
         let (directives, enumerators) =
             (headers.reach(root, &program.files), program.types.enumerators());
         let declared =
             |name: &str| enumerators.get(name).copied().unwrap_or_else(|| sources.constant(name));
         let mut macros = Macros::new(directives.iter().flat_map(|it| &it.defines), &declared);
+        let files = program.files.par_iter().filter_map(|it| Some((it, sources.file(it)?)));
+        let uses = files.map(|(path, file)| (path, file.code.uses(|it| macros.knows(it))));
+        let uses: Vec<_> = uses.collect();
 
         let (vocabularies, subjects) = Default::default();
         let mut literals = Literals { scopes: Scopes::new(program), vocabularies, subjects };
@@ -71,11 +72,7 @@ impl<'p> Literals<'p> {
     }
 
     fn learn(&mut self, path: &str, used: Use, macros: &mut Macros) -> Option<()> {
-        let (names, is_flags) = match &used.value {
-            UsedValue::Character => (&[][..], false),
-            UsedValue::Whole(names) => (&names[..], false),
-            UsedValue::Bits(name) => (std::slice::from_ref(name), true),
-        };
+        let (names, is_flags) = (used.value.names(), matches!(used.value, UsedValue::Bits(_)));
         let values: Vec<_> = names.iter().map(|it| macros.value(it)).collect::<Option<_>>()?;
         let function = self.scopes.function_at(path, used.line)?;
         // A `const` local is a constant in its own function only.
@@ -102,14 +99,37 @@ impl<'p> Literals<'p> {
         Some(())
     }
 
-    /// The spelling of a value, and the numbers that have names. `function` is `None` in the code
-    /// of an inlined call.
+    pub(crate) fn speller<'l>(&'l self, function: &'p Subprogram) -> Speller<'l, 'p> {
+        Speller { literals: self, function, known: FxHashMap::default() }
+    }
+
+    fn vocabulary(&self, function: &'p Subprogram, name: &str) -> Option<&Vocabulary> {
+        let mut words = name.split(|it: char| !it.is_alphanumeric() && it != '_');
+        let subject = match name {
+            RETURN => None,
+            _ if words.any(|it| self.subjects.contains(it)) => Some(Subject::parse(name)?),
+            _ => return None,
+        };
+        self.vocabularies.get(&self.scopes.key(function, subject))
+    }
+}
+
+/// Spells the values of one function.
+pub(crate) struct Speller<'l, 'p> {
+    literals: &'l Literals<'p>,
+    function: &'p Subprogram,
+    known: FxHashMap<String, Option<&'l Vocabulary>>,
+}
+
+impl<'l, 'p: 'l> Speller<'l, 'p> {
+    /// Returns the spelling, and the numbers that have names. In the code of an inlined call, the
+    /// function's own uses do not apply.
     pub(crate) fn spelling(
-        &self,
-        function: Option<&'p Subprogram>,
+        &mut self,
         probe: &ValueProbe,
+        is_inlined: bool,
     ) -> Option<(Spelling, Option<Arc<Enumerators>>)> {
-        let vocabulary = || self.vocabulary(function?, &probe.name);
+        let mut vocabulary = || if is_inlined { None } else { self.vocabulary(&probe.name) };
         match (probe.scalar.kind, &probe.scalar.layout) {
             (ValueKind::Pointer, _) => {
                 let addresses = Some(&vocabulary()?.addresses).filter(|it| !it.is_empty())?;
@@ -128,13 +148,10 @@ impl<'p> Literals<'p> {
         }
     }
 
-    fn vocabulary(&self, function: &'p Subprogram, name: &str) -> Option<&Vocabulary> {
-        let mut words = name.split(|it: char| !it.is_alphanumeric() && it != '_');
-        let subject = match name {
-            RETURN => None,
-            _ if words.any(|it| self.subjects.contains(it)) => Some(Subject::parse(name)?),
-            _ => return None,
-        };
-        self.vocabularies.get(&self.scopes.key(function, subject))
+    fn vocabulary(&mut self, name: &str) -> Option<&'l Vocabulary> {
+        if !self.known.contains_key(name) {
+            self.known.insert(name.to_owned(), self.literals.vocabulary(self.function, name));
+        }
+        self.known[name]
     }
 }
