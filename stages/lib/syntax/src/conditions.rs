@@ -4,11 +4,12 @@ use crate::code::{Code, Span};
 
 /// Bounds the recursion into parentheses.
 const NESTING_LIMIT: usize = 32;
+const NO_OWNER: u32 = u32::MAX;
 
 pub struct Conditions {
     all: Vec<Condition>,
     /// For each token, the innermost condition whose branches a compiler may attribute to it.
-    owners: Vec<Option<u32>>,
+    owners: Vec<u32>,
 }
 
 pub struct Condition {
@@ -44,7 +45,7 @@ pub enum Successor {
 
 impl Conditions {
     pub fn new(code: &Code) -> Conditions {
-        let mut found = Conditions { all: Vec::new(), owners: vec![None; code.tokens.len()] };
+        let mut found = Conditions { all: Vec::new(), owners: vec![NO_OWNER; code.tokens.len()] };
         // Marks each `&&`, `||` and closing `while` that belongs to a condition already found.
         let mut is_taken = vec![false; code.tokens.len()];
         let mut all = Vec::new();
@@ -71,11 +72,12 @@ impl Conditions {
         // comes after the `&&`, and replaces it.
         all.sort_by_key(|it| std::cmp::Reverse(code.without_parentheses(it.1.span.clone()).len()));
         for (marks, mut condition) in all {
-            let number = (!code.has_directive(condition.span.clone())).then_some(found.all.len());
+            let is_edited = code.has_directive(condition.span.clone());
+            let number = if is_edited { NO_OWNER } else { found.all.len() as u32 };
             let Span { start, end } = condition.span;
             // gcc places the branch of a `?:` at the colon, and g++ at the question mark.
             for span in [marks, start..end + usize::from(code.text(end) == b"?")] {
-                found.owners[span].fill(number.map(|it| it as u32));
+                found.owners[span].fill(number);
             }
             condition.span = code.without_parentheses(condition.span);
             found.all.push(condition);
@@ -85,7 +87,7 @@ impl Conditions {
 
     /// The condition that a branch at this token is part of.
     pub fn at(&self, token: usize) -> Option<&Condition> {
-        Some(&self.all[self.owners[token]? as usize])
+        self.all.get(self.owners[token] as usize)
     }
 }
 

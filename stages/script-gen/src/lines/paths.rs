@@ -203,6 +203,9 @@ impl<'r> PathResolver<'r> {
             if fit(&found) > fit(&best) {
                 best = found;
             }
+            if fit(&best) == Some(Fit::Named) {
+                break;
+            }
         }
         best
     }
