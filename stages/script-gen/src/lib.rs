@@ -2,6 +2,7 @@
 //! GDB script.
 
 mod binary;
+mod clauses;
 mod code;
 mod constants;
 mod containers;
@@ -9,7 +10,9 @@ mod context;
 mod debug;
 mod debug_file;
 mod leaves;
+mod libcxx;
 mod lines;
+mod literals;
 mod names;
 mod planner;
 mod sites;

@@ -17,10 +17,11 @@ use crate::context::FunctionContext;
 use crate::debug::DebugInfo;
 use crate::debug::functions::Subprogram;
 use crate::debug_file;
+use crate::literals::{Headers, Literals};
 use crate::sites::sites;
 use crate::tables::{FunctionPlan, ModuleTables, Tables};
 use crate::targets::Targets;
-use crate::words::SourceIndex;
+use crate::words::{SourceFile, SourceIndex};
 
 /// How many functions are planned at once, which bounds the memory of their sites.
 const BATCH: usize = 256;
@@ -45,6 +46,7 @@ pub(crate) struct Planner<'p> {
 #[derive(Default)]
 struct PlanBuilder {
     tables: Tables,
+    headers: Headers,
     modules: Vec<Module>,
     /// The names of all functions from the project's own sources.
     own_functions: FxHashSet<String>,
@@ -63,7 +65,8 @@ impl Planner<'_> {
                 ));
             }
         }
-        let PlanBuilder { tables, modules, own_functions, leak_sanitizer, mut warnings } = draft;
+        let PlanBuilder { tables, modules, own_functions, leak_sanitizer, mut warnings, .. } =
+            draft;
         if own_functions.is_empty() && warnings.is_empty() {
             warnings.insert(
                 "the build made no native program with debug information, so nothing was traced"
@@ -144,14 +147,15 @@ impl Planner<'_> {
         // A `#line` directive may name a folder, so a file that cannot be read is no error.
         let texts: Vec<_> =
             files.filter_map(|it| Some((&**it, fs::read(root.join(&**it)).ok()?))).collect();
-        let tokens = texts.par_iter().map(|(file, text)| (*file, whybroke_syntax::tokens(text)));
-        let sources = SourceIndex::new(tokens.collect());
+        let files = texts.par_iter().map(|(file, text)| (*file, SourceFile::new(text)));
+        let sources = SourceIndex::new(files.collect());
+        let literals = values.then(|| Literals::new(&program, &sources, root, &mut draft.headers));
         let mut module = ModuleTables::default();
         for batch in chosen.chunks(BATCH) {
             let plan = |function: &&Subprogram| {
                 let context =
                     FunctionContext::new(&binary, &program, &sources, self.targets, function)?;
-                Ok(FunctionPlan::new(&context, sites(&context, values)))
+                Ok(FunctionPlan::new(&context, sites(&context, values), literals.as_ref()))
             };
             for function in batch.par_iter().map(plan).collect::<Result<Vec<_>>>()? {
                 draft.tables.add(function, &mut module);

@@ -7,9 +7,12 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use whybroke_schemas::Digest;
 use whybroke_schemas::plan::{Capture, Layout, Module, Probe, Purpose, Routine};
-use whybroke_schemas::points::{Enumerators, Function, Point, Points, ValueKind, Variable};
+use whybroke_schemas::points::{Enumerators, Function, Point, Points, Role, ValueKind, Variable};
+use whybroke_schemas::spellings::Spelling;
 
+use crate::clauses::clauses;
 use crate::context::FunctionContext;
+use crate::literals::Literals;
 use crate::sites::ProbeSite;
 use crate::value_probe::ValueProbe;
 
@@ -28,26 +31,46 @@ struct EventPlan {
     point: Point,
     opening: (u64, Purpose, Capture),
     value_probes: Vec<(u64, ValueProbe)>,
+    /// Each with the index of its value, and the numbers that have names.
+    spellings: Vec<(u16, Spelling, Option<Arc<Enumerators>>)>,
 }
 
 impl FunctionPlan {
-    pub(crate) fn new(context: &FunctionContext, sites: Vec<ProbeSite>) -> FunctionPlan {
+    pub(crate) fn new<'c>(
+        context: &FunctionContext<'c>,
+        sites: Vec<ProbeSite>,
+        literals: Option<&Literals<'c>>,
+    ) -> FunctionPlan {
         let FunctionContext { binary, function, frames, .. } = context;
         let mut parts: FxHashMap<_, u32> = FxHashMap::default();
+        // A line has several points, and a variable many probes.
+        let mut hashes = FxHashMap::default();
+        let mut speller = literals.map(|it| it.speller(function));
+        let mut clauses = clauses(context, &sites);
         let event = |ProbeSite { address, place, kind, loop_head, mut value_probes }| {
             let (index, file, line) = place;
             let body = &function.bodies[index];
             let part = *parts.entry(place).and_modify(|it| *it += 1).or_default();
             let included = (*file != body.file).then(|| file[..].into());
             let (function, inlined, variables) = (index as u32, body.depth, Vec::new());
-            let text = context.sources.hash(file, line);
+            let text =
+                *hashes.entry((file, line)).or_insert_with(|| context.sources.hash(file, line));
             let purpose = if loop_head { Purpose::OpenOnce } else { Purpose::Open };
             let frame = Capture::new(frames.frame(address), Layout::Pointer);
+            let spelling = |(variable, (address, probe)): (u16, &(u64, ValueProbe))| {
+                let (spelling, numbers) = match probe.role {
+                    Role::Test => (Spelling::Clause(clauses.remove(address)?), None),
+                    _ => speller.as_mut()?.spelling(probe, index > 0)?,
+                };
+                Some((variable, spelling, numbers))
+            };
+            let spellings = (0..).zip(&value_probes).filter_map(spelling).collect();
             value_probes.iter_mut().for_each(|(address, _)| *address = binary.offset(*address));
             EventPlan {
                 point: Point { function, included, line, text, part, inlined, kind, variables },
                 opening: (binary.offset(address), purpose, frame),
                 value_probes,
+                spellings,
             }
         };
         let named = function.bodies.iter().enumerate().map(|(index, body)| Function {
@@ -70,7 +93,11 @@ pub(crate) struct Tables {
     functions: Interner<Function>,
     constants: Vec<Enumerators>,
     points: Interner<Point>,
+    /// For each point.
+    spellings: Vec<Vec<(u16, Spelling)>>,
     enums: Interner<Arc<Enumerators>>,
+    /// These go after the enums, so that they do not change the kind of any variable.
+    named_numbers: Interner<Arc<Enumerators>>,
 }
 
 #[derive(Default)]
@@ -90,10 +117,10 @@ impl Tables {
             }
         }
         module.routines.push(plan.routine);
-        for EventPlan { mut point, opening, value_probes } in plan.events {
+        for EventPlan { mut point, opening, value_probes, spellings } in plan.events {
             let mut probes = vec![opening];
             for (index, (address, value_probe)) in (0..).zip(value_probes) {
-                let ValueProbe { name, role, scalar, capture, by_name } = value_probe;
+                let ValueProbe { name, role, scalar, capture, by_name, .. } = value_probe;
                 let enumerated = scalar.enumerators.map(|it| number(&mut self.enums, it));
                 let kind = enumerated.map_or(scalar.kind, ValueKind::Enum);
                 point.variables.push(Variable { name, kind, role });
@@ -103,6 +130,18 @@ impl Tables {
             }
             point.function = functions[point.function as usize];
             let point = number(&mut self.points, point);
+            let numbered = spellings.into_iter().map(|(variable, mut spelling, numbers)| {
+                if let Spelling::Named { names, .. } = &mut spelling {
+                    *names = numbers.map(|it| number(&mut self.named_numbers, it));
+                }
+                (variable, spelling)
+            });
+            let spellings = Vec::from_iter(numbered);
+            match self.spellings.get_mut(point as usize) {
+                // The instances of a template share points, but may differ in their code.
+                Some(known) => known.retain(|it| spellings.contains(it)),
+                None => self.spellings.push(spellings),
+            }
             for (address, purpose, capture) in probes {
                 let capture = number(&mut module.captures, capture);
                 module.probes.push(Probe { address, point, purpose, capture });
@@ -110,13 +149,26 @@ impl Tables {
         }
     }
 
-    pub(crate) fn finish(self) -> Points {
+    pub(crate) fn finish(mut self) -> Points {
+        for (_, spelling) in self.spellings.iter_mut().flatten() {
+            if let Spelling::Named { names: Some(names), .. } = spelling {
+                *names += self.enums.len() as u32;
+            }
+        }
+        let spellings = (0..).zip(self.spellings).flat_map(|(point, spellings)| {
+            spellings.into_iter().map(move |(variable, it)| ((point, variable), it))
+        });
         Points {
             functions: Vec::from_iter(self.functions),
             points: Vec::from_iter(self.points),
             constants: self.constants,
-            spellings: Vec::new(),
-            enums: self.enums.into_iter().map(Arc::unwrap_or_clone).collect(),
+            spellings: spellings.collect(),
+            enums: self
+                .enums
+                .into_iter()
+                .chain(self.named_numbers)
+                .map(Arc::unwrap_or_clone)
+                .collect(),
         }
     }
 }

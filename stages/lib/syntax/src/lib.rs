@@ -3,17 +3,26 @@
 //! Start from [`Outline::parse`]. Files are read as they are, without their includes and in any
 //! encoding that extends ASCII. Code that does not parse gives a partial outline, never an error.
 
+mod code;
+mod conditions;
 mod definitions;
 mod directives;
 mod lexer;
 mod masking;
+mod statements;
+mod subjects;
+mod uses;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+pub use code::{Code, Span};
+pub use conditions::{Arms, Condition, Conditions, Operand, Successor};
 pub use definitions::{declared_name, parse_bounded};
 pub use lexer::{Token, TokenKind, tokens};
+pub use subjects::Subject;
+pub use uses::{Use, UsedValue};
 
 /// A larger source file is not worth parsing, for any purpose.
 pub const SOURCE_SIZE_LIMIT: usize = 64 << 20;

@@ -175,12 +175,35 @@ impl Subprogram {
         Ok(LexicalScope { body: self.bodies.len() - 1, ranges, is_foreign: false, ..outer.clone() })
     }
 
+    /// Clang does not record its flags, but only its optimiser splits a function or moves a
+    /// variable about.
+    pub(crate) fn is_optimised(&self) -> bool {
+        self.optimised
+            || self.ranges.len() > 1
+            || self.variables.iter().any(|it| it.location.moves())
+    }
+
+    /// The last line of each body.
+    pub(crate) fn last_lines(&self) -> Vec<u32> {
+        let mut ends: Vec<u32> = self.bodies.iter().map(|body| body.line).collect();
+        for (body, file, line) in self.rows.iter().map(|row| self.place(row.address)) {
+            if *file == self.bodies[body].file {
+                ends[body] = ends[body].max(line);
+            }
+        }
+        ends
+    }
+
+    /// The row of the line table that covers an address.
+    pub(crate) fn row(&self, address: u64) -> Option<&LineRow> {
+        self.rows[..self.rows.partition_point(|row| row.address <= address)].last()
+    }
+
     /// The innermost body at an address, and the file and line in it.
     pub(crate) fn place(&self, address: u64) -> (usize, &Arc<str>, u32) {
         let index = self.bodies.iter().rposition(|it| covers(&it.ranges, address)).unwrap_or(0);
         let body = &self.bodies[index];
-        let row = self.rows[..self.rows.partition_point(|row| row.address <= address)].last();
-        match (body.foreign.iter().find(|it| it.0.contains(&address)), row) {
+        match (body.foreign.iter().find(|it| it.0.contains(&address)), self.row(address)) {
             (Some((_, call)), _) => (index, &body.file, *call),
             (None, Some(LineRow { file: Some(file), line, .. })) => (index, file, *line),
             (None, _) => (index, &body.file, body.line),

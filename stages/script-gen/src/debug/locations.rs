@@ -64,6 +64,10 @@ impl Location {
         matches!(self.fixed(), Some(Storage::Memory(_)))
     }
 
+    pub(super) fn moves(&self) -> bool {
+        self.0.len() > 1
+    }
+
     /// `frame` is the canonical frame address at `address`.
     pub(crate) fn at(&self, address: u64, frame: &Expr) -> Option<Storage> {
         Some(match &self.0.iter().find(|it| it.0.contains(&address))?.1 {
@@ -83,6 +87,19 @@ impl Location {
         } else {
             (register, offset)
         })
+    }
+}
+
+/// The offset of a thread-local variable in its module's block.
+pub(super) fn thread_offset<'a>(
+    unit: &CompilationUnit<'_, 'a>,
+    entry: &Die<'_, 'a>,
+) -> Option<u64> {
+    let expression = entry.attr_value(gimli::DW_AT_location).ok()??.exprloc_value()?;
+    let mut operations = expression.operations(unit.dwarf.encoding());
+    match (operations.next().ok()??, operations.next().ok()??) {
+        (Operation::UnsignedConstant { value }, Operation::TLS) => Some(value),
+        _ => None,
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use gimli::AttributeValue;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::plan::Layout;
 use whybroke_schemas::points::{Enumerators, TEXT_LIMIT, ValueKind};
 
@@ -58,6 +58,8 @@ pub(crate) struct Scalar {
     /// The index of an enum is assigned when the plan is put together.
     pub kind: ValueKind,
     pub enumerators: Option<Arc<Enumerators>>,
+    /// Whether it is a plain `char`.
+    pub is_character: bool,
 }
 
 impl Scalar {
@@ -66,7 +68,7 @@ impl Scalar {
     pub(crate) const BOOLEAN: Scalar = Scalar::integer(1, false, ValueKind::Boolean);
 
     pub(crate) const fn new(bytes: u8, layout: Layout, kind: ValueKind) -> Scalar {
-        Scalar { bytes, layout, kind, enumerators: None }
+        Scalar { bytes, layout, kind, enumerators: None, is_character: false }
     }
 
     pub(crate) const fn integer(bytes: u8, signed: bool, kind: ValueKind) -> Scalar {
@@ -101,6 +103,8 @@ pub(crate) struct Types {
     defined: FxHashMap<String, TypeId>,
     /// The named records that have a field of each name.
     owners: FxHashMap<String, Vec<TypeId>>,
+    /// A type `int`, if the program has one.
+    pub int: Option<TypeId>,
 }
 
 impl Types {
@@ -116,7 +120,9 @@ impl Types {
                 }
             }
         }
-        Types { all: types.into_iter().collect(), defined, owners }
+        let wanted = Scalar::integer(4, true, ValueKind::Integer);
+        let int = types.iter().find(|it| matches!(&it.1, DwarfType::Number(it) if *it == wanted));
+        Types { int: int.map(|it| it.0), all: types.into_iter().collect(), defined, owners }
     }
 
     /// Looks through aliases, and finds a declared record's definition in another unit.
@@ -138,6 +144,34 @@ impl Types {
 
     pub(crate) fn owners_of(&self, field: &str) -> &[TypeId] {
         self.owners.get(field).map_or(&[], Vec::as_slice)
+    }
+
+    /// How many different records have a field of each name.
+    pub(crate) fn field_counts(&self) -> impl Iterator<Item = (&str, usize)> {
+        // Each unit has its own copy of a record without a name.
+        let identity = |id: &TypeId| match self.get(*id) {
+            DwarfType::Record(RecordType { name, size, fields, .. }) => Some((
+                name,
+                size,
+                fields.first().map(|it| &it.name),
+                fields.last().map(|it| &it.name),
+            )),
+            _ => None,
+        };
+        let count = move |ids: &[TypeId]| FxHashSet::from_iter(ids.iter().map(identity)).len();
+        self.owners.iter().map(move |(name, ids)| (&name[..], count(ids)))
+    }
+
+    /// The value of each enumerator, or `None` for a name that has two.
+    pub(crate) fn enumerators(&self) -> FxHashMap<&str, Option<i64>> {
+        let mut all = FxHashMap::default();
+        for it in self.all.values() {
+            let DwarfType::Enum(_, enumerators) = it else { continue };
+            for (value, name) in enumerators.iter() {
+                all.entry(&name[..]).or_insert(Some(*value)).take_if(|known| known != value);
+            }
+        }
+        all
     }
 
     pub(crate) fn is_character(&self, id: impl Into<Option<TypeId>>) -> bool {
@@ -170,6 +204,8 @@ impl Types {
                     continue;
                 }
                 DwarfType::Record(record) => record.size?,
+                DwarfType::Number(scalar) | DwarfType::Character(scalar) => scalar.bytes.into(),
+                DwarfType::Pointer(_) => 8,
                 _ => self.scalar(id)?.bytes.into(),
             };
             return size.checked_mul(copies)?.try_into().ok().filter(|&size| size > 0);
@@ -293,5 +329,6 @@ fn basic<'a>(unit: &CompilationUnit<'_, 'a>, entry: &Die<'_, 'a>) -> Option<Dwar
         _ => return None,
     };
     let is_character = unit.name(entry).as_deref() == Some("char");
+    let scalar = Scalar { is_character, ..scalar };
     Some(if is_character { DwarfType::Character(scalar) } else { DwarfType::Number(scalar) })
 }
