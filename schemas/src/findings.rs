@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Fact, Link};
+use crate::facts::{Fact, Link, Operand};
 use crate::points::{Point, Points, Value};
 
 /// The most callers of a step.
@@ -66,6 +66,8 @@ pub struct Finding {
     /// Where on its line the clause starts, in bytes from 1.
     pub column: Option<u32>,
     pub fact: Fact,
+    /// A string of an object that its function was given, unless an earlier step has the same.
+    pub context: Option<Operand>,
     /// The index of the earlier step that it depends on, and how. `None` starts a strand.
     pub follows: Option<(u32, Link)>,
     /// Whether it is the place to look first.

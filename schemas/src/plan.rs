@@ -36,7 +36,7 @@ pub struct Module {
     pub routines: Vec<Routine>,
     /// The project's functions and globals, ordered by address.
     pub symbols: Vec<(u64, String)>,
-    /// In a plan of every line: the functions that the project's units have compiled from other
+    /// In a plan of every line: the functions that were compiled from other
     /// sources, such as the standard library's templates. They have no probes, but values pass
     /// through them.
     pub foreign: Vec<Routine>,

@@ -31,8 +31,10 @@ pub enum Operation {
     Branch,
     /// Controls all that the callee does.
     Call,
-    /// What a library call has made, by its summary.
-    Summary,
+    /// What a library call has made, by its summary. It has read at most so many characters of a string.
+    Summary {
+        extent: u8,
+    },
     /// What a library call without a summary, or a program that is not traced, has made.
     Opaque,
     /// A `longjmp` or a throw.
@@ -103,15 +105,19 @@ impl GraphWriter {
             Operation::Store => 2,
             Operation::Branch => 3,
             Operation::Call => 4,
-            Operation::Summary => 5,
+            Operation::Summary { .. } => 5,
             Operation::Opaque => 6,
             Operation::Jump => 7,
         };
         let (has_moved, has_new_control) = (position != last.position, control != last.control);
         let flags = (MOVED * u8::from(has_moved)) | (NEW_CONTROL * u8::from(has_new_control));
         out.push(code | flags | (inputs.len().min(MANY) as u8) << COUNT_SHIFT);
-        if let Operation::Value { variable, is_unwritten } = operation {
-            put(out, u64::from(variable) << 1 | u64::from(is_unwritten));
+        match operation {
+            Operation::Value { variable, is_unwritten } => {
+                put(out, u64::from(variable) << 1 | u64::from(is_unwritten))
+            }
+            Operation::Summary { extent } => out.push(extent),
+            _ => {}
         }
         if position.stream == last.position.stream && position.event > last.position.event {
             put(out, u64::from(position.event - last.position.event) << 1);
@@ -231,7 +237,13 @@ impl<'c> Cursor<'c> {
                 variable: (it >> 1) as u16,
                 is_unwritten: it & 1 == 1,
             })?,
-            code => [Temporary, Store, Branch, Call, Summary, Opaque, Jump][code - 1],
+            1 => Temporary,
+            2 => Store,
+            3 => Branch,
+            4 => Call,
+            5 => Summary { extent: *rest.split_off_first()? },
+            6 => Opaque,
+            _ => Jump,
         };
         if head & MOVED != 0 {
             let step = number(rest)?;

@@ -43,6 +43,8 @@ pub(crate) struct Runs<'r> {
     pub roots: Sides<Vec<u8>>,
     /// For each stream, the point and the depth of each event.
     pub trails: Sides<Vec<Trail>>,
+    /// How often each point is visited.
+    pub hits: Sides<Vec<u32>>,
     /// The streams that have the same name.
     pub alignments: Vec<(Sides<u32>, Alignment)>,
 }
@@ -107,14 +109,19 @@ impl<'r> Runs<'r> {
             alignments.push((Sides { bad, good }, alignment));
         }
         let streams = |side: Side| 0..traced[side].run().streams.len().min(STREAM_LIMIT) as u32;
-        let trails = Sides::try_from_fn(|side| {
+        let trails: Sides<Vec<Trail>> = Sides::try_from_fn(|side| {
             streams(side).map(|it| Trail::read(traced[side].track(it))).collect::<Result<_>>()
         })?;
+        let hits = Sides::from_fn(|side| {
+            let mut hits = vec![0; points[side].points.len()];
+            trails[side].iter().flat_map(|it| &it.points).for_each(|&it| hits[it as usize] += 1);
+            hits
+        });
         let Sides { bad, good } =
             Sides::try_from_fn(|side| traced[side].file.graph(traced[side].index))?;
         let (graphs, effects) =
             (Sides { bad: bad.0, good: good.0 }, Sides { bad: bad.1, good: good.1 });
-        Ok(Runs { traced, points, graphs, effects, matching, roots, trails, alignments })
+        Ok(Runs { traced, points, graphs, effects, matching, roots, trails, hits, alignments })
     }
 
     pub(crate) fn node(&self, handle: Handle) -> Option<Node> {

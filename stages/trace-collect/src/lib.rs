@@ -29,7 +29,7 @@ pub struct Args {
     /// The back end
     #[arg(long, value_enum, default_value_t)]
     tracer: Method,
-    /// End a run after this many events [default: 50000000 with jumps, else 2000000]
+    /// End a run after this many events [default: 50000000 with jumps, 20000000 with dependences too, else 2000000]
     #[arg(long, value_name = "N")]
     max_events: Option<u64>,
     /// Also record which event wrote each value that is read

@@ -6,6 +6,7 @@ use anyhow::Result;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::findings::{Findings, Flaw};
 
 use crate::analysis::Analysis;
 use crate::job::Job;
@@ -27,10 +28,14 @@ impl Analysis<'_> {
                 .reading(&outcomes);
             // GDB cannot record dependences.
             let tracer = Some(&self.options.tracer).filter(|it| *it != "gdb");
-            job.reading(culprits).reading(reductions).option_if_given("tracer", tracer)
+            job.reading(reductions).option_if_given("tracer", tracer)
         };
-        let failing =
-            |name| trace(name, "bad-all.plan").reading(["bad.build"]).argument("--regressed");
+        let failing = |name| {
+            trace(name, "bad-all.plan")
+                .reading(culprits)
+                .reading(["bad.build"])
+                .argument("--regressed")
+        };
         let plan_all =
             |name: &str| Job::new("script-gen", format!("{name}-all.plan")).argument("--all");
         let bad_plan = plan_all("bad").reading(["changes", "bad.build"]).reading(culprits);
@@ -49,27 +54,27 @@ impl Analysis<'_> {
             jobs.push(plan_all(&name).reading(culprits).option("twin", &twin));
             jobs.push(
                 trace(&name, &format!("{name}-all.plan"))
+                    .reading(culprits)
                     .option("twin", &twin)
                     .argument("--dependences"),
             );
         }
         let twinned = found.culprits.iter().filter(|it| it.twin.is_some()).map(|it| it.tests.len());
-        if twinned.sum::<usize>() < self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count()
-        {
-            jobs.push(plan_all("good").reading(["good.build"]));
-            let passing = trace("good-all", "good-all.plan").reading(["good.build"]);
-            jobs.push(passing.argument("--regressed").argument("--dependences"));
+        let good = |job: Job| {
+            [
+                plan_all("good").reading(["good.build"]),
+                job.reading(["good.build"]).argument("--regressed").argument("--dependences"),
+            ]
+        };
+        let lacks_twin = twinned.sum::<usize>()
+            < self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count();
+        if lacks_twin {
+            jobs.extend(good(trace("good-all", "good-all.plan").reading(culprits)));
         }
         let passing = jobs.iter().filter(|it| it.stage == "trace-collect");
-        let passing: Vec<String> = passing.map(|it| it.name.clone()).collect();
+        let mut passing: Vec<String> = passing.map(|it| it.name.clone()).collect();
         self.run_on(pair, "passing", "Tracing the passing run", jobs)?;
 
-        let check =
-            Job::new("check", if self.options.no_rerun { "findings" } else { "unconfirmed" })
-                .reading(["changes", "invariants", "automata", "bad.build", "good.build"])
-                .reading(["failing.traces", "again.traces"])
-                .reading(passing.into_iter().chain(self.shards_of(Side::Bad, "traces")))
-                .reading(culprits);
         let mut jobs = vec![
             failing("again").argument("--randomise"),
             Job::new("infer-invariants", "invariants")
@@ -77,16 +82,8 @@ impl Analysis<'_> {
             Job::new("infer-fsa", "automata")
                 .reading(self.shards_of(Side::Good, "sequences"))
                 .reading(["changes"]),
-            check,
         ];
-        if !self.options.no_rerun {
-            let confirm = Job::new("confirm", "findings").reading([
-                "unconfirmed",
-                "bad-all.plan",
-                "bad.build",
-            ]);
-            jobs.push(confirm.reading(&outcomes).reading(reductions));
-        }
+        jobs.extend(self.checking(&passing, culprits, reductions));
         let with_impact = culprits.filter(|_| !self.options.no_impact);
         if let Some(culprits) = with_impact {
             jobs.push(Job::new("impact", "impact").reading([
@@ -97,11 +94,46 @@ impl Analysis<'_> {
             ]));
         }
         self.run_on(pair, "check", "Finding the chain", jobs)?;
+
+        let chains = Findings::read(&self.path(&pair.name("findings")))?.chains;
+        if !lacks_twin && chains.iter().any(|it| it.flaw == Some(Flaw::UnsoundTwin)) {
+            passing.push("good-all.traces".to_owned());
+            let jobs = good(trace("good-all", "good-all.plan"))
+                .into_iter()
+                .chain(self.checking(&passing, culprits, reductions));
+            self.run_on(
+                pair,
+                "recheck",
+                "Comparing with the good version, as the revert is unsound",
+                jobs,
+            )?;
+        }
         ["bad-all.plan", "invariants", "findings"]
             .into_iter()
             .chain(with_impact.map(|_| "impact"))
             .for_each(|it| self.publish(pair, it));
         Ok(())
+    }
+
+    /// `passing` names the traces that the failing run is compared with.
+    fn checking(
+        &self,
+        passing: &[String],
+        culprits: Option<&str>,
+        reductions: Option<&str>,
+    ) -> Vec<Job> {
+        let check =
+            Job::new("check", if self.options.no_rerun { "findings" } else { "unconfirmed" })
+                .reading(["changes", "invariants", "automata", "bad.build", "good.build"])
+                .reading(["failing.traces", "again.traces"])
+                .reading(passing)
+                .reading(self.shards_of(Side::Bad, "traces"))
+                .reading(culprits);
+        let confirm = Job::new("confirm", "findings")
+            .reading(["unconfirmed", "bad-all.plan", "bad.build"])
+            .reading(self.shards_of(Side::Bad, "outcomes"))
+            .reading(reductions);
+        [check].into_iter().chain((!self.options.no_rerun).then_some(confirm)).collect()
     }
 
     /// Traces the targets in the passing tests that reach them, on each version, and learns from the good one.

@@ -48,12 +48,14 @@ type Arrival = (u32, Reverse<Handle>, Option<Handle>, Link);
 
 pub(super) struct Search<'s> {
     runs: &'s Runs<'s>,
-    /// The differences that are known to lead nowhere.
+    /// The nodes that are known to lead nowhere.
     dead: &'s FxHashSet<Handle>,
     /// Whether to go past pointers that agree. They may do so only because both are new.
     doubts_pointers: bool,
     queue: BinaryHeap<Reverse<Arrival>>,
     reached: FxHashMap<Handle, (Option<Handle>, Link)>,
+    /// The nodes in changed code, and those that were reached through one.
+    past_change: FxHashSet<Handle>,
     hop: Hop,
 }
 
@@ -63,12 +65,12 @@ impl<'s> Search<'s> {
         dead: &'s FxHashSet<Handle>,
         doubts_pointers: bool,
     ) -> Search<'s> {
-        let (queue, reached, hop) = Default::default();
-        Search { runs, dead, doubts_pointers, queue, reached, hop }
+        let (queue, reached, past_change, hop) = Default::default();
+        Search { runs, dead, doubts_pointers, queue, reached, past_change, hop }
     }
 
-    /// Each start comes with a cost. Also returns how many nodes were visited.
-    pub(super) fn run(mut self, starts: &[(Handle, u32)]) -> (Hop, usize) {
+    /// Each start comes with a cost. Also returns the nodes that were visited.
+    pub(super) fn run(mut self, starts: &[(Handle, u32)]) -> (Hop, Vec<Handle>) {
         self.queue.extend(
             starts.iter().map(|&(it, cost)| Reverse((cost, Reverse(it), None, Link::Data))),
         );
@@ -85,11 +87,8 @@ impl<'s> Search<'s> {
             let (side, is_start) = (handle.side, from.is_none());
             let standing = self.runs.standing(side, &node);
             if standing == Standing::Differs(Contrast::Plain) && !is_start {
-                if !self.dead.contains(&handle) {
-                    self.hop.difference = Some(self.path(handle));
-                    break;
-                }
-                continue;
+                self.hop.difference = Some(self.path(handle));
+                break;
             }
             let is_changed = self.runs.is_changed(side, node.position);
             // A value that changed code has written is the same for all that.
@@ -99,10 +98,12 @@ impl<'s> Search<'s> {
                 self.hop.changes[side] = Some((cost, self.path(handle)));
                 limit = limit.min(cost + PAST_CHANGE);
             }
+            if is_changed || from.is_some_and(|it| self.past_change.contains(&it)) {
+                self.past_change.insert(handle);
+            }
             self.expand(handle, &node, standing, is_changed, cost);
         }
-        let visits = self.reached.len();
-        (self.hop, visits)
+        (self.hop, self.reached.into_keys().collect())
     }
 
     fn expand(
@@ -126,6 +127,7 @@ impl<'s> Search<'s> {
         let mut toll = match standing {
             Standing::Differs(Contrast::Noise) => NOISE,
             Standing::Alone if !is_changed => DETOUR,
+            _ if node.operation == Operation::Opaque => ADDRESS,
             _ => 0,
         };
         if node.operation == Operation::Opaque
@@ -163,23 +165,45 @@ impl<'s> Search<'s> {
             Standing::Differs(_) => {
                 runs.partner(side, node).into_iter().for_each(|it| self.cross(handle, it, cost))
             }
+            Standing::Alone if is_changed => {
+                self.follow(handle, control, Link::Control, cost + CONTROL)
+            }
+            // That changed code reads what only its own run has written is no news.
+            Standing::Alone
+                if self.past_change.contains(&handle)
+                    && self.reached[&handle].1 != Link::Control => {}
             Standing::Alone => {
-                self.follow(handle, control, Link::Control, cost + CONTROL * u32::from(is_changed));
-                let parent = runs.node(control).map(|it| runs.standing(side, &it));
-                if !is_changed
-                    && matches!(parent, None | Some(Standing::Agrees | Standing::Unnamed))
-                {
+                let (control, parent) = self.climb(control);
+                self.follow(handle, control, Link::Control, cost);
+                if matches!(parent, None | Some(Standing::Agrees | Standing::Unnamed)) {
                     self.follow_parting(handle, node.position, cost + OMISSION);
                 }
             }
-            // A choice within one event: of a `?:`, or in code that has no probes.
+            // A choice of a `?:`, or one in code that has no probes.
             Standing::Unnamed
-                if runs.node(control).is_some_and(|it| it.position == node.position) =>
+                if runs.node(control).is_some_and(|it| {
+                    it.position == node.position || it.operation == Operation::Branch
+                }) =>
             {
                 self.follow(handle, control, Link::Control, cost + CONTROL);
             }
             _ => {}
         }
+    }
+
+    /// Goes up past the branches of unchanged code that only one run has, which may be millions.
+    fn climb(&self, mut control: Handle) -> (Handle, Option<Standing>) {
+        while let Some(node) = self.runs.node(control) {
+            let standing = self.runs.standing(control.side, &node);
+            if standing != Standing::Alone
+                || matches!(node.operation, Operation::Call | Operation::Jump | Operation::Opaque)
+                || self.runs.is_changed(control.side, node.position)
+            {
+                return (control, Some(standing));
+            }
+            control.id = node.control;
+        }
+        (control, None)
     }
 
     /// No branch above the node differs. So the other run has left by a way that never comes back,
@@ -222,7 +246,7 @@ impl<'s> Search<'s> {
     }
 
     fn follow(&mut self, from: Handle, to: Handle, link: Link, cost: u32) {
-        if to.id != NONE && !self.reached.contains_key(&to) {
+        if to.id != NONE && !self.reached.contains_key(&to) && !self.dead.contains(&to) {
             self.queue.push(Reverse((cost, Reverse(to), Some(from), link)));
         }
     }

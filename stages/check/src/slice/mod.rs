@@ -5,11 +5,13 @@
 
 mod hop;
 mod inside;
+mod origins;
 mod symptoms;
 
 use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::Link;
+use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::Role;
 use whybroke_schemas::trace::dependences::{NONE, Node, Operation, Position};
 
@@ -17,9 +19,8 @@ use self::hop::{Hop, Path, Search};
 pub(crate) use self::symptoms::{Sign, Symptom};
 use crate::runs::{Handle, Runs, Standing};
 
-/// The most nodes that the hops of one slice visit, and the most dead ends that it backs out of.
+/// The most nodes that the hops of one slice visit.
 const VISIT_LIMIT: usize = 5_000_000;
-const DEAD_ENDS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Slice {
@@ -48,6 +49,10 @@ pub(crate) enum Part {
     Decision,
     /// A write that both runs make, and that only this member's run goes by.
     Origin,
+    /// The way of a value on which the run crashes.
+    Operand,
+    /// The test of the loop that does not end.
+    Loop,
 }
 
 impl Runs<'_> {
@@ -57,7 +62,17 @@ impl Runs<'_> {
             Some((Handle { side, id: symptom.nodes[side]? }, u32::from(side == Side::Good)))
         });
         let first = Vec::from_iter(own.chain(symptom.before.iter().map(|&it| (it, 3))));
-        self.walk(&first, Vec::new(), avoided)
+        let mut slice = self.walk(&first, Vec::new(), avoided);
+        match (&symptom.sign, symptom.nodes.bad.map(|id| Handle { side: Side::Bad, id })) {
+            (Sign::End { is_crash: true, .. }, Some(crash)) => {
+                self.add_operand_sources(&mut slice, crash)
+            }
+            (Sign::End { ends, .. }, Some(halt)) if !matches!(ends.bad, Some(End::Exited(_))) => {
+                _ = self.add_loop(&mut slice, halt)
+            }
+            _ => {}
+        }
+        slice
     }
 
     /// Slices back from a difference.
@@ -72,7 +87,7 @@ impl Runs<'_> {
         avoided: &FxHashSet<Handle>,
     ) -> Slice {
         let (mut dead, mut fallback) = (avoided.clone(), None);
-        let (mut visits, mut dead_ends) = (0, 0);
+        let mut visits = 0;
         loop {
             let last = trunk.last().and_then(|it| it.last()).map(|it| it.0);
             let starts = last.map_or(first.to_vec(), |it| vec![(it, 0)]);
@@ -87,7 +102,7 @@ impl Runs<'_> {
             if is_empty(&hop) {
                 hop = search(true).0;
             }
-            visits += visited;
+            visits += visited.len();
             match hop.difference.take() {
                 Some(path) if visits < VISIT_LIMIT => trunk.push(path),
                 _ if !is_empty(&hop) || last.is_some_and(|it| self.is_computed(it)) => {
@@ -95,17 +110,10 @@ impl Runs<'_> {
                 }
                 _ => {
                     let slice = fallback.get_or_insert_with(|| self.grow(&trunk, hop, false));
-                    dead_ends += 1;
-                    let Some(last) = last.filter(|_| dead_ends < DEAD_ENDS && visits < VISIT_LIMIT)
-                    else {
+                    if last.is_none() || visits >= VISIT_LIMIT {
                         return std::mem::take(slice);
-                    };
-                    dead.extend(
-                        self.node(last)
-                            .and_then(|it| self.partner(last.side, &it))
-                            .into_iter()
-                            .chain([last]),
-                    );
+                    }
+                    dead.extend(visited);
                     trunk.pop();
                 }
             }
@@ -150,13 +158,23 @@ impl Runs<'_> {
             cost + 4 * u32::from(path.last().is_some_and(|it| it.0.side == Side::Good))
         });
         for (index, (_, path)) in changes.iter().enumerate() {
+            let first = slice.members.len();
             let change = self.attach(
                 &mut slice,
                 end,
                 path,
                 if index == 0 { Part::Trunk } else { Part::Making },
             );
-            change.into_iter().for_each(|it| self.go_inside(&mut slice, it, index == 0));
+            let Some(change) = change else { continue };
+            // What only one run does on its way from changed code is as new as that code.
+            let is_deed = |&it: &usize| {
+                slice.members[it].standing == Standing::Alone
+                    && matches!(slice.members[it].node.operation, Operation::Value { .. })
+            };
+            let deed = (first..change).find(is_deed).filter(|_| index == 0);
+            deed.into_iter()
+                .chain([change])
+                .for_each(|it| self.go_inside(&mut slice, it, index == 0));
         }
         if let Some((path, side, position)) = last.parting.filter(|_| changes.is_empty()) {
             let effect = self.attach(&mut slice, end, &path, Part::Trunk);
@@ -164,6 +182,7 @@ impl Runs<'_> {
         }
         self.add_stale_write(&mut slice, end);
         self.add_origins(&mut slice, end);
+        self.add_neighbour(&mut slice, end);
         slice
     }
 

@@ -39,7 +39,10 @@ impl Runs<'_> {
     /// The most direct first.
     pub(crate) fn symptoms(&self) -> Vec<Symptom> {
         let end = &self.traced.bad.run().end;
-        let is_cut = end.truncated && end.untraced_end != End::TimedOut;
+        // A run that goes on to the limit where the other has long ended is taken for a hang.
+        let is_cut = end.truncated
+            && end.untraced_end != End::TimedOut
+            && self.traced.good.run().end.events > end.events / 2;
         let endings =
             self.effects.bad.endings.iter().filter(|it| !is_cut || it.end != End::TimedOut);
         let mut endings =

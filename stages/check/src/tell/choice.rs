@@ -1,21 +1,27 @@
 //! Chooses the few members of a slice that are told.
 //!
 //! Each gets a worth by what it does. Changed code adds to that, and so does nearness to it. A step
-//! loses by only copying a value, by having no value to show, and by lying in a call that the slice
-//! merely passes through.
+//! loses by only copying a value, by having no value to show, by lying on a line that runs often,
+//! and by lying in a call that the slice merely passes through.
 
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand};
-use whybroke_schemas::points::PointKind;
-use whybroke_schemas::trace::dependences::Position;
+use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand, Way};
+use whybroke_schemas::points::{PointKind, Value};
 
+use super::values::Values;
 use crate::compare::Contrast;
 use crate::runs::{Runs, Standing};
 use crate::slice::{Member, Part, Slice};
 
 /// A step that is worth less is folded into a link.
 pub(super) const LEAST_WORTH: i32 = 4;
+/// What the first differences on the trunk gain, and what those after them lose.
+const NEARNESS: [i32; 6] = [4, 3, 1, 0, 0, -1];
+/// A line loses a point of worth for running so often, and another for the square of that.
+const OFTEN: u32 = 20;
+/// How many members one statement may take.
+const STATEMENT_MEMBERS: usize = 12;
 /// Of a longer slice, only so many places from each end are looked at.
 const PLACE_LIMIT: usize = 300;
 
@@ -33,28 +39,37 @@ impl Runs<'_> {
     /// again and again; each stands once, where the trunk first comes to it.
     pub(super) fn places(&self, slice: &Slice) -> Vec<(usize, u64)> {
         let (mut places, mut known) = (Vec::<(usize, u64)>::new(), FxHashMap::default());
-        let (trunk, twigs): (Vec<_>, Vec<_>) = slice
-            .members
-            .iter()
-            .enumerate()
-            .filter(|it| self.is_notable(it.1))
-            .partition(|it| it.1.part == Part::Trunk);
-        let trunk_length = trunk.len();
-        for (order, (index, member)) in trunk.into_iter().rev().chain(twigs).enumerate() {
+        let mut members =
+            Vec::from_iter(slice.members.iter().enumerate().filter(|it| self.is_notable(it.1)));
+        members.sort_by_key(|&(index, member)| match member.part {
+            Part::Loop => (0, index),
+            Part::Trunk => (1, usize::MAX - index),
+            _ => (2, index),
+        });
+        for (index, member) in members {
             let (side, position) = (member.handle.side, member.node.position);
             let point = self
                 .point_at(side, position)
                 .map(|it| self.matching.key(side, it).ok_or((side, it)));
             let place = *known
-                .entry((point, member.cell().map(|it| it.1), member.standing == Standing::Alone))
+                .entry((
+                    point,
+                    member.cell().map(|it| it.1),
+                    member.standing == Standing::Alone,
+                    member.part == Part::Operand,
+                ))
                 .or_insert(places.len());
             if place == places.len() {
-                places.push((index, 0));
+                let hits = self
+                    .point_at(side, position)
+                    .filter(|_| member.part == Part::Loop)
+                    .map_or(1, |it| self.hits[side][it as usize]);
+                places.push((index, hits.into()));
             }
-            let is_same_event =
-                places[place].1 > 0 && slice.members[places[place].0].node.position == position;
-            places[place].1 +=
-                u64::from(!is_same_event && (order < trunk_length || places[place].1 == 0));
+            let first = &slice.members[places[place].0];
+            places[place].1 += u64::from(
+                [first.part, member.part] == [Part::Trunk; 2] && first.node.position != position,
+            );
         }
         places.sort_by_key(|it| std::cmp::Reverse(it.0));
         if places.len() > 2 * PLACE_LIMIT {
@@ -65,189 +80,287 @@ impl Runs<'_> {
 
     /// `candidates` are in the order of [`Runs::places`].
     pub(super) fn weigh(&self, slice: &Slice, candidates: &mut [Candidate]) {
-        let mut twigs = 0;
-        for candidate in candidates.iter_mut().rev() {
-            let member = &slice.members[candidate.member];
-            candidate.worth = self.own_worth(member, &candidate.fact);
-            // Within changed code, what is nearest to the wrong value counts most.
-            if matches!(member.part, Part::Making | Part::Decision)
-                && candidate.worth >= LEAST_WORTH
-            {
-                candidate.worth -= twigs;
-                twigs += 1;
+        for candidate in candidates.iter_mut() {
+            candidate.worth = self.own_worth(&slice.members[candidate.member], &candidate.fact);
+        }
+        self.fold_helpers(slice, candidates);
+        for index in (0..candidates.len()).rev() {
+            let own = &candidates[index];
+            let effects = std::iter::successors(slice.members[own.member].effect, |&it| {
+                slice.members[it].effect
+            });
+            let next = effects.take(STATEMENT_MEMBERS).find_map(|effect| {
+                candidates.iter().find(|it| it.member == effect && it.worth > 0)
+            });
+            if next.is_some_and(|next| self.is_told_by(slice, own, next)) {
+                candidates[index].worth = 0;
             }
         }
-        let mut trunk = Vec::from_iter(
-            candidates.iter_mut().filter(|it| slice.members[it.member].part == Part::Trunk),
-        );
-        self.fold_helpers(slice, &mut trunk);
-        let (mut shown, mut told) = (None, 0);
-        for index in 0..trunk.len() {
-            let member = &slice.members[trunk[index].member];
-            let is_operand = trunk.get(index + 1).is_some_and(|next| {
-                self.is_operand_of(
-                    &trunk[index].fact,
-                    member,
-                    &slice.members[next.member],
-                    &next.fact,
-                )
-            });
-            let values = subject(&trunk[index].fact).map(|it| it.values.clone());
-            let own = &mut trunk[index];
-            if is_operand {
-                own.worth = 0;
-            } else if values.is_some() && values == shown {
-                own.worth -= if is_lasting(&own.fact) { 2 } else { 5 };
-            } else if own.worth > 0 {
-                own.worth += [4, 2, 1].get(told).unwrap_or(&0) - i32::from(told > 8);
+        let (trunk, twigs): (Vec<_>, Vec<_>) = candidates
+            .iter_mut()
+            .filter(|it| it.worth > 0)
+            .partition(|it| slice.members[it.member].part == Part::Trunk);
+        // Within changed code, what is nearest to the wrong value counts most.
+        let inner = twigs.into_iter().rev().filter(|it| {
+            matches!(slice.members[it.member].part, Part::Making | Part::Decision)
+                && it.worth >= LEAST_WORTH
+        });
+        (0..).zip(inner).for_each(|(distance, it)| it.worth -= distance);
+        let (mut shown, mut told, mut texts) = (None, 0, Vec::new());
+        for own in trunk {
+            let values = subject(&own.fact).map(|it| it.values.clone());
+            let is_paired = matches!(own.fact, Fact::Observed { doer: Doer::Both, .. });
+            let is_carried = !matches!(own.fact, Fact::Observed { deed: Deed::Branch { .. }, .. })
+                && wrong_texts(&own.fact).iter().any(|it| texts.contains(it));
+            if (is_carried || values.is_some() && values == shown)
+                && !self.is_in_change(&slice.members[own.member])
+            {
+                own.worth -= if is_lasting(&own.fact) { 1 } else { 4 };
+            } else if is_paired || matches!(own.fact, Fact::Observed { deed: Deed::Write(_), .. }) {
+                own.worth += NEARNESS[told.min(NEARNESS.len() - 1)];
             }
             if own.worth >= LEAST_WORTH {
-                (shown, told) = (values, told + 1);
+                texts.extend(wrong_texts(&own.fact));
+                (shown, told) = (values, told + usize::from(is_paired));
             }
         }
+    }
+
+    pub(super) fn is_in_change(&self, member: &Member) -> bool {
+        self.is_changed(
+            member.handle.side,
+            self.statement(member.handle.side, member.node.position),
+        )
     }
 
     fn own_worth(&self, member: &Member, fact: &Fact) -> i32 {
         let Fact::Observed { deed, operands, doer } = fact else { return 0 };
-        let is_changed = self.is_changed(
-            member.handle.side,
-            self.statement(member.handle.side, member.node.position),
-        );
-        let is_paired = *doer == Doer::Both;
-        let worth = match deed {
-            Deed::Jump { .. } | Deed::Start { .. } => 10,
-            _ if member.part == Part::Origin => {
-                if member.link == Link::Omitted {
-                    9
-                } else {
-                    6
-                }
+        let (is_changed, is_paired, is_trunk) =
+            (self.is_in_change(member), *doer == Doer::Both, member.part == Part::Trunk);
+        let is_passing = matches!(doer, Doer::Passing { .. });
+        let worth = match (deed, member.part) {
+            (Deed::Jump { .. }, _) => return 10,
+            (Deed::Start { .. }, _) if is_trunk => return 7,
+            (_, Part::Operand) => return 0,
+            (_, Part::Loop) => return 8,
+            (_, Part::Origin) => return if member.link == Link::Omitted { 8 } else { 6 },
+            // A comparison whose result is only a value.
+            (Deed::Branch { .. }, _) if matches!(member.link, Link::Data | Link::Address) => {
+                return 0;
             }
-            Deed::Branch { .. }
-                if member.part == Part::Decision && member.link == Link::Omitted =>
+            (Deed::Branch { clause, .. }, _)
+                if is_passing && !(is_changed && is_trunk && clause.is_some()) =>
             {
-                8
+                return 0;
             }
-            Deed::Branch { .. } if is_paired || is_changed => 6,
-            Deed::Write(_) if !is_paired && member.part == Part::Trunk => 6,
-            Deed::Write(_) | Deed::Return { .. } if is_paired => 5,
-            Deed::Call(_) if is_paired => {
-                if operands.iter().any(differs) {
-                    4
+            (Deed::Branch { .. }, Part::Decision) if member.link == Link::Omitted => 5,
+            (Deed::Branch { .. } | Deed::Pass(_), _) if is_paired || is_changed => 6,
+            (Deed::Branch { .. }, Part::Decision) => 4,
+            (Deed::Write(_), _) if is_lasting(fact) && (is_trunk || is_changed) => 6,
+            (Deed::Write(_) | Deed::Return { .. }, _) if is_paired && is_trunk => 4,
+            (Deed::Read(_) | Deed::Receive { .. }, _) if is_paired && is_trunk => 3,
+            (Deed::Call(_), _) if is_paired => {
+                if subject(fact).is_some() {
+                    3
                 } else {
-                    0
+                    return 0;
                 }
             }
-            Deed::Pass(_) => 6,
-            Deed::Read(_) | Deed::Receive { .. } if is_paired => 4,
-            Deed::Call(_) if member.part == Part::Trunk => 3,
-            Deed::Branch { .. } | Deed::Write(_) | Deed::Return { .. } => 3,
-            _ => -4,
+            (Deed::Write(_), _) => 3,
+            (Deed::Call(_), _) if is_trunk && (is_changed || is_passing) => 3,
+            (Deed::Return { .. }, _) if !is_passing => 2,
+            _ => return 0,
         };
         let is_blank = |values: &Sides<Option<Datum>>| {
             Side::BOTH.iter().all(|&it| matches!(values[it], None | Some(Datum::Pointer)))
         };
-        let blank = match deed {
-            Deed::Branch { clause, .. } => clause.is_none() && operands.is_empty(),
-            _ => subject(fact).is_some_and(|it| is_blank(&it.values)),
+        let blankness = match deed {
+            Deed::Branch { clause: None, .. } => {
+                if operands.is_empty() {
+                    6
+                } else {
+                    2
+                }
+            }
+            Deed::Branch { ways, .. } => {
+                2 * i32::from(
+                    is_paired
+                        && !is_changed
+                        && matches!(ways.bad, Some(Way::Loops | Way::EndsLoop)),
+                )
+            }
+            _ if subject(fact).is_some_and(|it| is_blank(&it.values)) => {
+                if is_lasting(fact) {
+                    1
+                } else {
+                    4
+                }
+            }
+            _ => 0,
         };
         // A string may be what a buffer held before.
-        let is_doubtful = matches!(member.standing, Standing::Differs(Contrast::Text(_)));
-        let is_aside = matches!(doer, Doer::Passing { .. }) && member.part != Part::Trunk;
+        let is_doubtful =
+            matches!(member.standing, Standing::Differs(Contrast::Text(_) | Contrast::Address));
+        let hits = self
+            .point_at(member.handle.side, member.node.position)
+            .map_or(1, |it| self.hits[member.handle.side][it as usize]);
+        let routine = if is_changed { 0 } else { (hits.max(1).ilog(OFTEN) as i32).min(2) };
         worth + 3 * i32::from(is_changed)
-            - if is_paired { 5 } else { 2 } * i32::from(blank)
+            - blankness
+            - routine
             - i32::from(is_doubtful)
-            - 2 * i32::from(is_aside)
+            - 3 * i32::from(is_passing && !is_trunk)
     }
 
     /// A call that the trunk goes into and returns from only carries a difference, unless it holds
     /// changed code. Its result stands for it.
-    fn fold_helpers(&self, slice: &Slice, trunk: &mut [&mut Candidate]) {
-        let kind = |member: &Member| {
-            self.point(member.handle.side, member.node.position).map(|it| &it.kind)
-        };
-        let depth = |member: &Member| {
-            let position: Option<Position> =
-                self.aligned(member.handle.side, member.node.position).map(|it| it.bad);
-            position.map_or(self.depth(member.handle.side, member.node.position), |it| {
-                self.depth(Side::Bad, it)
-            })
-        };
-        for end in 0..trunk.len() {
-            let result = &slice.members[trunk[end].member];
+    fn fold_helpers(&self, slice: &Slice, candidates: &mut [Candidate]) {
+        let trunk =
+            Vec::from_iter(slice.members.iter().enumerate().filter(|it| it.1.part == Part::Trunk));
+        let event = |it: &Member| self.failing_position(it.handle.side, it.node.position);
+        let results = candidates
+            .iter()
+            .map(|it| it.member)
+            .filter(|&it| slice.members[it].part == Part::Trunk);
+        let mut folded = Vec::new();
+        for index in results {
+            let (side, position) =
+                (slice.members[index].handle.side, slice.members[index].node.position);
             let call = self
-                .earlier(result.handle.side, result.node.position)
-                .next()
-                .filter(|_| kind(result) == Some(&PointKind::Returned));
-            let Some(call) = call.and_then(|it| self.failing_position(result.handle.side, it))
-            else {
-                continue;
-            };
-            let is_inside = |it: &&&mut Candidate| {
-                let own = &slice.members[it.member];
-                depth(own) > depth(result)
-                    && self
-                        .failing_position(own.handle.side, own.node.position)
-                        .is_some_and(|it| it.stream == call.stream && it.event >= call.event)
-            };
-            let start = end - trunk[..end].iter().rev().take_while(is_inside).count();
-            let inner = &mut trunk[start..end];
-            let holds_change = start == 0
-                || inner
+                .point(side, position)
+                .filter(|it| it.kind == PointKind::Returned)
+                .and_then(|_| self.earlier(side, position).next());
+            let Some(call) = call.and_then(|it| self.failing_position(side, it)) else { continue };
+            let causes = &trunk[trunk.partition_point(|it| it.0 <= index)..];
+            let inner = causes
+                .iter()
+                .take_while(|it| {
+                    event(it.1).is_some_and(|it| it.stream == call.stream && it.event > call.event)
+                })
+                .count();
+            if inner < causes.len()
+                && !causes[..inner]
                     .iter()
-                    .map(|it| &slice.members[it.member])
-                    .any(|it| self.is_changed(it.handle.side, it.node.position));
-            inner.iter_mut().filter(|_| !holds_change).for_each(|it| it.worth -= 2);
+                    .any(|it| self.is_changed(it.1.handle.side, it.1.node.position))
+            {
+                folded.push(index + 1..causes[inner].0);
+            }
+        }
+        for own in candidates.iter_mut().filter(|it| slice.members[it.member].part == Part::Trunk) {
+            own.worth -= if folded.iter().any(|it| it.contains(&own.member)) { 5 } else { 0 };
         }
     }
 
-    /// Whether the next step shows this one's value among its own operands.
-    fn is_operand_of(&self, fact: &Fact, member: &Member, next: &Member, next_fact: &Fact) -> bool {
-        let (
+    /// Whether the next step, on the same line, shows this one's value too.
+    fn is_told_by(&self, slice: &Slice, own: &Candidate, next: &Candidate) -> bool {
+        let Fact::Observed { deed, operands, .. } = &next.fact else { return false };
+        let line = |it: &Candidate| {
+            let member = &slice.members[it.member];
+            self.place(member.handle.side, self.statement(member.handle.side, member.node.position))
+        };
+        // Of the clauses of one condition, those that have come out as the last one has are its reasons.
+        if let (
             Fact::Observed {
-                deed: Deed::Read(own) | Deed::Return { result: own, .. },
-                operands: indexes,
+                deed: Deed::Branch { clause: Some(clause), ways },
+                doer: Doer::Failing { .. },
                 ..
             },
-            Fact::Observed { operands, .. },
-        ) = (fact, next_fact)
-        else {
-            return false;
+            Deed::Branch { clause: Some(last), .. },
+        ) = (&own.fact, deed)
+        {
+            return ways.bad.is_none() && clause.1 != last.1;
+        }
+        let is_same_test = |deed: &Deed| {
+            matches!(
+                (&own.fact, deed),
+                (
+                    Fact::Observed { deed: Deed::Branch { clause: None, .. }, .. },
+                    Deed::Branch { .. }
+                )
+            )
         };
-        let line = |it: &Member| {
-            self.place(it.handle.side, self.statement(it.handle.side, it.node.position))
+        let is_input = matches!(
+            own.fact,
+            Fact::Observed {
+                deed: Deed::Read(_) | Deed::Return { .. } | Deed::Receive { .. } | Deed::Call(_),
+                ..
+            }
+        );
+        let is_shown = |value: &Operand| {
+            operands.iter().chain(subject(&next.fact)).any(|it| it.values == value.values)
         };
-        let is_exit = self
-            .point(member.handle.side, member.node.position)
-            .is_some_and(|it| it.kind == PointKind::Exit);
-        !is_exit
-            && (operands.contains(own)
-                || subject(next_fact).is_some_and(|it| it.values == own.values)
-                    && !indexes.iter().any(differs))
-            && line(member) == line(next)
+        (is_same_test(deed) || is_input && subject(&own.fact).is_some_and(is_shown))
+            && line(own) == line(next)
     }
 }
 
 /// The value that a fact is about.
 pub(super) fn subject(fact: &Fact) -> Option<&Operand> {
     let Fact::Observed { deed, operands, .. } = fact else { return None };
+    let differs = |Operand { values, .. }: &&Operand| {
+        values.good.is_some()
+            && values.bad != values.good
+            && matches!(values.bad, Some(Datum::Text(_)))
+    };
     match deed {
         Deed::Read(it)
         | Deed::Write(it)
         | Deed::Receive { parameter: it, .. }
         | Deed::Return { result: it, .. } => Some(it),
-        Deed::Call(_) => operands.iter().find(|it| differs(it)),
+        Deed::Call(_) => operands.iter().find(differs),
         _ => None,
     }
 }
 
-fn differs(operand: &Operand) -> bool {
-    operand.values.bad.is_some()
-        && operand.values.good.is_some()
-        && operand.values.bad != operand.values.good
+/// The strings that differ, among all that a fact shows.
+fn wrong_texts(fact: &Fact) -> Vec<Sides<Option<Datum>>> {
+    let Fact::Observed { operands, .. } = fact else { return Vec::new() };
+    let all = subject(fact).into_iter().chain(operands).map(|it| it.values.clone());
+    all.filter(|it| matches!(it, Sides { bad: Some(Datum::Text(bad)), good: Some(Datum::Text(good)) } if bad != good)).collect()
 }
 
-/// Whether it writes more than a plain variable, so that the value may be found much later.
+/// Whether it writes a field, whose value may be found much later.
 fn is_lasting(fact: &Fact) -> bool {
     matches!(fact, Fact::Observed { deed: Deed::Write(it), .. } if it.name.contains(['>', '.']))
+}
+
+impl Values<'_> {
+    /// Of the places that a value of the crashing statement has come through unchanged, the first is told.
+    pub(super) fn weigh_sources(&self, slice: &Slice, candidates: &mut [Candidate]) {
+        let bits = |member: &Member| match self.value(Side::Bad, member.cell()?)? {
+            // A conversion to or from an unsigned type is still a copy.
+            Value::Integer(number) => Some(Some(*number as u32)),
+            Value::Null => Some(None),
+            _ => None,
+        };
+        let mut told = Vec::new();
+        for index in 0..candidates.len() {
+            let (own, member) = (&candidates[index], &slice.members[candidates[index].member]);
+            let way = std::iter::successors(Some(own.member), |&it| slice.members[it].effect);
+            let operand = way
+                .filter(|&it| slice.members[it].cell().is_some())
+                .last()
+                .filter(|&it| it != own.member);
+            let is_source = member.part == Part::Operand
+                && !matches!(own.fact, Fact::Observed { deed: Deed::Read(_), .. });
+            if let Some(operand) = operand.filter(|&it| {
+                is_source
+                    && !told.contains(&it)
+                    && bits(member).is_some()
+                    && bits(member) == bits(&slice.members[it])
+            }) {
+                told.push(operand);
+                let is_known = candidates.iter().any(|it| {
+                    it.worth >= LEAST_WORTH && slice.members[it.member].handle == member.handle
+                });
+                // An index that its own function has counted up is no news.
+                let is_near = self
+                    .runs
+                    .depth(Side::Bad, self.runs.statement(Side::Bad, member.node.position))
+                    == self.runs.depth(Side::Bad, slice.members[operand].node.position)
+                    && bits(member) != Some(None);
+                candidates[index].worth = if is_known || is_near { 0 } else { 8 };
+            }
+        }
+    }
 }

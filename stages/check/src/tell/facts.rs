@@ -3,7 +3,7 @@
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand};
 use whybroke_schemas::points::{PointKind, Role, Value};
-use whybroke_schemas::trace::dependences::{Dependence, Node, Operation, Position};
+use whybroke_schemas::trace::dependences::{Node, Operation, Position};
 use whybroke_schemas::trace::effects::{Channel, Output};
 
 use super::values::{Cell, Values};
@@ -29,67 +29,18 @@ impl Runs<'_> {
         let (side, position) = (member.handle.side, member.node.position);
         let Some(point) = self.point(side, position) else { return false };
         match (member.node.operation, member.standing) {
-            (Operation::Value { .. }, Standing::Agrees) => member.part == Part::Origin,
+            (Operation::Value { .. }, Standing::Agrees) => {
+                matches!(member.part, Part::Origin | Part::Operand)
+            }
             (Operation::Value { .. }, standing) => standing != Standing::Differs(Contrast::Noise),
             (Operation::Jump, _) => true,
             (Operation::Branch, _) => !point.kind.is_call(),
             (Operation::Call, standing) => point.kind.is_call() && standing == Standing::Alone,
-            (Operation::Summary | Operation::Opaque | Operation::Store, _) => {
+            (Operation::Summary { .. } | Operation::Opaque | Operation::Store, _) => {
                 matches!(point.kind, PointKind::LibraryCall(_))
             }
             (Operation::Temporary, _) => false,
         }
-    }
-
-    /// The values that a node is told with.
-    pub(super) fn cells(&self, side: Side, node: &Node) -> Vec<Cell> {
-        let is_call = self.point(side, node.position).is_some_and(|it| it.kind.is_call());
-        match (node.operation, self.parameter_cells(side, node.position)) {
-            (Operation::Call, parameters) if !parameters.is_empty() => parameters,
-            // The nodes that follow a library call's own hold its arguments.
-            _ if is_call && !matches!(node.operation, Operation::Value { .. }) => {
-                self.argument_cells(side, node.position)
-            }
-            _ => self.operand_cells(side, node),
-        }
-    }
-
-    /// What the statement has read just before a call.
-    fn argument_cells(&self, side: Side, call: Position) -> Vec<Cell> {
-        let line = self.point(side, call).map(|it| it.line);
-        let is_own = |&it: &Position| {
-            self.point(side, it).is_some_and(|it| Some(it.line) == line && !it.kind.is_call())
-        };
-        let cells = self.earlier(side, call).take(2).take_while(is_own).flat_map(|it| {
-            self.graphs[side].values_at(it).into_iter().map(move |cell| (it, cell.0))
-        });
-        let is_input = |&(position, variable): &Cell| {
-            self.point(side, position).is_some_and(|it| {
-                matches!(it.variables[usize::from(variable)].role, Role::Read | Role::Result)
-            })
-        };
-        let mut cells = Vec::from_iter(cells.filter(is_input));
-        // A pointer that the call writes through leads to what is about to be replaced.
-        let targets = self.targets(side, call);
-        cells.retain(|&it| self.value_node(side, it).is_none_or(|it| !targets.contains(&it)));
-        cells.sort_unstable();
-        cells
-    }
-
-    fn targets(&self, side: Side, call: Position) -> Vec<Handle> {
-        let first = self
-            .earlier(side, call)
-            .take(2)
-            .flat_map(|it| self.graphs[side].values_at(it))
-            .map(|it| it.1)
-            .max();
-        let own = first
-            .into_iter()
-            .flat_map(|it| self.graphs[side].nodes_from(it))
-            .take(64)
-            .filter(|it| it.1.position == call);
-        let inputs = own.flat_map(|it| it.1.inputs).filter(|it| it.0 == Dependence::Target);
-        inputs.map(|(_, id)| Handle { side, id }).collect()
     }
 }
 
@@ -140,14 +91,21 @@ impl Values<'_> {
         };
         let is_changed = runs.is_changed(side, runs.statement(side, node.position));
         let doer = match (member.standing, side) {
+            (Standing::Agrees, _) if member.part == Part::Operand => Doer::Both,
             (Standing::Agrees, _) => Doer::Alike { is_used: side == Side::Bad },
             (Standing::Differs(_) | Standing::Unnamed, _) => Doer::Both,
             (Standing::Alone, Side::Bad) => Doer::Failing { is_changed },
             (Standing::Alone, Side::Good) => Doer::Passing { is_changed, function },
         };
         let operands = match deed {
-            Deed::Start { .. } | Deed::Jump { .. } | Deed::Receive { .. } => Vec::new(),
-            _ => self.operands(side, &runs.cells(side, node)),
+            Deed::Start { .. } | Deed::Jump { .. } => Vec::new(),
+            Deed::Receive { ref parameter, .. } => {
+                let differs = |it: &Operand| {
+                    it != parameter && it.values.good.is_some() && it.values.bad != it.values.good
+                };
+                self.operands(side, node).into_iter().filter(differs).collect()
+            }
+            _ => self.operands(side, node),
         };
         Some(Fact::Observed { deed, operands, doer })
     }
@@ -157,21 +115,52 @@ impl Values<'_> {
         let is_started = self.runs.is_started(side, node);
         let (deed, operands) = match symptom.sign.clone() {
             Sign::Bytes(Channel::Descriptor(descriptor), lines) => {
-                (Deed::Output { callee, is_started, descriptor, lines }, Vec::new())
+                let mut operands = self.operands(side, node);
+                operands.retain(|it| {
+                    !is_started
+                        && it.values.bad != it.values.good
+                        && matches!(
+                            (&it.values.bad, &it.values.good),
+                            (Some(Datum::Literal(_)), Some(_))
+                        )
+                });
+                (Deed::Output { callee, is_started, descriptor, lines }, operands)
             }
             Sign::Bytes(_, strings) => (Deed::Start { callee, strings }, Vec::new()),
-            Sign::End { ends, is_crash } => (
-                Deed::End { callee, ends, is_crash },
-                self.operands(side, &self.runs.cells(side, node)),
-            ),
+            Sign::End { ends, is_crash } => {
+                (Deed::End { callee, ends, is_crash }, self.operands(side, node))
+            }
         };
         Fact::Observed { deed, operands, doer: Doer::Both }
     }
 
     /// Those that differ come first. A pointer that is not null says nothing.
-    fn operands(&self, side: Side, cells: &[Cell]) -> Vec<Operand> {
-        let mut all = Vec::<Operand>::new();
-        for operand in cells.iter().rev().filter_map(|&it| self.operand(side, it)) {
+    fn operands(&self, side: Side, node: &Node) -> Vec<Operand> {
+        let (runs, mut all) = (self.runs, Vec::<Operand>::new());
+        let calls = Sides::from_fn(|it| {
+            if it == side {
+                Some(node.position)
+            } else {
+                Some(runs.aligned(side, node.position)?[it])
+            }
+        });
+        let extents = Sides::from_fn(|it| {
+            runs.extent(
+                it,
+                calls[it]
+                    .filter(|&call| runs.point(it, call).is_some_and(|it| it.kind.is_call()))?,
+            )
+        });
+        for mut operand in
+            runs.cells(side, node).into_iter().rev().filter_map(|it| self.operand(side, it))
+        {
+            for side in Side::BOTH {
+                if let (Some(Datum::Text(text)), Some(extent)) =
+                    (&mut operand.values[side], extents[side])
+                {
+                    text.0.truncate(extent);
+                }
+            }
             let is_telling = Side::BOTH
                 .iter()
                 .any(|&it| !matches!(operand.values[it], None | Some(Datum::Pointer)));
@@ -179,6 +168,14 @@ impl Values<'_> {
                 all.insert(0, operand);
             }
         }
+        // The symbol of an object says nothing beside the value of its field.
+        let names = Vec::from_iter(all.iter().map(|it| it.name.clone()));
+        all.retain(|own| {
+            own.values.good.is_some() && own.values.bad != own.values.good
+                || !names
+                    .iter()
+                    .any(|it| it.strip_prefix(&own.name).is_some_and(|it| it.starts_with("->")))
+        });
         all.sort_by_key(|it| {
             it.values.good.is_none() || it.values.bad.is_none() || it.values.good == it.values.bad
         });

@@ -2,6 +2,7 @@
 
 mod choice;
 mod facts;
+mod operands;
 mod places;
 mod steps;
 mod strands;
@@ -93,7 +94,15 @@ impl Runs<'_> {
     ) -> Result<(Vec<Timed>, u64)> {
         let ending =
             symptom.as_ref().filter(|_| is_main).and_then(|it| Some((it, self.ending(it)?)));
-        let places = self.places(slice);
+        let mut places = self.places(slice);
+        // The symptom's own step tells its call.
+        places.retain(|it| {
+            ending.as_ref().is_none_or(|(_, (side, node))| {
+                (*side, node.position)
+                    != (slice.members[it.0].handle.side, slice.members[it.0].node.position)
+                    || !self.point(*side, node.position).is_some_and(|it| it.kind.is_call())
+            })
+        });
         let nodes =
             places.iter().map(|it| &slice.members[it.0]).map(|it| (it.handle.side, &it.node));
         let nodes = nodes.chain(ending.iter().map(|(_, (side, node))| (*side, node)));
@@ -110,7 +119,27 @@ impl Runs<'_> {
         };
         let mut candidates = Vec::from_iter(places.iter().filter_map(candidate));
         self.weigh(slice, &mut candidates);
+        values.weigh_sources(slice, &mut candidates);
 
+        if std::env::var("WBD").is_ok() {
+            for (i, m) in slice.members.iter().enumerate().rev().take(150) {
+                let s = m.handle.side;
+                eprintln!(
+                    "{i} >{:?} {:?} {:?} {:?} {:?} {:?} {} {:?} {:?} w={:?}",
+                    m.effect,
+                    m.link,
+                    m.part,
+                    s,
+                    m.standing,
+                    m.node.operation,
+                    self.is_changed(s, m.node.position),
+                    self.point(s, m.node.position)
+                        .map(|p| (&self.points[s].function_of(p).name, p.line)),
+                    self.variable(s, &m.node).map(|v| v.key()),
+                    candidates.iter().find(|c| c.member == i).map(|c| c.worth)
+                );
+            }
+        } // WBD
         let key = self.key_step(slice, &candidates);
         let worthy = candidates.iter().filter(|it| it.worth >= LEAST_WORTH).count();
         candidates.sort_by_key(|it| (Some(it.member) != key, Reverse(it.worth)));
@@ -127,7 +156,10 @@ impl Runs<'_> {
             .iter()
             .map(|it| &slice.members[it.member])
             .map(|it| (it.handle.side, it.node.position));
-        let details = Values::fetch(self, repeats.chain(own))?;
+        let contexts = own.clone().flat_map(|(side, position)| {
+            self.context_cells(side, position).into_iter().map(move |it| (side, it.0))
+        });
+        let details = Values::fetch(self, repeats.chain(own).chain(contexts))?;
         let (mut steps, mut members) = (Vec::new(), Vec::new());
         for Candidate { member: index, count, fact, .. } in candidates {
             let member = &slice.members[index];
@@ -136,6 +168,12 @@ impl Runs<'_> {
                 continue;
             };
             details.complete(&mut step, member, judge);
+            step.context = details.context(member, &step.fact).filter(|it| {
+                steps.iter().all(|(_, step): &Timed| step.context.as_ref() != Some(it))
+            });
+            if std::env::var("WBD").is_ok() {
+                eprintln!("STEP {index}");
+            }
             steps.push((
                 times[index],
                 Finding { count, is_key: is_main && Some(index) == key && slice.is_rooted, ..step },
@@ -170,12 +208,7 @@ impl Runs<'_> {
             .unwrap_or(0);
         let is_changed = |it: &&Candidate| {
             let member = &slice.members[it.member];
-            it.member >= last
-                && member.part != Part::Origin
-                && self.is_changed(
-                    member.handle.side,
-                    self.statement(member.handle.side, member.node.position),
-                )
+            it.member >= last && member.part != Part::Origin && self.is_in_change(member)
         };
         let rank = |it: &&Candidate| {
             (

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::{Deed, Doer, Fact};
+use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand};
 use whybroke_schemas::findings::{Change, Finding, FindingKind, Force, Reading};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Role, Value};
@@ -164,6 +164,21 @@ impl Values<'_> {
             _ => {}
         }
         Some(())
+    }
+
+    /// The first string of an object that the member's function was given.
+    pub(super) fn context(&self, member: &Member, fact: &Fact) -> Option<Operand> {
+        let (side, position) = (member.handle.side, member.node.position);
+        let all = self
+            .runs
+            .context_cells(side, position)
+            .into_iter()
+            .filter_map(|it| self.operand(side, it));
+        let is_told = |own: &Operand| matches!(fact, Fact::Observed { operands, .. } if operands.iter().any(|it| it.name == own.name));
+        all.filter(|it| !is_told(it))
+            .filter(|it| matches!(&it.values.bad, Some(Datum::Text(text)) if !text.is_empty()))
+            .map(|it| Operand { values: Sides { good: None, ..it.values }, ..it })
+            .next()
     }
 
     /// The step's own values come first, and then the others of its event.

@@ -88,15 +88,10 @@ impl Runs<'_> {
     fn changed_functions(&self) -> FxHashSet<&str> {
         let mut names = FxHashSet::default();
         for side in Side::BOTH {
-            let (points, mut seen) =
-                (self.points[side], vec![false; self.points[side].points.len()]);
-            self.trails[side]
-                .iter()
-                .flat_map(|it| &it.points)
-                .for_each(|&it| seen[it as usize] = true);
-            let changed = (0..)
-                .zip(&points.points)
-                .filter(|it| seen[it.0 as usize] && self.matching.is_changed(side, it.0));
+            let points = self.points[side];
+            let changed = (0..).zip(&points.points).filter(|it| {
+                self.hits[side][it.0 as usize] > 0 && self.matching.is_changed(side, it.0)
+            });
             names.extend(changed.map(|it| &points.function_of(it.1).name[..]));
         }
         names

@@ -38,6 +38,17 @@ impl Runs<'_> {
             self.later(side, branch).take(REACH).filter_map(|it| Some((it, self.point(side, it)?))),
         );
         let start = points.iter().position(|it| !condition.contains(&it.1.line));
+        // A later clause of the condition has yet to decide.
+        let is_test = |it: &(Position, &Point)| {
+            it.1.variables.iter().any(|it| it.role == Role::Test)
+                && !it.1.variables.iter().all(|it| it.role == Role::Test)
+        };
+        if guard.is_some()
+            && self.aligned(side, branch).is_none()
+            && points[..start.unwrap_or(0)].iter().any(is_test)
+        {
+            return None;
+        }
         let next = start.map(|it| points[it].1.line);
         // A body on the line of its condition cannot be told from it.
         let guard = guard.filter(|it| {
@@ -54,8 +65,10 @@ impl Runs<'_> {
                 .iter()
                 .find(|it| it.role == Role::Write)
                 .map(|it| Way::Sets(it.name.clone()));
-            let called =
-                self.callee_at(side, position).filter(|it| !it.contains('~')).map(Way::Calls);
+            let called = self
+                .callee_at(side, position)
+                .filter(|it| !it.contains('~') && !it.starts_with("__"))
+                .map(Way::Calls);
             called.or(written).or((point.kind == PointKind::Exit).then_some(Way::Returns))
         };
         // What both runs go on to do is not the branch's doing. In changed code only its body is known to be.

@@ -40,7 +40,7 @@ impl Binding {
             Layout::Float { bytes } => 8 * bytes,
             _ => 64,
         };
-        if let Some((_, size)) = capture.memory {
+        if let (Some((_, size)), Role::Read | Role::Write) = (&capture.memory, variable.role) {
             let is_alike = |other: &&Probe| {
                 let variable_of =
                     |it: usize| &plan.points.points[other.point as usize].variables[it];
@@ -54,7 +54,7 @@ impl Binding {
             let here = &module.probes[module.probes_in(probe.address..probe.address + 1)];
             return Binding::Memory {
                 is_written: variable.role == Role::Write,
-                is_whole: u32::from(bits) >= 8 * u32::from(size)
+                is_whole: u32::from(bits) >= 8 * u32::from(*size)
                     && here.iter().filter(is_alike).count() == 1,
                 is_typed: variable.kind != ValueKind::Untyped,
             };
@@ -63,7 +63,8 @@ impl Binding {
             || matches!(point.kind, PointKind::Entry | PointKind::Exit);
         match word {
             _ if variable.role == Role::Test => Binding::Test,
-            Expr::Register(number) if is_passed => {
+            // A thread's own variable is recorded from the register that it was loaded to.
+            Expr::Register(number) if is_passed || variable.role == Role::Read => {
                 Binding::Register { number: *number as u8, size: bits.div_ceil(8) }
             }
             Expr::Load(address, size) if point.kind == PointKind::Entry => {

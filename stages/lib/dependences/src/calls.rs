@@ -155,6 +155,10 @@ impl<'p> Machine<'_, 'p> {
             self.thread.regions.push((self.thread.control(), None));
             return self.push_frame(run.function, stack + run.function.frame_size, None, None);
         };
+        // A branch may lead to the instruction after a call too.
+        if own + 1 == frames.len() && frames[own].call.is_none() {
+            return;
+        }
         let is_return = frames[own].call.is_some_and(|it| it.1 == run.next);
         let jump = (!is_return).then(|| {
             let call = self.thread.frames.last().and_then(|it| it.call).map_or(NONE, |it| it.0);

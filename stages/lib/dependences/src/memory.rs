@@ -9,8 +9,10 @@ use crate::code::{Access, Op, Place, slot};
 use crate::machine::{Machine, Named, Run};
 use crate::shadow::Shadow;
 
-/// How far past a pointer a library is taken to write, unless that is into a block of the heap.
+/// How far past a pointer a library is taken to write, unless that is to memory not yet written.
 const HANDED_REACH: u64 = 1024;
+/// How many of the pointers below a byte are asked whether they lead to it.
+const HANDED_TRIES: usize = 8;
 /// The most pointers that are remembered as handed to a library.
 const HANDED_LIMIT: usize = 1 << 20;
 
@@ -55,7 +57,9 @@ impl Machine<'_, '_> {
     pub fn written_length(&self, address: u64, length: usize) -> usize {
         let mut offset = 0;
         for (run, tag) in self.space.shadow.runs(address, length as u64) {
-            if tag == NONE && self.origin(address + offset, NONE) == Origin::Unwritten {
+            // A library that is given a string of the program's seldom goes on with it.
+            let after = if offset == 0 { NONE } else { NodeId::MAX };
+            if tag == NONE && self.origin(address + offset, after) == Origin::Unwritten {
                 break;
             }
             offset += run;
@@ -80,7 +84,7 @@ impl Machine<'_, '_> {
         let mut is_unwritten = false;
         if word.is_some_and(|it| !self.space.shadow.observe(address, &it[..tags.len().min(8)])) {
             let writer = match self.origin(address, tags[0]) {
-                Origin::Node(call) => call,
+                Origin::Node(call) if call > tags[0] => call,
                 _ => NONE,
             };
             tags.fill(writer);
@@ -200,6 +204,12 @@ impl Machine<'_, '_> {
         writers.into_iter().map(copy).collect()
     }
 
+    /// The same for bytes that are printed, which have a cause even if they are garbage.
+    pub(crate) fn sent(&mut self, from: u64, size: u64, how: NodeId) -> Vec<(u64, NodeId)> {
+        let runs = self.copied(from, size, how).into_iter();
+        runs.map(|(length, tag)| (length, if tag == NONE { how } else { tag })).collect()
+    }
+
     pub(crate) fn copy(&mut self, to: u64, from: u64, size: u64, how: NodeId) {
         let runs = self.copied(from, size, how);
         self.space.shadow.copy(to, from, &runs);
@@ -226,14 +236,25 @@ impl Machine<'_, '_> {
             self.space.blocks.range(..=address).next_back().filter(|it| address - it.0 < it.1.size);
         let nearby = address.saturating_sub(HANDED_REACH);
         let (start, born, fresh) = match (block, self.frame_at(address)) {
-            (Some((&start, it)), _) if it.is_zeroed && after == NONE => {
+            (Some((&start, it)), _) if it.is_zeroed => {
                 (start, it.allocation, Origin::Node(it.allocation))
             }
             (Some((&start, it)), _) => (start, it.allocation, Origin::Unwritten),
             (None, Some((start, born))) => (start, born, Origin::Unwritten),
             (None, None) => (nearby, NONE, Origin::Unknown),
         };
-        let mut handed = self.space.handed.range(start..=address).rev();
-        handed.find(|it| *it.1 > born.max(after)).map_or(fresh, |it| Origin::Node(*it.1))
+        let handed = self.space.handed.range(start..=address).rev();
+        // A pointer into what the program has written is an input, unless it is to a local or to a small block.
+        let is_output = |pointer: u64| {
+            after != NONE
+                || block.map_or(fresh == Origin::Unwritten, |it| {
+                    *it.0 == pointer && it.1.size <= HANDED_REACH
+                })
+                || self.space.shadow.runs(pointer, 1) == [(1, NONE)]
+        };
+        handed
+            .take(HANDED_TRIES)
+            .find(|it| *it.1 > born.max(after) && is_output(*it.0))
+            .map_or(fresh, |it| Origin::Node(*it.1))
     }
 }

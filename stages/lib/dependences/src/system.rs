@@ -94,7 +94,7 @@ impl Machine<'_, '_> {
             }
             _ if is_direct => {
                 let how = self.transfer_node();
-                self.copied(address, size, how)
+                self.sent(address, size, how)
             }
             _ => vec![(size, cause)],
         };
@@ -134,7 +134,8 @@ impl Machine<'_, '_> {
 
     /// The thread is about to call `exec`.
     pub fn execute_command(&mut self, command: &Command) {
-        let exec = self.cause();
+        let cause = self.cause();
+        let exec = if self.process.is_own { self.add(Operation::Temporary) } else { cause };
         let (mut bytes, mut all, mut passed) =
             (Vec::new(), Vec::<(u64, NodeId)>::new(), FxHashMap::default());
         for (address, text) in command {
@@ -150,7 +151,7 @@ impl Machine<'_, '_> {
             passed.insert(text.clone(), runs);
         }
         all.iter().for_each(|it| self.thread.depend(Data, it.1));
-        self.thread.depend(Data, exec);
+        self.thread.depend(Data, cause);
         self.process.exec =
             if self.thread.inputs.is_empty() { NONE } else { self.add(Operation::Opaque) };
         self.process.passed = passed;
@@ -211,7 +212,7 @@ impl Machine<'_, '_> {
     /// The node of the descriptor, the pointer and the size of a `read` or a `write`.
     fn transfer_node(&mut self) -> NodeId {
         self.use_library_arguments(Address);
-        self.add(Operation::Summary)
+        self.add(Operation::Summary { extent: u8::MAX })
     }
 
     fn learn(&mut self, node: NodeId) {

@@ -94,7 +94,11 @@ impl<'t> Tracer<'t> {
             }
             Method::Gdb => Box::new(gdb::Gdb::new(plan, &build.root, randomised)?),
         };
-        let max_events = max_events.unwrap_or(if jumps { 50_000_000 } else { 2_000_000 });
+        let max_events = max_events.unwrap_or(match (jumps, dependences) {
+            (false, _) => 2_000_000,
+            (true, true) => 20_000_000,
+            (true, false) => 50_000_000,
+        });
         Ok(Tracer { plan, build, back_end, max_events, origins, flow })
     }
 

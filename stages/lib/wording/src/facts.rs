@@ -39,19 +39,26 @@ pub fn sentence(finding: &Finding) -> Sentence {
             Some("the passing run goes by that newer value, and this one does not".to_owned()),
         ),
         Doer::Failing { is_changed: true } => (teller(Side::Bad).whole(), None),
-        Doer::Failing { is_changed: false } => {
-            (teller(Side::Bad).whole(), Some("the passing run does not come here".to_owned()))
-        }
+        Doer::Failing { is_changed: false } => (
+            teller(Side::Bad).whole(),
+            Some("at this point the passing run does not come here".to_owned()),
+        ),
         Doer::Passing { is_changed, function } => {
             let passing = Teller { function: short(function), ..teller(Side::Good) };
-            let place = match is_changed {
-                true => format!("the passing run's {} has other code", short(function)),
-                false => "the passing run comes here".to_owned(),
+            let own = if *is_changed { "in its place" } else { "here" };
+            let lead = if function == &finding.place.function {
+                format!("in the passing run, {own}")
+            } else {
+                format!("in the passing run's {}", short(function))
             };
-            (passing.omission(), Some(format!("{place}: {}", passing.whole())))
+            (passing.omission(), Some(format!("{lead}, {}", passing.whole())))
         }
     };
-    Sentence { seen, expected }
+    let context = finding
+        .context
+        .as_ref()
+        .and_then(|it| Some(format!(" (for {} = {})", it.name, value(&it.values, Side::Bad)?)));
+    Sentence { seen: seen + &context.unwrap_or_default(), expected }
 }
 
 /// Tells a deed as one of the runs has it.
@@ -75,13 +82,14 @@ impl Teller<'_> {
             }
             Deed::Write(it) => format!("{} becomes {}{}", it.name, shown(it), with(", from ")),
             Deed::Receive { function, parameter } => format!(
-                "{} is called with {} = {}",
+                "{} is called with {} = {}{}",
                 short(function),
                 parameter.name,
-                shown(parameter)
+                shown(parameter),
+                with(", ")
             ),
             Deed::Return { function, result } => {
-                format!("{} returns {}{}", short(function), shown(result), with(", from "))
+                format!("{} returns {}{}", short(function), shown(result), with(", with "))
             }
             Deed::Branch { clause, ways } => {
                 let test = match clause {
@@ -108,13 +116,13 @@ impl Teller<'_> {
                 let writer = match callee {
                     Some(callee) if *is_started => format!("the program that {callee} has started"),
                     Some(callee) => short(callee).to_owned(),
-                    None => function.to_owned(),
+                    None => "after this, the program".to_owned(),
                 };
                 let stream = ["", "", " to standard error"]
                     .get(*descriptor as usize)
                     .unwrap_or(&" to a file");
                 excerpt(lines, side).map_or(format!("nothing more is written{stream}"), |it| {
-                    format!("{writer} writes {it}{stream}")
+                    format!("{writer} writes {it}{stream}{}", with(", with "))
                 })
             }
             Deed::Start { callee, strings } => {
@@ -146,6 +154,9 @@ impl Teller<'_> {
             | Deed::Receive { parameter: it, .. }
             | Deed::Return { result: it, .. } => {
                 let own = match it.values {
+                    Sides { ref good, ref bad } if good == bad && *good != Some(Datum::Pointer) => {
+                        "the same".to_owned()
+                    }
                     Sides { good: Some(Datum::Pointer), bad: Some(Datum::Pointer) } => {
                         "another pointer".to_owned()
                     }
@@ -191,9 +202,14 @@ impl Teller<'_> {
             Deed::Write(it) => format!("{} is not set", it.name),
             Deed::Call(callee)
             | Deed::Jump { callee, .. }
-            | Deed::Receive { function: callee, .. } => format!("{} is not called", short(callee)),
+            | Deed::Receive { function: callee, .. }
+            | Deed::Return { function: callee, .. }
+                if short(callee) != self.function =>
+            {
+                format!("{} is not called", short(callee))
+            }
             Deed::Branch { clause: Some((text, _)), .. } => format!("`{text}` is not tested"),
-            _ => "this run goes another way".to_owned(),
+            _ => format!("{} no longer has the old code", self.function),
         }
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct DebugInfo {
     pub types: Types,
     /// The functions from the project's own sources, in order of address.
     pub functions: Vec<Subprogram>,
-    /// The code of each function that their units have from other sources, in order.
+    /// The code of each function that was compiled from other sources, in order.
     pub foreign: Vec<Vec<Range<u64>>>,
     /// The globals from the project's own sources, for each compilation unit.
     pub globals: Vec<Vec<Global>>,
@@ -82,7 +82,10 @@ impl DebugInfo {
             let parsed = dwarf.unit(header)?;
             let unit = CompilationUnit::read(parsed.unit_ref(&dwarf), binary, index, &project)?;
             let mut found = UnitContents { files: unit.project_files(), ..UnitContents::default() };
-            if !found.files.is_empty() {
+            // Values pass through a linked library's units too, but a sanitizer's own code must not be touched.
+            if !found.files.is_empty()
+                || binary.address_of("__sanitizer_print_stack_trace").is_none()
+            {
                 found.scope(&unit, unit.root()?.offset(), Some(""))?;
             }
             Ok(found)

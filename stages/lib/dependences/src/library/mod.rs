@@ -8,6 +8,7 @@ use whybroke_schemas::trace::dependences::Dependence::{self, Address, Data, Targ
 use whybroke_schemas::trace::dependences::{NONE, NodeId, Operation, Position};
 
 pub use self::printing::Inspector;
+use self::summaries::Content;
 pub(crate) use self::summaries::Summary;
 use crate::code::slot;
 use crate::machine::Machine;
@@ -49,6 +50,22 @@ impl LibraryCall {
 
     pub(crate) fn is_given(&self, pointer: u64) -> bool {
         self.words[..self.arguments.len()].contains(&pointer)
+    }
+
+    /// How much of a string it reads at most.
+    fn extent(&self) -> u8 {
+        let [_, second, third, ..] = self.words;
+        let size = match self.summary {
+            Summary::Copy { .. }
+            | Summary::CompareBytes
+            | Summary::Find { is_counted: true }
+            | Summary::CopyText { is_bounded: true, .. }
+            | Summary::CompareText { is_bounded: true } => third,
+            Summary::Duplicate { is_bounded: true } => second,
+            Summary::Print(_, Content::Block) => second.wrapping_mul(third),
+            _ => u64::MAX,
+        };
+        size.try_into().unwrap_or(u8::MAX)
     }
 
     fn length(&self, argument: usize) -> u64 {
@@ -154,7 +171,7 @@ impl Machine<'_, '_> {
     /// Makes a node of the inputs so far, and of the first arguments in these roles.
     fn summarise(&mut self, call: &LibraryCall, roles: &[Dependence]) -> NodeId {
         roles.iter().zip(&call.arguments).for_each(|(&role, &tag)| self.thread.depend(role, tag));
-        self.add_at(Operation::Summary, call.position, call.node)
+        self.add_at(Operation::Summary { extent: call.extent() }, call.position, call.node)
     }
 
     pub(crate) fn end_library_call(&mut self, mut call: LibraryCall) {

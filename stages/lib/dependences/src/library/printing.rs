@@ -84,12 +84,12 @@ impl Machine<'_, '_> {
                 let length = memory.text(first, TEXT_LIMIT).len() as u64;
                 self.use_memory(Address, first.wrapping_add(length), 1);
                 let how = self.summarise(call, &[Address]);
-                (self.copied(first, length, how), how)
+                (self.sent(first, length, how), how)
             }
             Content::Character => (Vec::new(), self.summarise(call, &[Data])),
             Content::Block => {
                 let how = self.summarise(call, &[Address; 3]);
-                (self.copied(first, second.wrapping_mul(third), how), how)
+                (self.sent(first, second.wrapping_mul(third), how), how)
             }
             Content::Inserted => {
                 // The stream's earlier text is no input of this one.
@@ -144,12 +144,15 @@ impl Machine<'_, '_> {
             },
         };
         self.thread.depend(Address, call.arguments[index]);
+        if matches!(call.summary, Summary::Print(Sink::Buffer { .. }, _)) {
+            self.thread.depend(Dependence::Target, call.arguments[0]);
+        }
         let plain = self.summarise(call, &[]);
         let (mut runs, mut unplaced) = (Vec::new(), Vec::new());
         for directive in directives(&memory.text(format, TEXT_LIMIT)) {
             let own = match directive {
                 Directive::Literal(range) => {
-                    Ok(self.copied(format + range.start as u64, range.len() as u64, plain))
+                    Ok(self.sent(format + range.start as u64, range.len() as u64, plain))
                 }
                 Directive::Other => {
                     call.arguments
@@ -182,7 +185,7 @@ impl Machine<'_, '_> {
                     let node = self.summarise(call, &[]);
                     text.or(it.length(word, precision)).ok_or(node).map(|length| {
                         let own = if text.is_some() {
-                            self.copied(word, length, node)
+                            self.sent(word, length, node)
                         } else {
                             vec![(length, node)]
                         };
