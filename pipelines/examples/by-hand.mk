@@ -50,11 +50,11 @@ all.plan: changes bad.build culprits
 twin.plan: culprits
 	$(STAGE)script-gen $^ --all --twin 1 -o $@
 failing.traces: all.plan bad.build bad.outcomes culprits
-	$(STAGE)trace-collect $^ --origins -o $@
+	$(STAGE)trace-collect $^ --dependences -o $@
 again.traces: all.plan bad.build bad.outcomes culprits
 	$(STAGE)trace-collect $^ --randomise -o $@
 twin.traces: twin.plan bad.outcomes culprits
-	$(STAGE)trace-collect $^ --twin 1 --origins -o $@
+	$(STAGE)trace-collect $^ --twin 1 --dependences -o $@
 
 unconfirmed: changes invariants automata passing.traces failing.traces again.traces twin.traces
 	$(STAGE)check $^ -o $@

@@ -86,6 +86,7 @@ pub enum Way {
     Calls(String),
     Sets(String),
     Returns,
+    Throws,
     EndsLoop,
     Loops,
     /// In the lines of the bad version.

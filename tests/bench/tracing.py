@@ -154,8 +154,8 @@ def alignment(work: Path) -> None:
         f"run-tests build {test} -o good.outcomes",
         "run-tests bad good.outcomes -o bad.outcomes",
         "script-gen bad --all -o bad.plan",
-        "trace-collect plan build good.outcomes --origins -o good.traces",
-        "trace-collect bad.plan bad bad.outcomes --origins -o traces",
+        "trace-collect plan build good.outcomes --dependences -o good.traces",
+        "trace-collect bad.plan bad bad.outcomes --dependences -o traces",
         "infer-invariants good.traces -o invariants",
         "infer-fsa good.traces changes -o automata",
     ):

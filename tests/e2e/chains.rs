@@ -7,14 +7,15 @@ use crate::project::{Project, chain};
 const OPTIONS: &str = "--good good --build 'cc main.c -o program -pthread' --test ./program";
 
 /// The one failure of a program whose good version has the first text of each edit.
-fn failure(source: &str, edits: &[(&str, &str)], options: &str) -> Value {
+pub fn failure(source: &str, edits: &[(&str, &str)], options: &str) -> Value {
     let project = Project::with_good(&[("main.c", source)]);
     edits.iter().for_each(|(old, new)| project.edit("main.c", old, new));
     project.analyze(&format!("{OPTIONS} {options}"))["failures"][0].take()
 }
 
-fn proofs(failure: &Value) -> Value {
-    failure["chain"].as_array().unwrap().iter().map(|it| it["proof"].clone()).collect()
+/// That field of each step.
+pub fn field(failure: &Value, name: &str) -> Value {
+    failure["chain"].as_array().unwrap().iter().map(|it| it[name].clone()).collect()
 }
 
 const SHOP: &str = r#"#include <stdio.h>
@@ -48,17 +49,20 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
     assert_eq!(
         chain(&found),
         [
+            "flow discount:4 `count > 3` is false, as count = 3, so discount returns",
             "value discount:4 discount returns 0; the passing run has 10",
-            "flow total:13 discount() returns 0, so total goes on at line 15 without calling wrap; \
-             in the passing run it is 10, and total calls wrap",
-            "value total:15 order->gift stays 0; the passing run sets it to 1 in wrap",
-            "value main:20 main calls printf with order.gift = 0; the passing run has 1",
+            "flow total:13 `discount(order->count) > 0` is false, as discount() = 0, order->count = 3, so total skips line 14; \
+             in the passing run discount() = 10, and total calls wrap",
+            "value wrap:7 order->gift is not set; in the passing run, here, order->gift becomes 1",
+            r#"value main:20 printf writes "21 0\n", with order.gift = 0; the passing run writes "21 1\n""#,
         ]
     );
-    assert_eq!(proofs(&found), json!(["alone", "alone", "alone", null]));
+    assert_eq!(field(&found, "link"), json!([null, "control", "data", "omitted", "omitted"]));
+    assert_eq!(field(&found, "look_first"), json!([true, false, false, false, false]));
+    assert_eq!(field(&found, "proof"), json!(["alone", null, null, null, null]));
     assert_eq!(found["comparison"]["with"], "twin");
     assert_eq!(
-        found["chain"][1]["callers"][0],
+        found["chain"][2]["callers"][0],
         json!({"file": "main.c", "line": 19, "function": "main"})
     );
 
@@ -109,8 +113,8 @@ int main(void) {
     assert_eq!(
         chain(&failure(source, &[("2 * n", "3 * n")], "")),
         [
-            "value twice:6 twice returns 12; the passing run has 8",
-            "value main:16 main returns 1; the passing run has 0",
+            "value twice:6 twice returns 12, with n = 4; the passing run has 8",
+            "value main:16 the program exited with status 1, with result = 12; in the passing run it exited with status 0, with result = 8",
         ]
     );
 }
@@ -137,11 +141,14 @@ int main(void) {
 }
 ";
     for (edit, first) in [
-        (("mode = 2", "mode = 1"), "state->mode becomes 1; the passing run has 2"),
+        (
+            ("mode = 2", "mode = 1"),
+            "state->mode becomes 1, from state->mode = 0; the passing run has 2",
+        ),
         (("rate = 1.5f", "rate = 2.5f"), "state->rate becomes 2.5; the passing run has 1.5"),
         (("step = up", "step = down"), "state->step becomes &down; the passing run has &up"),
-        (("spare = 0", "spare = room"), "state->spare becomes a pointer; the passing run has null"),
-        (("x / 2", "x / 4"), "half returns 0.75; the passing run has 1.5"),
+        (("spare = 0", "spare = room"), "state->spare is set; the passing run has NULL"),
+        (("x / 2", "x / 4"), "half returns 0.75, with x = 3.0; the passing run has 1.5"),
     ] {
         let step = &failure(source, &[edit], "")["chain"][0];
         assert_eq!((&step["text"], &step["confirmed"]), (&json!(first), &json!(true)));
@@ -193,11 +200,15 @@ int main(void) {
         &[("return strlen(text->letters)", "return text->size")],
         "--same-output",
     ));
-    assert!(steps[0].starts_with("value start:6 text->size becomes 4;"), "{steps:#?}");
+    assert!(steps[0].starts_with("value start:6 text->size becomes 4,"), "{steps:#?}");
+    assert!(steps[1].starts_with(
+        r"value trim:9 text->letters[2] becomes '\0'; the passing run goes by that newer value"
+    ));
     assert!(
-        steps[1].starts_with("value trim:9 trim then changes text->letters to \"ab\" (length 2)")
+        steps[2].starts_with(
+            "value size:12 size returns 4, with text->size = 4; the passing run has 2"
+        )
     );
-    assert!(steps[2].starts_with("value size:12 size returns 4; the passing run has 2"));
 }
 
 #[test]
@@ -221,10 +232,19 @@ int main(void) {
         "static int relay(int code) { return report(code); }\nstatic int finish(int code) {\n    return relay(code);",
     );
     let found = failure(source, &[rewrite], "--no-isolate");
-    assert!(chain(&found)[0].contains("quiet stays 0; the passing run sets it to 1"), "{found:#}");
+    let steps = chain(&found);
     assert!(
-        chain(&found)[1].starts_with("flow report:3 quiet is 0")
-            && found["chain"][0]["confirmed"] == true
+        steps[0].ends_with("quiet is not set; in the passing run, in its place, quiet becomes 1"),
+        "{steps:#?}"
+    );
+    assert!(
+        steps[1].starts_with("flow report:3 `quiet` is false")
+            && found["chain"][1]["confirmed"] == true
+    );
+    assert_eq!(
+        field(&found, "link").as_array().unwrap().iter().filter(|it| it.is_null()).count(),
+        1,
+        "{steps:#?}"
     );
 }
 
@@ -246,7 +266,11 @@ int main(void) {
     let found = failure(source, &[("answer = 42", "answer = 41")], "");
     let steps = chain(&found);
     assert_eq!(steps[0], "value work:4 answer becomes 41; the passing run has 42");
-    assert_eq!(steps.last().unwrap(), "value main:11 main returns 1; the passing run has 0");
+    assert!(
+        steps[1].starts_with("value main:11 the program exited with status 1, with answer = 41"),
+        "{steps:?}"
+    );
+    assert_eq!(field(&found, "link"), json!([null, "thread"]));
     assert_eq!(found["chain"][0]["confirmed"], true);
 }
 
@@ -333,8 +357,11 @@ int main(void) {
         "int *found = lookup(2);\n    return first(found) - 3;",
     );
     let steps = chain(&failure(source, &[edit], ""));
-    let [cause, _, crash] = &steps[..] else { panic!("{steps:?}") };
-    assert_eq!(cause, "value lookup:5 lookup returns null");
+    let [.., crash] = &steps[..] else { panic!("{steps:?}") };
+    assert!(
+        steps.iter().any(|it| it.starts_with("value lookup:5 lookup returns NULL")),
+        "{steps:?}"
+    );
     assert!(crash.starts_with("crash first:9"), "{crash}");
 }
 
@@ -361,8 +388,8 @@ int main(void) {
     assert_eq!(
         chain(&found),
         [
-            "flow make:9 make calls release, and so frees memory that is freed again later; the passing run makes no such call here",
-            "crash release:4 the program was killed by SIGABRT in this call of free",
+            "flow make:9 make calls release",
+            "crash release:4 the program was killed by SIGABRT in this call of free; in the passing run it exited with status 0",
         ]
     );
 }
@@ -382,7 +409,7 @@ fn a_test_that_closes_its_output_and_hangs_is_ended_when_traced() {
 }
 
 #[test]
-fn a_few_bits_of_an_address_add_no_difference() {
+fn a_few_bits_of_an_address_add_no_step() {
     let source = "#include <stdio.h>
 #include <stdlib.h>
 static long hash(void *key) {
@@ -399,9 +426,9 @@ int main(void) {
 ";
     let project = Project::with_good(&[("main.c", source)]);
     project.edit("main.c", "size = 16", "size = 64");
-    project.analyze(&format!("{OPTIONS} --same-output"));
-    let listed = project.sh("whybroke show whybroke-out/artifacts/findings");
-    assert!(listed.contains("size becomes 64") && !listed.contains("bucket"), "{listed}");
+    let steps =
+        chain(&project.analyze(&format!("{OPTIONS} --same-output"))["failures"][0]).concat();
+    assert!(steps.contains("size becomes 64") && !steps.contains("bucket"), "{steps}");
 }
 
 const POINTERS: &str = r#"#include <stdio.h>
@@ -437,15 +464,15 @@ int main(void) {
 
 #[test]
 fn a_wrong_pointer_is_followed_back_to_the_changed_line() {
-    for (edit, line, leads_to) in [
-        (("prices + 1", "prices + 4"), 21, 21),
-        (("base + n", "base + n + 1"), 8, 21),
-        (("list->next", "list->next->next"), 11, 30),
-        (("base + 2", "base + 5"), 15, 34),
+    for (edit, line) in [
+        (("prices + 1", "prices + 4"), 21),
+        (("base + n", "base + n + 1"), 8),
+        (("list->next", "list->next->next"), 11),
+        (("base + 2", "base + 5"), 15),
     ] {
         let failure = failure(POINTERS, &[edit], "--same-output --no-rerun");
         let steps = chain(&failure);
-        assert!(steps[0].contains(&format!("a pointer that leads to {leads_to}")), "{steps:?}");
+        assert!(steps[0].ends_with("the passing run has another pointer"), "{steps:?}");
         assert_eq!(failure["chain"][0]["line"], line, "{steps:?}");
     }
 }
@@ -474,10 +501,8 @@ fn a_jump_table_is_told_by_its_value_and_not_by_its_range_check() {
     let found = failure(SIZES, &[("size / 2", "(size + 1) / 2")], "--same-output");
     assert_eq!(
         chain(&found)[1],
-        "flow describe:6 kind() returns 3, so describe goes on at line 10; \
-         in the passing run it is 2, and describe goes on at line 9"
+        "flow describe:6 kind() = 3, size = 5, so describe calls printf; in the passing run kind() = 2, and describe calls puts"
     );
-    assert_eq!(proofs(&found)[1], "alone");
 }
 
 #[test]
@@ -519,14 +544,18 @@ int main() {
 
 #[test]
 fn a_branch_is_told_when_either_run_throws_out_of_its_call() {
-    for (good, bad, outcome) in [("> 8", "> 4", "true"), ("> 4", "> 8", "false")] {
+    for (good, bad, outcome) in [
+        ("> 8", "> 4", "true, as count = 6, so digits throws"),
+        ("> 4", "> 8", "false, as count = 6, so digits skips line 4"),
+    ] {
         let project = Project::with_good(&[("main.cpp", &DIGITS.replace("> LIMIT", good))]);
         project.edit("main.cpp", good, bad);
         let report = project.analyze(
             "--good good --build 'c++ main.cpp -o program' --test ./program --same-output",
         );
-        let (steps, proofs) = (chain(&report["failures"][0]), proofs(&report["failures"][0]));
-        let first = format!("flow digits:3 `count {bad}` is {outcome}, so digits goes on");
+        let (steps, proofs) =
+            (chain(&report["failures"][0]), field(&report["failures"][0], "proof"));
+        let first = format!("flow digits:3 `count {bad}` is {outcome}");
         assert!(steps[0].starts_with(&first), "{steps:?}");
         assert!(!steps[0].contains("say"), "{steps:?}");
         assert_eq!(proofs[0], "alone");

@@ -20,7 +20,7 @@ fn assert_tells_the_story(report: &Value) {
         steps.iter().position(|it| it.contains(text)).unwrap_or_else(|| panic!("{steps:#?}"))
     };
     let returned = position("value Payroll::getSalary:16 Payroll::getSalary returns -1;");
-    assert!(returned < position("Payroll::getAverageSalary:27 totalSalary becomes -1;"));
+    assert!(returned < position("Payroll::getAverageSalary:27 totalSalary becomes -1,"));
 }
 
 #[test]

@@ -112,13 +112,14 @@ fn a_crash_ends_the_chain() {
     project.edit("main.c", "&table[key % 4]", "key < 8 ? &table[key % 4] : NULL");
     for tracer in ["native", "gdb"] {
         let steps = chain(&project.analyze(&format!("{OPTIONS} --tracer {tracer}"))["failures"][0]);
+        assert_eq!(steps[0], "flow find:4 `key < 8` is false, as key = 8, so find returns");
         assert_eq!(
-            steps[0],
-            "value find:4 find returns null; the passing run has &table; passing runs always had return != null"
+            steps[1],
+            "value find:4 find returns NULL; the passing run has &table; passing runs always had return != null"
         );
         assert!(
             steps.last().unwrap().starts_with(
-                "crash main:8 the program was killed by SIGSEGV reading *slot, as slot is null"
+                "crash main:8 the program was killed by SIGSEGV here, with slot = NULL"
             ),
             "{steps:?}"
         );

@@ -8,6 +8,7 @@ mod changes;
 mod clean_builds;
 mod cluster;
 mod compatibility;
+mod dependences;
 mod editor;
 mod errors;
 mod evidence;

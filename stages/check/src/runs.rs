@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::points::{Point, Points, Variable};
+use whybroke_schemas::points::{Point, Points, Role, Variable};
 use whybroke_schemas::trace::dependences::{Graph, Node, NodeId, Operation, Position};
 use whybroke_schemas::trace::effects::Effects;
 use whybroke_schemas::trace::{Run, TraceFile};
@@ -148,6 +148,10 @@ impl<'r> Runs<'r> {
     pub(crate) fn variable(&self, side: Side, node: &Node) -> Option<&'r Variable> {
         let Operation::Value { variable, .. } = node.operation else { return None };
         self.point(side, node.position)?.variables.get(usize::from(variable))
+    }
+
+    pub(crate) fn is_test(&self, side: Side, node: &Node) -> bool {
+        self.variable(side, node).is_some_and(|it| it.role == Role::Test)
     }
 
     pub(crate) fn is_changed(&self, side: Side, position: Position) -> bool {

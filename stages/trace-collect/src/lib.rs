@@ -32,7 +32,7 @@ pub struct Args {
     /// End a run after this many events [default: 50000000 with jumps, 20000000 with dependences too, else 2000000]
     #[arg(long, value_name = "N")]
     max_events: Option<u64>,
-    /// Also record which event wrote each value that is read
+    /// Also record which event wrote each value that is read; without --all, implies --dependences
     #[arg(long)]
     origins: bool,
     /// Also record all dependences, by the byte, and what the test's programs write
@@ -65,7 +65,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut reductions = inputs.optional::<Reductions>()?.unwrap_or_default().reductions;
     reductions.retain(|_| args.tracer != Method::Gdb);
 
-    let Args { tracer: method, max_events, origins, dependences, randomise: randomised, .. } = args;
+    let Args { tracer: method, max_events, origins, randomise: randomised, .. } = args;
+    let dependences = args.dependences || origins && !args.selection.all && method != Method::Gdb;
     let settings = Settings { method, max_events, origins, dependences, randomised };
     let mut tracer = Tracer::new(&plan, &build, settings)?;
     let preamble =

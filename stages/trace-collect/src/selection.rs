@@ -24,7 +24,7 @@ pub(crate) struct Selection {
     regressed: bool,
     /// Trace the tests that pass and those that fail, where there is only one version
     #[arg(long, conflicts_with_all = ["twin", "passing", "regressed"])]
-    all: bool,
+    pub all: bool,
     /// Trace only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,

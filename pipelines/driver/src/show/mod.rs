@@ -2,6 +2,7 @@
 
 mod automata;
 mod dtrace;
+mod findings;
 mod invariants;
 mod text;
 mod traces;
@@ -59,7 +60,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Kind::Invariants => show(args, out, invariants::text),
         Kind::Automata if args.dot => show(args, out, automata::dot),
         Kind::Automata => show(args, out, automata::text),
-        Kind::Findings => show(args, out, text::findings),
+        Kind::Findings if args.json => {
+            Ok(writeln!(out, "{:#}", findings::json(&Artifact::read(&args.artifact)?))?)
+        }
+        Kind::Findings => show(args, out, findings::text),
         Kind::Reductions => show(args, out, text::reductions),
         Kind::Suspects => show(args, out, text::suspects),
         Kind::History => show(args, out, text::history),

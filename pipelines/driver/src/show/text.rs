@@ -4,7 +4,7 @@ use whybroke_schemas::bisection::Bisection;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::findings::{Finding, Findings, Place};
+use whybroke_schemas::findings::Place;
 use whybroke_schemas::history::History;
 use whybroke_schemas::impact::Impact;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
@@ -12,7 +12,7 @@ use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
 use whybroke_schemas::suspects::{Suspect, Suspects};
 use whybroke_wording::impact::{defect_name, harm};
-use whybroke_wording::{count, ending, finding_text, suspect_text};
+use whybroke_wording::{count, ending, suspect_text};
 
 pub(super) fn changes(changes: &Changes) -> Vec<String> {
     let mut lines = vec![format!(
@@ -153,61 +153,6 @@ pub(super) fn plan(plan: &Plan) -> Vec<String> {
                 probe.address,
                 super::traces::label(&plan.points, point),
                 names.join(", ")
-            ));
-        }
-    }
-    lines
-}
-
-pub(super) fn findings(findings: &Findings) -> Vec<String> {
-    let mut lines = Vec::new();
-    for chain in &findings.chains {
-        lines.push(format!("{}{}", chain.test, if chain.reduced { ", reduced" } else { "" }));
-        for (title, list) in [("steps", &chain.steps), ("differences", &chain.differences)] {
-            lines.push(format!("  {title}: {}", list.len()));
-            for it in list {
-                let Place { file, line, function } = &it.place;
-                let proof = if it.proof.is_some() { ", confirmed" } else { "" };
-                lines.push(format!(
-                    "    {file}:{line} {function}: {} ({}{proof})",
-                    finding_text(it),
-                    count(it.count, "time")
-                ));
-            }
-        }
-        lines.push(format!("  anomalies: {}", chain.anomalies.len()));
-        lines.extend(along_path(&chain.anomalies));
-        lines.push(format!(
-            "  anomalies of variables that their function never names: {}",
-            chain.filtered
-        ));
-    }
-    lines
-}
-
-/// In order of time, under the calls that the run was in.
-fn along_path(anomalies: &[Finding]) -> Vec<String> {
-    let mut lines = Vec::new();
-    let is_same_call = |a: &Finding, b: &Finding| {
-        (&a.moment.stream, &a.place.function, &a.callers)
-            == (&b.moment.stream, &b.place.function, &b.callers)
-    };
-    for group in anomalies.chunk_by(is_same_call) {
-        let Finding { moment, callers, place, .. } = &group[0];
-        let path = callers.iter().rev().map(|it| format!("{}:{} > ", it.function, it.line));
-        lines.push(format!(
-            "    [{}] {}{}",
-            moment.stream,
-            String::from_iter(path),
-            place.function
-        ));
-        for it in group {
-            let effect = if it.extends { "extends" } else { "invalidates" };
-            let (Place { file, line, .. }, times) = (&it.place, count(it.count, "time"));
-            lines.push(format!(
-                "      {file}:{line} visit {} {effect}: {} ({times})",
-                it.moment.hit,
-                finding_text(it)
             ));
         }
     }

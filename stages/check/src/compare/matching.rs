@@ -15,7 +15,7 @@ use super::renames::renamed;
 
 /// What two points must share, from the closest likeness to the loosest. The number stands for the
 /// point's kind.
-const LIKENESSES: [fn(&Point, u64) -> u64; 3] = [
+const LIKENESSES: [fn(&Point, u64) -> u64; 4] = [
     |point, kind| FxBuildHasher.hash_one((point.text, kind, names(point, |_| true))),
     |point, kind| FxBuildHasher.hash_one((point.text, kind)),
     |point, kind| {
@@ -24,6 +24,10 @@ const LIKENESSES: [fn(&Point, u64) -> u64; 3] = [
         let is_bare =
             matches!(point.kind, PointKind::Line | PointKind::Returned) && names.is_empty();
         FxBuildHasher.hash_one((kind, names, is_bare.then_some(point.text)))
+    },
+    |point, kind| {
+        let written = names(point, |role| role == Role::Write);
+        FxBuildHasher.hash_one((kind, written.is_empty().then_some(point.text), written))
     },
 ];
 

@@ -85,7 +85,16 @@ impl<'s> Search<'s> {
             };
             self.reached.insert(handle, (from, link));
             let (side, is_start) = (handle.side, from.is_none());
-            let standing = self.runs.standing(side, &node);
+            let is_pointer = self
+                .runs
+                .variable(side, &node)
+                .is_some_and(|it| matches!(it.kind, ValueKind::Pointer | ValueKind::Text));
+            let standing = match self.runs.standing(side, &node) {
+                Standing::Agrees if is_pointer && self.doubts_pointers => {
+                    Standing::Differs(Contrast::Address)
+                }
+                standing => standing,
+            };
             if standing == Standing::Differs(Contrast::Plain) && !is_start {
                 self.hop.difference = Some(self.path(handle));
                 break;
@@ -115,15 +124,6 @@ impl<'s> Search<'s> {
         cost: u32,
     ) {
         let (runs, side) = (self.runs, handle.side);
-        let variable = runs.variable(side, node);
-        let is_pointer =
-            variable.is_some_and(|it| matches!(it.kind, ValueKind::Pointer | ValueKind::Text));
-        let standing = match standing {
-            Standing::Agrees if is_pointer && self.doubts_pointers => {
-                Standing::Differs(Contrast::Address)
-            }
-            standing => standing,
-        };
         let mut toll = match standing {
             Standing::Differs(Contrast::Noise) => NOISE,
             Standing::Alone if !is_changed => DETOUR,
@@ -166,7 +166,14 @@ impl<'s> Search<'s> {
                 runs.partner(side, node).into_iter().for_each(|it| self.cross(handle, it, cost))
             }
             Standing::Alone if is_changed => {
-                self.follow(handle, control, Link::Control, cost + CONTROL)
+                self.follow(handle, control, Link::Control, cost + CONTROL);
+                // The failing run has another test in the place of an edited one.
+                if side == Side::Good
+                    && runs.is_test(side, node)
+                    && runs.aligned(side, node.position).is_some()
+                {
+                    self.follow_parting(handle, node.position, cost + CONTROL);
+                }
             }
             // That changed code reads what only its own run has written is no news.
             Standing::Alone
@@ -218,19 +225,15 @@ impl<'s> Search<'s> {
                     || runs.is_changed(side, *it) && runs.aligned(side, *it).is_none()
             };
             let own = Vec::from_iter(events.take_while(is_own).take(64));
-            let is_test = |it: &Handle| {
-                runs.node(*it)
-                    .and_then(|it| runs.variable(side, &it))
-                    .is_some_and(|it| it.role == Role::Test)
-            };
             let values = own
                 .iter()
                 .rev()
                 .flat_map(|&it| runs.graphs[side].values_at(it))
                 .map(|(_, id)| Handle { side, id });
             let decides = |it: &Handle| {
-                is_test(it)
-                    && runs.node(*it).is_some_and(|it| runs.standing(side, &it) != Standing::Agrees)
+                runs.node(*it).is_some_and(|it| {
+                    runs.is_test(side, &it) && runs.standing(side, &it) != Standing::Agrees
+                })
             };
             match (
                 values.into_iter().find(decides),

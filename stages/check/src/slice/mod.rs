@@ -7,6 +7,8 @@ mod hop;
 mod inside;
 mod origins;
 mod symptoms;
+#[cfg(test)]
+mod tests;
 
 use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::Side;

@@ -7,6 +7,7 @@
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand, Way};
+use whybroke_schemas::findings::Finding;
 use whybroke_schemas::points::{PointKind, Value};
 
 use super::values::Values;
@@ -168,6 +169,7 @@ impl Runs<'_> {
             }
             (Deed::Write(_), _) => 3,
             (Deed::Call(_), _) if is_trunk && (is_changed || is_passing) => 3,
+            (Deed::Call(_), _) if is_trunk && member.link == Link::Data && operands.is_empty() => 4,
             (Deed::Return { .. }, _) if !is_passing => 2,
             _ => return 0,
         };
@@ -189,6 +191,7 @@ impl Runs<'_> {
                         && matches!(ways.bad, Some(Way::Loops | Way::EndsLoop)),
                 )
             }
+            _ if self.is_wrong_pointer(member) => 0,
             _ if subject(fact).is_some_and(|it| is_blank(&it.values)) => {
                 if is_lasting(fact) {
                     1
@@ -248,6 +251,45 @@ impl Runs<'_> {
         }
         for own in candidates.iter_mut().filter(|it| slice.members[it.member].part == Part::Trunk) {
             own.worth -= if folded.iter().any(|it| it.contains(&own.member)) { 5 } else { 0 };
+        }
+    }
+
+    /// The symptom's own step shows what its statement reads, and the result of `main`.
+    pub(super) fn fold_into(
+        &self,
+        ending: &mut Finding,
+        slice: &Slice,
+        candidates: &mut [Candidate],
+    ) {
+        let Fact::Observed { deed: symptom, operands, .. } = &mut ending.fact else { return };
+        for own in candidates.iter_mut().rev().filter(|it| it.worth > 0) {
+            let member = &slice.members[own.member];
+            let place = self.place(
+                member.handle.side,
+                self.statement(member.handle.side, member.node.position),
+            );
+            match (&own.fact, &symptom) {
+                _ if member.part != Part::Trunk
+                    || self.is_in_change(member)
+                    || place.as_ref() != Some(&ending.place) =>
+                {
+                    break;
+                }
+                (
+                    Fact::Observed {
+                        deed: Deed::Read(read) | Deed::Return { result: read, .. },
+                        operands: own,
+                        ..
+                    },
+                    _,
+                ) if own.is_empty() && operands.iter().any(|it| it.values == read.values) => {}
+                (
+                    Fact::Observed { deed: Deed::Return { .. }, operands: own, .. },
+                    Deed::End { .. },
+                ) => operands.clone_from(own),
+                _ => break,
+            }
+            own.worth = 0;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand};
-use whybroke_schemas::points::{PointKind, Role, Value};
+use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind, Variable};
 use whybroke_schemas::trace::dependences::{Node, Operation, Position};
 use whybroke_schemas::trace::effects::{Channel, Output};
 
@@ -24,11 +24,20 @@ impl Member {
 }
 
 impl Runs<'_> {
+    /// Whether changed code hands on a pointer that the slice goes through. Its number may agree.
+    pub(super) fn is_wrong_pointer(&self, member: &Member) -> bool {
+        let is_handed_on = |it: &Variable| it.kind == ValueKind::Pointer && it.role != Role::Read;
+        member.part == Part::Trunk
+            && self.variable(member.handle.side, &member.node).is_some_and(is_handed_on)
+            && self.is_in_change(member)
+    }
+
     /// Whether a member may be worth a step, as far as that is known without its values.
     pub(super) fn is_notable(&self, member: &Member) -> bool {
         let (side, position) = (member.handle.side, member.node.position);
         let Some(point) = self.point(side, position) else { return false };
         match (member.node.operation, member.standing) {
+            (Operation::Value { .. }, Standing::Agrees) if self.is_wrong_pointer(member) => true,
             (Operation::Value { .. }, Standing::Agrees) => {
                 matches!(member.part, Part::Origin | Part::Operand)
             }
@@ -91,7 +100,9 @@ impl Values<'_> {
         };
         let is_changed = runs.is_changed(side, runs.statement(side, node.position));
         let doer = match (member.standing, side) {
-            (Standing::Agrees, _) if member.part == Part::Operand => Doer::Both,
+            (Standing::Agrees, _) if matches!(member.part, Part::Operand | Part::Trunk) => {
+                Doer::Both
+            }
             (Standing::Agrees, _) => Doer::Alike { is_used: side == Side::Bad },
             (Standing::Differs(_) | Standing::Unnamed, _) => Doer::Both,
             (Standing::Alone, Side::Bad) => Doer::Failing { is_changed },
@@ -127,9 +138,10 @@ impl Values<'_> {
                 (Deed::Output { callee, is_started, descriptor, lines }, operands)
             }
             Sign::Bytes(_, strings) => (Deed::Start { callee, strings }, Vec::new()),
-            Sign::End { ends, is_crash } => {
-                (Deed::End { callee, ends, is_crash }, self.operands(side, node))
-            }
+            Sign::End { ends, is_crash } => (
+                Deed::End { callee, ends, is_crash },
+                self.operands(side, node).into_iter().filter(|it| it.name != RETURN).collect(),
+            ),
         };
         Fact::Observed { deed, operands, doer: Doer::Both }
     }
@@ -169,7 +181,12 @@ impl Values<'_> {
             }
         }
         // The symbol of an object says nothing beside the value of its field.
-        let names = Vec::from_iter(all.iter().map(|it| it.name.clone()));
+        let names = Vec::from_iter(
+            all.iter()
+                .map(|it| &it.name)
+                .chain(runs.variable(side, node).map(|it| &it.name))
+                .cloned(),
+        );
         all.retain(|own| {
             own.values.good.is_some() && own.values.bad != own.values.good
                 || !names

@@ -120,31 +120,16 @@ impl Runs<'_> {
         let mut candidates = Vec::from_iter(places.iter().filter_map(candidate));
         self.weigh(slice, &mut candidates);
         values.weigh_sources(slice, &mut candidates);
+        let mut last = ending.and_then(|(symptom, (side, node))| {
+            values.step(side, node.position, values.symptom(symptom, side, &node))
+        });
+        last.iter_mut().for_each(|it| self.fold_into(it, slice, &mut candidates));
 
-        if std::env::var("WBD").is_ok() {
-            for (i, m) in slice.members.iter().enumerate().rev().take(150) {
-                let s = m.handle.side;
-                eprintln!(
-                    "{i} >{:?} {:?} {:?} {:?} {:?} {:?} {} {:?} {:?} w={:?}",
-                    m.effect,
-                    m.link,
-                    m.part,
-                    s,
-                    m.standing,
-                    m.node.operation,
-                    self.is_changed(s, m.node.position),
-                    self.point(s, m.node.position)
-                        .map(|p| (&self.points[s].function_of(p).name, p.line)),
-                    self.variable(s, &m.node).map(|v| v.key()),
-                    candidates.iter().find(|c| c.member == i).map(|c| c.worth)
-                );
-            }
-        } // WBD
         let key = self.key_step(slice, &candidates);
         let worthy = candidates.iter().filter(|it| it.worth >= LEAST_WORTH).count();
         candidates.sort_by_key(|it| (Some(it.member) != key, Reverse(it.worth)));
         candidates.retain(|it| it.worth >= LEAST_WORTH || Some(it.member) == key);
-        candidates.truncate(room - usize::from(ending.is_some()));
+        candidates.truncate(room - usize::from(last.is_some()));
         let times = self.times(slice, &candidates);
         candidates.sort_by_key(|it| (times[it.member], Reverse(it.member)));
 
@@ -171,9 +156,6 @@ impl Runs<'_> {
             step.context = details.context(member, &step.fact).filter(|it| {
                 steps.iter().all(|(_, step): &Timed| step.context.as_ref() != Some(it))
             });
-            if std::env::var("WBD").is_ok() {
-                eprintln!("STEP {index}");
-            }
             steps.push((
                 times[index],
                 Finding { count, is_key: is_main && Some(index) == key && slice.is_rooted, ..step },
@@ -181,9 +163,7 @@ impl Runs<'_> {
             members.push(Some(index));
         }
         let folded = worthy.saturating_sub(steps.len()) as u64;
-        if let Some(step) = ending.and_then(|(symptom, (side, node))| {
-            values.step(side, node.position, values.symptom(symptom, side, &node))
-        }) {
+        if let Some(step) = last {
             steps.push((NodeId::MAX, step));
             members.push(None);
         }

@@ -123,7 +123,7 @@ impl Values<'_> {
         if let Some(clause) = runs.points.bad.clause(point, variable) {
             (step.place.line, step.column) = (clause.line, Some(clause.column));
         }
-        let is_test = runs.variable(side, &member.node)?.role == Role::Test;
+        let is_test = runs.is_test(side, &member.node);
         if is_test {
             let mut onward =
                 runs.later(Side::Bad, position).take(16).filter_map(|it| runs.point(Side::Bad, it));

@@ -59,15 +59,17 @@ impl Runs<'_> {
                     })
                     .cloned()
             };
-            let sources = strands.iter().filter_map(source).flat_map(|it| {
-                self.partner(it.handle.side, &it.node).into_iter().chain([it.handle])
-            });
-            let other = strand(symptom, &sources.collect());
-            let is_new = |it: &Member| {
-                self.changed_function(it.handle.side, it.node.position)
-                    .is_some_and(|it| unexplained.contains(it))
-            };
-            if other.slice.is_rooted && other.slice.members.iter().any(is_new) {
+            let both =
+                |it: Member| self.partner(it.handle.side, &it.node).into_iter().chain([it.handle]);
+            let other =
+                strand(symptom, &strands.iter().filter_map(source).flat_map(both).collect());
+            // Changed code that only passes on a known difference is no second fault.
+            let is_own = source(&other)
+                .is_some_and(|it| both(it).all(|own| members().all(|it| it.handle != own)));
+            let end = other.slice.members.iter().rfind(|it| it.part == Part::Trunk);
+            let function =
+                end.and_then(|it| self.changed_function(it.handle.side, it.node.position));
+            if is_own && function.is_some_and(|it| unexplained.contains(it)) {
                 strands.push(other);
             }
         }

@@ -2,7 +2,7 @@
 
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::Way;
-use whybroke_schemas::points::{Point, PointKind, Role};
+use whybroke_schemas::points::{Point, PointKind, Role, ValueKind};
 use whybroke_schemas::spellings::Guard;
 use whybroke_schemas::trace::dependences::Position;
 
@@ -50,6 +50,7 @@ impl Runs<'_> {
             return None;
         }
         let next = start.map(|it| points[it].1.line);
+        let is_statement = guard.is_some();
         // A body on the line of its condition cannot be told from it.
         let guard = guard.filter(|it| {
             it.body.start() > it.condition.end() || it.body.end() < it.condition.start()
@@ -63,13 +64,20 @@ impl Runs<'_> {
             let written = point
                 .variables
                 .iter()
-                .find(|it| it.role == Role::Write)
+                .find(|it| it.role == Role::Write && it.kind != ValueKind::Untyped)
                 .map(|it| Way::Sets(it.name.clone()));
             let called = self
                 .callee_at(side, position)
                 .filter(|it| !it.contains('~') && !it.starts_with("__"))
                 .map(Way::Calls);
-            called.or(written).or((point.kind == PointKind::Exit).then_some(Way::Returns))
+            let throws = self
+                .callee_at(side, position)
+                .filter(|it| ["__cxa_allocate_exception", "__cxa_rethrow"].contains(&&it[..]));
+            throws
+                .map(|_| Way::Throws)
+                .or(called)
+                .or(written)
+                .or((point.kind == PointKind::Exit).then_some(Way::Returns))
         };
         // What both runs go on to do is not the branch's doing. In changed code only its body is known to be.
         let is_paired = self.aligned(side, branch).is_some();
@@ -83,6 +91,19 @@ impl Runs<'_> {
         let is_leaving = !own.is_empty()
             && body[own.len()..].iter().take(2).any(|it| it.1.kind == PointKind::Exit)
             && guard.is_some_and(|it| body[own.len()].1.line > it.body.end() + 1);
+        // The closing brace is no place to go on at.
+        let is_end = start.is_some_and(|it| {
+            points[it].1.variables.is_empty()
+                && points[it..]
+                    .iter()
+                    .take(2)
+                    .any(|it| it.1.kind == PointKind::Exit && Some(it.1.line) == next)
+        });
+        let onward = if is_end {
+            is_statement.then_some(Way::Returns)
+        } else {
+            next.filter(|_| side == Side::Bad).map(Way::GoesTo)
+        };
         let skipped = guard
             .filter(|_| is_entered == Some(false) && side == Side::Bad)
             .map(|it| Way::Skips(*it.body.start(), *it.body.end()));
@@ -91,6 +112,6 @@ impl Runs<'_> {
             .or_else(|| own.iter().find_map(|it| deed(it.0)))
             .or(is_leaving.then_some(Way::Returns))
             .or(skipped)
-            .or(next.filter(|_| side == Side::Bad).map(Way::GoesTo))
+            .or(onward)
     }
 }

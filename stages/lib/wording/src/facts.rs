@@ -131,7 +131,7 @@ impl Teller<'_> {
             }
             Deed::End { callee, ends, .. } => {
                 let place = match (ends[side], callee) {
-                    (Some(End::Exited(_)), _) => String::new(),
+                    (Some(End::Exited(_)), _) => with(", with "),
                     (_, Some(callee)) => {
                         format!(" in this call of {}{}", short(callee), with(" with "))
                     }
@@ -191,7 +191,11 @@ impl Teller<'_> {
                 "the passing run gives it {}",
                 excerpt(strings, side).unwrap_or("nothing more".to_owned())
             ),
-            Deed::End { ends, .. } => format!("in the passing run it {}", ending(ends.good?)),
+            Deed::End { ends, .. } => format!(
+                "in the passing run it {}{}",
+                ending(ends.good?),
+                if differing.is_empty() { differing } else { format!(", with {differing}") }
+            ),
             _ => return None,
         })
     }
@@ -230,6 +234,7 @@ fn way(function: &str, way: &Way) -> String {
         Way::Calls(callee) => format!("{function} calls {}", short(callee)),
         Way::Sets(name) => format!("{function} sets {name}"),
         Way::Returns => format!("{function} returns"),
+        Way::Throws => format!("{function} throws"),
         Way::EndsLoop => "the loop ends".to_owned(),
         Way::Loops => "the loop goes on".to_owned(),
         Way::Skips(first, last) if first == last => format!("{function} skips line {first}"),

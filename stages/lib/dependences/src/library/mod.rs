@@ -310,7 +310,8 @@ impl Machine<'_, '_> {
             }
             _ => {
                 self.space.blocks.remove(&first);
-                self.space.handed.remove(&first);
+                // A second `free` of the block depends on this one.
+                self.space.hand(first, node);
             }
         }
         node
@@ -318,6 +319,7 @@ impl Machine<'_, '_> {
 
     fn allocate(&mut self, address: u64, size: u64, allocation: NodeId, is_zeroed: bool) {
         if address != 0 {
+            self.space.handed.remove(&address);
             self.space.shadow.fill(address, size, NONE, None);
             self.space.blocks.insert(address, Block { size, allocation, is_zeroed });
         }
