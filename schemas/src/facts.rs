@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
 use crate::changes::Sides;
+use crate::complaints::Complaint;
 use crate::findings::Place;
 use crate::outcomes::End;
 
@@ -77,6 +78,53 @@ pub enum Deed {
         callee: Option<String>,
         ends: Sides<Option<End>>,
         is_crash: bool,
+    },
+    /// The test of the loop in which the run was stopped, and its operands that were the same in
+    /// so many last rounds.
+    Spin {
+        clause: Option<(String, bool)>,
+        rounds: u32,
+        still: Vec<String>,
+    },
+    /// By a library function, or else by the step's own. Threads count from 0 in their process.
+    Use {
+        usage: Usage,
+        callee: Option<String>,
+        thread: u32,
+    },
+    Complain(Complaint),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Resource {
+    /// Of the heap, with its size.
+    Block(u64),
+    Descriptor,
+    Lock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Usage {
+    Acquires(Resource),
+    Releases(Resource),
+    /// Acquires it for good, where the passing run does not come.
+    Leaks(Resource),
+    /// Touches `size` bytes at an offset from the start of a block of `block` bytes.
+    Overruns {
+        is_write: bool,
+        offset: i64,
+        size: u64,
+        block: u64,
+    },
+    UsesFreed {
+        is_write: bool,
+    },
+    FreesAgain,
+    /// Is refused a descriptor, because the process has too many.
+    Exhausts,
+    /// For a lock whose holder, a thread, has ended or waits too.
+    Waits {
+        holder: u32,
     },
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::complaints::Complaint;
 use crate::facts::{Fact, Link, Operand};
 use crate::points::{Point, Points, Value};
 
@@ -36,6 +37,8 @@ pub struct Chain {
     pub events: u64,
     /// What keeps it from leading all the way from changed code to the failure.
     pub flaw: Option<Flaw>,
+    /// What a tool has said of the failure, be it only to a file or a pipe of the test's.
+    pub complaint: Option<Complaint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ pub mod bisection;
 pub mod build;
 mod bytes;
 pub mod changes;
+pub mod complaints;
 mod container;
 pub mod culprits;
 pub mod expr;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::complaints::Complaint;
 use crate::footprint::{Dependency, Touch};
 use crate::{Bytes, Digest};
 
@@ -27,6 +28,30 @@ pub struct Test {
     pub timeout: Option<Duration>,
     /// Whether no other test may run in the same tree meanwhile.
     pub runs_alone: bool,
+}
+
+impl Test {
+    /// Stands for the build itself. It goes with [`Test::recording`].
+    pub fn of_build() -> Test {
+        let command = Bytes(b"cat .whybroke-output >&2; exit $(cat .whybroke-status)".into());
+        Test {
+            name: "the build".to_owned(),
+            command,
+            input: None,
+            oracle: Oracle::ExitStatus,
+            timeout: None,
+            runs_alone: false,
+        }
+    }
+
+    /// A build command that always succeeds, and leaves its result for that test.
+    pub fn recording(build: &str) -> String {
+        format!("(\n{build}\n) >.whybroke-output 2>&1; echo $? >.whybroke-status")
+    }
+
+    pub fn is_of_build(&self) -> bool {
+        *self == Test::of_build()
+    }
 }
 
 /// What decides whether a test passes.
@@ -95,6 +120,13 @@ impl Outcome {
         self.baseline.as_ref().unwrap_or(&self.run)
     }
 
+    /// The first that the run on the good version does not have.
+    pub fn complaint(&self) -> Option<&Complaint> {
+        let is_old =
+            |own| self.baseline.iter().flat_map(|it| &it.complaints).any(|it| it.is_like(own));
+        self.run.complaints.iter().find(|it| !is_old(it))
+    }
+
     /// Whether it fails, and is not known to fail on the good version too.
     pub fn fails_anew(&self) -> bool {
         !self.is_flaky
@@ -133,6 +165,8 @@ pub struct Run {
     pub touches: Vec<Touch>,
     /// What the test has overlooked. Only known for a run that passed.
     pub mishaps: BTreeSet<Mishap>,
+    /// From all of its output, the most telling first.
+    pub complaints: Vec<Complaint>,
 }
 
 impl Run {

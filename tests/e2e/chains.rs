@@ -546,7 +546,7 @@ int main() {
 fn a_branch_is_told_when_either_run_throws_out_of_its_call() {
     for (good, bad, outcome) in [
         ("> 8", "> 4", "true, as count = 6, so digits throws"),
-        ("> 4", "> 8", "false, as count = 6, so digits skips line 4"),
+        ("> 4", "> 8", "false, as count = 6, so digits returns"),
     ] {
         let project = Project::with_good(&[("main.cpp", &DIGITS.replace("> LIMIT", good))]);
         project.edit("main.cpp", good, bad);

@@ -63,11 +63,10 @@ fn the_configuration_file() {
 #[test]
 fn a_failing_build() {
     let project = project();
-    project.edit("main.c", "return 0", "return zero");
     project.refuses(
-        ANALYZE,
+        &format!("{ANALYZE} --build 'cc main.c -Dmain=other'"),
         1,
-        &["the bad version does not build", "cc main.c", "zero", "build.log"],
+        &["version does not build", "cc main.c", "undefined reference to `main'", "build.log"],
     );
     project.refuses(
         &format!("{ANALYZE} --configure no-such-tool"),

@@ -183,7 +183,7 @@ fn lines_are_carried_through_a_move_and_new_indentation() {
         json!([{ "file": "fee.c", "line": 2, "lines": 1, "function": "rate" }])
     );
     assert!(
-        chain(failure)[0].starts_with("flow rate:4") && chain(failure)[0].contains("at line 6"),
+        chain(failure)[0].starts_with("flow rate:4") && chain(failure)[1].starts_with("value rate:6"),
         "{failure:#}"
     );
     assert_eq!(failure["chain"][0]["file"], "main.c");

@@ -40,6 +40,11 @@ fn by_cargo_from_git() {
          (cd '{REPOSITORY}' && cp -R Cargo.toml Cargo.lock schemas stages pipelines \"$OLDPWD\") && \
          git add -A && git commit -qm sources"
     ));
+    // Cargo takes what it has built from one revision of a repository for that of any other.
+    project.sh(&format!(
+        "cd '{kept}' && git -C repository rev-parse HEAD >now && \
+         {{ cmp -s now built || rm -rf install/debug/.fingerprint/whybroke*; }} && mv now built"
+    ));
     project.sh(&format!(
         "cargo install --locked --git 'file://{kept}/repository' --root ../local --target-dir '{kept}/install' \
          --debug --config profile.dev.opt-level=0 --config 'profile.dev.package.\"*\".opt-level=0'"

@@ -13,6 +13,7 @@ mod editor;
 mod errors;
 mod evidence;
 mod example;
+mod failures;
 mod faults;
 mod findings;
 mod fuzz;

@@ -49,8 +49,10 @@ fn check_subject(source: &str) {
     for build in BTreeSet::from_iter(builds) {
         let build = build.replace("$SOURCE", source);
         let project = planned(source, &text, &build, flags, or("run: ", "./subject")[0]);
+        let end = trace(&project, "--dependences").1;
+        assert!(end["end"] == end["untraced_end"] && end["same_output"] == true, "{build}: {end}");
         let streams = METHODS.map(|method| {
-            let (trace, end) = trace(&project, &format!("--origins --tracer {method}"));
+            let (trace, end) = trace(&project, &format!("--all --origins --tracer {method}"));
             let context = format!("with {method} after {build}\n{trace:.20000}\n{end}");
             assert!(end["end"] == end["untraced_end"] && end["same_output"] == true, "{context}");
             if method == "native" && !comments.contains(&"traps") {

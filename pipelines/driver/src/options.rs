@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use whybroke_cli::wrong_call;
+use whybroke_schemas::outcomes::Test;
 use whybroke_test_runner::SuiteOptions;
 
 #[derive(Clone, Debug, clap::Parser)]
@@ -78,6 +79,10 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Analysis")]
     pub fail_on_regression: bool,
 
+    /// Whether the build itself is the one test.
+    #[arg(skip)]
+    pub judges_build: bool,
+
     #[command(flatten)]
     pub running: Running,
 }
@@ -128,6 +133,12 @@ pub(crate) enum Executor {
 }
 
 impl Options {
+    /// For a bad version that does not build.
+    pub(crate) fn judging_build(&self) -> Options {
+        let build = self.build.as_deref().map(Test::recording);
+        Options { build, judges_build: true, no_reduce: true, ..self.clone() }
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(
             self.build.is_some(),

@@ -2,38 +2,63 @@
 //! analysis can do without optimisation.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Verdict};
+use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Test, Verdict};
 use whybroke_test_runner::Likeness;
 use whybroke_wording::{count, printable};
 
 use crate::analysis::Analysis;
 use crate::events::Event;
 use crate::job::{Job, artifact};
+use crate::options::Options;
 use crate::pair::Pair;
+
+/// The context of the error of a bad version that does not build, while the good one does.
+#[derive(Debug)]
+pub(crate) struct BuildRegressed;
+
+impl fmt::Display for BuildRegressed {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("the build has regressed")
+    }
+}
 
 impl Analysis<'_> {
     /// With one version, each failing test counts as regressed.
     pub(crate) fn judge(&mut self) -> Result<()> {
         let (mut pair, sides) = (Pair::default(), self.sides.clone());
         let title = if self.has_good() { "Building both versions" } else { "Building" };
+        let mut strict_error = None;
         if let Err(error) = self.build(&pair, &sides, title, false)? {
             // GCC and Clang both name the flag beside a warning that it has made an error.
-            if !format!("{error:#}").contains("[-Werror") {
-                return Err(error);
-            }
+            let is_strict = format!("{error:#}").contains("[-Werror");
             pair = Pair { label: "lenient", ignores_warnings: true, ..pair };
-            self.build(&pair, &sides, "Building without -Werror", false)?.map_err(|_| error)?;
+            if !is_strict || self.build(&pair, &sides, "Building without -Werror", false)?.is_err()
+            {
+                return Err(if self.has_build_regressed(&error)? {
+                    error.context(BuildRegressed)
+                } else {
+                    error
+                });
+            }
+            strict_error = Some(error);
             self.warn("a version does not build with its own -Werror, so that flag was dropped");
         }
-        let root = self.bad_build(&pair)?.root;
-        self.suite.tests.extend(self.options.suite.ask_frameworks(&root)?);
+        if self.options.judges_build {
+            self.warn("the bad version does not build, so no test was run; if a copy of it lacks a file that git ignores, give that with --keep");
+            self.suite.tests = vec![Test::of_build()];
+        } else {
+            self.suite
+                .tests
+                .extend(self.options.suite.ask_frameworks(&self.bad_build(&pair)?.root)?);
+        }
         self.shards = self
             .options
             .running
@@ -42,6 +67,11 @@ impl Analysis<'_> {
         self.verdicts =
             self.test(&pair, &self.suite, "Running the tests", |it| it.argument("--find-flaky"))?;
 
+        if let Some(error) = strict_error.filter(|_| self.regressed().next().is_none())
+            && self.has_build_regressed(&error)?
+        {
+            return Err(error.context(BuildRegressed));
+        }
         if self.regressed().any(|it| it.test.oracle == Oracle::SameOutput) {
             // A program may print when it was built, to the second.
             let now = SystemTime::UNIX_EPOCH.elapsed()?;
@@ -71,6 +101,23 @@ impl Analysis<'_> {
             .emit();
         }
         Ok(())
+    }
+
+    /// Whether the good version builds, where the bad one has this error.
+    fn has_build_regressed(&self, error: &Error) -> Result<bool> {
+        let Options { judges_build, running, .. } = self.options;
+        let text = format!("{error:#}");
+        let is_its_own = text.starts_with("the bad version")
+            && whybroke_process::accident(text.as_bytes()).is_none();
+        let is_wanted = !(*judges_build || running.print_jobs);
+        let fails_in_build =
+            self.options.build.iter().any(|it| text.contains(&format!("`{it}` exited")));
+        Ok(is_wanted
+            && is_its_own
+            && fails_in_build
+            && self
+                .build(&Pair::default(), &[Side::Good], "Building the good version", false)?
+                .is_ok())
     }
 
     pub(crate) fn regressed(&self) -> impl Iterator<Item = &Outcome> {

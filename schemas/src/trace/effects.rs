@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::dependences::NodeId;
 use crate::Bytes;
+use crate::complaints::Complaint;
+use crate::facts::{Resource, Usage};
 use crate::outcomes::End;
 
 /// Only the project's programs count, and those that they start.
@@ -15,6 +17,32 @@ pub struct Effects {
     pub endings: Vec<Ending>,
     /// For each stream, a number that the threads of one process share.
     pub processes: Vec<u32>,
+    /// In the order of their acquisitions.
+    pub tenures: Vec<Tenure>,
+    /// In the order of time. Those of the heap are suspicions, since a library may have allocated
+    /// the same memory unseen. The pointer's own dependences decide.
+    pub misuses: Vec<Misuse>,
+    /// That of the untraced run, whose tool may not run under the tracer.
+    pub complaint: Option<Complaint>,
+}
+
+/// The time for which a run holds a resource.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tenure {
+    pub resource: Resource,
+    /// For a block, it depends on the size.
+    pub acquisition: NodeId,
+    /// [`super::dependences::NONE`] if it lasts to the end.
+    pub release: NodeId,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Misuse {
+    pub usage: Usage,
+    /// It depends on its pointer as an address, and on the tenure's nodes as data.
+    pub node: NodeId,
+    /// As it stood then.
+    pub tenure: Option<Tenure>,
 }
 
 /// All that was written to one pipe or file, or handed to one new program.
@@ -49,6 +77,8 @@ pub struct Ending {
     pub is_crash: bool,
     /// Whether one of the project's own programs has started it.
     pub is_inner: bool,
+    /// Whether it has crashed within `malloc` or its kin, whose own data lies between the blocks.
+    pub is_in_allocator: bool,
 }
 
 impl Output {

@@ -49,6 +49,7 @@ impl From<Chain> for findings::Chain {
             filtered,
             events,
             flaw: None,
+            complaint: None,
         }
     }
 }

@@ -121,6 +121,7 @@ impl From<Run> for outcomes::Run {
             basis,
             touches,
             mishaps: Default::default(),
+            complaints: Vec::new(),
         }
     }
 }

@@ -11,9 +11,6 @@ use whybroke_schemas::build::Recipe;
 use whybroke_sources::{Tree, Version};
 use whybroke_wording::{ending, printable};
 
-/// How many lines of a failed command's output the error shows.
-const EXCERPT_LINES: usize = 8;
-
 /// Builds a copy of one version, with debug information and without optimisation.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-build", version)]
@@ -71,7 +68,7 @@ pub fn run(args: Args) -> Result<()> {
         let end = ending(end);
         anyhow!(
             "`{command}` {end}:\n{}\n{} The copy is {}, and all of the output is in {}.",
-            excerpt(&printable(output)),
+            excerpt(&output),
             advice(&tree),
             slot.root().display(),
             slot.log().display()
@@ -102,11 +99,7 @@ fn advice(tree: &Tree) -> String {
     }
 }
 
-/// From the first error on, or else the last lines.
-fn excerpt(output: &str) -> String {
-    let lines: Vec<&str> = output.lines().collect();
-    let first_error = lines.iter().position(|line| line.to_lowercase().contains("error:"));
-    let start = first_error.unwrap_or(lines.len().saturating_sub(EXCERPT_LINES));
-    let shown = lines[start..].iter().take(EXCERPT_LINES);
-    shown.map(|line| format!("  | {line:.300}")).collect::<Vec<_>>().join("\n")
+fn excerpt(output: &[u8]) -> String {
+    let lines = whybroke_complaints::build_excerpt(output).into_iter();
+    Vec::from_iter(lines.map(|line| format!("  | {:.300}", printable(line)))).join("\n")
 }

@@ -14,6 +14,7 @@ use whybroke_cli::{Common, Inputs};
 use whybroke_invariants::convergence::doubt;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Sides;
+use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::{Basis, Chain, Findings, Flaw};
 use whybroke_schemas::trace::{Run, TraceFile};
@@ -89,8 +90,12 @@ pub fn run(args: Args) -> Result<()> {
             run.end.regressed && (file.preamble.dependences || !sliceable.contains(&&run.test))
         };
         for (index, anomalies) in evidence.models.check(file, is_wanted)? {
-            chains.push(evidence.chain(Traced { file, index }, anomalies)?);
-            findings.warnings.extend(warning(&file.runs[index]));
+            let chain = evidence.chain(Traced { file, index }, anomalies)?;
+            // Valgrind and LeakSanitizer are left out of a traced run, which then has nothing to fail it.
+            let lacks_tool = file.runs[index].end.passed
+                && matches!(chain.complaint, Some(Complaint { source: Source::Sanitizer(_), .. }));
+            findings.warnings.extend(warning(&file.runs[index]).filter(|_| !lacks_tool));
+            chains.push(chain);
         }
     }
     // The reduced input's story comes first when it is whole and shorter.

@@ -24,7 +24,7 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
             "broken": analysis.tests(Class::Broken),
         },
         "work": analysis.work,
-        "failures": Value::from_iter(analysis.failures.iter().map(failure)),
+        "failures": Value::from_iter(analysis.failures.iter().map(|it| failure(analysis, it))),
         "suspects": Value::from_iter(analysis.suspects.iter().flatten().map(suspect)),
         "impact": Value::from_iter(analysis.defects().map(|(impact, it)| risk(impact, it))),
         "warnings": analysis.warnings,
@@ -50,7 +50,7 @@ fn revert(failure: &Failure, revert: &Revert) -> Value {
     })
 }
 
-fn failure(failure: &Failure) -> Value {
+fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     let introduced = failure.commit().map(|commit| {
         let bare = || json!({ "commit": commit, "hunks": [], "patch": null });
         let mut own = failure.introduced.as_ref().map_or_else(bare, |it| revert(failure, it));
@@ -72,6 +72,7 @@ fn failure(failure: &Failure) -> Value {
     });
     json!({
         "tests": failure.tests,
+        "symptom": analysis.symptom(failure).map(|it| json!({ "kind": it.kind, "text": it.text() })),
         "introduced": introduced,
         "culprit": failure.culprit.as_ref().map(|it| revert(failure, it)),
         "chain": Value::from_iter((1..).zip(failure.steps()).map(|(number, it)| step(it, failure, number))),

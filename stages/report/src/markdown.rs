@@ -6,7 +6,6 @@ use whybroke_wording::{count, finding_text, printable, suspect_text};
 
 use crate::analysis::Analysis;
 use crate::failure::Failure;
-use crate::symptom::symptom;
 use crate::wording;
 
 /// How much of each list is shown.
@@ -41,8 +40,10 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
         more => format!(", with {}", count(more, "more test")),
     };
     let mut blocks = vec![format!("### {} regressed{others}", code(&failure.tests[0]))];
-    let facts = analysis.outcome(&failure.tests[0]).map(symptom).unwrap_or_default();
-    blocks.push(bullets(facts.iter().map(|(label, fact)| format!("{label}: {}", code(fact)))));
+    let facts = analysis.symptom(failure).map(|it| it.facts).unwrap_or_default();
+    blocks.push(bullets(facts.iter().map(|(label, fact)| {
+        format!("{label}{}{}", if label.is_empty() { "" } else { ": " }, code(fact))
+    })));
     blocks.push(bullets(
         failure.history().iter().map(|(label, fact)| text(&format!("{label}: {fact}"))),
     ));

@@ -1,24 +1,154 @@
-//! Says how a test's run on the bad version differs from its run on the good one.
+//! Says how a test fails: the kind of failure, and how its run differs from that on the good version.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use whybroke_schemas::outcomes::{Outcome, Run};
+use serde::Serialize;
+use whybroke_schemas::complaints::{Complaint, Source};
+use whybroke_schemas::facts::{Deed, Fact, Usage};
+use whybroke_schemas::findings::Finding;
+use whybroke_schemas::outcomes::{End, Outcome, Run};
+use whybroke_wording::complaints::headline;
 use whybroke_wording::{ending, printable};
+
+use crate::analysis::Analysis;
+use crate::failure::Failure;
+
+/// The most frames that are shown of a stack.
+pub(crate) const FRAMES: usize = 6;
 
 /// Test frameworks print how long each case took.
 static DURATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\d[\d.]* ?(ms|s|sec|seconds)\b").expect("the pattern is valid"));
 
-/// Pairs of a label and what follows it.
-pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
-    let (good, bad) = (outcome.good_run(), &outcome.run);
-    let mut facts = Vec::new();
-    let ends_alike = good.end == bad.end;
-    if !ends_alike {
-        facts.push(("the test", ending(bad.end)));
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum SymptomKind {
+    Output,
+    Status,
+    Crash,
+    Sanitizer,
+    Hang,
+    Deadlock,
+    Build,
+}
+
+pub(crate) struct Symptom {
+    pub kind: SymptomKind,
+    /// Pairs of a label and what follows it. An empty label goes on with the one before.
+    pub facts: Vec<(&'static str, String)>,
+}
+
+impl Symptom {
+    /// On one line.
+    pub(crate) fn text(&self) -> String {
+        let fact = |(label, fact): &(&str, String)| match *label {
+            "" | "error" => fact.trim().to_owned(),
+            "the test" => format!("{label} {fact}"),
+            _ => format!("{label}: {fact}"),
+        };
+        Vec::from_iter(self.facts.iter().map(fact)).join("; ")
     }
+}
+
+impl Analysis {
+    /// The chain's last step shows what a script around the program has hidden.
+    pub(crate) fn symptom(&self, failure: &Failure) -> Option<Symptom> {
+        let outcome = self.outcome(&failure.tests[0])?;
+        let deed = match failure.steps().last() {
+            Some(Finding { fact: Fact::Observed { deed, .. }, .. }) => Some(deed),
+            _ => None,
+        };
+        let chain = failure.chain.as_ref().and_then(|it| it.complaint.as_ref());
+        let complaint = outcome.complaint().or(chain);
+        let (kind, end) = (kind(outcome, complaint, deed), outcome.run.end);
+        let mut facts =
+            Vec::from_iter((end != outcome.good_run().end).then(|| ("the test", ending(end))));
+        match (complaint, deed) {
+            (Some(complaint), _) => facts.extend(quote(complaint)),
+            _ if kind == SymptomKind::Deadlock => {
+                facts.push(("error", "the program is deadlocked".to_owned()))
+            }
+            (_, Some(Deed::End { ends, .. }))
+                if ends.bad != Some(end) && !matches!(ends.bad, Some(End::Exited(_))) =>
+            {
+                let what = ends
+                    .bad
+                    .filter(|_| kind == SymptomKind::Crash)
+                    .map_or("does not end by itself".to_owned(), ending);
+                facts.push(("error", format!("the program {what}")));
+            }
+            _ => {}
+        }
+        if complaint.is_none() || outcome.test.oracle.compares_output() {
+            facts.extend(output_differences(outcome));
+        }
+        let (before, now) =
+            (printable(&outcome.good_run().stderr[..]), printable(&outcome.run.stderr[..]));
+        let is_news = |line: &&str| {
+            line.contains(char::is_alphabetic) && !before.lines().any(|old| old == *line)
+        };
+        facts.extend(
+            now.lines()
+                .find(is_news)
+                .filter(|_| complaint.is_none())
+                .map(|line| ("stderr", format!("{line:.200}"))),
+        );
+        Some(Symptom { kind, facts })
+    }
+}
+
+fn kind(outcome: &Outcome, complaint: Option<&Complaint>, last: Option<&Deed>) -> SymptomKind {
+    const ALARMS: [i32; 3] = [9, 14, 15];
+    let (good, bad) = (outcome.good_run(), &outcome.run);
+    let is_stopped = |end: End| match end {
+        End::Signalled(signal) => ALARMS.contains(&signal),
+        end => matches!(end, End::TimedOut | End::Flooded),
+    };
+    match (complaint.map(|it| &it.source), last) {
+        _ if outcome.test.is_of_build() => SymptomKind::Build,
+        (Some(Source::Sanitizer(_)), _) => SymptomKind::Sanitizer,
+        (Some(Source::Assertion | Source::Exception), _) => SymptomKind::Crash,
+        (_, Some(Deed::Use { usage: Usage::Waits { .. }, .. })) => SymptomKind::Deadlock,
+        (_, Some(Deed::End { is_crash: true, .. })) => SymptomKind::Crash,
+        (_, Some(Deed::End { ends, .. })) if ends.bad.is_some_and(is_stopped) => SymptomKind::Hang,
+        _ if matches!(bad.end, End::TimedOut | End::Flooded) => SymptomKind::Hang,
+        _ if matches!(bad.end, End::Signalled(_)) => SymptomKind::Crash,
+        (None, Some(Deed::Output { .. })) => SymptomKind::Output,
+        _ if good.output != bad.output
+            && (good.end == bad.end || outcome.test.oracle.compares_output()) =>
+        {
+            SymptomKind::Output
+        }
+        _ => SymptomKind::Status,
+    }
+}
+
+fn quote(complaint: &Complaint) -> Vec<(&'static str, String)> {
+    let mut lines = [vec![headline(complaint)], complaint.details.clone()].concat();
+    // A compiler's own lines hold the place.
+    for stack in complaint
+        .stacks
+        .iter()
+        .filter(|it| !it.frames.is_empty() && complaint.source != Source::Compiler)
+    {
+        lines.extend((!stack.title.is_empty()).then(|| format!("{}:", stack.title)));
+        lines.extend(stack.frames.iter().take(FRAMES).map(|it| match &it.function[..] {
+            "" => format!("  at {}:{}", it.file, it.line),
+            function => format!("  in {function} at {}:{}", it.file, it.line),
+        }));
+    }
+    ["error"]
+        .into_iter()
+        .chain(std::iter::repeat(""))
+        .zip(lines.into_iter().map(printable))
+        .collect()
+}
+
+fn output_differences(outcome: &Outcome) -> Vec<(&'static str, String)> {
+    let (good, bad) = (outcome.good_run(), &outcome.run);
+    let (mut facts, ends_alike) = (Vec::new(), good.end == bad.end);
     let gist = |line: &str| match ends_alike {
         true => line.to_owned(),
         false => DURATION.replace_all(line, "").into_owned(),
@@ -38,9 +168,6 @@ pub(crate) fn symptom(outcome: &Outcome) -> Vec<(&'static str, String)> {
         facts
             .push(("output", "differs far from its start and end, or in its line ends".to_owned()));
     }
-    let (before, now) = (printable(&good.stderr[..]), printable(&bad.stderr[..]));
-    let is_news = |line: &&str| !line.trim().is_empty() && !before.lines().any(|old| old == *line);
-    facts.extend(now.lines().find(is_news).map(|line| ("stderr", format!("{line:.200}"))));
     facts
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_schemas::changes::{Hunk, Side};
-use whybroke_schemas::findings::{Chain, Finding, Place};
+use whybroke_schemas::findings::{Chain, Finding, FindingKind, Place};
 use whybroke_schemas::outcomes::{Class, Oracle};
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
@@ -16,7 +16,7 @@ use whybroke_wording::{count, ending, printable};
 use crate::analysis::Analysis;
 use crate::debugger;
 use crate::failure::{Failure, Revert};
-use crate::symptom::symptom;
+use crate::symptom::FRAMES;
 use crate::wording;
 
 /// How much of each list is shown. The JSON has all of it.
@@ -117,9 +117,7 @@ impl Page<'_> {
     fn failure(&mut self, failure: &Failure) -> fmt::Result {
         let test = printable(&failure.tests[0]);
         writeln!(self.text, "{ERROR}regression{ERROR:#}{BOLD}: {test}{BOLD:#}")?;
-        for (label, fact) in
-            self.analysis.outcome(&failure.tests[0]).map(symptom).unwrap_or_default()
-        {
+        for (label, fact) in self.analysis.symptom(failure).map(|it| it.facts).unwrap_or_default() {
             writeln!(self.text, "  {BOLD}{label:>8}{BOLD:#}  {fact}")?;
         }
         for other in failure.tests[1..].iter().take(TESTS) {
@@ -259,7 +257,8 @@ impl Page<'_> {
         if let Some(proof) = step.proof {
             self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;
         }
-        for caller in step.callers.iter().take(if self.stacks { usize::MAX } else { 0 }) {
+        let frames = if step.kind == FindingKind::Crash { FRAMES } else { 0 };
+        for caller in step.callers.iter().take(if self.stacks { usize::MAX } else { frames }) {
             self.note(&printable(format!(
                 "called from {} at {}:{}",
                 caller.function, caller.file, caller.line

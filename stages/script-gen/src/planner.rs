@@ -78,12 +78,6 @@ impl Planner<'_> {
                     .to_owned(),
             );
         }
-        if leak_sanitizer {
-            warnings.insert(
-                "LeakSanitizer cannot run under ptrace, so traced runs did not look for leaks"
-                    .to_owned(),
-            );
-        }
         let mut points = tables.finish();
         for point in points.points.iter_mut().filter(|_| !self.library_calls) {
             if let PointKind::Call(name) = &mut point.kind

@@ -6,7 +6,7 @@ use anyhow::Result;
 use whybroke_delta_debugging::{Outcome as Effect, Tester};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{self, End, Outcome, Run, Test, Verdict};
-use whybroke_test_runner::ScratchCopy;
+use whybroke_test_runner::{ScratchCopy, complains_alike};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Versions<'a> {
@@ -66,7 +66,7 @@ impl<'a> Oracle<'a> {
 }
 
 /// How standard error starts, up to the first number or quote, which may come from the input.
-fn complaint(run: &Run) -> &[u8] {
+fn first_words(run: &Run) -> &[u8] {
     run.stderr.split(|it| it.is_ascii_digit() || b"\n\"'`".contains(it)).next().unwrap_or_default()
 }
 
@@ -77,7 +77,9 @@ impl Tester<Vec<u8>> for &Oracle<'_> {
         let by_output = self.outcome.test.oracle.compares_output();
         let behaviour = |run: &Run| (run.end, by_output.then_some(run.output));
         let bad = self.run(&self.bad, &candidate)?;
-        if (bad.end, complaint(&bad)) != (self.outcome.run.end, complaint(&self.outcome.run)) {
+        let is_alike = complains_alike(&bad, self.outcome)
+            .unwrap_or_else(|| first_words(&bad) == first_words(&self.outcome.run));
+        if bad.end != self.outcome.run.end || !is_alike {
             return Ok(Effect::Lacks);
         }
         let mut agreed = None;

@@ -17,6 +17,7 @@ use self::inquiry::Inquiry;
 use crate::analysis::Analysis;
 use crate::history::Memory;
 use crate::options::Options;
+use crate::verdicts::BuildRegressed;
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
     let (start, project) = (Instant::now(), std::env::current_dir()?);
@@ -24,7 +25,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
     let named = options.good.as_deref().filter(|name| !name.is_empty());
     let bad = Version::resolve(options.bad.as_deref(), &project)?;
     if named.is_some() && !options.history {
-        return compare(&options, Sides { good: Version::resolve(named, &project)?, bad }, start);
+        return compare(&options, &Sides { good: Version::resolve(named, &project)?, bad }, start);
     }
     ensure!(
         !options.running.print_jobs,
@@ -49,16 +50,17 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
         None => return survey.finish(),
     };
     drop(survey);
-    compare(&options, Sides { good, bad }, start)
+    compare(&options, &Sides { good, bad }, start)
 }
 
-fn compare(options: &Options, versions: Sides<Version>, start: Instant) -> Result<ExitCode> {
-    Analysis::run(options, Some(&versions.good), &versions.bad, |analysis| {
+fn compare(options: &Options, versions: &Sides<Version>, start: Instant) -> Result<ExitCode> {
+    let result = Analysis::run(options, Some(&versions.good), &versions.bad, |analysis| {
         let forbidden = whybroke_tracer::check_ptrace().err();
-        let can_trace = forbidden.inspect(|error| analysis.warn(&error.to_string())).is_none();
+        let can_trace = !options.judges_build
+            && forbidden.inspect(|error| analysis.warn(&error.to_string())).is_none();
         let searched = analysis.for_searching()?;
         let builds_before = analysis.engine.work.get().builds;
-        let (versions, coverage, search_start) = (&versions, Vec::new(), Instant::now());
+        let (coverage, search_start) = (Vec::new(), Instant::now());
         Inquiry {
             analysis,
             versions,
@@ -70,5 +72,11 @@ fn compare(options: &Options, versions: Sides<Version>, start: Instant) -> Resul
             builds_before,
         }
         .run()
-    })
+    });
+    match result {
+        Err(error) if error.is::<BuildRegressed>() => {
+            compare(&options.judging_build(), versions, start)
+        }
+        result => result,
+    }
 }

@@ -3,8 +3,10 @@
 //! The slice is cut down to a tree. Its trunk leads from the symptom, by way of the values that
 //! differ, to changed code. Its twigs hold what has decided within that code.
 
+mod complaints;
 mod hop;
 mod inside;
+mod misuses;
 mod origins;
 mod symptoms;
 #[cfg(test)]
@@ -12,7 +14,8 @@ mod tests;
 
 use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::facts::Link;
+use whybroke_schemas::complaints::{Complaint, Source};
+use whybroke_schemas::facts::{Link, Usage};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::Role;
 use whybroke_schemas::trace::dependences::{NONE, Node, Operation, Position};
@@ -41,6 +44,8 @@ pub(crate) struct Member {
     pub effect: Option<usize>,
     pub link: Link,
     pub part: Part,
+    /// What it does with a resource, if that is part of the story.
+    pub usage: Option<Usage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +60,8 @@ pub(crate) enum Part {
     Operand,
     /// The test of the loop that does not end.
     Loop,
+    /// A use of the resource that is misused.
+    Resource,
 }
 
 impl Runs<'_> {
@@ -65,10 +72,16 @@ impl Runs<'_> {
         });
         let first = Vec::from_iter(own.chain(symptom.before.iter().map(|&it| (it, 3))));
         let mut slice = self.walk(&first, Vec::new(), avoided);
+        if symptom.story.is_empty() {
+            self.add_misuse(&mut slice, symptom);
+        }
+        self.add_story(&mut slice, None, &symptom.story);
         match (&symptom.sign, symptom.nodes.bad.map(|id| Handle { side: Side::Bad, id })) {
-            (Sign::End { is_crash: true, .. }, Some(crash)) => {
-                self.add_operand_sources(&mut slice, crash)
-            }
+            (
+                Sign::End { is_crash: true, .. }
+                | Sign::Complaint(Complaint { source: Source::Sanitizer(_), .. }),
+                Some(crash),
+            ) => self.add_operand_sources(&mut slice, crash),
             (Sign::End { ends, .. }, Some(halt)) if !matches!(ends.bad, Some(End::Exited(_))) => {
                 _ = self.add_loop(&mut slice, halt)
             }
@@ -212,8 +225,20 @@ impl Runs<'_> {
     ) -> Option<usize> {
         let node = self.node(handle)?;
         let standing = self.standing(handle.side, &node);
-        slice.members.push(Member { handle, node, standing, effect, link, part });
+        slice.members.push(Member { handle, node, standing, effect, link, part, usage: None });
         Some(slice.members.len() - 1)
+    }
+}
+
+impl Slice {
+    /// Goes on with another slice, whose symptom is the member `effect`.
+    fn graft(&mut self, inner: Slice, effect: Option<usize>, link: Link) {
+        let offset = self.members.len();
+        self.members.extend(inner.members.into_iter().map(|it| match it.effect {
+            Some(own) => Member { effect: Some(own + offset), ..it },
+            None => Member { effect, link, ..it },
+        }));
+        self.is_rooted = inner.is_rooted;
     }
 }
 
@@ -229,6 +254,7 @@ impl Member {
             effect,
             link: Link::Omitted,
             part: Part::Trunk,
+            usage: None,
         }
     }
 }

@@ -3,10 +3,13 @@
 use imara_diff::{Algorithm, Diff, InternedInput};
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::complaints::{Complaint, Source};
+use whybroke_schemas::facts::Usage;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::trace::dependences::{NONE, NodeId};
 use whybroke_schemas::trace::effects::{Channel, Ending, Output};
 
+use super::misuses::{Story, bad};
 use crate::runs::{Handle, Runs};
 
 /// How many wrong places of one output are tried, since the first may be a time or a process id.
@@ -23,6 +26,23 @@ pub(crate) struct Symptom {
     pub before: Vec<Handle>,
     /// Whether the test is known to look at it.
     pub is_judged: bool,
+    /// The uses of resources that belong to it.
+    pub story: Story,
+}
+
+impl Symptom {
+    /// Whether it is known to be the failure, so that no other can stand in for it.
+    pub(crate) fn is_named(&self) -> bool {
+        match &self.sign {
+            Sign::Complaint(complaint) => complaint.source != Source::Check,
+            sign => matches!(sign, Sign::Use(_)),
+        }
+    }
+
+    pub(super) fn at(sign: Sign, side: Side, id: NodeId) -> Symptom {
+        let nodes = Sides::from_fn(|it| (it == side).then_some(id));
+        Symptom { sign, nodes, before: Vec::new(), is_judged: true, story: Story::new() }
+    }
 }
 
 #[derive(Clone)]
@@ -33,11 +53,13 @@ pub(crate) enum Sign {
         ends: Sides<Option<End>>,
         is_crash: bool,
     },
+    Use(Usage),
+    Complaint(Complaint),
 }
 
 impl Runs<'_> {
     /// The most direct first.
-    pub(crate) fn symptoms(&self) -> Vec<Symptom> {
+    pub(crate) fn symptoms(&self, complaint: Option<&Complaint>) -> Vec<Symptom> {
         let end = &self.traced.bad.run().end;
         // A run that goes on to the limit where the other has long ended is taken for a hang.
         let is_cut = end.truncated
@@ -75,7 +97,26 @@ impl Runs<'_> {
         let (judged, others): (Vec<_>, Vec<_>) =
             wrong.filter(|it| !is_cut || it.nodes.bad.is_some()).partition(|it| it.is_judged);
         let statuses = statuses.into_iter().filter(|it| !it.0.is_inner).map(|it| it.1);
-        deaths.into_iter().map(|it| it.1).chain(judged).chain(statuses).chain(others).collect()
+        let has_crashed = deaths.iter().any(|it| it.0.is_crash);
+        let double_free = || {
+            self.heap_story(|it| {
+                it.usage == Usage::FreesAgain
+                    && deaths.iter().any(|death| self.is_same_event(death.0.node, it.node))
+            })
+        };
+        let story = if has_crashed {
+            double_free()
+        } else {
+            self.deadlock_story().filter(|_| !deaths.is_empty())
+        };
+        let named = complaint.and_then(|it| self.symptom_of(it)).or(story.map(Symptom::of_story));
+        named
+            .into_iter()
+            .chain(deaths.into_iter().map(|it| it.1))
+            .chain(judged)
+            .chain(statuses)
+            .chain(others)
+            .collect()
     }
 
     /// If the node is an `exec`: the first difference of its command from the other run's.
@@ -88,6 +129,11 @@ impl Runs<'_> {
         self.wrong_places(Sides::from_fn(|side| Some(if side == exec.side { own } else { other })))
             .into_iter()
             .next()
+    }
+
+    fn is_same_event(&self, one: NodeId, other: NodeId) -> bool {
+        let [one, other] = [one, other].map(|it| self.node(bad(it)).map(|it| it.position));
+        one == other
     }
 
     fn wrong_ending(&self, own: &Ending) -> Option<Symptom> {
@@ -106,6 +152,7 @@ impl Runs<'_> {
             },
             before: Vec::new(),
             is_judged: true,
+            story: Story::new(),
         })
     }
 
@@ -152,6 +199,7 @@ impl Runs<'_> {
                 is_judged: Side::BOTH
                     .iter()
                     .any(|&side| outputs[side].is_some_and(|it| it.is_judged)),
+                story: Story::new(),
             }
         };
         wrong_offsets(Sides::from_fn(|side| &bytes[side][..])).into_iter().map(symptom).collect()

@@ -94,7 +94,14 @@ fn write(path: &Path, runs: Sides<&[&str]>, side: Side) -> TraceFile {
     }
     let (end, last) = (End::Exited(value), Position { stream, event: graph.latest() - 1 });
     let node = graph.add(Operation::Temporary, last, NONE, &[(Dependence::Data, graph.latest())]);
-    let endings = vec![Ending { process: "0".into(), end, node, is_crash: false, is_inner: false }];
+    let endings = vec![Ending {
+        process: "0".into(),
+        end,
+        node,
+        is_crash: false,
+        is_inner: false,
+        is_in_allocator: false,
+    }];
     writer.end_stream(stream, encoder).unwrap();
     writer.end_graph(graph, Effects { endings, ..Effects::default() }).unwrap();
     let (passed, regressed, reduced, same_output, crash, truncated, stacks, events, traps) =
@@ -129,7 +136,7 @@ fn slice(bad: &[&str], good: &[&str]) -> (Vec<String>, bool) {
         Sides::default(),
     )
     .unwrap();
-    let slice = runs.slice(&runs.symptoms()[0], &FxHashSet::default());
+    let slice = runs.slice(&runs.symptoms(None)[0], &FxHashSet::default());
     let told = |Member { handle: Handle { side, .. }, node, link, .. }: &Member| {
         let (line, name) =
             (runs.point(*side, node.position)?.line, &runs.variable(*side, node)?.name);

@@ -43,6 +43,7 @@ impl Runs<'_> {
         let mut members =
             Vec::from_iter(slice.members.iter().enumerate().filter(|it| self.is_notable(it.1)));
         members.sort_by_key(|&(index, member)| match member.part {
+            _ if member.usage.is_some() => (0, index),
             Part::Loop => (0, index),
             Part::Trunk => (1, usize::MAX - index),
             _ => (2, index),
@@ -58,6 +59,7 @@ impl Runs<'_> {
                     member.cell().map(|it| it.1),
                     member.standing == Standing::Alone,
                     member.part == Part::Operand,
+                    member.usage.map(|_| member.handle),
                 ))
                 .or_insert(places.len());
             if place == places.len() {
@@ -140,10 +142,11 @@ impl Runs<'_> {
             (self.is_in_change(member), *doer == Doer::Both, member.part == Part::Trunk);
         let is_passing = matches!(doer, Doer::Passing { .. });
         let worth = match (deed, member.part) {
+            (Deed::Use { .. }, _) => return 16,
             (Deed::Jump { .. }, _) => return 10,
             (Deed::Start { .. }, _) if is_trunk => return 7,
             (_, Part::Operand) => return 0,
-            (_, Part::Loop) => return 8,
+            (_, Part::Loop) => return 12,
             (_, Part::Origin) => return if member.link == Link::Omitted { 8 } else { 6 },
             // A comparison whose result is only a value.
             (Deed::Branch { .. }, _) if matches!(member.link, Link::Data | Link::Address) => {
@@ -160,13 +163,8 @@ impl Runs<'_> {
             (Deed::Write(_), _) if is_lasting(fact) && (is_trunk || is_changed) => 6,
             (Deed::Write(_) | Deed::Return { .. }, _) if is_paired && is_trunk => 4,
             (Deed::Read(_) | Deed::Receive { .. }, _) if is_paired && is_trunk => 3,
-            (Deed::Call(_), _) if is_paired => {
-                if subject(fact).is_some() {
-                    3
-                } else {
-                    return 0;
-                }
-            }
+            (Deed::Call(_), _) if is_paired && subject(fact).is_some() => 3,
+(Deed::Call(_), _) if is_paired => return 0,
             (Deed::Write(_), _) => 3,
             (Deed::Call(_), _) if is_trunk && (is_changed || is_passing) => 3,
             (Deed::Call(_), _) if is_trunk && member.link == Link::Data && operands.is_empty() => 4,

@@ -1,7 +1,7 @@
 //! What each member of a slice has to tell.
 
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand};
+use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand, Resource, Usage};
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind, Variable};
 use whybroke_schemas::trace::dependences::{Node, Operation, Position};
 use whybroke_schemas::trace::effects::{Channel, Output};
@@ -37,6 +37,7 @@ impl Runs<'_> {
         let (side, position) = (member.handle.side, member.node.position);
         let Some(point) = self.point(side, position) else { return false };
         match (member.node.operation, member.standing) {
+            _ if member.usage.is_some() => true,
             (Operation::Value { .. }, Standing::Agrees) if self.is_wrong_pointer(member) => true,
             (Operation::Value { .. }, Standing::Agrees) => {
                 matches!(member.part, Part::Origin | Part::Operand)
@@ -59,6 +60,9 @@ impl Values<'_> {
         let (side, node) = (member.handle.side, &member.node);
         let point = runs.point(side, node.position)?;
         let function = runs.points[side].function_of(point).name.clone();
+        if let Some(usage) = member.usage {
+            return Some(self.usage(usage, side, node));
+        }
         let deed = match (node.operation, runs.variable(side, node)) {
             (Operation::Value { .. }, Some(it)) if it.role == Role::Test => {
                 self.branch(slice, index)
@@ -97,6 +101,10 @@ impl Values<'_> {
                 }
                 _ => Deed::Call(runs.callee_at(side, node.position)?),
             },
+        };
+        let deed = match deed {
+            Deed::Branch { clause, .. } if member.part == Part::Loop => self.spin(node, clause),
+            deed => deed,
         };
         let is_changed = runs.is_changed(side, runs.statement(side, node.position));
         let doer = match (member.standing, side) {
@@ -138,12 +146,57 @@ impl Values<'_> {
                 (Deed::Output { callee, is_started, descriptor, lines }, operands)
             }
             Sign::Bytes(_, strings) => (Deed::Start { callee, strings }, Vec::new()),
+            Sign::Use(usage) => return self.usage(usage, side, node),
+            // The values at a line that a tool has merely named may be of another visit.
+            Sign::Complaint(complaint) if matches!(node.operation, Operation::Value { .. }) => {
+                (Deed::Complain(complaint), Vec::new())
+            }
+            Sign::Complaint(complaint) => (Deed::Complain(complaint), self.operands(side, node)),
             Sign::End { ends, is_crash } => (
                 Deed::End { callee, ends, is_crash },
                 self.operands(side, node).into_iter().filter(|it| it.name != RETURN).collect(),
             ),
         };
         Fact::Observed { deed, operands, doer: Doer::Both }
+    }
+
+    fn usage(&self, usage: Usage, side: Side, node: &Node) -> Fact {
+        let (runs, position) = (self.runs, node.position);
+        let (names, processes) = (&runs.traced[side].run().streams, &runs.effects[side].processes);
+        let thread = |own: u32| {
+            let is_earlier = |&it: &usize| {
+                processes.get(it) == processes.get(own as usize)
+                    && Some(&names[it]) < names.get(own as usize)
+            };
+            (0..names.len()).filter(is_earlier).count() as u32
+        };
+        let usage = if let Usage::Waits { holder } = usage {
+            Usage::Waits { holder: thread(holder) }
+        } else {
+            usage
+        };
+        let function =
+            runs.point(side, position).map(|it| runs.points[side].function_of(it).name.clone());
+        let doer = match (side, runs.standing(side, node)) {
+            (Side::Good, _) => Doer::Passing {
+                is_changed: runs.is_changed(side, position),
+                function: function.unwrap_or_default(),
+            },
+            (_, Standing::Alone) => Doer::Failing { is_changed: runs.is_changed(side, position) },
+            _ => Doer::Both,
+        };
+        let mut operands = self.operands(side, node);
+        let has_numbers = matches!(
+            usage,
+            Usage::Acquires(Resource::Block(_)) | Usage::Leaks(_) | Usage::Overruns { .. }
+        );
+        operands.retain(|it| has_numbers && matches!(it.values[side], Some(Datum::Literal(_))));
+        let deed = Deed::Use {
+            usage,
+            callee: runs.callee_at(side, position),
+            thread: thread(position.stream),
+        };
+        Fact::Observed { deed, operands, doer }
     }
 
     /// Those that differ come first. A pointer that is not null says nothing.

@@ -2,6 +2,7 @@
 
 mod choice;
 mod facts;
+mod loops;
 mod operands;
 mod places;
 mod steps;
@@ -36,7 +37,8 @@ impl Runs<'_> {
     /// Fills in the steps and the differences.
     pub(crate) fn tell(&self, chain: &mut Chain, judge: &Judge) -> Result<()> {
         chain.differences = self.differences()?;
-        let strands = self.strands();
+        chain.complaint = self.complaint();
+        let strands = self.strands(chain.complaint.as_ref());
         let Some(first) = strands.first() else { return Ok(()) };
         let is_garbage = |it: &Member| {
             let own = if it.handle.side == Side::Good {
@@ -101,6 +103,7 @@ impl Runs<'_> {
                 (*side, node.position)
                     != (slice.members[it.0].handle.side, slice.members[it.0].node.position)
                     || !self.point(*side, node.position).is_some_and(|it| it.kind.is_call())
+                        && slice.members[it.0].usage.is_none()
             })
         });
         let nodes =
@@ -113,7 +116,10 @@ impl Runs<'_> {
                 .chain([node.position])
                 .map(move |it| (side, it))
         });
-        let values = Values::fetch(self, events)?;
+        let loops = places.iter().map(|it| &slice.members[it.0]).filter(|it| it.part == Part::Loop);
+        let cells = loops.flat_map(|it| self.cells(Side::Bad, &it.node));
+        let rounds = cells.flat_map(|it| self.last_rounds(it.0)).map(|it| (Side::Bad, it));
+        let values = Values::fetch(self, events.chain(rounds))?;
         let candidate = |&(member, count): &(usize, u64)| {
             Some(Candidate { member, count, fact: values.fact(slice, member)?, worth: 0 })
         };

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand};
+use whybroke_schemas::complaints::Source;
+use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand, Usage};
 use whybroke_schemas::findings::{Change, Finding, FindingKind, Force, Reading};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Role, Value};
@@ -82,13 +83,34 @@ impl Values<'_> {
         let (runs, statement) = (self.runs, self.runs.statement(side, position));
         let kind = match &fact {
             Fact::Observed { deed: Deed::End { is_crash: true, .. }, .. } => FindingKind::Crash,
+            Fact::Observed { deed: Deed::Complain(it), .. } if it.source != Source::Check => {
+                FindingKind::Crash
+            }
+            Fact::Observed {
+                deed:
+                    Deed::Use {
+                        usage:
+                            Usage::Overruns { .. }
+                            | Usage::UsesFreed { .. }
+                            | Usage::FreesAgain
+                            | Usage::Waits { .. },
+                        ..
+                    },
+                ..
+            } => FindingKind::Crash,
             Fact::Observed { deed: Deed::End { ends, .. }, .. }
                 if !matches!(ends.bad, Some(End::Exited(_))) =>
             {
                 FindingKind::Crash
             }
             Fact::Observed {
-                deed: Deed::Branch { .. } | Deed::Call(_) | Deed::Pass(_) | Deed::Jump { .. },
+                deed:
+                    Deed::Branch { .. }
+                    | Deed::Call(_)
+                    | Deed::Pass(_)
+                    | Deed::Jump { .. }
+                    | Deed::Spin { .. }
+                    | Deed::Use { .. },
                 ..
             } => FindingKind::Flow,
             _ => FindingKind::Value,

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::complaints::Complaint;
 use whybroke_schemas::trace::dependences::Position;
 
 use crate::compare::Contrast;
@@ -21,15 +22,15 @@ pub(super) struct Strand {
 
 impl Runs<'_> {
     /// The first is that of the symptom at which the chain ends.
-    pub(super) fn strands(&self) -> Vec<Strand> {
-        let (symptoms, none) = (self.symptoms(), FxHashSet::default());
+    pub(super) fn strands(&self, complaint: Option<&Complaint>) -> Vec<Strand> {
+        let (symptoms, none) = (self.symptoms(complaint), FxHashSet::default());
         let strand = |symptom: &Symptom, avoided: &FxHashSet<Handle>| Strand {
             slice: self.slice(symptom, avoided),
             symptom: Some(symptom.clone()),
         };
         let mut tried = symptoms.iter().take(SYMPTOM_LIMIT).map(|it| strand(it, &none));
         let first = match tried.next() {
-            Some(first) if !first.slice.is_rooted => {
+            Some(first) if !first.slice.is_rooted && !symptoms[0].is_named() => {
                 tried.find(|it| it.slice.is_rooted).unwrap_or(first)
             }
             Some(first) => first,

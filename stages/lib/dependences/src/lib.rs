@@ -12,6 +12,7 @@ mod library;
 mod machine;
 mod memory;
 mod registers;
+mod resources;
 mod shadow;
 mod system;
 mod tracker;

@@ -13,6 +13,7 @@ use crate::channels::Channels;
 use crate::code::{Action, Cue, Function, Op, Operand, Program, Repeat, slot};
 use crate::memory::Space;
 use crate::registers::{Part, Registers, WIDTH};
+use crate::resources::Resources;
 use crate::system::Process;
 
 pub struct Machine<'m, 'p> {
@@ -22,6 +23,7 @@ pub struct Machine<'m, 'p> {
     pub(crate) process: &'m mut Process,
     pub(crate) space: &'m mut Space,
     pub(crate) channels: &'m mut Channels,
+    pub(crate) resources: &'m mut Resources,
 }
 
 #[derive(Clone, Default)]
@@ -44,6 +46,8 @@ pub(crate) struct Thread<'p> {
     pub recent: Vec<(u64, NodeId)>,
     /// The inputs of the node that is being made.
     pub inputs: Vec<(Dependence, NodeId)>,
+    /// The address of each lock that it holds, with the tenure.
+    pub locks: Vec<(u64, u32)>,
     constant: (Position, NodeId, NodeId),
 }
 

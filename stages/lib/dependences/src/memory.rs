@@ -7,6 +7,8 @@ use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation};
 use crate::binding::Binding;
 use crate::code::{Access, Op, Place, slot};
 use crate::machine::{Machine, Named, Run};
+use crate::registers::WIDTH;
+use crate::resources::{Block, Touch};
 use crate::shadow::Shadow;
 
 /// How far past a pointer a library is taken to write, unless that is to memory not yet written.
@@ -21,17 +23,10 @@ pub(crate) struct Space {
     pub shadow: Shadow,
     /// Where each module is mapped.
     pub bases: Vec<u64>,
-    /// The live blocks of the heap, by their addresses.
+    /// The blocks of the heap by their addresses. One that is freed stays until its memory is used again.
     pub blocks: BTreeMap<u64, Block>,
     /// The pointers that calls without a summary were given, each with the latest such call.
     pub handed: BTreeMap<u64, NodeId>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Block {
-    pub size: u64,
-    pub allocation: NodeId,
-    pub is_zeroed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +39,10 @@ enum Origin {
 }
 
 impl Space {
+    pub(crate) fn live_block(&self, address: u64) -> Option<Block> {
+        self.blocks.get(&address).copied().filter(|it| it.release == NONE)
+    }
+
     pub(crate) fn hand(&mut self, pointer: u64, call: NodeId) {
         if self.handed.len() == HANDED_LIMIT {
             self.handed.clear();
@@ -80,6 +79,7 @@ impl Machine<'_, '_> {
     #[inline]
     pub(crate) fn load(&mut self, op: &Op, address: u64, tags: &mut [NodeId]) {
         self.space.shadow.read(address, tags);
+        self.check_access(op, address, tags, false);
         let word = self.whole_word(false).map(u64::to_le_bytes);
         let mut is_unwritten = false;
         if word.is_some_and(|it| !self.space.shadow.observe(address, &it[..tags.len().min(8)])) {
@@ -138,6 +138,13 @@ impl Machine<'_, '_> {
 
     #[inline]
     pub(crate) fn store(&mut self, op: &Op, address: u64, tags: &[NodeId]) {
+        if op.access.is_some_and(|it| it.place == Place::Recorded) {
+            let last = &mut [NONE];
+            self.space.shadow.read(address.wrapping_add(tags.len() as u64).wrapping_sub(1), last);
+            if *last == [NONE] {
+                self.check_access(op, address, &[NONE; 4 * WIDTH][..tags.len()], true);
+            }
+        }
         let mut parts = Vec::new();
         let mut whole = None;
         for index in 0..self.thread.named.len() {
@@ -165,6 +172,15 @@ impl Machine<'_, '_> {
         }
         if let Some(word) = self.whole_word(true) {
             self.space.shadow.observe(address, &word.to_le_bytes()[..tags.len().min(8)]);
+        }
+    }
+
+    /// `tags` are those that the bytes have so far. With tags they lie in a live block, or in none.
+    #[inline]
+    fn check_access(&mut self, op: &Op, address: u64, tags: &[NodeId], is_write: bool) {
+        if tags.last() == Some(&NONE) && op.access.is_some_and(|it| it.place == Place::Recorded) {
+            let touch = Touch { address, size: tags.len() as u64, is_write };
+            self.check(touch, |it| it.use_load(op, &[], Dependence::Address));
         }
     }
 
@@ -232,8 +248,12 @@ impl Machine<'_, '_> {
 
     /// What has written a byte, later than the node `after`, if no replayed instruction has.
     fn origin(&self, address: u64, after: NodeId) -> Origin {
-        let block =
-            self.space.blocks.range(..=address).next_back().filter(|it| address - it.0 < it.1.size);
+        let block = self
+            .space
+            .blocks
+            .range(..=address)
+            .next_back()
+            .filter(|it| address - it.0 < it.1.size && it.1.release == NONE);
         let nearby = address.saturating_sub(HANDED_REACH);
         let (start, born, fresh) = match (block, self.frame_at(address)) {
             (Some((&start, it)), _) if it.is_zeroed => {

@@ -97,12 +97,22 @@ impl Shadow {
 
     /// Copies bytes as `memmove` does, and gives them these runs of tags.
     pub(crate) fn copy(&mut self, to: u64, from: u64, runs: &[(u64, NodeId)]) {
-        let mut known = vec![0; bounded(runs.iter().map(|it| it.0).sum())];
+        let known = self.known(from, runs.iter().map(|it| it.0).sum());
+        self.restore(to, runs, &known);
+    }
+
+    /// What is known of some bytes, for [`Shadow::restore`].
+    pub(crate) fn known(&self, from: u64, size: u64) -> Vec<u16> {
+        let mut known = vec![0; bounded(size)];
         for (number, range, done) in pieces(from, known.len()) {
             if let Some(page) = self.pages.get(&number) {
                 known[done..done + range.len()].copy_from_slice(&page.bytes[range]);
             }
         }
+        known
+    }
+
+    pub(crate) fn restore(&mut self, to: u64, runs: &[(u64, NodeId)], known: &[u16]) {
         self.lay(to, runs);
         for (number, range, done) in pieces(to, known.len()) {
             if let Some(page) = self.page(number, false) {

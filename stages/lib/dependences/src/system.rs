@@ -31,6 +31,8 @@ pub(crate) struct Process {
     /// The runs of each string of the latest `exec`, and its node.
     passed: FxHashMap<Vec<u8>, Vec<(u64, NodeId)>>,
     pub exec: NodeId,
+    /// The tenure of each descriptor and stream that the project has opened.
+    pub handles: FxHashMap<u64, u32>,
 }
 
 #[derive(Clone, Default)]

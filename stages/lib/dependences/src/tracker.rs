@@ -4,14 +4,16 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use whybroke_schemas::facts::Usage;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::trace::dependences::{GraphWriter, NONE, NodeId};
-use whybroke_schemas::trace::effects::{Effects, Ending};
+use whybroke_schemas::trace::effects::{Effects, Ending, Misuse};
 
 use crate::channels::{Channels, OpenFile};
 use crate::code::Program;
 use crate::machine::{Machine, Thread};
 use crate::memory::Space;
+use crate::resources::Resources;
 use crate::system::Process;
 
 /// The most nodes, which keeps a graph within about 500 MB.
@@ -23,11 +25,32 @@ pub struct Tracker<'p> {
     graph: GraphWriter,
     threads: FxHashMap<i32, Task<'p>>,
     processes: FxHashMap<i32, Process>,
-    /// For each process, where its last signal came, and whether it had brought that on itself.
-    signals: FxHashMap<i32, (NodeId, bool)>,
+    /// The last of each process.
+    signals: FxHashMap<i32, Signal>,
     channels: Channels,
+    resources: Resources,
+    /// For each process, its threads that have ended while they held a lock or waited for one.
+    stands: FxHashMap<i32, Vec<Stand>>,
     endings: Vec<Ending>,
     is_full: bool,
+}
+
+/// Where a signal came.
+#[derive(Clone, Copy, Default)]
+struct Signal {
+    node: NodeId,
+    /// Whether the process has brought it on itself.
+    is_crash: bool,
+    is_in_allocator: bool,
+}
+
+/// How a thread stood at its end.
+struct Stand {
+    stream: u32,
+    locks: Vec<(u64, u32)>,
+    awaited: Option<(NodeId, u64)>,
+    /// Whether it could not have gone on by itself.
+    is_stuck: bool,
 }
 
 #[derive(Default)]
@@ -40,8 +63,20 @@ struct Task<'p> {
 impl<'p> Tracker<'p> {
     /// With a program for each module of the plan.
     pub fn new(programs: &'p [Program<'p>]) -> Tracker<'p> {
-        let (graph, threads, processes, signals, channels, endings, is_full) = Default::default();
-        Tracker { programs, graph, threads, processes, signals, channels, endings, is_full }
+        let (graph, threads, processes, signals, channels, resources, stands, endings, is_full) =
+            Default::default();
+        Tracker {
+            programs,
+            graph,
+            threads,
+            processes,
+            signals,
+            channels,
+            resources,
+            stands,
+            endings,
+            is_full,
+        }
     }
 
     pub fn with<T>(&mut self, thread: i32, work: impl FnOnce(&mut Machine<'_, 'p>) -> T) -> T {
@@ -50,7 +85,15 @@ impl<'p> Tracker<'p> {
             (self.processes.entry(*process).or_default(), &mut space.borrow_mut());
         space.bases.resize(self.programs.len(), 0);
         let (programs, graph, channels) = (self.programs, &mut self.graph, &mut self.channels);
-        let result = work(&mut Machine { programs, graph, thread, process, space, channels });
+        let result = work(&mut Machine {
+            programs,
+            graph,
+            thread,
+            process,
+            space,
+            channels,
+            resources: &mut self.resources,
+        });
         self.is_full |=
             space.shadow.is_full || self.graph.latest() > NODE_LIMIT || self.channels.is_full();
         result
@@ -130,13 +173,26 @@ impl<'p> Tracker<'p> {
     /// A signal reaches the thread, at an address of a module or else in a library.
     pub fn signalled(&mut self, thread: i32, address: Option<u64>, is_crash: bool) {
         let node = self.with(thread, |it| it.halt(address));
-        self.signals.insert(self.threads[&thread].process, (node, is_crash));
+        let is_in_allocator = is_crash
+            && self.with(thread, |it| it.library_call().is_some_and(|it| it.is_of_allocator()));
+        self.signals
+            .insert(self.threads[&thread].process, Signal { node, is_crash, is_in_allocator });
     }
 
     /// A process ends with its first thread.
     pub fn ended(&mut self, thread: i32, end: End) {
         let halt = self.with(thread, |it| it.halt(None));
+        let stand = self.with(thread, |it| Stand {
+            stream: it.thread.position.stream,
+            locks: std::mem::take(&mut it.thread.locks),
+            awaited: it.awaited_lock(),
+            is_stuck: it.thread.frames.is_empty()
+                || it.library_call().is_some_and(|it| it.is_blocking()),
+        });
         let process = self.threads.remove(&thread).map_or(0, |it| it.process);
+        if !stand.locks.is_empty() || stand.awaited.is_some() {
+            self.stands.entry(process).or_default().push(stand);
+        }
         let Some(own) = self.processes.get_mut(&process).filter(|_| thread == process) else {
             return;
         };
@@ -145,7 +201,8 @@ impl<'p> Tracker<'p> {
             .remove(&process)
             .filter(|_| !matches!(end, End::Exited(_) | End::TimedOut));
         let status = Some(own.status).filter(|&it| it != NONE && matches!(end, End::Exited(_)));
-        let (node, is_crash) = signal.unwrap_or((status.unwrap_or(halt), false));
+        let Signal { node, is_crash, is_in_allocator } =
+            signal.unwrap_or(Signal { node: status.unwrap_or(halt), ..Signal::default() });
         own.status = node;
         if own.is_own {
             self.endings.push(Ending {
@@ -154,13 +211,46 @@ impl<'p> Tracker<'p> {
                 node,
                 is_crash,
                 is_inner: own.is_inner,
+                is_in_allocator,
             });
         }
     }
 
     /// `processes` has a number for each stream's process.
     pub fn finish(self, processes: Vec<u32>) -> (GraphWriter, Effects) {
-        (self.graph, Effects { outputs: self.channels.finish(), endings: self.endings, processes })
+        let Tracker {
+            graph,
+            channels,
+            resources: Resources { tenures, misuses, .. },
+            stands,
+            endings,
+            ..
+        } = self;
+        let deadlock = |own: &Stand, all: &[Stand]| {
+            let (node, lock) = own.awaited?;
+            let held = |it: &Stand| Some((it.stream, it.locks.iter().find(|it| it.0 == lock)?.1));
+            let (holder, tenure) = all.iter().filter(|it| it.is_stuck).find_map(held)?;
+            Some(Misuse {
+                usage: Usage::Waits { holder },
+                node,
+                tenure: Some(tenures[tenure as usize]),
+            })
+        };
+        let mut misuses = Vec::from(misuses);
+        misuses
+            .extend(stands.values().flat_map(|all| all.iter().filter_map(|it| deadlock(it, all))));
+        misuses.sort_by_key(|it| it.node);
+        (
+            graph,
+            Effects {
+                outputs: channels.finish(),
+                endings,
+                processes,
+                tenures,
+                misuses,
+                complaint: None,
+            },
+        )
     }
 
     fn name_standard(&mut self, process: &str, standard: [Option<OpenFile>; 2]) {

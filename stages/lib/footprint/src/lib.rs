@@ -17,5 +17,4 @@ mod watch;
 pub use building::CompilerWatch;
 pub use claims::{Claims, Turn};
 pub use removal::remove_all;
-pub use testing::is_sanitizer_report;
 pub use watch::{Purpose, Watch, can_watch};

@@ -14,13 +14,8 @@ use crate::seccomp::{Answer, Filter};
 use crate::touches::Touches;
 use crate::watch::Observer;
 
-/// What the reports of the sanitizers of GCC and Clang have near their start.
-const SANITIZER_MARKS: [&[u8]; 2] = [b"Sanitizer:", b" runtime error: "];
+/// A sanitizer names itself within so many bytes of a write.
 const COMPLAINT_START: usize = 1024;
-
-pub fn is_sanitizer_report(text: &[u8]) -> bool {
-    SANITIZER_MARKS.iter().any(|mark| memchr::memmem::find(text, mark).is_some())
-}
 
 pub(crate) struct Testing {
     root: PathBuf,
@@ -73,7 +68,8 @@ impl Observer for Testing {
                 let [_, address, length, ..] = call.held.arguments;
                 let text =
                     calls::read_memory(thread, address, COMPLAINT_START.min(length as usize));
-                self.has_sanitizer_report |= text.is_ok_and(|it| is_sanitizer_report(&it));
+                self.has_sanitizer_report |=
+                    text.is_ok_and(|it| whybroke_complaints::sanitizer_mark(&it).is_some());
             }
             _ => {
                 let effects = call.effects();

@@ -130,7 +130,9 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
     let (start, rest) = portable.split_at(portable.len().min(KEPT_OUTPUT));
     let [stdout, stdout_end] =
         [start, &rest[rest.len().saturating_sub(KEPT_OUTPUT)..]].map(|it| Bytes(it.to_vec()));
-    let stderr = Bytes(without_root(&stderr[..stderr.len().min(KEPT_OUTPUT)], root));
+    let stderr = without_root(&stderr, root);
+    let complaints = crate::complaints::complaints(test, [&portable, &stderr], root);
+    let stderr = Bytes(stderr[..stderr.len().min(KEPT_OUTPUT)].to_vec());
     Ok(Run {
         verdict,
         end,
@@ -142,6 +144,7 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
         basis: Digest::default(),
         touches: Vec::new(),
         mishaps: BTreeSet::new(),
+        complaints,
     })
 }
 

@@ -3,6 +3,7 @@
 //! [`SuiteOptions`] turns the user's options into tests. [`run_test`] runs one, and
 //! [`recall_or_run`] asks the cache first.
 
+mod complaints;
 mod execution;
 mod frameworks;
 mod likeness;
@@ -12,7 +13,7 @@ mod suite;
 mod template;
 
 pub use execution::{judge, run_test, time_limit};
-pub use likeness::Likeness;
+pub use likeness::{Likeness, complains_alike};
 pub use memory::recall_or_run;
 pub use scratch::{ScratchCopy, scratch_home};
 pub use suite::SuiteOptions;

@@ -1,6 +1,7 @@
 //! Says how a test's run on some variant compares with its runs on the good and the bad version.
 
 use serde::{Deserialize, Serialize};
+use whybroke_schemas::complaints::Source;
 use whybroke_schemas::outcomes::{Outcome, Run, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,10 +19,12 @@ pub enum Likeness {
 impl Likeness {
     /// `known` is the outcome on the bad version.
     pub fn of(run: &Run, known: &Outcome) -> Likeness {
-        let is_same = match known.test.oracle.compares_output() {
-            true => run.output == known.run.output,
-            false => words(run).eq(words(&known.run)),
-        };
+        let is_same = complains_alike(run, known).unwrap_or_else(|| {
+            match known.test.oracle.compares_output() {
+                true => run.output == known.run.output,
+                false => words(run).eq(words(&known.run)),
+            }
+        });
         // A test that passes on the bad version may overlook something there too.
         let passes = run.passes_like(known.good_run()) || run.passes_like(&known.run);
         match run.verdict {
@@ -32,6 +35,12 @@ impl Likeness {
             Verdict::Fail => Likeness::OtherOutput,
         }
     }
+}
+
+/// `None` unless a complaint defines the failure. A failed check does not: many faults can fail it.
+pub fn complains_alike(run: &Run, known: &Outcome) -> Option<bool> {
+    let own = known.complaint().filter(|it| it.source != Source::Check)?;
+    Some(run.complaints.iter().any(|it| it.is_like(own)))
 }
 
 /// Numbers in messages are times, addresses, lines and process ids as often as they are results.

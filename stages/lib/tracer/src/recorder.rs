@@ -6,6 +6,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use whybroke_dependences::Tracker;
 use whybroke_schemas::outcomes::{End, Mishap, Run, Verdict};
+use whybroke_schemas::trace::effects::Effects;
 use whybroke_schemas::trace::{RunEnd, Stack};
 
 use crate::pointers::Base;
@@ -192,7 +193,8 @@ impl<'a> Recorder<'a> {
         }
         if let Some(tracker) = self.tracker {
             let (graph, effects) = tracker.finish(self.first_streams);
-            self.sink.writer.end_graph(graph, effects)?;
+            let complaint = trial.outcome.complaint().filter(|_| regressed).cloned();
+            self.sink.writer.end_graph(graph, Effects { complaint, ..effects })?;
         }
         let Recorder { crash, mut stacks, traps, sink: Sink { writer, events, .. }, .. } = self;
         stacks.sort_by(|a, b| a.stream.cmp(&b.stream));

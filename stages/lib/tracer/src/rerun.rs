@@ -109,9 +109,8 @@ impl<'r> Rerunner<'r> {
         let mut recorder = Recorder::begin(sink, &outcome.test.name, false, None)?;
         let mut run = trial.judge(native.trace(&trial, &mut recorder)?)?;
         run.mishaps = std::mem::take(&mut recorder.mishaps);
-        run.mishaps.extend(
-            whybroke_footprint::is_sanitizer_report(&run.stderr).then_some(Mishap::Sanitizer),
-        );
+        run.mishaps
+            .extend(whybroke_complaints::sanitizer_mark(&run.stderr).map(|_| Mishap::Sanitizer));
         recorder.end(&trial, &run, &run)?;
         Ok((run.passes_like(outcome.good_run()), native.forcer.applied > 0))
     }

@@ -183,7 +183,8 @@ impl VariantBuilder {
             }
             Err(failure) => {
                 let output = printable(&failure.output);
-                let error = output.lines().find(|it| it.contains("error")).unwrap_or_default();
+                let errors = whybroke_complaints::build_errors(&failure.output, &|_| None);
+                let error = errors.first().map_or(String::new(), |it| printable(&it.kind));
                 eprintln!(
                     "{label}: the build {}: {error:.200}",
                     whybroke_wording::ending(failure.end)

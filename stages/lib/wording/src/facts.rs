@@ -2,12 +2,13 @@
 
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::complaints::Source;
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand, Way};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::TEXT_LIMIT;
 
-use crate::ending;
+use crate::{complaints, count, ending};
 
 /// How much of a long string is shown before its first difference, and from there on.
 const BEFORE: usize = 40;
@@ -76,6 +77,9 @@ impl Teller<'_> {
         let shown = |it: &Operand| value(&it.values, side).unwrap_or_default();
         let with = |lead: &str| self.operands(lead, |_| true);
         match self.deed {
+            Deed::Read(it) if it.values[side] == Some(Datum::Unwritten) => {
+                format!("{} is read, but was never written{}", it.name, with(", with "))
+            }
             Deed::Read(it) => format!("{} is {}{}", it.name, shown(it), with(", with ")),
             Deed::Write(it) if it.values[side] == Some(Datum::Pointer) => {
                 format!("{} is set{}", it.name, with(", with "))
@@ -99,6 +103,36 @@ impl Teller<'_> {
                 let onward = ways[side].as_ref().map(|it| way(function, it));
                 Vec::from_iter(Some(test).filter(|it| !it.is_empty()).into_iter().chain(onward))
                     .join(", so ")
+            }
+            Deed::Spin { clause, rounds, still } => {
+                let test = clause.as_ref().map_or(with(", with "), |(text, holds)| {
+                    format!(": `{text}` stays {holds}{}", with(", as "))
+                });
+                let verb = if still.len() == 1 { "has" } else { "have" };
+                let stand = if still.is_empty() {
+                    String::new()
+                } else {
+                    format!(
+                        "; {} {verb} not changed in the last {}",
+                        still.join(" and "),
+                        count(*rounds, "round")
+                    )
+                };
+                format!("{function} keeps looping{test}{stand}")
+            }
+            Deed::Use { usage, callee, thread } => {
+                complaints::usage(*usage, callee.as_deref().map_or(function, short), *thread)
+                    + &with(", with ")
+            }
+            Deed::Complain(complaint) => {
+                let message =
+                    complaint.details.first().filter(|_| complaint.source == Source::Exception);
+                format!(
+                    "{}{}{}",
+                    complaints::headline(complaint),
+                    message.map(|it| format!(": {it:?}")).unwrap_or_default(),
+                    with(", with ")
+                )
             }
             Deed::Call(callee) => format!("{function} calls {}{}", short(callee), with(" with ")),
             Deed::Pass(onward) => {
@@ -182,7 +216,11 @@ impl Teller<'_> {
                     facts => format!("in the passing run {facts}"),
                 }
             }
-            Deed::Call(_) if !differing.is_empty() => format!("the passing run has {differing}"),
+            Deed::Call(_) | Deed::Use { .. } | Deed::Complain(_) | Deed::Spin { .. }
+                if !differing.is_empty() =>
+            {
+                format!("the passing run has {differing}")
+            }
             Deed::Output { lines, .. } => format!(
                 "the passing run writes {}",
                 excerpt(lines, side).unwrap_or("nothing more".to_owned())
@@ -204,6 +242,7 @@ impl Teller<'_> {
     fn omission(self) -> String {
         match self.deed {
             Deed::Write(it) => format!("{} is not set", it.name),
+            Deed::Use { usage, .. } => complaints::omission(*usage).to_owned(),
             Deed::Call(callee)
             | Deed::Jump { callee, .. }
             | Deed::Receive { function: callee, .. }

@@ -1,5 +1,6 @@
 //! The phrases that several commands print. What only the reports say is in the stage `report`.
 
+pub mod complaints;
 pub mod facts;
 pub mod impact;
 pub mod invariants;

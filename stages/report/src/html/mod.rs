@@ -16,7 +16,6 @@ use whybroke_wording::{count, printable};
 use self::source::Sources;
 use crate::analysis::Analysis;
 use crate::failure::{Failure, Revert};
-use crate::symptom::symptom;
 use crate::{debugger, wording};
 
 /// How much of each list is shown. The JSON has all of it.
@@ -68,7 +67,7 @@ impl Page<'_> {
         let lead = html! {
             (heading(&Vec::from_iter(&failure.tests), "regressed"))
             dl {
-                @for (label, fact) in analysis.outcome(&failure.tests[0]).map(symptom).unwrap_or_default() {
+                @for (label, fact) in analysis.symptom(failure).map(|it| it.facts).unwrap_or_default() {
                     dt { (label) } dd { code.good[label == "expected"].bad[label != "expected"] { (fact) } }
                 }
                 @for (label, fact) in failure.history() { dt { (label) } dd { (fact) } }

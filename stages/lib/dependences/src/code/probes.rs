@@ -116,7 +116,9 @@ pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>)
                     operand(slot::COMMON),
                     Reading::Prefix { registers: [0, 1].map(argument), limit: summary.reach() },
                 ),
-                Summary::Synchronise => add(Cue::Nothing, Reading::Release),
+                Summary::Synchronise | Summary::Lock | Summary::Unlock | Summary::Await => {
+                    add(Cue::Nothing, Reading::Release)
+                }
                 _ if summary.inspects() => add(Cue::Nothing, Reading::Stop),
                 _ => {}
             }

@@ -1,6 +1,7 @@
 //! Stands in for the calls whose instructions are not replayed.
 
 mod format;
+mod holding;
 mod printing;
 mod summaries;
 
@@ -12,7 +13,6 @@ use self::summaries::Content;
 pub(crate) use self::summaries::Summary;
 use crate::code::slot;
 use crate::machine::Machine;
-use crate::memory::Block;
 use crate::registers::Part;
 
 /// No pointer is lower.
@@ -99,6 +99,7 @@ impl Machine<'_, '_> {
         if summary == Summary::Exit {
             self.process.status = self.summarise(&call, &[Data]);
         }
+        self.check_arguments(&call);
         Box::new(call)
     }
 
@@ -137,8 +138,7 @@ impl Machine<'_, '_> {
             for (index, pointer) in self.pointers(call) {
                 let object = self
                     .space
-                    .blocks
-                    .get(&pointer)
+                    .live_block(pointer)
                     .map_or(OBJECT_REACH, |it| it.size.min(BLOCK_REACH));
                 let text = if call.summary.measures(index) { call.length(index) + 1 } else { 0 };
                 self.use_memory(
@@ -213,7 +213,7 @@ impl Machine<'_, '_> {
                     self.summarise(call, &[Address, Address]),
                     call.length(0).min(bound(is_bounded, second)),
                 );
-                self.allocate(result, length + 1, how, false);
+                self.allocate(result, length + 1, [how; 2], false);
                 self.space.shadow.fill(result.wrapping_add(length), 1, how, Some(0));
                 self.copy(result, first, length + u64::from(length == call.length(0)), how);
                 how
@@ -244,9 +244,15 @@ impl Machine<'_, '_> {
             | Summary::Reallocate
             | Summary::Free => self.manage_heap(call, result),
             Summary::Print(sink, _) => self.end_printing(call, sink, result),
-            Summary::Exit => NONE,
+            Summary::Exit | Summary::Report { .. } => NONE,
+            Summary::Lock | Summary::Unlock | Summary::Open { .. } | Summary::Close { .. } => {
+                self.manage_handles(call, result);
+                self.conclude(call)
+            }
             Summary::GetVariable => call.inputs,
-            Summary::Unknown | Summary::Synchronise | Summary::SetVariable => self.conclude(call),
+            Summary::Unknown | Summary::Synchronise | Summary::Await | Summary::SetVariable => {
+                self.conclude(call)
+            }
             Summary::Receive | Summary::ReceiveLine => {
                 // What the buffer held before is no input.
                 call.words[0] = 0;
@@ -277,52 +283,6 @@ impl Machine<'_, '_> {
             roles[index] = Address;
         }
         self.summarise(call, &roles)
-    }
-
-    fn manage_heap(&mut self, call: &LibraryCall, result: u64) -> NodeId {
-        let [first, second, ..] = call.words;
-        // Where a block lies is the allocator's choice, and depends on nothing of the program's.
-        let node = self.summarise(call, &[]);
-        match call.summary {
-            Summary::Allocate(size) => {
-                self.allocate(result, call.words[usize::from(size)], node, false)
-            }
-            Summary::AllocateZeroed => {
-                self.allocate(result, first.wrapping_mul(second), node, true)
-            }
-            Summary::Reallocate if result == 0 && second > 0 => {}
-            Summary::Reallocate => {
-                let old = self.space.blocks.remove(&first);
-                let zeroed = old.filter(|it| it.is_zeroed).map_or(NONE, |it| it.allocation);
-                let kept =
-                    old.map_or(if first == 0 { 0 } else { second }, |it| it.size.min(second));
-                let mut runs = self.space.shadow.runs(first, kept);
-                runs.iter_mut()
-                    .filter(|it| it.1 == NONE)
-                    .for_each(|it| it.1 = self.space.handed.get(&first).copied().unwrap_or(zeroed));
-                self.space.shadow.copy(result, first, &runs);
-                self.space.shadow.fill(result.wrapping_add(kept), second - kept, NONE, None);
-                self.space
-                    .blocks
-                    .insert(result, Block { size: second, allocation: node, is_zeroed: false });
-                self.thread.depend(Data, call.arguments[0]);
-                return self.summarise(call, &[]);
-            }
-            _ => {
-                self.space.blocks.remove(&first);
-                // A second `free` of the block depends on this one.
-                self.space.hand(first, node);
-            }
-        }
-        node
-    }
-
-    fn allocate(&mut self, address: u64, size: u64, allocation: NodeId, is_zeroed: bool) {
-        if address != 0 {
-            self.space.handed.remove(&address);
-            self.space.shadow.fill(address, size, NONE, None);
-            self.space.blocks.insert(address, Block { size, allocation, is_zeroed });
-        }
     }
 
     /// Ends a call without a summary.

@@ -253,6 +253,7 @@ impl Machine<'_, '_> {
             (Sink::Buffer { is_bounded }, _) => {
                 let mut left =
                     (u64::from(result as u32) + 1).min(if is_bounded { second } else { u64::MAX });
+                self.check_argument(call, 0, left, true);
                 let mut runs = [&call.printed[..], &[(u64::MAX, call.inputs)]].concat();
                 for (length, _) in &mut runs {
                     *length = left.min(*length);

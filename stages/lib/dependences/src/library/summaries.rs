@@ -6,6 +6,23 @@ pub(crate) enum Summary {
     Unknown,
     /// The same, and what the thread has written so far may now be read by another.
     Synchronise,
+    /// The same, for the lock in its first argument.
+    Lock,
+    Unlock,
+    /// The same, and it waits for another thread for as long as that takes.
+    Await,
+    /// As `Unknown`. It returns a descriptor or a stream, or closes the one in its first argument.
+    Open {
+        is_stream: bool,
+    },
+    Close {
+        is_stream: bool,
+    },
+    /// AddressSanitizer's report of an access. Without a size, that is its second argument.
+    Report {
+        is_write: bool,
+        size: u8,
+    },
     /// `memcpy`
     Copy {
         to: u8,
@@ -148,6 +165,30 @@ impl Summary {
             "getenv" | "secure_getenv" => GetVariable,
             "setenv" | "putenv" | "unsetenv" => SetVariable,
             "exit" | "_exit" | "_Exit" | "quick_exit" => Exit,
+            "pthread_mutex_lock"
+            | "pthread_rwlock_rdlock"
+            | "pthread_rwlock_wrlock"
+            | "pthread_spin_lock"
+            | "mtx_lock" => Lock,
+            "pthread_mutex_unlock"
+            | "pthread_rwlock_unlock"
+            | "pthread_spin_unlock"
+            | "mtx_unlock" => Unlock,
+            "pthread_cond_wait"
+            | "cnd_wait"
+            | "std::condition_variable::wait"
+            | "pthread_join"
+            | "thrd_join"
+            | "std::thread::join" => Await,
+            "open" | "open64" | "openat" | "openat64" | "creat" | "dup" | "socket" | "accept"
+            | "mkstemp" => Open { is_stream: false },
+            "fopen" | "fopen64" | "tmpfile" | "opendir" | "popen" => Open { is_stream: true },
+            "close" | "fdopen" | "fdopendir" => Close { is_stream: false },
+            "fclose" | "closedir" | "pclose" => Close { is_stream: true },
+            _ if name.starts_with("report_load") || name.starts_with("report_store") => Report {
+                is_write: name.contains("store"),
+                size: name.trim_matches(|it: char| !it.is_ascii_digit()).parse().unwrap_or(0),
+            },
             _ if RELEASES.iter().any(|it| name.starts_with(it)) => Synchronise,
             _ => Unknown,
         }
@@ -157,7 +198,9 @@ impl Summary {
     pub(crate) fn arguments(self) -> u8 {
         use Summary::*;
         match self {
-            Unknown | Synchronise | Print(_, Content::Inserted) => 0,
+            Unknown | Synchronise | Await | Open { .. } | Print(_, Content::Inserted) => 0,
+            Lock | Unlock | Close { .. } => 1,
+            Report { size, .. } => 1 + u8::from(size == 0),
             Print(_, Content::Format { format, is_listed }) => {
                 (format + 1 + u8::from(is_listed)).min(6)
             }
@@ -180,7 +223,10 @@ impl Summary {
     /// Whether the length of this argument's string must be recorded.
     pub(crate) fn measures(self, argument: usize) -> bool {
         match self {
-            Summary::Unknown | Summary::SetVariable | Summary::Print(_, Content::Inserted) => true,
+            Summary::Unknown
+            | Summary::Open { .. }
+            | Summary::SetVariable
+            | Summary::Print(_, Content::Inserted) => true,
             Summary::CopyText { appends, .. } => argument == 1 || argument == 0 && appends,
             Summary::Duplicate { .. } | Summary::Find { is_counted: false } => argument == 0,
             Summary::Read(strings) => argument < strings.into(),
@@ -191,7 +237,9 @@ impl Summary {
     /// How much of a string is measured. A search may stop long before the end of its string.
     pub(crate) fn reach(self) -> u32 {
         match self {
-            Summary::Unknown | Summary::Find { .. } | Summary::Read(_) => 256,
+            Summary::Unknown | Summary::Open { .. } | Summary::Find { .. } | Summary::Read(_) => {
+                256
+            }
             _ => 1 << 20,
         }
     }

@@ -74,8 +74,17 @@ pub(super) fn loader_base(tracee: Tracee) -> Result<Option<u64>> {
 
 /// The process that a thread belongs to.
 pub(super) fn process_of(tracee: Tracee) -> Result<i32> {
+    Ok(status(tracee, "Tgid:")?.parse()?)
+}
+
+/// Whether the process has a handler for a signal.
+pub(super) fn catches(tracee: Tracee, signal: i32) -> Result<bool> {
+    Ok(u64::from_str_radix(&status(tracee, "SigCgt:")?, 16)? >> (signal - 1) & 1 == 1)
+}
+
+fn status(tracee: Tracee, field: &str) -> Result<String> {
     let status = fs::read(format!("/proc/{}/status", tracee.0))?;
     let status = String::from_utf8_lossy(&status);
-    let group = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
-    group.context("/proc names no process for a thread")
+    let value = status.lines().find_map(|line| line.strip_prefix(field));
+    Ok(value.with_context(|| format!("/proc has no {field} for a thread"))?.trim().to_owned())
 }

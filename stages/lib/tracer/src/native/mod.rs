@@ -14,6 +14,7 @@ mod system_calls;
 mod task;
 mod tracee;
 mod traps;
+mod valgrind;
 
 use std::io::Write;
 use std::path::Path;
@@ -24,6 +25,7 @@ use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use whybroke_process::{Captured, Finished};
@@ -127,6 +129,7 @@ impl BackEnd for Native<'_> {
                 tasks,
                 early,
                 is_watching,
+                dies_of_trap: trial.outcome.run.end == End::Signalled(libc::SIGTRAP),
             }
             .run(first);
             drop(running);

@@ -11,6 +11,7 @@ use whybroke_schemas::expr::{Expr, register};
 
 use super::forcing::ProbeStop;
 use super::jumps::Image;
+use super::maps::catches;
 use super::snapshot::Snapshot;
 use super::space::{AddressSpace, InstalledProbes};
 use super::supervisor::Supervisor;
@@ -107,6 +108,10 @@ impl Supervisor<'_, '_, '_> {
     }
 
     fn deliver(&mut self, tracee: Tracee, signal: i32) -> Result<()> {
+        // A program that finds a tracer may take it for a debugger, and stop for it.
+        if signal == SIGTRAP && !self.dies_of_trap && !catches(tracee, signal)? {
+            return Ok(tracee.resume(0)?);
+        }
         self.tasks.entry(tracee).and_modify(|task| task.last_signal = signal);
         if self.recorder.tracker.is_some() && signal != SIGSTOP {
             self.note_signal(tracee, signal)?;

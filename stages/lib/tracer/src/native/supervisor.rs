@@ -35,6 +35,8 @@ pub(super) struct Supervisor<'s, 'p, 'r> {
     pub early: HashSet<Tracee>,
     /// Whether the test stops at the system calls that move values.
     pub is_watching: bool,
+    /// Whether the untraced test was killed by SIGTRAP.
+    pub dies_of_trap: bool,
 }
 
 impl Supervisor<'_, '_, '_> {
@@ -123,8 +125,10 @@ impl Supervisor<'_, '_, '_> {
         )?;
         tracee.finish_exec()?;
         self.start_program(tracee, former)?;
-        space.replace(self.installer.start(tracee)?);
-        self.mapped(tracee, &space.borrow());
+        if !tracee.skip_valgrind()? {
+            space.replace(self.installer.start(tracee)?);
+            self.mapped(tracee, &space.borrow());
+        }
         self.launch(tracee)
     }
 

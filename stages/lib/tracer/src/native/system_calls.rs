@@ -14,7 +14,7 @@ use super::space::AddressSpace;
 use super::supervisor::Supervisor;
 use super::tracee::Tracee;
 
-const WATCHED: [c_long; 10] = [
+const WATCHED: [c_long; 12] = [
     libc::SYS_read,
     libc::SYS_pread64,
     libc::SYS_write,
@@ -25,6 +25,8 @@ const WATCHED: [c_long; 10] = [
     libc::SYS_sendfile,
     libc::SYS_execve,
     libc::SYS_wait4,
+    libc::SYS_openat,
+    libc::SYS_socket,
 ];
 const PAGE: u64 = 4096;
 /// The most bytes that are read of one write or one string.
@@ -36,6 +38,7 @@ pub(super) enum AwaitedCall {
     Read(OpenFile, Option<u64>),
     /// With where the status goes.
     Wait(u64),
+    Open,
 }
 
 struct StoppedThread {
@@ -124,6 +127,7 @@ impl Supervisor<'_, '_, '_> {
             }
             libc::SYS_sendfile => file(rsi).map(|it| AwaitedCall::Read(it, None)),
             libc::SYS_wait4 => Some(AwaitedCall::Wait(rsi)),
+            libc::SYS_openat | libc::SYS_socket => Some(AwaitedCall::Open),
             libc::SYS_execve => {
                 tracker.with(tracee.0, |it| it.execute_command(&tracee.command(rsi, rdx)));
                 None
@@ -162,7 +166,11 @@ impl Supervisor<'_, '_, '_> {
     pub(super) fn leave_call(&mut self, tracee: Tracee) -> Result<()> {
         let (call, result) =
             (self.tasks.get_mut(&tracee).and_then(|it| it.call.take()), tracee.registers()?.rax);
-        match (call.filter(|_| result as i64 >= 0), &mut self.recorder.tracker) {
+        match (call, &mut self.recorder.tracker) {
+            (Some(AwaitedCall::Open), Some(tracker)) if result as i32 == -libc::EMFILE => {
+                tracker.with(tracee.0, |it| it.run_out_of_descriptors())
+            }
+            _ if (result as i64) < 0 => {}
             (Some(AwaitedCall::Read(file, address)), Some(tracker)) => {
                 tracker.with(tracee.0, |it| it.read(file, address, result))
             }
@@ -212,12 +220,12 @@ impl Tracee {
         strings(arguments).chain([(0, Vec::new())]).chain(strings(environment)).collect()
     }
 
-    fn word(self, address: u64) -> Option<u64> {
+    pub(super) fn word(self, address: u64) -> Option<u64> {
         let mut bytes = [0; 8];
         self.read(address, &mut bytes).then(|| u64::from_le_bytes(bytes))
     }
 
-    fn text(self, address: u64, limit: usize) -> Vec<u8> {
+    pub(super) fn text(self, address: u64, limit: usize) -> Vec<u8> {
         let mut text = Vec::new();
         while text.len() < limit {
             let next = address.wrapping_add(text.len() as u64);
