@@ -93,6 +93,8 @@ pub enum Deed {
         thread: u32,
     },
     Complain(Complaint),
+    /// A changed line makes a value that has no name.
+    Compute,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -34,7 +34,7 @@ fn each_version_loads_its_own_copy_of_a_cmake_shared_library() {
             chain(&report["failures"][0]),
             [
                 "value twice:4 twice returns -10, with unit = 5, n = 1; the passing run has 10",
-r#"value main:7 printf writes "-10\n", with twice() = -10; the passing run writes "10\n""#,
+                r#"value main:7 printf writes "-10\n", with twice() = -10; the passing run writes "10\n""#,
             ]
         );
         assert!(

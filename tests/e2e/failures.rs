@@ -11,12 +11,19 @@ use crate::project::{Project, REPOSITORY, chain, culprit};
 
 fn check(file: &str) {
     let text = fs::read_to_string(format!("{REPOSITORY}/tests/failures/{file}")).unwrap();
-    let (header, source) = text.split_at(text.lines().take_while(|it| it.starts_with("//")).map(|it| it.len() + 1).sum());
+    let (header, source) = text
+        .split_at(text.lines().take_while(|it| it.starts_with("//")).map(|it| it.len() + 1).sum());
     let (edit, ways) = header.split_once("\n//\n").unwrap();
     let (old, new) = edit.strip_prefix("// edit: ").unwrap().split_once(" => ").unwrap();
-    let (name, compilers) = if file.ends_with(".c") { ("main.c", ["gcc", "clang"]) } else { ("main.cpp", ["g++", "clang++"]) };
+    let (name, compilers) = if file.ends_with(".c") {
+        ("main.c", ["gcc", "clang"])
+    } else {
+        ("main.cpp", ["g++", "clang++"])
+    };
     for way in ways.split("//\n") {
-        let given = |key: &str| Vec::from_iter(way.lines().filter_map(|it| it.strip_prefix(&format!("// {key}: "))));
+        let given = |key: &str| {
+            Vec::from_iter(way.lines().filter_map(|it| it.strip_prefix(&format!("// {key}: "))))
+        };
         for (family, compiler) in ["gcc", "clang"].into_iter().zip(compilers) {
             if given("only").iter().any(|it| *it != family) {
                 continue;
@@ -30,18 +37,31 @@ fn check(file: &str) {
             let said = project.sh(&format!(
                 "whybroke analyze --good good --build '{compiler} {name} -o program {flags}' --test '{test}' --no-impact {options}"
             ));
-            let (failure, context) = (project.json("whybroke-out/report.json")["failures"][0].take(), format!("{compiler}\n{way}{said}"));
+            let (failure, context) = (
+                project.json("whybroke-out/report.json")["failures"][0].take(),
+                format!("{compiler}\n{way}{said}"),
+            );
             assert_eq!(failure["symptom"]["kind"], given("symptom")[0], "{context}");
             assert_eq!(culprit(&failure).len(), 1, "{context}");
             assert!(given("says").iter().all(|it| said.contains(it)), "{context}");
             let steps = chain(&failure);
             let mut rest = &steps[..];
-            let holds = |step: &String, pattern: &str| pattern.split(" ... ").all(|it| step.contains(it));
+            let holds =
+                |step: &String, pattern: &str| pattern.split(" ... ").all(|it| step.contains(it));
             for pattern in given("step") {
-                rest = &rest[rest.iter().position(|it| holds(it, pattern)).unwrap_or_else(|| panic!("no {pattern} with {context}"))..];
+                rest = &rest[rest
+                    .iter()
+                    .position(|it| holds(it, pattern))
+                    .unwrap_or_else(|| panic!("no {pattern} with {context}"))..];
             }
-            assert!(given("step").last().is_none_or(|it| holds(steps.last().unwrap(), it)), "{context}");
-            assert!(!steps.iter().any(|it| it.contains("san_")) && !said.contains("when traced"), "{context}");
+            assert!(
+                given("step").last().is_none_or(|it| holds(steps.last().unwrap(), it)),
+                "{context}"
+            );
+            assert!(
+                !steps.iter().any(|it| it.contains("san_")) && !said.contains("when traced"),
+                "{context}"
+            );
         }
     }
 }

@@ -183,7 +183,8 @@ fn lines_are_carried_through_a_move_and_new_indentation() {
         json!([{ "file": "fee.c", "line": 2, "lines": 1, "function": "rate" }])
     );
     assert!(
-        chain(failure)[0].starts_with("flow rate:4") && chain(failure)[1].starts_with("value rate:6"),
+        chain(failure)[0].starts_with("flow rate:4")
+            && chain(failure)[1].starts_with("value rate:6"),
         "{failure:#}"
     );
     assert_eq!(failure["chain"][0]["file"], "main.c");
@@ -334,5 +335,26 @@ fn ddmin_by_hand_names_the_commit_too() {
     assert_eq!(
         project.show_json("../culprits")["culprits"][0]["origin"]["Commit"]["id"],
         first_bad
+    );
+}
+
+#[test]
+fn the_chain_tells_the_bad_versions_failure_where_the_commits_is_another() {
+    let source = "int size(void) {\n    return 4;\n}\nint main(void) {\n    int cells[4] = {0}, *cell = size() == 4 ? cells : 0;\n    if (!cell)\n        return 1;\n    return *cell;\n}\n";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "return 4", "return 5");
+    let first_bad = project.commit("the fault");
+    project.edit("main.c", "    if (!cell)\n        return 1;\n", "");
+    project.commit("drop the check");
+    let failure = &project.analyze(&format!("{C} --test ./program"))["failures"][0];
+    assert_eq!(
+        (&failure["introduced"]["commit"], &failure["symptom"]["kind"]),
+        (&json!(first_bad), &json!("crash"))
+    );
+    let steps = chain(failure);
+    assert!(
+        steps[0].starts_with("value size:2 size returns 5")
+            && steps.last().unwrap().starts_with("crash main:6"),
+        "{steps:#?}"
     );
 }

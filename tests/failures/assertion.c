@@ -3,8 +3,7 @@
 // symptom: crash
 // says: called from main
 // step: width becomes 7
-// step: number = 7
-// step: the assertion `number % 2 == 0` fails
+// step: the assertion `number % 2 == 0` fails, with number = 7
 #include <assert.h>
 
 static int half(int number) {

@@ -9,13 +9,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void *(*allocate)(size_t) = malloc;
+
 static int capacity(int count) {
     return count;
 }
 
 int main(void) {
     int count = 20;
-    long *cells = malloc(capacity(count) * sizeof *cells);
+    long *cells = allocate(capacity(count) * sizeof *cells);
     long *other = malloc(5000);
     for (int i = 0; i < count; i++)
         cells[i] = -1;

@@ -4,7 +4,7 @@
 // symptom: status
 // says: Which is: 9
 // step: twice returns 9
-// step: a check fails
+// step: a check fails ... Which is: 9
 #include <gtest/gtest.h>
 
 static int twice(int number) {

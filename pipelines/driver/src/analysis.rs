@@ -200,7 +200,7 @@ impl<'a> Analysis<'a> {
 
     /// Has the report read this artifact of the pair.
     pub(crate) fn publish(&mut self, pair: &Pair, plain: &str) {
-        match pair.commit {
+        match pair.commit.filter(|&it| it != Pair::REVERTED) {
             Some(number) => self.summary.at_commits.push((number, pair.name(plain))),
             None if plain == "bad.build" => self.summary.build = Some(pair.name(plain)),
             None => self.summary.inputs.push(pair.name(plain)),

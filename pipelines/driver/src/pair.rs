@@ -24,6 +24,9 @@ pub(crate) struct Pair {
 }
 
 impl Pair {
+    /// In place of a commit's number: the bad version, and the same with a culprit reverted.
+    pub(crate) const REVERTED: usize = 0;
+
     pub(crate) fn name(&self, plain: &str) -> String {
         let is_tested = [".build", ".outcomes", "suite"].iter().any(|it| plain.ends_with(it));
         self.prefixed(plain, is_tested)

@@ -16,6 +16,7 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Sides;
 use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::facts::{Deed, Fact};
 use whybroke_schemas::findings::{Basis, Chain, Findings, Flaw};
 use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Kind};
@@ -90,11 +91,18 @@ pub fn run(args: Args) -> Result<()> {
             run.end.regressed && (file.preamble.dependences || !sliceable.contains(&&run.test))
         };
         for (index, anomalies) in evidence.models.check(file, is_wanted)? {
-            let chain = evidence.chain(Traced { file, index }, anomalies)?;
+            let mut chain = evidence.chain(Traced { file, index }, anomalies)?;
             // Valgrind and LeakSanitizer are left out of a traced run, which then has nothing to fail it.
             let lacks_tool = file.runs[index].end.passed
                 && matches!(chain.complaint, Some(Complaint { source: Source::Sanitizer(_), .. }));
-            findings.warnings.extend(warning(&file.runs[index]).filter(|_| !lacks_tool));
+            chain.steps.iter_mut().filter(|_| lacks_tool).for_each(|it| it.remedies.clear());
+            let has_loop = chain
+                .steps
+                .iter()
+                .any(|it| matches!(it.fact, Fact::Observed { deed: Deed::Spin { .. }, .. }));
+            findings
+                .warnings
+                .extend(warning(&file.runs[index]).filter(|_| !lacks_tool && !has_loop));
             chains.push(chain);
         }
     }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::points::{Point, Points, Role, Variable};
+use whybroke_schemas::spellings::Clause;
 use whybroke_schemas::trace::dependences::{Graph, Node, NodeId, Operation, Position};
 use whybroke_schemas::trace::effects::Effects;
 use whybroke_schemas::trace::{Run, TraceFile};
@@ -148,6 +149,11 @@ impl<'r> Runs<'r> {
     pub(crate) fn variable(&self, side: Side, node: &Node) -> Option<&'r Variable> {
         let Operation::Value { variable, .. } = node.operation else { return None };
         self.point(side, node.position)?.variables.get(usize::from(variable))
+    }
+
+    pub(crate) fn clause(&self, side: Side, node: &Node) -> Option<&'r Clause> {
+        let Operation::Value { variable, .. } = node.operation else { return None };
+        self.points[side].clause(self.point_at(side, node.position)?, variable)
     }
 
     pub(crate) fn is_test(&self, side: Side, node: &Node) -> bool {

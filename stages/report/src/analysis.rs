@@ -204,7 +204,11 @@ impl Analysis {
 
     /// A second input of one name gets a folder of its own.
     fn add_chain(&self, failure: &mut Failure) {
-        let (pair, test) = (failure.pair.clone(), &failure.tests[0]);
+        let test = &failure.tests[0];
+        if self.outer.chains.iter().any(|it| it.test == *test) {
+            failure.pair = self.outer.clone();
+        }
+        let pair = failure.pair.clone();
         failure.chain = pair.chains.iter().find(|it| it.test == *test).cloned();
         if let Some((chain, since)) = failure.chain.as_mut().zip(pair.since.as_ref()) {
             failure.at_commit =

@@ -63,8 +63,10 @@ impl Analysis {
         let chain = failure.chain.as_ref().and_then(|it| it.complaint.as_ref());
         let complaint = outcome.complaint().or(chain);
         let (kind, end) = (kind(outcome, complaint, deed), outcome.run.end);
-        let mut facts =
-            Vec::from_iter((end != outcome.good_run().end).then(|| ("the test", ending(end))));
+        let mut facts = Vec::from_iter(
+            (end != outcome.good_run().end && kind != SymptomKind::Build)
+                .then(|| ("the test", ending(end))),
+        );
         match (complaint, deed) {
             (Some(complaint), _) => facts.extend(quote(complaint)),
             _ if kind == SymptomKind::Deadlock => {

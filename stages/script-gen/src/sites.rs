@@ -33,7 +33,9 @@ pub(crate) struct ProbeSite<'s> {
 pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<ProbeSite<'s>> {
     let FunctionContext { binary, function, .. } = *context;
     let code = &context.code[..];
-    let jumps = Jumps::new(code);
+    let checks = whybroke_dependences::sanitizer_checks(code, |it| code::callee(binary, it));
+    let own = code.iter().zip(&checks).filter(|it| !it.1).map(|it| *it.0);
+    let jumps = Jumps::new(&Vec::from_iter(own));
     let start = body_start(context, code);
     let mut cutter = SiteCollector { sites: Vec::new(), stretch: None };
     let mut tracker = SymbolicState::new(context);
@@ -47,6 +49,10 @@ pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<P
         let before = index.checked_sub(1).map(|it| &code[it]).filter(|it| it.next_ip() == address);
         let is_pad = context.frames.landing_pads.binary_search(&address).is_ok();
         let before = before.filter(|it| code::falls_through(it) && !is_pad);
+        // What follows a sanitizer's branch only runs for its report, and gets no events.
+        if checks[index] && checks[..index].ends_with(&[true]) {
+            continue;
+        }
         // A line starts wherever control can come to it from another.
         let starts_line = previous.replace(place) != Some(place)
             || sources.iter().any(|&from| function.place(from) != place)
@@ -75,7 +81,11 @@ pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<P
         } else if !sources.is_empty() {
             cutter.stretch = None;
         }
-        if code::is_call(binary, instruction, |target| covers(&function.ranges, target)) {
+        if checks[index] {
+            if instruction.is_call_near() {
+                tracker.call(instruction, &code[index + 1..]);
+            }
+        } else if code::is_call(binary, instruction, |target| covers(&function.ranges, target)) {
             let call = tracker.call(instruction, &code[index + 1..]);
             match call.callee {
                 Some(CallTarget::Named(name)) => {

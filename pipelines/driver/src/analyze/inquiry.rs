@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use whybroke_schemas::bisection::FirstBad;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::culprits::Culprit;
 use whybroke_schemas::outcomes::Class;
 use whybroke_sources::Version;
 
@@ -71,7 +72,7 @@ impl Inquiry<'_, '_> {
         let Some(pair) = self.prepare(Some(number), slots, &tests)? else { return Ok(Vec::new()) };
         let coverage = self.cover(&pair)?;
         let culprits = self.isolate(&pair, &coverage)?;
-        let mut published = vec!["bad.build", "changes", "culprits"];
+        let (mut published, mut revert) = (vec!["bad.build", "changes", "culprits"], None);
         if !first_bad.is_bad_version {
             self.diff_since(&pair)?;
             published.push("since");
@@ -79,17 +80,42 @@ impl Inquiry<'_, '_> {
             if first_bad.is_same_failure {
                 published.drain(..).for_each(|it| self.analysis.publish(&pair, it));
             }
-            let descends =
-                self.carry(&pair)?.culprits.iter().flat_map(|it| &it.carried).any(|it| it.descends);
-            if !descends && !first_bad.is_same_failure {
-                return Ok(Vec::new());
+            let mut carried = self.carry(&pair)?.culprits.into_iter();
+            if !first_bad.is_same_failure {
+                revert = carried.find(|it| it.carried.as_ref().is_some_and(|it| it.descends));
+                if revert.is_none() {
+                    return Ok(Vec::new());
+                }
             }
             published.push("carried");
         }
         published.into_iter().for_each(|it| self.analysis.publish(&pair, it));
         self.analysis.summary.commits.push((number, id.map(String::from)));
-        self.follow(&pair, Some("culprits"))?;
+        match revert.filter(|it| it.tests.len() == self.analysis.summary.regressed) {
+            Some(revert) => self.explain_revert(&revert)?,
+            None => self.follow(&pair, Some("culprits"))?,
+        }
         Ok(culprits.culprits.into_iter().flat_map(|it| it.tests).collect())
+    }
+
+    /// Finds the chain on the bad version, since the commit's would tell of another failure.
+    fn explain_revert(&mut self, revert: &Culprit) -> Result<()> {
+        let Analysis { workspace, suite, .. } = &*self.analysis;
+        for side in Side::BOTH {
+            workspace.export_commit(Pair::REVERTED, side, &self.versions.bad, None, suite)?;
+        }
+        whybroke_sources::apply(
+            &revert.patch,
+            &workspace.source(Some(Pair::REVERTED), Side::Good),
+        )?;
+        let slots = Sides { good: None, bad: Some(self.searched.slot(Side::Bad)) };
+        let tests = BTreeSet::from_iter(revert.tests.iter().cloned());
+        let Some(pair) = self.prepare(Some(Pair::REVERTED), slots, &tests)? else { return Ok(()) };
+        let coverage = self.cover(&pair)?;
+        self.analysis.publish(&pair, "bad.build");
+        self.analysis.summary.commits.push((Pair::REVERTED, None));
+        self.isolate(&pair, &coverage)?;
+        self.follow(&pair, Some("culprits"))
     }
 
     fn explain_outer(&mut self, tests: &BTreeSet<String>) -> Result<()> {
@@ -128,10 +154,9 @@ impl Inquiry<'_, '_> {
         let wanted = BTreeSet::from_iter(passing.map(|it| &it.test.name).chain(tests));
         let mut suite = analysis.suite.clone();
         suite.tests.retain(|it| wanted.contains(&it.name));
-        let title = if commit.is_some() {
-            "Building the first bad commit and its parent"
-        } else {
-            "Building for the search"
+        let title = match commit {
+            Some(Pair::REVERTED) | None => "Building for the search",
+            Some(_) => "Building the first bad commit and its parent",
         };
         let own = self.searched.is_unoptimised.then(|| Pair {
             commit,

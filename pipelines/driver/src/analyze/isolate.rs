@@ -29,7 +29,7 @@ impl Inquiry<'_, '_> {
             self.read(pair, "culprits")?,
             Changes::read(&self.analysis.path(&pair.name("changes")))?,
         );
-        for culprit in &found.culprits {
+        for culprit in found.culprits.iter().filter(|_| pair.commit != Some(Pair::REVERTED)) {
             let places = culprit
                 .hunks
                 .iter()

@@ -62,16 +62,27 @@ impl Runs<'_> {
             Some((handle, self.node(handle)?))
         };
         let mut tests = FxHashMap::<Option<u32>, (usize, Handle)>::default();
-        for (handle, node) in
-            std::iter::successors(Some((halt, self.node(halt)?)), control).take(ROUNDS)
-        {
+        let last = self.node(halt)?;
+        // The last event may be cut short.
+        let whole = std::iter::successors(Some((halt, last.clone())), control)
+            .filter(|it| it.1.position != last.position);
+        for (handle, node) in whole.take(ROUNDS) {
             if matches!(node.operation, Operation::Value { .. } | Operation::Branch) {
                 tests.entry(self.point_at(halt.side, node.position)).or_insert((0, handle)).0 += 1;
             }
         }
-        // Of tests that repeat alike, the loop's own is the outermost.
+        // Of tests that repeat alike, the loop's own is best, and else the outermost.
         let most = tests.values().map(|it| it.0).max().filter(|&it| it > 2)?;
-        let test = tests.into_values().filter(|it| it.0 + 1 >= most).map(|it| it.1).min()?;
+        let is_loop = |test: Handle| {
+            self.node(test)
+                .and_then(|it| self.clause(test.side, &it)?.guard.as_ref())
+                .is_some_and(|it| it.is_loop)
+        };
+        let test = tests
+            .into_values()
+            .filter(|it| it.0 + 2 >= most)
+            .map(|it| it.1)
+            .min_by_key(|&it| (!is_loop(it), it))?;
         let added = self.add(slice, None, test, Link::Control, Part::Loop)?;
         self.go_inside(slice, added, true);
         Some(())
@@ -107,8 +118,7 @@ impl Runs<'_> {
     fn add_earlier_clauses(&self, slice: &mut Slice, last: usize) -> Option<()> {
         let side = slice.members[last].handle.side;
         let condition = |node: &Node| {
-            let Operation::Value { variable, .. } = node.operation else { return None };
-            let clause = self.points[side].clause(self.point_at(side, node.position)?, variable)?;
+            let clause = self.clause(side, node)?;
             Some((
                 self.depth(side, node.position),
                 clause.guard.as_ref()?,

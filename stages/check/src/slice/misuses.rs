@@ -83,8 +83,13 @@ impl Runs<'_> {
                 (bad(wait.node), wait.usage),
                 (bad(tenure.acquisition), Usage::Acquires(Resource::Lock)),
             ]);
+            // The holder must have gone past that release, and not merely wait before it.
             let is_omitted = |it: &Handle| {
-                self.node(*it).is_some_and(|it| self.standing(Side::Good, &it) == Standing::Alone)
+                self.node(*it).is_some_and(|it| {
+                    let last = self.anchor(Side::Good, Position { event: u32::MAX, ..it.position });
+                    self.standing(Side::Good, &it) == Standing::Alone
+                        && last.is_some_and(|last| last.good > it.position)
+                })
             };
             let release = self.omitted_release(&[&tenure]).map(|it| it.1).filter(is_omitted);
             story.extend(release.map(|it| (it, Usage::Releases(Resource::Lock))));

@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::complaints::Source;
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand, Way};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::points::{PointKind, Value};
@@ -99,6 +100,15 @@ impl Runs<'_> {
                 candidates[index].worth = 0;
             }
         }
+        // A changed line that shows no value is told only for want of one that does.
+        let is_changed =
+            |it: &Candidate| it.worth > 0 && self.is_in_change(&slice.members[it.member]);
+        if !candidates.iter().any(is_changed) {
+            let bare = candidates
+                .iter_mut()
+                .find(|it| matches!(it.fact, Fact::Observed { deed: Deed::Compute, .. }));
+            bare.into_iter().for_each(|it| it.worth = 2 * LEAST_WORTH);
+        }
         let (trunk, twigs): (Vec<_>, Vec<_>) = candidates
             .iter_mut()
             .filter(|it| it.worth > 0)
@@ -144,6 +154,7 @@ impl Runs<'_> {
         let worth = match (deed, member.part) {
             (Deed::Use { .. }, _) => return 16,
             (Deed::Jump { .. }, _) => return 10,
+            (Deed::Read(it), Part::Trunk) if it.values.bad == Some(Datum::Unwritten) => return 7,
             (Deed::Start { .. }, _) if is_trunk => return 7,
             (_, Part::Operand) => return 0,
             (_, Part::Loop) => return 12,
@@ -164,7 +175,7 @@ impl Runs<'_> {
             (Deed::Write(_) | Deed::Return { .. }, _) if is_paired && is_trunk => 4,
             (Deed::Read(_) | Deed::Receive { .. }, _) if is_paired && is_trunk => 3,
             (Deed::Call(_), _) if is_paired && subject(fact).is_some() => 3,
-(Deed::Call(_), _) if is_paired => return 0,
+            (Deed::Call(_), _) if is_paired => return 0,
             (Deed::Write(_), _) => 3,
             (Deed::Call(_), _) if is_trunk && (is_changed || is_passing) => 3,
             (Deed::Call(_), _) if is_trunk && member.link == Link::Data && operands.is_empty() => 4,
@@ -285,6 +296,11 @@ impl Runs<'_> {
                     Fact::Observed { deed: Deed::Return { .. }, operands: own, .. },
                     Deed::End { .. },
                 ) => operands.clone_from(own),
+                (
+                    Fact::Observed { deed: Deed::Branch { .. }, operands: own, .. },
+                    Deed::Complain(it),
+                ) if it.source == Source::Assertion => operands.clone_from(own),
+                (_, Deed::Complain(it)) if it.source == Source::Check => {}
                 _ => break,
             }
             own.worth = 0;

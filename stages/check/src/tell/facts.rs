@@ -44,6 +44,11 @@ impl Runs<'_> {
             }
             (Operation::Value { .. }, standing) => standing != Standing::Differs(Contrast::Noise),
             (Operation::Jump, _) => true,
+            (Operation::Store | Operation::Temporary, _)
+                if member.part == Part::Trunk && self.is_changed(side, position) =>
+            {
+                true
+            }
             (Operation::Branch, _) => !point.kind.is_call(),
             (Operation::Call, standing) => point.kind.is_call() && standing == Standing::Alone,
             (Operation::Summary { .. } | Operation::Opaque | Operation::Store, _) => {
@@ -95,6 +100,7 @@ impl Values<'_> {
                 Deed::Pass(runs.way(side, node.position, None, None))
             }
             (Operation::Branch, _) => self.branch(slice, index),
+            (Operation::Store | Operation::Temporary, _) if !point.kind.is_call() => Deed::Compute,
             _ => match runs.wrong_command(member.handle).map(|it| it.sign) {
                 Some(Sign::Bytes(_, strings)) => {
                     Deed::Start { callee: runs.callee_at(side, node.position), strings }
@@ -113,6 +119,7 @@ impl Values<'_> {
             }
             (Standing::Agrees, _) => Doer::Alike { is_used: side == Side::Bad },
             (Standing::Differs(_) | Standing::Unnamed, _) => Doer::Both,
+            (Standing::Alone, Side::Bad) if member.part == Part::Loop => Doer::Both,
             (Standing::Alone, Side::Bad) => Doer::Failing { is_changed },
             (Standing::Alone, Side::Good) => Doer::Passing { is_changed, function },
         };
@@ -191,11 +198,8 @@ impl Values<'_> {
             Usage::Acquires(Resource::Block(_)) | Usage::Leaks(_) | Usage::Overruns { .. }
         );
         operands.retain(|it| has_numbers && matches!(it.values[side], Some(Datum::Literal(_))));
-        let deed = Deed::Use {
-            usage,
-            callee: runs.callee_at(side, position),
-            thread: thread(position.stream),
-        };
+        let callee = runs.callee_at(side, position);
+        let deed = Deed::Use { usage, callee, thread: thread(position.stream) };
         Fact::Observed { deed, operands, doer }
     }
 

@@ -6,7 +6,7 @@ use crate::{Locate, at, frame, patterns};
 
 patterns! {
     GOOGLE_OR_CATCH = r"(\S+?):(\d+): (?:Failure|FAILED:)$";
-    DOCTEST = r"(\S+?):(\d+): (?:FATAL )?ERROR: (\w+\(.*\)) (.+)";
+    DOCTEST = r"(\S+?):(\d+): (?:FATAL )?ERROR: (\w+\(.*\)) (?:is NOT correct!|(.+))";
     UNITY = r"(\S+?):(\d+):(\w+):FAIL:? ?(.*)";
     END = r"^\s*$|^\[ |^===|: Failure$";
 }

@@ -60,15 +60,15 @@ pub fn read(outputs: &[&[u8]], locate: Locate) -> Vec<Complaint> {
         LazyLock::new(|| Regex::new(&MARKS.join("|")).expect("the pattern is valid"));
     let mut all = Vec::<Complaint>::new();
     for output in outputs {
-        let text = plain(output);
+        let (text, mut open) = (plain(output), 0);
         // An unfinished line may end anywhere.
-        let text = &text[..text.rfind('\n').unwrap_or(0)];
+        let text = &text[..text.rfind('\n').map_or(0, |it| it + 1)];
         for mark in MARK.find_iter(text).take(ATTEMPTS) {
             let mut starts =
                 text[..mark.start()].rmatch_indices('\n').map(|it| it.0 + 1).chain([0, 0]);
             let (start, before) = (starts.next().unwrap_or(0), starts.next().unwrap_or(0));
             let lines = Vec::from_iter(text[start..].lines().take(LINES));
-            let found = sanitizers::read(&lines, locate)
+            let found = sanitizers::read(&lines, &mut open, locate)
                 .or_else(|| valgrind::read(text[before..start].trim_end(), &lines, locate))
                 .or_else(|| runtimes::read(&lines, locate))
                 .or_else(|| checks::read(&lines, locate));

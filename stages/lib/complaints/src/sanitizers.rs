@@ -13,8 +13,9 @@ patterns! {
     ADDRESS = r" at 0x[0-9a-f]+|:$";
 }
 
-/// If a report starts at the first line.
-pub(crate) fn read(lines: &[&str], locate: Locate) -> Option<Complaint> {
+/// If a report starts at the first line. `open` counts the reports that have begun and not ended.
+pub(crate) fn read(lines: &[&str], open: &mut usize, locate: Locate) -> Option<Complaint> {
+    *open = open.saturating_sub(is_summary(lines[0]).into());
     if let Some((_, [file, line, message])) = UNDEFINED.captures(lines[0]).map(|it| it.extract()) {
         let source = Source::Sanitizer("UndefinedBehaviorSanitizer".to_owned());
         return Some(at(
@@ -27,12 +28,18 @@ pub(crate) fn read(lines: &[&str], locate: Locate) -> Option<Complaint> {
     let (_, [tool, kind]) = HEADER.captures(lines[0])?.extract();
     let kind = if kind == "detected memory leaks" { Complaint::LEAK } else { kind };
     let mut complaint = at(Source::Sanitizer(tool.to_owned()), kind, Vec::new(), None);
-    let body = lines[1..].split(|it| it.starts_with("SUMMARY: ")).next()?;
+    let body = lines[1..].split(|it| is_summary(it)).next()?;
+    *open += 1;
     // The lines of two reports at once cannot be told apart.
-    if !body.iter().any(|it| HEADER.is_match(it)) {
+    if *open == 1 && !body.iter().any(|it| HEADER.is_match(it)) {
         read_body(body, &mut complaint, locate);
     }
     Some(complaint)
+}
+
+/// UndefinedBehaviorSanitizer's ends no report that has a header.
+fn is_summary(line: &str) -> bool {
+    line.starts_with("SUMMARY: ") && !line.contains(": undefined-behavior")
 }
 
 fn read_body(lines: &[&str], complaint: &mut Complaint, locate: Locate) {
@@ -56,9 +63,13 @@ fn read_body(lines: &[&str], complaint: &mut Complaint, locate: Locate) {
                 .into_iter()
                 .for_each(|it| it.frames.extend(place()));
         } else if let Some(parts) = DETAIL.captures(line) {
-            complaint
-                .details
-                .extend(parts.iter().skip(1).flatten().map(|it| it.as_str().to_owned()));
+            complaint.details.extend(
+                parts
+                    .iter()
+                    .skip(1)
+                    .flatten()
+                    .map(|it| it.as_str().replace("is located", "the address is")),
+            );
         } else if let Some(parts) = TITLE.captures(line) {
             title = Some(ADDRESS.replace_all(&parts[1], "").into_owned());
         }

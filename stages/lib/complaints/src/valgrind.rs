@@ -20,8 +20,12 @@ pub(crate) fn read(header: &str, lines: &[&str], locate: Locate) -> Option<Compl
     let is_error = !message.is_empty() && !HARMLESS.is_match(message);
     own(&lines[0]).filter(|it| is_error && it.starts_with("   at "))?;
     let kind = if LEAK.is_match(message) { Complaint::LEAK.to_owned() } else { gist(message) };
-    let mut complaint =
-        at(Source::Sanitizer("Valgrind".to_owned()), &kind, vec![message.to_owned()], None);
+    let mut complaint = at(
+        Source::Sanitizer("Valgrind".to_owned()),
+        &kind,
+        Vec::from_iter(message.contains(char::is_numeric).then(|| message.to_owned())),
+        None,
+    );
     let mut title = String::new();
     for line in lines.iter().filter_map(own).take_while(|it| it.starts_with(' ')) {
         let Some(parts) = FRAME.captures(&line) else {

@@ -19,8 +19,8 @@ mod tracker;
 
 pub use binding::Binding;
 pub use channels::OpenFile;
-pub use code::{FS_BASE, FlowProbe, Program, Reading};
-pub use library::Inspector;
+pub use code::{FS_BASE, FlowProbe, Program, Reading, sanitizer_checks};
+pub use library::{ALLOCATORS, Inspector};
 pub use machine::Machine;
 pub use system::Command;
 pub use tracker::Tracker;

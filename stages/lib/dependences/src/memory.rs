@@ -23,6 +23,8 @@ pub(crate) struct Space {
     pub shadow: Shadow,
     /// Where each module is mapped.
     pub bases: Vec<u64>,
+    /// Where its shared libraries have the allocator's functions.
+    pub allocators: Vec<(u64, &'static str)>,
     /// The blocks of the heap by their addresses. One that is freed stays until its memory is used again.
     pub blocks: BTreeMap<u64, Block>,
     /// The pointers that calls without a summary were given, each with the latest such call.

@@ -152,9 +152,16 @@ impl<'p> Tracker<'p> {
     }
 
     /// The thread's process has these modules at these addresses.
-    pub fn mapped(&mut self, thread: i32, bases: &[(usize, u64)], standard: [Option<OpenFile>; 2]) {
+    pub fn mapped(
+        &mut self,
+        thread: i32,
+        bases: &[(usize, u64)],
+        allocators: &[(u64, &'static str)],
+        standard: [Option<OpenFile>; 2],
+    ) {
         let outermost = self.with(thread, |it| {
             bases.iter().for_each(|&(module, base)| it.space.bases[module] = base);
+            it.space.allocators = allocators.to_vec();
             let is_new = !bases.is_empty() && !std::mem::replace(&mut it.process.is_own, true);
             if is_new {
                 it.process.status = NONE;

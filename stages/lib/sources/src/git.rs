@@ -222,6 +222,16 @@ impl Repository {
     }
 }
 
+/// Applies a patch to a folder that is no repository.
+pub fn apply(patch: &[u8], folder: &Path) -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, patch)?;
+    run(whybroke_process::guarded("git", folder)?
+        .args(["apply", "--whitespace=nowarn"])
+        .arg(file.path()))
+    .map(drop)
+}
+
 pub(crate) fn run(command: &mut Command) -> Result<Vec<u8>> {
     let finished = whybroke_process::run(command, TIME_LIMIT)?;
     let complaint = printable(finished.stderr.trim_ascii());

@@ -12,7 +12,7 @@ mod tree;
 mod version;
 
 pub use folder::{OWN_FOLDER_MARK, copy_files, make_way, mark_unedited, remove};
-pub use git::Repository;
+pub use git::{Repository, apply};
 pub use glob::matching_files;
 pub use log::Bump;
 pub use tree::{File, Tree};

@@ -125,14 +125,15 @@ impl Teller<'_> {
                     + &with(", with ")
             }
             Deed::Complain(complaint) => {
-                let message =
-                    complaint.details.first().filter(|_| complaint.source == Source::Exception);
-                format!(
-                    "{}{}{}",
-                    complaints::headline(complaint),
-                    message.map(|it| format!(": {it:?}")).unwrap_or_default(),
-                    with(", with ")
-                )
+                let message = match (&complaint.source, &complaint.details[..]) {
+                    (Source::Exception, [message, ..]) => format!(": {message:?}"),
+                    (Source::Check, [_, ..]) => format!(" {}", complaint.details.join(" | ")),
+                    _ => String::new(),
+                };
+                format!("{}{message}{}", complaints::headline(complaint), with(", with "))
+            }
+            Deed::Compute => {
+                format!("{function} makes the value on this changed line{}", with(", from "))
             }
             Deed::Call(callee) => format!("{function} calls {}{}", short(callee), with(" with ")),
             Deed::Pass(onward) => {
@@ -171,7 +172,22 @@ impl Teller<'_> {
                     }
                     _ => format!(" here{}", with(", with ")),
                 };
-                format!("the program {}{place}", ends[side].map(ending).unwrap_or_default())
+                let end = ends[side].map(|it| {
+                    if it == End::TimedOut {
+                        "is still running, and is stopped".to_owned()
+                    } else {
+                        ending(it)
+                    }
+                });
+                // Code outside the project may have made the status.
+                let is_later = matches!(ends[side], Some(End::Exited(_)))
+                    && callee.is_none()
+                    && function != "main";
+                format!(
+                    "{}the program {}{place}",
+                    if is_later { "after this, " } else { "" },
+                    end.unwrap_or_default()
+                )
             }
         }
     }
@@ -229,6 +245,9 @@ impl Teller<'_> {
                 "the passing run gives it {}",
                 excerpt(strings, side).unwrap_or("nothing more".to_owned())
             ),
+            Deed::End { is_crash: true, .. } if !differing.is_empty() => {
+                format!("the passing run has {differing}")
+            }
             Deed::End { ends, .. } => format!(
                 "in the passing run it {}{}",
                 ending(ends.good?),

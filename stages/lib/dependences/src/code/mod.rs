@@ -1,5 +1,6 @@
 //! What can be known of a module's code before it runs.
 
+mod checks;
 mod control;
 mod listing;
 mod operations;
@@ -13,6 +14,7 @@ use iced_x86::{FlowControl, Instruction, OpKind};
 use object::{Object, ObjectSegment, SegmentFlags};
 use whybroke_schemas::plan::{Module, Routine};
 
+pub use self::checks::sanitizer_checks;
 pub(crate) use self::control::Fork;
 use self::listing::Listing;
 pub(crate) use self::operations::{Access, Action, Op, Operand, Place, Repeat};
@@ -94,6 +96,14 @@ impl<'p> Program<'p> {
         function.get_or_init(|| {
             let listing = Listing::new(self, routine);
             let mut ops = operations::decode(&listing);
+            // A sanitizer's branches decide nothing of the program's.
+            for (op, is_check) in
+                ops.iter_mut().zip(sanitizer_checks(&listing.code, |it| self.callee(it)))
+            {
+                if is_check && matches!(op.action, Action::Branch(_)) {
+                    op.action = Action::Nothing;
+                }
+            }
             let locals = control::analyse(&listing, &mut ops);
             let is_main = name_at(&self.module.symbols, routine.ranges[0].start) == Some("main");
             let is_leaf = !ops.iter().any(|it| matches!(it.action, Action::Call(_)));
@@ -117,18 +127,32 @@ impl<'p> Program<'p> {
 
     /// `None` for a call of one of the routines.
     fn summary(&self, call: &Instruction) -> Option<Summary> {
-        let target = match call.op0_kind() {
-            OpKind::NearBranch64 => call.near_branch_target(),
-            _ if call.is_ip_rel_memory_operand() => call.ip_rel_memory_address(),
-            _ => return Some(Summary::Unknown),
-        };
-        let is_own = self.routines.binary_search_by_key(&target, |it| it.0.ranges[0].start).is_ok();
+        let is_own = target(call).is_some_and(|target| {
+            self.routines.binary_search_by_key(&target, |it| it.0.ranges[0].start).is_ok()
+        });
+        (!is_own).then(|| self.callee(call).map_or(Summary::Unknown, Summary::of))
+    }
+
+    /// Of a function, or of the stub through which one is imported.
+    pub(crate) fn name_at(&self, offset: u64) -> Option<&'p str> {
+        name_at(&self.module.imports, offset).or_else(|| name_at(&self.module.symbols, offset))
+    }
+
+    fn callee(&self, call: &Instruction) -> Option<&'p str> {
+        let target = target(call)?;
         let linked = || {
             name_at(&self.module.symbols, target)
                 .filter(|_| call.flow_control() == FlowControl::Call)
         };
-        let name = name_at(&self.module.imports, target).or_else(linked);
-        (!is_own).then(|| name.map_or(Summary::Unknown, Summary::of))
+        name_at(&self.module.imports, target).or_else(linked)
+    }
+}
+
+/// The address of a call's routine, or of the word that holds it.
+fn target(call: &Instruction) -> Option<u64> {
+    match call.op0_kind() {
+        OpKind::NearBranch64 => Some(call.near_branch_target()),
+        _ => call.is_ip_rel_memory_operand().then(|| call.ip_rel_memory_address()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The words that must be recorded for a routine to be replayed.
 
-use iced_x86::{Instruction, Mnemonic, Register};
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use whybroke_schemas::expr::{Expr, Operator, register};
 
 use super::listing::Listing;
@@ -22,7 +22,9 @@ pub(crate) mod slot {
     pub(crate) const ADDRESS: usize = 14;
     pub(crate) const RESULT: usize = 15;
     pub(crate) const RESULT_LENGTH: usize = 16;
-    pub(crate) const COUNT: usize = 17;
+    /// Where a call through a pointer goes.
+    pub(crate) const CALLEE: usize = 17;
+    pub(crate) const COUNT: usize = 18;
 }
 
 /// Takes one word just before the instruction at `address` runs.
@@ -102,6 +104,11 @@ pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>)
         }
         if let Some(Callee::Outside { summary, arguments, .. }) = callee {
             add(operand(slot::STACK), word(register::RSP));
+            if instruction.op0_kind() == OpKind::Register {
+                add(operand(slot::CALLEE), Reading::Word(value_of(instruction.op0_register())));
+            } else if listing.place(index).is_some_and(|it| !matches!(it, Place::Module(_))) {
+                add(operand(slot::CALLEE), Reading::Word(address_of(instruction).load(8)));
+            }
             for index in 0..arguments.into() {
                 add(operand(index), word(argument(index)));
                 if summary.measures(index) {
@@ -126,16 +133,19 @@ pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>)
     }
 }
 
-fn address_of(instruction: &Instruction) -> Expr {
-    let part = |register: Register| match register {
+fn value_of(register: Register) -> Expr {
+    match register {
         Register::RSP => Expr::Register(register::RSP),
         _ => Part::of(register)
             .filter(|_| register.is_gpr())
             .map_or(Expr::Constant(0), |it| Expr::Register(it.number.into())),
-    };
+    }
+}
+
+fn address_of(instruction: &Instruction) -> Expr {
     let scale = Expr::Constant(instruction.memory_index_scale().into());
-    let index = part(instruction.memory_index()).with(Operator::Multiply, scale);
-    let address = part(instruction.memory_base())
+    let index = value_of(instruction.memory_index()).with(Operator::Multiply, scale);
+    let address = value_of(instruction.memory_base())
         .with(Operator::Add, index)
         .plus(instruction.memory_displacement64() as i64);
     match instruction.memory_segment() {

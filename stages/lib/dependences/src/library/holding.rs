@@ -10,6 +10,8 @@ use super::{LibraryCall, Summary};
 use crate::machine::Machine;
 use crate::resources::Touch;
 
+pub const ALLOCATORS: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
+
 impl LibraryCall {
     /// With the tag of its address.
     pub(crate) fn awaited_lock(&self) -> Option<(u64, NodeId)> {
@@ -28,6 +30,19 @@ impl LibraryCall {
 }
 
 impl Machine<'_, '_> {
+    /// Many libraries call the allocator through pointers, so that their users can replace it.
+    pub(super) fn allocator_at(&self, address: u64) -> Option<Summary> {
+        let linked = || {
+            self.programs
+                .iter()
+                .zip(&self.space.bases)
+                .find_map(|(it, &base)| it.name_at(address.checked_sub(base)?))
+        };
+        let shared = self.space.allocators.iter().find(|it| it.0 == address).map(|it| it.1);
+        let name = (address != 0).then(|| shared.or_else(linked))??;
+        ALLOCATORS.contains(&name.trim_start_matches("__interceptor_")).then(|| Summary::of(name))
+    }
+
     /// Runs before the call, which may never return.
     pub(super) fn check_arguments(&mut self, call: &LibraryCall) {
         let [first, second, third, ..] = call.words;

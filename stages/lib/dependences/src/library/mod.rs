@@ -8,6 +8,7 @@ mod summaries;
 use whybroke_schemas::trace::dependences::Dependence::{self, Address, Data, Target};
 use whybroke_schemas::trace::dependences::{NONE, NodeId, Operation, Position};
 
+pub use self::holding::ALLOCATORS;
 pub use self::printing::Inspector;
 use self::summaries::Content;
 pub(crate) use self::summaries::Summary;
@@ -81,6 +82,9 @@ impl Machine<'_, '_> {
         arguments: u8,
         floats: u8,
     ) -> Box<LibraryCall> {
+        let callee = std::mem::take(&mut self.thread.words[slot::CALLEE]);
+        let summary =
+            self.allocator_at(callee).filter(|it| it.arguments() <= arguments).unwrap_or(summary);
         let mut tag = |part: Part| {
             self.use_register(Data, part);
             self.merged()
@@ -244,7 +248,7 @@ impl Machine<'_, '_> {
             | Summary::Reallocate
             | Summary::Free => self.manage_heap(call, result),
             Summary::Print(sink, _) => self.end_printing(call, sink, result),
-            Summary::Exit | Summary::Report { .. } => NONE,
+            Summary::Exit | Summary::Report { .. } | Summary::Check => NONE,
             Summary::Lock | Summary::Unlock | Summary::Open { .. } | Summary::Close { .. } => {
                 self.manage_handles(call, result);
                 self.conclude(call)

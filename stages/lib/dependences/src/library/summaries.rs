@@ -23,6 +23,8 @@ pub(crate) enum Summary {
         is_write: bool,
         size: u8,
     },
+    /// Any other call that a sanitizer has added. It changes nothing of the program's.
+    Check,
     /// `memcpy`
     Copy {
         to: u8,
@@ -106,11 +108,13 @@ const RELEASES: [&str; 9] = [
     "syscall",
 ];
 
+const RUNTIMES: [&str; 4] = ["__asan_", "__msan_", "__tsan_", "__ubsan_"];
+
 impl Summary {
     pub(crate) fn of(symbol: &str) -> Summary {
         use Content::{Block, Character, Inserted, Text};
         use Summary::*;
-        let name = ["__interceptor_", "__asan_", "__"]
+        let name = ["__interceptor_", "__asan_", "__msan_", "__tsan_", "__"]
             .iter()
             .find_map(|it| symbol.strip_prefix(it))
             .unwrap_or(symbol);
@@ -189,6 +193,11 @@ impl Summary {
                 is_write: name.contains("store"),
                 size: name.trim_matches(|it: char| !it.is_ascii_digit()).parse().unwrap_or(0),
             },
+            _ if RUNTIMES.iter().any(|it| symbol.starts_with(it))
+                && !name.starts_with("atomic") =>
+            {
+                Check
+            }
             _ if RELEASES.iter().any(|it| name.starts_with(it)) => Synchronise,
             _ => Unknown,
         }
@@ -198,7 +207,7 @@ impl Summary {
     pub(crate) fn arguments(self) -> u8 {
         use Summary::*;
         match self {
-            Unknown | Synchronise | Await | Open { .. } | Print(_, Content::Inserted) => 0,
+            Unknown | Synchronise | Await | Check | Open { .. } | Print(_, Content::Inserted) => 0,
             Lock | Unlock | Close { .. } => 1,
             Report { size, .. } => 1 + u8::from(size == 0),
             Print(_, Content::Format { format, is_listed }) => {

@@ -40,15 +40,17 @@ impl Maps {
         self.0.iter().find(|mapping| mapping.0.contains(&address)).map(|it| it.1.as_path())
     }
 
-    /// Where the C library is mapped, and its file.
-    pub(super) fn c_library(&self) -> Option<(u64, &Path)> {
-        let is_it = |name: &OsStr| {
-            name.as_bytes().starts_with(b"libc.so") || name.as_bytes().starts_with(b"libc-2")
-        };
-        self.0
-            .iter()
-            .find(|it| it.1.file_name().is_some_and(is_it))
-            .map(|it| (it.0.start, it.1.as_path()))
+    /// Where the C library and the sanitizers that replace its allocator are mapped, and their files.
+    pub(super) fn runtimes(&self) -> impl Iterator<Item = (u64, &Path)> {
+        ["libc.so", "libc-2", "libasan.so", "liblsan.so", "libtsan.so"].into_iter().filter_map(
+            |start| {
+                let is_it = |name: &OsStr| name.as_bytes().starts_with(start.as_bytes());
+                self.0
+                    .iter()
+                    .find(|it| it.1.file_name().is_some_and(is_it))
+                    .map(|it| (it.0.start, it.1.as_path()))
+            },
+        )
     }
 
     /// The nearest free range that ends at `address`, rounded up to a page, or below it.

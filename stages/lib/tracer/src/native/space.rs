@@ -30,6 +30,8 @@ pub(super) struct AddressSpace {
     pub has_arena: bool,
     /// The address of the C library's `FILE`.
     pub standard_output: Option<u64>,
+    /// Where it and the sanitizers have the allocator's functions.
+    pub allocators: Vec<(u64, &'static str)>,
     pub planted: Vec<Rc<InstalledProbes>>,
 }
 
@@ -179,8 +181,14 @@ impl<'a> ProbeInstaller<'a> {
                 )
             });
             let shared = maps
-                .c_library()
-                .and_then(|(base, file)| Some(base + self.symbol(file, STANDARD_OUTPUT)?));
+                .runtimes()
+                .find_map(|(base, file)| Some(base + self.symbol(file, STANDARD_OUTPUT)?));
+            let all = maps
+                .runtimes()
+                .flat_map(|it| whybroke_dependences::ALLOCATORS.map(|name| (it, name)));
+            space.allocators = all
+                .filter_map(|((base, file), name)| Some((base + self.symbol(file, name)?, name)))
+                .collect();
             space.standard_output = shared.or(linked);
         }
         Ok(maps)
@@ -197,7 +205,9 @@ impl<'a> ProbeInstaller<'a> {
         *self.symbols.entry((library.to_owned(), name)).or_insert_with(|| {
             let bytes = fs::read(library).ok()?;
             let file = object::File::parse(&bytes[..]).ok()?;
-            file.dynamic_symbols().find(|it| it.name() == Ok(name)).map(|it| it.address())
+            file.dynamic_symbols()
+                .find(|it| it.is_definition() && it.name() == Ok(name))
+                .map(|it| it.address())
         })
     }
 

@@ -211,7 +211,7 @@ impl Supervisor<'_, '_, '_> {
         self.recorder.mapped(self.tasks[&tracee].process, space.bases());
         if let Some(tracker) = self.recorder.tracker.as_mut().filter(|_| !space.planted.is_empty())
         {
-            tracker.mapped(tracee.0, &space.bases(), tracee.standard_files());
+            tracker.mapped(tracee.0, &space.bases(), &space.allocators, tracee.standard_files());
         }
     }
 }
