@@ -1,12 +1,16 @@
 //! The memory that the traced program shares with the supervisor, with one buffer for each live
 //! thread.
 //!
-//! It outlives a crash, a kill and an exec, so none of those loses events.
+//! It outlives a crash, a kill and an exec, so none of those loses events. A buffer has two halves: the
+//! thread fills one while the supervisor reads the other in place.
+#![allow(unsafe_code)]
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
+use memmap2::Mmap;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::runtime::{self, ABSENT, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, UNREADABLE};
@@ -40,21 +44,22 @@ impl ThreadBuffer {
         ThreadBuffer(self.0 + 1).offset() - self.offset()
     }
 
-    fn limit(self) -> u64 {
-        self.address() + self.size() - SLACK
-    }
-
-    fn records(self) -> u64 {
-        self.address() + u64::from(RECORDS)
+    /// The addresses of the first half, or of the second.
+    fn half(self, is_second: bool) -> Range<u64> {
+        let size = (self.size() - u64::from(RECORDS)) / 2;
+        let start = self.address() + u64::from(RECORDS) + size * u64::from(is_second);
+        start..start + size
     }
 }
 
 pub(in crate::native) struct Arena {
     pub file: File,
     free: Vec<ThreadBuffer>,
-    /// The records that [`Arena::fetch`] copied last.
-    records: Vec<u8>,
-    length: usize,
+    memory: Mmap,
+    /// Where the records lie that [`Arena::fetch`] has taken last.
+    fetched: Range<usize>,
+    /// For each buffer, whether its thread fills the second half.
+    halves: Vec<bool>,
 }
 
 impl Arena {
@@ -68,7 +73,10 @@ impl Arena {
         let file = File::from(memfd_create("whybroke-events", MFdFlags::MFD_CLOEXEC)?);
         file.set_len(Arena::SIZE)?;
         let free = (0..SLOTS).rev().map(ThreadBuffer).collect();
-        Ok(Arena { file, free, records: vec![0; LARGE as usize], length: 0 })
+        // SAFETY: the file never shrinks, and a half is read only while no probe writes to it. Whatever a
+        // wild store leaves there is checked as it is decoded.
+        let memory = unsafe { Mmap::map(&file)? };
+        Ok(Arena { file, free, memory, fetched: 0..0, halves: vec![false; SLOTS as usize] })
     }
 
     /// Allocates a buffer for a thread. Returns `None` past the limit on live threads.
@@ -80,13 +88,14 @@ impl Arena {
         self.free.push(slot);
     }
 
-    fn reset(&self, slot: ThreadBuffer) -> Result<()> {
+    fn reset(&mut self, slot: ThreadBuffer) -> Result<()> {
+        self.halves[slot.0 as usize] = false;
+        let Range { start, end } = slot.half(false);
         let mut header = [0; RECORDS as usize];
         for (field, value) in [
-            (runtime::CURSOR, slot.records()),
-            (runtime::LIMIT, slot.limit()),
-            (runtime::RELEASE_LIMIT, slot.limit()),
-            (runtime::STACK_POINTER, slot.records()),
+            (runtime::CURSOR, start),
+            (runtime::LIMIT, end - SLACK),
+            (runtime::STACK_POINTER, start),
             (runtime::ZEROS_POINTER, slot.address() + u64::from(runtime::ZEROS)),
         ] {
             header[field as usize..][..8].copy_from_slice(&value.to_le_bytes());
@@ -96,27 +105,25 @@ impl Arena {
 
     /// From now on the thread traps wherever it lets another go on.
     pub(in crate::native) fn order(&self, slot: ThreadBuffer) -> Result<()> {
-        Ok(self
-            .file
-            .write_all_at(&1u64.to_le_bytes(), slot.offset() + u64::from(runtime::RELEASE_LIMIT))?)
+        Ok(self.file.write_all_at(&[1], slot.offset() + u64::from(runtime::IS_ORDERED))?)
     }
 
-    /// Copies the records out of a thread's buffer, and empties it. The thread must not be running.
+    /// Takes the records of a thread's buffer, and gives it the other half. The thread must not be running.
     /// It must not be inside a probe either, unless it is dead or has trapped to ask for this. It
     /// may resume while they are replayed. Returns whether it has asked to be inspected.
     pub(in crate::native) fn fetch(&mut self, slot: ThreadBuffer) -> Result<bool> {
         let (field, mut header) = (slot.offset() + u64::from(runtime::CURSOR), [[0; 8]; 2]);
         self.file.read_exact_at(header.as_flattened_mut(), field)?;
         let [cursor, limit] = header.map(u64::from_le_bytes);
-        self.length =
-            cursor.wrapping_sub(slot.records()).min(slot.size() - u64::from(RECORDS)) as usize;
-        if self.length > 0 || limit != slot.limit() {
-            let start = slot.offset() + u64::from(RECORDS);
-            self.file.read_exact_at(&mut self.records[..self.length], start)?;
-            self.file.write_all_at(
-                [slot.records(), slot.limit()].map(u64::to_le_bytes).as_flattened(),
-                field,
-            )?;
+        let is_second = &mut self.halves[slot.0 as usize];
+        let Range { start, end } = slot.half(*is_second);
+        self.fetched =
+            (start - Arena::ADDRESS) as usize..(cursor.clamp(start, end) - Arena::ADDRESS) as usize;
+        if cursor != start || limit != end - SLACK {
+            *is_second = !*is_second;
+            let Range { start, end } = slot.half(*is_second);
+            self.file
+                .write_all_at([start, end - SLACK].map(u64::to_le_bytes).as_flattened(), field)?;
         }
         Ok(limit == 0)
     }
@@ -126,8 +133,8 @@ impl Arena {
         &'a mut self,
         summaries: &'a [ProbeSummary],
     ) -> Option<Fetched<'a>> {
-        let length = std::mem::take(&mut self.length);
-        (length > 0).then(|| Fetched { bytes: &self.records[..length], summaries })
+        let bytes = &self.memory[std::mem::take(&mut self.fetched)];
+        (!bytes.is_empty()).then_some(Fetched { bytes, summaries })
     }
 }
 

@@ -124,7 +124,11 @@ impl Code {
                 self.call(RuntimeRoutine::Prefix);
             }
             Reading::Stop => self.constant(RAX, 0),
-            Reading::Release => self.restore(RAX, runtime::RELEASE_LIMIT),
+            Reading::Release => {
+                self.restore(RAX, runtime::IS_ORDERED);
+                self.add(&[0x85, 0xc0]); // test eax, eax
+                self.on_field(&[0x48, 0x0f, 0x44], RAX, runtime::LIMIT); // cmovz
+            }
         }
         if matches!(reading, Reading::Stop | Reading::Release) {
             return self.save(RAX, runtime::LIMIT);

@@ -18,8 +18,8 @@ pub(super) const CURSOR: u32 = 88;
 pub(super) const LIMIT: u32 = 96;
 pub(super) const STACK_POINTER: u32 = 104;
 pub(super) const ZEROS_POINTER: u32 = 112;
-/// What [`LIMIT`] becomes where the thread lets others go on.
-pub(super) const RELEASE_LIMIT: u32 = 120;
+/// 1 if the thread must trap where it lets others go on. [`LIMIT`] then becomes that.
+pub(super) const IS_ORDERED: u32 = 120;
 /// What a probe reads in place of unreadable memory.
 pub(super) const ZEROS: u32 = 128;
 /// A cache of 256 pages that were readable when last tried. Each is stored as its last address.
