@@ -53,7 +53,7 @@ fn the_artifacts_still_give_their_report_and_the_report_still_opens() {
 #[test]
 fn the_artifacts_of_a_first_bad_commit_still_give_their_report() {
     let project = stored();
-    let at_commit = ["changes", "build", "culprits", "reductions", "since", "carried"]
+    let at_commit = ["changes", "build", "culprits", "reductions", "since", "carried", "findings"]
         .map(|it| format!("--at-commit 1 commit-{it}"));
     project.sh(&format!("cd 2/artifacts && whybroke-report changes build outcomes bisection {} -o ../../report.json", at_commit.join(" ")));
     assert_holds(&project.json("report.json"), &project.json("2/report.json"), "report");

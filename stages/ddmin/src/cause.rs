@@ -133,7 +133,7 @@ impl<'a> Investigation<'a> {
         let has_passed = |time: Option<Instant>| time.is_some_and(|it| Instant::now() >= it);
         // A build that the deadline has ended shows nothing.
         minimal &= hunks.len() == 1 || !has_passed(pace.end);
-        let is_out_of_time = has_passed(pace.last_start) && pace.patience.is_none();
+        let is_out_of_time = has_passed(pace.last_start) && !pace.is_short;
         let is_cut =
             !minimal && (is_out_of_time || setting.is_spent() || setting.builds_left() == Some(1));
         let found = Revert { hunks, minimal, twin: None };

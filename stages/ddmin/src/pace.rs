@@ -11,8 +11,9 @@ type Allowance = (f64, Duration);
 /// short, and that for a revert of the bad version shorter.
 const AT_COMMIT: Allowance = (1.0, Duration::from_secs(20));
 const CARRYING: Allowance = (0.2, Duration::from_secs(6));
-/// For the variants that do not build, or that fail in another way.
-const PATIENCE: Allowance = (0.1, Duration::from_secs(4));
+/// For the variants that do not build, or that fail in another way: in those searches, and in any other.
+const SHORT_PATIENCE: Allowance = (0.1, Duration::from_secs(4));
+const PATIENCE: Allowance = (8.0, Duration::from_secs(60));
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
@@ -21,6 +22,8 @@ pub(crate) struct Pace {
     /// A build that is still running then is ended.
     pub end: Option<Instant>,
     pub patience: Option<Duration>,
+    /// Whether it is meant to end early, so that this leaves the analysis complete.
+    pub is_short: bool,
 }
 
 impl Pace {
@@ -36,7 +39,11 @@ impl Pace {
         Pace {
             last_start,
             end: own.into_iter().chain(setting.deadline).min(),
-            patience: own.map(|_| time(PATIENCE)),
+            patience: setting
+                .max_builds
+                .is_none()
+                .then(|| time(if own.is_some() { SHORT_PATIENCE } else { PATIENCE })),
+            is_short: own.is_some(),
         }
     }
 }

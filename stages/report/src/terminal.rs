@@ -6,6 +6,7 @@ use std::path::Path;
 use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_schemas::changes::{Hunk, Side};
+use whybroke_schemas::facts::{Deed, Fact};
 use whybroke_schemas::findings::{Chain, Finding, FindingKind, Place};
 use whybroke_schemas::outcomes::{Class, Oracle};
 use whybroke_schemas::reductions::Reduction;
@@ -257,7 +258,10 @@ impl Page<'_> {
         if let Some(proof) = step.proof {
             self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;
         }
-        let frames = if step.kind == FindingKind::Crash { FRAMES } else { 0 };
+        // A block is often allocated and freed in a wrapper.
+        let is_use = matches!(step.fact, Fact::Observed { deed: Deed::Use { .. }, .. });
+        let frames =
+            if step.kind == FindingKind::Crash { FRAMES } else { usize::from(is_use) * FRAMES / 2 };
         for caller in step.callers.iter().take(if self.stacks { usize::MAX } else { frames }) {
             self.note(&printable(format!(
                 "called from {} at {}:{}",

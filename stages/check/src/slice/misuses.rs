@@ -1,17 +1,15 @@
 //! Finds the failing run's misuses of blocks, descriptors and locks, and what tells each one's story.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::facts::{Link, Resource, Usage};
+use whybroke_schemas::facts::{Resource, Usage};
 use whybroke_schemas::findings::Place;
-use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation, Position};
+use whybroke_schemas::trace::dependences::{NONE, NodeId, Position};
 use whybroke_schemas::trace::effects::{Misuse, Tenure};
 
-use super::{Part, Sign, Slice, Symptom};
 use crate::runs::{Handle, Runs, Standing};
 
-/// The most nodes that are searched for where a pointer comes from, and the most misuses that are.
-const PROVENANCE_LIMIT: usize = 1_000_000;
+/// The most misuses whose pointers are followed back.
 const SUSPICION_LIMIT: usize = 64;
 /// The most waits of a deadlock that are told.
 const WAIT_LIMIT: usize = 3;
@@ -38,18 +36,7 @@ impl Runs<'_> {
         let misuse = fitting
             .take(SUSPICION_LIMIT)
             .find(|it| self.is_meant(Side::Bad, it) && !is_shared(it))?;
-        let Tenure { resource, acquisition, release } = misuse.tenure?;
-        let uses = [
-            (misuse.node, misuse.usage),
-            (release, Usage::Releases(resource)),
-            (acquisition, Usage::Acquires(resource)),
-        ];
-        Some(
-            uses.into_iter()
-                .filter(|it| it.0 != NONE)
-                .map(|(id, usage)| (bad(id), usage))
-                .collect(),
-        )
+        Some(story(misuse.node, misuse.usage, misuse.tenure?))
     }
 
     /// Of a resource that fits and is never released. It is best told by the passing run's release.
@@ -115,88 +102,6 @@ impl Runs<'_> {
         Some((Handle { side: Side::Good, id: tenure.acquisition }, Usage::Acquires(Resource::Lock)))
     }
 
-    /// Adds the story of a misuse that lies on the way to the symptom. If the slice has found no
-    /// other cause, it goes on from there.
-    pub(super) fn add_misuse(&self, slice: &mut Slice, symptom: &Symptom) -> Option<()> {
-        let mut lines = FxHashMap::default();
-        for (index, member) in
-            slice.members.iter().enumerate().filter(|it| it.1.part == Part::Trunk)
-        {
-            let own = self.aligned(member.handle.side, member.node.position).map(|it| it.bad);
-            let own = own.or((member.handle.side == Side::Bad).then_some(member.node.position));
-            own.and_then(|it| Some((self.line(it)?, it)))
-                .into_iter()
-                .for_each(|(line, it)| _ = lines.insert(line, (index, it)));
-        }
-        let member = |id: NodeId| {
-            let own = self.node(bad(id))?.position;
-            lines.get(&self.line(own)?).filter(|it| own <= it.1).map(|it| it.0)
-        };
-        let is_in_allocator = self
-            .effects
-            .bad
-            .endings
-            .iter()
-            .any(|it| it.is_in_allocator && Some(it.node) == symptom.nodes.bad);
-        let corrupts = |it: &Misuse| {
-            is_in_allocator
-                && !matches!(
-                    it.usage,
-                    Usage::Overruns { is_write: false, .. } | Usage::UsesFreed { is_write: false }
-                )
-        };
-        let exhaustion = || {
-            let own = self
-                .effects
-                .bad
-                .misuses
-                .iter()
-                .find(|it| it.usage == Usage::Exhausts && member(it.node).is_some())?;
-            let leak = self.leak_story(|it| {
-                it.resource == Resource::Descriptor && it.acquisition < own.node
-            })?;
-            Some([vec![(bad(own.node), own.usage)], leak].concat())
-        };
-        let (story, effect) = match self.heap_story(corrupts) {
-            Some(story) => (story, None),
-            None => self
-                .heap_story(|it| member(it.node).is_some())
-                .or_else(exhaustion)
-                .map(|it| (it.clone(), member(it[0].0.id)))?,
-        };
-        // The allocator and the kernel keep records of their own.
-        let link = if effect.is_none() { Link::Library } else { Link::Data };
-        if effect.is_none() || !slice.is_rooted {
-            slice.members.truncate(effect.map_or(0, |it| it + 1));
-            let (is_leak, offset) = (story[0].1 == Usage::Exhausts, slice.members.len());
-            let first = self.add(slice, effect, story[0].0, link, Part::Trunk).filter(|_| is_leak);
-            slice.members.truncate(first.map_or(offset, |it| it + 1));
-            let inner =
-                self.walk(&[(story[usize::from(is_leak)].0, 0)], Vec::new(), &FxHashSet::default());
-            slice.graft(inner, first.or(effect), if is_leak { Link::Library } else { link });
-        }
-        self.add_story(slice, effect, &story);
-        Some(())
-    }
-
-    /// Marks the members that the slice has, and adds the others.
-    pub(super) fn add_story(
-        &self,
-        slice: &mut Slice,
-        mut effect: Option<usize>,
-        story: &[(Handle, Usage)],
-    ) {
-        for &(handle, usage) in story {
-            let known = slice.members.iter().position(|it| it.handle == handle);
-            let own = known.or_else(|| self.add(slice, effect, handle, Link::Data, Part::Resource));
-            own.into_iter().for_each(|it| slice.members[it].usage = Some(usage));
-            // What is acquired and released leads to the last use that has gone wrong.
-            if handle == story[0].0 || matches!(usage, Usage::Waits { .. }) {
-                effect = own;
-            }
-        }
-    }
-
     /// Whether a node of the failing run lies on that line.
     pub(super) fn is_at(&self, id: NodeId, place: &Place) -> bool {
         let line = self.node(bad(id)).and_then(|it| self.line(it.position));
@@ -226,50 +131,19 @@ impl Runs<'_> {
             Some((own, Handle { side: Side::Good, id }))
         })
     }
-
-    /// Whether the pointer of a misuse comes from its block's allocation.
-    fn is_meant(&self, side: Side, misuse: &Misuse) -> bool {
-        let node = |id| self.node(Handle { side, id });
-        let Some((own, (start, allocation))) = node(misuse.node)
-            .zip(misuse.tenure.and_then(|it| Some((it.acquisition, node(it.acquisition)?))))
-        else {
-            return false;
-        };
-        let mut open = Vec::from_iter(
-            own.inputs.iter().filter(|it| it.0 == Dependence::Address).map(|it| it.1),
-        );
-        let mut seen = FxHashSet::default();
-        while let Some(id) = open.pop().filter(|_| seen.len() < PROVENANCE_LIMIT) {
-            let Some(next) = node(id).filter(|_| id >= start && seen.insert(id)) else { continue };
-            match next.operation {
-                Operation::Summary { .. } if next.position == allocation.position => return true,
-                // What a library returns may be memory that it has allocated since.
-                Operation::Opaque => {}
-                _ => open.extend(
-                    next.inputs.iter().filter(|it| it.0 == Dependence::Data).map(|it| it.1),
-                ),
-            }
-        }
-        false
-    }
 }
 
-impl Symptom {
-    /// Ends at the first use of a story.
-    pub(super) fn of_story(story: Story) -> Symptom {
-        let (Handle { side, id }, usage) = story[0];
-        let mut symptom = Symptom::at(Sign::Use(usage), side, id);
-        let is_lock = |it: &&(Handle, Usage)| {
-            matches!(
-                it.1,
-                Usage::Waits { .. }
-                    | Usage::Acquires(Resource::Lock)
-                    | Usage::Releases(Resource::Lock)
-            )
-        };
-        symptom.before = story[1..].iter().filter(is_lock).map(|it| it.0).collect();
-        Symptom { story, ..symptom }
-    }
+pub(super) fn story(
+    node: NodeId,
+    usage: Usage,
+    Tenure { resource, acquisition, release }: Tenure,
+) -> Story {
+    let uses = [
+        (node, usage),
+        (release, Usage::Releases(resource)),
+        (acquisition, Usage::Acquires(resource)),
+    ];
+    uses.into_iter().filter(|it| it.0 != NONE).map(|(id, usage)| (bad(id), usage)).collect()
 }
 
 pub(super) fn bad(id: NodeId) -> Handle {

@@ -8,6 +8,8 @@ mod hop;
 mod inside;
 mod misuses;
 mod origins;
+mod provenance;
+mod stories;
 mod symptoms;
 #[cfg(test)]
 mod tests;
@@ -27,7 +29,7 @@ use crate::runs::{Handle, Runs, Standing};
 /// The most nodes that the hops of one slice visit.
 const VISIT_LIMIT: usize = 5_000_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Slice {
     /// Each comes after the one that depends on it, so the symptom's are first.
     pub members: Vec<Member>,

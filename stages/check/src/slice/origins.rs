@@ -97,11 +97,20 @@ impl Runs<'_> {
 
     /// Follows each operand of a crash back, for as long as it comes from one value alone.
     pub(super) fn add_operand_sources(&self, slice: &mut Slice, crash: Handle) {
+        let function = |node: &Node| self.point(Side::Bad, node.position).map(|it| it.function);
+        let own = self.node(crash).and_then(|it| function(&it));
         let (mut open, start) = (vec![(None, crash, Link::Data, false)], slice.members.len());
         while let Some((effect, handle, link, is_operand)) =
             open.pop().filter(|_| slice.members.len() < start + REACH)
         {
-            let Some(added) = self.add(slice, effect, handle, link, Part::Operand) else {
+            // The characters that a library was reading are no operands of the statement.
+            let is_elsewhere = self.node(handle).is_some_and(|it| {
+                !is_operand && self.variable(Side::Bad, &it).is_some() && function(&it) != own
+            });
+            let Some(added) = (!is_elsewhere)
+                .then(|| self.add(slice, effect, handle, link, Part::Operand))
+                .flatten()
+            else {
                 continue;
             };
             let node = &slice.members[added].node;

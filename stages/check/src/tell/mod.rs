@@ -2,6 +2,7 @@
 
 mod choice;
 mod facts;
+mod folding;
 mod loops;
 mod operands;
 mod places;
@@ -98,12 +99,12 @@ impl Runs<'_> {
             symptom.as_ref().filter(|_| is_main).and_then(|it| Some((it, self.ending(it)?)));
         let mut places = self.places(slice);
         // The symptom's own step tells its call.
-        places.retain(|it| {
-            ending.as_ref().is_none_or(|(_, (side, node))| {
-                (*side, node.position)
-                    != (slice.members[it.0].handle.side, slice.members[it.0].node.position)
-                    || !self.point(*side, node.position).is_some_and(|it| it.kind.is_call())
-                        && slice.members[it.0].usage.is_none()
+        places.retain(|&(index, _)| {
+            let Member { handle, node: own, usage, .. } = &slice.members[index];
+            !ending.iter().any(|(_, (side, node))| match usage {
+                _ if (*side, node.position) != (handle.side, own.position) => false,
+                Some(_) => own == node,
+                None => self.point(*side, node.position).is_some_and(|it| it.kind.is_call()),
             })
         });
         let nodes =

@@ -19,9 +19,9 @@ use whybroke_schemas::findings::Place;
 
 pub use crate::compilers::{build_errors, build_excerpt};
 
-/// The most complaints of one run, the most lines of one, and the most that are tried.
+/// The most complaints of one run, the most bytes of one, and the most that are tried.
 const COMPLAINTS: usize = 8;
-const LINES: usize = 400;
+const WINDOW: usize = 1 << 16;
 const ATTEMPTS: usize = 1000;
 /// The most details of a complaint and frames of a stack, and the most characters of a line.
 const DETAILS: usize = 8;
@@ -61,13 +61,18 @@ pub fn read(outputs: &[&[u8]], locate: Locate) -> Vec<Complaint> {
     let mut all = Vec::<Complaint>::new();
     for output in outputs {
         let (text, mut open) = (plain(output), 0);
-        // An unfinished line may end anywhere.
-        let text = &text[..text.rfind('\n').map_or(0, |it| it + 1)];
-        for mark in MARK.find_iter(text).take(ATTEMPTS) {
-            let mut starts =
-                text[..mark.start()].rmatch_indices('\n').map(|it| it.0 + 1).chain([0, 0]);
+        let mut next = 0;
+        for _ in 0..ATTEMPTS {
+            let Some(mark) = MARK.find_at(&text, next) else { break };
+            let mut starts = text[..mark.start()].rmatch_indices('\n').map(|it| it.0 + 1);
             let (start, before) = (starts.next().unwrap_or(0), starts.next().unwrap_or(0));
-            let lines = Vec::from_iter(text[start..].lines().take(LINES));
+            next = text[mark.end()..].find('\n').map_or(text.len(), |it| mark.end() + it);
+            // An unfinished line may end anywhere.
+            let window = &text[start..text.floor_char_boundary(start + WINDOW)];
+            let lines = Vec::from_iter(window[..window.rfind('\n').map_or(0, |it| it + 1)].lines());
+            if lines.is_empty() {
+                continue;
+            }
             let found = sanitizers::read(&lines, &mut open, locate)
                 .or_else(|| valgrind::read(text[before..start].trim_end(), &lines, locate))
                 .or_else(|| runtimes::read(&lines, locate))

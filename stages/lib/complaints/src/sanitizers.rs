@@ -10,6 +10,7 @@ patterns! {
     FRAME = r"^\s+#(\d+) (?:0x[0-9a-f]+ +)?(?:in )?(?:(.+?) (\S+?):(\d+)(?::\d+)?(?: \(.*\))?$)?";
     DETAIL = r"^(?:==\d+==)?\s*((?:READ|WRITE) of size \d+|The signal is caused by .*|Hint: .*|Location is .*? of size \d+)|(?:^0x[0-9a-f]+|^Address 0x[0-9a-f]+) (is located .*?)(?: [\[(]0x.*| in frame)?$|^\s+\[\d+, \d+\) ('.*<== .*)";
     TITLE = r"^\s*((?:previously allocated|allocated|freed) by thread .*|(?:Direct|Indirect) leak of .*|(?:Previous )?(?i:atomic )?(?i:read|write) of size \d+ at .*|Uninitialized value was .*?|Mutex M\d+ (?:previously )?acquired .*):?$";
+    LEAKED = r"^SUMMARY: \w+: (.* leaked in .*)\.";
     ADDRESS = r" at 0x[0-9a-f]+|:$";
 }
 
@@ -33,6 +34,8 @@ pub(crate) fn read(lines: &[&str], open: &mut usize, locate: Locate) -> Option<C
     // The lines of two reports at once cannot be told apart.
     if *open == 1 && !body.iter().any(|it| HEADER.is_match(it)) {
         read_body(body, &mut complaint, locate);
+        let total = lines.get(1 + body.len()).and_then(|it| LEAKED.captures(it));
+        complaint.details.extend(total.map(|it| it[1].to_owned()));
     }
     Some(complaint)
 }

@@ -72,7 +72,10 @@ fn each_tool_gives_its_kind_its_details_and_the_projects_frames() {
             FREED,
             r#"heap-use-after-free ["READ of size 1", "the address is 1 bytes inside of 8-byte region"] < Cart::total:8 main:20><freed by thread T0 here drop:4>"#,
         ),
-        (LEAK, "memory leak [] <Direct leak of 8 byte(s) in 1 object(s) allocated from make:7>"),
+        (
+            LEAK,
+            r#"memory leak ["8 byte(s) leaked in 1 allocation(s)"] <Direct leak of 8 byte(s) in 1 object(s) allocated from make:7>"#,
+        ),
         (
             RACE,
             "data race [] <Read of size 4 by main thread count:10><Previous write of size 4 by thread T1 add:6>",
