@@ -62,10 +62,11 @@ pub enum Deed {
         lands: Place,
     },
     /// The lines of output that hold the first wrong byte. `is_started` says that a program which
-    /// the call has started writes them.
+    /// the call has started writes them, and `is_part` that other calls write the rest of the line.
     Output {
         callee: Option<String>,
         is_started: bool,
+        is_part: bool,
         descriptor: i32,
         lines: Sides<Option<Bytes>>,
     },

@@ -26,6 +26,8 @@ pub(crate) struct Symptom {
     pub before: Vec<Handle>,
     /// Whether the test is known to look at it.
     pub is_judged: bool,
+    /// Whether the failing run's line of output is the work of several calls.
+    pub is_part: bool,
     /// The uses of resources that belong to it.
     pub story: Story,
 }
@@ -41,7 +43,14 @@ impl Symptom {
 
     pub(super) fn at(sign: Sign, side: Side, id: NodeId) -> Symptom {
         let nodes = Sides::from_fn(|it| (it == side).then_some(id));
-        Symptom { sign, nodes, before: Vec::new(), is_judged: true, story: Story::new() }
+        Symptom {
+            sign,
+            nodes,
+            before: Vec::new(),
+            is_judged: true,
+            is_part: false,
+            story: Story::new(),
+        }
     }
 }
 
@@ -152,6 +161,7 @@ impl Runs<'_> {
             },
             before: Vec::new(),
             is_judged: true,
+            is_part: false,
             story: Story::new(),
         })
     }
@@ -196,6 +206,15 @@ impl Runs<'_> {
                 ),
                 nodes: Sides::from_fn(|side| node(side, offsets[side])),
                 before: before.collect(),
+                is_part: {
+                    let start =
+                        memchr::memrchr(end, &bytes.bad[..offsets.bad]).map_or(0, |it| it + 1);
+                    let size = line_at(&bytes.bad, offsets.bad, end)
+                        .map_or(0, |it| it.trim_ascii_end().len());
+                    let [first, last] =
+                        [start, start + size.saturating_sub(1)].map(|it| node(Side::Bad, it));
+                    first.zip(last).is_some_and(|(first, last)| !self.is_same_event(first, last))
+                },
                 is_judged: Side::BOTH
                     .iter()
                     .any(|&side| outputs[side].is_some_and(|it| it.is_judged)),

@@ -16,6 +16,9 @@ use crate::slice::{Member, Part, Slice};
 
 /// A step that is worth less is folded into a link.
 pub(super) const LEAST_WORTH: i32 = 4;
+/// So many steps may be worth only that, and any more must be worth this.
+pub(super) const PLAIN_STEPS: usize = 5;
+pub(super) const GOOD_WORTH: i32 = 7;
 /// What the first differences on the trunk gain, and what those after them lose.
 const NEARNESS: [i32; 6] = [4, 3, 1, 0, 0, -1];
 /// A line loses a point of worth for running so often, and another for the square of that.
@@ -47,6 +50,9 @@ impl Runs<'_> {
             Part::Trunk => (1, usize::MAX - index),
             _ => (2, index),
         });
+        let moment = |it: &Member| {
+            self.aligned(it.handle.side, it.node.position).map_or(it.node.position, |it| it.bad)
+        };
         for (index, member) in members {
             let (side, position) = (member.handle.side, member.node.position);
             let point = self
@@ -70,7 +76,7 @@ impl Runs<'_> {
             }
             let first = &slice.members[places[place].0];
             places[place].1 += u64::from(
-                [first.part, member.part] == [Part::Trunk; 2] && first.node.position != position,
+                [first.part, member.part] == [Part::Trunk; 2] && moment(first) != moment(member),
             );
         }
         places.sort_by_key(|it| std::cmp::Reverse(it.0));
@@ -190,12 +196,17 @@ impl Runs<'_> {
                     2
                 }
             }
-            Deed::Branch { ways, .. } => {
-                2 * i32::from(
-                    is_paired
-                        && !is_changed
-                        && matches!(ways.bad, Some(Way::Loops | Way::EndsLoop)),
-                )
+            Deed::Branch { ways, .. } => match ways.bad {
+                Some(Way::Loops) if !is_paired && !is_trunk => 6,
+                Some(Way::Loops | Way::EndsLoop) if is_paired && !is_changed => 2,
+                _ => 0,
+            },
+            // A local that counts.
+            Deed::Write(it)
+                if !is_lasting(fact)
+                    && matches!(operands[..], [ref only] if only.name == it.name) =>
+            {
+                3
             }
             _ if self.is_wrong_pointer(member) => 0,
             _ if subject(fact).is_some_and(|it| is_blank(&it.values)) => {

@@ -150,7 +150,16 @@ impl Values<'_> {
                             (Some(Datum::Literal(_)), Some(_))
                         )
                 });
-                (Deed::Output { callee, is_started, descriptor, lines }, operands)
+                (
+                    Deed::Output {
+                        callee,
+                        is_started,
+                        is_part: symptom.is_part && !is_started,
+                        descriptor,
+                        lines,
+                    },
+                    operands,
+                )
             }
             Sign::Bytes(_, strings) => (Deed::Start { callee, strings }, Vec::new()),
             Sign::Use(usage) => return self.usage(usage, side, node),

@@ -19,7 +19,7 @@ use whybroke_schemas::facts::{Doer, Fact, Link};
 use whybroke_schemas::findings::{Chain, Finding, Flaw};
 use whybroke_schemas::trace::dependences::{Node, NodeId, Operation, Position};
 
-use self::choice::{Candidate, LEAST_WORTH};
+use self::choice::{Candidate, GOOD_WORTH, LEAST_WORTH, PLAIN_STEPS};
 use self::strands::Strand;
 use self::values::Values;
 use crate::compare::Contrast;
@@ -136,7 +136,8 @@ impl Runs<'_> {
         let worthy = candidates.iter().filter(|it| it.worth >= LEAST_WORTH).count();
         candidates.sort_by_key(|it| (Some(it.member) != key, Reverse(it.worth)));
         candidates.retain(|it| it.worth >= LEAST_WORTH || Some(it.member) == key);
-        candidates.truncate(room - usize::from(last.is_some()));
+        let good = candidates.iter().filter(|it| it.worth >= GOOD_WORTH).count();
+        candidates.truncate(good.max(PLAIN_STEPS).min(room - usize::from(last.is_some())));
         let times = self.times(slice, &candidates);
         candidates.sort_by_key(|it| (times[it.member], Reverse(it.member)));
 

@@ -80,7 +80,15 @@ impl Runs<'_> {
 
 impl Values<'_> {
     pub(super) fn step(&self, side: Side, position: Position, fact: Fact) -> Option<Finding> {
-        let (runs, statement) = (self.runs, self.runs.statement(side, position));
+        // What both runs do is told where the failing run does it, whose callers may be others.
+        let (runs, own) = (
+            self.runs,
+            self.runs
+                .aligned(side, position)
+                .filter(|_| matches!(fact, Fact::Observed { doer: Doer::Both, .. })),
+        );
+        let (side, position) = own.map_or((side, position), |it| (Side::Bad, it.bad));
+        let statement = runs.statement(side, position);
         let kind = match &fact {
             Fact::Observed { deed: Deed::End { is_crash: true, .. }, .. } => FindingKind::Crash,
             Fact::Observed { deed: Deed::Complain(it), .. } if it.source != Source::Check => {

@@ -114,7 +114,7 @@ impl Teller<'_> {
                 } else {
                     format!(
                         "; {} {verb} not changed in the last {}",
-                        still.join(" and "),
+                        list(still),
                         count(*rounds, "round")
                     )
                 };
@@ -147,7 +147,7 @@ impl Teller<'_> {
                 };
                 format!("{verb} from {function} to {}", short(&lands.function))
             }
-            Deed::Output { callee, is_started, descriptor, lines } => {
+            Deed::Output { callee, is_started, is_part, descriptor, lines } => {
                 let writer = match callee {
                     Some(callee) if *is_started => format!("the program that {callee} has started"),
                     Some(callee) => short(callee).to_owned(),
@@ -157,7 +157,8 @@ impl Teller<'_> {
                     .get(*descriptor as usize)
                     .unwrap_or(&" to a file");
                 excerpt(lines, side).map_or(format!("nothing more is written{stream}"), |it| {
-                    format!("{writer} writes {it}{stream}{}", with(", with "))
+                    let part = if *is_part { "a part of " } else { "" };
+                    format!("{writer} writes {part}{it}{stream}{}", with(", with "))
                 })
             }
             Deed::Start { callee, strings } => {
@@ -284,6 +285,13 @@ impl Teller<'_> {
                 .filter_map(|it| Some(format!("{} = {}", it.name, value(&it.values, self.side)?))),
         );
         if all.is_empty() { String::new() } else { format!("{lead}{}", all.join(", ")) }
+    }
+}
+
+fn list(names: &[String]) -> String {
+    match names {
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
     }
 }
 

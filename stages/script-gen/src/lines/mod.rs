@@ -75,13 +75,31 @@ impl<'t> SymbolicState<'t> {
                 None => self.registers.fill(None),
             }
         }
-        let FunctionContext { roaming, frames, .. } = self.context;
-        for variable in roaming.iter().filter(|it| covers(&it.scope, address)) {
-            if let Some(Storage::Word(Expr::Register(number))) =
-                variable.location.at(address, &frames.frame(address))
+        let FunctionContext { roaming, frames, function, sources, .. } = self.context;
+        let held = roaming.iter().filter(|it| covers(&it.scope, address)).filter_map(|it| match it
+            .location
+            .at(address, &frames.frame(address))?
+        {
+            Storage::Word(Expr::Register(number)) => Some((usize::from(number), it)),
+            _ => None,
+        });
+        let held = Vec::from_iter(held);
+        let words = std::cell::LazyCell::new(|| {
+            let (_, file, line) = function.place(address);
+            sources.statement(file, line)
+        });
+        for &(number, variable) in &held {
+            // Without optimisation, `register` variables that take turns all claim their register throughout.
+            let mut rivals = held
+                .iter()
+                .filter(|it| it.0 == number && it.1.name != variable.name && !function.optimised)
+                .peekable();
+            let is_mentioned = |name: &str| words.all.contains(name);
+            if rivals.peek().is_none()
+                || is_mentioned(&variable.name) && !rivals.any(|it| is_mentioned(&it.1.name))
             {
                 let sort = TermKind::of(self.types, variable.type_of);
-                self.registers[usize::from(number)] =
+                self.registers[number] =
                     LinearSum::term(SourceExpr::new(&variable.name, None), sort, None);
             }
         }
