@@ -58,7 +58,7 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
         ]
     );
     assert_eq!(field(&found, "link"), json!([null, "control", "data", "omitted", "omitted"]));
-    assert_eq!(field(&found, "look_first"), json!([true, false, false, false, false]));
+    assert_eq!(field(&found, "look_first"), json!([false, true, false, false, false]));
     assert_eq!(field(&found, "proof"), json!(["alone", null, null, null, null]));
     assert_eq!(found["comparison"]["with"], "twin");
     assert_eq!(
@@ -388,8 +388,10 @@ int main(void) {
     assert_eq!(
         chain(&found),
         [
+            "flow make:7 malloc allocates a block of 4 bytes",
             "flow make:9 make calls release",
-            "crash release:4 the program was killed by SIGABRT in this call of free; in the passing run it exited with status 0",
+            "flow release:4 free frees the block; at this point the passing run does not come here",
+            "crash release:4 double free: free is given the freed block",
         ]
     );
 }

@@ -65,12 +65,16 @@ fn a_broken_pipe_is_no_crash() {
 
 #[test]
 fn a_failure_that_vanishes_under_the_tracer_confirms_nothing() {
-    let source = "#include <stdlib.h>\nint hits;\nstatic void use(int n) {\n    char *block = malloc(99);\n    hits += 1;\n    \
-                  if (n > 0) free(block);\n    block = 0;\n}\nint main(void) {\n    for (int i = 0; i < 9; i++) use(1);\n}\n";
+    let source = r#"#include <stdlib.h>
+int hits;
+int main(void) {
+    hits += 1;
+    return hits != 1 && system("grep -q 'TracerPid:.0' /proc/$PPID/status") == 0;
+}
+"#;
     let project = Project::with_good(&[("main.c", source)]);
-    project.sh("sed -i 's/n > 0/n > 1/; s/+= 1/+= 2/' main.c");
-    let report =
-        project.analyze("--good good --build 'cc -fsanitize=address main.c' --test ./a.out");
+    project.edit("main.c", "+= 1", "+= 2");
+    let report = project.analyze("--good good --build 'cc main.c' --test ./a.out");
     let steps = report["failures"][0]["chain"].as_array().unwrap();
     assert!(!steps.is_empty() && steps.iter().all(|it| it["confirmed"] == false), "{report:#}");
     assert!(report["warnings"].to_string().contains("no step can be confirmed"), "{report:#}");
@@ -88,12 +92,13 @@ fn tests_that_ran_unseen_are_no_evidence() {
         terminal
             + &project.sh("cd whybroke-out && cat report.json report.md report.sarif report.html")
     };
-    let seen = said("");
+    let seen = said("valgrind -q --tool=none");
     assert!(
         seen.contains("no passing test went this way, of 3 that run")
             && seen.contains("3 of 3 passing tests")
     );
-    let unseen = said("valgrind -q --tool=none");
+    project.write("../copied", "cp $1 copy$2 && ./copy$2 $2\n");
+    let unseen = said(&format!("sh {}/../copied", project.root.display()));
     assert!(!unseen.contains("no passing test went") && !unseen.contains("of 3 passing tests"));
     assert!(!chain(&project.json("whybroke-out/report.json")["failures"][0]).is_empty());
 }

@@ -35,7 +35,7 @@ fn check(file: &str) {
             // Valgrind 3.19 cannot read Clang's DWARF 5.
             let flags = if test.starts_with("valgrind") { "-gdwarf-4" } else { &flags };
             let said = project.sh(&format!(
-                "whybroke analyze --good good --build '{compiler} {name} -o program {flags}' --test '{test}' --no-impact {options}"
+                "whybroke analyze --good good --build '{compiler} {name} -o program {flags}' --test '{test}' --no-impact --no-rerun {options}"
             ));
             let (failure, context) = (
                 project.json("whybroke-out/report.json")["failures"][0].take(),

@@ -139,9 +139,9 @@ fn a_hang_is_a_regression() {
     assert_eq!(culprit(&report["failures"][0]), ["main.c:4"]);
     let steps = chain(&report["failures"][0]);
     assert!(
-        steps.last().unwrap().starts_with("crash find:4 the program ran past its time limit"),
+        steps.last().unwrap().starts_with("crash find:4 the program is still running"),
         "{steps:?}"
     );
     assert_eq!(report["failures"][0]["chain"][0]["callers"][0]["function"], "main");
-    assert!(report["warnings"][0].as_str().unwrap().contains("what came later was left out"));
+    assert!(steps[0].contains("find keeps looping: `key == 2` stays true"), "{steps:?}");
 }

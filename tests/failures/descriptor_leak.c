@@ -5,6 +5,7 @@
 // step: `size > 0` is false
 // step: leak: the descriptor is not closed
 // step: open fails, since the process has no descriptor left
+// step: exited with status 1
 #include <fcntl.h>
 #include <unistd.h>
 

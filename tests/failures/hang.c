@@ -4,11 +4,13 @@
 // symptom: hang
 // step: word returns
 // step: `start < end` stays true, as start = 2, end = 6 ... start and end have not changed
+// step: is still running
 //
 // only: gcc
 // test: timeout 1 ./program
 // symptom: hang
 // step: `start < end` stays true
+// step: the program
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

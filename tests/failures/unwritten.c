@@ -4,14 +4,16 @@
 // symptom: sanitizer
 // says: uninitialised value
 // step: count = 3
-// step: never written
+// step: flags[3] is read, but was never written
+// step: reports
 //
 // only: clang
 // flags: -fsanitize=memory
 // symptom: sanitizer
 // says: MemorySanitizer reports: use-of-uninitialized-value
 // step: count = 3
-// step: never written
+// step: flags[3] is read, but was never written
+// step: reports
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

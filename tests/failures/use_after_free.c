@@ -14,6 +14,7 @@
 // step: `--name->users <= 1` is true
 // step: free frees the block
 // step: use after free: main reads
+// step: exited with status 1
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

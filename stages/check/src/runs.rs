@@ -231,6 +231,16 @@ impl<'r> Runs<'r> {
         }
     }
 
+    /// Slower, and also sees a value that only the other run has not written.
+    pub(crate) fn mutual_standing(&self, side: Side, node: &Node) -> Standing {
+        let own = self.standing(side, node);
+        let partner = self
+            .partner(side, node)
+            .filter(|_| own == Standing::Agrees)
+            .and_then(|it| self.node(it));
+        partner.map_or(own, |it| self.standing(side.other(), &it))
+    }
+
     pub(crate) fn alignment(&self, side: Side, stream: u32) -> Option<&(Sides<u32>, Alignment)> {
         self.alignments.iter().find(|it| it.0[side] == stream)
     }

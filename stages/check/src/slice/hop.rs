@@ -93,11 +93,7 @@ impl<'s> Search<'s> {
                 Standing::Agrees if is_pointer && self.doubts_pointers => {
                     Standing::Differs(Contrast::Address)
                 }
-                // Only the run that has not written a value knows of that difference.
-                Standing::Agrees if is_start => {
-                    let partner = self.runs.partner(side, &node).and_then(|it| self.runs.node(it));
-                    partner.map_or(Standing::Agrees, |it| self.runs.standing(side.other(), &it))
-                }
+                Standing::Agrees if is_start => self.runs.mutual_standing(side, &node),
                 standing => standing,
             };
             if standing == Standing::Differs(Contrast::Plain) && !is_start {

@@ -72,17 +72,7 @@ impl Runs<'_> {
         let own = Side::BOTH.into_iter().filter_map(|side| {
             Some((Handle { side, id: symptom.nodes[side]? }, u32::from(side == Side::Good)))
         });
-        let mut first = Vec::from_iter(own.chain(symptom.before.iter().map(|&it| (it, 3))));
-        let is_aligned = |side: Side| {
-            let node = self.node(Handle { side, id: symptom.nodes[side]? })?;
-            Some(self.aligned(side, node.position).is_some())
-        };
-        // Output that only the failing run writes has merely put off the other's.
-        if matches!(symptom.sign, Sign::Bytes(..))
-            && [Side::Bad, Side::Good].map(is_aligned) == [Some(false), Some(true)]
-        {
-            first.retain(|it| Some(it.0.id) == symptom.nodes.bad && it.0.side == Side::Bad);
-        }
+        let first = Vec::from_iter(own.chain(symptom.before.iter().map(|&it| (it, 3))));
         let mut slice = self.walk(&first, Vec::new(), avoided);
         if symptom.story.is_empty() {
             self.add_misuse(&mut slice, symptom);
@@ -236,7 +226,7 @@ impl Runs<'_> {
         part: Part,
     ) -> Option<usize> {
         let node = self.node(handle)?;
-        let standing = self.standing(handle.side, &node);
+        let standing = self.mutual_standing(handle.side, &node);
         slice.members.push(Member { handle, node, standing, effect, link, part, usage: None });
         Some(slice.members.len() - 1)
     }

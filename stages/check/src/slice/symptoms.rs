@@ -140,6 +140,35 @@ impl Runs<'_> {
             .next()
     }
 
+    /// If the failing run makes the other's write at another time, then that write is not at fault:
+    /// one that only the failing run makes has put it off.
+    fn without_displaced(
+        &self,
+        mut symptom: Symptom,
+        output: Option<&Output>,
+        offset: usize,
+    ) -> Symptom {
+        let position =
+            |side: Side, id: NodeId| self.node(Handle { side, id }).map(|it| it.position);
+        let extra = || {
+            let (own, other) = (
+                position(Side::Bad, symptom.nodes.bad?)?,
+                position(Side::Good, symptom.nodes.good?)?,
+            );
+            self.aligned(Side::Good, other).filter(|it| it.bad > own)?;
+            let pieces =
+                &output?.pieces[..=output?.pieces.partition_point(|it| it.0 as usize <= offset)];
+            let mut nodes = pieces.iter().rev().take(WINDOW).map(|it| it.1);
+            nodes.find(|&it| {
+                position(Side::Bad, it).is_some_and(|it| self.aligned(Side::Bad, it).is_none())
+            })
+        };
+        if let Some(extra) = extra() {
+            (symptom.nodes.good, symptom.before) = (None, vec![bad(extra)]);
+        }
+        symptom
+    }
+
     fn is_same_event(&self, one: NodeId, other: NodeId) -> bool {
         let [one, other] = [one, other].map(|it| self.node(bad(it)).map(|it| it.position));
         one == other
@@ -221,7 +250,10 @@ impl Runs<'_> {
                 story: Story::new(),
             }
         };
-        wrong_offsets(Sides::from_fn(|side| &bytes[side][..])).into_iter().map(symptom).collect()
+        wrong_offsets(Sides::from_fn(|side| &bytes[side][..]))
+            .into_iter()
+            .map(|it| self.without_displaced(symptom(it), outputs.bad, it.bad))
+            .collect()
     }
 }
 

@@ -201,13 +201,6 @@ impl Runs<'_> {
                 Some(Way::Loops | Way::EndsLoop) if is_paired && !is_changed => 2,
                 _ => 0,
             },
-            // A local that counts.
-            Deed::Write(it)
-                if !is_lasting(fact)
-                    && matches!(operands[..], [ref only] if only.name == it.name) =>
-            {
-                3
-            }
             _ if self.is_wrong_pointer(member) => 0,
             _ if subject(fact).is_some_and(|it| is_blank(&it.values)) => {
                 if is_lasting(fact) {
