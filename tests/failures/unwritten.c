@@ -12,7 +12,7 @@
 // symptom: sanitizer
 // says: MemorySanitizer reports: use-of-uninitialized-value
 // step: count = 3
-// step: flags[3] is read, but was never written
+// step: flags[3] ... never written
 // step: reports
 #include <stdio.h>
 #include <stdlib.h>
