@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::changes::Sides;
 use crate::culprits::{Origin, Trial};
+use crate::measures::Tally;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Bisection {
@@ -11,6 +12,8 @@ pub struct Bisection {
     pub warnings: Vec<String>,
     /// Whether the user's budget ended the search.
     pub was_cut_short: bool,
+    /// Whether a test that was taken for steady has both passed and failed on one commit.
+    pub is_unsteady: bool,
     /// The commits that others are asked to try before the search can go on.
     pub wanted: Vec<String>,
     /// The answer to such a request.
@@ -37,6 +40,8 @@ pub struct FirstBad {
     pub follows_good_version: bool,
     /// Whether the first test fails there as it does on the bad version.
     pub is_same_failure: bool,
+    /// For a flaky test: the chance that it is this commit, if all were alike before the runs.
+    pub confidence: Option<f64>,
     /// Where the commit only moves a submodule on: its path, and the first bad commit in it.
     pub submodule: Option<(String, Commit)>,
     pub trials: Vec<Trial>,
@@ -63,6 +68,8 @@ pub struct Observation {
     pub commit: String,
     pub test: String,
     pub mark: Mark,
+    /// For a flaky test, the runs that it adds. Its mark then only says whether they could be made.
+    pub tally: Tally,
 }
 
 /// What a test showed on one commit.

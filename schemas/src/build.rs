@@ -1,5 +1,6 @@
 //! The record of a built tree.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -38,7 +39,28 @@ pub struct Compilation {
     pub time: Duration,
     /// The sources and headers of the project that it has read.
     pub sources: Vec<Bytes>,
+    /// The translation units among those.
+    pub units: Vec<String>,
+    pub compiler: Compiler,
 }
+
+/// How a translation unit is compiled, without its own name and that of the output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compiler {
+    /// The program and its flags. Zeros stand for the path of the slot.
+    pub words: Vec<Bytes>,
+}
+
+/// The translation units that are compiled otherwise than the rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mix {
+    /// These keep their optimisation.
+    pub optimised: BTreeSet<String>,
+    /// These are compiled as another build has done it.
+    pub borrowed: BTreeMap<String, Compiler>,
+}
+
+impl crate::Private for Mix {}
 
 impl Build {
     /// The same wherever these sources are built in this way.
@@ -56,6 +78,7 @@ pub struct Recipe {
     pub keep_optimisation: bool,
     /// Drop `-Werror`, for a project that does not build with it.
     pub ignore_warnings: bool,
+    pub mix: Mix,
     /// A git directory of our own, for builds that run `git describe` and the like.
     pub git_directory: Option<PathBuf>,
     /// For each command.

@@ -81,7 +81,16 @@ impl<T> IndexMut<Side> for Sides<T> {
 /// A file in each version: absent from one when added or deleted, under two paths when renamed.
 pub type FileChange = Sides<Option<FileVersion>>;
 
+/// A version holds its own environment variables in this folder, one a file. So they are compared,
+/// reverted and cached as its sources are.
+pub const VARIABLES_FOLDER: &str = ".whybroke-env";
+
 impl FileChange {
+    /// The name of the environment variable that the file stands for.
+    pub fn variable(&self) -> Option<&str> {
+        self.path().strip_prefix(VARIABLES_FOLDER)?.strip_prefix('/')
+    }
+
     /// The bad version's path, or the good version's for a deleted file.
     pub fn path(&self) -> &str {
         self.bad.as_ref().or(self.good.as_ref()).map_or("", |version| &version.path)

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Bytes;
 use crate::build::Build;
 use crate::changes::{Changes, FileChange, Hunk};
+use crate::measures::Measurement;
 use crate::outcomes::{Class, Outcome};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -107,4 +108,6 @@ pub struct Twin {
     pub build: Build,
     /// The tests that pass on the bad version and not on the twin.
     pub breaks: Vec<String>,
+    /// Of the first test, if that is flaky or slower.
+    pub measurement: Option<Measurement>,
 }

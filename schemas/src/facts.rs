@@ -94,6 +94,14 @@ pub enum Deed {
         thread: u32,
     },
     Complain(Complaint),
+    /// The call, or else the test, that the failing run makes more often. If a trace is cut,
+    /// `counts` go as far as the two runs can be compared.
+    Repeat {
+        callee: Option<String>,
+        clause: Option<String>,
+        counts: Sides<u64>,
+        is_partial: bool,
+    },
     /// A changed line makes a value that has no name.
     Compute,
 }
@@ -129,6 +137,23 @@ pub enum Usage {
     Waits {
         holder: u32,
     },
+    /// Joins a thread, or gives or awaits a signal.
+    Synchronises,
+    /// Touches memory that another thread does too. `variable` is one of its event's.
+    Shares {
+        is_write: bool,
+        variable: Option<u16>,
+        clash: Option<Clash>,
+    },
+}
+
+/// What is wrong with an access, given that of the `other` thread.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Clash {
+    /// No synchronisation orders the two, and one is a write.
+    Unordered { other: u32 },
+    /// The other has written it since this thread has read it, and has released its lock.
+    Stale { other: u32 },
 }
 
 /// What a run does after a branch.

@@ -25,6 +25,8 @@ pub struct Footprint {
     pub has_killed_process: bool,
     /// Of a test: whether a program of the project printed a sanitizer's report.
     pub has_sanitizer_report: bool,
+    /// Of all its processes, in user and in kernel mode.
+    pub cpu_time: std::time::Duration,
     /// Of a build: the files of the tree that each command line has read, the build's own
     /// products included.
     pub readers: BTreeMap<Digest, BTreeSet<OsString>>,

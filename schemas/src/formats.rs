@@ -12,7 +12,7 @@
 use crate::container::{Artifact, Encoded, Record};
 use crate::{
     Kind, automata, bisection, build, changes, culprits, findings, history, impact, invariants,
-    outcomes, plan, reductions, suspects, trace, v1,
+    mixture, outcomes, plan, reductions, suspects, trace, v1,
 };
 
 /// Each row is `kind: present type`, and then `, version => frozen type` for each older version.
@@ -57,6 +57,7 @@ formats! {
     History: history::History;
     Impact: impact::Impact;
     Bisection: bisection::Bisection;
+    Mixture: mixture::Mixture;
 }
 
 impl Artifact for changes::Changes {}
@@ -73,6 +74,7 @@ impl Artifact for suspects::Suspects {}
 impl Artifact for history::History {}
 impl Artifact for impact::Impact {}
 impl Artifact for bisection::Bisection {}
+impl Artifact for mixture::Mixture {}
 
 #[cfg(test)]
 mod tests {

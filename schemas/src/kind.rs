@@ -22,6 +22,7 @@ pub enum Kind {
     History = 14,
     Impact = 15,
     Bisection = 16,
+    Mixture = 17,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
@@ -42,6 +43,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::History, "history", 1, "whybroke watch"),
     (Kind::Impact, "impact", 1, "whybroke-impact"),
     (Kind::Bisection, "bisection", 1, "whybroke-bisect"),
+    (Kind::Mixture, "mixture", 1, "whybroke-mix"),
 ];
 
 impl Kind {

@@ -20,6 +20,8 @@ pub mod history;
 pub mod impact;
 pub mod invariants;
 mod kind;
+pub mod measures;
+pub mod mixture;
 pub mod outcomes;
 pub mod plan;
 pub mod points;

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::changes::{Side, Sides};
 use crate::complaints::Complaint;
 use crate::footprint::{Dependency, Touch};
+use crate::measures::{Costs, Regression, Tally};
 use crate::{Bytes, Digest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -99,8 +101,12 @@ pub struct Outcome {
     pub run: Run,
     /// The run on the good version, when this outcome is of another version.
     pub baseline: Option<Run>,
-    /// Whether a rerun on one of the versions had another verdict.
+    /// Whether a rerun on one of the versions had another verdict, and the rates show no regression.
     pub is_flaky: bool,
+    /// Of a test that was sampled. `run` is then a failure and `baseline` a pass, if there were any.
+    pub rates: Option<Sides<Tally>>,
+    /// Of a test that has become slower, and so counts as failing.
+    pub costs: Option<Costs>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +122,32 @@ pub enum Class {
 }
 
 impl Outcome {
+    pub fn new(test: Test, run: Run, baseline: Option<Run>) -> Outcome {
+        Outcome { test, run, baseline, is_flaky: false, rates: None, costs: None }
+    }
+
+    pub fn regression(&self) -> Regression {
+        match (&self.rates, &self.costs) {
+            (_, Some(_)) => Regression::Slower,
+            (Some(_), _) if self.fails_anew() => Regression::Flaky,
+            _ => Regression::Steady,
+        }
+    }
+
+    /// Counts one more run of a version.
+    pub fn add_sample(&mut self, side: Side, run: Run) {
+        let first = |it: &Run| Tally::of_run(it.verdict == Verdict::Fail);
+        let firsts = Sides { good: first(self.good_run()), bad: first(&self.run) };
+        self.rates.get_or_insert(firsts)[side] += first(&run);
+        let (kept, wanted) = match (side, &mut self.baseline) {
+            (Side::Good, Some(baseline)) => (baseline, Verdict::Pass),
+            _ => (&mut self.run, Verdict::Fail),
+        };
+        if kept.verdict != wanted && run.verdict == wanted {
+            *kept = Run { basis: kept.basis, ..run };
+        }
+    }
+
     pub fn good_run(&self) -> &Run {
         self.baseline.as_ref().unwrap_or(&self.run)
     }

@@ -103,3 +103,19 @@ fn the_nodes_try_several_commits_at_once() {
     assert_eq!(cluster.ask("ls whybroke-out/artifacts/trial-*-0 | wc -l"), "7\n");
     assert_eq!(cluster.0.read("whybroke-out/logs/bisection.log"), "", "nothing was built here");
 }
+
+#[test]
+fn the_nodes_sample_the_commits_of_a_flaky_test() {
+    let (cluster, project) = (Cluster::start(), Project::new());
+    let commit = crate::chance::history(&project, [0, 60]);
+    let options = crate::chance::OPTIONS;
+    cluster.ask(&format!(
+        "cd {} && whybroke analyze {options} --flaky --commit-only --executor slurm",
+        project.root.display()
+    ));
+    assert_eq!(
+        project.json("whybroke-out/report.json")["failures"][0]["introduced"]["commit"],
+        commit
+    );
+    assert!(project.sh("ls whybroke-out/artifacts").contains("trial-"));
+}

@@ -108,7 +108,7 @@ fn chance_is_no_regression() {
     let source = "#include <sys/random.h>\nint main(void) {\n    char coin;\n    getrandom(&coin, 1, 0);\n    return coin & 1;\n}\n";
     let project = Project::with_good(&[("main.c", source)]);
     project.sh("echo '// Harmless.' >> main.c && seq -f './app %g' 200 > ../list");
-    let report = project.analyze(&format!("{CC} --test-list ../list"));
+    let report = project.analyze(&format!("{CC} --test-list ../list --max-time 2"));
     assert_eq!(report["tests"]["regressed"], json!([]));
 }
 

@@ -78,5 +78,5 @@ macro_rules! failures {
 failures! {
     assertion.c compile_error.c corruption.c descriptor_leak.c doctest.cpp double_free.c
     exception.cpp gtest.cpp hang.c held_lock.c leak.c link_error.c lock_order.cpp new_warning.c
-    null.c overrun.c race.c reused_block.c undefined.c unwritten.c use_after_free.c
+    check_then_act.c dropped_lock.c missing_join.cpp slower.c null.c overrun.c race.c reused_block.c undefined.c unwritten.c use_after_free.c
 }

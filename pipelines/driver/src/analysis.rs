@@ -17,6 +17,7 @@ use crate::job::artifact;
 use crate::options::Options;
 use crate::pair::Pair;
 use crate::replay::{Replay, Summary};
+use crate::verdicts::Unsteady;
 use crate::workspace::Workspace;
 
 const REGRESSED: u8 = 3;
@@ -76,7 +77,7 @@ impl<'a> Analysis<'a> {
             Some(Stop::Interrupted) => {
                 "the analysis was interrupted; run it again to go on from here".to_owned()
             }
-            None if self.summary.build.is_some() => {
+            None if self.summary.build.is_some() && !error.is::<Unsteady>() => {
                 format!("the analysis could not go on: {error:#}")
             }
             _ => return error,

@@ -52,7 +52,15 @@ impl Job {
     }
 
     pub(crate) fn option_if_given(self, name: &str, value: Option<impl AsRef<OsStr>>) -> Job {
-        value.into_iter().fold(self, |job, value| job.option(name, value))
+        self.option_for_each(name, value)
+    }
+
+    pub(crate) fn option_for_each(
+        self,
+        name: &str,
+        values: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Job {
+        values.into_iter().fold(self, |job, value| job.option(name, value))
     }
 
     pub(crate) fn flag_if(self, on: bool, name: &str) -> Job {

@@ -12,6 +12,7 @@ mod job;
 mod localize;
 mod lsp;
 mod manual;
+mod optimisation;
 mod options;
 mod pair;
 mod replay;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use whybroke_cli::wrong_call;
+use whybroke_schemas::changes::Sides;
 use whybroke_schemas::outcomes::Test;
 use whybroke_test_runner::SuiteOptions;
 
@@ -38,6 +39,18 @@ pub(crate) struct Options {
     #[arg(long, value_name = "GLOB")]
     pub keep: Vec<String>,
 
+    /// A variable for the good version's configure, build and tests. Repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub good_env: Vec<(String, String)>,
+    /// The same for the bad version. With either, --good defaults to the bad version's sources
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub bad_env: Vec<(String, String)>,
+    /// Expect a failure that shows only in some runs, however rare, and sample for it
+    #[arg(long, help_heading = "Analysis")]
+    pub flaky: bool,
+    /// A test also regresses when it costs at least so many times what it does on the good version
+    #[arg(long, value_name = "RATIO", value_parser = whybroke_cli::ratio, help_heading = "Analysis")]
+    pub slower: Option<f64>,
     /// Skip delta debugging, and analyse the whole diff
     #[arg(long, help_heading = "Analysis")]
     pub no_isolate: bool,
@@ -47,7 +60,7 @@ pub(crate) struct Options {
     /// Give the best culprit so far after this many builds of variants [default: 90 for each cause]
     #[arg(long, value_name = "N", help_heading = "Analysis")]
     pub max_builds: Option<u64>,
-    /// The time for the search of the commit and the culprit, or for the reruns of localize [default: none; 60]
+    /// The time for the search of the commit and the culprit [default: none]; also for sampling, and for the reruns of localize [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, help_heading = "Analysis")]
     pub max_time: Option<Duration>,
     /// Do not shrink the failing test's input
@@ -83,6 +96,9 @@ pub(crate) struct Options {
     #[arg(skip)]
     pub judges_build: bool,
 
+    /// Whether a failure that seemed steady has turned out not to be.
+    #[arg(skip)]
+    pub is_unsteady: bool,
     #[command(flatten)]
     pub running: Running,
 }
@@ -136,7 +152,18 @@ impl Options {
     /// For a bad version that does not build.
     pub(crate) fn judging_build(&self) -> Options {
         let build = self.build.as_deref().map(Test::recording);
-        Options { build, judges_build: true, no_reduce: true, ..self.clone() }
+        Options {
+            build,
+            judges_build: true,
+            no_reduce: true,
+            flaky: false,
+            slower: None,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn variables(&self) -> Sides<&[(String, String)]> {
+        Sides { good: &self.good_env, bad: &self.bad_env }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
@@ -148,4 +175,14 @@ impl Options {
         );
         self.suite.validate()
     }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let is_name =
+        |it: &str| !it.is_empty() && it.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    let (name, value) = text
+        .split_once('=')
+        .filter(|it| is_name(it.0))
+        .ok_or("expected NAME=VALUE, such as CC=clang")?;
+    Ok((name.to_owned(), value.to_owned()))
 }

@@ -18,6 +18,8 @@ pub(crate) struct Pair {
     /// Tells its builds, suite and outcomes from others of the same sources.
     pub label: &'static str,
     pub is_unoptimised: bool,
+    /// The translation units that are optimised all the same.
+    pub optimised: Vec<String>,
     pub ignores_warnings: bool,
     /// Slots that already hold its versions, built in this way.
     pub slots: Sides<Option<String>>,
@@ -108,6 +110,7 @@ impl Analysis<'_> {
                 .flag_if(!pair.is_unoptimised, "keep-optimisation")
                 .flag_if(pair.ignores_warnings, "ignore-warnings")
                 .flag_if(is_clean, "clean")
+                .option_for_each("optimise", &pair.optimised)
         };
         let mut jobs = Vec::from_iter(sides.iter().map(build));
         if self.has_good() && !self.path(&pair.name("changes")).exists() {

@@ -10,8 +10,8 @@ use anyhow::{Error, Result};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Test, Verdict};
-use whybroke_test_runner::Likeness;
+use whybroke_schemas::measures::Regression;
+use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Test};
 use whybroke_wording::{count, printable};
 
 use crate::analysis::Analysis;
@@ -29,6 +29,24 @@ impl fmt::Display for BuildRegressed {
         formatter.write_str("the build has regressed")
     }
 }
+
+/// Ends an analysis that has taken a flaky failure for a steady one.
+#[derive(Debug)]
+pub(crate) struct Unsteady;
+
+impl fmt::Display for Unsteady {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("the failure is not steady")
+    }
+}
+
+impl std::error::Error for Unsteady {}
+
+/// With `--flaky` and no `--max-time`, a test is run up to so many times.
+const HUNT: u64 = 1000;
+/// Before "no test regressed" is said, a suite that is this quick is run so many times.
+const QUICK_SUITE: Duration = Duration::from_millis(250);
+const GLANCE: u64 = 6;
 
 impl Analysis<'_> {
     /// With one version, each failing test counts as regressed.
@@ -64,15 +82,33 @@ impl Analysis<'_> {
             .running
             .shards
             .map_or(self.engine.shards(self.suite.tests.len()), usize::from);
+        let Options { flaky, max_time, running, .. } = self.options;
+        let hunt = flaky.then_some(if max_time.is_some() { u64::MAX } else { HUNT });
         self.verdicts =
-            self.test(&pair, &self.suite, "Running the tests", |it| it.argument("--find-flaky"))?;
+            self.test(&pair, &self.suite, "Running the tests", |it| self.judging(it, hunt))?;
+        let is_quick = self.verdicts.iter().map(|it| it.run.time).sum::<Duration>() < QUICK_SUITE;
+        if is_quick
+            && self.has_good()
+            && self.regressed().next().is_none()
+            && !flaky
+            && !running.print_jobs
+            && !self.engine.has_cluster()
+        {
+            self.verdicts =
+                self.test(&pair, &self.suite, "Running them a few more times", |it| {
+                    self.judging(it, Some(GLANCE))
+                })?;
+        }
 
         if let Some(error) = strict_error.filter(|_| self.regressed().next().is_none())
             && self.has_build_regressed(&error)?
         {
             return Err(error.context(BuildRegressed));
         }
-        if self.regressed().any(|it| it.test.oracle == Oracle::SameOutput) {
+        if self
+            .regressed()
+            .any(|it| it.test.oracle == Oracle::SameOutput && it.regression() == Regression::Steady)
+        {
             // A program may print when it was built, to the second.
             let now = SystemTime::UNIX_EPOCH.elapsed()?;
             std::thread::sleep(
@@ -80,10 +116,14 @@ impl Analysis<'_> {
             );
             pair.label = "again";
             self.build(&pair, &sides, "Building again, to see what differs by itself", true)??;
-            let finish = |job: Job| job.argument("--find-flaky").argument("--rebuilt");
+            let finish = |job: Job| self.judging(job, None).argument("--rebuilt");
             self.verdicts = self.test(&pair, &self.suite, "Running the tests", finish)?;
         }
         self.note_outside(&pair)?;
+        // Samples add up, so a rerun may decide what this one has not.
+        if self.options.flaky || self.verdicts.iter().any(|it| it.is_flaky) {
+            self.outside.take_if(|_| self.verdicts.iter().all(|it| !it.fails_anew()));
+        }
         self.summary.regressed = self.regressed().count();
         self.summary.inputs = self.outcome_names(&pair, Side::Bad);
         self.summary.inputs.extend(self.has_good().then(|| "changes".to_owned()));
@@ -101,6 +141,16 @@ impl Analysis<'_> {
             .emit();
         }
         Ok(())
+    }
+
+    /// Completes a job that gives the verdicts. `hunt` is how often a test that passes is run.
+    fn judging(&self, job: Job, hunt: Option<u64>) -> Job {
+        let Options { flaky, is_unsteady, slower, max_time, .. } = self.options;
+        job.argument("--find-flaky")
+            .flag_if(*flaky || *is_unsteady, "by-rates")
+            .option_if_given("hunt", hunt.map(|it| it.to_string()))
+            .option_if_given("max-time", max_time.map(|it| it.as_secs_f64().to_string()))
+            .option_if_given("slower", slower.map(|it| it.to_string()))
     }
 
     /// Whether the good version builds, where the bad one has this error.
@@ -128,63 +178,12 @@ impl Analysis<'_> {
         Build::read(&self.path(&pair.name("bad.build")))
     }
 
-    /// The bad version without optimisation, if it fails there in the same way; else as it is.
-    /// The pair's good side is not built.
-    pub(crate) fn for_searching(&mut self) -> Result<Pair> {
-        if !self.bad_build(&self.own)?.is_optimised {
-            return Ok(self.own.clone());
-        }
-        let pair = Pair { label: "O0", is_unoptimised: true, ..self.own.clone() };
-        let problem =
-            if self.build(&pair, &[Side::Bad], "Building without optimisation", false)?.is_ok() {
-                let first = if self.has_good() {
-                    self.outcome_names(&self.own, Side::Good)
-                } else {
-                    Vec::new()
-                };
-                let jobs = Vec::from_iter(
-                    self.outcome_names(&pair, Side::Bad).into_iter().enumerate().map(
-                        |(index, name)| {
-                            let job = Job::new("run-tests", name)
-                                .option("shard", format!("{}/{}", index + 1, self.shards));
-                            let tests =
-                                first.get(index).cloned().unwrap_or_else(|| self.own.name("suite"));
-                            self.like_verdicts(job.reading([pair.name("bad.build"), tests]))
-                        },
-                    ),
-                );
-                self.engine.run("O0-outcomes", "Running the tests without optimisation", &jobs)?;
-                let outcomes = self.outcomes(&pair)?;
-                let differs = |(own, other): &(&Outcome, &Outcome)| {
-                    own.fails_anew() && Likeness::of(&other.run, own) != Likeness::SameFailure
-                };
-                match self.verdicts.iter().zip(&outcomes).find(differs) {
-                    None if self.bad_build(&pair)?.is_optimised => {
-                        self.keep_optimisation("a part of the project does not build");
-                        return Ok(pair);
-                    }
-                    None => return Ok(pair),
-                    Some((_, it)) if it.run.verdict == Verdict::Pass => {
-                        format!("the failure of {} vanishes", it.test.name)
-                    }
-                    Some((_, it)) => format!("{} fails in another way", it.test.name),
-                }
-            } else {
-                "the project does not build".to_owned()
-            };
-        self.keep_optimisation(&problem);
-        Ok(self.own.clone())
-    }
-
-    pub(crate) fn keep_optimisation(&mut self, problem: &str) {
-        self.warn(&format!("{problem} at -O0, so the project's own optimisation was kept; some values may be missing"));
-    }
-
     /// Has a job of `run-tests` set aside each test that fares otherwise than in the verdicts.
     pub(crate) fn like_verdicts(&self, job: Job) -> Job {
-        self.outcome_names(&self.own, Side::Bad)
-            .iter()
-            .fold(job, |job, it| job.option("like", artifact(it)))
+        job.option_for_each(
+            "like",
+            self.outcome_names(&self.own, Side::Bad).iter().map(|it| artifact(it)),
+        )
     }
 
     /// Gathers what the builds and tests have read outside the versions.

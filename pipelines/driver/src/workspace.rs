@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::Side;
+use whybroke_schemas::changes::VARIABLES_FOLDER;
 use whybroke_schemas::outcomes::Suite;
+use whybroke_schemas::write_atomically;
 use whybroke_sources::{OWN_FOLDER_MARK, Version, copy_files, matching_files, remove};
 
 use crate::cache;
@@ -108,6 +110,18 @@ impl Workspace {
             own.export(&self.source(None, side), other)?;
             copy_files(current, &suite.kept, &self.source(None, side))?;
             whybroke_sources::mark_unedited(&self.source(None, side), &suite.kept)?;
+        }
+        for side in Side::BOTH.into_iter().filter(|&it| it == Side::Bad || good.is_some()) {
+            for (name, value) in options.variables()[side] {
+                let file = Path::new(VARIABLES_FOLDER).join(name);
+                write_atomically(&self.source(None, side).join(&file), value.as_bytes())?;
+                whybroke_sources::mark_unedited(
+                    &self.source(None, side),
+                    std::slice::from_ref(&file),
+                )?;
+                // Each commit is tried in the bad version's environment.
+                suite.kept.extend((side == Side::Bad).then_some(file));
+            }
         }
         remove(&self.git_directory())?;
         // One head for all versions, or reverting every hunk would not give the good one.

@@ -6,6 +6,7 @@ use super::dependences::NodeId;
 use crate::Bytes;
 use crate::complaints::Complaint;
 use crate::facts::{Resource, Usage};
+use crate::measures::Regression;
 use crate::outcomes::End;
 
 /// Only the project's programs count, and those that they start.
@@ -22,9 +23,18 @@ pub struct Effects {
     /// In the order of time. Those of the heap are suspicions, since a library may have allocated
     /// the same memory unseen. The pointer's own dependences decide.
     pub misuses: Vec<Misuse>,
+    /// The calls that join a thread, or that give or await a signal.
+    pub synchronisations: Vec<NodeId>,
+    /// For each set of instructions, the first and the last time that they race.
+    pub races: Vec<Race>,
+    pub regression: Regression,
     /// That of the untraced run, whose tool may not run under the tracer.
     pub complaint: Option<Complaint>,
 }
+
+/// Accesses to one address, each with a node at its event. The last has the clash, with the one
+/// before it. Threads go by their streams.
+pub type Race = Vec<(NodeId, Usage)>;
 
 /// The time for which a run holds a resource.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -48,6 +48,7 @@ impl From<Build> for build::Build {
             build,
             keep_optimisation,
             ignore_warnings: true,
+            mix: Default::default(),
             git_directory,
             timeout_seconds,
         };
@@ -90,7 +91,7 @@ struct Outcome {
 
 impl From<Outcome> for outcomes::Outcome {
     fn from(Outcome { test, run, baseline, is_flaky }: Outcome) -> Self {
-        Self { test, run: run.into(), baseline: baseline.map(Into::into), is_flaky }
+        Self { is_flaky, ..Self::new(test, run.into(), baseline.map(Into::into)) }
     }
 }
 
@@ -187,7 +188,11 @@ struct Twin {
 
 impl From<Culprit> for culprits::Culprit {
     fn from(Culprit { tests, origin, hunks, patch, minimal, twin, trials }: Culprit) -> Self {
-        let twin = twin.map(|it| culprits::Twin { build: it.build.into(), breaks: it.breaks });
+        let twin = twin.map(|it| culprits::Twin {
+            build: it.build.into(),
+            breaks: it.breaks,
+            measurement: None,
+        });
         Self { tests, origin, hunks, patch, minimal, twin, trials, carried: None }
     }
 }

@@ -7,6 +7,7 @@ use whybroke_coverage::Coverage;
 use whybroke_schemas::bisection::{Commit, FirstBad, Mark};
 use whybroke_schemas::changes::{Changes, Sides};
 use whybroke_schemas::culprits::{Trial, TrialResult};
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::companions;
 use whybroke_wording::count;
@@ -39,13 +40,16 @@ pub(crate) enum Halt {
     /// So many commits were left.
     Spent(usize),
     Uncertain(String),
+    /// The test has both passed and failed on one commit.
+    Unsteady,
 }
 
-struct Boundary {
-    commit: usize,
-    parent: usize,
-    mark: Option<Mark>,
-    trials: Vec<Trial>,
+pub(crate) struct Boundary {
+    pub commit: usize,
+    pub parent: usize,
+    pub mark: Option<Mark>,
+    pub confidence: Option<f64>,
+    pub trials: Vec<Trial>,
 }
 
 impl Bisector<'_> {
@@ -75,6 +79,11 @@ impl Bisector<'_> {
         let Some(tests) = self.broken(judge, range, &boundary, open)? else {
             return Ok(Err(Halt::Spent(1)));
         };
+        for id in [boundary.parent, boundary.commit].into_iter().flat_map(|it| &range.ids[it]) {
+            if open[0].regression() == Regression::Steady && !judge.repeats(id, open[0])? {
+                return Ok(Err(Halt::Unsteady));
+            }
+        }
         let (commit, parent) = (
             range.commit(boundary.commit)?,
             range.ids[boundary.parent].clone().unwrap_or_default(),
@@ -86,6 +95,7 @@ impl Bisector<'_> {
             is_bad_version: boundary.commit == 0,
             follows_good_version: digest(&parent)? == self.changes.trees.good,
             is_same_failure: boundary.mark == Some(Mark::SameFailure),
+            confidence: boundary.confidence,
             submodule: commit
                 .as_ref()
                 .map(|it| self.in_submodule(range, &parent, &it.id, open[0]))
@@ -120,6 +130,9 @@ impl Bisector<'_> {
             base.compilations.iter().map(|it| it.time.as_secs_f64()).collect(),
             base.time,
         );
+        if target.regression() == Regression::Flaky {
+            return self.sample(trials, range, &prior, target, only_asks);
+        }
         let mut search = Search { graph, prior: &prior, marks: vec![None; graph.len()] };
         (search.marks[0], search.marks[graph.inside]) =
             (Some(Mark::SameFailure), Some(Mark::Passes));
@@ -146,6 +159,7 @@ impl Bisector<'_> {
                         commit,
                         parent,
                         mark: search.marks[commit],
+                        confidence: None,
                         trials: log,
                     }));
                 }
@@ -267,7 +281,7 @@ impl Bisector<'_> {
         Ok(None)
     }
 
-    fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         let builds: u64 =
             self.checker.iter().chain([&self.searcher]).map(|it| it.builder.builds()).sum();
         self.max_builds.is_some_and(|it| builds >= it)
@@ -285,21 +299,26 @@ fn describe(mark: Mark) -> (TrialResult, &'static str) {
     }
 }
 
-/// `commits` starts with the one that is known to fail.
-fn doubt(range: &Range, commits: &[usize], marks: &[Option<Mark>]) -> String {
+pub(crate) fn listed(range: &Range, commits: &[usize]) -> String {
     let mut names = Vec::from_iter(commits.iter().take(LISTED_COMMITS).map(|&it| range.name(it)));
     names.extend(
         (commits.len() > LISTED_COMMITS)
             .then(|| format!("{} more", commits.len() - LISTED_COMMITS)),
     );
+    names.join(", ")
+}
+
+/// `commits` starts with the one that is known to fail.
+fn doubt(range: &Range, commits: &[usize], marks: &[Option<Mark>]) -> String {
+    let names = listed(range, commits);
     let is_unbuilt = |&it: &usize| marks[it] == Some(Mark::NoBuild);
     let cause = match commits[1..].iter().filter(|it| is_unbuilt(it)).count() {
         _ if commits.len() == 1 => {
-            return format!("{} fails, but none of its parents is known to pass", names[0]);
+            return format!("{names} fails, but none of its parents is known to pass");
         }
         0 => "the test cannot tell on the others",
         unbuilt if unbuilt + 1 == commits.len() => "the others do not build",
         _ => "the others do not build, or the test cannot tell on them",
     };
-    format!("it is one of {}; the first fails, and {cause}", names.join(", "))
+    format!("it is one of {names}; the first fails, and {cause}")
 }

@@ -47,7 +47,7 @@ pub(crate) struct Clue {
 
 pub(crate) struct Prior {
     clues: Vec<Clue>,
-    chances: Vec<f64>,
+    pub chances: Vec<f64>,
     /// Of each compilation, as a share of all.
     costs: Vec<f64>,
     build_time: Duration,

@@ -1,13 +1,16 @@
 //! The `bisect` stage: finds the commit that broke each regressed test.
 //!
 //! `clues` weighs the commits, `choice` picks those to try, `search` reads the results, and
-//! `bisector` joins them with `trials`, which builds.
+//! `bisector` joins them with `trials`, which builds. For a flaky test, `belief` and `sampler` take
+//! the place of `choice` and `search`.
 
+mod belief;
 mod bisector;
 mod choice;
 mod clues;
 mod graph;
 mod range;
+mod sampler;
 mod search;
 mod trials;
 
@@ -17,9 +20,10 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use whybroke_cli::{Common, Inputs};
 use whybroke_coverage::Coverage;
-use whybroke_schemas::bisection::{Bisection, Mark, Observation};
+use whybroke_schemas::bisection::{Bisection, Mark};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Sides};
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{Class, Outcome, Suite};
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_sources::{Repository, Tree};
@@ -91,6 +95,10 @@ pub fn run(args: Args) -> Result<()> {
         .map(Build::read)
         .transpose()?
         .filter(|it| it.recipe != build.recipe);
+    let (build, own) = match own {
+        Some(own) if whybroke_variants::needs_own_flags(&open) => (own, None),
+        own => (build, own),
+    };
     let builder = |base, letter| {
         let builder = VariantBuilder::new(base, Start::Warm, cache.clone(), slots.clone(), letter);
         for test in &open {
@@ -106,19 +114,25 @@ pub fn run(args: Args) -> Result<()> {
             scratch: slots.join("history"),
             deadline,
             known: Default::default(),
+            tallies: Default::default(),
             built: Default::default(),
+            digests: Default::default(),
         };
-        trials.learn(open.iter().map(|it| Observation {
-            commit: ids.good.clone(),
-            test: it.test.name.clone(),
-            mark: Mark::Passes,
-        }));
+        let passing = open.iter().filter(|_| !has_other_variables(&changes));
+        trials.learn(
+            passing.map(|it| trials::observation(&ids.good, it, Mark::Passes, Default::default())),
+        );
         trials
     };
     let mut found = Bisection::default();
     if let Some(id) = &args.only_try {
-        found.observations =
-            trials(&searcher).observe_by(&[args.worker.into()], &checkout, &[id], &open)?;
+        let (trials, worker) = (trials(&searcher), usize::from(args.worker));
+        let (flaky, others): (Vec<_>, Vec<_>) =
+            open.iter().partition(|it| it.regression() == Regression::Flaky);
+        found.observations = trials.observe_by(&[worker], &checkout, &[id], &others)?;
+        for test in flaky {
+            found.observations.push(trials.sample_by(worker, &checkout, id, test)?);
+        }
     } else {
         let bisector = Bisector {
             changes: &changes,
@@ -138,6 +152,11 @@ pub fn run(args: Args) -> Result<()> {
     found.write(&args.common.output, inputs.digests())
 }
 
+/// Each commit is tried with those of the bad version.
+fn has_other_variables(changes: &Changes) -> bool {
+    changes.files.iter().any(|it| it.variable().is_some())
+}
+
 fn bisect_all(
     mut bisector: Bisector,
     checkout: Checkout,
@@ -153,14 +172,21 @@ fn bisect_all(
     };
     let has_edits = checkout.tree(&ids.bad, &bisector.searcher.scratch.join("0"))?.digest()
         != checkout.bad.digest();
-    if base != ids.good {
+    if ids.good == ids.bad && !has_edits {
+        return Ok(found);
+    } else if base != ids.good || has_other_variables(bisector.changes) {
+        let reason = match base == ids.good {
+            true => "the good commit does not pass in the bad version's environment",
+            false => {
+                "the good version is no ancestor of the bad one, and their merge base does not pass"
+            }
+        };
         let searcher = &bisector.searcher;
         searcher.learn(searcher.observe(&checkout, &[&base], &open, &[])?);
         for test in open.extract_if(.., |it| searcher.recall(&base, it) != Some(Mark::Passes)) {
-            found.warnings.push(format!(
-                "no first bad commit was found for {}: the good version is no ancestor of the bad one, and their merge base does not pass",
-                test.test.name
-            ));
+            found
+                .warnings
+                .push(format!("no first bad commit was found for {}: {reason}", test.test.name));
         }
     }
     let range = Range::new(checkout, &base, &ids.bad, has_edits)?;
@@ -176,6 +202,10 @@ fn bisect_all(
             Ok(_) => "its result on the same commit was not always the same".to_owned(),
             Err(Halt::Wanted(wanted)) => return Ok(Bisection { wanted, ..found }),
             Err(Halt::Uncertain(problem)) => problem,
+            Err(Halt::Unsteady) => {
+                found.is_unsteady = true;
+                "it has both passed and failed on one commit".to_owned()
+            }
             Err(Halt::Spent(left)) => {
                 found.was_cut_short = true;
                 format!("the budget ran out with {} left", count(left, "commit"))

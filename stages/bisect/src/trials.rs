@@ -3,14 +3,22 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::Result;
+use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::{Mark, Observation};
+use whybroke_schemas::build::Build;
+use whybroke_schemas::measures::Tally;
 use whybroke_schemas::outcomes::Outcome;
+use whybroke_variants::runs_for;
 use whybroke_variants::{Likeness, Response, Seat, VariantBuilder};
 
 use crate::range::Checkout;
+
+/// A trial on a cluster runs a flaky test as often as the bad version needs for so many failures.
+const REMOTE_FAILURES: f64 = 4.0;
 
 pub(crate) struct Trials<'t> {
     pub builder: &'t VariantBuilder,
@@ -19,8 +27,12 @@ pub(crate) struct Trials<'t> {
     pub deadline: Option<Instant>,
     /// By commit and test.
     pub known: RefCell<HashMap<(String, String), Mark>>,
+    /// The same for flaky tests. A commit that can be sampled has no mark.
+    pub tallies: RefCell<HashMap<(String, String), Tally>>,
     /// The commit that each worker's slot holds.
     pub built: RefCell<BTreeMap<usize, String>>,
+    /// Of the commits that were observed. One whose results were known was not built.
+    pub digests: Mutex<HashMap<String, Digest>>,
 }
 
 impl Trials<'_> {
@@ -36,9 +48,107 @@ impl Trials<'_> {
     }
 
     pub(crate) fn learn(&self, observations: impl IntoIterator<Item = Observation>) {
-        self.known
-            .borrow_mut()
-            .extend(observations.into_iter().map(|it| ((it.commit, it.test), it.mark)));
+        for Observation { commit, test, mark, tally } in observations {
+            if tally.runs > 0 {
+                *self.tallies.borrow_mut().entry((commit, test)).or_default() += tally;
+            } else {
+                self.known.borrow_mut().insert((commit, test), mark);
+            }
+        }
+    }
+
+    pub(crate) fn tally(&self, id: &str, test: &Outcome) -> Option<Tally> {
+        self.tallies.borrow().get(&(id.to_owned(), test.test.name.clone())).copied()
+    }
+
+    /// Whether the test ends as before on a commit, if that is still built.
+    pub(crate) fn repeats(&self, id: &str, test: &Outcome) -> Result<bool> {
+        self.held(id).map_or(Ok(true), |it| self.builder.repeats(&it, test))
+    }
+
+    pub(crate) fn build_for_sampling(
+        &self,
+        checkout: &Checkout,
+        id: &str,
+        test: &Outcome,
+        spared: &[&str],
+    ) -> Result<()> {
+        if self.build(self.seat(&[id], spared)[0], checkout, id)?.is_none() {
+            self.built.borrow_mut().retain(|_, it| it != id);
+            self.learn([observation(id, test, Mark::NoBuild, Tally::default())]);
+        }
+        Ok(())
+    }
+
+    /// Runs a flaky test so many more times on a commit that is built.
+    pub(crate) fn sample(&self, id: &str, test: &Outcome, count: usize) -> Result<()> {
+        let Some(build) = self.held(id) else { return Ok(()) };
+        // Earlier analyses may have left enough runs.
+        let is_news =
+            self.tally(id, test).is_none() && self.builder.samples(&build, test).tally.runs > 0;
+        let samples = self.builder.sample(&build, test, if is_news { 0 } else { count })?;
+        if samples.is_hidden() {
+            self.learn([observation(id, test, Mark::CannotTell, Tally::default())]);
+        } else {
+            self.tallies
+                .borrow_mut()
+                .insert((id.to_owned(), test.test.name.clone()), samples.tally);
+        }
+        Ok(())
+    }
+
+    /// The same for a bisection elsewhere, which adds up the answers.
+    pub(crate) fn sample_by(
+        &self,
+        worker: usize,
+        checkout: &Checkout,
+        id: &str,
+        test: &Outcome,
+    ) -> Result<Observation> {
+        let Some(build) = self.build(worker, checkout, id)? else {
+            return Ok(observation(id, test, Mark::NoBuild, Tally::default()));
+        };
+        let before = self.builder.samples(&build, test).tally;
+        let samples = self.builder.sample(&build, test, runs_for(test, REMOTE_FAILURES))?;
+        let new = Tally {
+            failures: samples.tally.failures - before.failures,
+            runs: samples.tally.runs - before.runs,
+        };
+        Ok(observation(
+            id,
+            test,
+            Mark::CannotTell,
+            if samples.is_hidden() { Tally::default() } else { new },
+        ))
+    }
+
+    fn build(&self, worker: usize, checkout: &Checkout, id: &str) -> Result<Option<Build>> {
+        let tree = checkout.tree(id, &self.scratch.join(worker.to_string()))?;
+        self.builder.build(
+            Seat { cause: 0, worker },
+            &tree,
+            &format!("commit {id:.10}"),
+            self.deadline,
+        )
+    }
+
+    fn held(&self, id: &str) -> Option<Build> {
+        let worker = *self.built.borrow().iter().find(|it| it.1 == id)?.0;
+        let digest = self.digests.lock().expect("no trial panics").get(id).copied();
+        self.builder
+            .held(Seat { cause: 0, worker })
+            .filter(|it| digest.is_none_or(|own| own == it.tree))
+    }
+
+    /// Gives each commit a worker whose slot holds none of the `spared` ones.
+    fn seat(&self, ids: &[&str], spared: &[&str]) -> Vec<usize> {
+        let mut built = self.built.borrow_mut();
+        built.retain(|_, it| !ids.contains(&&it[..]));
+        let is_free =
+            |worker: &usize| built.get(worker).is_none_or(|it| !spared.contains(&&it[..]));
+        let workers = Vec::from_iter((0..).filter(is_free).take(ids.len()));
+        built.extend(workers.iter().zip(ids).map(|(&worker, &id)| (worker, id.to_owned())));
+        workers
     }
 
     /// The name of the slot that holds the commit.
@@ -59,14 +169,7 @@ impl Trials<'_> {
         tests: &[&Outcome],
         spared: &[&str],
     ) -> Result<Vec<Observation>> {
-        let is_free = |worker: &usize| {
-            self.built.borrow().get(worker).is_none_or(|it| !spared.contains(&&it[..]))
-        };
-        let workers = Vec::from_iter((0..).filter(is_free).take(ids.len()));
-        self.built
-            .borrow_mut()
-            .extend(workers.iter().zip(ids).map(|(&worker, &id)| (worker, id.to_owned())));
-        self.observe_by(&workers, checkout, ids, tests)
+        self.observe_by(&self.seat(ids, spared), checkout, ids, tests)
     }
 
     pub(crate) fn observe_by(
@@ -76,23 +179,20 @@ impl Trials<'_> {
         ids: &[&str],
         tests: &[&Outcome],
     ) -> Result<Vec<Observation>> {
-        let Trials { builder, scratch, deadline, .. } = self;
+        let Trials { builder, scratch, deadline, digests, .. } = self;
         let observe = |worker: usize, id: &str| -> Result<Vec<Observation>> {
             let tree = checkout.tree(id, &scratch.join(worker.to_string()))?;
             let digest = tree.digest();
+            digests.lock().expect("no trial panics").insert(id.to_owned(), digest);
             let is_known = tests.iter().all(|it| builder.recall(digest, it).is_some());
             let (seat, label) = (Seat { cause: 0, worker }, format!("commit {id:.10}"));
             if !is_known && let Some(build) = builder.build(seat, &tree, &label, *deadline)? {
                 tests.iter().try_for_each(|it| builder.run(&build, it).map(drop))?;
             }
-            let observation = |test: &&Outcome| {
-                Some(Observation {
-                    commit: id.to_owned(),
-                    test: test.test.name.clone(),
-                    mark: mark(builder.recall(digest, test)?),
-                })
+            let observed = |test: &&Outcome| {
+                Some(observation(id, test, mark(builder.recall(digest, test)?), Tally::default()))
             };
-            Ok(tests.iter().filter_map(observation).collect())
+            Ok(tests.iter().filter_map(observed).collect())
         };
         let found: Result<Vec<_>> = std::thread::scope(|scope| {
             let workers = Vec::from_iter(
@@ -105,6 +205,10 @@ impl Trials<'_> {
         });
         Ok(found?.concat())
     }
+}
+
+pub(crate) fn observation(id: &str, test: &Outcome, mark: Mark, tally: Tally) -> Observation {
+    Observation { commit: id.to_owned(), test: test.test.name.clone(), mark, tally }
 }
 
 fn mark(response: Response) -> Mark {

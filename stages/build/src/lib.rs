@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use whybroke_builder::{Failure, Order, Slot, Start};
 use whybroke_cli::Common;
 use whybroke_schemas::Artifact;
+use whybroke_schemas::build::Mix;
 use whybroke_schemas::build::Recipe;
 use whybroke_sources::{Tree, Version};
 use whybroke_wording::{ending, printable};
@@ -27,6 +28,9 @@ pub struct Args {
     /// Keep the project's own optimisation level
     #[arg(long)]
     keep_optimisation: bool,
+    /// Keep it only for this translation unit. Repeatable
+    #[arg(long, value_name = "FILE")]
+    optimise: Vec<String>,
     /// Drop -Werror
     #[arg(long)]
     ignore_warnings: bool,
@@ -58,6 +62,7 @@ pub fn run(args: Args) -> Result<()> {
         build: args.build,
         keep_optimisation: args.keep_optimisation,
         ignore_warnings: args.ignore_warnings,
+        mix: Mix { optimised: args.optimise.into_iter().collect(), ..Mix::default() },
         git_directory: args.git_directory.map(std::path::absolute).transpose()?,
         timeout_seconds: args.build_timeout,
     };

@@ -96,13 +96,15 @@ pub fn run(args: Args) -> Result<()> {
             let lacks_tool = file.runs[index].end.passed
                 && matches!(chain.complaint, Some(Complaint { source: Source::Sanitizer(_), .. }));
             chain.steps.iter_mut().filter(|_| lacks_tool).for_each(|it| it.remedies.clear());
-            let has_loop = chain
-                .steps
-                .iter()
-                .any(|it| matches!(it.fact, Fact::Observed { deed: Deed::Spin { .. }, .. }));
+            let tells_rounds = chain.steps.iter().any(|it| {
+                matches!(
+                    it.fact,
+                    Fact::Observed { deed: Deed::Spin { .. } | Deed::Repeat { .. }, .. }
+                )
+            });
             findings
                 .warnings
-                .extend(warning(&file.runs[index]).filter(|_| !lacks_tool && !has_loop));
+                .extend(warning(&file.runs[index]).filter(|_| !lacks_tool && !tells_rounds));
             chains.push(chain);
         }
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::points::{Point, Points, Role, Variable};
 use whybroke_schemas::spellings::Clause;
 use whybroke_schemas::trace::dependences::{Graph, Node, NodeId, Operation, Position};
@@ -83,7 +84,10 @@ impl<'r> Runs<'r> {
     ) -> Result<Runs<'r>> {
         let points = Sides::from_fn(|side| &traced[side].file.preamble.points);
         let matching = Matching::new(points);
-        let again = again.map(|it| {
+        let Sides { bad, good } =
+            Sides::try_from_fn(|side| traced[side].file.graph(traced[side].index))?;
+        // What differs between two runs of a flaky test may be just what fails it.
+        let again = again.filter(|_| bad.1.regression != Regression::Flaky).map(|it| {
             (it, Matching::new(Sides { bad: points.bad, good: &it.file.preamble.points }))
         });
         let folder = Vec::from_iter(
@@ -118,8 +122,6 @@ impl<'r> Runs<'r> {
             trails[side].iter().flat_map(|it| &it.points).for_each(|&it| hits[it as usize] += 1);
             hits
         });
-        let Sides { bad, good } =
-            Sides::try_from_fn(|side| traced[side].file.graph(traced[side].index))?;
         let (graphs, effects) =
             (Sides { bad: bad.0, good: good.0 }, Sides { bad: bad.1, good: good.1 });
         Ok(Runs { traced, points, graphs, effects, matching, roots, trails, hits, alignments })

@@ -93,9 +93,16 @@ pub fn run(args: Args) -> Result<()> {
     // The twins at the commit must stay where they are until they have been traced.
     let [searching, checking] = if args.introduced.is_empty() { ['t', 'u'] } else { ['v', 'w'] };
     let project = args.project.as_ref().map(std::path::absolute).transpose()?;
+    let warm =
+        |base, letter| VariantBuilder::new(base, Start::Warm, cache.clone(), slots.clone(), letter);
+    let (searcher, tracer) = match whybroke_variants::needs_own_flags(&open) {
+        true => (warm(own.clone(), searching), Some(warm(build, 'x'))),
+        false => (warm(build, searching), None),
+    };
     let setting = Setting {
         bad,
-        searcher: VariantBuilder::new(build, Start::Warm, cache.clone(), slots.clone(), searching),
+        searcher,
+        tracer,
         checker: VariantBuilder::new(own, Start::Clean, cache, slots, checking),
         coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
         reach: Reach::read(&inputs.paths(Kind::Traces))?,

@@ -13,7 +13,7 @@ const AT_COMMIT: Allowance = (1.0, Duration::from_secs(20));
 const CARRYING: Allowance = (0.2, Duration::from_secs(6));
 /// For the variants that do not build, or that fail in another way: in those searches, and in any other.
 const SHORT_PATIENCE: Allowance = (0.1, Duration::from_secs(4));
-const PATIENCE: Allowance = (8.0, Duration::from_secs(60));
+const PATIENCE: Allowance = (16.0, Duration::from_secs(120));
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {

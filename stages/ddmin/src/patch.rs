@@ -29,6 +29,9 @@ pub(crate) fn patch(setting: &Setting, files: &[FileChange], hunks: &[Hunk]) -> 
     let mut changed = Vec::new();
     for hunks in hunks.chunk_by(|a, b| a.file == b.file) {
         let file = &files[hunks[0].file];
+        if file.variable().is_some() {
+            continue;
+        }
         let (good, bad) = (reverted(file, &Vec::from_iter(hunks)), file.bad.clone());
         changed.push(FileChange {
             good: good.map(stored).transpose()?,

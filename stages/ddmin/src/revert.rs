@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Hunk;
 use whybroke_schemas::culprits::Twin;
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::{Response, VariantBuilder};
 
@@ -58,10 +59,12 @@ impl Investigation<'_> {
         else {
             return Ok(None);
         };
-        if checker.run_afresh(&build, experiment.target)? != Response::PASSES {
+        if checker.prove(&build, experiment.target)? != Response::PASSES {
             return Ok(None);
         }
-        Ok(Some(Revert { twin: Some(self.twin(checker, build, &hunks)?), hunks, minimal }))
+        let measurement = checker.measurement(&build, experiment.target);
+        let twin = Twin { measurement, ..self.twin(checker, build, &hunks)? };
+        Ok(Some(Revert { twin: Some(twin), hunks, minimal }))
     }
 
     /// The twin's run is compared with the bad version's, so the two must be built alike.
@@ -70,16 +73,21 @@ impl Investigation<'_> {
         experiment: &Experiment,
         revert: &Revert,
     ) -> Result<Option<Twin>> {
-        let (searcher, Some(twin)) = (&self.setting.searcher, &revert.twin) else {
+        let builder = self.setting.tracer.as_ref().unwrap_or(&self.setting.searcher);
+        let Some(twin) = &revert.twin else {
             return Ok(None);
         };
-        if twin.build.recipe == searcher.base.recipe {
+        if twin.build.recipe == builder.base.recipe {
             return Ok(Some(twin.clone()));
         }
         let tree = self.variants.reverting(&Vec::from_iter(&revert.hunks)).tree;
-        match searcher.build(experiment.seat(0), &tree, "the twin, for tracing", None)? {
-            Some(build) if searcher.run_afresh(&build, experiment.target)? == Response::PASSES => {
-                Ok(Some(Twin { build, breaks: twin.breaks.clone() }))
+        // Rates and costs say nothing of a build with other flags.
+        let is_steady = experiment.target.regression() == Regression::Steady;
+        match builder.build(experiment.seat(0), &tree, "the twin, for tracing", None)? {
+            Some(build)
+                if !is_steady || builder.prove(&build, experiment.target)? == Response::PASSES =>
+            {
+                Ok(Some(Twin { build, ..twin.clone() }))
             }
             _ => Ok(None),
         }
@@ -98,7 +106,11 @@ impl Investigation<'_> {
         let responses: Vec<Response> =
             tests.par_iter().map(|it| builder.run(&build, it)).collect::<Result<_>>()?;
         let broken = tests.iter().zip(responses).filter(|it| it.1 != Response::PASSES);
-        Ok(Twin { breaks: broken.map(|it| it.0.test.name.clone()).collect(), build })
+        Ok(Twin {
+            breaks: broken.map(|it| it.0.test.name.clone()).collect(),
+            build,
+            measurement: None,
+        })
     }
 
     /// A test that a part of the revert already cures has a cause of its own.

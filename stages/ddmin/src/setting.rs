@@ -13,6 +13,8 @@ pub(crate) struct Setting<'a> {
     pub searcher: VariantBuilder,
     /// Builds from clean, with the project's own flags.
     pub checker: VariantBuilder,
+    /// Builds as the traced bad version is built, where the searcher does not.
+    pub tracer: Option<VariantBuilder>,
     pub coverage: Coverage,
     pub reach: Reach,
     pub passing: Vec<&'a Outcome>,

@@ -10,6 +10,7 @@ use whybroke_schemas::changes::{Changes, Hunk, Place};
 use whybroke_wording::count;
 
 /// The weight of each kind of evidence, where a line of the hunk that ran has 1.
+const VARIABLE: f64 = 2.0;
 const NEIGHBOUR_RAN: f64 = 0.7;
 const USER_RAN: f64 = 0.4;
 /// These three are relative to a line that every test runs.
@@ -35,6 +36,9 @@ pub(crate) fn suspicion(
         score: weight / (1 + coverage.passing) as f64,
         evidence: evidence.map(str::to_owned),
     };
+    if changes.files[hunk.file].variable().is_some() {
+        return Suspicion { score: VARIABLE, evidence: None };
+    }
     if hunk.inert
         || Path::new(path).extension().is_some_and(|own| PROSE.iter().any(|it| own == *it))
     {

@@ -11,6 +11,7 @@ use whybroke_schemas::Kind;
 use whybroke_schemas::bisection::{Bisection, FirstBad};
 use whybroke_schemas::culprits::Culprit;
 use whybroke_schemas::impact::{Defect, Impact};
+use whybroke_schemas::mixture::Mixture;
 use whybroke_schemas::outcomes::{Class, End, Mishap, Outcome, Verdict};
 use whybroke_schemas::suspects::{Suspect, Suspects};
 use whybroke_wording::{count, ending, printable};
@@ -82,7 +83,7 @@ impl Analysis {
             commits,
         };
         if analysis.suspects.is_none() {
-            analysis.add_failures(&bisection);
+            analysis.add_failures(&bisection, &inputs.all()?);
         }
         analysis.add_doubts();
         Ok(analysis)
@@ -123,7 +124,7 @@ impl Analysis {
         self.outcomes.iter().find(|outcome| outcome.test.name == test)
     }
 
-    fn add_failures(&mut self, bisection: &Bisection) {
+    fn add_failures(&mut self, bisection: &Bisection, mixtures: &[Mixture]) {
         let mut failures = Vec::new();
         for pair in self.commits.values() {
             for culprit in &pair.culprits {
@@ -170,6 +171,7 @@ impl Analysis {
                 self.add_commit(&mut failure, first_bad, self.commits.contains_key(&index));
             }
             self.add_chain(&mut failure);
+            failure.take_setting(mixtures);
             self.failures.push(failure);
         }
     }
@@ -194,6 +196,7 @@ impl Analysis {
         }
         (failure.origin, failure.submodule) =
             (Some(first_bad.origin()), first_bad.submodule.clone());
+        failure.confidence = first_bad.confidence;
         failure.trials.splice(..0, first_bad.trials.clone());
         if first_bad.is_bad_version && first_bad.follows_good_version {
             failure.introduced =
@@ -225,7 +228,7 @@ impl Analysis {
     }
 
     fn add_doubts(&mut self) {
-        let mut doubts = Vec::new();
+        let mut doubts = self.doubts_of_sampling();
         for (class, what) in [
             (Class::Undecided, "could not tell on the bad version (skipped, or status 125)"),
             (Class::Flaky, "did not always end alike, and went unused as flaky"),
@@ -265,6 +268,7 @@ fn cause(
     Failure {
         tests: tested.tests.clone(),
         origin: tested.origin.clone(),
+        measurement: tested.twin.as_ref().and_then(|it| it.measurement),
         trials: introduced.as_ref().map_or(tested, |it| &it.culprit).trials.clone(),
         pair: pair.clone(),
         culprit: now.map(|it| Revert {

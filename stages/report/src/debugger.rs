@@ -32,10 +32,16 @@ pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()
     ) else {
         return Ok(());
     };
+    let mut test = Vec::new();
+    for (name, value) in whybroke_process::own_variables(&build.source) {
+        let assignment = [name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat();
+        test.extend([b"export ", &shlex::bytes::try_quote(&assignment)?[..], b"\n"].concat());
+    }
+    test.extend(&outcome.test.command[..]);
     let rerun = Rerun {
         build: &build_command(build)?,
         root: &build.root,
-        test: &outcome.test.command,
+        test: &test,
         input: failure.input.as_ref().filter(|_| chain.reduced).map(|it| &it.1),
     };
     for (number, step) in (1..).zip(&chain.steps) {
@@ -57,6 +63,7 @@ fn build_command(Build { recipe, source, root, .. }: &Build) -> Result<Vec<OsStr
         build,
         keep_optimisation,
         ignore_warnings,
+        mix,
         git_directory,
         timeout_seconds,
     } = recipe;
@@ -75,5 +82,6 @@ fn build_command(Build { recipe, source, root, .. }: &Build) -> Result<Vec<OsStr
     );
     words.extend(keep_optimisation.then(|| "--keep-optimisation".into()));
     words.extend(ignore_warnings.then(|| "--ignore-warnings".into()));
+    words.extend(mix.optimised.iter().map(|it| format!("--optimise={it}").into()));
     Ok(words)
 }

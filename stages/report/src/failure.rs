@@ -6,10 +6,12 @@ use whybroke_schemas::bisection::Commit;
 use whybroke_schemas::changes::{FileChange, Hunk};
 use whybroke_schemas::culprits::{Culprit, Origin, Trial};
 use whybroke_schemas::findings::{Basis, Chain, Finding, Flaw};
+use whybroke_schemas::measures::Measurement;
 use whybroke_schemas::reductions::Reduction;
 
 use crate::forward::AtCommit;
 use crate::pair::Pair;
+use crate::setting::Setting;
 
 /// A culprit with more hunks is a rewrite.
 const REWRITE: usize = 20;
@@ -22,6 +24,11 @@ pub(crate) struct Failure {
     pub tests: Vec<String>,
     pub origin: Option<Origin>,
     pub submodule: Option<(String, Commit)>,
+    /// For a flaky test, the chance that the commit is the right one.
+    pub confidence: Option<f64>,
+    /// Of the test with the culprit reverted, if it is flaky or slower.
+    pub measurement: Option<Measurement>,
+    pub setting: Option<Setting>,
     /// Those of the bisection, and then those of the search.
     pub trials: Vec<Trial>,
     /// Where it was explained.
@@ -78,6 +85,7 @@ impl Failure {
     pub(crate) fn comparison(&self) -> Option<String> {
         let chain = self.chain.as_ref()?;
         let other = match chain.basis {
+            Basis::Twin if self.setting.is_some() => "the passing run with the other setting",
             Basis::Twin => "the passing run with the culprit reverted",
             Basis::Good => "the passing run of the good version",
             Basis::Models => "what the runs of the good version have in common",

@@ -70,7 +70,10 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
             "minimal": input.complete,
         })
     });
-    json!({
+    let setting = failure.setting.as_ref().map(|own| {
+        json!({ "variables": Value::from_iter(own.variables.iter().map(|it| &it.0[..])), "files": own.files, "functions": own.functions })
+    });
+    let mut own = json!({
         "tests": failure.tests,
         "symptom": analysis.symptom(failure).map(|it| json!({ "kind": it.kind, "text": it.text() })),
         "introduced": introduced,
@@ -85,7 +88,10 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
             "anomalies": chain.anomalies.len(),
         })),
         "input": input,
-    })
+        "setting": setting,
+    });
+    crate::measures::add_json(&mut own, analysis.outcome(&failure.tests[0]), failure);
+    own
 }
 
 fn step(finding: &Finding, failure: &Failure, number: usize) -> Value {

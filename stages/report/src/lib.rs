@@ -7,8 +7,10 @@ mod forward;
 mod html;
 mod json;
 mod markdown;
+mod measures;
 mod pair;
 mod sarif;
+mod setting;
 mod symptom;
 mod terminal;
 mod wording;
@@ -37,6 +39,7 @@ const ACCEPTED: &[Kind] = &[
     Kind::Suspects,
     Kind::Impact,
     Kind::Bisection,
+    Kind::Mixture,
 ];
 
 /// Prints the findings, and writes them as JSON.
@@ -47,7 +50,7 @@ const ACCEPTED: &[Kind] = &[
 #[command(name = "whybroke-report", version)]
 pub struct Args {
     /// The bad build and its outcomes; perhaps the changes, culprits, plans, invariants, findings,
-    /// reductions, suspects, impact and bisection
+    /// reductions, suspects, impact, bisection and mixtures
     #[arg(required_unless_present = "incomplete")]
     inputs: Vec<PathBuf>,
     /// An artifact of the bisection's Nth first bad commit, counted from 1. Repeatable

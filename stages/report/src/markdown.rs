@@ -17,7 +17,7 @@ const LINES: usize = 12;
 pub(crate) fn report(analysis: &Analysis) -> String {
     let mut blocks = vec![format!("## whybroke: {}", analysis.summary())];
     blocks.extend(
-        analysis.all_clear().map(|(title, advice)| format!("**{title}**: {}", text(advice))),
+        analysis.all_clear().map(|(title, advice)| format!("**{title}**: {}", text(&advice))),
     );
     blocks.extend(analysis.failures.iter().take(FAILURES).flat_map(|it| failure(analysis, it)));
     blocks.extend(rest(analysis.failures.len(), FAILURES, "more failure"));

@@ -70,7 +70,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
         .outer
         .changes
         .as_ref()
-        .and_then(|it| it.files.first())
+        .and_then(|it| it.files.iter().find(|it| it.variable().is_none()))
         .map(|it| Place { file: it.path().to_owned(), ..Place::default() });
     let first_step = failure.steps().first().map(|it| it.place.clone());
     let place = hunks.first().cloned().or(first_step).or(changed).unwrap_or_default();

@@ -32,6 +32,7 @@ pub(crate) enum SymptomKind {
     Hang,
     Deadlock,
     Build,
+    Slower,
 }
 
 pub(crate) struct Symptom {
@@ -56,6 +57,10 @@ impl Analysis {
     /// The chain's last step shows what a script around the program has hidden.
     pub(crate) fn symptom(&self, failure: &Failure) -> Option<Symptom> {
         let outcome = self.outcome(&failure.tests[0])?;
+        let measures = crate::measures::facts(outcome, failure);
+        if outcome.costs.is_some() {
+            return Some(Symptom { kind: SymptomKind::Slower, facts: measures });
+        }
         let deed = match failure.steps().last() {
             Some(Finding { fact: Fact::Observed { deed, .. }, .. }) => Some(deed),
             _ => None,
@@ -97,6 +102,7 @@ impl Analysis {
                 .filter(|_| complaint.is_none())
                 .map(|line| ("stderr", format!("{line:.200}"))),
         );
+        facts.extend(measures);
         Some(Symptom { kind, facts })
     }
 }

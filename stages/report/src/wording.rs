@@ -42,23 +42,47 @@ impl Analysis {
     }
 
     /// What is said in place of the failures, if there are none: a title, and advice.
-    pub(crate) fn all_clear(&self) -> Option<(&'static str, &'static str)> {
+    pub(crate) fn all_clear(&self) -> Option<(&'static str, String)> {
         let (title, is_broken) = ("No test regressed", !self.tests(Class::Broken).is_empty());
-        self.tests(Class::Regressed).is_empty().then_some(match is_broken {
-            _ if self.outer.build.is_none() => ("No verdict", "the analysis ended before the tests had run."),
-            _ if self.suspects.is_some() => ("No test fails", "add one that shows the fault, with --test CMD."),
-            false if self.is_survey => (title, "none fails."),
-            true if self.is_survey => {
-                (title, "those that fail have not passed in the history. Give --good, or run whybroke localize.")
+        let (title, advice) = match is_broken {
+            _ if self.undecided().next().is_some() => {
+                ("No verdict", "the samples do not tell whether a flaky test has regressed.")
             }
-            _ if self.outer.changes.as_ref().is_some_and(|it| it.files.is_empty()) => (title, "the two versions are the same. Check --good and --bad."),
-            false => (title, "none fails on the bad version. Add one that shows the fault, with --test CMD."),
+            _ if self.outer.build.is_none() => {
+                ("No verdict", "the analysis ended before the tests had run.")
+            }
+            _ if self.suspects.is_some() => {
+                ("No test fails", "add one that shows the fault, with --test CMD.")
+            }
+            false if self.is_survey => (title, "none fails."),
+            true if self.is_survey => (
+                title,
+                "those that fail have not passed in the history. Give --good, or run whybroke localize.",
+            ),
+            _ if self.outer.changes.as_ref().is_some_and(|it| it.files.is_empty()) => {
+                (title, "the two versions are the same. Check --good and --bad.")
+            }
+            false if !self.tests(Class::Flaky).is_empty() => {
+                (title, "the flaky ones fail no more often than before.")
+            }
+            false => (
+                title,
+                "none fails on the bad version. Add one that shows the fault, with --test CMD.",
+            ),
             true => (
                 title,
                 "those that fail also fail on the good version. Check their commands, give a new test's \
                  files with --keep, or try an older --good.",
             ),
-        })
+        };
+        let sampled = self.least_runs().filter(|&it| it > 1).map(|it| {
+            format!(
+                " Each passing test ran at least {it} times; --flaky and --max-time look longer."
+            )
+        });
+        self.tests(Class::Regressed)
+            .is_empty()
+            .then(|| (title, format!("{advice}{}", sampled.unwrap_or_default())))
     }
 
     /// One sentence for each class or file of the culprits, on those that depend on it.
@@ -138,11 +162,17 @@ impl Analysis {
 }
 
 impl Failure {
-    /// What history says: a label, and what follows it.
+    /// What history and the environment say: a label, and what follows it.
     pub(crate) fn history(&self) -> Vec<(String, String)> {
         let origin = self.origin.iter().map(|origin| match origin {
             Origin::Commit { id, subject } => {
-                ("first bad commit".to_owned(), printable(format!("{id:.10} {subject}")))
+                let confidence = self
+                    .confidence
+                    .map(|it| format!(" (confidence {})", crate::measures::percent(it)));
+                (
+                    "first bad commit".to_owned(),
+                    printable(format!("{id:.10} {subject}{}", confidence.unwrap_or_default())),
+                )
             }
             Origin::Uncommitted => (
                 "the last commit passes".to_owned(),
@@ -155,7 +185,7 @@ impl Failure {
                 printable(format!("{:.10} {}", it.id, it.subject)),
             )
         });
-        origin.chain(inner).collect()
+        origin.chain(inner).chain(self.setting.iter().flat_map(|it| it.facts())).collect()
     }
 
     /// For a step, counted from 1, whose line is no longer what it was when the step was seen.

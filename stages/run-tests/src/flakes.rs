@@ -10,6 +10,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use whybroke_cache::Cache;
 use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::outcomes::{End, Outcome, Verdict};
 use whybroke_test_runner::run_test;
 
@@ -32,6 +33,7 @@ impl Reruns<'_> {
         let key = |it: &Outcome| {
             cache.key(&(
                 "flaky",
+                &it.test.name,
                 it.run.basis,
                 it.good_run().basis,
                 self.good.is_some(),
@@ -44,7 +46,7 @@ impl Reruns<'_> {
         let mut suspects = Vec::new();
         for outcome in outcomes.iter_mut().filter(differs) {
             match cache.get(key(outcome)) {
-                Some(is_flaky) => outcome.is_flaky = is_flaky,
+                Some(known) => *outcome = known,
                 None => suspects.push(outcome),
             }
         }
@@ -60,25 +62,27 @@ impl Reruns<'_> {
             let is_quiet = steady.collect::<Result<Vec<bool>>>()?.into_iter().all(|it| it);
             (quiet, is_first) = (if is_quiet { quiet + 1 } else { 0 }, false);
         }
-        suspects.into_iter().for_each(|it| cache.put(key(it), it.is_flaky));
+        suspects.into_iter().for_each(|it| cache.put(key(it), it.clone()));
         Ok(())
     }
 
-    fn repeats(
-        &self,
-        Outcome { test, run, baseline, .. }: &Outcome,
-        is_first: bool,
-    ) -> Result<bool> {
-        let mut sides =
-            Vec::from_iter([(self.bad, run)].into_iter().chain(self.good.zip(baseline.as_ref())));
+    fn repeats(&self, outcome: &mut Outcome, is_first: bool) -> Result<bool> {
+        let ends = Sides { good: outcome.good_run(), bad: &outcome.run };
+        let ends = Sides::from_fn(|side| (ends[side].end, ends[side].verdict));
+        let good = self.good.filter(|_| outcome.baseline.is_some()).map(|it| (Side::Good, it));
+        let mut sides = Vec::from_iter([(Side::Bad, self.bad)].into_iter().chain(good));
         // Waiting for a hang once more is enough, and for one with no limit of its own too much.
         // The other version then runs twice in its place.
-        if !is_first || test.timeout.is_none() && baseline.is_none() {
-            sides.retain(|it| it.1.end != End::TimedOut);
-            sides = sides.repeat(if baseline.is_some() && sides.len() == 1 { 2 } else { 1 });
+        if !is_first || outcome.test.timeout.is_none() && outcome.baseline.is_none() {
+            sides.retain(|it| ends[it.0].0 != End::TimedOut);
+            sides =
+                sides.repeat(if outcome.baseline.is_some() && sides.len() == 1 { 2 } else { 1 });
         }
-        for (build, first) in sides {
-            if run_test(test, baseline.as_ref(), &build.root)?.verdict != first.verdict {
+        for (side, build) in sides {
+            let run = run_test(&outcome.test, outcome.baseline.as_ref(), &build.root)?;
+            let verdict = run.verdict;
+            outcome.add_sample(side, run);
+            if verdict != ends[side].1 {
                 return Ok(false);
             }
         }

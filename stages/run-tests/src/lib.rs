@@ -1,6 +1,9 @@
 //! The `run-tests` stage: runs tests on a build, and judges each run.
 
 mod flakes;
+mod rates;
+mod repeat;
+mod slowdowns;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -10,6 +13,8 @@ use anyhow::Result;
 use rayon::prelude::*;
 use whybroke_cli::{Common, Inputs, Shard, wrong_call};
 use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::Sides;
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Run, Suite, Test};
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_test_runner::{SuiteOptions, recall_or_run};
@@ -33,6 +38,11 @@ pub struct Args {
     /// tells one build of a version from another
     #[arg(long, requires = "find_flaky")]
     rebuilt: bool,
+    #[command(flatten)]
+    sampling: rates::Sampling,
+    /// A test also fails if it costs at least so many times what it does on the good build
+    #[arg(long, value_name = "RATIO", value_parser = whybroke_cli::ratio)]
+    slower: Option<f64>,
     /// Outcomes of other versions or flags. A test that does not fare as it did there is set aside
     /// as flaky. Repeatable
     #[arg(long, value_name = "OUTCOMES", conflicts_with = "find_flaky")]
@@ -52,27 +62,45 @@ pub fn run(args: Args) -> Result<()> {
     let mut tests = tests_to_run(&args, &inputs, earlier, &build)?;
     tests.retain(|(test, _)| args.shard.is_none_or(|shard| shard.contains(&test.name)));
     let outside = Mutex::new(Some(BTreeSet::new()));
-    let outcomes = tests.into_par_iter().map(|(test, baseline)| {
+    let like = (!args.like.is_empty())
+        .then(|| Inputs::open(&args.like, &[Kind::Outcomes])?.outcomes(None));
+    let like = like.transpose()?.unwrap_or_default().1;
+    let models = HashMap::<&String, _>::from_iter(like.iter().map(|it| (&it.test.name, it)));
+    let outcomes = tests.into_par_iter().map(|(mut test, baseline)| {
+        if let Some(model) = models
+            .get(&test.name)
+            .filter(|it| it.fails_anew() && it.regression() != Regression::Steady)
+        {
+            return repeat::outcome(model, &build);
+        } else if args.slower.is_some() {
+            test = slowdowns::with_patience(test, baseline.as_ref());
+        }
         let (run, read) = recall_or_run(&test, baseline.as_ref(), &build, &cache)?;
         match (&mut *outside.lock().expect("adding does not panic"), read) {
             (Some(all), Some(read)) => all.extend(read),
             (all, _) => *all = None,
         }
-        Ok(Outcome { test, run, baseline, is_flaky: false })
+        Ok(Outcome::new(test, run, baseline))
     });
     let mut outcomes: Vec<Outcome> = outcomes.collect::<Result<_>>()?;
+    let builds = good.as_ref().map(|good| Sides { good, bad: &build });
     if args.find_flaky {
         let shards = args.shard.map_or(1, Shard::total);
         flakes::Reruns { good: good.as_ref(), bad: &build, shards, are_rebuilt: args.rebuilt }
             .mark(&mut outcomes, &cache)?;
+        match builds {
+            Some(builds) => args.sampling.judge(&mut outcomes, builds, shards, &cache)?,
+            None => outcomes.iter_mut().for_each(|it| it.rates = None),
+        }
     }
-    if !args.like.is_empty() {
-        let model = Inputs::open(&args.like, &[Kind::Outcomes])?.outcomes(None)?.1;
-        let classes =
-            HashMap::<&String, _>::from_iter(model.iter().map(|it| (&it.test.name, it.class())));
-        outcomes
-            .iter_mut()
-            .for_each(|it| it.is_flaky = classes.get(&it.test.name) != Some(&it.class()));
+    if let Some(ratio) = args.slower {
+        let builds = builds
+            .ok_or_else(|| wrong_call!("--slower needs the good version's build and outcomes"))?;
+        slowdowns::mark(&mut outcomes, builds, ratio, &cache)?;
+    }
+    for outcome in outcomes.iter_mut().filter(|_| !args.like.is_empty()) {
+        outcome.is_flaky =
+            models.get(&outcome.test.name).is_none_or(|it| it.class() != outcome.class());
     }
     let outside = outside.into_inner()?.map(Vec::from_iter);
     Outcomes { tree: build.tree, outcomes, outside }.write(&args.common.output, inputs.digests())

@@ -14,6 +14,7 @@ use whybroke_cli::{Common, Inputs};
 use whybroke_delta_debugging::{Budget, Outcome as Effect, Tester};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::reductions::{Reduction, Reductions};
 use whybroke_schemas::{Artifact, Bytes, Kind};
@@ -49,7 +50,8 @@ pub fn run(args: Args) -> Result<()> {
     };
     let (good, bad) = (build(false)?, build(true)?);
     let culprits = inputs.optional::<Culprits>()?.unwrap_or_default();
-    outcomes.retain(|it| culprits.is_led_by(it));
+    // One run cannot judge a candidate for a test that is flaky or slower.
+    outcomes.retain(|it| culprits.is_led_by(it) && it.regression() == Regression::Steady);
     outcomes.truncate(culprits.failure_limit());
 
     let (cache, mut found) = (args.common.cache()?, Reductions::default());

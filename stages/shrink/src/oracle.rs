@@ -46,12 +46,7 @@ impl<'a> Oracle<'a> {
         };
         let run = Run { verdict: Verdict::Fail, ..self.run(&self.bad, input)? };
         let baseline = Run { verdict: Verdict::Pass, ..self.run(&self.healthy[0], input)? };
-        Ok(Outcome {
-            test: Test { oracle, ..own.clone() },
-            run,
-            baseline: Some(baseline),
-            is_flaky: false,
-        })
+        Ok(Outcome::new(Test { oracle, ..own.clone() }, run, Some(baseline)))
     }
 
     fn run(&self, copy: &ScratchCopy, candidate: &[u8]) -> Result<Run> {

@@ -1,5 +1,6 @@
 //! The `trace-collect` stage: runs tests on a build, and records each probe that they reach.
 
+mod catching;
 mod selection;
 
 use std::path::PathBuf;
@@ -7,6 +8,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use whybroke_cli::{Common, Inputs};
 use whybroke_schemas::Kind;
+use whybroke_schemas::culprits::Culprits;
+use whybroke_schemas::measures::Regression;
+use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
@@ -68,7 +72,7 @@ pub fn run(args: Args) -> Result<()> {
     let Args { tracer: method, max_events, origins, randomise: randomised, .. } = args;
     let dependences = args.dependences || origins && !args.selection.all && method != Method::Gdb;
     let settings = Settings { method, max_events, origins, dependences, randomised };
-    let mut tracer = Tracer::new(&plan, &build, settings)?;
+    let mut tracer = Tracer::new(&plan, &build, settings, None)?;
     let preamble =
         Preamble { tree: build.tree, origins, dependences, randomised, points: &plan.points };
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
@@ -90,11 +94,26 @@ pub fn run(args: Args) -> Result<()> {
                 writer.repeat_run(run)?;
                 continue;
             }
+            let traced = if dependences && outcome.regression() == Regression::Flaky {
+                let functions = culprit_functions(&inputs, outcome)?;
+                let provoker = is_own
+                    .then(|| Tracer::new(&plan, &build, settings, Some(&functions)))
+                    .transpose()?;
+                catching::catch(outcome, is_own, (&mut tracer, provoker), &preamble, &mut writer)?
+            } else {
+                tracer.trace(outcome, reduction, is_own, &mut writer)?
+            };
             // A run that the tracing or the machine has upset may go better the next time.
-            if tracer.trace(outcome, reduction, is_own, &mut writer)? {
+            if traced.is_faithful {
                 cache.put_file(key, writer.last_run()?);
             }
         }
     }
     writer.finish()
+}
+
+fn culprit_functions(inputs: &Inputs, outcome: &Outcome) -> Result<Vec<String>> {
+    let culprits = inputs.optional::<Culprits>()?.unwrap_or_default();
+    let hunks = culprits.of(&outcome.test.name).into_iter().flat_map(|it| &it.1.hunks);
+    Ok(hunks.filter_map(|it| it.hunk.function.clone()).collect())
 }

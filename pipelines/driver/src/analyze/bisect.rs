@@ -10,6 +10,7 @@ use whybroke_wording::printable;
 use super::inquiry::Inquiry;
 use crate::events::Event;
 use crate::job::Job;
+use crate::verdicts::Unsteady;
 
 /// How many commits a cluster tries at once. Each round then does the work of three steps.
 const CLUSTER_TRIALS: usize = 7;
@@ -64,6 +65,9 @@ impl Inquiry<'_, '_> {
             engine.run("trials", "Trying commits on the cluster", &jobs)?;
             trials.extend(jobs.into_iter().map(|it| it.name));
         };
+        if bisection.is_unsteady && !options.running.print_jobs {
+            return Err(Unsteady.into());
+        }
         for commit in
             bisection.first_bad.iter().filter(|it| it.is_same_failure).flat_map(|it| &it.commit)
         {

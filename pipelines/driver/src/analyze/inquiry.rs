@@ -135,8 +135,9 @@ impl Inquiry<'_, '_> {
         };
         let culprits = (!self.analysis.options.no_isolate).then_some("culprits");
         if let Some(name) = culprits {
-            self.isolate(&pair, &coverage)?;
+            let found = self.isolate(&pair, &coverage)?;
             self.analysis.publish(&pair, name);
+            self.mix(&pair, &found)?;
         }
         self.follow(&pair, culprits)
     }

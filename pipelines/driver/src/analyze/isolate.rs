@@ -30,21 +30,46 @@ impl Inquiry<'_, '_> {
             Changes::read(&self.analysis.path(&pair.name("changes")))?,
         );
         for culprit in found.culprits.iter().filter(|_| pair.commit != Some(Pair::REVERTED)) {
-            let places = culprit
-                .hunks
-                .iter()
-                .map(|it| format!("{}:{}", changes.files[it.hunk.file].path(), it.hunk.line()));
+            let places =
+                culprit.hunks.iter().map(|it| (&changes.files[it.hunk.file], it.hunk.line()));
+            let places = places.map(|(file, line)| {
+                file.variable().map_or(format!("{}:{line}", file.path()), |it| format!("${it}"))
+            });
             let mut places = Vec::from_iter(places.take(ANNOUNCED_HUNKS));
             places.extend((culprit.hunks.len() > ANNOUNCED_HUNKS).then(|| "...".to_owned()));
             let title = if pair.commit.is_some() { "introduced by" } else { "culprit" };
             Event::Finding(printable(format!(
                 "{title}: {}, at {}",
-                count(culprit.hunks.len(), "hunk"),
+                count(
+                    culprit.hunks.len(),
+                    if self.analysis.options.good_env == self.analysis.options.bad_env {
+                        "hunk"
+                    } else {
+                        "change"
+                    }
+                ),
                 places.join(", ")
             )))
             .emit();
         }
         Ok(found)
+    }
+
+    /// Where a variable is the cause, finds the files and the functions that it breaks.
+    pub(super) fn mix(&mut self, pair: &Pair, found: &Culprits) -> Result<()> {
+        let analysis = &mut *self.analysis;
+        let files = Changes::read(&analysis.path(&pair.name("changes")))?.files;
+        for (number, culprit) in (1..).zip(&found.culprits) {
+            if culprit.hunks.iter().any(|it| files[it.hunk.file].variable().is_some()) {
+                let name = format!("mixture-{number}");
+                let job = analysis
+                    .mixing(&name, &culprit.tests[0])
+                    .option("against", artifact(&analysis.own.name("good.build")));
+                analysis.engine.run(&name, "Mixing the two builds", &[job])?;
+                analysis.summary.inputs.push(name);
+            }
+        }
+        Ok(())
     }
 
     /// From the pair's commit to the bad version.

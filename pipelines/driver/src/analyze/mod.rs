@@ -17,7 +17,7 @@ use self::inquiry::Inquiry;
 use crate::analysis::Analysis;
 use crate::history::Memory;
 use crate::options::Options;
-use crate::verdicts::BuildRegressed;
+use crate::verdicts::{BuildRegressed, Unsteady};
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
     let (start, project) = (Instant::now(), std::env::current_dir()?);
@@ -27,6 +27,13 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
     if named.is_some() && !options.history {
         return compare(&options, &Sides { good: Version::resolve(named, &project)?, bad }, start);
     }
+    if named.is_none() && options.good_env != options.bad_env {
+        return compare(&options, &Sides { good: bad.clone(), bad }, start);
+    }
+    ensure!(
+        !options.flaky && options.slower.is_none(),
+        wrong_call!("--flaky and --slower need --good, and no --history")
+    );
     ensure!(
         !options.running.print_jobs,
         wrong_call!("--print-jobs needs --good, and no --history")
@@ -76,6 +83,9 @@ fn compare(options: &Options, versions: &Sides<Version>, start: Instant) -> Resu
     match result {
         Err(error) if error.is::<BuildRegressed>() => {
             compare(&options.judging_build(), versions, start)
+        }
+        Err(error) if error.is::<Unsteady>() => {
+            compare(&Options { is_unsteady: true, ..options.clone() }, versions, start)
         }
         result => result,
     }

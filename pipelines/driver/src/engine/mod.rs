@@ -126,12 +126,13 @@ impl Engine {
 
     fn prepare(&self, jobs: &[Job]) -> Result<()> {
         fs::create_dir_all(self.folder.join("logs"))?;
+        let width = waves(jobs).iter().map(Vec::len).max().unwrap_or(1);
         for job in jobs {
             remove(&self.folder.join(artifact(&job.name)))?;
             remove(&self.folder.join(job.receipt_file()))?;
             let is_remote = self.only_prints || self.slurm.is_some() && job.can_be_farmed();
             let words = job.command_line(
-                if is_remote { 1 } else { self.make.threads(jobs.len()) },
+                if is_remote { 1 } else { self.make.threads(width) },
                 self.cache.as_deref(),
             )?;
             let line = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;

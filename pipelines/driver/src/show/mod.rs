@@ -69,6 +69,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Kind::History => show(args, out, text::history),
         Kind::Impact => show(args, out, text::impact),
         Kind::Bisection => show(args, out, text::bisection),
+        Kind::Mixture => show(args, out, text::mixture),
         Kind::Private => bail!(
             "{} is a build slot's own record, not an artifact of a stage",
             args.artifact.display()

@@ -7,6 +7,7 @@ use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::Place;
 use whybroke_schemas::history::History;
 use whybroke_schemas::impact::Impact;
+use whybroke_schemas::mixture::Mixture;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::{Reduction, Reductions};
@@ -191,4 +192,12 @@ pub(super) fn impact(impact: &Impact) -> Vec<String> {
         format!("# a defect in {} {}", defect_name(impact, it), harm(impact, &it.verdict))
     });
     edges.chain(defects).collect()
+}
+
+pub(super) fn mixture(Mixture { test, files, functions }: &Mixture) -> Vec<String> {
+    let parts = files
+        .iter()
+        .map(|it| format!("  file {it}"))
+        .chain(functions.iter().map(|it| format!("  function {it}")));
+    [test.clone()].into_iter().chain(parts).collect()
 }

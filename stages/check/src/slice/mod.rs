@@ -4,11 +4,13 @@
 //! differ, to changed code. Its twigs hold what has decided within that code.
 
 mod complaints;
+mod excess;
 mod hop;
 mod inside;
 mod misuses;
 mod origins;
 mod provenance;
+mod races;
 mod stories;
 mod symptoms;
 #[cfg(test)]

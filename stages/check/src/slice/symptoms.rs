@@ -5,6 +5,7 @@ use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::facts::Usage;
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::trace::dependences::{NONE, NodeId};
 use whybroke_schemas::trace::effects::{Channel, Ending, Output};
@@ -64,11 +65,19 @@ pub(crate) enum Sign {
     },
     Use(Usage),
     Complaint(Complaint),
+    /// How often each run comes to its point.
+    Excess {
+        counts: Sides<u64>,
+        is_partial: bool,
+    },
 }
 
 impl Runs<'_> {
     /// The most direct first.
     pub(crate) fn symptoms(&self, complaint: Option<&Complaint>) -> Vec<Symptom> {
+        if self.effects.bad.regression == Regression::Slower {
+            return Vec::from_iter(self.excess());
+        }
         let end = &self.traced.bad.run().end;
         // A run that goes on to the limit where the other has long ended is taken for a hang.
         let is_cut = end.truncated

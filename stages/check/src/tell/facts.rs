@@ -1,6 +1,7 @@
 //! What each member of a slice has to tell.
 
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::facts::Clash;
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand, Resource, Usage};
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind, Variable};
 use whybroke_schemas::trace::dependences::{Node, Operation, Position};
@@ -162,6 +163,15 @@ impl Values<'_> {
                 )
             }
             Sign::Bytes(_, strings) => (Deed::Start { callee, strings }, Vec::new()),
+            Sign::Excess { counts, is_partial } => {
+                let entered =
+                    self.runs.point(side, node.position).filter(|it| it.kind == PointKind::Entry);
+                let callee = entered
+                    .map(|it| self.runs.points[side].function_of(it).name.clone())
+                    .or(callee);
+                let clause = self.runs.clause(side, node).map(|it| it.text.clone());
+                (Deed::Repeat { callee, clause, counts, is_partial }, Vec::new())
+            }
             Sign::Use(usage) => return self.usage(usage, side, node),
             // The values at a line that a tool has merely named may be of another visit.
             Sign::Complaint(complaint) if matches!(node.operation, Operation::Value { .. }) => {
@@ -186,10 +196,23 @@ impl Values<'_> {
             };
             (0..names.len()).filter(is_earlier).count() as u32
         };
-        let usage = if let Usage::Waits { holder } = usage {
-            Usage::Waits { holder: thread(holder) }
-        } else {
-            usage
+        let usage = match usage {
+            Usage::Waits { holder } => Usage::Waits { holder: thread(holder) },
+            Usage::Shares { is_write, variable, clash } => {
+                let clash = clash.map(|it| match it {
+                    Clash::Unordered { other } => Clash::Unordered { other: thread(other) },
+                    Clash::Stale { other } => Clash::Stale { other: thread(other) },
+                });
+                let deed = Deed::Use {
+                    usage: Usage::Shares { is_write, variable, clash },
+                    callee: None,
+                    thread: thread(position.stream),
+                };
+                let operands =
+                    Vec::from_iter(variable.and_then(|it| self.operand(side, (position, it))));
+                return Fact::Observed { deed, operands, doer: Doer::Both };
+            }
+            usage => usage,
         };
         let function =
             runs.point(side, position).map(|it| runs.points[side].function_of(it).name.clone());

@@ -15,8 +15,10 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use whybroke_schemas::changes::Side;
+use whybroke_schemas::facts::Usage;
 use whybroke_schemas::facts::{Doer, Fact, Link};
 use whybroke_schemas::findings::{Chain, Finding, Flaw};
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::trace::dependences::{Node, NodeId, Operation, Position};
 
 use self::choice::{Candidate, GOOD_WORTH, LEAST_WORTH, PLAIN_STEPS};
@@ -82,6 +84,8 @@ impl Runs<'_> {
         for (_, number, _, mut step) in all {
             let index = |own: u32| places.iter().position(|&it| it == (number, own as usize));
             step.follows = step.follows.and_then(|(own, link)| Some((index(own)? as u32, link)));
+            // No forced value is known to make a run cheaper.
+            step.remedies.retain(|_| self.effects.bad.regression != Regression::Slower);
             chain.steps.push(step);
         }
         Ok(())
@@ -187,6 +191,9 @@ impl Runs<'_> {
 
     /// The member to look at first: the best in the changed code where the slice ends, or else its first.
     fn key_step(&self, slice: &Slice, candidates: &[Candidate]) -> Option<usize> {
+        if slice.members.iter().any(|it| matches!(it.usage, Some(Usage::Shares { .. }))) {
+            return slice.members.iter().rposition(|it| it.part == Part::Trunk);
+        }
         let last = slice
             .members
             .iter()

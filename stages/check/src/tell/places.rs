@@ -59,7 +59,7 @@ impl Runs<'_> {
     }
 
     /// The failing run's event, or else its last one before the other run went its own way.
-    pub(super) fn failing_position(&self, side: Side, position: Position) -> Option<Position> {
+    pub(crate) fn failing_position(&self, side: Side, position: Position) -> Option<Position> {
         if side == Side::Bad { Some(position) } else { Some(self.anchor(side, position)?.bad) }
     }
 

@@ -118,6 +118,7 @@ impl Values<'_> {
                     | Deed::Pass(_)
                     | Deed::Jump { .. }
                     | Deed::Spin { .. }
+                    | Deed::Repeat { .. }
                     | Deed::Use { .. },
                 ..
             } => FindingKind::Flow,

@@ -3,14 +3,18 @@
 use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::Complaint;
+use whybroke_schemas::complaints::Source;
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::trace::dependences::Position;
 
 use crate::compare::Contrast;
 use crate::runs::{Handle, Runs, Standing};
+use crate::slice::Sign;
 use crate::slice::{Member, Part, Slice, Symptom};
 
 /// The most symptoms that are tried.
 const SYMPTOM_LIMIT: usize = 24;
+const RACE_SYMPTOMS: usize = 3;
 /// With more changed functions than this, one that the first strand misses is no sign of a second fault.
 const FEW_FUNCTIONS: usize = 3;
 
@@ -24,6 +28,10 @@ impl Runs<'_> {
     /// The first is that of the symptom at which the chain ends.
     pub(super) fn strands(&self, complaint: Option<&Complaint>) -> Vec<Strand> {
         let (symptoms, none) = (self.symptoms(complaint), FxHashSet::default());
+        let race = self.race(&symptoms);
+        if race.as_ref().is_some_and(|it| it.slice.is_rooted && it.symptom.is_some()) {
+            return Vec::from_iter(race);
+        }
         let strand = |symptom: &Symptom, avoided: &FxHashSet<Handle>| Strand {
             slice: self.slice(symptom, avoided),
             symptom: Some(symptom.clone()),
@@ -36,9 +44,12 @@ impl Runs<'_> {
             Some(first) => first,
             None => match self.last_difference() {
                 Some(last) => Strand { slice: self.slice_from(last), symptom: None },
-                None => return Vec::new(),
+                None => return Vec::from_iter(race),
             },
         };
+        if race.is_some() && !first.slice.is_rooted {
+            return Vec::from_iter(race);
+        }
         let mut unexplained = self.changed_functions();
         let is_few = unexplained.len() <= FEW_FUNCTIONS;
         let mut strands = vec![first];
@@ -75,6 +86,20 @@ impl Runs<'_> {
             }
         }
         strands
+    }
+
+    /// A tool that has named the failure has the last word.
+    fn race(&self, symptoms: &[Symptom]) -> Option<Strand> {
+        let is_told = symptoms.first().is_some_and(|it| {
+            matches!(it.sign, Sign::Complaint(Complaint { source: Source::Sanitizer(_), .. }))
+        });
+        let strand = |symptom: Option<&Symptom>| {
+            Some(Strand { slice: self.race_slice(symptom)?, symptom: symptom.cloned() })
+        };
+        let is_flaky = self.effects.bad.regression == Regression::Flaky;
+        let mut tried =
+            symptoms.iter().take(RACE_SYMPTOMS).map(Some).chain(is_flaky.then_some(None));
+        (!is_told).then(|| tried.find_map(strand))?
     }
 
     fn last_difference(&self) -> Option<Handle> {

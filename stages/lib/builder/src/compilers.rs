@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use whybroke_process::{find_on_path, search_path, sibling};
+use whybroke_process::{find_in, sibling};
+use whybroke_schemas::Artifact;
 use whybroke_schemas::Digest;
+use whybroke_schemas::build::Mix;
 use whybroke_schemas::build::Recipe;
+use whybroke_schemas::changes::VARIABLES_FOLDER;
+use whybroke_sources::Tree;
 
 use crate::shim;
 
@@ -21,6 +26,30 @@ pub(crate) struct Compilers {
     folder: PathBuf,
     /// `CC` and `CXX`, where they named a compiler by its path.
     redirected: Vec<(&'static str, PathBuf)>,
+    search_path: Vec<PathBuf>,
+}
+
+/// What a version adds to our environment.
+#[derive(Default, serde::Serialize)]
+pub(crate) struct Variables(BTreeMap<OsString, OsString>);
+
+impl Variables {
+    pub(crate) fn of(tree: &Tree) -> Result<Variables> {
+        let name = |path| Some((path, Path::new(path).strip_prefix(VARIABLES_FOLDER).ok()?));
+        let own = tree.files.keys().filter_map(name);
+        Ok(Variables(
+            own.map(|(path, name)| Ok((name.into(), OsString::from_vec(tree.read(path)?))))
+                .collect::<Result<_>>()?,
+        ))
+    }
+
+    fn get(&self, name: &str) -> Option<OsString> {
+        self.0.get(OsStr::new(name)).cloned().or_else(|| std::env::var_os(name))
+    }
+
+    fn search_path(&self) -> Vec<PathBuf> {
+        std::env::split_paths(&self.get("PATH").unwrap_or_default()).collect()
+    }
 }
 
 impl Compilers {
@@ -31,16 +60,20 @@ impl Compilers {
         recipe: &Recipe,
         cache: &Path,
         toolchain: Digest,
+        variables: &Variables,
     ) -> Result<Compilers> {
         let folder = shim::stand_ins(slot);
         let redirect = |(variable, real): (&'static str, PathBuf)| {
             Some((variable, folder.join(real.file_name()?)))
         };
-        let redirected = named_by_path().filter_map(redirect).collect();
+        let redirected = named_by_path(variables).filter_map(redirect).collect();
         whybroke_sources::remove(&folder)?;
         fs::create_dir_all(&folder)?;
+        if recipe.mix != Mix::default() {
+            recipe.mix.write(&crate::mix::file(slot), &[])?;
+        }
         let shim = sibling("whybroke-shim")?;
-        for (name, real) in &tools() {
+        for (name, real) in &tools(variables) {
             let toolchain = toolchain.to_string();
             let mut words: Vec<&OsStr> =
                 vec![shim.as_ref(), "--toolchain".as_ref(), toolchain.as_ref()];
@@ -58,11 +91,11 @@ impl Compilers {
             fs::write(folder.join(name), [b"#!/bin/sh\nexec ", &call[..], b" \"$@\"\n"].concat())?;
             fs::set_permissions(folder.join(name), Permissions::from_mode(0o755))?;
         }
-        Ok(Compilers { folder, redirected })
+        Ok(Compilers { folder, redirected, search_path: variables.search_path() })
     }
 
     pub(crate) fn apply(&self, command: &mut Command, configuring: bool) -> Result<()> {
-        let path = std::iter::once(self.folder.clone()).chain(search_path());
+        let path = std::iter::once(self.folder.clone()).chain(self.search_path.clone());
         command.env("PATH", std::env::join_paths(path)?).envs(self.redirected.iter().cloned());
         // A hit in ccache would never reach the shim.
         command.env("CCACHE_DISABLE", "1");
@@ -77,35 +110,37 @@ impl Compilers {
 
 /// Changes when a compiler or the environment does.
 pub fn toolchain() -> Digest {
+    toolchain_with(&Variables::default())
+}
+
+/// The variables only count as far as they choose compilers, so that versions share their objects.
+pub(crate) fn toolchain_with(variables: &Variables) -> Digest {
     let stamp = |real: &PathBuf| {
         format!("{:?} {:?}", real.canonicalize(), real.metadata().and_then(|it| it.modified()))
     };
     Digest::of_value(&(
-        Vec::from_iter(tools().values().map(stamp)),
+        Vec::from_iter(tools(variables).values().map(stamp)),
         whybroke_process::environment(),
     ))
 }
 
 /// By the name of its stand-in.
-fn tools() -> BTreeMap<OsString, PathBuf> {
-    let names = search_path()
-        .into_iter()
-        .flat_map(fs::read_dir)
-        .flatten()
-        .flatten()
-        .map(|it| it.file_name());
+fn tools(variables: &Variables) -> BTreeMap<OsString, PathBuf> {
+    let folders = variables.search_path();
+    let names = folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.file_name());
     let is_tool = |name: &OsString| {
         base_name(name).is_some_and(|base| base == "strip" || COMPILERS.contains(&base))
     };
-    let paths =
-        names.filter(is_tool).filter_map(find_on_path).chain(named_by_path().map(|it| it.1));
+    let paths = names
+        .filter(is_tool)
+        .filter_map(|it| find_in(&folders, it))
+        .chain(named_by_path(variables).map(|it| it.1));
     paths.filter_map(|real| Some((real.file_name()?.to_owned(), real))).collect()
 }
 
-fn named_by_path() -> impl Iterator<Item = (&'static str, PathBuf)> {
-    let values = COMPILER_VARIABLES
-        .iter()
-        .filter_map(|&it| Some((it, PathBuf::from(std::env::var_os(it)?))));
+fn named_by_path(variables: &Variables) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let values =
+        COMPILER_VARIABLES.iter().filter_map(|&it| Some((it, PathBuf::from(variables.get(it)?))));
     values.filter(|(_, real)| real.is_absolute() && real.is_file())
 }
 

@@ -10,6 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use whybroke_schemas::build::Compiler;
 use whybroke_schemas::footprint::{Access, Footprint, Touch};
 use whybroke_schemas::{Digest, Private};
 
@@ -26,6 +27,8 @@ pub(crate) struct Invocation {
     /// When it really ran, even if its output now came from the cache.
     pub time: Duration,
     pub was_recalled: bool,
+    pub units: Vec<String>,
+    pub compiler: Compiler,
 }
 
 impl Private for Invocation {}

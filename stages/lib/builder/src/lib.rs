@@ -13,6 +13,7 @@ mod flags;
 mod ledger;
 mod listing;
 mod memo;
+mod mix;
 pub mod shim;
 mod slot;
 

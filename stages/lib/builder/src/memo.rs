@@ -206,6 +206,13 @@ pub(crate) fn without_slot(text: &[u8], slot: &Path) -> Vec<u8> {
     text
 }
 
+/// The reverse.
+pub(crate) fn with_slot(text: &[u8], slot: &Path) -> Vec<u8> {
+    let (mut text, slot) = (text.to_vec(), spelling(slot));
+    replace(&mut text, &vec![0; slot.len()], slot);
+    text
+}
+
 /// Without the first slash, since CMake also puts a whole path into the name of an object.
 fn spelling(slot: &Path) -> &[u8] {
     slot.strip_prefix("/").unwrap_or(slot).as_os_str().as_bytes()

@@ -12,17 +12,20 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output, Stdio};
 use std::time::SystemTime;
 
+use anyhow::ensure;
 use anyhow::{Context, Result};
 use memchr::memmem;
 use whybroke_cache::Cache;
 use whybroke_footprint::CompilerWatch;
 use whybroke_process::{search_path, shell_status};
+use whybroke_schemas::build::Mix;
 use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Artifact, Bytes, Digest};
 
 use crate::flags::{self, Rewrite};
 use crate::ledger::Invocation;
 use crate::memo::{self, Effect, Memo};
+use crate::mix;
 
 /// Set while the user's configure command runs.
 pub(crate) const CONFIGURING: &str = "WHYBROKE_CONFIGURING";
@@ -87,18 +90,23 @@ pub(crate) fn invocations(slot: &Path) -> PathBuf {
 }
 
 impl Shim {
-    fn stand_in(&self) -> Result<i32> {
+    fn stand_in(mut self) -> Result<i32> {
         let here = std::env::current_dir()?;
-        let mut paths = self.given.iter().map(Path::new).chain([here.as_path()]);
-        let is_probe = std::env::var_os(CONFIGURING).is_some()
-            || paths
-                .any(|it| flags::is_probe(it.strip_prefix(&self.slot).unwrap_or(it).as_os_str()));
+
+        let is_probe =
+            std::env::var_os(CONFIGURING).is_some()
+                || self.given.iter().map(Path::new).chain([here.as_path()]).any(|it| {
+                    flags::is_probe(it.strip_prefix(&self.slot).unwrap_or(it).as_os_str())
+                });
         if self.strip && !is_probe {
             return self.copy_unstripped().map(|()| 0);
         }
         if is_probe || !flags::makes_code(&self.given) {
             return Err(self.command()?.args(&self.given).exec())
                 .with_context(|| self.cannot_run());
+        }
+        if let Ok(mix) = Mix::read(&mix::file(&self.slot)) {
+            self.follow(&mix)?;
         }
         let arguments = self.rewrite.apply(&self.given);
         let (status, effect) = match CompilerWatch::begin() {
@@ -108,6 +116,50 @@ impl Shim {
         io::stdout().write_all(&effect.stdout)?;
         io::stderr().write_all(&effect.stderr)?;
         Ok(status)
+    }
+
+    /// Takes another compiler or other flags for a unit that the mix names. Where the command has
+    /// more to do, such a unit is compiled beforehand.
+    fn follow(&mut self, mix: &Mix) -> Result<()> {
+        let units = mix::units(&self.given, &self.slot);
+        let compiles = self.given.iter().any(|it| it == "-c");
+        for (index, unit) in &units {
+            let (is_optimised, borrowed) = (mix.optimised.contains(unit), mix.borrowed.get(unit));
+            if !is_optimised && borrowed.is_none() {
+                continue;
+            }
+            let source = ["-c".into(), self.given[*index].clone()];
+            if compiles && units.len() == 1 {
+                self.rewrite.keep_optimisation |= is_optimised;
+                if let Some([tool, flags @ ..]) =
+                    borrowed.map(|it| mix::command(it, &self.slot)).as_deref()
+                {
+                    let output =
+                        flags::value_of(&self.given, "-o").map(|it| ["-o".into(), it.into()]);
+                    self.given = flags
+                        .iter()
+                        .cloned()
+                        .chain(source)
+                        .chain(output.into_iter().flatten())
+                        .collect();
+                    self.tool = tool.into();
+                }
+                break;
+            }
+            let object = match compiles {
+                true => {
+                    Path::new(Path::new(unit).file_name().unwrap_or_default()).with_extension("o")
+                }
+                false => self.slot.join(format!("tree/.whybroke-{}-{index}.o", std::process::id())),
+            };
+            let mut own = Command::new(std::env::current_exe()?);
+            own.args(std::env::args_os().skip(1).take_while(|it| it != "--")).arg("--");
+            own.args(mix::flags(&self.given)).args(source).arg("-o").arg(&object);
+            ensure!(own.status()?.success(), "cannot compile {unit} apart");
+            // With `-c`, a compiler passes over an object.
+            self.given[*index] = object.into();
+        }
+        Ok(())
     }
 
     fn compile_watched(
@@ -136,6 +188,8 @@ impl Shim {
             command,
             is_complete: true,
             is_optimised: flags::is_optimised(arguments),
+            units: mix::units(&self.given, &self.slot).into_iter().map(|it| it.1).collect(),
+            compiler: mix::describe(&self.tool, &self.given, &self.slot),
             ..Invocation::default()
         };
         let is_cacheable = arguments.iter().any(|it| it == "-c");

@@ -15,7 +15,7 @@ use whybroke_sources::{OWN_FOLDER_MARK, Tree, remove};
 
 use crate::attempt::{Attempt, State};
 use crate::commands::{Commands, Failure};
-use crate::compilers::{Compilers, toolchain};
+use crate::compilers::{Compilers, Variables, toolchain_with};
 use crate::copy;
 use crate::ledger::Invocation;
 use crate::listing::Listing;
@@ -79,16 +79,24 @@ impl Slot {
         let (Order { tree, recipe, deadline, .. }, root) = (*order, self.root());
         let _turn = Turn::take(&root, true)?;
         let shim = Digest::of_file(&whybroke_process::sibling("whybroke-shim")?)?;
-        let tools = Digest::of_value(&(toolchain(), shim));
-        let Recipe { configure, build, keep_optimisation, ignore_warnings, .. } = recipe;
-        let method =
-            Digest::of_value(&(configure, build, keep_optimisation, ignore_warnings, tools));
-        let compilers = Compilers::install(&self.folder, recipe, &self.cache, tools)?;
+        let variables = Variables::of(tree)?;
+        let tools = Digest::of_value(&(toolchain_with(&variables), shim));
+        let Recipe { configure, build, keep_optimisation, ignore_warnings, mix, .. } = recipe;
+        let method = Digest::of_value(&(
+            configure,
+            build,
+            keep_optimisation,
+            ignore_warnings,
+            mix,
+            tools,
+            &variables,
+        ));
+        let compilers = Compilers::install(&self.folder, recipe, &self.cache, tools, &variables)?;
         let attempt = Attempt {
             commands: Commands { slot: self, recipe, compilers, deadline },
             order,
             sources: Listing::of(tree),
-            cache: Cache::for_program(&self.cache, tools),
+            cache: Cache::for_program(&self.cache, Digest::of_value(&(tools, &variables))),
             method: Digest::of_value(&(self.folder.as_os_str(), method)),
         };
 
@@ -109,6 +117,8 @@ impl Slot {
                 own.paths(Access::Read).filter(|it| state.sources.files.contains_key(*it));
             Compilation {
                 time: own.time,
+                units: own.units.clone(),
+                compiler: own.compiler.clone(),
                 sources: sources.map(|it| Bytes(it.as_encoded_bytes().to_vec())).collect(),
             }
         };

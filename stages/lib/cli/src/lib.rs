@@ -126,6 +126,13 @@ pub fn duration(seconds: f64) -> Result<Duration> {
     Ok(Duration::from_secs_f64(seconds))
 }
 
+pub fn ratio(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it: &f64| it.is_finite() && *it > 1.0)
+        .ok_or("expected a number above 1, such as 1.5")
+}
+
 /// Parses the value of an option that is a number of seconds.
 pub fn seconds(text: &str) -> Result<Duration> {
     duration(text.parse().context("expected a number of seconds")?)

@@ -11,6 +11,7 @@ mod code;
 mod library;
 mod machine;
 mod memory;
+mod races;
 mod registers;
 mod resources;
 mod shadow;

@@ -12,6 +12,7 @@ use crate::calls::Frame;
 use crate::channels::Channels;
 use crate::code::{Action, Cue, Function, Op, Operand, Program, Repeat, slot};
 use crate::memory::Space;
+use crate::races::Clock;
 use crate::registers::{Part, Registers, WIDTH};
 use crate::resources::Resources;
 use crate::system::Process;
@@ -48,6 +49,7 @@ pub(crate) struct Thread<'p> {
     pub inputs: Vec<(Dependence, NodeId)>,
     /// The address of each lock that it holds, with the tenure.
     pub locks: Vec<(u64, u32)>,
+    pub clock: Clock,
     constant: (Position, NodeId, NodeId),
 }
 
@@ -89,6 +91,16 @@ impl<'p> Machine<'_, 'p> {
             Cue::Return => self.resume(word),
             Cue::Operand(slot) => {
                 (self.thread.words[usize::from(slot)], self.thread.worded) = (word, probe.op)
+            }
+            // The instruction itself is replayed too late for another thread that it lets go on.
+            Cue::Release { is_wait } => {
+                let [first, second, ..] = self.thread.words;
+                self.release(&self.objects([first, second], is_wait));
+            }
+            Cue::Atomic => {
+                let address =
+                    |run: Run| Some(self.address(run.function.ops[probe.op as usize].access?, run));
+                self.release(self.thread.run.and_then(address).as_slice());
             }
             Cue::Nothing => {}
         }

@@ -7,6 +7,7 @@ use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation};
 use crate::binding::Binding;
 use crate::code::{Access, Op, Place, slot};
 use crate::machine::{Machine, Named, Run};
+use crate::races::Sharing;
 use crate::registers::WIDTH;
 use crate::resources::{Block, Touch};
 use crate::shadow::Shadow;
@@ -29,6 +30,7 @@ pub(crate) struct Space {
     pub blocks: BTreeMap<u64, Block>,
     /// The pointers that calls without a summary were given, each with the latest such call.
     pub handed: BTreeMap<u64, NodeId>,
+    pub sharing: Sharing,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +84,7 @@ impl Machine<'_, '_> {
     /// Gives the tags that the loaded bytes carry on.
     #[inline]
     pub(crate) fn load(&mut self, op: &Op, address: u64, tags: &mut [NodeId]) {
+        self.share(op, address, false);
         self.space.shadow.read(address, tags);
         self.check_access(op, address, tags, false);
         let word = self.whole_word(false).map(u64::to_le_bytes);
@@ -142,6 +145,7 @@ impl Machine<'_, '_> {
 
     #[inline]
     pub(crate) fn store(&mut self, op: &Op, address: u64, tags: &[NodeId]) {
+        self.share(op, address, true);
         if op.access.is_some_and(|it| it.place == Place::Recorded) {
             let last = &mut [NONE];
             self.space.shadow.read(address.wrapping_add(tags.len() as u64).wrapping_sub(1), last);

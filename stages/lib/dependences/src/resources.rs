@@ -9,6 +9,7 @@ use whybroke_schemas::trace::dependences::{NONE, NodeId, Operation};
 use whybroke_schemas::trace::effects::{Misuse, Tenure};
 
 use crate::machine::Machine;
+use crate::races::Races;
 
 /// How far outside a block an access is taken for its overrun.
 const OVERRUN_REACH: u64 = 256;
@@ -21,6 +22,8 @@ pub(crate) struct Resources {
     pub misuses: VecDeque<Misuse>,
     /// The instructions that have misused a block, each with its tenure.
     pub sites: FxHashSet<(u64, u32)>,
+    pub synchronisations: Vec<NodeId>,
+    pub races: Races,
 }
 
 #[derive(Clone, Copy)]

@@ -128,15 +128,21 @@ impl<'p> Tracker<'p> {
         shares_memory: bool,
     ) {
         let origin = self.with(parent, |it| it.cause());
+        let clock = (child != process)
+            .then(|| self.with(parent, |it| it.space.sharing.spawn(&mut it.thread.clock)));
         let parent = &self.threads[&parent];
         let space =
             if shares_memory { parent.space.clone() } else { Rc::new((*parent.space).clone()) };
         let mut thread = if child == process { parent.thread.clone() } else { Thread::default() };
+        if !shares_memory {
+            (space.borrow_mut().sharing, thread.clock) = Default::default();
+        }
         if child == process {
             let own = &self.processes[&parent.process];
             self.processes.insert(process, own.forked(name));
         } else {
-            (thread.origin, thread.position) = (origin, parent.thread.position);
+            (thread.origin, thread.position, thread.clock) =
+                (origin, parent.thread.position, clock.unwrap_or_default());
         }
         self.threads.insert(child, Task { process, space, thread });
     }
@@ -226,9 +232,9 @@ impl<'p> Tracker<'p> {
     /// `processes` has a number for each stream's process.
     pub fn finish(self, processes: Vec<u32>) -> (GraphWriter, Effects) {
         let Tracker {
-            graph,
+            mut graph,
             channels,
-            resources: Resources { tenures, misuses, .. },
+            resources: Resources { tenures, misuses, synchronisations, races, .. },
             stands,
             endings,
             ..
@@ -247,6 +253,7 @@ impl<'p> Tracker<'p> {
         misuses
             .extend(stands.values().flat_map(|all| all.iter().filter_map(|it| deadlock(it, all))));
         misuses.sort_by_key(|it| it.node);
+        let races = races.finish(&mut graph);
         (
             graph,
             Effects {
@@ -255,7 +262,9 @@ impl<'p> Tracker<'p> {
                 processes,
                 tenures,
                 misuses,
-                complaint: None,
+                synchronisations,
+                races,
+                ..Effects::default()
             },
         )
     }

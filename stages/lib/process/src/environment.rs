@@ -1,13 +1,16 @@
 //! Which of our environment the user's commands get. A result depends on all that they get.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use whybroke_schemas::Digest;
+use whybroke_schemas::changes::VARIABLES_FOLDER;
 
 /// Tells the stages the flags with which Make joins the user's jobserver.
 pub const JOBSERVER: &str = "WHYBROKE_JOBSERVER";
@@ -105,6 +108,14 @@ pub fn environment() -> Digest {
         Digest::of_parts(all.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]))
     });
     *DIGEST
+}
+
+/// What the version in this folder adds to the environment of its commands.
+pub fn own_variables(root: &Path) -> BTreeMap<OsString, OsString> {
+    let files = root.join(VARIABLES_FOLDER).read_dir().into_iter().flatten().flatten();
+    files
+        .filter_map(|it| Some((it.file_name(), OsString::from_vec(std::fs::read(it.path()).ok()?))))
+        .collect()
 }
 
 /// The jobserver of an enclosing `make -j`.

@@ -27,7 +27,7 @@ use whybroke_schemas::outcomes::End;
 pub use capture::{Captured, capture};
 pub use confine::{can_confine, confine};
 pub use deaths::{fatal_signals, gated};
-pub use environment::{JOBSERVER, Jobserver, environment, with_incidentals};
+pub use environment::{JOBSERVER, Jobserver, environment, own_variables, with_incidentals};
 pub use watching::run_with_footprint;
 
 /// Tells the guard to leave address randomisation on.
@@ -94,7 +94,7 @@ pub fn unguarded(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     for name in environment::withheld() {
         command.env_remove(name);
     }
-    command.env("PWD", folder);
+    command.envs(own_variables(folder)).env("PWD", folder);
     // A copy may lie inside the user's repository, which its commands must not find.
     command.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder));
     command
@@ -135,7 +135,11 @@ pub fn require(program: &str, purpose: &str) -> Result<PathBuf> {
 }
 
 pub fn find_on_path(program: impl AsRef<Path>) -> Option<PathBuf> {
-    search_path().into_iter().map(|folder| folder.join(&program)).find(|path| {
+    find_in(&search_path(), program)
+}
+
+pub fn find_in(folders: &[PathBuf], program: impl AsRef<Path>) -> Option<PathBuf> {
+    folders.iter().map(|folder| folder.join(&program)).find(|path| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     })
 }

@@ -5,6 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use whybroke_footprint::{Purpose, Watch};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::footprint::Footprint;
@@ -42,6 +44,9 @@ pub(crate) fn around<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     let watch = Watch::start(&std::env::current_dir()?, purpose)?;
     let result = command();
     let mut footprint = watch.finish();
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    footprint.cpu_time =
+        Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64);
     // The cache knows our own programs by their content, wherever they are installed.
     let ours = std::env::current_exe()?.with_file_name("whybroke-");
     footprint.touches.retain(|it| {

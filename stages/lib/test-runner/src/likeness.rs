@@ -71,7 +71,7 @@ mod tests {
             crate::judge(&test, None, "/tree".as_ref(), finished).unwrap()
         };
         let (bad, baseline) = (run(1, "a.c:12: sum is wrong (3 ms)"), Some(run(0, "")));
-        let known = Outcome { test: test.clone(), run: bad, baseline, is_flaky: false };
+        let known = Outcome::new(test.clone(), bad, baseline);
         let crashed = Run { mishaps: [Mishap::Signal(11)].into(), ..run(0, "") };
         for (run, likeness) in [
             (run(1, "a.c:9: sum is wrong (17 ms)"), Likeness::SameFailure),

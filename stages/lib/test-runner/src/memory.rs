@@ -47,7 +47,9 @@ pub fn recall_or_run(
     cache: &Cache,
 ) -> Result<(Run, Option<Vec<Dependency>>)> {
     let wanted = good.filter(|_| test.oracle == Oracle::SameOutput).map(|it| (it.end, it.output));
-    let key = cache.key(&("run", test, wanted, whybroke_process::environment()));
+    let environment =
+        (whybroke_process::environment(), whybroke_process::own_variables(&build.root));
+    let key = cache.key(&("run", test, wanted, environment));
     let mut earlier: Vec<Kept> = cache.get(key).unwrap_or_default();
     // The limit comes from the good version, and so is not always the same.
     let fits = |run: &Run| (run.end == End::TimedOut) == (run.time >= time_limit(test, good));

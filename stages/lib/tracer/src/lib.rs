@@ -23,6 +23,7 @@ use serde::Serialize;
 use whybroke_cli::Work;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{End, Outcome};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reduction;
@@ -39,6 +40,14 @@ use crate::trial::Trial;
 /// The limit on events is divided by this for a run that hangs, since such a run only repeats
 /// itself.
 const HANG_SHARE: u64 = 10;
+/// The same for a test that has become slower, whose counts soon tell.
+const SLOW_SHARE: u64 = 4;
+
+pub struct Traced {
+    /// Whether the run ended as the untraced one did, or at the limit on events.
+    pub is_faithful: bool,
+    pub events: u64,
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
 pub enum Method {
@@ -75,7 +84,13 @@ pub struct Tracer<'t> {
 }
 
 impl<'t> Tracer<'t> {
-    pub fn new(plan: &'t Plan, build: &'t Build, settings: Settings) -> Result<Tracer<'t>> {
+    /// With `provoked` functions, threads are held back at random within those, and when they start.
+    pub fn new(
+        plan: &'t Plan,
+        build: &'t Build,
+        settings: Settings,
+        provoked: Option<&[String]>,
+    ) -> Result<Tracer<'t>> {
         check_fit(plan, build)?;
         let Settings { method, max_events, origins, dependences, randomised } = settings;
         ensure!(
@@ -90,7 +105,9 @@ impl<'t> Tracer<'t> {
         let back_end: Box<dyn BackEnd> = match method {
             Method::Native | Method::Breakpoints => {
                 let options = native::Options { jumps, origins, randomised };
-                Box::new(native::Native::new(plan, &build.root, options, flow.clone())?)
+                let mut native = native::Native::new(plan, &build.root, options, flow.clone())?;
+                provoked.into_iter().for_each(|it| native.provoke(it));
+                Box::new(native)
             }
             Method::Gdb => Box::new(gdb::Gdb::new(plan, &build.root, randomised)?),
         };
@@ -104,18 +121,23 @@ impl<'t> Tracer<'t> {
 
     /// Traces one run of the test, on its reduced input if one is given. `is_own` says that
     /// `outcome` was observed on this build. Otherwise the test is expected to pass here.
-    ///
-    /// Returns whether the run ended as the untraced one did, or at the limit on events.
     pub fn trace(
         &mut self,
         outcome: &Outcome,
         reduction: Option<&Reduction>,
         is_own: bool,
         writer: &mut TraceWriter,
-    ) -> Result<bool> {
+    ) -> Result<Traced> {
         let trial = Trial::new(self.build, outcome, reduction)?;
         let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
-        let share = if untraced.end == End::TimedOut { HANG_SHARE } else { 1 };
+        let is_slower = outcome.regression() == Regression::Slower;
+        let share = if untraced.end == End::TimedOut {
+            HANG_SHARE
+        } else if is_slower {
+            SLOW_SHARE
+        } else {
+            1
+        };
         let max_events = self.max_events / share;
         let sink = Sink { plan: self.plan, writer, events: 0, max_events };
         let mut recorder =
@@ -124,7 +146,9 @@ impl<'t> Tracer<'t> {
         let events = recorder.end(&trial, &traced, untraced)?;
         let trace = Work { traces: 1, events, ..Work::NONE };
         Work::count(if self.plan.first_hit_only { Work::TEST_RUN } else { trace });
-        Ok((traced.end, traced.verdict) == (untraced.end, untraced.verdict) || events >= max_events)
+        let is_alike =
+            traced.end == untraced.end && (traced.verdict == untraced.verdict || is_slower);
+        Ok(Traced { is_faithful: is_alike || events >= max_events, events })
     }
 }
 

@@ -194,7 +194,10 @@ impl<'a> Recorder<'a> {
         if let Some(tracker) = self.tracker {
             let (graph, effects) = tracker.finish(self.first_streams);
             let complaint = trial.outcome.complaint().filter(|_| regressed).cloned();
-            self.sink.writer.end_graph(graph, Effects { complaint, ..effects })?;
+            self.sink.writer.end_graph(
+                graph,
+                Effects { complaint, regression: trial.outcome.regression(), ..effects },
+            )?;
         }
         let Recorder { crash, mut stacks, traps, sink: Sink { writer, events, .. }, .. } = self;
         stacks.sort_by(|a, b| a.stream.cmp(&b.stream));

@@ -4,8 +4,11 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tempfile::TempDir;
 use whybroke_cli::Work;
+use whybroke_odds::Rates;
 use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::Sides;
 use whybroke_schemas::findings::Force;
+use whybroke_schemas::measures::{Regression, Tally};
 use whybroke_schemas::outcomes::{Mishap, Outcome, Verdict};
 use whybroke_schemas::plan::{Plan, Probe};
 use whybroke_schemas::reductions::Reduction;
@@ -16,6 +19,13 @@ use crate::native::{Forcer, Native, Options};
 use crate::recorder::Recorder;
 use crate::stream::Sink;
 use crate::trial::Trial;
+
+/// For a flaky test: the odds at which forcing is taken to cure it, and not to.
+const PROOF_ODDS: f64 = 200.0;
+const DOUBT_ODDS: f64 = 5.0;
+/// It gets as many rounds as it needs for so many failures, up to a limit.
+const PATIENCE: f64 = 20.0;
+const ROUND_LIMIT: usize = 200;
 
 pub struct Rerunner<'r> {
     build: &'r Build,
@@ -62,6 +72,9 @@ impl<'r> Rerunner<'r> {
         max_events: u64,
     ) -> Result<bool> {
         self.probe(forces);
+        if outcome.regression() == Regression::Flaky {
+            return self.passes_more_often(outcome, forces, max_events);
+        }
         let (passes, applied) = self.run(outcome, reduction, forces, max_events)?;
         if !passes || outcome.run.verdict == Verdict::Pass {
             return Ok(passes);
@@ -70,6 +83,33 @@ impl<'r> Rerunner<'r> {
         let control = applied && self.run(outcome, reduction, &[], max_events)?.0;
         self.vanished.extend(control.then(|| outcome.test.name.clone()));
         Ok(applied && !control && !self.vanished.contains(&outcome.test.name))
+    }
+
+    /// Makes runs with and without the forces in turns, until their rates tell. A run in which the
+    /// moment does not come counts for nothing.
+    fn passes_more_often(
+        &mut self,
+        outcome: &Outcome,
+        forces: &[Force],
+        max_events: u64,
+    ) -> Result<bool> {
+        let (known, mut own) =
+            (Rates(outcome.rates.unwrap_or_default()), Sides::<Tally>::default());
+        for _ in 0..whybroke_test_runner::runs_for(outcome, PATIENCE).min(ROUND_LIMIT) {
+            let (passes, applied) = self.run(outcome, None, forces, max_events)?;
+            if applied {
+                own.good += Tally::of_run(!passes);
+                own.bad += Tally::of_run(!self.run(outcome, None, &[], max_events)?.0);
+            }
+            let (is_cured, is_not) = (
+                Rates(own).regression_odds() >= PROOF_ODDS,
+                known.odds_of_bad(own.good) >= DOUBT_ODDS,
+            );
+            if is_cured || is_not {
+                return Ok(!is_not);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether this failing test has ever passed under the tracer with nothing forced.

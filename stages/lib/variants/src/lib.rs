@@ -17,7 +17,9 @@ use whybroke_sources::Tree;
 use whybroke_wording::printable;
 
 pub use whybroke_builder::Start;
-pub use whybroke_test_runner::Likeness;
+use whybroke_schemas::measures::{Measurement, Regression};
+pub use whybroke_test_runner::{Likeness, batch_size, runs_for};
+use whybroke_test_runner::{Samples, compare_cost, run_test};
 
 /// A variant's build may take so many times the bad version's, and so much more. A build that runs
 /// the project's own program can hang.
@@ -29,12 +31,22 @@ const TEST_GRACE: Duration = Duration::from_secs(1);
 /// A build uses several cores itself, so it takes this many jobs to make room for another.
 const JOBS_A_BUILD: usize = 2;
 
+/// The odds at which the rate of a flaky test is taken for known: during a search, and for its answer.
+const SEARCH_ODDS: f64 = 300.0;
+const PROOF_ODDS: f64 = 1000.0;
+/// How often an answer is run again, in case a failure that seemed steady is only frequent.
+const REPEATS: usize = 2;
 /// The most tests to run on each variant besides the target.
 pub const EXTRA_TESTS: usize = 8;
 
 /// Those of the other regressed tests that run on each variant too, since a later search may ask for them.
 pub fn companions<'o>(others: &[&'o Outcome]) -> Vec<&'o Outcome> {
-    others.iter().copied().filter(|it| it.run.end != End::TimedOut).take(EXTRA_TESTS).collect()
+    others
+        .iter()
+        .copied()
+        .filter(|it| it.run.end != End::TimedOut && it.regression() == Regression::Steady)
+        .take(EXTRA_TESTS)
+        .collect()
 }
 
 /// The budget and the place of a search.
@@ -95,6 +107,8 @@ pub struct VariantBuilder {
 struct Memory {
     failed_builds: HashMap<Digest, String>,
     responses: HashMap<(Digest, String), Response>,
+    samples: HashMap<Digest, Samples>,
+    measurements: HashMap<Digest, Measurement>,
     /// What each slot holds now.
     standing: HashMap<String, Build>,
     builds: u64,
@@ -139,7 +153,11 @@ impl VariantBuilder {
 
     /// The build in that seat, if it is of these sources.
     pub fn standing(&self, seat: Seat, tree: Digest) -> Option<Build> {
-        self.memory().standing.get(&self.slot(seat)).filter(|build| build.tree == tree).cloned()
+        self.held(seat).filter(|build| build.tree == tree)
+    }
+
+    pub fn held(&self, seat: Seat) -> Option<Build> {
+        self.memory().standing.get(&self.slot(seat)).cloned()
     }
 
     /// `None` when the variant does not build, or not by the `deadline`. `label` is for the log.
@@ -205,26 +223,83 @@ impl VariantBuilder {
         if let Some(response) = self.recall(build.tree, test) {
             return Ok(response);
         }
-        // Half a revert often loops for ever. Where the bad version does not hang, that can be told sooner.
-        let mut hurried = test.clone();
-        if test.class() == Class::Regressed && test.run.end != End::TimedOut {
-            let limit = test.run.time.max(test.good_run().time) * TEST_PATIENCE + TEST_GRACE;
-            hurried.test.timeout.get_or_insert(
-                limit.min(whybroke_test_runner::time_limit(&test.test, Some(test.good_run()))),
-            );
-        }
-        self.run_afresh(build, &hurried)
+        self.judge(build, &hurried(test), SEARCH_ODDS)
     }
 
-    pub fn run_afresh(&self, build: &Build, test: &Outcome) -> Result<Response> {
-        let run = whybroke_test_runner::run_test(&test.test, Some(test.good_run()), &build.root)?;
-        let likeness = Likeness::of(&run, test);
+    /// Runs the test again, and more often, for a result that is to be reported.
+    pub fn prove(&self, build: &Build, test: &Outcome) -> Result<Response> {
+        let mut response = self.judge(build, test, PROOF_ODDS)?;
+        for _ in 0..REPEATS {
+            if response == Response::PASSES && test.regression() == Regression::Steady {
+                response = self.judge(build, test, PROOF_ODDS)?;
+            }
+        }
+        Ok(response)
+    }
+
+    /// Whether more runs of a steady test pass, or fail, as the first did.
+    pub fn repeats(&self, build: &Build, test: &Outcome) -> Result<bool> {
+        let passes = self.recall(build.tree, test) == Some(Response::PASSES);
+        let times = if passes || test.run.end != End::TimedOut { REPEATS } else { 0 };
+        let runs = whybroke_test_runner::run_times(test, &build.root, times)?;
+        Ok(runs.iter().all(|it| (Likeness::of(it, test) == Likeness::Passes) == passes))
+    }
+
+    /// All runs of a flaky test on this build so far, in this analysis and in earlier ones.
+    pub fn samples(&self, build: &Build, test: &Outcome) -> Samples {
+        let key = self.samples_key(build, test);
+        self.memory().samples.get(&key).copied().or_else(|| self.cache.get(key)).unwrap_or_default()
+    }
+
+    /// Adds so many to those.
+    pub fn sample(&self, build: &Build, test: &Outcome, count: usize) -> Result<Samples> {
+        let mut samples = self.samples(build, test);
+        samples.draw(&hurried(test), &build.root, count)?;
+        self.keep_samples(build, test, samples);
+        Ok(samples)
+    }
+
+    /// What [`VariantBuilder::prove`] has found, for a test that is flaky or slower.
+    pub fn measurement(&self, build: &Build, test: &Outcome) -> Option<Measurement> {
+        self.memory().measurements.get(&self.key(build.tree, Some(test))).copied()
+    }
+
+    /// The one place where a search gets its verdicts: from one run, from a rate, or from a cost.
+    fn judge(&self, build: &Build, test: &Outcome, odds: f64) -> Result<Response> {
+        let key = self.key(build.tree, Some(test));
+        let (likeness, measurement) = match &test.costs {
+            Some(costs) => {
+                let (likeness, share) = compare_cost(test, costs, &build.root, &self.base.root)?;
+                (likeness, Some(Measurement::Share(share)))
+            }
+            None if test.regression() == Regression::Flaky => {
+                let mut samples = self.samples(build, test);
+                let likeness = samples.settle(test, &build.root, odds)?;
+                self.keep_samples(build, test, samples);
+                (likeness, Some(Measurement::Rate(samples.tally)))
+            }
+            None => (
+                Likeness::of(&run_test(&test.test, Some(test.good_run()), &build.root)?, test),
+                None,
+            ),
+        };
         if test.class() == Class::Regressed {
             eprintln!("  {}: {likeness:?}", test.test.name);
         }
-        self.cache.put(self.key(build.tree, Some(test)), Response::Ran(likeness));
+        self.memory().measurements.extend(measurement.map(|it| (key, it)));
+        self.cache.put(key, Response::Ran(likeness));
         self.assume(build.tree, test, Response::Ran(likeness));
         Ok(Response::Ran(likeness))
+    }
+
+    fn keep_samples(&self, build: &Build, test: &Outcome, samples: Samples) {
+        let key = self.samples_key(build, test);
+        self.memory().samples.insert(key, samples);
+        self.cache.put(key, samples);
+    }
+
+    fn samples_key(&self, build: &Build, test: &Outcome) -> Digest {
+        self.cache.key(&("samples", self.key(build.tree, Some(test))))
     }
 
     /// As long as the names of the good and the bad slot, for up to 255 causes and 16 workers.
@@ -234,11 +309,28 @@ impl VariantBuilder {
 
     /// The bases cover what the test reads outside the tree.
     fn key(&self, tree: Digest, test: Option<&Outcome>) -> Digest {
-        let bases = test.map(|it| [it.run.basis, it.good_run().basis]);
+        let bases = test.map(|it| (it.run.basis, it.good_run().basis, it.regression()));
         self.cache.key(&(tree, self.base.setting, self.start, bases))
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().expect("no thread panics with the memory")
     }
+}
+
+/// Half a revert often loops for ever. Where the bad version does not hang, that can be told sooner.
+fn hurried(test: &Outcome) -> Outcome {
+    let mut hurried = test.clone();
+    if test.class() == Class::Regressed && test.run.end != End::TimedOut {
+        let limit = test.run.time.max(test.good_run().time) * TEST_PATIENCE + TEST_GRACE;
+        hurried.test.timeout.get_or_insert(
+            limit.min(whybroke_test_runner::time_limit(&test.test, Some(test.good_run()))),
+        );
+    }
+    hurried
+}
+
+/// Whether a search must keep to the project's own flags, since others give other rates and costs.
+pub fn needs_own_flags(tests: &[&Outcome]) -> bool {
+    tests.iter().any(|it| it.regression() != Regression::Steady)
 }

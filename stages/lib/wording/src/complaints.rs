@@ -1,6 +1,7 @@
 //! Words for what tools have said of a failure, and for the uses of memory, descriptors and locks.
 
 use whybroke_schemas::complaints::{Complaint, Source};
+use whybroke_schemas::facts::Clash;
 use whybroke_schemas::facts::{Resource, Usage};
 
 use crate::count;
@@ -17,9 +18,6 @@ pub fn headline(Complaint { source, kind, .. }: &Complaint) -> String {
 
 /// `doer` is the library function that does it, or else the project's. Threads count from 0 in their process.
 pub(crate) fn usage(usage: Usage, doer: &str, thread: u32) -> String {
-    let name = |thread| {
-        if thread == 0 { "the main thread".to_owned() } else { format!("thread {thread}") }
-    };
     let verb = |is_write| if is_write { "writes" } else { "reads" };
     match usage {
         Usage::Acquires(Resource::Block(size)) => {
@@ -45,6 +43,8 @@ pub(crate) fn usage(usage: Usage, doer: &str, thread: u32) -> String {
         }
         Usage::FreesAgain => format!("double free: {doer} is given the freed block"),
         Usage::Exhausts => format!("{doer} fails, since the process has no descriptor left"),
+        Usage::Synchronises => format!("{} calls {doer}", name(thread)),
+        Usage::Shares { is_write, .. } => format!("{} {}", name(thread), verb(is_write)),
         Usage::Waits { holder } if holder == thread => {
             format!("deadlock: {} waits for a lock that it holds itself", name(thread))
         }
@@ -54,12 +54,31 @@ pub(crate) fn usage(usage: Usage, doer: &str, thread: u32) -> String {
     }
 }
 
+/// `access` says what this thread does.
+pub(crate) fn clash(access: &str, clash: Clash) -> String {
+    match clash {
+        Clash::Unordered { other } => format!(
+            "data race: {access}, and no lock or join orders that with the access of {}",
+            name(other)
+        ),
+        Clash::Stale { other } => format!(
+            "{access}, but {} has written it since this thread read it under the lock",
+            name(other)
+        ),
+    }
+}
+
+fn name(thread: u32) -> String {
+    if thread == 0 { "the main thread".to_owned() } else { format!("thread {thread}") }
+}
+
 /// Says that the failing run does not do it.
 pub(crate) fn omission(usage: Usage) -> &'static str {
     match usage {
         Usage::Releases(Resource::Block(_)) => "leak: the block is not freed",
         Usage::Releases(Resource::Descriptor) => "leak: the descriptor is not closed",
         Usage::Releases(Resource::Lock) => "the lock is not released",
+        Usage::Synchronises => "the threads do not wait for each other",
         _ => "no lock is taken",
     }
 }

@@ -3,6 +3,7 @@
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::Source;
+use whybroke_schemas::facts::Usage;
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand, Way};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::End;
@@ -120,6 +121,32 @@ impl Teller<'_> {
                 };
                 format!("{function} keeps looping{test}{stand}")
             }
+            Deed::Use { usage: usage @ Usage::Shares { clash, .. }, thread, .. } => {
+                let subject =
+                    self.operands.first().map_or("shared memory".to_owned(), |it| {
+                        match it.values[side] {
+                            Some(Datum::Literal(_) | Datum::Null) => {
+                                format!("{} = {}", it.name, shown(it))
+                            }
+                            _ => it.name.clone(),
+                        }
+                    });
+                let access = format!("{} {subject}", complaints::usage(*usage, function, *thread));
+                clash.map_or(access.clone(), |it| complaints::clash(&access, it))
+            }
+            Deed::Repeat { callee, clause, counts, is_partial } => {
+                let what = match (callee, clause) {
+                    (Some(callee), _) => format!("{} is called", short(callee)),
+                    (_, Some(clause)) => format!("`{clause}` is tested"),
+                    _ => "this line runs".to_owned(),
+                };
+                let part = if *is_partial && side == Side::Bad {
+                    " in the part that was traced"
+                } else {
+                    ""
+                };
+                format!("{what} {}{part}", count(counts[side], "time"))
+            }
             Deed::Use { usage, callee, thread } => {
                 complaints::usage(*usage, callee.as_deref().map_or(function, short), *thread)
                     + &with(", with ")
@@ -233,6 +260,10 @@ impl Teller<'_> {
                     facts => format!("in the passing run {facts}"),
                 }
             }
+            Deed::Repeat { counts, .. } => {
+                format!("in the passing run, {}", count(counts.good, "time"))
+            }
+            Deed::Use { usage: Usage::Shares { .. }, .. } => return None,
             Deed::Call(_) | Deed::Use { .. } | Deed::Complain(_) | Deed::Spin { .. }
                 if !differing.is_empty() =>
             {

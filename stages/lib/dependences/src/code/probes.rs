@@ -58,6 +58,11 @@ pub(crate) enum Cue {
     Entry,
     Return,
     Operand(u8),
+    /// A call may let another thread go on, and so may an atomic instruction.
+    Release {
+        is_wait: bool,
+    },
+    Atomic,
     Nothing,
 }
 
@@ -100,6 +105,9 @@ pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>)
             [0, 1, 3].into_iter().for_each(|it| add(operand(it), word(argument(it))));
         }
         if instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg {
+            if listing.place(index).is_some() {
+                add(Cue::Atomic, Reading::Word(Expr::Constant(0)));
+            }
             add(Cue::Nothing, Reading::Release);
         }
         if let Some(Callee::Outside { summary, arguments, .. }) = callee {
@@ -124,6 +132,15 @@ pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>)
                     Reading::Prefix { registers: [0, 1].map(argument), limit: summary.reach() },
                 ),
                 Summary::Synchronise | Summary::Lock | Summary::Unlock | Summary::Await => {
+                    // Nothing may be left of an earlier call's arguments.
+                    (arguments.into()..2)
+                        .for_each(|it| add(operand(it), Reading::Word(Expr::Constant(0))));
+                    if summary != Summary::Lock {
+                        add(
+                            Cue::Release { is_wait: summary == Summary::Await },
+                            Reading::Word(Expr::Constant(0)),
+                        );
+                    }
                     add(Cue::Nothing, Reading::Release)
                 }
                 _ if summary.inspects() => add(Cue::Nothing, Reading::Stop),

@@ -24,6 +24,7 @@ const BLOCK_REACH: u64 = 256;
 const OBJECT_REACH: u64 = 8;
 /// How much is followed of what is only searched or compared.
 const SEARCH_REACH: u64 = 4096;
+const SYNCHRONISATION_LIMIT: usize = 1 << 16;
 
 #[derive(Clone)]
 pub(crate) struct LibraryCall {
@@ -179,6 +180,15 @@ impl Machine<'_, '_> {
     }
 
     pub(crate) fn end_library_call(&mut self, mut call: LibraryCall) {
+        if matches!(call.summary, Summary::Lock | Summary::Await | Summary::Synchronise) {
+            let is_wait = call.summary == Summary::Await;
+            self.acquire(&self.objects([call.words[0], call.words[1]], is_wait), is_wait);
+            if call.summary != Summary::Lock
+                && self.resources.synchronisations.len() < SYNCHRONISATION_LIMIT
+            {
+                self.resources.synchronisations.push(call.node);
+            }
+        }
         let result = self.apply(&mut call);
         self.thread.registers.clobber(result);
     }

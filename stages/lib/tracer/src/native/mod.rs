@@ -2,6 +2,7 @@
 //! jump is not safe.
 
 mod borrowed;
+mod delays;
 mod detour;
 mod forcing;
 mod jumps;
@@ -55,6 +56,8 @@ pub(crate) struct Options {
 
 pub(crate) struct Native<'a> {
     pub forcer: Forcer,
+    /// Gives each run that holds threads back its own delays.
+    seeds: Option<fastrand::Rng>,
     randomised: bool,
     installer: ProbeInstaller<'a>,
     summaries: Vec<ProbeSummary>,
@@ -75,10 +78,17 @@ impl<'a> Native<'a> {
             .flat_map(|module| module.probes.iter().map(|it| ProbeSummary::new(plan, module, it)));
         Ok(Native {
             forcer: Forcer::default(),
+            seeds: None,
             randomised,
             installer: ProbeInstaller::new(plan, root, arena, origins, flow),
             summaries: summaries.collect(),
         })
+    }
+
+    /// From now on, threads are held back at random: when they start, and within these functions.
+    pub(crate) fn provoke(&mut self, functions: &[String]) {
+        self.installer.stepped = functions.to_vec();
+        self.seeds = Some(fastrand::Rng::with_seed(0));
     }
 }
 
@@ -118,12 +128,14 @@ impl BackEnd for Native<'_> {
                 }
                 Ok(captured)
             });
-            let Native { installer, summaries, forcer, .. } = self;
+            let Native { installer, summaries, forcer, seeds, .. } = self;
+            let delays = &mut delays::Delays::new(seeds.as_mut().map(fastrand::Rng::fork));
             let (tasks, early, is_watching) = Default::default();
             let end = Supervisor {
                 installer,
                 recorder,
                 forcer,
+                delays,
                 summaries,
                 allowance,
                 tasks,

@@ -45,7 +45,7 @@ impl Supervisor<'_, '_, '_> {
                 return self.replay(tracee).and(resumed);
             }
             if self.breakpoint(tracee, &mut space.borrow_mut(), registers)? {
-                return self.go_on(tracee);
+                return self.go_on_soon(tracee, registers.rip);
             }
         } else if signal == SIGTRAP && (is_holding || is_poking) && info.si_code > 0 {
             let pokes = self.tasks.get_mut(&tracee).into_iter().flat_map(|it| it.pokes.drain(..));

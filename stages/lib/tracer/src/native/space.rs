@@ -12,6 +12,7 @@ use nix::libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
 use object::{Object, ObjectSymbol};
 use whybroke_dependences::FlowProbe;
 use whybroke_schemas::plan::Plan;
+use whybroke_schemas::plan::Routine;
 
 use super::jumps::{Arena, Image};
 use super::maps::{Maps, loader_base};
@@ -90,6 +91,8 @@ pub(super) struct ProbeInstaller<'a> {
     pub arena: Option<Arena>,
     origins: bool,
     pub flow: Option<Rc<Flow<'a>>>,
+    /// The functions that get breakpoints in place of jumps, so that a thread can be held in them.
+    pub stepped: Vec<String>,
     root: PathBuf,
     /// The copy of the build that the test runs in. It may still load libraries from the build.
     pub copy: PathBuf,
@@ -110,7 +113,17 @@ impl<'a> ProbeInstaller<'a> {
     ) -> ProbeInstaller<'a> {
         let (root, copy) = (root.to_owned(), root.to_owned());
         let images = vec![None; plan.modules.len()];
-        ProbeInstaller { plan, arena, origins, flow, root, copy, images, symbols: HashMap::new() }
+        ProbeInstaller {
+            plan,
+            arena,
+            origins,
+            flow,
+            root,
+            copy,
+            images,
+            symbols: HashMap::new(),
+            stepped: Vec::new(),
+        }
     }
 
     /// The number of a module's first probe, among those of all modules.
@@ -263,6 +276,16 @@ impl<'a> ProbeInstaller<'a> {
         }
         let module = &self.plan.modules[index];
         let (first_probe, origins) = (self.first_probe(index) as u32, self.origins);
+        let points = &self.plan.points;
+        let is_stepped = |routine: &Routine| {
+            let first = routine
+                .ranges
+                .first()
+                .and_then(|it| module.probes[module.probes_in(it.clone())].first());
+            first.is_some_and(|it| {
+                self.stepped.contains(&points.function_of(&points.points[it.point as usize]).name)
+            })
+        };
         let build = |distance| -> Result<Rc<Image>> {
             let span = Image::span(module, self.flow.is_some());
             let mut text = vec![0; (span.end - span.start) as usize];
@@ -273,6 +296,7 @@ impl<'a> ProbeInstaller<'a> {
                 text,
                 distance,
                 origins,
+                is_stepped,
             )?))
         };
         let preferred = Image::preferred_distance(base);

@@ -12,6 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use rustc_hash::FxHashMap;
 use whybroke_schemas::outcomes::{End, Mishap};
 
+use super::delays::Delays;
 use super::forcing::Forcer;
 use super::maps::process_of;
 use super::space::{AddressSpace, ProbeInstaller};
@@ -27,6 +28,7 @@ pub(super) struct Supervisor<'s, 'p, 'r> {
     pub installer: &'s mut ProbeInstaller<'p>,
     pub recorder: &'s mut Recorder<'r>,
     pub forcer: &'s mut Forcer,
+    pub delays: &'s mut Delays,
     pub summaries: &'s [ProbeSummary],
     /// The nanoseconds that tracing adds to the test's time limit.
     pub allowance: &'s AtomicU64,
@@ -62,7 +64,7 @@ impl Supervisor<'_, '_, '_> {
         self.add(first, TraceeState { process: first.0, ..TraceeState::default() })?;
         self.recorder.spawned(first.0, first.0, 0);
         while !self.recorder.is_full() {
-            let Some((tracee, stop)) = wait(None)? else { break };
+            let Some((tracee, stop)) = self.next_stop()? else { break };
             let end = match stop {
                 WaitStatus::Exited(status) => End::from_status(status),
                 WaitStatus::Killed(signal) => End::Signalled(signal),
@@ -167,7 +169,7 @@ impl Supervisor<'_, '_, '_> {
             tracee.set_registers(user_regs_struct { gs_base, ..tracee.registers()? })?;
         }
         if !self.recorder.is_full() {
-            tracee.resume(0)?;
+            self.go_on_soon(tracee, 0)?;
         }
         Ok(())
     }

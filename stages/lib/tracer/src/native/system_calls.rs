@@ -14,7 +14,7 @@ use super::space::AddressSpace;
 use super::supervisor::Supervisor;
 use super::tracee::Tracee;
 
-const WATCHED: [c_long; 12] = [
+const WATCHED: [c_long; 14] = [
     libc::SYS_read,
     libc::SYS_pread64,
     libc::SYS_write,
@@ -27,6 +27,8 @@ const WATCHED: [c_long; 12] = [
     libc::SYS_wait4,
     libc::SYS_openat,
     libc::SYS_socket,
+    libc::SYS_exit,
+    libc::SYS_exit_group,
 ];
 const PAGE: u64 = 4096;
 /// The most bytes that are read of one write or one string.
@@ -109,7 +111,7 @@ impl Supervisor<'_, '_, '_> {
     pub(super) fn enter_call(&mut self, tracee: Tracee) -> Result<()> {
         self.drain(tracee)?;
         self.allowance.fetch_add(2 * STOP_NANOS, Ordering::Relaxed);
-        let user_regs_struct { orig_rax, rdi, rsi, rdx, r10, .. } = tracee.registers()?;
+        let user_regs_struct { orig_rax, rdi, rsi, rdx, r10, fs_base, .. } = tracee.registers()?;
         let Some(tracker) = &mut self.recorder.tracker else { return Ok(tracee.resume(0)?) };
         let number = orig_rax as c_long;
         let file = |descriptor: u64| {
@@ -128,6 +130,11 @@ impl Supervisor<'_, '_, '_> {
             libc::SYS_sendfile => file(rsi).map(|it| AwaitedCall::Read(it, None)),
             libc::SYS_wait4 => Some(AwaitedCall::Wait(rsi)),
             libc::SYS_openat | libc::SYS_socket => Some(AwaitedCall::Open),
+            libc::SYS_exit => {
+                tracker.with(tracee.0, |it| it.leave_threads(fs_base));
+                None
+            }
+            libc::SYS_exit_group => return self.end_soon(tracee),
             libc::SYS_execve => {
                 tracker.with(tracee.0, |it| it.execute_command(&tracee.command(rsi, rdx)));
                 None

@@ -33,13 +33,22 @@ pub(super) enum WaitStatus {
 
 /// The next stop of `which`, or of any tracee of this thread; `None` when there are none left.
 pub(super) fn wait(which: Option<Tracee>) -> io::Result<Option<(Tracee, WaitStatus)>> {
+    wait_with(which, 0)
+}
+
+/// A stop that has already come.
+pub(super) fn poll() -> io::Result<Option<(Tracee, WaitStatus)>> {
+    wait_with(None, libc::WNOHANG)
+}
+
+fn wait_with(which: Option<Tracee>, flags: i32) -> io::Result<Option<(Tracee, WaitStatus)>> {
     let mut status = 0;
-    let flags = libc::__WALL | libc::__WNOTHREAD;
+    let flags = flags | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: `status` outlives the call.
     let result = unsafe { libc::waitpid(which.map_or(-1, |it| it.0), &mut status, flags) };
     let stop = match Errno::result(result) {
-        Err(Errno::ECHILD) => return Ok(None),
-        Err(Errno::EINTR) => return wait(which),
+        Ok(0) | Err(Errno::ECHILD) => return Ok(None),
+        Err(Errno::EINTR) => return wait_with(which, flags),
         Err(error) => return Err(error.into()),
         Ok(_) if libc::WIFEXITED(status) => WaitStatus::Exited(libc::WEXITSTATUS(status)),
         Ok(_) if libc::WIFSIGNALED(status) => WaitStatus::Killed(libc::WTERMSIG(status)),

@@ -58,14 +58,16 @@ impl Image {
         mut text: Vec<u8>,
         distance: i64,
         addresses: bool,
+        is_left: impl Fn(&Routine) -> bool,
     ) -> Result<Image> {
         let has_flow = !flow.0.is_empty();
         let start = Image::span(module, has_flow).start;
         let (code, moves) = (Code::new(-distance, addresses), Vec::new());
         let mut translator =
             Translator { module, first_probe, flow, text: &text, start, code, moves };
-        let all: Vec<_> =
-            routines(module, has_flow).map(|it| (it, translator.translate(it))).collect();
+        let all: Vec<_> = routines(module, has_flow)
+            .map(|it| (it, (!is_left(it)).then(|| translator.translate(it)).flatten()))
+            .collect();
         let Translator { code, moves: by_copy, .. } = translator;
         ensure!(code.len() < SIZE_LIMIT, "its probes take more than 512 MiB");
         let mut by_original = by_copy.clone();

@@ -1,0 +1,60 @@
+//! Takes a compiler's command apart, so that the shim can compile some units in another way.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use whybroke_schemas::Bytes;
+use whybroke_schemas::build::Compiler;
+use whybroke_syntax::FileRole;
+
+use crate::{memo, shim};
+
+/// Holds the recipe's mix, if it has one.
+pub(crate) fn file(slot: &Path) -> PathBuf {
+    shim::stand_ins(slot).join(".mix")
+}
+
+/// The index of each argument that is a translation unit of the project, and its path in the tree.
+pub(crate) fn units(arguments: &[OsString], slot: &Path) -> Vec<(usize, String)> {
+    let unit = |(index, argument): (usize, &OsString)| {
+        whybroke_syntax::classify(argument).filter(|it| it.1 == FileRole::TranslationUnit)?;
+        let whole = Path::new(argument).canonicalize().ok()?;
+        Some((index, whole.strip_prefix(slot.join("tree")).ok()?.to_str()?.to_owned()))
+    };
+    arguments.iter().enumerate().filter_map(unit).collect()
+}
+
+/// The arguments less the sources, the output, and what only a linker takes.
+pub(crate) fn flags(arguments: &[OsString]) -> Vec<OsString> {
+    let is_flag = |(index, argument): &(usize, &OsString)| {
+        let (text, extension) = (argument.to_string_lossy(), Path::new(argument).extension());
+        let before = index.checked_sub(1).map_or(OsStr::new(""), |it| &arguments[it]);
+        let is_input = whybroke_syntax::classify(argument)
+            .is_some_and(|it| it.1 == FileRole::TranslationUnit)
+            || extension.is_some_and(|it| it == "o" || it == "a" || it == "so");
+        ["-MT", "-MQ", "-include"].iter().any(|it| before == *it)
+            || !(before == "-o"
+                || is_input && !text.starts_with('-')
+                || ["-c", "-shared", "-rdynamic"].contains(&&*text)
+                || ["-o", "-l", "-L", "-Wl,"].iter().any(|it| text.starts_with(it)))
+    };
+    arguments.iter().enumerate().filter(is_flag).map(|it| it.1.clone()).collect()
+}
+
+pub(crate) fn describe(tool: &Path, arguments: &[OsString], slot: &Path) -> Compiler {
+    let words = [tool.into()].into_iter().chain(flags(arguments));
+    Compiler { words: words.map(|it| Bytes(memo::without_slot(it.as_bytes(), slot))).collect() }
+}
+
+/// The program and its flags, for this slot.
+pub(crate) fn command(compiler: &Compiler, slot: &Path) -> Vec<OsString> {
+    compiler.words.iter().map(|it| OsString::from_vec(memo::with_slot(it, slot))).collect()
+}
+
+#[test]
+fn flags_keep_what_compiles_and_drop_what_links() {
+    let words = |text: &str| Vec::from_iter(text.split(' ').map(OsString::from));
+    let given = words("-O2 -DX=a.c -MT a.o -include b.h -c a.c b.o -o out -L. -lm -Wl,-x -pthread");
+    assert_eq!(flags(&given), words("-O2 -DX=a.c -MT a.o -include b.h -pthread"));
+}

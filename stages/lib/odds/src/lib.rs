@@ -1,0 +1,9 @@
+//! What samples say about rates of failure, and about costs. It does no I/O.
+//!
+//! Each question may be asked again after every sample, until the answer is clear.
+
+mod rates;
+mod ratios;
+
+pub use rates::{Rates, information};
+pub use ratios::Ratios;
