@@ -43,7 +43,7 @@ macro_rules! formats {
 formats! {
     Changes: changes::Changes;
     Build: build::Build, 1 => v1::Build;
-    Suite: outcomes::Suite;
+    Suite: outcomes::Suite, 1 => v1::Suite;
     Outcomes: outcomes::Outcomes, 1 => v1::Outcomes;
     Culprits: culprits::Culprits, 1 => v1::Culprits;
     Plan: plan::Plan, 1 => v1::Plan;

@@ -29,7 +29,7 @@ pub enum Kind {
 const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Changes, "changes", 1, "whybroke-diff"),
     (Kind::Build, "build", 2, "whybroke-build"),
-    (Kind::Suite, "suite", 1, "whybroke analyze"),
+    (Kind::Suite, "suite", 2, "whybroke analyze"),
     (Kind::Outcomes, "outcomes", 2, "whybroke-run-tests"),
     (Kind::Culprits, "culprits", 2, "whybroke-ddmin"),
     (Kind::Plan, "plan", 2, "whybroke-script-gen"),

@@ -28,22 +28,36 @@ pub struct Test {
     pub oracle: Oracle,
     /// The user's time limit.
     pub timeout: Option<Duration>,
-    /// Whether no other test may run in the same tree meanwhile.
+    /// Its framework's, which caps the one that is derived.
+    pub ceiling: Option<Duration>,
+    /// Whether no other test may run meanwhile, in any version.
     pub runs_alone: bool,
+    /// Only this one of the cases in its output counts.
+    pub case: Option<String>,
+    /// Whether addresses are random, as they are outside whybroke. A flaky failure may need that.
+    pub is_randomised: bool,
 }
 
 impl Test {
+    pub fn new(name: String, command: Vec<u8>, oracle: Oracle) -> Test {
+        let (input, timeout, ceiling, runs_alone, case, is_randomised) = Default::default();
+        Test {
+            name,
+            command: Bytes(command),
+            input,
+            oracle,
+            timeout,
+            ceiling,
+            runs_alone,
+            case,
+            is_randomised,
+        }
+    }
+
     /// Stands for the build itself. It goes with [`Test::recording`].
     pub fn of_build() -> Test {
-        let command = Bytes(b"cat .whybroke-output >&2; exit $(cat .whybroke-status)".into());
-        Test {
-            name: "the build".to_owned(),
-            command,
-            input: None,
-            oracle: Oracle::ExitStatus,
-            timeout: None,
-            runs_alone: false,
-        }
+        let command = b"cat .whybroke-output >&2; exit $(cat .whybroke-status)";
+        Test::new("the build".to_owned(), command.into(), Oracle::ExitStatus)
     }
 
     /// A build command that always succeeds, and leaves its result for that test.
@@ -77,6 +91,34 @@ pub struct Rules {
     pub skip_status: Option<i32>,
     /// Whether the test is meant to fail.
     pub is_inverted: bool,
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Protocol {
+    /// A crash fails even a test that is meant to fail.
+    #[default]
+    CTest,
+    /// Only the status 99 does. A test that fails is not skipped, whatever it prints.
+    Gnu,
+    /// The same, and its standard output must be sound TAP with no failure.
+    Tap,
+}
+
+/// The cases that a run has reported.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cases {
+    /// In their order.
+    pub verdicts: Vec<(String, Verdict)>,
+    /// Whether all have run, and those that pass are not named.
+    pub others_pass: bool,
+}
+
+impl Cases {
+    pub fn verdict(&self, case: &str) -> Option<Verdict> {
+        let named = self.verdicts.iter().find(|it| it.0 == case).map(|it| it.1);
+        named.or(self.others_pass.then_some(Verdict::Pass))
+    }
 }
 
 impl Oracle {
@@ -199,6 +241,8 @@ pub struct Run {
     pub mishaps: BTreeSet<Mishap>,
     /// From all of its output, the most telling first.
     pub complaints: Vec<Complaint>,
+    /// Only kept of a run that failed.
+    pub cases: Cases,
 }
 
 impl Run {

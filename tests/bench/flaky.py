@@ -151,7 +151,11 @@ def main() -> None:
             print(f"{case}: names {named}; {report['warnings']}")
         runs, builds = runs + report["work"]["test_runs"], builds + report["work"]["builds"]
         first_runs += sum(it[1] for it in (failure.get("rates") or {}).values() if it)
-    alarms = sum(bool(it["tests"]["regressed"]) for it, _ in results[count:])
+    alarms = 0
+    for case, (report, _) in zip(steady, results[count:], strict=True):
+        for failure in report["failures"]:
+            alarms += 1
+            print(f"{case}: false alarm at {failure['rates']}")
     peer_right, peer_runs, moves = (sum(it) for it in zip(*peer(cases), strict=True))
     print(f"whybroke: {right} right and {wrong} wrong of {count}, {runs} runs, {builds} builds")
     print(f"  {first_runs} of those runs show that there is a regression")

@@ -42,7 +42,26 @@ fn a_new_test_is_the_only_one_traced() {
     assert_right(&report);
     assert_eq!(report["work"]["traces"], 2, "once on each version");
     add_test(&project, 14, false);
-    assert_eq!(project.analyze("")["work"]["traces"], 0, "it does not reach the culprit");
+    // On each version, for its coverage, and on no twin, since it does not reach the culprit.
+    assert_eq!(
+        project.analyze("")["work"],
+        json!({ "builds": 0, "test_runs": 3, "traces": 0, "events": 0 })
+    );
+    let said = project.sh("NEW=1 whybroke analyze 2>&1");
+    assert!(said.contains("changed since the last analysis: the variable NEW\n"), "{said}");
+}
+
+#[test]
+fn an_edited_test_is_run_again_and_so_is_a_build_that_reads_it() {
+    let project = shop();
+    project.analyze("--commit-only");
+    project.write("tests/10.expected", "1000\n");
+    assert_eq!(project.analyze("--commit-only")["tests"]["regressed"], json!([]));
+    let options = "--commit-only --build 'make && cp tests/10.txt copied' --run './shop < copied' --tests tests/10.txt";
+    project.write("tests/10.expected", "800\n");
+    assert_eq!(project.analyze(options)["tests"]["regressed"], json!(["tests/10.txt"]));
+    project.write("tests/10.txt", "8 0\n");
+    assert_eq!(project.analyze(options)["tests"]["passing"], 1);
 }
 
 #[test]

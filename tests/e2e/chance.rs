@@ -84,7 +84,7 @@ fn one_rate_on_both_versions_blames_nothing_and_a_spent_budget_says_so() {
 
 #[test]
 fn only_a_slowdown_past_the_ratio_is_a_regression() {
-        let program = "#include <fcntl.h>
+    let program = "#include <fcntl.h>
 #include <unistd.h>
 static char block[1 << 20];
 int main(void) {
@@ -93,13 +93,13 @@ int main(void) {
         read(zeros, block, 1);
 }
 ";
-let project = Project::with_good(&[("main.c", program)]);
+    let project = Project::with_good(&[("main.c", program)]);
     let options = "--good good --build 'cc main.c -o app' --test ./app --no-impact --slower 4";
     project.edit("main.c", "i++", "++i");
     assert_eq!(project.analyze(options)["failures"], json!([]));
     // The time goes to the kernel, where no instruction is counted.
     project.edit("main.c", "block, 1)", "block, sizeof block)");
-let found = project.analyze(options)["failures"][0].take();
+    let found = project.analyze(options)["failures"][0].take();
     assert_eq!(
         (&found["symptom"]["kind"], &found["costs"]["meter"]),
         (&json!("slower"), &json!("cpu_seconds"))

@@ -119,3 +119,22 @@ fn the_nodes_sample_the_commits_of_a_flaky_test() {
     );
     assert!(project.sh("ls whybroke-out/artifacts").contains("trial-"));
 }
+
+#[test]
+fn a_banner_a_limit_on_submissions_and_a_hidden_partition_do_no_harm() {
+    let cluster = Cluster::start();
+    cluster.ask("scontrol update PartitionName=main Hidden=yes");
+    // A limit of a QOS needs an accounting database, so a site's wrapper around the real sbatch has it.
+    let wrapper = r#"#!/bin/sh
+echo 'Welcome to 2 nodes'
+case "$*" in *--array=0-0*) test "$(squeue -ah | wc -l)" -lt 2 && exec /usr/bin/sbatch "$@";; esac
+echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1
+"#;
+    cluster.0.write("../bin/sbatch", wrapper);
+    cluster.ask("chmod +x ../bin/sbatch; PATH=$PWD/../bin:$PATH whybroke analyze --executor slurm --slurm-builds --shards 3 --commit-only");
+    assert_eq!(
+        cluster.0.json("whybroke-out/report.json")["tests"]["regressed"].as_array().unwrap().len(),
+        1
+    );
+    assert_eq!(cluster.0.read("../slurm/log/jobs.log").lines().count(), 2 + 3 + 3 + 3);
+}

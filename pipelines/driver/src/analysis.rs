@@ -7,11 +7,13 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Error, Result};
 use whybroke_schemas::changes::Side;
+use whybroke_schemas::changes::Sides;
 use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::{Outcome, Suite};
 use whybroke_schemas::{Digest, write_atomically};
 use whybroke_sources::Version;
 
+use crate::copies::Content;
 use crate::engine::{Engine, Stop};
 use crate::job::artifact;
 use crate::options::Options;
@@ -30,6 +32,9 @@ pub(crate) struct Analysis<'a> {
     /// The versions that there are.
     pub sides: Vec<Side>,
     pub suite: Suite,
+    contents: Sides<Content>,
+    /// The path from the top of the repository to the project.
+    prefix: Option<PathBuf>,
     is_survey: bool,
     pub shards: usize,
     /// The user's versions with the project's own flags, and how the tests fared on the bad one.
@@ -52,12 +57,20 @@ impl<'a> Analysis<'a> {
         let mut analysis = Analysis::open(options, good, bad)?;
         let versions =
             Vec::from_iter(analysis.sides.iter().copied().zip(good.into_iter().chain([bad])));
-        let replay = Replay::new(options, &analysis.workspace, &versions, &analysis.suite)?;
+        let replay = Replay::new(
+            options,
+            &analysis.workspace,
+            &versions,
+            analysis.contents,
+            &analysis.suite,
+        )?;
         analysis.take_up(Digest::of_value(&(replay.key, options.running.shards)))?;
         if let Some(summary) = replay.restore(&analysis.workspace, bad, &analysis.suite)? {
             analysis.summary = summary;
-            return analysis.report();
+            return replay.remember(&analysis.workspace).and_then(|()| analysis.report());
         }
+        replay.explain_miss(&analysis.workspace);
+        replay.remember(&analysis.workspace)?;
         analysis.check_setting(&std::env::current_dir()?.to_string_lossy());
         let explained = analysis.judge().and_then(|()| {
             if analysis.summary.regressed > 0 { explain(&mut analysis) } else { Ok(()) }
@@ -112,14 +125,18 @@ impl<'a> Analysis<'a> {
         Ok((analysis, outcomes))
     }
 
-    fn open(options: &'a Options, good: Option<&Version>, bad: &Version) -> Result<Analysis<'a>> {
+    pub(crate) fn open(
+        options: &'a Options,
+        good: Option<&Version>,
+        bad: &Version,
+    ) -> Result<Analysis<'a>> {
         if options.tracer == "gdb" {
             whybroke_process::require("gdb", "for --tracer gdb")?;
         }
         let (project, running) = (std::env::current_dir()?, &options.running);
         let workspace = Workspace::open(running, &project)?;
         let engine = Engine::new(&workspace, running)?;
-        let suite = workspace.export(good, bad, options, &project)?;
+        let (suite, contents) = workspace.export(good, bad, options, &project)?;
         let sides = Vec::from_iter(good.map(|_| Side::Good).into_iter().chain([Side::Bad]));
         Ok(Analysis {
             options,
@@ -127,6 +144,8 @@ impl<'a> Analysis<'a> {
             engine,
             sides,
             suite,
+            contents,
+            prefix: bad.last_commit().map(|it| it.0.prefix().to_owned()),
             is_survey: false,
             shards: 0,
             own: Pair::default(),
@@ -169,6 +188,7 @@ impl<'a> Analysis<'a> {
             .args(options.stacks.then_some("--stacks"))
             .args(summary.is_incomplete.then_some("--incomplete"))
             .args(self.is_survey.then_some("--survey"));
+        command.args(self.prefix.iter().map(|it| format!("--prefix={}", it.display())));
         command.args(summary.warnings.iter().map(|it| format!("--warning={it}")));
         let path = |name: &String| options.running.out.join(artifact(name));
         command.args(summary.inputs.iter().chain(&summary.build).map(path));

@@ -75,9 +75,9 @@ impl Job {
         format!("jobs/{}.sh", self.name)
     }
 
-    /// Builds and searches stay with the driver. The trial of one commit need not.
-    pub(crate) fn can_be_farmed(&self) -> bool {
+    pub(crate) fn can_be_farmed(&self, with_builds: bool) -> bool {
         self.is_trial
+            || with_builds && ["build", "ddmin", "mix"].contains(&self.stage)
             || ["run-tests", "trace-collect", "infer-invariants", "infer-fsa"].contains(&self.stage)
     }
 

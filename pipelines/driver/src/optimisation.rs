@@ -1,5 +1,7 @@
 //! Finds how little optimisation the failures need, since a search is faster and a chain fuller with less.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::Side;
@@ -16,6 +18,19 @@ impl Analysis<'_> {
     /// The bad version without optimisation, or with it in a few files, if it then fails in the
     /// same way; else as it is. The pair's good side is not built.
     pub(crate) fn for_searching(&mut self) -> Result<Pair> {
+        let is_sampled = self.has_good() && self.keep_witnesses();
+        let pair = self.least_optimised()?;
+        if !is_sampled || pair.is_unoptimised {
+            return Ok(pair);
+        }
+        let pair = Pair { round: "sample-", ..pair };
+        self.test(&pair, &self.suite, "Choosing among the passing tests", |it| {
+            self.like_verdicts(it)
+        })?;
+        Ok(pair)
+    }
+
+    fn least_optimised(&mut self) -> Result<Pair> {
         let own = self.bad_build(&self.own)?;
         if !own.is_optimised {
             return Ok(self.own.clone());
@@ -80,11 +95,13 @@ impl Analysis<'_> {
     fn first_unlike(&self, pair: &Pair) -> Result<Option<Outcome>> {
         let first =
             if self.has_good() { self.outcome_names(&self.own, Side::Good) } else { Vec::new() };
+        self.suite.write(&self.path(&pair.name("suite")), &[])?;
         let job = |(index, name): (usize, String)| {
             let job = Job::new("run-tests", name)
                 .option("shard", format!("{}/{}", index + 1, self.shards));
-            let tests = first.get(index).cloned().unwrap_or_else(|| self.own.name("suite"));
-            self.like_verdicts(job.reading([pair.name("bad.build"), tests]))
+            self.like_verdicts(
+                job.reading([pair.name("bad.build"), pair.name("suite")]).reading(first.get(index)),
+            )
         };
         let jobs =
             Vec::from_iter(self.outcome_names(pair, Side::Bad).into_iter().enumerate().map(job));
@@ -95,6 +112,11 @@ impl Analysis<'_> {
             }
             _ => !other.fails_anew(),
         };
-        Ok(self.verdicts.iter().zip(self.outcomes(pair)?).find(differs).map(|it| it.1))
+        let known = HashMap::<_, _>::from_iter(self.regressed().map(|it| (&it.test.name, it)));
+        let both = self
+            .outcomes(pair)?
+            .into_iter()
+            .filter_map(|it| Some((*known.get(&it.test.name)?, it)));
+        Ok(both.into_iter().find(differs).map(|it| it.1))
     }
 }

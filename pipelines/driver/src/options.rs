@@ -131,6 +131,9 @@ pub(crate) struct Running {
     /// An argument for sbatch, such as --slurm-arg=--partition=short. Repeatable
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub slurm_arg: Vec<String>,
+    /// Have Slurm run the builds and the search for hunks too
+    #[arg(long)]
+    pub slurm_builds: bool,
     /// How long the output of an ended task may take to show in the shared folder
     #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, default_value = "30")]
     pub slurm_wait: Duration,

@@ -17,6 +17,8 @@ pub(crate) struct Pair {
     pub commit: Option<usize>,
     /// Tells its builds, suite and outcomes from others of the same sources.
     pub label: &'static str,
+    /// Tells its suite and outcomes from earlier ones of the same builds.
+    pub round: &'static str,
     pub is_unoptimised: bool,
     /// The translation units that are optimised all the same.
     pub optimised: Vec<String>,
@@ -30,8 +32,10 @@ impl Pair {
     pub(crate) const REVERTED: usize = 0;
 
     pub(crate) fn name(&self, plain: &str) -> String {
-        let is_tested = [".build", ".outcomes", "suite"].iter().any(|it| plain.ends_with(it));
-        self.prefixed(plain, is_tested)
+        match [".outcomes", "suite"].iter().any(|it| plain.ends_with(it)) {
+            true => self.prefixed(&format!("{}{plain}", self.round), true),
+            false => self.prefixed(plain, plain.ends_with(".build")),
+        }
     }
 
     fn prefixed(&self, plain: &str, is_labelled: bool) -> String {
@@ -148,7 +152,7 @@ impl Analysis<'_> {
                 jobs.push(finish(job(bad).reading(["bad.build", "suite"])));
             }
         }
-        self.run_on(pair, "outcomes", title, jobs)?;
+        self.run_on(pair, &format!("{}outcomes", pair.round), title, jobs)?;
         self.outcomes(pair)
     }
 

@@ -1,5 +1,6 @@
 //! Keeps a whole analysis in the cache, so that an unchanged rerun needs no built tree at all.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
@@ -8,13 +9,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
+use whybroke_schemas::Private;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
+use whybroke_schemas::changes::Sides;
 use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::Suite;
 use whybroke_schemas::{Artifact, Digest};
-use whybroke_sources::{Tree, Version};
+use whybroke_sources::Version;
+use whybroke_wording::printable;
 
+use crate::copies::Content;
+use crate::events::Event;
 use crate::job::artifact;
 use crate::options::{Options, Running};
 use crate::workspace::Workspace;
@@ -47,7 +53,18 @@ pub(crate) struct Replay {
     cache: Cache,
     /// Covers all that the analysis depends on, but for the files outside the versions.
     pub key: Digest,
+    parts: Parts,
 }
+
+/// The digest of each of those things, by the words for it.
+#[derive(Default, Serialize, Deserialize)]
+struct Parts(BTreeMap<String, Digest>);
+
+impl Private for Parts {}
+
+/// In the folder of the copies, for the last analysis there.
+const PARTS: &str = "last-analysis";
+const NAMED_CHANGES: usize = 6;
 
 impl Replay {
     /// The versions have been exported.
@@ -55,16 +72,19 @@ impl Replay {
         options: &Options,
         workspace: &Workspace,
         versions: &[(Side, &Version)],
+        contents: Sides<Content>,
         suite: &Suite,
     ) -> Result<Replay> {
         let cache = Cache::open((!options.running.no_cache).then_some(&workspace.cache))?;
-        let mut sources = Vec::new();
+        let mut parts = BTreeMap::new();
         for &(side, version) in versions {
-            let history = version
-                .last_commit()
-                .map(|(repository, commit)| (repository.prefix().to_owned(), commit));
-            let tree = Tree::scan(&workspace.source(None, side))?;
-            sources.push((tree.digest(), tree.ages(), history));
+            let history = version.last_commit().map(|(repository, commit)| {
+                (repository.prefix().to_owned(), commit, repository.is_shallow())
+            });
+            parts.insert(
+                format!("the {} version", side.name()),
+                Digest::of_value(&(contents[side].sources, history)),
+            );
         }
         let mut asked = Options {
             good: None,
@@ -76,14 +96,51 @@ impl Replay {
             ..options.clone()
         };
         asked.suite.test_list = None;
-        let tools = (
-            programs()?,
-            whybroke_process::find_on_path("spin"),
-            whybroke_builder::toolchain(),
-            whybroke_tracer::check_ptrace().is_ok(),
+        let helpers =
+            (whybroke_process::find_on_path("spin"), whybroke_tracer::check_ptrace().is_ok());
+        let others = [
+            ("whybroke itself", Digest::of_value(&programs()?)),
+            ("the options", Digest::of_value(&format!("{asked:?}"))),
+            ("the tests", Digest::of_value(&(&suite.tests, contents.bad.tests))),
+            ("the installed tools", Digest::of_value(&(whybroke_builder::compilers(), helpers))),
+        ];
+        parts.extend(others.map(|(name, digest)| (name.to_owned(), digest)));
+        for (name, value) in whybroke_process::passed_variables() {
+            parts.insert(
+                format!("the variable {}", name.display()),
+                Digest::of(value.as_encoded_bytes()),
+            );
+        }
+        Ok(Replay { key: cache.key(&("analysis", &parts)), cache, parts: Parts(parts) })
+    }
+
+    /// Says why the last analysis here does not serve, if there was one.
+    pub(crate) fn explain_miss(&self, workspace: &Workspace) {
+        let Ok(Parts(last)) = Parts::read(&workspace.trees.join(PARTS)) else { return };
+        let names = BTreeSet::from_iter(last.keys().chain(self.parts.0.keys()));
+        let mut changes = Vec::from_iter(
+            names.into_iter().filter(|&it| last.get(it) != self.parts.0.get(it)).cloned(),
         );
-        let key = cache.key(&("analysis", tools, format!("{asked:?}"), sources, &suite.tests));
-        Ok(Replay { cache, key })
+        let outside = self.cache.get(self.key).into_iter().flat_map(|it: Record| it.outside);
+        changes.extend(
+            outside
+                .filter(|it| !whybroke_cache::hold(&workspace.out, [it]))
+                .map(|it| it.touch.path().display().to_string()),
+        );
+        changes.dedup();
+        if !changes.is_empty() && self.cache.folder().is_some() {
+            let more = changes.drain(changes.len().min(NAMED_CHANGES)..).count();
+            changes.extend((more > 0).then(|| format!("{more} more")));
+            Event::Finding(printable(format!(
+                "changed since the last analysis: {}",
+                changes.join(", ")
+            )))
+            .emit();
+        }
+    }
+
+    pub(crate) fn remember(&self, workspace: &Workspace) -> Result<()> {
+        self.parts.write(&workspace.trees.join(PARTS), &[])
     }
 
     pub(crate) fn restore(
@@ -103,7 +160,7 @@ impl Replay {
         }
         // The debugger's scripts build from these.
         for (number, id) in &summary.commits {
-            workspace.export_commit(*number, Side::Bad, bad, id.as_deref(), suite)?;
+            workspace.export_commit((*number, Side::Bad), bad, id.as_deref(), &[], suite)?;
         }
         let names = summary.build.iter().chain(summary.at_commits.iter().map(|it| &it.1));
         for path in names.map(|it| workspace.out.join(artifact(it))) {

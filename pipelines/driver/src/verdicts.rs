@@ -77,6 +77,7 @@ impl Analysis<'_> {
                 .tests
                 .extend(self.options.suite.ask_frameworks(&self.bad_build(&pair)?.root)?);
         }
+        self.suite.tests.iter_mut().for_each(|it| it.is_randomised = self.options.flaky);
         self.shards = self
             .options
             .running
@@ -86,6 +87,20 @@ impl Analysis<'_> {
         let hunt = flaky.then_some(if max_time.is_some() { u64::MAX } else { HUNT });
         self.verdicts =
             self.test(&pair, &self.suite, "Running the tests", |it| self.judging(it, hunt))?;
+        if self.defer_to_frameworks(&pair)? {
+            pair.round = "delegated-";
+            self.verdicts =
+                self.test(&pair, &self.suite, "Running some through their framework", |it| {
+                    self.judging(it, hunt)
+                })?;
+        }
+        if self.split_broken_tests() {
+            pair.round = "cases-";
+            self.verdicts =
+                self.test(&pair, &self.suite, "Running the cases that fail anew", |it| {
+                    self.judging(it, hunt)
+                })?;
+        }
         let is_quick = self.verdicts.iter().map(|it| it.run.time).sum::<Duration>() < QUICK_SUITE;
         if is_quick
             && self.has_good()

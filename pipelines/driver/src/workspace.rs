@@ -7,13 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::changes::VARIABLES_FOLDER;
-use whybroke_schemas::outcomes::Suite;
-use whybroke_schemas::write_atomically;
-use whybroke_sources::{OWN_FOLDER_MARK, Version, copy_files, matching_files, remove};
+use whybroke_sources::{OWN_FOLDER_MARK, remove};
 
 use crate::cache;
-use crate::options::{Options, Running};
+use crate::options::Running;
 
 /// What an analysis and `impact` write in the output folder, and so may clear away first.
 const OUTPUTS: &[&str] = &[
@@ -45,6 +42,13 @@ impl Workspace {
     pub(crate) fn open(running: &Running, project: &Path) -> Result<Workspace> {
         let (out, lock) = lock_output(&running.out, project)?;
         let cache = cache::folder(running.cache.clone())?;
+        let whole = std::path::absolute(&cache)?;
+        // Builds find our compilers through PATH, and their own files through Make.
+        ensure!(
+            whole.to_str().is_some_and(|it| !it.contains([':', '\n'])),
+            "cannot use {:?} for the cache: no build works under a path with a colon, a line break or bytes that are not UTF-8; name another folder with --cache",
+            whole
+        );
         let key = Digest::of_parts([project, &out].map(|path| path.as_os_str().as_bytes()));
         let (cache, trees, in_use) = enter(&cache, &format!("{key:.12}")).with_context(|| {
             format!("cannot use {}; name another folder with --cache", cache.display())
@@ -63,72 +67,9 @@ impl Workspace {
         self.trees.join(format!("{prefix}{}-source", side.name()))
     }
 
-    /// With the files that all versions keep. With no `id`, it copies the bad version.
-    pub(crate) fn export_commit(
-        &self,
-        number: usize,
-        side: Side,
-        bad: &Version,
-        id: Option<&str>,
-        suite: &Suite,
-    ) -> Result<()> {
-        let (target, source) = (self.source(Some(number), side), self.source(None, Side::Bad));
-        let commit = bad
-            .last_commit()
-            .zip(id)
-            .map(|((repository, _), id)| Version::Commit(repository.clone(), id.to_owned()));
-        commit.unwrap_or(Version::Folder(source.clone())).export(&target, None)?;
-        copy_files(&source, &suite.kept, &target)
-    }
-
     /// Exists when the bad version has a commit.
     pub(crate) fn git_directory(&self) -> PathBuf {
         self.trees.join("git")
-    }
-
-    /// Copies the versions, each with the files that all versions keep, and finds the tests.
-    pub(crate) fn export(
-        &self,
-        good: Option<&Version>,
-        bad: &Version,
-        options: &Options,
-        project: &Path,
-    ) -> Result<Suite> {
-        let current = if let Version::Folder(folder) = bad { folder } else { project };
-        let mut suite = options.suite.discover(current)?;
-        for pattern in &options.keep {
-            let files = matching_files(current, pattern)?;
-            ensure!(
-                !files.is_empty(),
-                "--keep {pattern} matches no file in {}; check the pattern",
-                current.display()
-            );
-            suite.kept.extend(files);
-        }
-        for (side, own, other) in [(Side::Good, good, Some(bad)), (Side::Bad, Some(bad), good)] {
-            let Some(own) = own else { continue };
-            own.export(&self.source(None, side), other)?;
-            copy_files(current, &suite.kept, &self.source(None, side))?;
-            whybroke_sources::mark_unedited(&self.source(None, side), &suite.kept)?;
-        }
-        for side in Side::BOTH.into_iter().filter(|&it| it == Side::Bad || good.is_some()) {
-            for (name, value) in options.variables()[side] {
-                let file = Path::new(VARIABLES_FOLDER).join(name);
-                write_atomically(&self.source(None, side).join(&file), value.as_bytes())?;
-                whybroke_sources::mark_unedited(
-                    &self.source(None, side),
-                    std::slice::from_ref(&file),
-                )?;
-                // Each commit is tried in the bad version's environment.
-                suite.kept.extend((side == Side::Bad).then_some(file));
-            }
-        }
-        remove(&self.git_directory())?;
-        // One head for all versions, or reverting every hunk would not give the good one.
-        if let Some((repository, commit)) = bad.last_commit() {
-            repository.borrow(&commit, &self.git_directory())?;
-        }
-        Ok(suite)
     }
 }
 

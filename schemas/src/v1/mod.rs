@@ -1,6 +1,7 @@
 //! The types that have changed since format version 1, as they were then. Never edit their shape.
 
 mod chains;
+mod suites;
 mod tracing;
 
 use std::path::PathBuf;
@@ -9,10 +10,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::chains::Findings;
+pub(crate) use self::suites::Suite;
+use self::suites::Test;
 pub(crate) use self::tracing::{Entry, Plan, Preamble};
 use crate::culprits::{Origin, Suspect, Trial};
 use crate::footprint::{Dependency, Touch};
-use crate::outcomes::{End, Test, Verdict};
+use crate::outcomes::{End, Verdict};
 use crate::{Bytes, Digest, build, culprits, outcomes, reductions};
 
 fn converted<Old, New: From<Old>>(all: Vec<Old>) -> Vec<New> {
@@ -91,7 +94,7 @@ struct Outcome {
 
 impl From<Outcome> for outcomes::Outcome {
     fn from(Outcome { test, run, baseline, is_flaky }: Outcome) -> Self {
-        Self { is_flaky, ..Self::new(test, run.into(), baseline.map(Into::into)) }
+        Self { is_flaky, ..Self::new(test.into(), run.into(), baseline.map(Into::into)) }
     }
 }
 
@@ -123,6 +126,7 @@ impl From<Run> for outcomes::Run {
             touches,
             mishaps: Default::default(),
             complaints: Vec::new(),
+            cases: Default::default(),
         }
     }
 }

@@ -15,6 +15,8 @@ const CONFIDENCE: f64 = 0.99;
 /// The clues lead the search until a commit has this chance. They are no evidence, so from there
 /// on all commits start alike.
 const LEAD: f64 = 0.9;
+/// What a build serves for. It stays built, and the search often comes back to it.
+const BITS_A_BUILD: f64 = 4.0;
 
 pub(crate) struct Belief<'b> {
     graph: &'b Graph,
@@ -83,9 +85,9 @@ impl<'b> Belief<'b> {
     }
 }
 
-/// The commit to run next. A build costs `build_cost` runs, and serves for about one bit.
+/// The commit to run next. A build costs `build_cost` runs.
 pub(crate) fn choose(gains: &[f64], is_built: impl Fn(usize) -> bool, build_cost: f64) -> usize {
-    let toll = 1.0 + build_cost * gains[likeliest(gains)];
+    let toll = 1.0 + build_cost * gains[likeliest(gains)] / BITS_A_BUILD;
     likeliest(&Vec::from_iter(
         (0..gains.len()).map(|it| if is_built(it) { gains[it] } else { gains[it] / toll }),
     ))

@@ -165,9 +165,13 @@ fn bisect_all(
 ) -> Result<Bisection> {
     let mut found = Bisection::default();
     let Some(base) = checkout.repository.merge_base(&ids.good, &ids.bad) else {
-        found
-            .warnings
-            .push("no first bad commit was found: the two versions share no history".to_owned());
+        let reason = match checkout.repository.is_shallow() {
+            true => {
+                "this shallow clone lacks the commits between the versions; run `git fetch --unshallow`"
+            }
+            false => "the two versions share no history",
+        };
+        found.warnings.push(format!("no first bad commit was found: {reason}"));
         return Ok(found);
     };
     let has_edits = checkout.tree(&ids.bad, &bisector.searcher.scratch.join("0"))?.digest()

@@ -97,6 +97,9 @@ impl<'r> Range<'r> {
             .flatten()
             .unwrap_or_default();
         let files = Vec::from_iter(reader.paths.iter().copied());
+        // The clues are optional, and so is this.
+        let _ = (is_worth && !files.is_empty())
+            .then(|| repository.fetch_missing(&[tip, "--not", base]));
         let patches =
             (is_worth && !files.is_empty()).then(|| repository.patches(base, tip, &files).ok());
         let patches = patches.flatten().unwrap_or_default();

@@ -18,6 +18,7 @@ use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::facts::{Deed, Fact};
 use whybroke_schemas::findings::{Basis, Chain, Findings, Flaw};
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Kind};
 use whybroke_wording::{count, ending};
@@ -142,6 +143,7 @@ impl Evidence {
         });
         let again = find(&|it| it.preamble.tree == trees.bad && it.preamble.randomised);
         let judge = self.models.judge(&failing.file.preamble.points, &anomalies);
+        let mut is_slower = false;
         for passing in twin
             .into_iter()
             .chain(good)
@@ -150,14 +152,17 @@ impl Evidence {
             let (tree, runs) = (passing.file.preamble.tree, Sides { bad: failing, good: passing });
             let roots = Sides::from_fn(|side| self.root(runs[side].file.preamble.tree));
             (chain.steps, chain.omitted) = Default::default();
-            Runs::compare(runs, again, roots)?.tell(&mut chain, &judge)?;
+            let runs = Runs::compare(runs, again, roots)?;
+            runs.tell(&mut chain, &judge)?;
+            is_slower = runs.effects.bad.regression == Regression::Slower;
             chain.basis =
                 if tree != trees.good || self.is_twin(tree) { Basis::Twin } else { Basis::Good };
             if chain.flaw != Some(Flaw::UnsoundTwin) {
                 break;
             }
         }
-        if chain.steps.is_empty() {
+        // The models know nothing of costs.
+        if chain.steps.is_empty() && !is_slower {
             (chain.basis, chain.steps, chain.flaw) =
                 (Basis::Models, anomalies.findings.clone(), None);
             // The start is nearest to the cause, and the last may be the crash.

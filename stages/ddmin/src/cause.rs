@@ -107,7 +107,7 @@ impl<'a> Investigation<'a> {
         let (setting, changes, is_full) =
             (self.setting, self.variants.changes, matches!(effort, Effort::Full));
         let score = |changes: &Changes, hunk: &Hunk| {
-            suspicion(&setting.coverage, changes, hunk, &experiment.target.test.name).score
+            suspicion(&setting.coverage, changes, hunk, experiment.target).score
         };
         let key = |hunk| {
             (matches!(effort, Effort::Modest(favours) if favours(hunk)), score(changes, hunk))
@@ -204,7 +204,7 @@ impl<'a> Investigation<'a> {
     fn suspects(&self, hunks: &[Hunk], target: &Outcome) -> Vec<Suspect> {
         let judge = |hunk: &Hunk| {
             let Suspicion { score, evidence } =
-                suspicion(&self.setting.coverage, self.variants.changes, hunk, &target.test.name);
+                suspicion(&self.setting.coverage, self.variants.changes, hunk, target);
             (score, Suspect { hunk: hunk.clone(), evidence })
         };
         let mut judged: Vec<_> = hunks.iter().map(judge).collect();

@@ -7,10 +7,12 @@ use std::path::Path;
 
 use whybroke_coverage::{Coverage, Runners};
 use whybroke_schemas::changes::{Changes, Hunk, Place};
+use whybroke_schemas::outcomes::Outcome;
 use whybroke_wording::count;
 
 /// The weight of each kind of evidence, where a line of the hunk that ran has 1.
 const VARIABLE: f64 = 2.0;
+const HOT_SPOT: f64 = 1.5;
 const NEIGHBOUR_RAN: f64 = 0.7;
 const USER_RAN: f64 = 0.4;
 /// These three are relative to a line that every test runs.
@@ -29,8 +31,9 @@ pub(crate) fn suspicion(
     coverage: &Coverage,
     changes: &Changes,
     hunk: &Hunk,
-    test: &str,
+    target: &Outcome,
 ) -> Suspicion {
+    let test = &target.test.name;
     let path = changes.files[hunk.file].path();
     let lowly = |weight: f64, evidence: Option<&str>| Suspicion {
         score: weight / (1 + coverage.passing) as f64,
@@ -43,6 +46,14 @@ pub(crate) fn suspicion(
         || Path::new(path).extension().is_some_and(|own| PROSE.iter().any(|it| own == *it))
     {
         return lowly(NO_CODE, None);
+    }
+    // Cachegrind gives a function with its parameters.
+    let hot_spot = target.costs.as_ref().and_then(|it| it.hot_spot.as_ref()?.0.split('(').next());
+    if hot_spot.is_some() && hot_spot == hunk.function.as_deref() {
+        return Suspicion {
+            score: HOT_SPOT,
+            evidence: Some("the extra instructions are in this function".to_owned()),
+        };
     }
     let (first, last) = (hunk.lines.bad.start + 1, hunk.lines.bad.end);
     let places = || hunk.affects.iter().filter_map(|&it| changes.functions[it].places.bad.as_ref());

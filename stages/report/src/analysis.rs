@@ -32,6 +32,8 @@ pub(crate) struct Analysis {
     /// Whether the tests were only run, for want of a version in which those that fail have passed.
     pub is_survey: bool,
     pub is_complete: bool,
+    /// From the top of the repository to the project.
+    pub prefix: String,
     /// The output folder, as the user has named it.
     pub folder: PathBuf,
     /// The files that have been read so far.
@@ -70,6 +72,7 @@ impl Analysis {
                 .then_some(ranked.suspects),
             curve: ranked.curve,
             is_survey: args.survey,
+            prefix: args.prefix.clone(),
             is_complete: !args.incomplete
                 && !bisection.was_cut_short
                 && !pairs().any(|it| it.was_cut_short),

@@ -23,6 +23,7 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
             "flaky": analysis.tests(Class::Flaky),
             "broken": analysis.tests(Class::Broken),
         },
+        "why_broken": Value::from_iter(analysis.broken().into_iter().map(|it| json!({ "test": it.test, "reason": it.reason, "stderr": it.stderr }))),
         "work": analysis.work,
         "failures": Value::from_iter(analysis.failures.iter().map(|it| failure(analysis, it))),
         "suspects": Value::from_iter(analysis.suspects.iter().flatten().map(suspect)),

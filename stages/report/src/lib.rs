@@ -1,6 +1,7 @@
 //! The `report` stage: writes the report in each of its forms, and prints it.
 
 mod analysis;
+mod broken;
 mod debugger;
 mod failure;
 mod forward;
@@ -56,6 +57,9 @@ pub struct Args {
     /// An artifact of the bisection's Nth first bad commit, counted from 1. Repeatable
     #[arg(long, num_args = 2, value_names = ["N", "FILE"])]
     at_commit: Vec<PathBuf>,
+    /// The path from the top of the repository to the project, with its last slash, for SARIF
+    #[arg(long, value_name = "PATH", default_value = "")]
+    prefix: String,
     /// The analysis was cut short
     #[arg(long)]
     incomplete: bool,

@@ -30,6 +30,13 @@ pub(crate) fn report(analysis: &Analysis) -> String {
         })));
     }
     blocks.extend(analysis.risks().iter().map(|it| format!("**Impact:** {}.", text(it))));
+    blocks.extend(
+        analysis
+            .broken()
+            .iter()
+            .take(FAILURES)
+            .map(|it| format!("**Broken:** {} {}.", code(&it.test), text(&it.reason))),
+    );
     blocks.extend(analysis.warnings.iter().map(|it| format!("> **Warning:** {}", text(it))));
     blocks.join("\n\n") + "\n"
 }

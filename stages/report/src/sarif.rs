@@ -81,7 +81,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     result["level"] = "error".into();
     result["relatedLocations"] =
         Value::from_iter((1..).zip(&hunks).skip(1).map(|(id, hunk): (u32, _)| {
-            let mut related = location(hunk, "This hunk is part of the culprit too.");
+            let mut related = location(analysis, hunk, "This hunk is part of the culprit too.");
             related["id"] = id.into();
             related
         }));
@@ -89,7 +89,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
         let proof =
             step.proof.map(|it| format!("; confirmed: {}", wording::proof(it))).unwrap_or_default();
         json!({
-            "location": location(&step.place, &(finding_text(step) + &proof)),
+            "location": location(analysis, &step.place, &(finding_text(step) + &proof)),
             "importance": if step.proof.is_some() { "essential" } else { "important" },
         })
     }));
@@ -114,15 +114,15 @@ fn result(analysis: &Analysis, rule: &str, place: &Place, text: &str, subject: &
     json!({
         "ruleId": rule,
         "message": message(text),
-        "locations": [location(place, text)],
+        "locations": [location(analysis, place, text)],
         "partialFingerprints": { "primaryLocationLineHash": format!("{fingerprint:.16}:1") },
     })
 }
 
-fn location(place: &Place, text: &str) -> Value {
+fn location(analysis: &Analysis, place: &Place, text: &str) -> Value {
     json!({
         "physicalLocation": {
-            "artifactLocation": { "uri": utf8_percent_encode(&place.file, NOT_IN_PATHS).to_string() },
+            "artifactLocation": { "uri": utf8_percent_encode(&(analysis.prefix.clone() + &place.file), NOT_IN_PATHS).to_string() },
             "region": { "startLine": place.line.max(1) },
         },
         "message": message(text),

@@ -66,7 +66,7 @@ impl Setting {
         )];
         if !self.files.is_empty() {
             let functions = match (self.functions.join(", "), self.is_tested) {
-                (names, true) => format!(", and there only {names} is optimised"),
+                (names, true) => format!("; within it, optimising {names} alone is enough"),
                 _ => String::new(),
             };
             facts.push((

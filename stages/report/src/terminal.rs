@@ -8,13 +8,14 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_schemas::changes::{Hunk, Side};
 use whybroke_schemas::facts::{Deed, Fact};
 use whybroke_schemas::findings::{Chain, Finding, FindingKind, Place};
-use whybroke_schemas::outcomes::{Class, Oracle};
+use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
 use whybroke_wording::facts::{Sentence, sentence};
-use whybroke_wording::{count, ending, printable};
+use whybroke_wording::{count, printable};
 
 use crate::analysis::Analysis;
+use crate::broken::Broken;
 use crate::debugger;
 use crate::failure::{Failure, Revert};
 use crate::symptom::FRAMES;
@@ -23,6 +24,7 @@ use crate::wording;
 /// How much of each list is shown. The JSON has all of it.
 const FAILURES: usize = 5;
 const TESTS: usize = 3;
+const BROKEN: usize = 5;
 const SUSPECTS: usize = 10;
 const HUNKS: usize = 5;
 const HUNK_LINES: usize = 8;
@@ -64,8 +66,8 @@ impl Page<'_> {
         }
         if let Some((title, advice)) = analysis.all_clear() {
             writeln!(self.text, "{BOLD}{title}{BOLD:#}: {advice}")?;
-            self.why_broken()?;
         }
+        self.why_broken()?;
         let (summary, page) = (analysis.summary(), json.with_extension("html"));
         writeln!(
             self.text,
@@ -93,26 +95,17 @@ impl Page<'_> {
     }
 
     fn why_broken(&mut self) -> fmt::Result {
-        let broken = self.analysis.tests(Class::Broken);
-        let Some(outcome) = broken.first().and_then(|test| self.analysis.outcome(test)) else {
-            return Ok(());
-        };
-        let version = if self.analysis.is_survey { "this" } else { "the good" };
-        let good = outcome.good_run();
-        let (test, end) = (printable(&outcome.test.name), ending(good.end));
-        write!(self.text, "  On {version} version, {test} {end}")?;
-        match &outcome.test.oracle {
-            Oracle::Expect(file) => {
-                let texts = [&good.stdout[..], &self.analysis.source(file)].map(printable);
-                let is_close =
-                    texts[0].trim_end() == texts[1].trim_start_matches('\u{feff}').trim_end();
-                let how = if is_close { " only in line ends or a byte order mark" } else { "" };
-                writeln!(self.text, ", and its output differs from {}{how}.", printable(file))?;
-            }
-            _ => writeln!(self.text, ".")?,
+        let (all, version) =
+            (self.analysis.broken(), if self.analysis.is_survey { "this" } else { "the good" });
+        for Broken { test, reason, stderr } in all.iter().take(BROKEN) {
+            writeln!(
+                self.text,
+                "{WARNING}broken{WARNING:#}: On {version} version, {:.200} {reason}.",
+                printable(test)
+            )?;
+            stderr.iter().try_for_each(|line| writeln!(self.text, "  | {line}"))?;
         }
-        let complaints = printable(&good.stderr[..]);
-        complaints.lines().take(TESTS).try_for_each(|line| writeln!(self.text, "  | {line:.200}"))
+        self.rest(all.len(), BROKEN, "broken test")
     }
 
     fn failure(&mut self, failure: &Failure) -> fmt::Result {
@@ -140,7 +133,7 @@ impl Page<'_> {
 
     fn chain(&mut self, failure: &Failure, chain: &Chain) -> fmt::Result {
         if chain.steps.is_empty() {
-            let text = "No step: no traced value or branch differs from the passing run.";
+            let text = "No step: nothing that was traced explains the failure.";
             return if chain.events > 0 { writeln!(self.text, "{text}\n") } else { Ok(()) };
         }
         let other = failure.comparison().unwrap_or_default();

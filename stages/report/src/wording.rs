@@ -77,7 +77,7 @@ impl Analysis {
         };
         let sampled = self.least_runs().filter(|&it| it > 1).map(|it| {
             format!(
-                " Each passing test ran at least {it} times; --flaky and --max-time look longer."
+                " Each passing test ran at least {it} times; --flaky with a --max-time looks longer."
             )
         });
         self.tests(Class::Regressed)

@@ -22,7 +22,8 @@ use whybroke_test_runner::{SuiteOptions, recall_or_run};
 /// Runs tests on a build.
 ///
 /// The tests come from the options or from a suite. Given the good version's outcomes instead, it
-/// runs those tests again, and sorts them into passing, regressed and broken.
+/// runs those tests again, or those of them that a suite has, and sorts them into passing, regressed
+/// and broken.
 #[derive(clap::Parser)]
 #[command(name = "whybroke-run-tests", version)]
 pub struct Args {
@@ -128,8 +129,11 @@ fn tests_to_run(
             [args.suite.discover(&build.root)?.tests, args.suite.ask_frameworks(&build.root)?]
                 .concat()
         }
-        (None, false, false) => {
+        (suite, false, false) => {
+            let names = suite.map(|it| BTreeSet::from_iter(it.tests.into_iter().map(|it| it.name)));
             let outcomes = earlier.into_iter().flat_map(|shard| shard.outcomes);
+            let outcomes =
+                outcomes.filter(|own| names.as_ref().is_none_or(|it| it.contains(&own.test.name)));
             return Ok(outcomes.map(|it| (it.test, Some(it.baseline.unwrap_or(it.run)))).collect());
         }
         _ => return Err(wrong_call!("give the tests one way: by options, a suite or outcomes")),

@@ -51,6 +51,8 @@ struct PlanBuilder {
     /// The names of all functions from the project's own sources.
     own_functions: FxHashSet<String>,
     leak_sanitizer: bool,
+    /// How many binaries have no debug information.
+    undebuggable: usize,
     warnings: BTreeSet<String>,
 }
 
@@ -65,13 +67,27 @@ impl Planner<'_> {
                 ));
             }
         }
-        let PlanBuilder { tables, modules, own_functions, leak_sanitizer, mut warnings, .. } =
-            draft;
+        let PlanBuilder {
+            tables,
+            modules,
+            own_functions,
+            leak_sanitizer,
+            undebuggable,
+            mut warnings,
+            ..
+        } = draft;
         if own_functions.is_empty() && warnings.is_empty() {
-            warnings.insert(
-                "the build made no native program with debug information, so nothing was traced"
-                    .to_owned(),
-            );
+            let reason = match self.build.binaries.first() {
+                None => "the build made no native program".to_owned(),
+                Some(_) if self.build.compilations.is_empty() && undebuggable == self.build.binaries.len() => {
+                    "no program has debug information; let the build find its compiler on PATH, or give it -g".to_owned()
+                }
+                Some(first) if undebuggable == self.build.binaries.len() => {
+                    format!("{} has lost its debug information after the compiler, as by objcopy or install -s", first.display())
+                }
+                Some(first) => format!("the debug information of {} names no source file in the project's copy", first.display()),
+            };
+            warnings.insert(format!("{reason}, so nothing was traced"));
         } else if modules.is_empty() && warnings.is_empty() {
             warnings.insert(
                 "the changes affect no function of the built programs, so nothing was traced"
@@ -114,6 +130,7 @@ impl Planner<'_> {
         let debug_bytes = debug_file::find(self.build, path, &bytes)?;
         let binary = Binary::parse(&bytes, debug_bytes.as_ref().unwrap_or(&bytes))?;
         draft.leak_sanitizer |= binary.knows("__asan_init") || binary.knows("__lsan_init");
+        draft.undebuggable += usize::from(binary.dwarf().units().next()?.is_none());
         let program = DebugInfo::read(&binary, root)?;
         let bodies = program.functions.iter().flat_map(|it| &it.bodies);
         draft.own_functions.extend(bodies.map(|body| body.name.clone()));

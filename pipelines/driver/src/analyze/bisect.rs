@@ -22,7 +22,12 @@ impl Inquiry<'_, '_> {
             (Version::Commit(repository, good), Some((_, bad))) => Some((repository, good, bad)),
             _ => None,
         };
-        let Some((repository, good, bad)) = history.filter(|_| !options.no_isolate) else {
+        let has_range = |it: &(_, &String, String)| {
+            *it.1 != it.2 || matches!(self.versions.bad, Version::WorkingTree(_))
+        };
+        let Some((repository, good, bad)) =
+            history.filter(|it| !options.no_isolate && has_range(it))
+        else {
             if options.commit_only {
                 self.analysis
                     .warn("--commit-only found no history; --good must name a git revision");

@@ -54,14 +54,9 @@ impl Inquiry<'_, '_> {
         let Analysis { workspace, suite, .. } = &*self.analysis;
         let id =
             first_bad.commit.as_ref().map(|it| &it.id[..]).filter(|_| !first_bad.is_bad_version);
-        workspace.export_commit(
-            number,
-            Side::Good,
-            &self.versions.bad,
-            Some(&first_bad.parent),
-            suite,
-        )?;
-        workspace.export_commit(number, Side::Bad, &self.versions.bad, id, suite)?;
+        for (side, id) in [(Side::Good, Some(&first_bad.parent[..])), (Side::Bad, id)] {
+            workspace.export_commit((number, side), &self.versions.bad, id, &[], suite)?;
+        }
         let tests = BTreeSet::from_iter(first_bad.tests.iter().cloned());
         let mut slots = first_bad.slots.clone();
         for (side, is_outer) in
@@ -101,13 +96,15 @@ impl Inquiry<'_, '_> {
     /// Finds the chain on the bad version, since the commit's would tell of another failure.
     fn explain_revert(&mut self, revert: &Culprit) -> Result<()> {
         let Analysis { workspace, suite, .. } = &*self.analysis;
-        for side in Side::BOTH {
-            workspace.export_commit(Pair::REVERTED, side, &self.versions.bad, None, suite)?;
+        for (side, patch) in [(Side::Good, &revert.patch[..]), (Side::Bad, &[])] {
+            workspace.export_commit(
+                (Pair::REVERTED, side),
+                &self.versions.bad,
+                None,
+                patch,
+                suite,
+            )?;
         }
-        whybroke_sources::apply(
-            &revert.patch,
-            &workspace.source(Some(Pair::REVERTED), Side::Good),
-        )?;
         let slots = Sides { good: None, bad: Some(self.searched.slot(Side::Bad)) };
         let tests = BTreeSet::from_iter(revert.tests.iter().cloned());
         let Some(pair) = self.prepare(Some(Pair::REVERTED), slots, &tests)? else { return Ok(()) };

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::path::PathBuf;
 
 use anyhow::{Error, Result, anyhow};
@@ -34,6 +35,7 @@ pub(crate) struct Engine {
     make: Make,
     slurm: Option<Slurm>,
     only_prints: bool,
+    farms_builds: bool,
     /// Of all jobs so far.
     pub work: Cell<Work>,
 }
@@ -65,6 +67,7 @@ impl Engine {
             make: Make::new(running.jobs)?,
             slurm: slurm.transpose()?,
             only_prints: running.print_jobs,
+            farms_builds: running.slurm_builds,
             work: Cell::default(),
         })
     }
@@ -111,6 +114,14 @@ impl Engine {
         failed
     }
 
+    pub(crate) fn cache(&self) -> Option<&Path> {
+        self.cache.as_deref()
+    }
+
+    pub(crate) fn jobs(&self) -> usize {
+        self.make.jobs
+    }
+
     pub(crate) fn has_cluster(&self) -> bool {
         self.slurm.is_some()
     }
@@ -130,7 +141,8 @@ impl Engine {
         for job in jobs {
             remove(&self.folder.join(artifact(&job.name)))?;
             remove(&self.folder.join(job.receipt_file()))?;
-            let is_remote = self.only_prints || self.slurm.is_some() && job.can_be_farmed();
+            let is_remote =
+                self.only_prints || self.slurm.is_some() && job.can_be_farmed(self.farms_builds);
             let words = job.command_line(
                 if is_remote { 1 } else { self.make.threads(width) },
                 self.cache.as_deref(),
@@ -153,7 +165,7 @@ impl Engine {
         };
         for wave in waves(jobs) {
             let (farmed, own): (Vec<_>, Vec<_>) =
-                wave.into_iter().partition(|it| it.can_be_farmed());
+                wave.into_iter().partition(|it| it.can_be_farmed(self.farms_builds));
             if !own.is_empty()
                 && let failed @ Some(_) = self.make.run(&self.folder, phase, &own, progress)?
             {

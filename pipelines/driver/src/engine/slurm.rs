@@ -25,8 +25,12 @@ const GLANCE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// For a controller that does not answer, and for cancelled jobs to end.
 const PATIENCE: Duration = Duration::from_secs(120);
-/// In any other state a task has ended. One on a lost node stays `COMPLETING`.
-const ALIVE: &str = "PENDING,CONFIGURING,RUNNING,SUSPENDED,REQUEUED,RESIZING,STOPPED";
+/// In any other state a task may yet run. One on a lost node stays `COMPLETING`.
+const ENDED: &str = "BOOT_FAIL,CANCELLED,COMPLETED,COMPLETING,DEADLINE,FAILED,NODE_FAIL,OUT_OF_MEMORY,PREEMPTED,REVOKED,TIMEOUT";
+/// What `sbatch` says when there are too many jobs for now.
+const FULL: [&str; 3] = ["MaxSubmit", "GrpSubmit", "temporarily unavailable"];
+/// How long the user's other jobs may leave no room for one of ours.
+const FULL_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Slurm {
     folder: PathBuf,
@@ -35,6 +39,8 @@ pub(super) struct Slurm {
     arguments: Vec<String>,
     wait: Duration,
     array_limit: usize,
+    /// The option that names the clusters, if the user has given one.
+    clusters: Option<String>,
 }
 
 struct Task<'j> {
@@ -50,7 +56,9 @@ impl Slurm {
     /// Cancels what an earlier run has left. What those jobs had finished is in the cache.
     pub(super) fn new(folder: &Path, running: &Running) -> Result<Slurm> {
         whybroke_process::find_on_path("sbatch").context("sbatch is not on PATH, and is needed for --executor slurm; run this where jobs are submitted")?;
-        let settings = call(Command::new("scontrol").args(["show", "config"]))?;
+        let clusters = clusters(&running.slurm_arg);
+        let first = clusters.iter().filter_map(|it| it.split(',').next());
+        let settings = call(Command::new("scontrol").args(first).args(["show", "config"]))?;
         let limit = settings
             .lines()
             .find_map(|it| it.strip_prefix("MaxArraySize")?.trim_matches([' ', '=']).parse().ok());
@@ -59,6 +67,7 @@ impl Slurm {
             name: format!("--job-name=whybroke-{:.12}", Digest::of(folder.as_os_str().as_bytes())),
             arguments: running.slurm_arg.clone(),
             wait: running.slurm_wait,
+            clusters,
             array_limit: limit
                 .filter(|&it| it > 0)
                 .context("this cluster allows no job arrays; use --print-jobs")?,
@@ -89,10 +98,12 @@ impl Slurm {
         progress: &mut Progress,
     ) -> Result<Option<&'j Job>> {
         let start = Instant::now();
-        let (mut asked, mut answered) = (start, start);
+        let (mut asked, mut answered, mut refused) = (start, start, None);
         while !tasks.is_empty() && !interrupt::has_come() {
-            let mut due = Vec::from_iter(tasks.iter_mut().filter(|it| it.id.is_none()));
-            due.chunks_mut(self.array_limit).try_for_each(|it| self.submit(it))?;
+            if refused.is_none_or(|it| it < asked) {
+                let due = Vec::from_iter(tasks.iter_mut().filter(|it| it.id.is_none()));
+                refused = self.submit_in_parts(due, start, progress)?.then(Instant::now);
+            }
             std::thread::sleep(GLANCE);
 
             let is_time = asked.elapsed()
@@ -124,7 +135,7 @@ impl Slurm {
         states: &HashMap<String, (String, String)>,
         progress: &mut Progress,
     ) -> Result<Option<&'j Job>> {
-        for task in tasks {
+        for task in tasks.iter_mut().filter(|it| it.id.is_some()) {
             let (state, reason) = task
                 .id
                 .as_ref()
@@ -133,7 +144,7 @@ impl Slurm {
             if state == "PENDING" {
                 progress.tell(format!("waiting for Slurm: {reason}"));
             }
-            if ALIVE.split(',').any(|it| it == state) {
+            if !ENDED.split(',').any(|it| it == state) {
                 continue;
             } else if task.job.receipt(&self.folder).error.is_some() {
                 return Ok(Some(task.job));
@@ -155,6 +166,36 @@ impl Slurm {
         Ok(None)
     }
 
+    /// Returns whether some must wait for room.
+    fn submit_in_parts(
+        &self,
+        mut tasks: Vec<&mut Task>,
+        start: Instant,
+        progress: &mut Progress,
+    ) -> Result<bool> {
+        let mut size = self.array_limit;
+        while !tasks.is_empty() {
+            size = size.min(tasks.len());
+            match self.submit(&mut tasks[..size]) {
+                Ok(()) => _ = tasks.drain(..size),
+                Err(error)
+                    if !FULL.iter().any(|it| error.to_string().contains(it))
+                        || start.elapsed() > FULL_PATIENCE =>
+                {
+                    return Err(error);
+                }
+                Err(_) if size > 1 => size /= 2,
+                Err(_) => {
+                    progress.tell(
+                        "waiting for Slurm: the limit on submitted jobs is reached".to_owned(),
+                    );
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     fn submit(&self, tasks: &mut [&mut Task]) -> Result<()> {
         let scripts = Vec::from_iter(tasks.iter().map(|it| it.job.script())).join(" ");
         let script = format!(
@@ -174,7 +215,11 @@ impl Slurm {
         ]);
         let said =
             call(command.arg(format!("--array=0-{}", tasks.len() - 1)).arg("jobs/array.sh"))?;
-        let array = said.trim().split(';').next().unwrap_or_default();
+        // A site's own wrapper may print more.
+        let array =
+            said.lines().rev().find_map(|it| it.trim().split(';').next()?.parse::<u64>().ok());
+        let array = array
+            .with_context(|| format!("sbatch gave no job's number: {}", printable(said.trim())))?;
         for (index, task) in tasks.iter_mut().enumerate() {
             (task.id, task.attempts) = (Some(format!("{array}_{index}")), task.attempts + 1);
         }
@@ -185,6 +230,7 @@ impl Slurm {
     fn states(&self, wanted: &str) -> Result<HashMap<String, (String, String)>> {
         let listing = call(self.about_ours("squeue").args([
             "--noheader",
+            "--all",
             "--array",
             "--format=%i %T %r",
             "--states",
@@ -211,9 +257,24 @@ impl Slurm {
         let mut command = Command::new(program);
         command
             .arg(self.name.replace("--job-name", "--name"))
-            .arg(format!("--user={}", nix::unistd::getuid()));
+            .arg(format!("--user={}", nix::unistd::getuid()))
+            .args(&self.clusters);
         command
     }
+}
+
+/// From the arguments for `sbatch`, in any of its spellings.
+fn clusters(arguments: &[String]) -> Option<String> {
+    let value = |(index, argument): (usize, &String)| {
+        let own =
+            ["--clusters", "--cluster", "-M"].iter().find_map(|it| argument.strip_prefix(it))?;
+        match own {
+            "" => arguments.get(index + 1).cloned(),
+            _ if argument.starts_with("-M") => Some(own.trim().to_owned()),
+            _ => own.strip_prefix('=').map(String::from),
+        }
+    };
+    arguments.iter().enumerate().rev().find_map(value).map(|it| format!("--clusters={it}"))
 }
 
 fn call(command: &mut Command) -> Result<String> {
@@ -223,4 +284,16 @@ fn call(command: &mut Command) -> Result<String> {
         command.process_group(0).output().with_context(|| format!("cannot run {program}"))?;
     ensure!(output.status.success(), "{program} failed: {}", printable(output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[test]
+fn the_clusters_are_found_in_each_spelling() {
+    for given in
+        ["-M a,b", "-Ma,b", "--clusters=a,b --time=5", "--clusters a,b --cluster-constraint=c"]
+    {
+        assert_eq!(
+            clusters(&Vec::from_iter(given.split(' ').map(String::from))).unwrap(),
+            "--clusters=a,b"
+        );
+    }
 }

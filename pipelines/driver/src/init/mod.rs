@@ -1,6 +1,7 @@
 //! `whybroke init`: a configuration for the project in this folder, and a target for Make.
 
 mod systems;
+mod trial;
 
 use std::fmt::Write as _;
 use std::path::Path;
@@ -30,6 +31,9 @@ pub(crate) struct Args {
     /// Replace whybroke.toml and whybroke.mk if they exist
     #[arg(long)]
     force: bool,
+    /// Do not build the project to try the configuration
+    #[arg(long)]
+    no_try: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -40,14 +44,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             "{file} exists; edit it, or replace it with --force"
         );
     }
-    let system = systems::detect(&project)?;
+    let (system, others) = systems::detect(&project)?;
     let good = Repository::containing(&project)?.and_then(|it| it.likely_good());
 
     let mut text =
         String::from("# Each key is an option of `whybroke analyze`, and the option wins.\n\n");
     let keys = good
         .iter()
-        .map(|it| ("good", it))
+        .map(|it| ("good", &it.0))
         .chain(system.keys.iter().map(|(key, value)| (*key, value)));
     for (key, value) in keys {
         writeln!(text, "{key} = {}", toml::Value::from(&value[..]))?;
@@ -60,9 +64,18 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     text.lines().skip(2).for_each(|line| println!("  {line}"));
     println!();
     system.advice.iter().for_each(|it| println!("{it}"));
+    if !others.is_empty() {
+        println!(
+            "The project also has files for {}. If it is tested with those, change the keys.",
+            others.join(" and ")
+        );
+    }
+    if !args.no_try && system.advice.is_none() {
+        println!("{}", trial::describe()?);
+    }
     match good {
-        Some(good) => println!(
-            "Run `whybroke analyze`. It takes {good} for the version that works; --good names another."
+        Some((good, reason)) => println!(
+            "Run `whybroke analyze`. It takes {good} for the version that works, as {reason}; --good names another."
         ),
         None => println!(
             "Run `whybroke analyze --good REV`, with the revision or the folder that works."

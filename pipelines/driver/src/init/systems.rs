@@ -19,52 +19,58 @@ pub(super) struct System {
     pub advice: Option<&'static str>,
 }
 
-pub(super) fn detect(project: &Path) -> Result<System> {
+/// The first of the build systems that the project has, and the names of the others.
+pub(super) fn detect(project: &Path) -> Result<(System, Vec<&'static str>)> {
     let has = |names: &[&str]| names.iter().any(|it| project.join(it).is_file());
-    let system = |name, configure: String, build: String, (key, tests): (_, &str)| System {
-        name,
-        keys: vec![("configure", configure), ("build", build), (key, tests.to_owned())],
-        advice: None,
-    };
-    Ok(if has(&["CMakeLists.txt"]) {
-        let configure = format!(
-            "cmake -S . -B {BUILD_FOLDER} -DCMAKE_BUILD_TYPE=Debug{}",
-            cmake_switches(project)?
-        );
-        system(
-            "CMake",
-            configure,
-            format!("cmake --build {BUILD_FOLDER} {JOBS}"),
-            ("ctest", BUILD_FOLDER),
-        )
-    } else if has(&["meson.build"]) {
-        let configure = format!("test -f {BUILD_FOLDER}/build.ninja || meson setup {BUILD_FOLDER}");
-        system(
-            "Meson",
-            configure,
-            format!("ninja -C {BUILD_FOLDER} all meson-test-prereq"),
-            ("meson", BUILD_FOLDER),
-        )
-    } else if has(&["configure.ac", "configure.in"]) && has(&["Makefile.am"]) {
-        // With no TESTS, `make check` only builds the test programs.
-        let build = format!("make {JOBS} && make {JOBS} check TESTS=");
-        system(
-            "autotools",
-            "autoreconf --install && ./configure".to_owned(),
-            build,
-            ("test", "make check"),
-        )
-    } else if has(&["configure.ac", "configure"]) {
-        let configure = "{ test -f configure || autoreconf --install; } && ./configure";
-        make(project, Some(configure))?
-    } else if has(&["GNUmakefile", "makefile", "Makefile"]) {
-        make(project, None)?
-    } else {
+    let has_configure = has(&["configure.ac", "configure.in", "configure"]);
+    let present = [
+        ("CMake", has(&["CMakeLists.txt"])),
+        ("Meson", has(&["meson.build"])),
+        ("autotools", has(&["configure.ac", "configure.in"]) && has(&["Makefile.am"])),
+        (
+            "Make",
+            (has_configure || has(&["GNUmakefile", "makefile", "Makefile"]))
+                && !has(&["Makefile.am"]),
+        ),
+    ];
+    let present = Vec::from_iter(present.into_iter().filter(|it| it.1).map(|it| it.0));
+    let Some((&name, others)) = present.split_first() else {
         bail!(
             "there is no CMakeLists.txt, meson.build, configure.ac or Makefile here; run this in the project's root, \
              or give `whybroke analyze` the commands with --build and --test"
         )
-    })
+    };
+    let (configure, build, tests) = match name {
+        "CMake" => (
+            format!(
+                "cmake -S . -B {BUILD_FOLDER} -DCMAKE_BUILD_TYPE=Debug{}",
+                cmake_switches(project)?
+            ),
+            format!("cmake --build {BUILD_FOLDER} {JOBS}"),
+            ("ctest", BUILD_FOLDER),
+        ),
+        "Meson" => (
+            format!("test -f {BUILD_FOLDER}/build.ninja || meson setup {BUILD_FOLDER}"),
+            // Before Meson 0.63, `all` holds the tests' programs and the other target does not exist.
+            format!(
+                "ninja -C {BUILD_FOLDER} all $(grep -o -m1 meson-test-prereq {BUILD_FOLDER}/build.ninja | head -1)"
+            ),
+            ("meson", BUILD_FOLDER),
+        ),
+        "autotools" => (
+            "autoreconf --install && ./configure".to_owned(),
+            // This builds the tests' programs, and runs none.
+            format!("make {JOBS} && make {JOBS} check TESTS= AM_MAKEFLAGS='-o check-local'"),
+            ("automake", "."),
+        ),
+        _ => {
+            let configure = has_configure
+                .then_some("{ test -f configure || autoreconf --install; } && ./configure");
+            return Ok((make(project, configure)?, Vec::new()));
+        }
+    };
+    let keys = vec![("configure", configure), ("build", build), (tests.0, tests.1.to_owned())];
+    Ok((System { name, keys, advice: None }, others.to_vec()))
 }
 
 /// Turns on the options that are named for building the tests.
@@ -73,10 +79,15 @@ fn cmake_switches(project: &Path) -> Result<String> {
     let option = Regex::new(
         r"(?i)(?:option|cmake_dependent_option)\s*\(\s*((?:[a-z0-9]+_)*?(?:(?:build|enable|with)_)?(?:unit_?)?test(?:s|ing)?)\s",
     )?;
-    Ok(option
-        .captures_iter(&String::from_utf8_lossy(&lists))
-        .map(|it| format!(" -D{}=ON", &it[1]))
-        .collect())
+    let is_negative = |name: &str| {
+        name.to_uppercase()
+            .split('_')
+            .any(|it| ["NO", "DISABLE", "SKIP", "WITHOUT", "EXCLUDE", "OMIT"].contains(&it))
+    };
+    let switch = |it: regex::Captures| {
+        format!(" -D{}={}", &it[1], if is_negative(&it[1]) { "OFF" } else { "ON" })
+    };
+    Ok(option.captures_iter(&String::from_utf8_lossy(&lists)).map(switch).collect())
 }
 
 /// The programs that the goal for testing needs belong to the build, where they get debug information.
@@ -92,13 +103,16 @@ fn make(project: &Path, configure: Option<&str>) -> Result<System> {
     let database = whybroke_process::run(&mut command, Duration::from_secs(600))?.stdout;
     let database = String::from_utf8_lossy(&database);
     let needs = |goal: &str| {
-        let rule =
-            database.split("\n\n").find_map(|it| it.strip_prefix(goal)?.strip_prefix(':'))?;
-        Some(Vec::from_iter(
-            rule.lines().next().unwrap_or_default().split([' ', '|']).filter(|it| !it.is_empty()),
-        ))
+        // A goal's own variables come before its rule, and are written like one.
+        let rules = database
+            .split("\n\n")
+            .filter(|it| !it.starts_with("# Not a target"))
+            .flat_map(str::lines);
+        let rule = rules
+            .filter_map(|it| it.strip_prefix(goal)?.strip_prefix(':'))
+            .find(|it| !it.contains('='))?;
+        Some(Vec::from_iter(rule.split([' ', '|', ':']).filter(|it| !it.is_empty())))
     };
-
     let goal = TEST_GOALS.into_iter().find(|it| needs(it).is_some());
     let phony = needs(".PHONY").unwrap_or_default();
     let (mut open, mut seen) = (Vec::from_iter(goal), Vec::new());

@@ -1,6 +1,8 @@
 //! The symptom of a test that has become slower: the call or the test that runs most often for nothing.
 
+use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::points::Point;
 use whybroke_schemas::points::{PointKind, Role};
 use whybroke_schemas::trace::dependences::{NodeId, Position};
 
@@ -9,6 +11,8 @@ use crate::runs::Runs;
 
 /// A point must run so many times as often. Less may come from where the traces were cut.
 const LEAST_GROWTH: f64 = 1.25;
+/// So must its function, by at least this share of all events.
+const LEAST_SHARE: f64 = 0.05;
 /// How far back a value is looked for, from which the nodes of an event are found.
 const REACH: u32 = 64;
 
@@ -20,6 +24,21 @@ impl Runs<'_> {
             bad: hits.bad[point as usize],
             good: self.matching.partner(Side::Bad, point).map_or(0, |it| hits.good[it as usize]),
         };
+        // A line that has changed has no count in the other run, but its function has.
+        let totals = Sides::from_fn(|side| {
+            let (points, mut totals) = (self.points[side], FxHashMap::<&str, u64>::default());
+            for (point, hits) in points.points.iter().zip(&hits[side]) {
+                *totals.entry(&points.function_of(point).name).or_default() += hits;
+            }
+            totals
+        });
+        let least = LEAST_SHARE * hits.bad.iter().sum::<u64>() as f64;
+        let has_grown = |point: &Point| {
+            let name = &self.points.bad.function_of(point).name[..];
+            let Sides { good, bad } =
+                Sides::from_fn(|side| totals[side].get(name).map_or(0.0, |&it| it as f64));
+            bad >= LEAST_GROWTH * good && bad - good >= least
+        };
         // A call tells more than the loop around it, or the test within it.
         let worth = |point: u32| {
             let (own, Sides { good, bad }) =
@@ -29,7 +48,11 @@ impl Runs<'_> {
                 _ if own.variables.iter().any(|it| it.role == Role::Test) => 2,
                 _ => 1,
             };
-            if bad as f64 >= LEAST_GROWTH * good as f64 { weight * (bad - good) } else { 0 }
+            if bad as f64 >= LEAST_GROWTH * good as f64 && has_grown(own) {
+                weight * (bad - good)
+            } else {
+                0
+            }
         };
         let point = (0..hits.bad.len() as u32)
             .rev()

@@ -103,6 +103,9 @@ impl Runs<'_> {
     }
 
     fn last_difference(&self) -> Option<Handle> {
+        // The trace of a slower test may end before the slow part.
+        (self.effects.bad.regression != Regression::Slower || !self.traced.bad.run().end.truncated)
+            .then_some(())?;
         let plain = self.alignments.iter().flat_map(|(Sides { bad: stream, .. }, alignment)| {
             let own =
                 alignment.differences.iter().rev().filter(|it| it.contrast == Contrast::Plain);

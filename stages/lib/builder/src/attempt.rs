@@ -70,6 +70,13 @@ impl Attempt<'_> {
         if let Some(state) = earlier.take_if(|it| it.is_built && it.sources == self.sources) {
             return self.link_git().map(|()| (state, None));
         }
+        if let Some(mut state) =
+            earlier.take_if(|it| it.is_built && !is_erratic && self.has_only_unread_changes(it))
+        {
+            copy::update(&root, &state.sources, &self.sources, self.order.tree, state.start)?;
+            (state.sources, state.stamps) = (self.sources.clone(), self.stamps());
+            return self.link_git().map(|()| (state, None));
+        }
         remove(&self.commands.slot.log())?;
         if let Some(mut state) =
             earlier.filter(|it| !is_erratic && it.ledger.allows(&it.sources, &self.sources))
@@ -86,6 +93,17 @@ impl Attempt<'_> {
         }
         state.is_erratic |= is_erratic;
         Ok((state, failure))
+    }
+
+    /// Whether only test files differ, and the build has looked at none that does.
+    fn has_only_unread_changes(&self, state: &State) -> bool {
+        let (old, new) = (&state.sources, &self.sources);
+        old.without_tests() == new.without_tests()
+            && state.ledger.allows(old, new)
+            && state
+                .ledger
+                .touches()
+                .all(|it| old.find(it) == new.find(it) && old.has_same(new, it.path().as_os_str()))
     }
 
     fn incremental(&self, state: &mut State) -> Result<Option<Failure>> {

@@ -108,20 +108,22 @@ impl Compilers {
     }
 }
 
-/// Changes when a compiler or the environment does.
-pub fn toolchain() -> Digest {
-    toolchain_with(&Variables::default())
+/// Changes when a compiler does.
+pub fn compilers() -> Digest {
+    stamps(&Variables::default())
 }
 
-/// The variables only count as far as they choose compilers, so that versions share their objects.
-pub(crate) fn toolchain_with(variables: &Variables) -> Digest {
+/// Changes when a compiler or our environment does. A version's own variables only count as far as
+/// they choose compilers, so that versions share their objects.
+pub(crate) fn toolchain(variables: &Variables) -> Digest {
+    Digest::of_value(&(stamps(variables), whybroke_process::environment()))
+}
+
+fn stamps(variables: &Variables) -> Digest {
     let stamp = |real: &PathBuf| {
         format!("{:?} {:?}", real.canonicalize(), real.metadata().and_then(|it| it.modified()))
     };
-    Digest::of_value(&(
-        Vec::from_iter(tools(variables).values().map(stamp)),
-        whybroke_process::environment(),
-    ))
+    Digest::of_value(&Vec::from_iter(tools(variables).values().map(stamp)))
 }
 
 /// By the name of its stand-in.

@@ -1,6 +1,7 @@
 //! Reads and rewrites the arguments of a compiler.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use whybroke_syntax::Language;
@@ -8,6 +9,11 @@ use whybroke_syntax::Language;
 /// Parts of the paths of the test programs that autoconf, CMake and Meson compile.
 const PROBE_NAMES: &[&str] =
     &["conftest", "CMakeTmp", "CMakeScratch", "CompilerId", "CMakeDetermine", "meson-private"];
+
+/// The linker's flags that drop debug information or local symbols.
+const STRIPPING: &[&str] = &["-s", "-S", "-x", "--strip-all", "--strip-debug", "--discard-all"];
+/// GCC gives up on response files that nest deeper than this too.
+const NESTING: usize = 16;
 
 /// How the shim changes a compiler's arguments, besides asking for debug information.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -23,21 +29,32 @@ impl Rewrite {
         // A build that is not optimised stays as it is, and so shares its objects.
         let lowers = !self.keep_optimisation && is_optimised(given);
         let mut arguments = Vec::<OsString>::new();
-        for argument in given {
+        for argument in &expanded(given) {
             let passed_on =
                 arguments.last().is_some_and(|it| it.as_encoded_bytes().starts_with(b"-X"));
             match argument.to_str().unwrap_or_default() {
+                flag if passed_on
+                    && STRIPPING.contains(&flag)
+                    && arguments.last().is_some_and(|it| it == "-Xlinker") =>
+                {
+                    _ = arguments.pop()
+                }
                 _ if passed_on => arguments.push(argument.clone()),
-                "-s" | "-gsplit-dwarf" | "-gline-tables-only" | "-g0" | "-g1" => {}
+                "-s"
+                | "-gsplit-dwarf"
+                | "-gline-tables-only"
+                | "-g0"
+                | "-g1"
+                | "-fdebug-types-section" => {}
+                flag if flag.starts_with("-gsplit-dwarf=")
+                    || flag.contains("-compilation-dir=") => {}
                 flag if flag.starts_with("-gz") || flag.starts_with("-fdebug-prefix-map=") => {}
                 flag if flag.starts_with("-ffile-prefix-map=") => {
                     arguments.push(flag.replacen("file", "macro", 1).into());
                 }
                 flag if flag.starts_with("-Wl,") => {
-                    let strips = |part: &&str| {
-                        matches!(*part, "-s" | "-S" | "--strip-all" | "--strip-debug")
-                    };
-                    let kept: Vec<&str> = flag.split(',').filter(|part| !strips(part)).collect();
+                    let kept: Vec<&str> =
+                        flag.split(',').filter(|it| !STRIPPING.contains(it)).collect();
                     arguments.extend((kept.len() > 1).then(|| kept.join(",").into()));
                 }
                 "-Werror" if self.ignore_warnings => {}
@@ -75,15 +92,30 @@ pub(crate) fn is_for_link_time(arguments: &[OsString]) -> bool {
     words(arguments).iter().any(|it| it.starts_with("-flto") || it == "-emit-llvm")
 }
 
-/// With the words of response files in their place, less the values of `-Xlinker` and the like.
+/// With the words of each response file in its place. One without flags may be too long for that.
+pub(crate) fn expanded(arguments: &[OsString]) -> Vec<OsString> {
+    let words = |argument: OsString| {
+        let text = argument
+            .as_encoded_bytes()
+            .strip_prefix(b"@")
+            .and_then(|it| std::fs::read(OsStr::from_bytes(it)).ok());
+        let has_flags =
+            |all: &Vec<Vec<u8>>| all.iter().any(|it| it.starts_with(b"-") || it.starts_with(b"@"));
+        match text.and_then(|it| shlex::bytes::split(&it)).filter(has_flags) {
+            Some(words) => words.into_iter().map(OsString::from_vec).collect(),
+            None => vec![argument],
+        }
+    };
+    (0..NESTING).fold(arguments.to_vec(), |all, _| all.into_iter().flat_map(words).collect())
+}
+
+/// Less the values of `-Xlinker` and the like.
 fn words(arguments: &[OsString]) -> Vec<String> {
-    let mut words = Vec::new();
-    let mut arguments = arguments.iter().map(|it| it.to_string_lossy());
+    let (mut words, mut arguments) = (Vec::new(), expanded(arguments).into_iter());
     while let Some(argument) = arguments.next() {
-        match argument.strip_prefix('@').and_then(|it| std::fs::read_to_string(it).ok()) {
-            Some(text) => words.extend(text.split_whitespace().map(String::from)),
-            None if argument.starts_with("-X") => _ = arguments.next(),
-            None => words.push(argument.into_owned()),
+        match argument.to_string_lossy() {
+            word if word.starts_with("-X") => _ = arguments.next(),
+            word => words.push(word.into_owned()),
         }
     }
     words

@@ -91,6 +91,16 @@ impl Ledger {
         );
     }
 
+    /// All that the builds have looked at in the tree.
+    pub(crate) fn touches(&self) -> impl Iterator<Item = &Touch> {
+        self.invocations.values().flat_map(|it| &it.touches).chain(&self.steering)
+    }
+
+    /// Whether those are all.
+    pub(crate) fn is_complete(&self) -> bool {
+        !self.has_gaps
+    }
+
     /// The files that some command has read.
     pub(crate) fn files_read(&self) -> BTreeSet<&OsStr> {
         let compiled = self.invocations.values().flat_map(|it| it.paths(Access::Read));

@@ -18,5 +18,5 @@ pub mod shim;
 mod slot;
 
 pub use commands::Failure;
-pub use compilers::toolchain;
+pub use compilers::compilers;
 pub use slot::{Order, Slot, Start};

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::Mode;
 use whybroke_schemas::footprint::{Access, Touch};
+use whybroke_sources::TEST_FILES;
 use whybroke_sources::Tree;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub(crate) struct Listing {
     pub files: BTreeMap<OsString, Source>,
     /// The names in each folder.
     pub folders: BTreeMap<OsString, BTreeSet<OsString>>,
+    /// See [`Tree::test_files`].
+    pub tests: BTreeSet<OsString>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -38,7 +41,10 @@ impl Listing {
         let files = files.map(|((path, it), age)| {
             (path.clone(), Source { mode: it.mode, digest: it.digest, age })
         });
-        Listing::new(files.collect(), tree.folders.iter().map(AsRef::as_ref))
+        Listing {
+            tests: tree.test_files(),
+            ..Listing::new(files.collect(), tree.folders.iter().map(AsRef::as_ref))
+        }
     }
 
     pub(crate) fn new<'p>(
@@ -55,7 +61,7 @@ impl Listing {
                 folders.entry(folder.into()).or_default().insert(name.into());
             }
         }
-        Listing { files, folders }
+        Listing { files, folders, tests: BTreeSet::new() }
     }
 
     /// A path through a link or `..` finds nothing, but a footprint also holds the plain one.
@@ -74,6 +80,40 @@ impl Listing {
     pub(crate) fn links(&self) -> Digest {
         let links = self.files.iter().filter(|it| it.1.mode == Mode::Symlink);
         Digest::of_value(&Vec::from_iter(links.map(|(path, it)| (path, it.digest))))
+    }
+
+    pub(crate) fn without_tests(&self) -> Vec<(&OsString, &Source)> {
+        self.files.iter().filter(|it| !self.tests.contains(it.0)).collect()
+    }
+
+    /// The digest of what these touches find of the test files, which the tree's own leaves out.
+    /// With no touches, of all.
+    pub(crate) fn tests_seen<'t>(
+        &self,
+        touches: Option<impl Iterator<Item = &'t Touch>>,
+    ) -> Digest {
+        let mut seen = BTreeSet::new();
+        let Some(touches) = touches else {
+            return Digest::of_value(&Vec::from_iter(
+                self.tests.iter().map(|it| (it, self.files.get(it))),
+            ));
+        };
+        for touch in touches {
+            let path = touch.path();
+            let names = self.folders.get(path.as_os_str()).filter(|_| touch.access == Access::List);
+            let listed = names.into_iter().flatten().map(|it| path.join(it).into_os_string());
+            seen.extend(
+                listed
+                    .filter(|it| self.tests.contains(it) && it != TEST_FILES)
+                    .map(|it| (it, None)),
+            );
+            seen.extend(
+                self.tests
+                    .get(path.as_os_str())
+                    .map(|it| (it.clone(), self.files.get(it).map(|it| it.digest))),
+            );
+        }
+        Digest::of_value(&seen)
     }
 
     /// The digest of which files are newer than which.

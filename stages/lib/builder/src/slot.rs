@@ -15,7 +15,7 @@ use whybroke_sources::{OWN_FOLDER_MARK, Tree, remove};
 
 use crate::attempt::{Attempt, State};
 use crate::commands::{Commands, Failure};
-use crate::compilers::{Compilers, Variables, toolchain_with};
+use crate::compilers::{Compilers, Variables, toolchain};
 use crate::copy;
 use crate::ledger::Invocation;
 use crate::listing::Listing;
@@ -80,7 +80,7 @@ impl Slot {
         let _turn = Turn::take(&root, true)?;
         let shim = Digest::of_file(&whybroke_process::sibling("whybroke-shim")?)?;
         let variables = Variables::of(tree)?;
-        let tools = Digest::of_value(&(toolchain_with(&variables), shim));
+        let tools = Digest::of_value(&(toolchain(&variables), shim));
         let Recipe { configure, build, keep_optimisation, ignore_warnings, mix, .. } = recipe;
         let method = Digest::of_value(&(
             configure,
@@ -126,7 +126,10 @@ impl Slot {
             tree: tree.digest(),
             recipe: recipe.clone(),
             setting: order.setting.unwrap_or_else(|| {
-                Digest::of_value(&(method, state.sources.order(), &state.outside))
+                let tests = state
+                    .sources
+                    .tests_seen(state.ledger.is_complete().then(|| state.ledger.touches()));
+                Digest::of_value(&(method, state.sources.order(), &state.outside, tests))
             }),
             outside: state.outside.iter().cloned().collect(),
             source: tree.root.clone(),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
@@ -100,13 +99,14 @@ pub fn with_incidentals(command: &mut Command) -> &mut Command {
     )
 }
 
-/// The digest of the variables that a command gets.
+/// The variables of ours that a command gets.
+pub fn passed_variables() -> BTreeMap<OsString, OsString> {
+    std::env::vars_os().filter(|it| !is_withheld(&it.0)).collect()
+}
+
+/// The digest of those.
 pub fn environment() -> Digest {
-    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
-        let mut all = Vec::from_iter(std::env::vars_os().filter(|it| !is_withheld(&it.0)));
-        all.sort();
-        Digest::of_parts(all.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]))
-    });
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| Digest::of_value(&passed_variables()));
     *DIGEST
 }
 

@@ -27,7 +27,9 @@ use whybroke_schemas::outcomes::End;
 pub use capture::{Captured, capture};
 pub use confine::{can_confine, confine};
 pub use deaths::{fatal_signals, gated};
-pub use environment::{JOBSERVER, Jobserver, environment, own_variables, with_incidentals};
+pub use environment::{
+    JOBSERVER, Jobserver, environment, own_variables, passed_variables, with_incidentals,
+};
 pub use watching::run_with_footprint;
 
 /// Tells the guard to leave address randomisation on.

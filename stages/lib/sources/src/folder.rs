@@ -1,12 +1,14 @@
 //! Lists, copies and removes the files of a folder.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
+use whybroke_schemas::Digest;
 
 /// A file of this name marks an output or cache folder, which belongs to no version.
 pub const OWN_FOLDER_MARK: &str = ".whybroke";
@@ -57,6 +59,16 @@ fn is_editors(name: &[u8]) -> bool {
             | [b'#', .., b'#']
             | [_, .., b'~']
     )
+}
+
+/// Changes when one of these files is written, and does not read them.
+pub fn stamp(root: &Path, paths: &[PathBuf]) -> Digest {
+    let own = |path: &PathBuf| {
+        let file = root.join(path).symlink_metadata().ok().filter(|it| !it.is_dir());
+        let times = file.map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        Digest::of_value(&(path.as_os_str(), times)).0
+    };
+    Digest::of_parts(paths.iter().map(own))
 }
 
 /// Copies `paths`, relative to `from`, with their times, over whatever `to` holds.

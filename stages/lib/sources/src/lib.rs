@@ -4,16 +4,18 @@
 //! writes to the user's tree or to their git state.
 
 mod attributes;
+mod export;
 mod folder;
 mod git;
 mod glob;
 mod log;
 mod tree;
 mod version;
+mod working;
 
-pub use folder::{OWN_FOLDER_MARK, copy_files, make_way, mark_unedited, remove};
+pub use folder::{OWN_FOLDER_MARK, copy_files, make_way, mark_unedited, remove, stamp};
 pub use git::{Repository, apply};
 pub use glob::matching_files;
 pub use log::Bump;
-pub use tree::{File, Tree};
+pub use tree::{File, TEST_FILES, Tree, test_files};
 pub use version::Version;

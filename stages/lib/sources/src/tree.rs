@@ -1,6 +1,7 @@
 //! The files of one version, by content.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
@@ -15,6 +16,9 @@ use whybroke_schemas::Digest;
 use whybroke_schemas::changes::{FileVersion, Mode};
 
 use crate::folder;
+
+/// A file in the root of a copy, with the paths of its test files, each before a zero.
+pub const TEST_FILES: &str = ".whybroke-tests";
 
 #[derive(Clone, Debug)]
 pub struct Tree {
@@ -46,10 +50,28 @@ impl Tree {
         Ok(Tree { root: root.to_owned(), files: files.collect::<Result<_>>()?, folders })
     }
 
+    /// The inputs and the expected outputs of tests, with the file that lists them.
+    pub fn test_files(&self) -> BTreeSet<OsString> {
+        let list = OsString::from(TEST_FILES);
+        test_files(
+            &self
+                .files
+                .contains_key(&list)
+                .then(|| self.read(&list).ok())
+                .flatten()
+                .unwrap_or_default(),
+        )
+    }
+
+    /// Without the test files, so that a new test leaves all results standing. What reads one
+    /// depends on it by name.
     pub fn digest(&self) -> Digest {
-        Digest::of_parts(self.files.iter().map(|(path, file)| {
-            [&[file.mode as u8], &file.digest.0[..], path.as_encoded_bytes()].concat()
-        }))
+        let tests = self.test_files();
+        Digest::of_parts(self.files.iter().filter(|it| !tests.contains(it.0)).map(
+            |(path, file)| {
+                [&[file.mode as u8], &file.digest.0[..], path.as_encoded_bytes()].concat()
+            },
+        ))
     }
 
     /// For each of [`Tree::files`], how many distinct times are older than its own. Make remakes a
@@ -98,6 +120,12 @@ impl Tree {
             File { mode: file.mode, digest: Digest::of(&file.bytes), modified: None, replacement };
         self.files.insert(file.path.clone().into(), entry);
     }
+}
+
+/// From the content of [`TEST_FILES`].
+pub fn test_files(list: &[u8]) -> BTreeSet<OsString> {
+    let names = list.split(|&it| it == 0).filter(|it| !it.is_empty());
+    names.map(|it| OsString::from_vec(it.to_vec())).collect()
 }
 
 fn describe(path: &Path) -> std::io::Result<Option<File>> {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use whybroke_schemas::Digest;
 
 use crate::{Repository, Tree, folder};
 
@@ -88,6 +89,21 @@ impl Version {
         }
     }
 
+    /// Stays the same only while an export would. It costs about as much as `git status`.
+    pub fn stamp(&self) -> Result<Digest> {
+        Ok(match self {
+            Version::Folder(root) => {
+                Digest::of_value(&(root.as_os_str(), folder::stamp(root, &self.files_on_disk()?)))
+            }
+            Version::Commit(repository, commit) => {
+                Digest::of_value(&(commit, repository.checkout_stamp()?))
+            }
+            Version::WorkingTree(repository) => {
+                Digest::of_value(&(repository.working_stamp()?, repository.checkout_stamp()?))
+            }
+        })
+    }
+
     /// Makes `target` a copy of this version, less the folder of `other` if that lies inside it.
     pub fn export(&self, target: &Path, other: Option<&Version>) -> Result<()> {
         if let Version::Commit(repository, commit) = self {
@@ -104,6 +120,7 @@ impl Version {
         fs::create_dir_all(target)?;
         folder::copy_files(root, &paths, target)?;
         let Version::WorkingTree(repository) = self else { return Ok(()) };
+        repository.restore_modes(target)?;
         let edited = repository.edited_files()?;
         folder::mark_unedited(target, paths.iter().filter(|it| !edited.contains(*it)))
     }

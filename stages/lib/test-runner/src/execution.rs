@@ -7,13 +7,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use regex::bytes::RegexSetBuilder;
 use whybroke_cli::Work;
 use whybroke_footprint::{Purpose, Turn};
 use whybroke_process::Finished;
 use whybroke_schemas::footprint::Footprint;
 use whybroke_schemas::outcomes::{End, Mishap, Oracle, Run, Test, Verdict};
 use whybroke_schemas::{Bytes, Digest};
+
+use crate::cases;
 
 /// For a test on the good version, whose time nobody knows yet.
 const FIRST_LIMIT: Duration = Duration::from_secs(600);
@@ -31,10 +32,12 @@ pub fn run_test(test: &Test, good: Option<&Run>, root: &Path) -> Result<Run> {
 }
 
 pub(crate) fn observe(test: &Test, good: Option<&Run>, root: &Path) -> Result<(Run, Footprint)> {
+    let _among_versions = turn_among_versions(test, root)?;
     let (mut is_alone, mut attempts) = (test.runs_alone, 0);
     loop {
         let turn = Turn::take(root, is_alone)?;
         let mut command = whybroke_process::shell(&test.command, root)?;
+        command.envs(test.is_randomised.then_some((whybroke_process::RANDOMISE, "")));
         let (finished, footprint) = whybroke_process::run_with_footprint(
             &mut command,
             time_limit(test, good),
@@ -62,6 +65,13 @@ pub(crate) fn observe(test: &Test, good: Option<&Run>, root: &Path) -> Result<(R
     }
 }
 
+/// A framework keeps tests apart for the sake of something outside the tree, which all versions share.
+pub fn turn_among_versions(test: &Test, root: &Path) -> Result<Option<Turn>> {
+    let slot =
+        root.parent().filter(|_| test.runs_alone || matches!(test.oracle, Oracle::Framework(_)));
+    slot.map(|it| Turn::take(it, test.runs_alone)).transpose()
+}
+
 fn mishaps(
     test: &Test,
     good: Option<&Run>,
@@ -85,47 +95,48 @@ pub fn time_limit(test: &Test, good: Option<&Run>) -> Duration {
         End::TimedOut => good.time,
         _ => good.time * 10 + Duration::from_secs(5),
     };
-    test.timeout.unwrap_or(good.map_or(FIRST_LIMIT, derived))
+    let capped = |it: Duration| it.min(test.ceiling.unwrap_or(it));
+    test.timeout
+        .unwrap_or(good.map_or(test.ceiling.unwrap_or(FIRST_LIMIT), |it| capped(derived(it))))
 }
 
 pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -> Result<Run> {
-    let Finished { end, stdout, stderr, time } = finished;
-    let portable = without_root(&stdout, root);
-    let output = Digest::of(&portable);
+    let Finished { mut end, stdout, stderr, time } = finished;
+    let mut portable = without_root(&stdout, root);
+    let passes_if = |holds: bool| if holds { Verdict::Pass } else { Verdict::Fail };
     let exited = matches!(end, End::Exited(_));
-    let mut is_skipped = test.oracle == Oracle::ExitStatus && end == CANNOT_TELL;
-    let passed = match &test.oracle {
-        Oracle::ExitStatus => end == End::Exited(0),
-        Oracle::SameOutput => {
-            exited && good.is_none_or(|good| (good.end, good.output) == (end, output))
+    let verdict = match (&test.case, &test.oracle) {
+        (Some(case), _) => {
+            let text = String::from_utf8_lossy(&portable);
+            let own = cases::read(&text, end).verdict(case);
+            // What the other cases do is no part of this one.
+            end = own.map_or(end, |it| End::Exited((it == Verdict::Fail).into()));
+            portable = cases::report(&text, case).into();
+            own.unwrap_or(if exited { Verdict::Unresolved } else { Verdict::Fail })
         }
-        Oracle::Expect(file) => {
+        (_, Oracle::ExitStatus) if end == CANNOT_TELL => Verdict::Unresolved,
+        (_, Oracle::ExitStatus) => passes_if(end == End::Exited(0)),
+        (_, Oracle::SameOutput) => passes_if(
+            exited
+                && good.is_none_or(|good| (good.end, good.output) == (end, Digest::of(&portable))),
+        ),
+        (_, Oracle::Expect(file)) => {
             let expected = fs::read(root.join(file)).with_context(|| {
                 format!("cannot read {file}, the expected output of {}", test.name)
             })?;
-            exited && stdout == expected
+            passes_if(exited && stdout == expected)
         }
-        Oracle::Framework(rules) => {
-            let all = [&stdout[..], &stderr].concat();
-            let matches = |patterns: &[String]| -> Result<bool> {
-                let set = RegexSetBuilder::new(patterns)
-                    .unicode(false)
-                    .dot_matches_new_line(true)
-                    .build();
-                Ok(set
-                    .with_context(|| format!("cannot use the patterns of {}", test.name))?
-                    .is_match(&all))
-            };
-            is_skipped = rules.skip_status.map(End::Exited) == Some(end) || matches(&rules.skip)?;
-            let succeeded =
-                if rules.pass.is_empty() { end == End::Exited(0) } else { matches(&rules.pass)? };
-            exited && (succeeded && !matches(&rules.fail)?) != rules.is_inverted
+        (_, Oracle::Framework(rules)) => {
+            crate::frameworks::verdict(rules, end, &stdout, &stderr)
+                .with_context(|| format!("cannot use the patterns of {}", test.name))?
         }
     };
-    let verdict = match passed {
-        _ if is_skipped => Verdict::Unresolved,
-        true => Verdict::Pass,
-        false => Verdict::Fail,
+    let output = Digest::of(&portable);
+    let has_cases = verdict == Verdict::Fail && test.case.is_none();
+    let cases = if has_cases {
+        cases::read(&String::from_utf8_lossy(&portable), end)
+    } else {
+        Default::default()
     };
     let (start, rest) = portable.split_at(portable.len().min(KEPT_OUTPUT));
     let [stdout, stdout_end] =
@@ -145,6 +156,7 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
         touches: Vec::new(),
         mishaps: BTreeSet::new(),
         complaints,
+        cases,
     })
 }
 

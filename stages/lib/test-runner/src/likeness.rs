@@ -56,15 +56,14 @@ fn words(run: &Run) -> impl Iterator<Item = &[u8]> {
 #[cfg(test)]
 mod tests {
     use whybroke_process::Finished;
-    use whybroke_schemas::Bytes;
+
     use whybroke_schemas::outcomes::{End, Mishap, Oracle, Test};
 
     use super::*;
 
     #[test]
     fn a_failure_is_the_same_whatever_its_numbers_and_a_pass_must_be_sound() {
-        let (name, command, oracle) = (String::new(), Bytes::default(), Oracle::ExitStatus);
-        let test = Test { name, command, input: None, oracle, timeout: None, runs_alone: false };
+        let test = Test::new(String::new(), Vec::new(), Oracle::ExitStatus);
         let run = |status, text: &str| {
             let (end, time) = (End::from_status(status), Default::default());
             let finished = Finished { end, stdout: text.into(), stderr: Vec::new(), time };

@@ -1,6 +1,10 @@
 //! Runs a test only if something that it depends on has changed.
 
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::Path;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,6 +13,7 @@ use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::footprint::{Access, Dependency, Touch};
 use whybroke_schemas::outcomes::{End, Oracle, Run, Test, Verdict};
+use whybroke_sources::TEST_FILES;
 
 use crate::execution::{observe, time_limit};
 
@@ -26,9 +31,11 @@ struct Kept {
 
 impl Kept {
     /// Binaries differ with the path of their slot, so the same build need not have the same files.
-    fn holds(&self, build: &Build) -> bool {
+    fn holds(&self, build: &Build, files: &BTreeSet<OsString>) -> bool {
         let is_same = self.build == build.identity();
-        let due = self.dependencies.iter().filter(|it| !is_same || it.touch.is_outside());
+        let is_due =
+            |it: &&Dependency| !is_same || it.touch.is_outside() || is_test_file(&it.touch, files);
+        let due = self.dependencies.iter().filter(is_due);
         (is_same || self.is_complete) && whybroke_cache::hold(&build.root, due)
     }
 
@@ -36,6 +43,29 @@ impl Kept {
         self.dependencies.retain(|it| it.touch.is_outside());
         (self.run, Some(self.dependencies))
     }
+}
+
+/// A build's identity leaves these out, and so the folders that hold them.
+fn is_test_file(touch: &Touch, files: &BTreeSet<OsString>) -> bool {
+    let path = touch.path().as_os_str();
+    files.contains(path) || touch.access == Access::List && !files.is_empty()
+}
+
+/// Each tree's list is read once.
+fn test_files(root: &Path) -> Arc<BTreeSet<OsString>> {
+    type Lists = HashMap<PathBuf, Arc<BTreeSet<OsString>>>;
+    static KNOWN: LazyLock<Mutex<Lists>> = LazyLock::new(Mutex::default);
+    let read = || {
+        Arc::new(whybroke_sources::test_files(
+            &std::fs::read(root.join(TEST_FILES)).unwrap_or_default(),
+        ))
+    };
+    KNOWN
+        .lock()
+        .expect("reading does not panic")
+        .entry(root.to_owned())
+        .or_insert_with(read)
+        .clone()
 }
 
 /// As [`crate::run_test`], with the run's basis. Also returns what it depends on outside the tree,
@@ -50,10 +80,11 @@ pub fn recall_or_run(
     let environment =
         (whybroke_process::environment(), whybroke_process::own_variables(&build.root));
     let key = cache.key(&("run", test, wanted, environment));
+    let files = test_files(&build.root);
     let mut earlier: Vec<Kept> = cache.get(key).unwrap_or_default();
     // The limit comes from the good version, and so is not always the same.
     let fits = |run: &Run| (run.end == End::TimedOut) == (run.time >= time_limit(test, good));
-    if let Some(index) = earlier.iter().position(|it| fits(&it.run) && it.holds(build)) {
+    if let Some(index) = earlier.iter().position(|it| fits(&it.run) && it.holds(build, &files)) {
         return Ok(earlier.swap_remove(index).into_result());
     }
 
@@ -64,9 +95,10 @@ pub fn recall_or_run(
         run.basis = Digest::of_value(&(key, std::time::SystemTime::now()));
         return Ok((run, None));
     }
-    if let Oracle::Expect(file) = &test.oracle {
-        footprint.touches.push(Touch::new(Path::new(file), Access::Read));
-    }
+    let expected = if let Oracle::Expect(file) = &test.oracle { Some(file) } else { None };
+    footprint.touches.extend(
+        expected.into_iter().chain(&test.input).map(|it| Touch::new(Path::new(it), Access::Read)),
+    );
     let (dependencies, is_complete) =
         (whybroke_cache::dependencies(&build.root, footprint.touches), footprint.is_complete);
     run.basis = Digest::of_value(&(key, &dependencies, (!is_complete).then(|| build.identity())));

@@ -17,6 +17,7 @@ use whybroke_sources::{copy_files, make_way, remove};
 pub struct ScratchCopy {
     folder: TempDir,
     confined: bool,
+    original: PathBuf,
 }
 
 /// Beside the build, since the folder for temporary files may forbid programs.
@@ -29,7 +30,11 @@ impl ScratchCopy {
     pub fn of(build: &Build, confined: bool) -> Result<ScratchCopy> {
         let home = scratch_home(build);
         fs::create_dir_all(&home)?;
-        let copy = ScratchCopy { folder: tempfile::tempdir_in(home)?, confined };
+        let copy = ScratchCopy {
+            folder: tempfile::tempdir_in(home)?,
+            confined,
+            original: build.root.clone(),
+        };
         let _turn = Turn::take(&build.root, true)?;
         let mut paths = Vec::new();
         for entry in WalkDir::new(&build.root) {
@@ -58,6 +63,7 @@ impl ScratchCopy {
     /// The run's verdict is that of its exit status.
     pub fn run(&self, outcome: &Outcome, limit: Duration) -> Result<Run> {
         Work::TEST_RUN.count();
+        let _turn = crate::turn_among_versions(&outcome.test, &self.original)?;
         let finished = whybroke_process::run(&mut self.command(&outcome.test)?, limit)?;
         let test = Test { oracle: Oracle::ExitStatus, ..outcome.test.clone() };
         crate::judge(&test, None, &self.root(), finished)

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use whybroke_cli::wrong_call;
-use whybroke_schemas::Bytes;
 use whybroke_schemas::outcomes::{Oracle, Suite, Test};
 use whybroke_sources::matching_files;
 
-use crate::frameworks;
+use crate::Framework;
 
 use crate::template::{fill, shell_word};
 
@@ -35,9 +34,18 @@ pub struct SuiteOptions {
     /// The tests of this build folder of Meson
     #[arg(long, value_name = "DIR")]
     pub meson: Option<PathBuf>,
+    /// The tests of this build folder of Automake
+    #[arg(long, value_name = "DIR")]
+    pub automake: Option<PathBuf>,
     /// One test for each case of this GoogleTest program. Repeatable
     #[arg(long, value_name = "BINARY")]
     pub gtest: Vec<PathBuf>,
+    /// The same for Catch2. Repeatable
+    #[arg(long, value_name = "BINARY")]
+    pub catch2: Vec<PathBuf>,
+    /// The same for doctest. Repeatable
+    #[arg(long, value_name = "BINARY")]
+    pub doctest: Vec<PathBuf>,
     /// A test passes when its standard output equals this file
     #[arg(long, value_name = "TEMPLATE")]
     pub expect: Option<String>,
@@ -58,24 +66,33 @@ impl SuiteOptions {
     }
 
     fn names_framework(&self) -> bool {
-        self.ctest.is_some() || self.meson.is_some() || !self.gtest.is_empty()
+        !self.frameworks().is_empty()
+    }
+
+    pub fn frameworks(&self) -> Vec<Framework> {
+        let each = |paths: &[PathBuf], make: fn(PathBuf) -> Framework| {
+            Vec::from_iter(paths.iter().cloned().map(make))
+        };
+        [
+            each(self.ctest.as_slice(), Framework::CTest),
+            each(self.meson.as_slice(), Framework::Meson),
+            each(self.automake.as_slice(), Framework::Automake),
+            each(&self.gtest, Framework::GoogleTest),
+            each(&self.catch2, Framework::Catch2),
+            each(&self.doctest, Framework::Doctest),
+        ]
+        .concat()
     }
 
     /// The tests that only a built tree can name.
     pub fn ask_frameworks(&self, root: &Path) -> Result<Vec<Test>> {
         let mut tests = Vec::new();
-        if let Some(folder) = &self.ctest {
-            tests.extend(frameworks::ctest(root, folder)?);
-        }
-        if let Some(folder) = &self.meson {
-            tests.extend(frameworks::meson(root, folder)?);
-        }
-        for program in &self.gtest {
-            tests.extend(frameworks::gtest(root, program)?);
+        for framework in self.frameworks() {
+            tests.extend(framework.tests(root)?);
         }
         let mut seen = HashMap::new();
         for test in &mut tests {
-            test.timeout = self.timeout.or(test.timeout);
+            test.timeout = self.timeout;
             if self.same_output {
                 test.oracle = Oracle::SameOutput;
             }
@@ -153,8 +170,12 @@ impl SuiteOptions {
             !(self.same_output && self.expect.is_some()),
             wrong_call!("--expect and --same-output exclude each other; give one")
         );
-        let mut paths = self.ctest.iter().chain(&self.meson).chain(&self.gtest);
-        if let Some(path) = paths.find(|it| it.is_absolute() || it.starts_with("..")) {
+        if let Some(path) = self
+            .frameworks()
+            .iter()
+            .map(Framework::path)
+            .find(|it| it.is_absolute() || it.starts_with(".."))
+        {
             return Err(wrong_call!(
                 "{} is not in the project; each version is built in a copy, so give the path from its root",
                 path.display()
@@ -183,14 +204,7 @@ impl SuiteOptions {
             None if self.same_output => Oracle::SameOutput,
             None => Oracle::ExitStatus,
         };
-        Test {
-            name,
-            command: Bytes(command),
-            input,
-            oracle,
-            timeout: self.timeout,
-            runs_alone: false,
-        }
+        Test { input, timeout: self.timeout, ..Test::new(name, command, oracle) }
     }
 }
 

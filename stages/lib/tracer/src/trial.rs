@@ -11,6 +11,7 @@ use whybroke_footprint::Turn;
 use whybroke_process::Finished;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Oracle, Outcome, Run};
+use whybroke_schemas::outcomes::{Protocol, Rules};
 use whybroke_schemas::reductions::Reduction;
 use whybroke_test_runner::ScratchCopy;
 
@@ -19,7 +20,7 @@ pub(crate) struct Trial<'t> {
     pub root: PathBuf,
     /// Holds the reduced input, if the run is of that.
     scratch: Option<ScratchCopy>,
-    _turn: Option<Turn>,
+    _turns: [Option<Turn>; 2],
 }
 
 impl<'t> Trial<'t> {
@@ -29,6 +30,7 @@ impl<'t> Trial<'t> {
         outcome: &'t Outcome,
         reduction: Option<&'t Reduction>,
     ) -> Result<Trial<'t>> {
+        let shared = whybroke_test_runner::turn_among_versions(&outcome.test, &build.root)?;
         let Some(reduction) = reduction else {
             let touches =
                 Vec::from_iter(outcome.run.touches.iter().chain(&outcome.good_run().touches));
@@ -37,7 +39,7 @@ impl<'t> Trial<'t> {
                 outcome,
                 root: build.root.clone(),
                 scratch: None,
-                _turn: Some(turn),
+                _turns: [Some(turn), shared],
             });
         };
         let scratch = ScratchCopy::of(build, reduction.confined)?;
@@ -46,7 +48,7 @@ impl<'t> Trial<'t> {
             outcome: &reduction.outcome,
             root: scratch.root(),
             scratch: Some(scratch),
-            _turn: None,
+            _turns: [None, shared],
         })
     }
 
@@ -57,6 +59,8 @@ impl<'t> Trial<'t> {
     /// Whether the verdict looks at the standard output, and at the standard error.
     pub(crate) fn judged_outputs(&self) -> [bool; 2] {
         match &self.outcome.test.oracle {
+            _ if self.outcome.test.case.is_some() => [true, false],
+            Oracle::Framework(Rules { protocol: Protocol::Tap, .. }) => [true, false],
             Oracle::Framework(rules) => [!rules.pass.is_empty() || !rules.fail.is_empty(); 2],
             oracle => [oracle.compares_output(), false],
         }

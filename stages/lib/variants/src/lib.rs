@@ -184,18 +184,19 @@ impl VariantBuilder {
         let (began, base) = (Instant::now(), &self.base);
         let limit = began + base.time * PATIENCE + GRACE;
         let deadline = Some(deadline.map_or(limit, |it| it.min(limit)));
-        let order = Order {
-            tree,
-            recipe: &base.recipe,
-            start: self.start,
-            setting: Some(base.setting),
-            deadline,
-        };
+        // A tree that an earlier analysis has built from clean need not be built so again.
+        let proof = self.cache.key(&("clean", self.key(digest, None), &slot));
+        let start = if self.cache.get::<()>(proof).is_some() { Start::Warm } else { self.start };
+        let order =
+            Order { tree, recipe: &base.recipe, start, setting: Some(base.setting), deadline };
         let built = Slot::open(&self.slots.join(&slot), self.cache.folder())?.build(&order)?;
         let mut memory = self.memory();
         match built {
             Ok(build) => {
                 eprintln!("{label}: built in {:.1?}", began.elapsed());
+                if start == Start::Clean {
+                    self.cache.put(proof, ());
+                }
                 memory.standing.insert(slot, build.clone());
                 Ok(Some(build))
             }
@@ -228,11 +229,18 @@ impl VariantBuilder {
 
     /// Runs the test again, and more often, for a result that is to be reported.
     pub fn prove(&self, build: &Build, test: &Outcome) -> Result<Response> {
+        let key = self.cache.key(&("proof", self.key(build.tree, Some(test))));
+        if test.regression() == Regression::Steady && self.cache.get::<()>(key).is_some() {
+            return Ok(Response::PASSES);
+        }
         let mut response = self.judge(build, test, PROOF_ODDS)?;
         for _ in 0..REPEATS {
             if response == Response::PASSES && test.regression() == Regression::Steady {
                 response = self.judge(build, test, PROOF_ODDS)?;
             }
+        }
+        if response == Response::PASSES {
+            self.cache.put(key, ());
         }
         Ok(response)
     }

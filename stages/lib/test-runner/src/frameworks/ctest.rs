@@ -1,14 +1,21 @@
 //! The tests of a build folder of CMake, with the properties that `cmake-properties(7)` gives them.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use indexmap::IndexSet;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
+use whybroke_schemas::outcomes::{Protocol, Verdict};
 use whybroke_schemas::outcomes::{Rules, Test};
 
-use super::{Launch, output_of, test, word};
+use super::{Launch, SUITE_TIME, output_of, place, run, test, word};
+
+/// The command of a test that CTest calls "Not Run".
+const UNBUILT: &str = "echo 'Not Run: the build has not made its program' >&2; exit 1";
 
 #[derive(Deserialize)]
 struct Listing {
@@ -31,35 +38,99 @@ struct Property {
     value: Value,
 }
 
-pub(crate) fn ctest(root: &Path, folder: &Path) -> Result<Vec<Test>> {
+pub fn is_unbuilt(test: &Test) -> bool {
+    *test.command == *UNBUILT.as_bytes()
+}
+
+pub(super) fn tests(root: &Path, folder: &Path) -> Result<Vec<Test>> {
     whybroke_process::require("ctest", "for --ctest")?;
     ensure!(
         root.join(folder).is_dir(),
         "the build has not made the folder {}; check --ctest and --configure",
         folder.display()
     );
-    let place = Path::new(".").join(folder);
-    let listing = output_of(
-        &format!("cd {} && ctest --show-only=json-v1", word(&place.to_string_lossy(), root)),
-        root,
-    )?;
-    let Listing { tests: all } = serde_json::from_str(&String::from_utf8_lossy(&listing))
-        .context("cannot read ctest's list of tests")?;
-    let fixtures = Vec::from_iter(all.iter().filter(|it| it.is_fixture()));
-    let is_due = |it: &&Listed| {
-        !it.command.is_empty() && !it.is_on("DISABLED") && it.get("FIXTURES_CLEANUP").is_none()
-    };
-    let tests = Vec::from_iter(all.iter().filter(is_due).map(|it| it.test(&fixtures, root)));
+    let all = listing(root, folder)?.1;
     ensure!(
-        !tests.is_empty(),
+        all.iter().any(|it| !it.command.is_empty()),
         "ctest knows no built test in {}; turn the tests on in --configure, and have --build make them",
         folder.display()
     );
-    Ok(tests)
+    let fixtures = Vec::from_iter(all.iter().filter(|it| it.is_fixture()));
+    let by_name = HashMap::from_iter(all.iter().map(|it| (&it.name[..], it)));
+    let due = all.iter().filter(|it| !it.is_on("DISABLED"));
+    Ok(due.map(|it| it.test(&fixtures, &by_name, root)).collect())
+}
+
+pub(super) fn own_verdicts(
+    root: &Path,
+    folder: &Path,
+    names: &[&str],
+    jobs: usize,
+) -> Result<HashMap<String, Verdict>> {
+    let (ctest, all) = listing(root, folder)?;
+    let wanted = HashSet::<&&str>::from_iter(names);
+    let numbers = (1..)
+        .zip(&all)
+        .filter(|it| wanted.contains(&&it.1.name[..]))
+        .map(|it: (usize, _)| format!(",{}", it.0));
+    let script = format!("{ctest} -j{jobs} -I 0,0,0{}", String::from_iter(numbers));
+    let output = String::from_utf8_lossy(&run(&script, root, SUITE_TIME)?.stdout).into_owned();
+    let verdict = |line: regex::Captures| {
+        let own = &all.get(line[1].parse::<usize>().ok()?.checked_sub(1)?)?.name;
+        let verdict = match &line[2] {
+            "   Passed" => Verdict::Pass,
+            "***Skipped" => Verdict::Unresolved,
+            _ => Verdict::Fail,
+        };
+        Some((own.clone(), verdict))
+    };
+    Ok(Regex::new(
+        r"(?m)^ *\d+/\d+ Test +#(\d+): .*?\.*(   Passed|\*\*\*\w+|Subprocess \w+\*\*\*)",
+    )?
+    .captures_iter(&output)
+    .filter_map(verdict)
+    .collect())
+}
+
+pub(super) fn delegated(root: &Path, folder: &Path, name: &str) -> Result<(String, Rules)> {
+    let plain = String::from_iter(
+        name.chars()
+            .flat_map(|it| it.is_ascii_punctuation().then_some('\\').into_iter().chain([it])),
+    );
+    let script =
+        format!("{} --verbose -R {}", listing(root, folder)?.0, word(&format!("^{plain}$"), root));
+    let skip = [r"\*\*\*Skipped", "No tests were found"].map(String::from).into();
+    Ok((script, Rules { skip, protocol: Protocol::Gnu, ..Rules::default() }))
+}
+
+/// Also returns the start of a command for CTest. Of several configurations, it names the one that is built.
+fn listing(root: &Path, folder: &Path) -> Result<(String, Vec<Listed>)> {
+    let cache = std::fs::read(root.join(folder).join("CMakeCache.txt")).unwrap_or_default();
+    let cache = String::from_utf8_lossy(&cache);
+    let names = cache
+        .lines()
+        .find_map(|it| Some(it.strip_prefix("CMAKE_CONFIGURATION_TYPES:")?.split_once('=')?.1));
+    let named =
+        names.into_iter().flat_map(|it| it.split(';')).map(|it| format!(" -C {}", word(it, root)));
+    let mut best: Option<(String, Vec<Listed>)> = None;
+    for option in [String::new()].into_iter().chain(named) {
+        let ctest = format!("cd {} && exec ctest{option}", place(folder, root));
+        let listing = output_of(&format!("{ctest} --show-only=json-v1"), root)?;
+        let Listing { tests } =
+            serde_json::from_str(&listing).context("cannot read ctest's list of tests")?;
+        let built = |all: &[Listed]| all.iter().filter(|it| !it.command.is_empty()).count();
+        if best.as_ref().is_none_or(|it| built(&it.1) < built(&tests)) {
+            best = Some((ctest, tests));
+        }
+    }
+    Ok(best.unwrap_or_default())
 }
 
 impl Listed {
-    fn test(&self, fixtures: &[&Listed], root: &Path) -> Test {
+    fn test(&self, fixtures: &[&Listed], all: &HashMap<&str, &Listed>, root: &Path) -> Test {
+        if self.command.is_empty() {
+            return test(self.name.clone(), UNBUILT, Rules::default());
+        }
         let patterns = |name| self.list(name).map(pattern).collect();
         let mut rules = Rules {
             pass: patterns("PASS_REGULAR_EXPRESSION"),
@@ -67,10 +138,15 @@ impl Listed {
             skip: patterns("SKIP_REGULAR_EXPRESSION"),
             skip_status: self.get("SKIP_RETURN_CODE").and_then(Value::as_i64).map(|it| it as i32),
             is_inverted: self.is_on("WILL_FAIL"),
+            protocol: Protocol::CTest,
         };
         let mut launch = self.launch(root);
         launch.mind_gtest(&mut rules);
         let mut script = launch.script(root);
+        // CTest's patterns see both outputs in the order of their writing.
+        if !rules.pass.is_empty() || !rules.fail.is_empty() {
+            script += " 2>&1";
+        }
 
         // Each test's writes are undone, so it brings its fixtures along. They are listed in order.
         let mut needed = Vec::from_iter(self.list("FIXTURES_REQUIRED"));
@@ -89,13 +165,35 @@ impl Listed {
             let cleanups = String::from_iter(cleanups.map(|it| quietly(it) + "; "));
             script = format!("{setups}({script}); status=$?; {cleanups}exit $status");
         }
+        let mut earlier = IndexSet::new();
+        self.gather_dependencies(all, &mut HashSet::new(), &mut earlier);
+        script = String::from_iter(earlier.iter().map(|it| quietly(all[it]) + "; ")) + &script;
         let seconds = self.get("TIMEOUT").and_then(Value::as_f64).filter(|&it| it > 0.0);
         Test {
-            timeout: seconds.and_then(|it| Duration::try_from_secs_f64(it).ok()),
+            ceiling: seconds.and_then(|it| Duration::try_from_secs_f64(it).ok()),
             runs_alone: self.is_on("RUN_SERIAL")
                 || self.get("RESOURCE_LOCK").is_some()
-                || !needed.is_empty(),
+                || !needed.is_empty()
+                || !earlier.is_empty(),
             ..test(self.name.clone(), &script, rules)
+        }
+    }
+
+    /// Those of `DEPENDS`, each after its own. CTest lists fixtures there too, and those come apart.
+    fn gather_dependencies<'l>(
+        &'l self,
+        all: &HashMap<&str, &'l Listed>,
+        seen: &mut HashSet<&'l str>,
+        order: &mut IndexSet<&'l str>,
+    ) {
+        let is_due = |it: &&&Listed| {
+            !it.command.is_empty() && !it.is_on("DISABLED") && it.get("FIXTURES_SETUP").is_none()
+        };
+        for &other in self.list("DEPENDS").filter_map(|it| all.get(it)).filter(is_due) {
+            if seen.insert(&other.name) {
+                other.gather_dependencies(all, seen, order);
+                order.insert(&other.name);
+            }
         }
     }
 

@@ -1,24 +1,119 @@
 //! Asks test frameworks for their tests, and writes each as a command that runs in any version.
 
+mod automake;
 mod ctest;
-mod gtest;
 mod meson;
+mod programs;
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use whybroke_schemas::Bytes;
-use whybroke_schemas::outcomes::{End, Oracle, Rules, Test};
+use regex::bytes::RegexSetBuilder;
+use whybroke_footprint::{Purpose, Turn};
+use whybroke_process::Finished;
+use whybroke_schemas::outcomes::{End, Oracle, Protocol, Rules, Test, Verdict};
 use whybroke_wording::{ending, printable};
 
-pub(crate) use self::ctest::ctest;
-pub(crate) use self::gtest::gtest;
-pub(crate) use self::meson::meson;
+pub use self::ctest::is_unbuilt;
 
+/// The statuses with which a test of Automake or Meson is skipped, and fails for good.
+const SKIPPED: i32 = 77;
+const HARD_ERROR: i32 = 99;
 const LISTING_TIME: Duration = Duration::from_secs(600);
+/// For a framework's own run of many tests.
+const SUITE_TIME: Duration = Duration::from_secs(24 * 3600);
 /// The shell variable for the root of the version in which a command runs.
 const ROOT: &str = "whybroke_root";
+
+/// Each with its build folder or its program, relative to the root.
+#[derive(Clone, Debug)]
+pub enum Framework {
+    CTest(PathBuf),
+    Meson(PathBuf),
+    Automake(PathBuf),
+    GoogleTest(PathBuf),
+    Catch2(PathBuf),
+    Doctest(PathBuf),
+}
+
+impl Framework {
+    pub(crate) fn path(&self) -> &Path {
+        use Framework::*;
+        let (CTest(it) | Meson(it) | Automake(it) | GoogleTest(it) | Catch2(it) | Doctest(it)) =
+            self;
+        it
+    }
+
+    pub(crate) fn tests(&self, root: &Path) -> Result<Vec<Test>> {
+        match self {
+            Framework::CTest(folder) => ctest::tests(root, folder),
+            Framework::Meson(folder) => meson::tests(root, folder),
+            Framework::Automake(folder) => automake::tests(root, folder),
+            Framework::GoogleTest(program) => programs::gtest(root, program),
+            Framework::Catch2(program) => programs::catch2(root, program),
+            Framework::Doctest(program) => programs::doctest(root, program),
+        }
+    }
+
+    /// Has the framework itself run these tests. Empty where our commands already do that.
+    pub fn own_verdicts(
+        &self,
+        root: &Path,
+        names: &[&str],
+        jobs: usize,
+    ) -> Result<HashMap<String, Verdict>> {
+        match self {
+            _ if names.is_empty() => Ok(HashMap::new()),
+            Framework::CTest(folder) => ctest::own_verdicts(root, folder, names, jobs),
+            Framework::Meson(folder) => meson::own_verdicts(root, folder, names, jobs),
+            _ => Ok(HashMap::new()),
+        }
+    }
+
+    /// The same test, started and judged by the framework. That is slower.
+    pub fn delegated(&self, root: &Path, test: &Test) -> Result<Test> {
+        let (script, rules) = match self {
+            Framework::CTest(folder) => ctest::delegated(root, folder, &test.name)?,
+            Framework::Meson(folder) => meson::delegated(root, folder, &test.name),
+            _ => return Ok(test.clone()),
+        };
+        Ok(Test {
+            timeout: test.timeout,
+            is_randomised: test.is_randomised,
+            runs_alone: true,
+            ..self::test(test.name.clone(), &script, rules)
+        })
+    }
+}
+
+pub(crate) fn verdict(rules: &Rules, end: End, stdout: &[u8], stderr: &[u8]) -> Result<Verdict> {
+    let all = [stdout, stderr].concat();
+    let matches = |patterns: &[String]| -> Result<bool> {
+        let set =
+            || RegexSetBuilder::new(patterns).unicode(false).dot_matches_new_line(true).build();
+        Ok(!patterns.is_empty() && set()?.is_match(&all))
+    };
+    let (is_ctest, has_succeeded) = (rules.protocol == Protocol::CTest, end == End::Exited(0));
+    let tap = (rules.protocol == Protocol::Tap)
+        .then(|| crate::cases::tap_verdict(&String::from_utf8_lossy(stdout)));
+    let is_skipped = rules.skip_status.map(End::Exited) == Some(end)
+        || (is_ctest || has_succeeded)
+            && (matches(&rules.skip)? || tap == Some(Verdict::Unresolved));
+    let is_fatal = match end {
+        End::Exited(status) => !is_ctest && status == HARD_ERROR,
+        End::Signalled(_) => is_ctest,
+        End::TimedOut | End::Flooded => true,
+    };
+    let is_right = if rules.pass.is_empty() { has_succeeded } else { matches(&rules.pass)? };
+    let is_right = is_right && !matches(&rules.fail)? && tap != Some(Verdict::Fail);
+    Ok(match (is_skipped, !is_fatal && is_right != rules.is_inverted) {
+        (true, _) => Verdict::Unresolved,
+        (_, true) => Verdict::Pass,
+        _ => Verdict::Fail,
+    })
+}
 
 /// A program's start, with the paths of one built tree.
 #[derive(Default)]
@@ -56,15 +151,12 @@ impl Launch {
 
 fn test(name: String, script: &str, rules: Rules) -> Test {
     let prelude = if script.contains(ROOT) { format!("{ROOT}=$PWD; ") } else { String::new() };
-    let command = Bytes((prelude + script).into_bytes());
-    Test {
-        name,
-        command,
-        input: None,
-        oracle: Oracle::Framework(rules),
-        timeout: None,
-        runs_alone: false,
-    }
+    Test::new(name, (prelude + script).into_bytes(), Oracle::Framework(rules))
+}
+
+/// A path from the root, as a word that is no option and no name on PATH.
+fn place(path: &Path, root: &Path) -> String {
+    word(&Path::new(".").join(path).to_string_lossy(), root)
 }
 
 /// Quotes `text` for the shell, with the version's own root in place of this one.
@@ -80,14 +172,20 @@ fn word(text: &str, root: &Path) -> String {
     Vec::from_iter(text.split(&*root.to_string_lossy()).map(quote)).join(&format!("\"${ROOT}\""))
 }
 
-fn output_of(script: &str, root: &Path) -> Result<Vec<u8>> {
-    let mut command = whybroke_process::shell(script.as_bytes(), root)?;
-    let finished = whybroke_process::run(&mut command, LISTING_TIME)?;
+/// Its writes in the tree are undone.
+fn run(script: &str, root: &Path, limit: Duration) -> Result<Finished> {
+    let _turn = Turn::take(root, true)?;
+    let mut command = whybroke_process::shell(format!("{ROOT}=$PWD; {script}").as_bytes(), root)?;
+    Ok(whybroke_process::run_with_footprint(&mut command, limit, Purpose::Test)?.0)
+}
+
+fn output_of(script: &str, root: &Path) -> Result<String> {
+    let Finished { end, stdout, stderr, .. } = run(script, root, LISTING_TIME)?;
     ensure!(
-        finished.end == End::Exited(0),
-        "cannot list the tests: `{script}` {}: {:.500}",
-        ending(finished.end),
-        printable(finished.stderr).trim()
+        end == End::Exited(0),
+        "cannot list the tests: `{script:.200}` {}: {:.500}",
+        ending(end),
+        printable(stderr).trim()
     );
-    Ok(finished.stdout)
+    Ok(String::from_utf8_lossy(&stdout).into_owned())
 }

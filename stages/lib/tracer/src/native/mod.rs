@@ -99,8 +99,9 @@ impl BackEnd for Native<'_> {
         let start = Instant::now();
         let mut command = trial.command()?;
         command.envs(environment(self.installer.plan));
-        command.envs(self.randomised.then_some((whybroke_process::RANDOMISE, "")));
-        whybroke_process::randomise_addresses(self.randomised);
+        let randomised = self.randomised || trial.outcome.test.is_randomised;
+        command.envs(randomised.then_some((whybroke_process::RANDOMISE, "")));
+        whybroke_process::randomise_addresses(randomised);
         self.installer.copy = trial.root.clone();
         self.installer.share_files(trial.is_reduced())?;
         let mut child = start_traced(&command, &trial.root)?;

@@ -1,0 +1,42 @@
+//! Tries a new configuration: builds the project and lists its tests, but runs none.
+
+use anyhow::Result;
+use whybroke_schemas::changes::Side;
+use whybroke_sources::Version;
+use whybroke_wording::{count, printable};
+
+use crate::analysis::Analysis;
+use crate::config;
+use crate::engine::Stop;
+use crate::pair::Pair;
+
+/// Says how it went. The build is the one that an analysis starts with, so it is not wasted.
+pub(super) fn describe() -> Result<String> {
+    match tests() {
+        Ok(count) => Ok(format!("Tried it: the project builds, and has {count}.")),
+        Err(error) if error.is::<Stop>() => Err(error),
+        Err(error) => Ok(printable(format!(
+            "Tried it, and it does not work yet; edit {}. The error: {error:#}",
+            config::FILE
+        ))),
+    }
+}
+
+fn tests() -> Result<String> {
+    let (options, pair) = (config::options(&[])?, Pair::default());
+    let analysis =
+        Analysis::open(&options, None, &Version::resolve(None, &std::env::current_dir()?)?)?;
+    analysis.build(&pair, &[Side::Bad], "Building, to try it", false)??;
+    let tests =
+        [options.suite.ask_frameworks(&analysis.bad_build(&pair)?.root)?, analysis.suite.tests]
+            .concat();
+    let unbuilt = Vec::from_iter(tests.iter().filter(|it| whybroke_test_runner::is_unbuilt(it)));
+    let lack = unbuilt.first().map(|it| {
+        format!(
+            ". The key `build` does not make the programs of {}, such as {}; add their targets",
+            unbuilt.len(),
+            printable(&it.name)
+        )
+    });
+    Ok(count(tests.len(), "test") + &lack.unwrap_or_default())
+}

@@ -1,0 +1,207 @@
+//! Writes the files of a commit, and a git directory for them, in any kind of clone.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::git::{path, run};
+use crate::{Repository, folder};
+
+impl Repository {
+    /// Writes the project's files at `commit`, as a checkout would, to the new folder `target`.
+    pub fn export(&self, commit: &str, target: &Path) -> Result<()> {
+        let parent = target.parent().unwrap_or(target);
+        fs::create_dir_all(parent)?;
+        let scratch = tempfile::tempdir_in(parent)?;
+        let (index, files) = (scratch.path().join("index"), scratch.path().join("files/"));
+        let with_own_index =
+            |arguments: &[&OsStr]| run(self.git()?.env("GIT_INDEX_FILE", &index).args(arguments));
+        let checkout =
+            ["checkout-index".as_ref(), "--force".as_ref(), "--prefix".as_ref(), files.as_os_str()];
+        let unconverted = ["-c", "core.autocrlf=false"].map(OsStr::new);
+        if self.is_on("core.sparseCheckout") == Some(true) {
+            // This keeps to the user's patterns, and fetches what those need in one batch.
+            fs::create_dir(&files)?;
+            let directory = path(self.ask(&["rev-parse", "--absolute-git-dir"])?.trim_ascii_end());
+            let mut git = self.git()?;
+            git.current_dir(&files)
+                .env("GIT_DIR", directory)
+                .env("GIT_WORK_TREE", &files)
+                .env("GIT_INDEX_FILE", &index);
+            run(git.args(unconverted).args([
+                "read-tree",
+                "--reset",
+                "-u",
+                "--no-recurse-submodules",
+                commit,
+            ]))?;
+        } else {
+            self.fetch_missing(&[&format!("{commit}:{}", self.prefix.display())])?;
+            with_own_index(&["read-tree".as_ref(), commit.as_ref()])?;
+            with_own_index(&[&unconverted[..], &checkout, &["--all".as_ref()]].concat())?;
+        }
+        // Under autocrlf a file has CRLF only once git has rewritten it. Both versions must agree.
+        if self.is_on("core.autocrlf") == Some(true) {
+            let listing = with_own_index(&["ls-files", "--eol", "-z"].map(OsStr::new))?;
+            let entries =
+                listing.split(|&byte| byte == 0).filter(|it| it.starts_with(b"i/lf    w/crlf"));
+            let names = entries.filter_map(|it| it.splitn(2, |&byte| byte == b'\t').nth(1));
+            for names in Vec::from_iter(names.map(OsStr::from_bytes)).chunks(500) {
+                with_own_index(&[&checkout[..], &["--".as_ref()], names].concat())?;
+            }
+        }
+        let project = files.join(&self.prefix);
+        ensure!(project.is_dir(), "commit {commit:.10} has no files in {}", self.folder.display());
+        folder::remove(target)?;
+        fs::rename(project, target)?;
+        folder::mark_unedited(target, folder::list(target, Path::new(""))?)?;
+        let listing = with_own_index(&["ls-files", "--stage", "-z"].map(OsStr::new))?;
+        for entry in listing.split(|&byte| byte == 0) {
+            let Some(entry) = entry.strip_prefix(b"160000 ") else { continue };
+            let mut fields = entry.splitn(3, |&byte| byte == b' ' || byte == b'\t');
+            if let (Some(id), Some(name)) = (fields.next(), fields.nth(1)) {
+                self.export_submodule(commit, &path(name), &String::from_utf8_lossy(id), target)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// In a partial clone, gets the objects of these revisions at once. Git would ask for each alone.
+    pub fn fetch_missing(&self, revisions: &[&str]) -> Result<()> {
+        let promisors = self
+            .line(&["config", "--type=bool", "--get-regexp", r"^remote\..*\.promisor$"])
+            .unwrap_or_default();
+        let remote = promisors
+            .lines()
+            .find_map(|it| it.strip_prefix("remote.")?.strip_suffix(".promisor true"));
+        let Some(remote) = remote else { return Ok(()) };
+        // A clone without trees gets those first.
+        for _ in 0..2 {
+            let listing = self
+                .ask(&[&["rev-list", "--objects", "--missing=print"], revisions, &["--"]].concat())
+                .unwrap_or_default();
+            let missing = Vec::from_iter(
+                listing.split_inclusive(|&it| it == b'\n').filter_map(|it| it.strip_prefix(b"?")),
+            );
+            if missing.is_empty() {
+                break;
+            }
+            let ids = tempfile::NamedTempFile::new()?;
+            fs::write(&ids, missing.concat())?;
+            let fetch = [
+                "-c",
+                "fetch.negotiationAlgorithm=noop",
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                "--no-write-fetch-head",
+                "--recurse-submodules=no",
+                "--filter=blob:none",
+                "--stdin",
+                remote,
+            ];
+            run(self.git()?.stdin(File::open(&ids)?).args(fetch))
+                .context("cannot fetch what this partial clone lacks")?;
+        }
+        Ok(())
+    }
+
+    /// Makes `target` a git directory with this repository's tags and `commit` as its head. It
+    /// borrows the objects, and nothing that is done to it reaches the original. `git clone` would
+    /// refuse another user's repository, and one that is both shallow and partial.
+    pub fn borrow(&self, commit: &str, target: &Path) -> Result<()> {
+        folder::remove(target)?;
+        fs::create_dir_all(target)?;
+        let own = |arguments: &[&str]| {
+            run(self.git()?.env("GIT_DIR", target).env_remove("GIT_WORK_TREE").args(arguments))
+        };
+        let format = self
+            .line(&["rev-parse", "--show-object-format"])
+            .filter(|it| it == "sha256")
+            .map(|it| format!("--object-format={it}"));
+        own(&[
+            &["-c", "init.defaultRefFormat=files", "init", "--quiet", "--bare", "--template="][..],
+            format.as_deref().as_slice(),
+        ]
+        .concat())?;
+        fs::create_dir_all(target.join("objects/info"))?;
+        fs::write(
+            target.join("objects/info/alternates"),
+            self.git_path("objects")?.as_os_str().as_bytes(),
+        )?;
+        fs::write(
+            target.join("packed-refs"),
+            self.ask(&[
+                "for-each-ref",
+                "--format=%(objectname) %(refname)",
+                "refs/tags",
+                "refs/heads",
+            ])?,
+        )?;
+        if self.is_shallow() {
+            fs::copy(self.git_path("shallow")?, target.join("shallow"))?;
+        }
+        let project = format!("{commit}:{}", self.prefix.display());
+        let is_committed = self.ask(&["cat-file", "-e", &project]).is_ok();
+        own(&["config", "core.bare", "false"])?;
+        own(&["update-ref", "--no-deref", "HEAD", commit])?;
+        // Without the promisor, git does not index a tree whose blobs are missing.
+        if !is_committed || own(&["read-tree", &project]).is_err() {
+            own(&["read-tree", "--empty"])?;
+        }
+        // The copy already holds the submodules, so `git submodule update` has nothing to do.
+        for (name, _) in
+            self.submodules(commit).into_iter().filter(|it| self.nested(&it.1).is_some())
+        {
+            own(&["config", &format!("submodule.{name}.update"), "none"])?;
+        }
+        Ok(())
+    }
+
+    /// The name of each, and its path in the project.
+    fn submodules(&self, commit: &str) -> Vec<(String, PathBuf)> {
+        let listing = self
+            .line(&[
+                "config",
+                "-z",
+                "--blob",
+                &format!("{commit}:.gitmodules"),
+                "--get-regexp",
+                r"\.path$",
+            ])
+            .unwrap_or_default();
+        let entry = |text: &str| {
+            let (key, value) = text.split_once('\n')?;
+            let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
+            Some((name.to_owned(), Path::new(value).strip_prefix(&self.prefix).ok()?.to_owned()))
+        };
+        listing.split('\0').filter_map(entry).collect()
+    }
+
+    /// One that has moved or gone since is still in the git directory. One that the user has left
+    /// empty stays so.
+    fn export_submodule(&self, commit: &str, place: &Path, id: &str, target: &Path) -> Result<()> {
+        let stored = || {
+            let name = self.submodules(commit).into_iter().find(|it| it.1 == place)?.0;
+            let folder = self
+                .git_path(&format!("modules/{name}"))
+                .ok()
+                .filter(|it| it.join("HEAD").is_file())?;
+            let is_left_empty =
+                !self.is_stored && self.submodules("HEAD").iter().any(|it| it.1 == place);
+            (!is_left_empty).then(|| Repository { folder, prefix: PathBuf::new(), is_stored: true })
+        };
+        let Some(submodule) = self.nested(place).or_else(stored) else { return Ok(()) };
+        submodule.commit(id).with_context(|| {
+            format!(
+                "the submodule {} lacks commit {id:.10}; run `git -C {} fetch origin {id}`",
+                place.display(),
+                submodule.folder.display()
+            )
+        })?;
+        submodule.export(id, &target.join(place))
+    }
+}
