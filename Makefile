@@ -4,7 +4,7 @@ PROJECT = pipelines/examples/salary
 # Options for `whybroke analyze`.
 ARGS =
 PREFIX = $(HOME)/.local
-# Where `make dist` puts the tarball.
+# Where `make dist` puts the tarball and the Debian package.
 DIST = target/dist
 RELEASE = $(abspath $(or $(CARGO_TARGET_DIR),target))/release
 

@@ -1,6 +1,7 @@
 //! The record of a built tree.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -83,4 +84,24 @@ pub struct Recipe {
     pub git_directory: Option<PathBuf>,
     /// For each command.
     pub timeout_seconds: u64,
+}
+
+impl Recipe {
+    /// The options of `whybroke-build` that follow it.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let options: [(&str, Option<OsString>); 4] = [
+            ("--build=", Some((&self.build).into())),
+            ("--configure=", self.configure.as_ref().map(Into::into)),
+            ("--git-directory=", self.git_directory.as_ref().map(Into::into)),
+            ("--build-timeout=", Some(self.timeout_seconds.to_string().into())),
+        ];
+        let options = options
+            .into_iter()
+            .filter_map(|(flag, value)| Some(OsString::from_iter([flag.into(), value?])));
+        options
+            .chain(self.keep_optimisation.then(|| "--keep-optimisation".into()))
+            .chain(self.ignore_warnings.then(|| "--ignore-warnings".into()))
+            .chain(self.mix.optimised.iter().map(|it| format!("--optimise={it}").into()))
+            .collect()
+    }
 }

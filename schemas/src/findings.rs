@@ -1,9 +1,11 @@
 //! What went wrong in each failing run.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::changes::Sides;
 use crate::complaints::Complaint;
 use crate::facts::{Fact, Link, Operand};
 use crate::points::{Point, Points, Value};
@@ -28,6 +30,8 @@ pub struct Chain {
     pub steps: Vec<Finding>,
     /// How many steps were folded into its links, to keep it short.
     pub omitted: u64,
+    /// The most telling of those in their order, each with the index of the step that it precedes.
+    pub folded: Vec<(u32, Finding)>,
     /// Every place where the run differs from the passing one, each at its first time.
     pub differences: Vec<Finding>,
     /// Every place where it leaves the models.
@@ -89,6 +93,10 @@ pub struct Finding {
     pub extends: bool,
     /// The values at its moment. The one that the step is about comes first.
     pub values: Vec<Reading>,
+    /// By their names, the statements that have written those values in the failing run.
+    pub origins: BTreeMap<String, Place>,
+    /// For a branch at which the runs part, the line that each goes on at.
+    pub onward: Sides<Option<u32>>,
     pub range: Option<Range>,
     pub course: Course,
 }

@@ -25,3 +25,10 @@ pub struct Reduction {
     /// Whether those runs were kept from writing outside their scratch folder.
     pub confined: bool,
 }
+
+impl Reduction {
+    /// What a test is called where it runs on its reduced input, beside the test itself.
+    pub fn test_name(test: &str) -> String {
+        format!("{test}, on its reduced input")
+    }
+}

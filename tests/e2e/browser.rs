@@ -5,7 +5,7 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, wait_until};
+use crate::project::{Project, REPOSITORY, wait_until};
 
 pub struct Browser {
     child: Child,
@@ -96,6 +96,24 @@ impl Browser {
 
     pub fn press(&mut self, key: &str) {
         self.call("Input.dispatchKeyEvent", json!({ "type": "keyDown", "key": key }));
+    }
+
+    pub fn reload(&mut self) {
+        self.eval("window.isOld = true");
+        self.call("Page.reload", json!({}));
+        wait_until("the page has loaded again", || {
+            self.holds("!window.isOld && document.readyState == 'complete'")
+        });
+    }
+
+    /// By axe-core, which `tests/install-packages` fetches.
+    pub fn assert_accessible(&mut self) {
+        let axe =
+            std::fs::read_to_string(format!("{REPOSITORY}/target/axe-core/axe.min.js")).unwrap();
+        let faults = "axe.run().then(all => all.violations.filter(it => ['serious', 'critical'].includes(it.impact)) \
+                      .flatMap(it => it.nodes.map(node => `${node.html}: ${node.failureSummary}`)))";
+        let script = json!({ "expression": format!("{axe};{faults}"), "awaitPromise": true, "returnByValue": true });
+        assert_eq!(self.call("Runtime.evaluate", script)["result"]["value"], json!([]));
     }
 
     pub fn resize(&mut self, width: u32, height: u32) {

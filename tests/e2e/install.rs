@@ -16,7 +16,7 @@ fn explains_the_example(project: &Project, prefix: &str) {
 }
 
 #[test]
-fn from_the_tarball() {
+fn from_the_tarball_and_the_debian_package() {
     let project = Project::new();
     project.sh(&format!(
         "make -C '{REPOSITORY}' -o release dist RELEASE='{}' DIST=\"$PWD/..\" && \
@@ -24,6 +24,10 @@ fn from_the_tarball() {
         executables().display()
     ));
     explains_the_example(&project, "../local");
+    project.sh(
+        "dpkg-deb --extract ../whybroke_*.deb ../system && diff -r ../system/usr/bin ../local/bin",
+    );
+    assert_eq!(project.sh("dpkg-deb --field ../whybroke_*.deb Package"), "whybroke\n");
     assert!(project.read("../local/share/man/man1/whybroke-analyze.1").contains("good"));
     let complete = ". ../local/share/bash-completion/completions/whybroke; COMP_WORDS=(whybroke ana); \
                     COMP_CWORD=1; _whybroke whybroke ana whybroke; echo $COMPREPLY";

@@ -18,6 +18,7 @@ mod example;
 mod failures;
 mod faults;
 mod findings;
+mod fixes;
 mod frameworks;
 mod fuzz;
 mod history;

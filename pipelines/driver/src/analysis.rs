@@ -19,10 +19,11 @@ use crate::job::artifact;
 use crate::options::Options;
 use crate::pair::Pair;
 use crate::replay::{Replay, Summary};
+use crate::stored::Index;
 use crate::verdicts::Unsteady;
 use crate::workspace::Workspace;
 
-const REGRESSED: u8 = 3;
+pub(crate) const REGRESSED: u8 = 3;
 const QUESTION: &str = "jobs/question";
 
 pub(crate) struct Analysis<'a> {
@@ -35,6 +36,8 @@ pub(crate) struct Analysis<'a> {
     contents: Sides<Content>,
     /// The path from the top of the repository to the project.
     prefix: Option<PathBuf>,
+    /// What `--bad` names, if that is a folder.
+    folder: Option<String>,
     is_survey: bool,
     pub shards: usize,
     /// The user's versions with the project's own flags, and how the tests fared on the bad one.
@@ -146,6 +149,7 @@ impl<'a> Analysis<'a> {
             suite,
             contents,
             prefix: bad.last_commit().map(|it| it.0.prefix().to_owned()),
+            folder: options.bad.clone().filter(|_| matches!(bad, Version::Folder(_))),
             is_survey: false,
             shards: 0,
             own: Pair::default(),
@@ -182,6 +186,7 @@ impl<'a> Analysis<'a> {
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
     fn report(&self) -> Result<ExitCode> {
         let Analysis { options, summary, engine, .. } = self;
+        self.index().iter().try_for_each(|it| it.write(&self.workspace.out))?;
         let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
         command
             .arg(format!("--work={}", engine.work.get()))
@@ -207,6 +212,25 @@ impl<'a> Analysis<'a> {
         Ok(ExitCode::from(
             REGRESSED * u8::from(summary.regressed > 0 && options.fail_on_regression),
         ))
+    }
+
+    /// `None` before the verdicts are known.
+    fn index(&self) -> Option<Index> {
+        let Summary { inputs, build, at_commits, verdicts, .. } = &self.summary;
+        let (build_of_verdicts, suite) = verdicts.clone()?;
+        Some(Index {
+            build: build_of_verdicts,
+            outcomes: inputs.iter().filter(|it| it.ends_with(".outcomes")).cloned().collect(),
+            suite,
+            published: inputs
+                .iter()
+                .chain(build)
+                .chain(at_commits.iter().map(|it| &it.1))
+                .cloned()
+                .collect(),
+            folder: self.folder.clone(),
+            slower: self.options.slower,
+        })
     }
 
     pub(crate) fn has_good(&self) -> bool {

@@ -18,9 +18,12 @@ mod options;
 mod pair;
 mod replay;
 mod show;
+mod stored;
 mod suites;
 mod verdicts;
+mod verify;
 mod watch;
+mod why;
 mod workspace;
 
 use std::process::ExitCode;
@@ -37,6 +40,8 @@ enum Command {
     /// Each option is also a key of the same name in whybroke.toml, and the option wins. Commands
     /// run through sh in the root of a copy of the version concerned.
     Analyze(Box<options::Options>),
+    Why(why::Args),
+    Verify(verify::Args),
     /// With no good version: rank suspect lines from one version's passing and failing tests
     ///
     /// It takes the options of analyze and reads the same whybroke.toml, less what concerns a good
@@ -78,6 +83,8 @@ fn run() -> Result<ExitCode> {
     }
     match Command::from_arg_matches(&matches)? {
         Command::Analyze(_) => analyze::run(config::complete(&matches)?),
+        Command::Why(args) => why::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Verify(args) => verify::run(&args),
         Command::Localize(given) => localize::run(&given, &config::complete(&matches)?),
         Command::Watch(_) => watch::run(&config::complete(&matches)?).map(|()| ExitCode::SUCCESS),
         Command::Lsp(args) => lsp::run(args).map(|()| ExitCode::SUCCESS),

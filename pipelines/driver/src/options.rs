@@ -141,7 +141,7 @@ pub(crate) struct Running {
     #[arg(long)]
     pub print_jobs: bool,
     #[arg(long = crate::events::AS_JSON, hide = true)]
-    json_events: bool,
+    pub json_events: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]

@@ -35,6 +35,8 @@ pub(crate) struct Summary {
     pub at_commits: Vec<(usize, String)>,
     /// The ids of those commits, by their numbers. `None` stands for the uncommitted edits.
     pub commits: Vec<(usize, Option<String>)>,
+    /// The bad build and the suite that gave the verdicts.
+    pub verdicts: Option<(String, String)>,
     pub is_incomplete: bool,
     pub warnings: Vec<String>,
     /// How many tests.
@@ -162,7 +164,11 @@ impl Replay {
         for (number, id) in &summary.commits {
             workspace.export_commit((*number, Side::Bad), bad, id.as_deref(), &[], suite)?;
         }
-        let names = summary.build.iter().chain(summary.at_commits.iter().map(|it| &it.1));
+        let names = summary
+            .build
+            .iter()
+            .chain(summary.verdicts.iter().map(|it| &it.0))
+            .chain(summary.at_commits.iter().map(|it| &it.1));
         for path in names.map(|it| workspace.out.join(artifact(it))) {
             if let Ok(mut build) = Build::read(&path) {
                 let here = |folder: Option<&Path>| {

@@ -143,6 +143,7 @@ impl Analysis<'_> {
         self.summary.inputs = self.outcome_names(&pair, Side::Bad);
         self.summary.inputs.extend(self.has_good().then(|| "changes".to_owned()));
         self.summary.build = Some(pair.name("bad.build"));
+        self.summary.verdicts = Some((pair.name("bad.build"), pair.name("suite")));
         self.own = pair;
         if let Some(first) = self.regressed().next().filter(|_| self.has_good()) {
             let others = Some(self.summary.regressed - 1)

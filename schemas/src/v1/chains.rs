@@ -48,8 +48,7 @@ impl From<Chain> for findings::Chain {
             anomalies,
             filtered,
             events,
-            flaw: None,
-            complaint: None,
+            ..Self::default()
         }
     }
 }

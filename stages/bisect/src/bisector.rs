@@ -92,7 +92,10 @@ impl Bisector<'_> {
             |id: &str| range.checkout.tree(id, &judge.scratch.join("0")).map(|it| it.digest());
         Ok(Ok(FirstBad {
             tests,
-            is_bad_version: boundary.commit == 0,
+            is_bad_version: match &commit {
+                Some(it) if boundary.commit > 0 => digest(&it.id)? == self.changes.trees.bad,
+                _ => true,
+            },
             follows_good_version: digest(&parent)? == self.changes.trees.good,
             is_same_failure: boundary.mark == Some(Mark::SameFailure),
             confidence: boundary.confidence,

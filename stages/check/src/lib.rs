@@ -6,6 +6,7 @@ mod models;
 mod runs;
 mod slice;
 mod tell;
+pub mod why;
 
 use std::path::PathBuf;
 
@@ -43,6 +44,9 @@ pub struct Args {
     /// List each moment at which a run leaves the models, and not only the first of each kind
     #[arg(long)]
     all_moments: bool,
+    /// Only compare the runs. The first traces are of the failing version
+    #[arg(long)]
+    no_models: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -64,12 +68,13 @@ pub fn run(args: Args) -> Result<()> {
         Kind::Culprits,
     ];
     let inputs = Inputs::open(&args.inputs, &kinds)?;
-    let mut models = Models::read(&inputs)?;
-    models.lists_all = args.all_moments;
-    let bad = models.trees.bad;
     let files =
         inputs.paths(Kind::Traces).into_iter().map(TraceFile::open).collect::<Result<Vec<_>>>()?;
-    ensure!(!files.is_empty(), Inputs::missing(Kind::Traces));
+    let first = files.first().ok_or_else(|| Inputs::missing(Kind::Traces))?;
+    let mut models =
+        if args.no_models { Models::none(first.preamble.tree) } else { Models::read(&inputs)? };
+    models.lists_all = args.all_moments;
+    let bad = models.trees.bad;
     let is_own = |file: &&TraceFile| file.preamble.tree == bad && !file.preamble.randomised;
     ensure!(
         files.iter().any(|it| is_own(&it)),
@@ -129,13 +134,10 @@ impl Evidence {
         let (reduced, events, filtered) = (end.reduced, end.events, anomalies.filtered);
         let mut chain = Chain { test: test.clone(), reduced, filtered, events, ..Chain::default() };
         let find = |holds: &dyn Fn(&TraceFile) -> bool| {
-            self.files.iter().filter(|it| holds(it)).find_map(|file| {
-                let index = file
-                    .runs
-                    .iter()
-                    .position(|it| it.test == *test && it.end.reduced == reduced)?;
-                Some(Traced { file, index })
-            })
+            self.files
+                .iter()
+                .filter(|it| holds(it))
+                .find_map(|file| Traced::find(file, test, reduced))
         };
         let twin = find(&|it| ![trees.good, trees.bad].contains(&it.preamble.tree));
         let good = find(&|it| {
@@ -151,7 +153,7 @@ impl Evidence {
         {
             let (tree, runs) = (passing.file.preamble.tree, Sides { bad: failing, good: passing });
             let roots = Sides::from_fn(|side| self.root(runs[side].file.preamble.tree));
-            (chain.steps, chain.omitted) = Default::default();
+            (chain.steps, chain.folded, chain.omitted) = Default::default();
             let runs = Runs::compare(runs, again, roots)?;
             runs.tell(&mut chain, &judge)?;
             is_slower = runs.effects.bad.regression == Regression::Slower;

@@ -22,6 +22,12 @@ pub(crate) struct Traced<'t> {
 }
 
 impl<'t> Traced<'t> {
+    pub(crate) fn find(file: &'t TraceFile, test: &str, is_reduced: bool) -> Option<Traced<'t>> {
+        let index =
+            file.runs.iter().position(|it| it.test == test && it.end.reduced == is_reduced)?;
+        Some(Traced { file, index })
+    }
+
     pub(crate) fn run(self) -> &'t Run {
         &self.file.runs[self.index]
     }
@@ -30,7 +36,7 @@ impl<'t> Traced<'t> {
         Track { file: self.file, run: self.index, stream }
     }
 
-    fn stream(self, name: &str) -> Option<u32> {
+    pub(crate) fn stream(self, name: &str) -> Option<u32> {
         self.run().streams.iter().position(|it| it == name).map(|it| it as u32)
     }
 }

@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -12,6 +13,7 @@ use whybroke_delta_debugging::{
 };
 use whybroke_schemas::build::Build;
 use whybroke_schemas::findings::{Finding, Findings, Force, Proof};
+use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::{Artifact, Digest, Kind};
 use whybroke_tracer::Rerunner;
@@ -45,7 +47,9 @@ pub fn run(args: Args) -> Result<()> {
     let (mut findings, build): (Findings, Build) = (inputs.one()?, inputs.one()?);
     let outcomes = inputs.outcomes_of(build.tree)?;
     let reductions = inputs.optional::<Reductions>()?.unwrap_or_default().reductions;
-    let rerunner = Mutex::new(Rerunner::new(inputs.one()?, &build)?);
+    let (plan, cache): (Plan, _) = (inputs.one()?, args.common.cache()?);
+    let points = Digest::of_value(&plan.points);
+    let rerunner = Mutex::new(Rerunner::new(plan, &build)?);
     let mut proven = None;
     for chain in &mut findings.chains {
         let test = &chain.test;
@@ -59,13 +63,30 @@ pub fn run(args: Args) -> Result<()> {
             reductions.iter().find(|it| it.test == *test).with_context(|| missing("reduced input"))
         };
         let reduction = chain.reduced.then(reduction).transpose()?;
+        let has_vanished = AtomicBool::new(false);
         let passes = |forces: &[Force]| {
-            rerunner.lock().expect("there is one worker").passes(
-                outcome,
-                reduction,
+            let input = reduction.map(|it| &it.content);
+            let key = cache.key(&(
+                points,
+                build.identity(),
+                outcome.run.basis,
+                outcome.good_run().basis,
+                input,
                 forces,
-                EVENT_LIMIT,
-            )
+            ));
+            let (passes, vanishes) = match cache.get(key) {
+                Some(known) => known,
+                None => {
+                    let mut rerunner = rerunner.lock().expect("there is one worker");
+                    (
+                        rerunner.passes(outcome, reduction, forces, EVENT_LIMIT)?,
+                        rerunner.has_vanished(test),
+                    )
+                }
+            };
+            cache.put(key, (passes, vanishes));
+            has_vanished.fetch_or(vanishes, Ordering::Relaxed);
+            Ok(passes)
         };
         let budget = Budget {
             trials: Some(args.max_reruns),
@@ -73,7 +94,7 @@ pub fn run(args: Args) -> Result<()> {
             patience: None,
         };
         prove(&mut chain.steps, passes, budget)?;
-        if rerunner.lock().expect("there is one worker").has_vanished(test) {
+        if has_vanished.into_inner() {
             chain.steps.iter_mut().for_each(|it| it.proof = None);
             findings.warnings.push(format!(
                 "{test} passes under the tracer with nothing forced, so no step can be confirmed"

@@ -40,7 +40,7 @@ impl Investigation<'_> {
             && !self.setting.passing.is_empty()
             && self.setting.builds_left().is_none_or(|it| it > 1)
         {
-            build = builder.build(seat, &tree, "the twin", experiment.deadline)?;
+            build = builder.build(seat, &tree, "the revert", experiment.deadline)?;
         }
         let twin = build.map(|it| self.twin(builder, it, &hunks)).transpose()?;
         Ok(Revert { twin, hunks, minimal })
@@ -55,7 +55,8 @@ impl Investigation<'_> {
         let (checker, tree) =
             (&self.setting.checker, self.variants.reverting(&Vec::from_iter(&hunks)).tree);
         println!("checking the answer with a clean build");
-        let Some(build) = checker.build(experiment.seat(0), &tree, "the twin, from clean", None)?
+        let Some(build) =
+            checker.build(experiment.seat(0), &tree, "the revert, from clean", None)?
         else {
             return Ok(None);
         };
@@ -83,7 +84,7 @@ impl Investigation<'_> {
         let tree = self.variants.reverting(&Vec::from_iter(&revert.hunks)).tree;
         // Rates and costs say nothing of a build with other flags.
         let is_steady = experiment.target.regression() == Regression::Steady;
-        match builder.build(experiment.seat(0), &tree, "the twin, for tracing", None)? {
+        match builder.build(experiment.seat(0), &tree, "the revert, for tracing", None)? {
             Some(build)
                 if !is_steady || builder.prove(&build, experiment.target)? == Response::PASSES =>
             {

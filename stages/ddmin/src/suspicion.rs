@@ -77,7 +77,7 @@ pub(crate) fn suspicion(
         (1.0, "it", own.clone()),
         (
             if own.is_empty() { NEIGHBOUR_RAN } else { USER_RAN },
-            "a line beside it",
+            "the code next to it",
             beside.collect(),
         ),
         (USER_RAN, "a function that uses it", users.collect()),
@@ -87,7 +87,10 @@ pub(crate) fn suspicion(
             lines.iter().filter(|it| it.failing.contains(test)).map(|it| it.passing).min()?;
         let rarity = match coverage.passing {
             0 => String::new(),
-            all => format!(", and {others} of {} seen in changed code", count(all, "passing test")),
+            all => format!(
+                ", and so do {others} of the {} that come to changed code",
+                count(all, "passing test")
+            ),
         };
         Some(Suspicion {
             score: weight / (1 + others) as f64,

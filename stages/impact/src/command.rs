@@ -108,7 +108,12 @@ pub fn run(args: &Args) -> Result<()> {
     )?;
     write_atomically(
         &args.out.join("impact.html"),
-        whybroke_page::impact::document(&study.impact, study.sound.as_ref()).as_bytes(),
+        whybroke_page::impact::document(
+            &study.impact,
+            study.sound.as_ref(),
+            (study.unresolved.len(), study.calls),
+        )
+        .as_bytes(),
     )?;
     verified.with_context(|| {
         format!("{} is written, but not verified", args.out.join("model.pml").display())

@@ -174,6 +174,7 @@ impl Analysis {
                 self.add_commit(&mut failure, first_bad, self.commits.contains_key(&index));
             }
             self.add_chain(&mut failure);
+            failure.order_hunks();
             failure.take_setting(mixtures);
             self.failures.push(failure);
         }
@@ -219,6 +220,7 @@ impl Analysis {
         if let Some((chain, since)) = failure.chain.as_mut().zip(pair.since.as_ref()) {
             failure.at_commit =
                 chain.steps.iter_mut().map(|it| forward::carry(it, since)).collect();
+            chain.folded.iter_mut().for_each(|it| _ = forward::carry(&mut it.1, since));
         }
         if let Some(input) = pair.reductions.iter().find(|it| it.test == *test) {
             let name = input.file.rsplit('/').next().unwrap_or_default();

@@ -1,10 +1,11 @@
 //! The GDB script of each step, and the command that runs it.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::Result;
 use whybroke_gdb_script::{Rerun, stopping_script};
-use whybroke_schemas::build::{Build, Recipe};
+use whybroke_schemas::build::Build;
 use whybroke_schemas::write_atomically;
 use whybroke_wording::{finding_text, printable};
 
@@ -14,13 +15,8 @@ use crate::failure::Failure;
 const GDB: &str = "gdb -q -x";
 
 /// `step` counts from 1. There is no script without the plan of the failing run.
-pub(crate) fn command(analysis: &Analysis, failure: &Failure, step: usize) -> Option<String> {
-    failure.pair.plan.as_ref().map(|_| analysis.command(GDB, &name(failure, step)))
-}
-
-/// The same, to be run in the output folder.
-pub(crate) fn command_in_output(failure: &Failure, step: usize) -> Option<String> {
-    failure.pair.plan.as_ref().map(|_| format!("{GDB} {}", name(failure, step)))
+pub(crate) fn command(folder: &Path, failure: &Failure, step: usize) -> Option<String> {
+    failure.pair.plan.as_ref().map(|_| crate::wording::command(GDB, folder, &name(failure, step)))
 }
 
 pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()> {
@@ -58,30 +54,7 @@ fn name(failure: &Failure, step: usize) -> String {
 
 /// A report that comes from the cache has no built tree.
 fn build_command(Build { recipe, source, root, .. }: &Build) -> Result<Vec<OsString>> {
-    let Recipe {
-        configure,
-        build,
-        keep_optimisation,
-        ignore_warnings,
-        mix,
-        git_directory,
-        timeout_seconds,
-    } = recipe;
-    let options: [(&str, Option<OsString>); 5] = [
-        ("--slot=", root.parent().map(Into::into)),
-        ("--build=", Some(build.into())),
-        ("--configure=", configure.as_ref().map(Into::into)),
-        ("--git-directory=", git_directory.as_ref().map(Into::into)),
-        ("--build-timeout=", Some(timeout_seconds.to_string().into())),
-    ];
-    let mut words = vec![whybroke_process::sibling("whybroke-build")?.into(), source.into()];
-    words.extend(
-        options
-            .into_iter()
-            .filter_map(|(flag, value)| Some(OsString::from_iter([flag.into(), value?]))),
-    );
-    words.extend(keep_optimisation.then(|| "--keep-optimisation".into()));
-    words.extend(ignore_warnings.then(|| "--ignore-warnings".into()));
-    words.extend(mix.optimised.iter().map(|it| format!("--optimise={it}").into()));
-    Ok(words)
+    let slot = OsString::from_iter(["--slot=".as_ref(), root.parent().unwrap_or(root).as_os_str()]);
+    let words = [whybroke_process::sibling("whybroke-build")?.into(), source.into(), slot];
+    Ok(words.into_iter().chain(recipe.arguments()).collect())
 }

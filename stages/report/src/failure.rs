@@ -1,10 +1,14 @@
 //! One cause, with all that is known of it.
 
+use std::cmp::Reverse;
+use std::path::Path;
 use std::rc::Rc;
 
+use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::Commit;
 use whybroke_schemas::changes::{FileChange, Hunk};
 use whybroke_schemas::culprits::{Culprit, Origin, Trial};
+use whybroke_schemas::findings::Place;
 use whybroke_schemas::findings::{Basis, Chain, Finding, Flaw};
 use whybroke_schemas::measures::Measurement;
 use whybroke_schemas::reductions::Reduction;
@@ -109,6 +113,42 @@ impl Failure {
         }
     }
 
+    /// Puts first the hunks that are nearest to the chain, and last those that only declare.
+    pub(crate) fn order_hunks(&mut self) {
+        let now = Vec::from_iter(self.steps().iter().map(|it| (it.place.clone(), it.is_key)));
+        let mut then = now.clone();
+        then.iter_mut().zip(&self.at_commit).for_each(|(own, old)| own.0 = old.place.clone());
+        for (revert, steps) in [(&mut self.introduced, then), (&mut self.culprit, now)] {
+            let Some(revert) = revert else { continue };
+            let mut hunks = std::mem::take(&mut revert.culprit.hunks);
+            hunks.sort_by_cached_key(|it| {
+                remoteness(&it.hunk, revert.file(&it.hunk).path(), &steps)
+            });
+            revert.culprit.hunks = hunks;
+        }
+    }
+
+    /// The step to look at first, counted from 1.
+    pub(crate) fn key_step(&self) -> Option<(usize, &Finding)> {
+        (1..).zip(self.steps()).find(|it| it.1.is_key)
+    }
+
+    /// The trailer that a commit which mends it would carry, as Linux writes it.
+    pub(crate) fn fixes(&self) -> Option<String> {
+        let Some(Origin::Commit { id, subject }) = &self.origin else { return None };
+        Some(format!("Fixes: {id:.12} (\"{subject}\")"))
+    }
+
+    /// What the reduced input should print, with its path in the output folder, if all of it is known.
+    pub(crate) fn expected_output(&self) -> Option<(String, &[u8])> {
+        let (path, Reduction { outcome, .. }) = self.input.as_ref()?;
+        let good = outcome.good_run();
+        let name = Path::new(path).with_extension("expected").to_string_lossy().into_owned();
+        let is_known =
+            outcome.test.oracle.compares_output() && Digest::of(&good.stdout) == good.output;
+        (is_known && name != *path).then_some((name, &good.stdout[..]))
+    }
+
     pub(crate) fn commit(&self) -> Option<&String> {
         if let Some(Origin::Commit { id, .. }) = &self.origin { Some(id) } else { None }
     }
@@ -129,10 +169,10 @@ impl Failure {
             }
             Basis::Twin if hunks <= REWRITE => None,
             Basis::Twin => {
-                Some("the twin reverts a whole rewrite, so the runs have little in common there")
+                Some("the revert undoes a whole rewrite, so the runs have little in common there")
             }
             Basis::Good => {
-                Some("with no twin, the good version stands in, and intended changes may show")
+                Some("it compares with the whole good version, so intended changes may show")
             }
             Basis::Models => Some(
                 "no passing run could be compared, so the steps only list what no run of the good version did",
@@ -143,4 +183,19 @@ impl Failure {
     pub(crate) fn steps(&self) -> &[Finding] {
         self.chain.as_ref().map_or(&[], |chain| &chain.steps)
     }
+}
+
+/// Orders hunks by how little the chain says of them. `steps` marks the one to look at first.
+fn remoteness(hunk: &Hunk, file: &str, steps: &[(Place, bool)]) -> impl Ord + use<> {
+    let lines = hunk.lines.bad.start..=hunk.lines.bad.end + 1;
+    let is_beside = |it: &Place| it.file == file && lines.contains(&it.line);
+    let shares_function =
+        |it: &Place| it.file == file && hunk.function.as_ref() == Some(&it.function);
+    Reverse((
+        steps.iter().any(|it| it.1 && is_beside(&it.0)),
+        steps.iter().any(|it| it.1 && shares_function(&it.0)),
+        steps.iter().any(|it| is_beside(&it.0)),
+        steps.iter().any(|it| shares_function(&it.0)),
+        hunk.function.is_some() || !hunk.lines.bad.is_empty() && !hunk.affects.is_empty(),
+    ))
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use whybroke_differ::Carrier;
+use whybroke_schemas::changes::Sides;
 use whybroke_schemas::changes::{Changes, Side};
 use whybroke_schemas::facts::{Deed, Fact, Way};
 use whybroke_schemas::findings::{Finding, Place};
@@ -17,15 +18,9 @@ pub(crate) struct AtCommit {
 
 /// `since` leads from the commit to the bad version.
 pub(crate) fn carry(step: &mut Finding, since: &Changes) -> AtCommit {
-    let span =
-        |file: &str, line: u32| Carrier(&since.files).carry(file, line.saturating_sub(1)..line);
-    // Within a later edit, a line keeps its distance from the edit's start as far as it can.
-    let carried = |file: &str, line: u32| {
-        span(file, line)
-            .map(|it| (it.file, (it.new.start + line - it.old.start).min(it.new.end).max(1)))
-    };
+    let carried = |file: &str, line: u32| Carrier(&since.files).line(file, line);
     let place = step.place.clone();
-    let was_edited = span(&place.file, place.line).is_none_or(|it| it.was_edited);
+    let was_edited = carried(&place.file, place.line).is_none_or(|it| it.2);
     let file =
         since.files.iter().find(|it| it.good.as_ref().is_some_and(|it| it.path == place.file));
     let text = file.filter(|_| was_edited).and_then(|it| {
@@ -53,8 +48,11 @@ pub(crate) fn carry(step: &mut Finding, since: &Changes) -> AtCommit {
     for moves in [&mut step.course.passing, &mut step.course.failing] {
         *moves = moves.iter().map(|(from, to)| (numbers[from], numbers[to])).collect();
     }
-    for own in [&mut step.place].into_iter().chain(&mut step.callers) {
-        if let Some((file, line)) = carried(&own.file, own.line) {
+    step.onward = Sides::from_fn(|side| step.onward[side].map(number));
+    for own in
+        [&mut step.place].into_iter().chain(&mut step.callers).chain(step.origins.values_mut())
+    {
+        if let Some((file, line, _)) = carried(&own.file, own.line) {
             (own.file, own.line) = (file, line);
         }
     }

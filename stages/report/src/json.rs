@@ -55,6 +55,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     let introduced = failure.commit().map(|commit| {
         let bare = || json!({ "commit": commit, "hunks": [], "patch": null });
         let mut own = failure.introduced.as_ref().map_or_else(bare, |it| revert(failure, it));
+        own["fixes"] = failure.fixes().into();
         own["submodule"] = failure
             .submodule
             .as_ref()
@@ -66,6 +67,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
         json!({
             "file": path,
             "source": input.file,
+        "expected": failure.expected_output().map(|it| it.0),
             "bytes_before": input.bytes_before,
             "bytes_after": input.content.len(),
             "minimal": input.complete,
@@ -112,7 +114,7 @@ fn step(finding: &Finding, failure: &Failure, number: usize) -> Value {
         "unusual": finding.unusual.is_some(),
         "callers": finding.callers,
         "values": finding.values,
-        "gdb": debugger::command_in_output(failure, number),
+        "gdb": debugger::command("".as_ref(), failure, number),
         "at_commit": failure.at_commit.get(number - 1).map(|it| json!({ "file": it.place.file, "line": it.place.line, "edited_since": it.text.is_some() })),
     })
 }

@@ -106,6 +106,9 @@ pub fn run(args: Args) -> Result<()> {
         if let Some((name, input)) = &failure.input {
             write_atomically(&analysis.folder.join(name), &input.content)?;
         }
+        if let Some((name, output)) = failure.expected_output() {
+            write_atomically(&analysis.folder.join(name), output)?;
+        }
         debugger::write_scripts(&analysis, failure)?;
     }
     for (path, text) in [

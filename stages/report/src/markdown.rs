@@ -29,7 +29,10 @@ pub(crate) fn report(analysis: &Analysis) -> String {
             format!("{} (score {:.2}): {}", place(&it.place), it.score, text(&suspect_text(it)))
         })));
     }
-    blocks.extend(analysis.risks().iter().map(|it| format!("**Impact:** {}.", text(it))));
+    let actions = analysis.next_actions(analysis.portable_folder());
+    blocks.extend(
+        actions.iter().map(|(purpose, command)| format!("**Next**, {purpose}: {}", code(command))),
+    );
     blocks.extend(
         analysis
             .broken()
@@ -54,6 +57,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
     blocks.push(bullets(
         failure.history().iter().map(|(label, fact)| text(&format!("{label}: {fact}"))),
     ));
+    blocks.extend(failure.first_place().map(|it| format!("**Look first:** {}", text(&it))));
     for revert in failure.reverts_to_show() {
         let title = if revert.is_at_commit { "Introduced" } else { "Culprit" };
         blocks.push(format!("**{title}:** {}.", analysis.claim(revert)));

@@ -35,6 +35,21 @@ pub(crate) enum SymptomKind {
     Slower,
 }
 
+impl SymptomKind {
+    /// Completes "the test ...".
+    pub(crate) fn verb(self) -> &'static str {
+        match self {
+            SymptomKind::Output => "prints the wrong output",
+            SymptomKind::Status | SymptomKind::Build => "fails",
+            SymptomKind::Crash => "crashes",
+            SymptomKind::Sanitizer => "draws a sanitizer's report",
+            SymptomKind::Hang => "hangs",
+            SymptomKind::Deadlock => "deadlocks",
+            SymptomKind::Slower => "is slower",
+        }
+    }
+}
+
 pub(crate) struct Symptom {
     pub kind: SymptomKind,
     /// Pairs of a label and what follows it. An empty label goes on with the one before.

@@ -19,6 +19,7 @@ use crate::broken::Broken;
 use crate::debugger;
 use crate::failure::{Failure, Revert};
 use crate::symptom::FRAMES;
+use crate::symptom::Symptom;
 use crate::wording;
 
 /// How much of each list is shown. The JSON has all of it.
@@ -58,9 +59,6 @@ impl Page<'_> {
         }
         self.rest(analysis.failures.len(), FAILURES, "failure")?;
         analysis.suspects.iter().try_for_each(|it| self.suspects(it))?;
-        for risk in analysis.risks() {
-            writeln!(self.text, "{HEADING}impact{HEADING:#}: {risk}\n")?;
-        }
         for warning in &analysis.warnings {
             writeln!(self.text, "{WARNING}warning{WARNING:#}: {}", printable(warning))?;
         }
@@ -68,6 +66,9 @@ impl Page<'_> {
             writeln!(self.text, "{BOLD}{title}{BOLD:#}: {advice}")?;
         }
         self.why_broken()?;
+        for (purpose, command) in analysis.next_actions(&analysis.folder) {
+            writeln!(self.text, "{HEADING}next{HEADING:#}, {purpose}: {}", printable(command))?;
+        }
         let (summary, page) = (analysis.summary(), json.with_extension("html"));
         writeln!(
             self.text,
@@ -109,9 +110,9 @@ impl Page<'_> {
     }
 
     fn failure(&mut self, failure: &Failure) -> fmt::Result {
-        let test = printable(&failure.tests[0]);
-        writeln!(self.text, "{ERROR}regression{ERROR:#}{BOLD}: {test}{BOLD:#}")?;
-        for (label, fact) in self.analysis.symptom(failure).map(|it| it.facts).unwrap_or_default() {
+        let symptom = self.analysis.symptom(failure);
+        self.head(failure, symptom.as_ref())?;
+        for (label, fact) in symptom.map(|it| it.facts).unwrap_or_default() {
             writeln!(self.text, "  {BOLD}{label:>8}{BOLD:#}  {fact}")?;
         }
         for other in failure.tests[1..].iter().take(TESTS) {
@@ -119,7 +120,9 @@ impl Page<'_> {
         }
         self.rest(failure.tests.len() - 1, TESTS, "test")?;
         writeln!(self.text)?;
-        for (label, fact) in failure.history() {
+        for (label, fact) in
+            failure.history().into_iter().skip(usize::from(failure.origin.is_some()))
+        {
             writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {fact}{BOLD:#}\n")?;
         }
         for revert in failure.reverts_to_show() {
@@ -129,6 +132,22 @@ impl Page<'_> {
             self.input(input, &self.analysis.folder.join(path))?;
         }
         failure.chain.iter().try_for_each(|chain| self.chain(failure, chain))
+    }
+
+    /// Three lines: what failed, which commit, and the place to look first.
+    fn head(&mut self, failure: &Failure, symptom: Option<&Symptom>) -> fmt::Result {
+        let (test, gist) =
+            (printable(&failure.tests[0]), symptom.map(|it| format!(" {}", it.kind.verb())));
+        writeln!(
+            self.text,
+            "{ERROR}regression{ERROR:#}{BOLD}: {test}{BOLD:#}{}",
+            gist.unwrap_or_default()
+        )?;
+        let commit = failure.history().into_iter().next().filter(|_| failure.origin.is_some());
+        let (label, fact) = commit.unwrap_or(("commit".to_owned(), "none is named".to_owned()));
+        writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {fact}{BOLD:#}")?;
+        let place = failure.first_place().unwrap_or("no place is known".to_owned());
+        writeln!(self.text, "{HEADING}look first{HEADING:#}{BOLD}: {place}{BOLD:#}\n")
     }
 
     fn chain(&mut self, failure: &Failure, chain: &Chain) -> fmt::Result {
@@ -149,7 +168,7 @@ impl Page<'_> {
             let artifact = &failure.pair.findings;
             let omitted = count(chain.omitted, "step");
             self.note(&format!(
-                "it folds {omitted} into the others; for all differences: whybroke show {}",
+                "it leaves out {omitted}, which the page unfolds; for all differences: whybroke show {}",
                 artifact.display()
             ))?;
         }
@@ -157,7 +176,7 @@ impl Page<'_> {
         (1..)
             .zip(&chain.steps)
             .try_for_each(|(number, step)| self.step(number, step, failure.old_line(number)))?;
-        match debugger::command(self.analysis, failure, 1) {
+        match debugger::command(&self.analysis.folder, failure, 1) {
             Some(command) => {
                 writeln!(self.text, "Each step has a script that stops the run there: {command}\n")
             }
@@ -190,7 +209,7 @@ impl Page<'_> {
         self.note(&format!(
             "to revert, {}: {}",
             revert.place(),
-            analysis.command("git apply", patch)
+            wording::command("git apply", &analysis.folder, patch)
         ))?;
         writeln!(self.text)
     }

@@ -1,21 +1,20 @@
 //! The sentences that several forms of the report share.
 
+use std::path::Path;
+
 use whybroke_schemas::changes::{Hunk, HunkKind, Side};
 use whybroke_schemas::culprits::Origin;
 use whybroke_schemas::facts::Link;
+use whybroke_schemas::findings::{Basis, Place};
 use whybroke_schemas::findings::{Finding, Proof};
-use whybroke_schemas::impact::{Defect, Impact, Verdict};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::reductions::Reduction;
-use whybroke_wording::impact::{defect_name, harm};
+use whybroke_wording::facts::sentence;
 use whybroke_wording::{count, printable};
 
 use crate::analysis::Analysis;
 use crate::failure::{Failure, Revert};
 use crate::forward::AtCommit;
-
-/// How many of the nodes that depend on a culprit are named.
-const AT_RISK: usize = 5;
 
 #[derive(PartialEq)]
 pub(crate) struct DiffLine {
@@ -85,31 +84,43 @@ impl Analysis {
             .then(|| (title, format!("{advice}{}", sampled.unwrap_or_default())))
     }
 
-    /// One sentence for each class or file of the culprits, on those that depend on it.
-    pub(crate) fn risks(&self) -> Vec<String> {
-        let risk = |(impact, defect): (&Impact, &Defect)| {
-            let Verdict { affected, must, .. } = &defect.verdict;
-            let first = Vec::from_iter(
-                must.iter()
-                    .chain(affected.iter().filter(|it| !must.contains(it)))
-                    .copied()
-                    .take(AT_RISK),
-            );
-            let names = match affected.len() {
-                0 => String::new(),
-                all => format!(
-                    ": {}{}",
-                    impact.names(&first).join(", "),
-                    if all > AT_RISK { ", ..." } else { "" }
+    /// The options by which `why` and `verify` find an analysis in this folder.
+    pub(crate) fn options_for(folder: &Path) -> String {
+        match folder.to_string_lossy() {
+            own if own == "whybroke-out" => String::new(),
+            own => format!(" --out {}", shlex::try_quote(&own).unwrap_or_default()),
+        }
+    }
+
+    /// The output folder as a page names it, which may be read on another machine.
+    pub(crate) fn portable_folder(&self) -> &Path {
+        let inside = self.folder.strip_prefix(std::env::current_dir().unwrap_or_default()).ok();
+        let name = || self.folder.file_name().map_or(Path::new("."), Path::new);
+        if self.folder.is_relative() { &self.folder } else { inside.unwrap_or_else(name) }
+    }
+
+    /// What to do next: each a purpose, and its command.
+    pub(crate) fn next_actions(&self, folder: &Path) -> Vec<(&'static str, String)> {
+        let options = Analysis::options_for(folder);
+        let compared = self
+            .failures
+            .iter()
+            .filter(|it| it.chain.as_ref().is_some_and(|it| it.basis != Basis::Models));
+        let step =
+            compared.filter_map(|it| it.key_step().map(|it| it.1).or(it.steps().first())).next();
+        let why = step.map(|it| {
+            let position = format!("{}:{}", it.place.file, it.place.line);
+            (
+                "to ask about any line",
+                format!(
+                    "whybroke why {}{options}",
+                    shlex::try_quote(&position).unwrap_or_default()
                 ),
-            };
-            printable(format!(
-                "through its callers, a defect in {} {}{names}",
-                defect_name(impact, defect),
-                harm(impact, &defect.verdict)
-            ))
-        };
-        self.defects().map(risk).collect()
+            )
+        });
+        let verify = (!self.tests(Class::Regressed).is_empty())
+            .then(|| ("to judge your fix", format!("whybroke verify{options}")));
+        why.into_iter().chain(verify).collect()
     }
 
     pub(crate) fn claim(&self, revert: &Revert) -> String {
@@ -132,7 +143,7 @@ impl Analysis {
         let mut notes = Vec::new();
         if culprit.hunks.iter().any(|it| it.hunk.earlier.is_some()) {
             notes.push(
-                "the old lines are those from just before that, not the good version's".to_owned(),
+                "the revert brings back the lines of the first bad commit's parent, not the good version's".to_owned(),
             );
         }
         if !culprit.minimal && culprit.carried.is_some() {
@@ -153,12 +164,12 @@ impl Analysis {
         }));
         notes
     }
+}
 
-    /// A command that ends with a file of the output folder.
-    pub(crate) fn command(&self, program: &str, file: &str) -> String {
-        let path = self.folder.join(file).to_string_lossy().into_owned();
-        format!("{program} {}", shlex::try_quote(&path).unwrap_or_default())
-    }
+/// A command that ends with a file of the output folder.
+pub(crate) fn command(program: &str, folder: &Path, file: &str) -> String {
+    let path = folder.join(file).to_string_lossy().into_owned();
+    format!("{program} {}", shlex::try_quote(&path).unwrap_or_default())
 }
 
 impl Failure {
@@ -186,6 +197,19 @@ impl Failure {
             )
         });
         origin.chain(inner).chain(self.setting.iter().flat_map(|it| it.facts())).collect()
+    }
+
+    /// A step that is marked so, or else the first hunk.
+    pub(crate) fn first_place(&self) -> Option<String> {
+        let step = self.key_step().map(|(number, step)| {
+            let Place { file, line, function } = &step.place;
+            printable(format!(
+                "{file}:{line} in {function} (step {number}): {:.160}",
+                sentence(step).seen
+            ))
+        });
+        let revert = || self.culprit.as_ref().or(self.introduced.as_ref());
+        step.or_else(|| Some(revert()?.heading(revert()?.hunks().next()?)))
     }
 
     /// For a step, counted from 1, whose line is no longer what it was when the step was seen.

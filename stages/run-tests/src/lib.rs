@@ -1,5 +1,6 @@
 //! The `run-tests` stage: runs tests on a build, and judges each run.
 
+mod fixes;
 mod flakes;
 mod rates;
 mod repeat;
@@ -16,6 +17,7 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Sides;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Run, Suite, Test};
+use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_test_runner::{SuiteOptions, recall_or_run};
 
@@ -48,6 +50,9 @@ pub struct Args {
     /// as flaky. Repeatable
     #[arg(long, value_name = "OUTCOMES", conflicts_with = "find_flaky")]
     like: Vec<PathBuf>,
+    /// The build is a candidate fix for the bad version, whose outcomes and reductions are given
+    #[arg(long, conflicts_with_all = ["find_flaky", "like", "shard"])]
+    fix: bool,
     /// Run only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -57,6 +62,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     args.common.start_threads()?;
+    if args.fix {
+        return judge_fix(&args);
+    }
     let inputs = Inputs::open(&args.inputs, &[Kind::Build, Kind::Suite, Kind::Outcomes])?;
     let (cache, earlier) = (args.common.cache()?, inputs.all::<Outcomes>()?);
     let (build, good) = builds(&inputs, &earlier)?;
@@ -105,6 +113,22 @@ pub fn run(args: Args) -> Result<()> {
     }
     let outside = outside.into_inner()?.map(Vec::from_iter);
     Outcomes { tree: build.tree, outcomes, outside }.write(&args.common.output, inputs.digests())
+}
+
+/// With `--slower`, the good build follows the candidate's.
+fn judge_fix(args: &Args) -> Result<()> {
+    let inputs = Inputs::open(&args.inputs, &[Kind::Build, Kind::Outcomes, Kind::Reductions])?;
+    let (cache, builds) = (args.common.cache()?, inputs.all::<Build>()?);
+    let build = builds.first().ok_or_else(|| Inputs::missing(Kind::Build))?;
+    let mut outcomes = fixes::judge(inputs.outcomes(None)?.1, build, &cache)?;
+    if let Some((ratio, good)) = args.slower.zip(builds.get(1)) {
+        slowdowns::mark(&mut outcomes, Sides { good, bad: build }, ratio, &cache)?;
+    }
+    for reduction in inputs.all::<Reductions>()?.iter().flat_map(|it| &it.reductions) {
+        outcomes.push(fixes::judge_reduced(reduction, build)?);
+    }
+    Outcomes { tree: build.tree, outcomes, outside: None }
+        .write(&args.common.output, inputs.digests())
 }
 
 /// The build to test, and that of the earlier outcomes if it is given too.

@@ -1,5 +1,6 @@
 //! Samples the tests whose verdicts vary, until it is clear whether they fail more often than before.
 
+use std::cmp::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -116,7 +117,13 @@ impl Sampling {
         let mut round = 0;
         while (CLEARING_ODDS..alarm).contains(&odds(outcome)) && has_budget(round) {
             let Sides { good, bad } = rates(outcome);
-            let side = if good.runs <= bad.runs { Side::Good } else { Side::Bad };
+            // Strict turns would give all failures of a test that fails every other time to one version.
+            let first = Side::BOTH[good.runs.count_ones() as usize % 2];
+            let side = match good.runs.cmp(&bad.runs) {
+                Ordering::Less => Side::Good,
+                Ordering::Equal => first,
+                Ordering::Greater => Side::Bad,
+            };
             sample(outcome, side, builds[side], batch_size(outcome))?;
             round += 1;
         }

@@ -13,13 +13,14 @@ use lsp_types::{
     WorkspaceEdit,
 };
 use serde_json::Value;
+use whybroke_schemas::Digest;
+use whybroke_schemas::changes::FileChange;
 use whybroke_schemas::changes::{Changes, HunkKind, Side};
 use whybroke_schemas::culprits::{Culprit, Culprits};
-use whybroke_schemas::{Artifact, Digest};
 use whybroke_wording::{count, printable};
 
 use super::{OPEN_REPORT, part, uri};
-use crate::job::artifact;
+use crate::stored::Stored;
 
 /// How many hunks of a culprit are marked.
 const HUNKS: usize = 20;
@@ -28,6 +29,8 @@ const HUNKS: usize = 20;
 pub(super) struct Annotations {
     pub summary: String,
     pub page: PathBuf,
+    /// The root of the sources, and the output folder.
+    pub(super) folders: Option<(PathBuf, PathBuf)>,
     pub(super) failures: Vec<AnnotatedFailure>,
 }
 
@@ -59,15 +62,20 @@ impl Annotations {
         let mut failures = Vec::from_iter(
             list(&report["failures"]).iter().map(|it| AnnotatedFailure::new(sources, out, it)),
         );
-        if let Ok(Culprits { culprits, .. }) = Culprits::read(&out.join(artifact("culprits"))) {
-            let changes = Changes::read(&out.join(artifact("changes")))?;
-            for (failure, culprit) in failures.iter_mut().zip(&culprits) {
-                failure.revert = revert(sources, &changes, culprit);
-            }
+        let reverts = reverts_on_bad_version(out);
+        for (failure, own) in failures.iter_mut().zip(list(&report["failures"])) {
+            let found =
+                reverts.iter().find(|it| it.0.tests.iter().any(|it| *it == own["tests"][0]));
+            failure.revert = found.and_then(|(culprit, files)| revert(sources, files, culprit));
         }
         let summary =
             format!("{} regressed", count(list(&report["tests"]["regressed"]).len(), "test"));
-        Ok(Annotations { summary, page: out.join("report.html"), failures })
+        Ok(Annotations {
+            summary,
+            page: out.join("report.html"),
+            folders: Some((sources.to_owned(), out.to_owned())),
+            failures,
+        })
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
@@ -92,13 +100,16 @@ impl Annotations {
         }))
     }
 
-    pub(super) fn hover(&self, file: &Path, line: u32) -> Option<Hover> {
+    /// `is_saved` says that the file's lines are those that were analysed.
+    pub(super) fn hover(&self, file: &Path, line: u32, is_saved: bool) -> Option<Hover> {
         let here = self.marks(file).map(|it| it.1).filter(|it| it.lines.contains(&line));
-        let text =
-            Vec::from_iter(here.map(|it| {
-                it.details.iter().fold(it.message.clone(), |all, line| all + "\n" + line)
-            }))
-            .join("\n\n");
+        let marks = here
+            .map(|it| it.details.iter().fold(it.message.clone(), |all, line| all + "\n" + line));
+        let folders = self.folders.as_ref().filter(|_| is_saved && !self.failures.is_empty());
+        let why = folders.and_then(|(sources, out)| {
+            crate::why::hover(out, file.strip_prefix(sources).ok()?, line + 1).ok()
+        });
+        let text = Vec::from_iter(marks.chain(why)).join("\n\n");
         (!text.is_empty()).then(|| Hover {
             contents: MarkupContent { kind: MarkupKind::PlainText, value: text }.into(),
             range: None,
@@ -224,14 +235,33 @@ impl Annotation {
     }
 }
 
+/// Each with the files that its hunks index. A pair with no `since` ends at the bad version.
+fn reverts_on_bad_version(out: &Path) -> Vec<(Culprit, Vec<FileChange>)> {
+    let Ok(stored) = Stored::open(out) else { return Vec::new() };
+    let mut all = Vec::new();
+    for name in stored.all("culprits").chain(stored.all("carried")) {
+        let sibling = |plain: &str| name.replace("culprits", plain);
+        for culprit in stored.read::<Culprits>(name).unwrap_or_default().culprits {
+            match culprit.carried.clone() {
+                Some(carried) => all.push((culprit, carried.files)),
+                None if stored.path(&sibling("since")).exists() => {}
+                None => all.extend(
+                    stored.read::<Changes>(&sibling("changes")).map(|it| (culprit, it.files)),
+                ),
+            }
+        }
+    }
+    all
+}
+
 fn revert(
     sources: &Path,
-    changes: &Changes,
+    changed: &[FileChange],
     culprit: &Culprit,
 ) -> Option<BTreeMap<PathBuf, FileRevert>> {
     let mut files: BTreeMap<PathBuf, FileRevert> = BTreeMap::new();
     for hunk in culprit.hunks.iter().map(|it| &it.hunk) {
-        let file = &changes.files[hunk.file];
+        let file = &changed[hunk.file];
         let bad = file.bad.as_ref().filter(|_| hunk.kind == HunkKind::Lines)?;
         let old = String::from_utf8(hunk.restored(&file.lines(Side::Good)).concat()).ok()?;
         let [start, end] =

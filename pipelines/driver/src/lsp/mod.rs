@@ -141,7 +141,11 @@ impl Client {
         match method.as_str().into() {
             LspRequestMethod::TextDocumentHover => {
                 let position: Position = part(&params["position"]).unwrap_or_default();
-                Response::new_ok(id, self.state().annotations.hover(&file, position.line))
+                let state = self.state();
+                Response::new_ok(
+                    id,
+                    state.annotations.hover(&file, position.line, !state.unsaved.contains(&file)),
+                )
             }
             LspRequestMethod::TextDocumentCodeLens => {
                 Response::new_ok(id, self.state().annotations.lenses(&file))

@@ -56,15 +56,15 @@ impl Models {
             [tree, automata.tree] == [trees.good; 2],
             "the models are not of the good version of these changes; infer them from its traces"
         );
-        Ok(Models {
-            trees,
-            changes,
-            invariants,
-            automata,
-            lists_all: false,
-            intended: FxHashSet::default(),
-            witnesses: FxHashMap::default(),
-        })
+        Ok(Models { trees, changes, invariants, automata, ..Models::none(tree) })
+    }
+
+    /// They object to nothing.
+    pub(crate) fn none(tree: Digest) -> Models {
+        let (changes, invariants, lists_all, intended, witnesses) = Default::default();
+        let (trees, automata) =
+            (Sides { good: tree, bad: tree }, Automata { tree, functions: Vec::new() });
+        Models { trees, changes, invariants, automata, lists_all, intended, witnesses }
     }
 
     /// Takes what the passing runs in a file of the bad version break for intended.

@@ -8,7 +8,7 @@ mod operands;
 mod places;
 mod steps;
 mod strands;
-mod values;
+pub(crate) mod values;
 mod ways;
 
 use std::cmp::Reverse;
@@ -32,9 +32,18 @@ use crate::slice::{Member, Part, Slice, Symptom};
 /// The most steps in a chain, and in each strand but the first.
 pub(crate) const STEP_LIMIT: usize = 10;
 const SIDE_STEPS: usize = 2;
+/// The most folded steps of a strand that are kept for a reader to unfold.
+const FOLDED_LIMIT: usize = 20;
 
 /// A step whose `follows` counts within its own strand, with when it happens in the failing run.
 type Timed = (NodeId, Finding);
+
+struct Told {
+    steps: Vec<Timed>,
+    /// How many steps were folded into the links of those, and the best of them.
+    omitted: u64,
+    folded: Vec<Timed>,
+}
 
 impl Runs<'_> {
     /// Fills in the steps and the differences.
@@ -63,15 +72,17 @@ impl Runs<'_> {
                 symptom.as_ref().is_none_or(|it| !it.is_judged).then_some(Flaw::Unanchored)
             }
         };
-        let mut all = Vec::new();
+        let (mut all, mut folded) = (Vec::new(), Vec::new());
         for (number, strand) in strands.iter().enumerate() {
             let room = if number == 0 {
                 STEP_LIMIT - SIDE_STEPS * (strands.len() - 1)
             } else {
                 SIDE_STEPS
             };
-            let (steps, folded) = self.strand(strand, room, number == 0, judge)?;
-            chain.omitted += folded;
+            let Told { steps, omitted, folded: own } =
+                self.strand(strand, room, number == 0, judge)?;
+            chain.omitted += omitted;
+            folded.extend(own);
             all.extend(
                 steps
                     .into_iter()
@@ -80,6 +91,11 @@ impl Runs<'_> {
             );
         }
         all.sort_by_key(|it| (it.0, it.1, it.2));
+        folded.sort_by_key(|it| it.0);
+        let next = |time: NodeId| {
+            all.partition_point(|it| it.0 <= time).min(all.len().saturating_sub(1)) as u32
+        };
+        chain.folded = folded.into_iter().map(|(time, step)| (next(time), step)).collect();
         let places = Vec::from_iter(all.iter().map(|it| (it.1, it.2)));
         for (_, number, _, mut step) in all {
             let index = |own: u32| places.iter().position(|&it| it == (number, own as usize));
@@ -91,14 +107,14 @@ impl Runs<'_> {
         Ok(())
     }
 
-    /// At most `room` steps in their order, and how many were folded into their links.
+    /// At most `room` steps, in their order.
     fn strand(
         &self,
         Strand { symptom, slice }: &Strand,
         room: usize,
         is_main: bool,
         judge: &Judge,
-    ) -> Result<(Vec<Timed>, u64)> {
+    ) -> Result<Told> {
         let ending =
             symptom.as_ref().filter(|_| is_main).and_then(|it| Some((it, self.ending(it)?)));
         let mut places = self.places(slice);
@@ -141,7 +157,10 @@ impl Runs<'_> {
         candidates.sort_by_key(|it| (Some(it.member) != key, Reverse(it.worth)));
         candidates.retain(|it| it.worth >= LEAST_WORTH || Some(it.member) == key);
         let good = candidates.iter().filter(|it| it.worth >= GOOD_WORTH).count();
-        candidates.truncate(good.max(PLAIN_STEPS).min(room - usize::from(last.is_some())));
+        let shown =
+            good.max(PLAIN_STEPS).min(room - usize::from(last.is_some())).min(candidates.len());
+        let others = Vec::from_iter(candidates.drain(shown..).take(FOLDED_LIMIT));
+        let folded = values.folded(slice, others);
         let times = self.times(slice, &candidates);
         candidates.sort_by_key(|it| (times[it.member], Reverse(it.member)));
 
@@ -174,13 +193,13 @@ impl Runs<'_> {
             ));
             members.push(Some(index));
         }
-        let folded = worthy.saturating_sub(steps.len()) as u64;
+        let omitted = worthy.saturating_sub(steps.len()) as u64;
         if let Some(step) = last {
             steps.push((NodeId::MAX, step));
             members.push(None);
         }
         self.link(slice, &members, &mut steps);
-        Ok((steps, folded))
+        Ok(Told { steps, omitted, folded })
     }
 
     /// The node at which the symptom is told.
@@ -294,5 +313,16 @@ impl Runs<'_> {
             None => Link::Data,
         };
         own.max(cause.link)
+    }
+}
+
+impl Values<'_> {
+    fn folded(&self, slice: &Slice, candidates: Vec<Candidate>) -> Vec<Timed> {
+        let times = self.runs.times(slice, &candidates);
+        let step = |Candidate { member, count, fact, .. }| {
+            let Member { handle, node, .. } = &slice.members[member];
+            Some((times[member], Finding { count, ..self.step(handle.side, node.position, fact)? }))
+        };
+        candidates.into_iter().filter_map(step).collect()
     }
 }

@@ -12,7 +12,7 @@ const STATEMENT_NODES: usize = 64;
 
 impl Runs<'_> {
     /// In order.
-    pub(super) fn cells(&self, side: Side, node: &Node) -> Vec<Cell> {
+    pub(crate) fn cells(&self, side: Side, node: &Node) -> Vec<Cell> {
         let (point, entry) = (
             self.point(side, node.position),
             Position { event: node.position.event + 1, ..node.position },
@@ -36,6 +36,23 @@ impl Runs<'_> {
         cells.sort_unstable();
         cells.dedup();
         cells
+    }
+
+    /// The latest event that has made a part of a value which is read, received or returned by a call.
+    pub(crate) fn writer(&self, side: Side, cell: Cell) -> Option<Position> {
+        let node = self.node(self.value_node(side, cell)?)?;
+        let (kind, role) = (&self.point(side, cell.0)?.kind, self.variable(side, &node)?.role);
+        if matches!(role, Role::Write | Role::Test) || *kind == PointKind::Exit {
+            return None;
+        } else if *kind == PointKind::Entry {
+            return Some(cell.0);
+        }
+        let data =
+            |it: &Node| it.inputs.iter().filter(|it| it.0 == Dependence::Data).map(|it| it.1).max();
+        let inputs =
+            std::iter::successors(Some(node), |it| self.node(Handle { side, id: data(it)? }));
+        let is_load = |it: &Node| it.operation == Operation::Temporary && it.position == cell.0;
+        inputs.skip(1).take(STATEMENT_NODES).find(|it| !is_load(it)).map(|it| it.position)
     }
 
     /// How much of its strings a library call at this event reads.

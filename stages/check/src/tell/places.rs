@@ -12,7 +12,7 @@ const EPILOGUE: usize = 64;
 
 impl Runs<'_> {
     /// The events before this one in its own call, latest first.
-    pub(super) fn earlier(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
+    pub(crate) fn earlier(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
         let depth = self.depth(side, position);
         let events = (0..position.event).rev().map(move |event| Position { event, ..position });
         events
@@ -35,7 +35,7 @@ impl Runs<'_> {
 
     /// Compilers put the exit on the closing brace, and the entry on the opening one. So a result
     /// stands at its `return`, and a parameter at its call.
-    pub(super) fn statement(&self, side: Side, position: Position) -> Position {
+    pub(crate) fn statement(&self, side: Side, position: Position) -> Position {
         let Some(point) = self.point(side, position) else { return position };
         let is_bare = |it: &Point| it.kind == PointKind::Line && it.variables.is_empty();
         match point.kind {
@@ -63,7 +63,7 @@ impl Runs<'_> {
         if side == Side::Bad { Some(position) } else { Some(self.anchor(side, position)?.bad) }
     }
 
-    pub(super) fn place(&self, side: Side, position: Position) -> Option<Place> {
+    pub(crate) fn place(&self, side: Side, position: Position) -> Option<Place> {
         let (points, own) = (self.points.bad, self.point_at(side, position)?);
         if let Some(point) =
             if side == Side::Bad { Some(own) } else { self.matching.partner(side, own) }

@@ -1,9 +1,12 @@
 //! Makes findings of the chosen members: their places, their values and the ways to undo them.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::Source;
 use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand, Usage};
+use whybroke_schemas::findings::Place;
 use whybroke_schemas::findings::{Change, Finding, FindingKind, Force, Reading};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Role, Value};
@@ -20,6 +23,8 @@ const REPEAT_LIMIT: usize = 16;
 /// The most values that a step lists, and the most places in the list of all differences.
 const READING_LIMIT: usize = 12;
 const DIFFERENCE_LIMIT: usize = 2000;
+/// The most events of one line that are looked at.
+const LINE_EVENTS: usize = 16;
 
 impl Runs<'_> {
     /// The failing run's value, and the next ones that differ at the same point.
@@ -42,6 +47,45 @@ impl Runs<'_> {
             .filter(|it| self.point_at(Side::Bad, it.0) == self.point_at(Side::Bad, position))
             .take(REPEAT_LIMIT)
             .collect()
+    }
+
+    /// Of the values that an event's line has read so far in the failing run.
+    fn origins(&self, side: Side, position: Position) -> BTreeMap<String, Place> {
+        let line = |it: Position| self.point(side, it).map(|it| it.line);
+        let statement = self.statement(side, position);
+        let before = self
+            .earlier(side, statement)
+            .take(LINE_EVENTS)
+            .take_while(|&it| line(it) == line(statement));
+        let mut origins = BTreeMap::new();
+        for event in [position, statement].into_iter().chain(before).filter(|_| side == Side::Bad) {
+            for (variable, _) in self.graphs.bad.values_at(event) {
+                let writer =
+                    self.writer(side, (event, variable)).map(|it| self.statement(side, it));
+                if let Some((point, place)) =
+                    self.point(side, event).zip(writer.and_then(|it| self.place(side, it)))
+                {
+                    origins
+                        .entry(point.variables[usize::from(variable)].name.clone())
+                        .or_insert(place);
+                }
+            }
+        }
+        origins
+    }
+
+    /// The next line of each run after an event that both have, if those differ.
+    fn onward(&self, side: Side, position: Position) -> Option<Sides<Option<u32>>> {
+        let positions = self.aligned(side, position)?;
+        let lines = Sides::from_fn(|side| {
+            let line = |it: Position| self.point(side, it).map(|it| it.line);
+            let next = self
+                .later(side, positions[side])
+                .take(LINE_EVENTS)
+                .find(|&it| line(it) != line(positions[side]))?;
+            Some(self.place(side, next)?.line)
+        });
+        (lines.bad != lines.good).then_some(lines)
     }
 
     /// Every place where the runs differ, each at its first time.
@@ -133,6 +177,11 @@ impl Values<'_> {
                 .and_then(|it| runs.moment(it))
                 .unwrap_or_default(),
             values: self.readings(side, position, &fact),
+            origins: runs.origins(side, position),
+            onward: runs
+                .onward(side, position)
+                .filter(|_| matches!(fact, Fact::Observed { deed: Deed::Branch { .. }, .. }))
+                .unwrap_or_default(),
             fact,
             count: 1,
             ..Finding::default()

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::{Datum, Operand};
+use whybroke_schemas::points::Role;
 use whybroke_schemas::points::{PointKind, Value, ValueKind};
 use whybroke_schemas::trace::dependences::{Operation, Position};
 
@@ -12,16 +13,16 @@ use crate::compare::Contrast;
 use crate::runs::Runs;
 
 /// A variable of an event.
-pub(super) type Cell = (Position, u16);
+pub(crate) type Cell = (Position, u16);
 
-pub(super) struct Values<'v> {
+pub(crate) struct Values<'v> {
     pub runs: &'v Runs<'v>,
     fetched: Sides<BTreeMap<Position, Vec<Value>>>,
 }
 
 impl<'v> Values<'v> {
     /// Reads each stream once. An event that both runs have is fetched from both.
-    pub(super) fn fetch(
+    pub(crate) fn fetch(
         runs: &'v Runs,
         events: impl IntoIterator<Item = (Side, Position)>,
     ) -> Result<Values<'v>> {
@@ -47,16 +48,16 @@ impl<'v> Values<'v> {
         Ok(Values { runs, fetched })
     }
 
-    pub(super) fn event(&self, side: Side, position: Position) -> &[Value] {
+    pub(crate) fn event(&self, side: Side, position: Position) -> &[Value] {
         self.fetched[side].get(&position).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn value(&self, side: Side, (position, variable): Cell) -> Option<&Value> {
+    pub(crate) fn value(&self, side: Side, (position, variable): Cell) -> Option<&Value> {
         self.event(side, position).get(usize::from(variable))
     }
 
     /// With the other run's value, if that has the same variable there.
-    pub(super) fn operand(&self, side: Side, cell: Cell) -> Option<Operand> {
+    pub(crate) fn operand(&self, side: Side, cell: Cell) -> Option<Operand> {
         let name = self.runs.point(side, cell.0)?.variables.get(usize::from(cell.1))?.name.clone();
         let paired = self.runs.paired(side, cell.0, cell.1);
         let contrast = paired.and_then(|Sides { bad, .. }| {
@@ -67,6 +68,22 @@ impl<'v> Values<'v> {
         let values =
             Sides::from_fn(|it| self.datum(it, if it == side { cell } else { paired?[it] }));
         values[side].is_some().then_some(Operand { name, values })
+    }
+
+    /// Of a test: its clause as the source has it, and whether that holds.
+    pub(crate) fn truth(&self, side: Side, cell: Cell) -> Option<(String, bool)> {
+        let (points, point) = (self.runs.points[side], self.runs.point_at(side, cell.0)?);
+        let variable = points.points[point as usize]
+            .variables
+            .get(usize::from(cell.1))
+            .filter(|it| it.role == Role::Test)?;
+        let holds = *self.value(side, cell).filter(|it| it.is_known())? != Value::Integer(0);
+        let clause = points.clause(point, cell.1);
+        Some(
+            clause.map_or((variable.name.clone(), holds), |it| {
+                (it.text.clone(), holds != it.is_negated)
+            }),
+        )
     }
 
     fn datum(&self, side: Side, cell: Cell) -> Option<Datum> {

@@ -13,7 +13,7 @@ const REACH: usize = 32;
 
 impl Runs<'_> {
     /// The events after this one in its own call.
-    pub(super) fn later(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
+    pub(crate) fn later(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
         let depth = self.depth(side, position).max(1);
         let events = (position.event + 1..).map(move |event| Position { event, ..position });
         let is_inside = move |&it: &Position| {

@@ -23,6 +23,13 @@ pub struct Span {
 }
 
 impl Carrier<'_> {
+    /// Carries one line, counted from 1, and says whether it was edited. Within an edit, a line
+    /// keeps its distance from the edit's start as far as it can.
+    pub fn line(&self, path: &str, line: u32) -> Option<(String, u32, bool)> {
+        let Span { old, file, new, was_edited } = self.carry(path, line.saturating_sub(1)..line)?;
+        Some((file, (new.start + line - old.start).min(new.end).max(1), was_edited))
+    }
+
     /// `None` if the lines are gone with their file.
     pub fn carry(&self, path: &str, lines: Range<u32>) -> Option<Span> {
         let intact = |file: &str, start: u32| Span {

@@ -3,6 +3,7 @@
 //! Pages are written whole, and the script only shows and hides. `maud` escapes all text.
 
 pub mod impact;
+mod network;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use whybroke_wording::printable;
@@ -12,7 +13,10 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 /// An entry of a list, and what selecting it shows.
+#[derive(Default)]
 pub struct Choice {
+    /// What stands in the list just before it.
+    pub before: Markup,
     pub label: Markup,
     pub panel: Markup,
 }
@@ -45,14 +49,20 @@ pub fn document(title: &str, summary: &str, body: Markup) -> String {
 }
 
 /// A list of choices below `lead`. The selected panel appears beside the list, or below its entry
-/// on a narrow screen.
-pub fn chooser(lead: Markup, choices: Vec<Choice>) -> Markup {
+/// on a narrow screen. The Nth has the URL `#NAME-N`.
+pub fn chooser(name: &str, lead: Markup, choices: Vec<Choice>) -> Markup {
     html! {
         .chooser style={ "--rows:" (choices.len() + 1) } {
             .lead { (lead) }
-            @for (index, choice) in choices.into_iter().enumerate() {
-                button.choice aria-expanded=(index == 0) { span.number { (index + 1) } span.label { (choice.label) } }
-                section.panel hidden[index > 0] { (choice.panel) }
+            @for (number, choice) in (1..).zip(choices) {
+                .entry {
+                    (choice.before)
+                    // The text of a real button cannot be selected.
+                    .choice id={ (name) "-" (number) } role="button" tabindex="0" aria-expanded=(number == 1) {
+                        span.number { (number) } span.label { (choice.label) }
+                    }
+                }
+                .panel hidden[number > 1] { (choice.panel) }
             }
         }
     }
@@ -77,7 +87,7 @@ pub fn warnings(all: &[String]) -> Markup {
 
 /// A command, with a button that copies it.
 pub fn command(text: &str) -> Markup {
-    html! { .command { code { (printable(text)) } button.copy { "Copy" } } }
+    html! { .command { code { (printable(text)) } button.copy aria-live="polite" { "Copy" } } }
 }
 
 #[cfg(test)]

@@ -153,10 +153,17 @@ impl Repository {
             own(&["read-tree", "--empty"])?;
         }
         // The copy already holds the submodules, so `git submodule update` has nothing to do.
-        for (name, _) in
+        own(&["config", "submodule.active", "."])?;
+        for (name, place) in
             self.submodules(commit).into_iter().filter(|it| self.nested(&it.1).is_some())
         {
             own(&["config", &format!("submodule.{name}.update"), "none"])?;
+            own(&[
+                "config",
+                "--add",
+                "submodule.active",
+                &format!(":(exclude,literal){}", place.display()),
+            ])?;
         }
         Ok(())
     }

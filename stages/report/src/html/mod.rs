@@ -2,21 +2,21 @@
 
 mod charts;
 mod source;
+mod steps;
 
 use maud::{Markup, html};
-use whybroke_page::{Choice, chooser, command, impact, sentence};
+use whybroke_page::{Choice, chooser, command, sentence};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits;
-use whybroke_schemas::findings::{Finding, Place, Reading};
+use whybroke_schemas::findings::Place;
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::suspects::Suspect;
-use whybroke_wording::impact::defect_name;
 use whybroke_wording::{count, printable};
 
 use self::source::Sources;
 use crate::analysis::Analysis;
 use crate::failure::{Failure, Revert};
-use crate::{debugger, wording};
+use crate::wording;
 
 /// How much of each list is shown. The JSON has all of it.
 const FAILURES: usize = 20;
@@ -44,13 +44,11 @@ pub(crate) fn report(analysis: &Analysis) -> String {
         }
         @for failure in analysis.failures.iter().take(FAILURES) { (page.failure(failure)) }
         (rest(analysis.failures.len(), FAILURES, "more failure"))
-        .cards {
-            @for (impact, defect) in analysis.defects() {
-                section.card.impact {
-                    h2 { "What else depends on " (printable(defect_name(impact, defect))) " " span { "a defect spreads " (impact::way(impact)) } }
-                    (impact::reach(impact, defect))
-                }
-            }
+        @if let actions @ [_, ..] = &analysis.next_actions(analysis.portable_folder())[..] {
+            .cards { section.card {
+                h2 { "Next " span { "in the project's folder" } }
+                @for (purpose, words) in actions { p { (purpose) ":" } (command(words)) }
+            } }
         }
         (whybroke_page::warnings(&analysis.warnings))
     };
@@ -77,16 +75,15 @@ impl Page<'_> {
                 h2 { "What went wrong " span { "against " (other) } }
                 @if chain.steps.is_empty() { p { "No traced value or branch differs." } }
                 @if let Some(weakness) = failure.weakness() { p.amber { "This chain is weaker: " (weakness) "." } }
-                @if chain.omitted > 0 { p.faint { "It folds " (count(chain.omitted, "step")) " into the others." } }
+                @if let Some(more) = (chain.omitted as usize).checked_sub(chain.folded.len()).filter(|&it| it > 0) {
+                    p.faint { "It leaves out " (count(more, "lesser step")) "." }
+                }
             }
         };
-        let steps = (1..).zip(failure.steps());
-        let steps = steps.map(|(number, it)| {
-            self.step(it, debugger::command(analysis, failure, number), failure.old_line(number))
-        });
+        let steps = (1..=failure.steps().len()).map(|it| self.step(failure, it));
         html! {
             article {
-                (chooser(lead, steps.collect()))
+                (chooser(&steps::list_name(failure), lead, steps.collect()))
                 .cards {
                     @if let Some((path, input)) = &failure.input {
                         section.card.input {
@@ -101,7 +98,7 @@ impl Page<'_> {
                             (charts::search(first.pair.changes.as_ref().map_or(0, |it| it.hunks.len()), &failure.trials))
                             @for revert in failure.reverts_to_show() {
                                 h3 { "To revert it, " (revert.place()) }
-                                (command(&analysis.command("git apply", &revert.patch_name(failure))))
+                                (command(&wording::command("git apply", analysis.portable_folder(), &revert.patch_name(failure))))
                             }
                         }
                     }
@@ -139,7 +136,7 @@ impl Page<'_> {
     ) -> Markup {
         html! {
             p title=[evidence] { code { (revert.heading(hunk)) } }
-            .source.hunk { .lines {
+            .source.hunk tabindex="0" { .lines {
                 @for line in revert.diff(hunk, limit) {
                     .line.added[line.side == Side::Bad].removed[line.side == Side::Good] {
                         i { @if let Some(number) = line.number { (number) } @else if line.side == Side::Good { "was" } }
@@ -148,34 +145,6 @@ impl Page<'_> {
                 }
             } }
         }
-    }
-
-    fn step(&self, step: &Finding, gdb: Option<String>, old_line: Option<String>) -> Choice {
-        let told = whybroke_wording::facts::sentence(step);
-        let label = html! {
-            (sentence(&told.seen))
-            @if step.is_key { span.badge.amber { "look here first" } }
-            @if step.count > 1 { span.badge.faint { (step.count) " times" } }
-            @if step.proof.is_some() { span.badge.good { "confirmed" } }
-            small { (position(&step.place)) @if let Some(expected) = &told.expected { " · " (sentence(expected)) } }
-        };
-        let panel = html! {
-            (title(&step.place))
-            (self.sources.with_course(&step.place, &step.course))
-            @if let Some(old) = old_line { p.amber { "This line was " (old) } }
-            @if let Some(proof) = step.proof { p.good { "Confirmed: " (wording::proof(proof)) "." } }
-            @if let Some(unusual) = &step.unusual { p.amber { "Unusual: " (sentence(unusual)) "." } }
-            (values(&step.values))
-            @if let Some(range) = &step.range { (charts::range(range)) }
-            h3 { "Call stack" }
-            .stack {
-                @for place in [&step.place].into_iter().chain(&step.callers) {
-                    div { code { (printable(&place.function)) } " " small { (position(place)) } }
-                }
-            }
-            @if let Some(gdb) = gdb { h3 { "Stop the failing run here" } (command(&gdb)) }
-        };
-        Choice { label, panel }
     }
 
     fn suspects(&self, failing: &[&String], all: &[Suspect]) -> Markup {
@@ -192,13 +161,14 @@ impl Page<'_> {
                 @if let Some(rescue) = &it.rescue { p.good { "Confirmed: " (sentence(rescue)) "." } }
                 (self.sources.with_suspicion(&it.place, all))
             },
+            ..Choice::default()
         };
         let lead = html! {
             (heading(failing, "fails"))
             h2 { "Suspect lines " span { "the most likely first, with a score from 0 to 1" } }
         };
         html! {
-            (chooser(lead, all.iter().take(SUSPECTS).map(choice).collect()))
+            (chooser("suspect", lead, all.iter().take(SUSPECTS).map(choice).collect()))
             (rest(all.len(), SUSPECTS, "more line"))
             .cards { (charts::convergence(&self.analysis.curve, "facts")) }
         }
@@ -211,30 +181,6 @@ fn heading(tests: &[&String], verb: &str) -> Markup {
         h1 { (format!("{:.200}", printable(tests[0]))) " " span.bad { (verb) } }
         @if tests.len() > 1 {
             p.faint { "With " (count(tests.len() - 1, "more test")) ": " (others) @if tests.len() > TESTS + 1 { ", …" } }
-        }
-    }
-}
-
-fn values(all: &[Reading]) -> Markup {
-    let is_compared = all.iter().any(|it| it.passing.is_some());
-    html! {
-        @if !all.is_empty() {
-            table.values {
-                tr { th { "Value" } th { "Failing run" } @if is_compared { th { "Passing run" } } }
-                @for Reading { name, failing, passing } in all {
-                    @let differs = passing.as_ref().is_some_and(|it| it != failing);
-                    tr {
-                        td { code { (printable(name)) } }
-                        td { code.bad[differs] { (printable(failing)) } }
-                        @if is_compared { td {
-                            @match passing {
-                                Some(value) => code.good[differs] { (printable(value)) },
-                                None => span.faint { "not recorded" },
-                            }
-                        } }
-                    }
-                }
-            }
         }
     }
 }

@@ -6,13 +6,14 @@ use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
 use maud::{Markup, html};
-use whybroke_schemas::changes::{LineMap, Side};
-use whybroke_schemas::findings::{Course, Place};
+use whybroke_schemas::changes::{HunkKind, LineMap, Side, Sides};
+use whybroke_schemas::findings::{Course, Finding, Place};
 use whybroke_schemas::suspects::Suspect;
 use whybroke_syntax::TokenKind;
 use whybroke_wording::{printable, suspect_text};
 
 use crate::analysis::Analysis;
+use crate::failure::Revert;
 
 /// How many lines stand on each side of a step, and of a suspect.
 const STEP_CONTEXT: u32 = 7;
@@ -75,7 +76,7 @@ impl<'a> Sources<'a> {
             }
         };
         html! {
-            .source {
+            .source tabindex="0" {
                 svg.automaton width=(GUTTER) height=(y(*window.end()) + LINE_HEIGHT / 2) role="img" aria-label="The ways from line to line" {
                     g.faint { @for it in course.passing.difference(&course.failing).filter(is_within) { (arc(it, false)) } }
                     g.bad { @for it in course.failing.iter().filter(is_shown) { (arc(it, is_new(it))) } }
@@ -87,12 +88,71 @@ impl<'a> Sources<'a> {
                 }
             }
             p.legend {
-                span.bad { "━ the failing call's path" }
-                @if course.failing.iter().filter(is_shown).any(is_new) { span.bad { "┅ where no passing test went" } }
-                @if !course.passing.is_empty() { span.faint { "─ other ways of passing tests" } }
+                span.bad.arcs { "━ the failing call's path" }
+                @if course.failing.iter().filter(is_shown).any(is_new) { span.bad.arcs { "┅ where no passing test went" } }
+                @if !course.passing.is_empty() { span.faint.arcs { "─ other ways of passing tests" } }
                 @if window.clone().any(is_changed) { span.amber { "■ changed" } }
             }
         }
+    }
+
+    /// The source of each run, if the runs part at this step: by a branch, or by a hunk of `revert`.
+    pub(super) fn side_by_side(&self, step: &Finding, revert: Option<&Revert>) -> Option<Markup> {
+        let (file, here) = (self.file(&step.place.file), step.place.line);
+        let mut hunks = Vec::from_iter(revert.into_iter().flat_map(|revert| {
+            let own = revert.hunks().filter(|it| {
+                it.kind == HunkKind::Lines && revert.file(it).path() == step.place.file
+            });
+            own.map(|it| {
+                (it.lines.bad.clone(), it.restored(&revert.file(it).lines(Side::Good)).concat())
+            })
+        }));
+        let is_changed =
+            hunks.iter().any(|(lines, _)| (lines.start..=lines.end + 1).contains(&here));
+        if !is_changed && step.onward == Sides::default() {
+            return None;
+        }
+        hunks.sort_by_key(|it| it.0.start);
+        // Each row holds the bad version's line, and the passing version's if that is another.
+        let (window, mut rows) = (file.window(here, STEP_CONTEXT), Vec::new());
+        let mut next = *window.start();
+        for (lines, old) in
+            hunks.iter().filter(|it| it.0.end >= *window.start() && it.0.start <= *window.end())
+        {
+            rows.extend((next..=lines.start).map(|it| (Some(it), None)));
+            let (old, first) = (File::new(old[..].into()), next.max(lines.start + 1));
+            let (mut own, mut other) =
+                (first..=lines.end.min(*window.end()), old.window(1, 2 * STEP_CONTEXT));
+            rows.extend(std::iter::from_fn(|| {
+                let (own, other) = (own.next(), other.next());
+                own.or(other).map(|_| (own, Some(other.map(|it| old.line(it)))))
+            }));
+            next = lines.end + 1;
+        }
+        rows.extend((next..=*window.end()).map(|it| (Some(it), None)));
+        let cell = |side: Side, line: Option<u32>, is_changed: bool| {
+            let is_onward = line.is_some() && line == step.onward[side];
+            html! { .line.here[line == Some(here) && side == Side::Bad].onward[is_onward].added[is_changed && line.is_some()] {
+                @if let Some(line) = line { i { (line) } (file.line(line)) }
+            } }
+        };
+        Some(html! {
+            .source.sides {
+                b.bad { "Failing run" } b.good { "Passing run" }
+                @for (line, old) in rows {
+                    (cell(Side::Bad, line, old.is_some()))
+                    @match old {
+                        Some(old) => .line.removed[old.is_some()] { @if let Some(text) = old { i { "was" } (text) } },
+                        None => (cell(Side::Good, line, false)),
+                    }
+                }
+            }
+            p.legend {
+                @if let Some(line) = step.onward.bad { span.bad { "■ the failing run goes on at line " (line) } }
+                @if let Some(line) = step.onward.good { span.good { "■ the passing run at line " (line) } }
+                @if is_changed { span.amber { "■ changed" } }
+            }
+        })
     }
 
     pub(super) fn with_suspicion(&self, place: &Place, all: &[Suspect]) -> Markup {
@@ -101,7 +161,7 @@ impl<'a> Sources<'a> {
         let suspects: HashMap<u32, &Suspect> = own.map(|it| (it.place.line, it)).collect();
         let best = all.first().map_or(1.0, |it| it.score).max(f64::MIN_POSITIVE);
         html! {
-            .source { .lines {
+            .source tabindex="0" { .lines {
                 @for line in file.window(place.line, SUSPECT_CONTEXT) {
                     @let suspect = suspects.get(&line);
                     @let heat = suspect.map(|it| format!("--heat:{:.2}", (it.score / best).powi(2)));

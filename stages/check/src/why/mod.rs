@@ -1,0 +1,219 @@
+//! Answers a question about one line from a stored pair of runs: its values, where each came from,
+//! and why it ran or did not. The answers are facts, and the driver makes the sentences.
+
+mod reasons;
+mod visits;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::facts::Datum;
+use whybroke_schemas::findings::{Chain, Place};
+use whybroke_schemas::points::{PointKind, Role};
+use whybroke_schemas::trace::TraceFile;
+use whybroke_schemas::trace::dependences::Position;
+use whybroke_wording::count;
+
+pub use self::reasons::{Cause, Reason};
+use self::visits::Line;
+use crate::runs::{Runs, Traced};
+use crate::tell::values::{Cell, Values};
+
+/// The traces of a failing run, of a passing one, and of the failing one again.
+pub struct Recording(Vec<TraceFile>);
+
+pub struct Question<'q> {
+    /// Names the test, and the visits that matter.
+    pub chain: &'q Chain,
+    pub file: &'q str,
+    pub line: u32,
+    pub name: Option<&'q str>,
+    /// Counted from 1.
+    pub visit: Option<usize>,
+}
+
+pub struct Answer {
+    pub function: String,
+    /// How often each run comes to the line, and which of those times is told.
+    pub visits: Sides<usize>,
+    pub visit: Sides<Option<usize>>,
+    pub values: Vec<Observation>,
+    /// Why each run comes there that time, or why it does not.
+    pub reasons: Sides<Reason>,
+}
+
+pub struct Observation {
+    pub name: String,
+    pub role: Role,
+    pub values: Sides<Option<Datum>>,
+    /// The statement that has written it, unless that is this one or nothing was seen to.
+    pub origins: Sides<Option<Visit>>,
+    /// If the line does not use the name: where the call last did.
+    pub last_seen: Option<Visit>,
+}
+
+/// One time that a run comes to a line. Only those of the failing run are numbered.
+pub struct Visit {
+    pub place: Place,
+    pub number: Option<usize>,
+}
+
+impl Recording {
+    pub fn open(failing: PathBuf, passing: PathBuf, again: PathBuf) -> Result<Recording> {
+        [failing, passing, again]
+            .par_iter()
+            .map(|it| TraceFile::open(it))
+            .collect::<Result<_>>()
+            .map(Recording)
+    }
+
+    /// The sources that hold code of the failing run's programs.
+    pub fn files(&self) -> BTreeSet<&str> {
+        let points = &self.0[0].preamble.points;
+        let included = points.points.iter().filter_map(|it| it.included.as_deref());
+        points.functions.iter().map(|it| &it.file[..]).chain(included).collect()
+    }
+
+    pub fn answer(&self, question: &Question) -> Result<Answer> {
+        let Chain { test, reduced, .. } = question.chain;
+        let run = |number: usize| Traced::find(&self.0[number], test, *reduced);
+        let (bad, good) =
+            run(0).zip(run(1)).with_context(|| format!("no runs of {test} are stored"))?;
+        let runs = Runs::compare(Sides { bad, good }, run(2), Sides::default())?;
+        let line = runs.visits_of(question.file, question.line)?;
+        let chosen = runs.choose(&line, question)?;
+        let starts = Sides::from_fn(|side| chosen[side].map(|it| line.starts[side][it]));
+        let values =
+            match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
+                Some((side, start)) => runs.observations(side, start, question.name)?,
+                None => Vec::new(),
+            };
+        Ok(Answer {
+            function: runs.points.bad.functions[line.function as usize].name.clone(),
+            visits: Sides::from_fn(|side| line.starts[side].len()),
+            visit: Sides::from_fn(|side| chosen[side].map(|it| it + 1)),
+            values,
+            reasons: Sides::try_from_fn(|side| runs.reason(side, &line, starts))?,
+        })
+    }
+}
+
+impl Runs<'_> {
+    /// The index of the visit to tell in each run. Unless the question names one, that is the one
+    /// of a step, or else the first at which the runs differ, or else the last.
+    fn choose(&self, line: &Line, question: &Question) -> Result<Sides<Option<usize>>> {
+        let side = if line.starts.bad.is_empty() { Side::Good } else { Side::Bad };
+        let starts = &line.starts[side];
+        let is_here = |it: &Place| it.file == question.file && it.line == question.line;
+        let step = question.chain.steps.iter().find(|it| is_here(&it.place));
+        let of_step =
+            step.and_then(|it| self.position_of(&it.moment)).filter(|_| side == Side::Bad);
+        let index = match question.visit {
+            Some(number) => {
+                let times = count(starts.len(), "time");
+                ensure!(
+                    number <= starts.len(),
+                    "there is no visit {number}; the line runs {times}"
+                );
+                Some(number - 1)
+            }
+            None => of_step
+                .and_then(|step| starts.partition_point(|it| *it <= step).checked_sub(1))
+                .or_else(|| starts.iter().position(|&it| self.differs(side, it, question.name)))
+                .or_else(|| starts.iter().position(|&it| self.aligned(side, it).is_none()))
+                .or(starts.len().checked_sub(1)),
+        };
+        let other = index.and_then(|index| {
+            let paired = self.events(side, starts[index]).find_map(|it| self.aligned(side, it))?;
+            line.starts[side.other()]
+                .partition_point(|it| *it <= paired[side.other()])
+                .checked_sub(1)
+        });
+        Ok(Sides::from_fn(|it| if it == side { index } else { other }))
+    }
+
+    /// A name that the line writes comes with all else that the line uses.
+    fn observations(
+        &self,
+        side: Side,
+        start: Position,
+        name: Option<&str>,
+    ) -> Result<Vec<Observation>> {
+        let cells =
+            Vec::from_iter(self.events(side, start).flat_map(|it| self.used_cells(side, it)));
+        let values = Values::fetch(self, cells.iter().map(|it| (side, it.0)))?;
+        let mut all = Vec::<Observation>::new();
+        for own in cells.into_iter().filter_map(|it| values.observation(side, it)) {
+            if all.iter().all(|it| (&it.name, it.role) != (&own.name, own.role)) {
+                all.push(own);
+            }
+        }
+        let Some(name) = name else { return Ok(all) };
+        if all.iter().any(|it| it.name == name) {
+            let is_written = all.iter().any(|it| it.name == name && it.role == Role::Write);
+            all.retain(|it| is_written || it.name == name);
+            return Ok(all);
+        }
+        if let Some(cell) = self.last_use(side, start, name)
+            && let Some(own) = Values::fetch(self, [(side, cell.0)])?.observation(side, cell)
+        {
+            return Ok(vec![Observation { last_seen: self.visit(side, cell.0), ..own }]);
+        }
+        let names = BTreeSet::from_iter(
+            all.iter().filter(|it| it.role != Role::Test).map(|it| &it.name[..]),
+        );
+        let known =
+            if names.is_empty() { "no value".to_owned() } else { Vec::from_iter(names).join(", ") };
+        bail!(
+            "nothing named {name} is recorded on this line, or before it in the same call; the line has {known}"
+        )
+    }
+
+    /// An entry and an exit also hold the state around them, which has no nodes.
+    fn used_cells(&self, side: Side, position: Position) -> Vec<Cell> {
+        let Some(point) = self.point(side, position) else { return Vec::new() };
+        match point.kind {
+            PointKind::Entry | PointKind::Exit => self.graphs[side]
+                .values_at(position)
+                .into_iter()
+                .map(|it| (position, it.0))
+                .collect(),
+            _ => (0..point.variables.len() as u16).map(|it| (position, it)).collect(),
+        }
+    }
+
+    fn last_use(&self, side: Side, start: Position, name: &str) -> Option<Cell> {
+        let mut has_left = false;
+        let own = self.earlier(side, start).take_while(|&it| {
+            let is_entry = self.point(side, it).is_some_and(|it| it.kind == PointKind::Entry);
+            !std::mem::replace(&mut has_left, is_entry)
+        });
+        own.filter_map(|it| Some((it, self.point(side, it)?))).find_map(|(position, point)| {
+            Some((position, point.variables.iter().rposition(|it| it.name == name)? as u16))
+        })
+    }
+}
+
+impl Values<'_> {
+    fn observation(&self, side: Side, cell: Cell) -> Option<Observation> {
+        let runs = self.runs;
+        let role = runs.point(side, cell.0)?.variables[usize::from(cell.1)].role;
+        let cells = Sides::from_fn(|it| {
+            if it == side { Some(cell) } else { Some(runs.paired(side, cell.0, cell.1)?[it]) }
+        });
+        let operand = self.operand(side, cell)?;
+        let (name, values) = match self.truth(side, cell) {
+            Some((clause, _)) => {
+                let truth =
+                    |it: Side| Some(Datum::Literal(self.truth(it, cells[it]?)?.1.to_string()));
+                (clause, Sides::from_fn(truth))
+            }
+            None => (operand.name, operand.values),
+        };
+        let origins = Sides::from_fn(|it| runs.visit(it, runs.writer(it, cells[it]?)?));
+        Some(Observation { name, role, values, origins, last_seen: None })
+    }
+}

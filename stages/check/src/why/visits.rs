@@ -1,0 +1,143 @@
+//! The times that a run comes to a line.
+
+use anyhow::{Result, bail};
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::findings::Moment;
+use whybroke_schemas::points::{Point, PointKind};
+use whybroke_schemas::trace::dependences::Position;
+
+use super::Visit;
+use crate::compare::Contrast;
+use crate::runs::Runs;
+
+/// How many events may lie between a `return` and the exit that holds its value.
+const EPILOGUE: usize = 8;
+
+/// A line of the failing version.
+pub(super) struct Line {
+    pub number: u32,
+    pub function: u32,
+    /// Whether the passing version has it too.
+    pub is_shared: bool,
+    /// The first event of each visit, in order.
+    pub starts: Sides<Vec<Position>>,
+}
+
+/// Whether `next` belongs to the same visit as the event before it in its call.
+fn goes_on(before: &Point, next: &Point) -> bool {
+    (before.line, &before.included) == (next.line, &next.included) && before.part < next.part
+}
+
+impl Runs<'_> {
+    pub(super) fn visits_of(&self, file: &str, number: u32) -> Result<Line> {
+        let points = self.points.bad;
+        let in_file = || points.points.iter().filter(|it| points.file_of(it) == file);
+        let Some(first) = in_file().find(|it| it.line == number) else {
+            let nearest = in_file().map(|it| it.line).min_by_key(|it| it.abs_diff(number));
+            let advice = nearest.map(|it| format!("; the nearest line that has is {it}"));
+            bail!(
+                "{file}:{number} has no code in the programs that were traced{}",
+                advice.unwrap_or_default()
+            );
+        };
+        let bad = Vec::from_iter(
+            points.points.iter().map(|it| it.line == number && points.file_of(it) == file),
+        );
+        let is_partner =
+            |own| self.matching.partner(Side::Good, own).is_some_and(|it| bad[it as usize]);
+        let good = Vec::from_iter((0..self.points.good.points.len() as u32).map(is_partner));
+        let starts = Sides {
+            bad: self.starts(Side::Bad, |it| bad[it as usize]),
+            good: self.starts(Side::Good, |it| good[it as usize]),
+        };
+        Ok(Line { number, function: first.function, is_shared: good.contains(&true), starts })
+    }
+
+    fn starts(&self, side: Side, is_on_line: impl Fn(u32) -> bool) -> Vec<Position> {
+        let mut starts = Vec::new();
+        self.each_move(side, &is_on_line, |before, (position, own)| {
+            let point = |it: u32| &self.points[side].points[it as usize];
+            if before.is_none_or(|it| !is_on_line(it.1) || !goes_on(point(it.1), point(own))) {
+                starts.push(position);
+            }
+        });
+        starts
+    }
+
+    /// Gives `visit` each event at a wanted point, after the one before it in its call.
+    pub(super) fn each_move(
+        &self,
+        side: Side,
+        is_wanted: impl Fn(u32) -> bool,
+        mut visit: impl FnMut(Option<(Position, u32)>, (Position, u32)),
+    ) {
+        for (stream, trail) in (0..).zip(&self.trails[side]) {
+            let mut latest = Vec::new();
+            for (event, (&point, &depth)) in (0..).zip(trail.points.iter().zip(&trail.depths)) {
+                let own = (Position { stream, event }, point);
+                latest.resize(usize::from(depth) + 1, None);
+                let before = latest[usize::from(depth)].replace(own);
+                if is_wanted(point) {
+                    let is_entry =
+                        self.points[side].points[point as usize].kind == PointKind::Entry;
+                    visit(before.filter(|_| !is_entry), own);
+                }
+            }
+        }
+    }
+
+    /// Those of the visit that starts here, and the exit if the line is a `return`.
+    pub(super) fn events(&self, side: Side, start: Position) -> impl Iterator<Item = Position> {
+        let mut own = vec![start];
+        let mut later = self.later(side, start).peekable();
+        let point = |it: Position| self.point(side, it);
+        while let Some(next) = later.next_if(|&it| {
+            point(own[own.len() - 1]).zip(point(it)).is_some_and(|(a, b)| goes_on(a, b))
+        }) {
+            own.push(next);
+        }
+        let exit =
+            later.take(EPILOGUE).find(|&it| point(it).is_some_and(|it| it.kind == PointKind::Exit));
+        own.extend(exit.filter(|&it| own.contains(&self.statement(side, it))));
+        own.into_iter()
+    }
+
+    /// Whether a value of the visit, or the one of this name, is another in the other run.
+    pub(super) fn differs(&self, side: Side, start: Position, name: Option<&str>) -> bool {
+        let Some((_, alignment)) = self.alignment(side, start.stream).filter(|_| side == Side::Bad)
+        else {
+            return false;
+        };
+        self.events(side, start).any(|position| {
+            let variables =
+                self.point(side, position).into_iter().flat_map(|it| (0..).zip(&it.variables));
+            variables.filter(|it| name.is_none_or(|name| it.1.name == name)).any(|(index, _)| {
+                matches!(
+                    alignment.contrast(position.event, index),
+                    Some(Contrast::Plain | Contrast::Text(_))
+                )
+            })
+        })
+    }
+
+    /// That of an event's statement.
+    pub(super) fn visit(&self, side: Side, position: Position) -> Option<Visit> {
+        let position = self.statement(side, position);
+        let place = self.place(side, position)?;
+        let line =
+            (side == Side::Bad).then(|| self.visits_of(&place.file, place.line).ok()).flatten();
+        Some(Visit {
+            place,
+            number: line.map(|it| it.starts.bad.partition_point(|it| *it <= position)),
+        })
+    }
+
+    /// In the failing run.
+    pub(super) fn position_of(&self, moment: &Moment) -> Option<Position> {
+        let stream = self.traced.bad.stream(&moment.stream)?;
+        let mut hits = (0..)
+            .zip(&self.trails.bad.get(stream as usize)?.points)
+            .filter(|it| *it.1 == moment.point);
+        Some(Position { stream, event: hits.nth(moment.hit.checked_sub(1)? as usize)?.0 })
+    }
+}
