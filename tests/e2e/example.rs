@@ -64,7 +64,10 @@ fn the_stages_by_hand_give_the_drivers_findings() {
     for model in ["invariants", "automata"] {
         let merged = project.show_json(&format!("hand/{model}"));
         assert_eq!(merged, project.show_json(&format!("hand/{model}-at-once")));
-        assert_eq!(merged, project.show_json(&format!("whybroke-out/artifacts/{model}")));
+        // The driver keeps the tests out of its trees' digests.
+        let mut drivers = project.show_json(&format!("whybroke-out/artifacts/{model}"));
+        drivers["tree"] = merged["tree"].clone();
+        assert!(merged == drivers, "{model}");
     }
     for artifact in project.sh("ls whybroke-out/artifacts/*").lines() {
         assert!(project.show_json(artifact).is_object());

@@ -76,7 +76,14 @@ fn why_tells_the_values_their_origins_and_the_reason_to_run() {
         .unwrap()["from"]
         .clone();
     assert_eq!((&result["failing"]["line"], &result["passing"]["line"]), (&json!(6), &json!(5)));
-    assert_eq!(ask("main.c:15 total --visit 1")["values"][0]["from"]["failing"]["line"], 12);
+    let total = ask("main.c:15 total --visit 1")["values"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == "total")
+        .unwrap()
+        .clone();
+    assert_eq!(total["from"]["failing"]["line"], 12);
     assert_eq!(ask("main.c:19 off")["values"][0]["last_seen"]["line"], 15);
 
     let tells = |words: &str, phrase: &str| {

@@ -259,3 +259,42 @@ fn traces_add_calls_through_pointers_and_show_what_is_always_called() {
     );
     assert_eq!(found["unresolved"], json!([{ "file": "a.c", "line": 4 }]));
 }
+
+#[test]
+fn a_build_corrects_the_edges_that_names_suggest() {
+    let project = Project::new();
+    project.write("log.cpp", "int log_it(int it) { return it; }\n");
+    project.write(
+        "main.cpp",
+        "int log_it(int);
+        namespace other { struct Text { Text() {} }; }
+        struct Plain { int size() { return 1; } };
+        struct Wide { int size() { return 2; } virtual int depth() { return 3; } };
+        template <class T> struct Box { T own; int size() { return own.size(); } };
+        struct Deep { static int of(Wide &it) { return it.depth(); } };
+        struct Unused { int f() { return Plain().size(); } };
+        typedef int Text; struct Lost { int f() { return Text(); } };
+        int main() { Wide wide; return log_it(Box<Plain>().size() + Deep::of(wide)); }
+        ",
+    );
+    let edges =
+        |kind: &str| {
+            project.sh("whybroke impact . --defect Deep");
+            let all = project.json("whybroke-out/impact.json")[kind].take();
+            Vec::from_iter(all.as_array().unwrap().iter().map(|it| {
+                format!("{} {}", it["from"].as_str().unwrap(), it["to"].as_str().unwrap())
+            }))
+        };
+    let guessed = edges("edges");
+    assert!(
+        guessed.contains(&"Unused Plain".to_owned())
+            && !guessed.iter().any(|it| it.contains("Text") || it == "Box Plain"),
+        "{guessed:?}"
+    );
+    project.sh("mkdir build && cd build && c++ -g -shared -fPIC ../log.cpp -o liblog.so && c++ -g ../main.cpp -L. -llog -o app");
+    assert_eq!(edges("edges"), ["Box Plain", "main.cpp Box", "main.cpp Deep", "main.cpp log.cpp"]);
+    assert_eq!(edges("dispatch"), ["Deep Wide"]);
+    project.sh("touch -d tomorrow main.cpp");
+    assert_eq!(edges("edges"), guessed);
+    assert!(project.read("whybroke-out/impact.json").contains("app is older than main.cpp"));
+}

@@ -28,14 +28,18 @@ int main(int argc, char **argv) {
 }
 ";
 
-/// The expected outputs are those of the right program, and then the fault is planted.
 fn with_fault(inputs: &[String], right: &str, wrong: &str) -> Project {
+    planted(POSTAGE, inputs, &[(right, wrong)])
+}
+
+/// The expected outputs are those of the right program, and then the faults are planted.
+fn planted(program: &str, inputs: &[String], faults: &[(&str, &str)]) -> Project {
     let project = Project::new();
-    project.write("main.c", POSTAGE);
+    project.write("main.c", program);
     project.write("list", String::from_iter(inputs.iter().map(|it| format!("./program {it}\n"))));
     project.sh("cc main.c -o program && mkdir expected && n=0 && \
                 while read test; do n=$((n + 1)); $test > expected/$n; done < list && rm program");
-    project.edit("main.c", right, wrong);
+    faults.iter().for_each(|(right, wrong)| project.edit("main.c", right, wrong));
     project
 }
 
@@ -130,4 +134,53 @@ fn options_that_need_a_good_version_are_refused_but_may_stand_in_the_file() {
     project.refuses("whybroke localize --build make --test ./a --same-output", 2, &["--expect"]);
     project.write("whybroke.toml", "good = 'v1'\nno-rerun = true\n");
     assert_eq!(localize(&project, "").1["suspects"][0]["confirmed"], false);
+}
+
+const MEANS: &str = r#"#include <stdio.h>
+#include <stdlib.h>
+static int spare(int count) {
+    return count * 2;
+}
+int main(int argc, char **argv) {
+    double total = 0;
+    int count = 0, *none = NULL;
+    printf("%d ", spare(argc));
+    for (int i = 1; i < argc; i++) {
+        double x = atof(argv[i]);
+        if (x > 0) {
+            total += x;
+            count++;
+        }
+    }
+    printf("= %.2f\n", count ? total / count : 0);
+    return atof(argv[1]) == 99 && none ? *none : 0;
+}
+"#;
+
+/// Each suspect's line and text.
+fn suspects_of_means(faults: &[(&str, &str)]) -> Vec<(u64, String)> {
+    let inputs = ["0", "-1 -2", "1", "0 2.5", "1 2", "3 -1 4.5", "2 8 1", "99"];
+    let project = planted(MEANS, &inputs.map(String::from), faults);
+    let suspect =
+        |it: &Value| (it["line"].as_u64().unwrap(), it["text"].as_str().unwrap().to_owned());
+    localize(&project, "").1["suspects"].as_array().unwrap().iter().map(suspect).collect()
+}
+
+#[test]
+fn a_lost_sum_of_floats_is_mended_and_a_crash_is_ranked_apart() {
+    let all = suspects_of_means(&[("total += x", "total = x"), ("&& none", "&& !none")]);
+    let text =
+        |line| &all[..3].iter().find(|it| it.0 == line).unwrap_or_else(|| panic!("{all:#?}")).1;
+    assert!(text(13).contains("as by `+=`, 3 of 3 failing tests pass"), "{all:#?}");
+    assert!(text(18).contains("killed by SIGSEGV in main"), "{all:#?}");
+    assert!(
+        all.iter().all(|it| it.0 != 4),
+        "the wrong output does not depend on `spare`: {all:#?}"
+    );
+}
+
+#[test]
+fn a_missing_statement_is_inserted() {
+    let all = suspects_of_means(&[("count++;", "")]);
+    assert!(all[0].0 == 13 && all[0].1.contains("with `count++` inserted here"), "{all:#?}");
 }

@@ -112,7 +112,7 @@ fn runs_no_candidate_twice_and_agrees_for_any_number_of_jobs() {
         assert_eq!(case.read("new/best"), b"<title>Romeo</title>");
         let seen = String::from_utf8(case.read("seen")).unwrap();
         let distinct: std::collections::HashSet<_> = seen.lines().collect();
-        assert_eq!(distinct.len(), seen.lines().count());
+        assert_eq!(distinct.len() + 8, seen.lines().count(), "only the result is tried again");
     }
 }
 
@@ -248,4 +248,66 @@ fn bad_calls_get_clear_errors() {
         let printed = case.run(&options, status);
         assert!(printed.contains(message), "{options:?}: {printed}");
     }
+}
+
+#[test]
+fn a_lucky_result_is_noticed_and_the_search_goes_by_rates() {
+    let lines = String::from_iter(
+        (0..60).map(|it| if it == 30 { "Romeo\n".to_owned() } else { format!("{it}\n") }),
+    );
+    let lucky =
+        r#"echo >>"$CASE/runs"; grep -q Romeo "$1" || [ $(($(wc -l <"$CASE/runs") % 5)) = 2 ]"#;
+    let unsure =
+        r#"echo >>"$CASE/runs"; grep -q Romeo "$1" && [ $(($(wc -l <"$CASE/runs") % 2)) = 0 ]"#;
+    for (script, rates) in
+        [(lucky, "input in 30 and the result in 30"), (unsure, "input in 15 and the result in 15")]
+    {
+        let case = Case::new("in.txt", &lines, script);
+        let said = case.run(&["-j1"], 0);
+        assert!(
+            said.contains("flaky") && said.contains(rates) && !said.contains("minimal"),
+            "{said}"
+        );
+        assert_eq!(case.result(), b"Romeo");
+    }
+}
+
+#[test]
+fn a_folder_or_several_files_shrink_together() {
+    let project = crate::project::Project::new();
+    project.write("case/a.txt", "one\nRomeo\ntwo\n");
+    project.write("case/inner/b.txt", "Juliet\nthree\n");
+    project.write("case/c.txt", "four\n");
+    let reduce = "whybroke reduce 'grep -q Romeo case/a.txt && grep -rq Juliet \"$@\"'";
+    project.sh(&format!("{reduce} case/ && {reduce} case/a.txt case/inner/b.txt --output two"));
+    assert_eq!(
+        project.sh("grep -r . case.reduced two | LC_ALL=C sort"),
+        "case.reduced/a.txt:Romeo\ncase.reduced/inner/b.txt:Juliet\ntwo/case/a.txt:Romeo\ntwo/case/inner/b.txt:Juliet\n"
+    );
+    assert_eq!(project.sh("ls case.reduced; cat case/c.txt"), "a.txt\ninner\nfour\n");
+    project.refuses(&format!("{reduce} case"), 2, &["case.reduced exists"]);
+    project.refuses(&format!("{reduce} case --output new --repair true"), 2, &["take one FILE"]);
+    project.refuses(
+        &format!("truncate -s 40M case/large && {reduce} case --output new"),
+        1,
+        &["limit of 32 MiB"],
+    );
+}
+
+#[test]
+fn unused_declarations_go_in_a_few_runs() {
+    let script =
+        r#"echo >>"$CASE/runs"; cc -Wall -fsyntax-only "$1" 2>said && grep -q Wformat said"#;
+    let source = "#include <stdio.h>\n#include <stdlib.h>\nvoid show(size_t size) { printf(\"%d\", size); }\n";
+    let case = Case::new("in.c", source, script);
+    case.write(
+        "in.c",
+        Command::new("cc").args(["-E", "-P"]).arg(case.path("in.c")).output().unwrap().stdout,
+    );
+    case.run(&["-j1"], 0);
+    assert!(
+        case.result().len() < 40 && case.read("runs").len() < 400,
+        "{}",
+        case.read("runs").len()
+    );
 }

@@ -139,7 +139,11 @@ fn the_subjects_text_stays_text_in_each_form() {
     for name in ["whybroke-out/report.html", "summary.html"] {
         assert!(!project.read(name).contains('\x1b'));
         let mut page = Browser::open(&project, name);
-        assert_eq!(page.eval("document.querySelectorAll('img, a, em').length"), 0, "{name}");
+        assert_eq!(
+            page.eval("document.querySelectorAll('img, a:not([href^=\"#step-\"]), em').length"),
+            0,
+            "{name}"
+        );
         assert!(
             page.texts("h1, h3")[0].contains("</script><img src=x> \\u{1b}[2J \"`x`\" *b*"),
             "{name}"

@@ -64,16 +64,29 @@ impl Analysis<'_> {
                 Job::new("trace-collect", traces).reading(["bad.plan", "bad.build", outcomes]);
             job.option("tracer", &self.options.tracer).argument("--all").argument("--origins")
         };
-        self.run_on(pair, "trace", "Tracing the tests", traces.iter().zip(&outcomes).map(trace))?;
-
-        let mut rank = Job::new("rank", "suspects").reading(&traces);
-        if !self.options.no_rerun {
-            let time = self.options.max_time.map(|it| it.as_secs_f64().to_string());
-            rank = rank
+        // GDB cannot record dependences.
+        let failing = (self.options.tracer != "gdb").then(|| {
+            let job = Job::new("trace-collect", "sliced.traces")
                 .reading(["bad.plan", "bad.build"])
-                .reading(&outcomes)
-                .option_if_given("max-time", time);
-        }
+                .reading(&outcomes);
+            ["--all", "--failing", "--dependences"].into_iter().fold(job, Job::argument)
+        });
+        let sliced = failing.as_ref().map(|it| it.name.clone());
+        self.run_on(
+            pair,
+            "trace",
+            "Tracing the tests",
+            traces.iter().zip(&outcomes).map(trace).chain(failing),
+        )?;
+
+        let rank = Job::new("rank", "suspects")
+            .reading(traces.iter().chain(&sliced).chain(&outcomes))
+            .reading(["bad.build"])
+            .reading((!self.options.no_rerun).then_some("bad.plan"))
+            .option_if_given(
+                "max-time",
+                self.options.max_time.map(|it| it.as_secs_f64().to_string()),
+            );
         self.run_on(pair, "rank", "Ranking the lines", [rank])?;
         self.summary.inputs.extend(["bad.plan", "suspects"].map(String::from));
         Ok(())

@@ -11,6 +11,7 @@ use whybroke_cli::wrong_call;
 use whybroke_schemas::impact::{Defect, Direction, Impact};
 use whybroke_schemas::write_atomically;
 
+use crate::extract::Binaries;
 use crate::extract::Extraction;
 use crate::promela::{self, Encoding};
 use crate::spin::Spin;
@@ -43,6 +44,10 @@ pub struct Args {
     /// Traces of the program, which show calls through pointers and calls that all runs make
     #[arg(long, value_name = "FILE", num_args = 1..)]
     traces: Vec<PathBuf>,
+    /// Where the project's programs and libraries are, from which C and C++ edges are taken. They need
+    /// debug information [default: DIR]
+    #[arg(long, value_name = "DIR|FILE", conflicts_with = "network")]
+    binaries: Vec<PathBuf>,
     /// Whether a defect spreads to what its node calls, or to what calls it
     #[arg(long, value_parser = ["calls", "callers"], default_value = "calls")]
     direction: String,
@@ -102,10 +107,7 @@ pub fn run(args: &Args) -> Result<()> {
         .impact
         .warnings
         .extend(verified.as_ref().err().map(|it| format!("nothing is verified: {it:#}")));
-    write_atomically(
-        &args.out.join("impact.json"),
-        format!("{:#}\n", json::report(&study)).as_bytes(),
-    )?;
+    json::write(&study, &args.out.join("impact.json"))?;
     write_atomically(
         &args.out.join("impact.html"),
         whybroke_page::impact::document(
@@ -128,8 +130,18 @@ impl Args {
             extraction.network = given::network(file)?;
         } else if let Some(folder) = &self.dir {
             ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-            extraction =
-                Extraction::of(folder, &Vec::from_iter(self.traces.iter().map(|it| &**it)), jobs)?;
+            let places = if self.binaries.is_empty() {
+                std::slice::from_ref(folder)
+            } else {
+                &self.binaries
+            };
+            let binaries = Binaries::under(places, folder)?;
+            extraction = Extraction::of(
+                folder,
+                &binaries,
+                &Vec::from_iter(self.traces.iter().map(|it| &**it)),
+                jobs,
+            )?;
             let reason =
                 extraction.warnings.first().map(|it| format!("; {it}")).unwrap_or_default();
             ensure!(
@@ -144,7 +156,7 @@ impl Args {
             .map(|it| culprits(it, &extraction))
             .transpose()?
             .unwrap_or_default();
-        let Extraction { network, unresolved, calls, warnings, .. } = extraction;
+        let Extraction { network, unresolved, calls, warnings, binaries, .. } = extraction;
         let direction =
             if self.direction == "calls" { Direction::Calls } else { Direction::Callers };
         let mut impact = Impact { network, direction, defects: Vec::new(), warnings };
@@ -153,7 +165,7 @@ impl Args {
         impact
             .defects
             .extend(culprits.into_iter().map(|node| Defect { node, ..Defect::default() }));
-        Ok(Study { impact, sound: None, simulation: Vec::new(), calls, unresolved })
+        Ok(Study { impact, sound: None, simulation: Vec::new(), calls, unresolved, binaries })
     }
 }
 

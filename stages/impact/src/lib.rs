@@ -30,7 +30,7 @@ use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::impact::{Defect, Direction, Impact};
 use whybroke_schemas::{Artifact, Kind};
 
-use crate::extract::Extraction;
+use crate::extract::{Binaries, Extraction};
 use crate::promela::Encoding;
 use crate::spin::Spin;
 use crate::verdicts::{Model, NODE_LIMIT};
@@ -58,7 +58,11 @@ pub fn run(args: Args) -> Result<()> {
     let (changes, culprits, build): (Changes, Culprits, Build) =
         (inputs.one()?, inputs.one()?, inputs.one()?);
     // A failure here must not end the analysis, whose other results are still useful.
-    Extraction::of(&build.source, &inputs.paths(Kind::Traces), jobs)
+    let binaries = Binaries {
+        files: build.binaries.iter().map(|it| build.root.join(it)).collect(),
+        root: build.root,
+    };
+    Extraction::of(&build.source, &binaries, &inputs.paths(Kind::Traces), jobs)
         .and_then(|it| of_culprits(it, &changes, &culprits))
         .unwrap_or_else(|error| Impact {
             warnings: vec![format!("{error:#}")],

@@ -12,6 +12,8 @@ pub(crate) struct Study {
     /// The verdict on the model without a defect, which is verified when the user names no defect.
     pub sound: Option<Verdict>,
     pub simulation: Vec<Interaction>,
+    /// How many programs and libraries the edges were taken from.
+    pub binaries: usize,
     pub calls: usize,
     pub unresolved: Vec<(String, u32)>,
 }

@@ -20,6 +20,9 @@ pub(crate) fn print(study: &Study, out: &Path) -> Result<()> {
         count(network.nodes.len(), "node"),
         count(network.edges.len(), "edge")
     )];
+    if study.binaries > 0 {
+        lines[0] += &format!(", checked against {}", count(study.binaries, "built file"));
+    }
     if study.calls > 0 {
         let example = study
             .unresolved

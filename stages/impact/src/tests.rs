@@ -6,7 +6,7 @@ use crate::extract::Extraction;
 fn edges(files: &[(&str, &str)]) -> (Vec<String>, Extraction) {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-    let found = Extraction::of(folder.path(), &[], 1).unwrap();
+    let found = Extraction::of(folder.path(), &Default::default(), &[], 1).unwrap();
     let all = found.network.edges.iter().map(|it| {
         let [from, to] = [it.from, it.to].map(|it| &found.network.nodes[it].name);
         let kind = if it.mandatory {

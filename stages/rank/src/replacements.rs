@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use whybroke_schemas::findings::{Change, Force, Moment};
 use whybroke_schemas::invariants::Outcomes;
+use whybroke_schemas::points::Variable;
 use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
+use whybroke_tracer::{Edit, Formula};
 
 use crate::lines::{Lines, Slot};
+use crate::profile::VariableProfile;
 use crate::profile::{Fact, Profile};
 use crate::tally::Tally;
 
@@ -19,7 +22,20 @@ const NEAR_NUMBERS: usize = 2;
 #[derive(Clone, PartialEq)]
 pub(crate) struct Replacement {
     pub slot: Slot,
-    pub force: Force,
+    pub alteration: Alteration,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Alteration {
+    Force(Force),
+    Edit(Edit),
+}
+
+impl Replacement {
+    /// Whether it applies at every visit, as an edit of the source would.
+    pub(crate) fn is_edit(&self) -> bool {
+        !matches!(&self.alteration, Alteration::Force(force) if !force.moment.is_every())
+    }
 }
 
 pub(crate) struct Catalogue<'c> {
@@ -107,12 +123,43 @@ impl<'c> Catalogue<'c> {
         let once =
             once.iter().flat_map(|change| moments.iter().map(|it| (moment(it), change.clone())));
         let all = always.into_iter().map(|it| (Moment::every(slot.point), it)).chain(once);
-        all.map(|(moment, change)| Replacement {
-            slot,
-            force: Force { moment, variable: slot.index, change },
-        })
-        .collect()
+        let forces = all.map(|(moment, change)| {
+            Alteration::Force(Force { moment, variable: slot.index, change })
+        });
+        let edits = formulas(variable, used).into_iter().filter(|_| point.kind != PointKind::Entry);
+        let edits = edits.map(|formula| {
+            Alteration::Edit(Edit {
+                point: slot.point,
+                variable: slot.index,
+                formula,
+                before: None,
+            })
+        });
+        forces.chain(edits).map(|alteration| Replacement { slot, alteration }).collect()
     }
+}
+
+/// They stand for a wrong operator, a wrong factor, and a missing `fabs`.
+fn formulas(variable: &Variable, used: &VariableProfile) -> Vec<Formula> {
+    let is_negative = used.moments.iter().any(|it| it.0 == Outcomes::LESS);
+    let mut all = match (variable.role, variable.kind) {
+        (Role::Read | Role::Write | Role::Result, ValueKind::Float) => {
+            let scales = [-1.0, 2.0, 0.5].map(Formula::Times);
+            [
+                &scales[..],
+                &[Formula::Reciprocal, Formula::Plus(1), Formula::Plus(-1), Formula::Constant(0)],
+            ]
+            .concat()
+        }
+        (Role::Read, ValueKind::Integer) => vec![Formula::Times(-1.0)],
+        (Role::Write | Role::Result, ValueKind::Integer) => Vec::new(),
+        _ => return Vec::new(),
+    };
+    all.extend(is_negative.then_some(Formula::Magnitude));
+    if variable.role == Role::Write {
+        all.extend([Formula::Accumulate(1), Formula::Accumulate(-1), Formula::Increment]);
+    }
+    all
 }
 
 /// The values just past the nearest numbers that the run uses beside this one, since a comparison

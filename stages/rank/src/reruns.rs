@@ -1,7 +1,7 @@
 //! Reruns tests with a value replaced. A replacement that makes the failing tests pass, and leaves
 //! the passing ones alone, is nearly a repair of its line.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -11,8 +11,11 @@ use whybroke_schemas::outcomes::{End, Outcome};
 use whybroke_schemas::plan::Plan;
 use whybroke_tracer::Rerunner;
 
-use crate::leads::Lead;
+use crate::insertions::Insertions;
 use crate::lines::{Lines, Slot};
+use crate::profile::Profile;
+use crate::ranking::Evidence;
+use crate::replacements::Alteration;
 use crate::replacements::{Catalogue, Replacement};
 use crate::tally::{Sample, Tally};
 
@@ -28,7 +31,7 @@ const BREAKS: usize = 3;
 pub(crate) struct Bench<'b> {
     pub plan: &'b Plan,
     pub build: &'b Build,
-    pub outcomes: FxHashMap<&'b str, &'b Outcome>,
+    pub outcomes: &'b FxHashMap<&'b str, &'b Outcome>,
     pub lines: &'b Lines<'b>,
     pub tally: &'b Tally,
     pub deadline: Instant,
@@ -64,8 +67,9 @@ impl Share {
 impl Rescue {
     /// How near it comes to a repair. One that changes a single moment is no edit of the line.
     fn worth(&self) -> f64 {
-        let is_edit = self.replacement.force.moment.is_every();
-        f64::from(is_edit) * self.mended.fraction() * (1.0 - self.broken.fraction()).powi(4)
+        f64::from(self.replacement.is_edit())
+            * self.mended.fraction()
+            * (1.0 - self.broken.fraction()).powi(4)
     }
 }
 
@@ -74,9 +78,13 @@ impl Verdict {
         self.rescues.iter().rev().max_by(|a, b| a.worth().total_cmp(&b.worth()))
     }
 
-    /// From 0 to 1.
-    pub(crate) fn score(&self) -> f64 {
-        (self.rescued.fraction().min(1.0) + self.best().map_or(0.0, Rescue::worth)) / 2.0
+    /// These two are from 0 to 1.
+    pub(crate) fn repair(&self) -> f64 {
+        self.best().map_or(0.0, Rescue::worth)
+    }
+
+    pub(crate) fn rescue(&self) -> f64 {
+        self.rescued.fraction().min(1.0)
     }
 }
 
@@ -89,9 +97,9 @@ impl Bench<'_> {
             .max()
     }
 
-    /// One for each of the first leads, as far as the time goes.
-    pub(crate) fn verdicts(&self, leads: &[Lead], jobs: usize) -> Result<Vec<Option<Verdict>>> {
-        let (catalogue, next) = (Catalogue::new(self.lines, self.tally), AtomicUsize::new(0));
+    /// Fills in the verdicts, in order. Returns for how many lines, if the time ran out before the last.
+    pub(crate) fn judge(&self, evidence: &mut [Evidence], jobs: usize) -> Result<Option<usize>> {
+        let catalogue = Catalogue::new(self.lines, self.tally);
         let mut slots: FxHashMap<u32, Vec<Slot>> = FxHashMap::default();
         for slot in self.tally.samples.iter().flat_map(|it| it.profile.slots.keys()) {
             slots.entry(slot.line).or_default().push(*slot);
@@ -100,62 +108,74 @@ impl Bench<'_> {
             it.sort_unstable();
             it.dedup();
         });
-        let work = || -> Result<Vec<(usize, Option<Verdict>)>> {
-            let mut worker = Worker {
-                bench: self,
-                catalogue: &catalogue,
-                rerunner: Rerunner::new(self.plan.clone(), self.build)?,
-            };
-            let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-            let due = indexes.take_while(|&it| it < leads.len() && Instant::now() < self.deadline);
-            due.map(|it| {
-                Ok((
-                    it,
-                    worker.line(
-                        leads[it].line,
-                        slots.get(&leads[it].line).map_or(&[], Vec::as_slice),
-                    )?,
-                ))
-            })
-            .collect()
+        let slots_of = |line: u32| slots.get(&line).map_or(&[][..], Vec::as_slice);
+        let relevant = evidence.iter().take_while(|it| !it.relevance.is_none()).count();
+        let tried = self.share_out(&mut evidence[..relevant], jobs, |line, profile| {
+            let used = slots_of(line).iter().filter(|it| profile.slots.contains_key(it));
+            used.flat_map(|&it| catalogue.of(it, profile)).collect()
+        })?;
+        // There are many more statements that could be missing, so they wait until no line is nearly mended.
+        if evidence.iter().all(|it| it.verdict.repair() < 1.0) {
+            let inside = evidence.iter().filter(|it| it.relevance.inside > 0.0);
+            let insertions = Insertions::new(
+                self.plan,
+                self.lines,
+                inside.flat_map(|it| slots_of(it.lead.line)).copied(),
+            );
+            self.share_out(evidence, jobs, |line, _| insertions.before(line))?;
+        }
+        Ok((tried < relevant).then_some(tried))
+    }
+
+    /// Has the workers try what `offer` has for each line. Returns how many lines they came to.
+    fn share_out(
+        &self,
+        evidence: &mut [Evidence],
+        jobs: usize,
+        offer: impl Fn(u32, &Profile) -> Vec<Replacement> + Sync,
+    ) -> Result<usize> {
+        let (all, queue) = (evidence.len(), Mutex::new(evidence.iter_mut()));
+        let next = || queue.lock().expect("taking a line does not panic").next();
+        let work = || -> Result<()> {
+            let mut worker =
+                Worker { bench: self, rerunner: Rerunner::new(self.plan.clone(), self.build)? };
+            while let Some(own) = (Instant::now() < self.deadline).then(next).flatten() {
+                let new = worker.line(own.lead.line, |it| offer(own.lead.line, it))?;
+                if (new.repair(), new.rescue()) > (own.verdict.repair(), own.verdict.rescue()) {
+                    own.verdict = new;
+                }
+            }
+            Ok(())
         };
         // One thread of the system's drives each tracee.
-        let found = std::thread::scope(|scope| {
+        std::thread::scope(|scope| {
             let workers = Vec::from_iter((0..jobs).map(|_| scope.spawn(work)));
-            workers
-                .into_iter()
-                .map(|it| it.join().expect("a worker does not panic"))
-                .collect::<Result<Vec<_>>>()
+            workers.into_iter().try_for_each(|it| it.join().expect("a worker does not panic"))
         })?;
-        let mut found = Vec::from_iter(found.into_iter().flatten());
-        found.sort_by_key(|it| it.0);
-        Ok(found.into_iter().map(|it| it.1).collect())
+        Ok(all - std::iter::from_fn(next).count())
     }
 }
 
 struct Worker<'w> {
     bench: &'w Bench<'w>,
-    catalogue: &'w Catalogue<'w>,
     rerunner: Rerunner<'w>,
 }
 
 impl Worker<'_> {
-    /// `None` if nothing could be tried.
-    fn line(&mut self, line: u32, slots: &[Slot]) -> Result<Option<Verdict>> {
+    fn line(&mut self, line: u32, offer: impl Fn(&Profile) -> Vec<Replacement>) -> Result<Verdict> {
         let (samples, mut verdict) = (&self.bench.tally.samples, Verdict::default());
         let mut is_rescued = vec![false; samples.len()];
         for (index, Sample { test, profile }) in samples.iter().enumerate() {
             let Some(&visits) = profile.visits.get(&line).filter(|&&it| it <= VISIT_LIMIT) else {
                 continue;
             };
-            let used = slots.iter().filter(|it| profile.slots.contains_key(it));
-            let mut all = Vec::from_iter(used.flat_map(|&it| self.catalogue.of(it, profile)));
+            let mut all = offer(profile);
             verdict.rescued.of += usize::from(!all.is_empty());
             all.retain(|own| {
                 !is_rescued[index] && verdict.rescues.iter().all(|it| it.replacement != *own)
             });
             for replacement in all {
-                let is_every = replacement.force.moment.is_every();
+                let is_every = replacement.is_edit();
                 if (is_every || !is_rescued[index])
                     && Instant::now() < self.bench.deadline
                     && self.passes(test, visits, &replacement)?
@@ -177,7 +197,7 @@ impl Worker<'_> {
             }
         }
         verdict.rescued.some = is_rescued.iter().filter(|&&it| it).count();
-        Ok((verdict.rescued.of > 0).then_some(verdict))
+        Ok(verdict)
     }
 
     /// Tries on the other tests what has rescued this one of the failing.
@@ -224,6 +244,11 @@ impl Worker<'_> {
         let limit = LEAST_TIME + time * PATIENCE;
         outcome.test.timeout = Some(outcome.test.timeout.map_or(limit, |it| it.min(limit)));
         let max_events = u64::from(PATIENCE * (visits * PATIENCE + 100));
-        self.rerunner.passes(&outcome, None, std::slice::from_ref(&replacement.force), max_events)
+        match &replacement.alteration {
+            Alteration::Force(force) => {
+                self.rerunner.passes(&outcome, None, std::slice::from_ref(force), max_events)
+            }
+            Alteration::Edit(edit) => self.rerunner.passes_with(&outcome, *edit, max_events),
+        }
     }
 }

@@ -63,9 +63,10 @@ pub(crate) struct Neighbour {
 const UNSEEN: Count = Count { failing: 0, passing: 0, weight: 0, lateness: 0, first: [u8::MAX; 8] };
 
 impl Tally {
-    /// Counts over all runs, except those whose result was changed by tracing.
-    pub(crate) fn of(files: &[TraceFile], lines: &Lines) -> Result<Tally> {
-        let is_failing = |run: &Run| run.end.regressed && (!run.end.passed || run.end.truncated);
+    /// Counts over the runs of these failing tests, and all passing runs whose result tracing has not changed.
+    pub(crate) fn of(files: &[TraceFile], tests: &[&str], lines: &Lines) -> Result<Tally> {
+        let tests = FxHashSet::from_iter(tests.iter().copied());
+        let is_failing = |run: &Run| tests.contains(&run.test[..]);
         let mut failing = gather(files, lines, is_failing, Tally::add_failing)?;
         let mut bounds = Vec::new();
         for (&slot, &([low, high], runs)) in &failing.shared {

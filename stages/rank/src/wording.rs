@@ -1,12 +1,15 @@
 //! Predicates and replacements as sentences in the program's own names.
 
 use whybroke_schemas::findings::Change;
+use whybroke_schemas::findings::Force;
 use whybroke_schemas::invariants::Outcomes;
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
+use whybroke_tracer::{Edit, Formula};
 use whybroke_wording::count;
 
 use crate::lines::{Lines, Slot};
 use crate::profile::Fact;
+use crate::replacements::Alteration;
 use crate::reruns::{Rescue, Share};
 use crate::tally::Tally;
 
@@ -58,22 +61,19 @@ impl Lines<'_> {
     }
 
     pub(crate) fn rescue(&self, Rescue { replacement, mended, broken }: &Rescue) -> String {
-        let (slot, force) = (replacement.slot, &replacement.force);
-        let name = self.name(slot);
-        let change = match &force.change {
-            Change::To(value) => format!(
-                "with {name} set to {}",
-                self.points.describe(self.variable(slot).kind, value)
-            ),
-            Change::By(step) => {
-                format!("with {name} {} by 1", if *step < 0 { "lowered" } else { "raised" })
+        let change = match &replacement.alteration {
+            Alteration::Edit(edit) => self.edit(replacement.slot, edit),
+            Alteration::Force(force) if force.moment.is_every() => {
+                self.change(replacement.slot, &force.change)
             }
-            Change::Flip => format!("with {name} negated"),
-            Change::FlipTie => format!("with {name} negated where its sides are equal"),
+            Alteration::Force(Force { change, moment, .. }) => {
+                return format!(
+                    "{} at visit {}, a failing test passes",
+                    self.change(replacement.slot, change),
+                    moment.hit
+                );
+            }
         };
-        if !force.moment.is_every() {
-            return format!("{change} at visit {}, a failing test passes", force.moment.hit);
-        }
         let mended = match *mended {
             Share { of: 1, .. } => "the failing test passes".to_owned(),
             Share { some, of } => format!("{some} of {of} failing tests pass"),
@@ -86,6 +86,41 @@ impl Lines<'_> {
             Share { some, of } => {
                 format!("{change}, {mended}, but it breaks {some} of {}", count(of, "passing test"))
             }
+        }
+    }
+
+    fn change(&self, slot: Slot, change: &Change) -> String {
+        let name = self.name(slot);
+        match change {
+            Change::To(value) => format!(
+                "with {name} set to {}",
+                self.points.describe(self.variable(slot).kind, value)
+            ),
+            Change::By(step) => {
+                format!("with {name} {} by 1", if *step < 0 { "lowered" } else { "raised" })
+            }
+            Change::Flip => format!("with {name} negated"),
+            Change::FlipTie => format!("with {name} negated where its sides are equal"),
+        }
+    }
+
+    fn edit(&self, slot: Slot, edit: &Edit) -> String {
+        let (name, bare) = (self.name(slot), &self.variable(slot).name);
+        match (edit.formula, edit.before) {
+            (Formula::Constant(value), Some(_)) => format!("with `{bare} = {value}` inserted here"),
+            (Formula::Plus(step), Some(_)) => {
+                format!("with `{bare}{}` inserted here", if step < 0 { "--" } else { "++" })
+            }
+            (Formula::Constant(value), _) => format!("with {name} set to {value}"),
+            (Formula::Plus(step), _) => self.change(slot, &Change::By(step)),
+            (Formula::Times(factor), _) => format!("with {name} multiplied by {factor}"),
+            (Formula::Magnitude, _) => format!("with the absolute value of {name}"),
+            (Formula::Reciprocal, _) => format!("with the reciprocal of {name}"),
+            (Formula::Accumulate(..0), _) => {
+                format!("with the value subtracted from {bare}, as by `-=`")
+            }
+            (Formula::Accumulate(_), _) => format!("with the value added to {bare}, as by `+=`"),
+            (Formula::Increment, _) => format!("with the old {bare} left out of the new one"),
         }
     }
 

@@ -1,24 +1,28 @@
 //! The command line: checks the call, runs a search, and keeps its best result on disk.
 
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use whybroke_cli::{jobs_or_cores, seconds, wrong_call};
 use whybroke_delta_debugging::{Budget, Lab};
-use whybroke_file_reducer::{Pair, Unit, isolate, shrink_in};
+use whybroke_file_reducer::Stopped;
+use whybroke_file_reducer::{Pair, Unit, isolate};
 use whybroke_schemas::write_atomically;
 use whybroke_wording::count;
 
+use crate::flakiness::{RECHECKS, Rate, SAMPLES};
+use crate::inputs::{Input, Inputs, read_within_limit};
 use crate::interrupt::Interrupt;
 use crate::progress::ProgressLine;
+use crate::rounds::Rounds;
 use crate::runner::{Runner, UserCommand};
-use crate::script::{Script, read_within_limit};
+use crate::script::Script;
 
 /// The default time limit is this multiple of the first run's time, plus a margin for a busy
 /// machine.
@@ -35,9 +39,10 @@ pub struct Args {
     /// Exits 0 when a candidate is interesting. It gets the candidate as $1, and under FILE's name
     /// in its working directory
     script: OsString,
-    /// The input to shrink. It is never changed
-    file: PathBuf,
-    /// Where the best result is kept [default: FILE.reduced]
+    /// The input to shrink: a file, several files, or a folder. It is never changed
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Where the best result is kept; for several files, a folder [default: FILE.reduced]
     #[arg(short, long, value_name = "F")]
     output: Option<PathBuf>,
     /// Find the smallest difference from this input, which is not interesting. The passing side
@@ -68,61 +73,108 @@ pub fn run(args: Args) -> Result<()> {
 
 /// Runs the search, and returns the summary to print.
 fn search(args: &Args, interrupt: Interrupt) -> Result<String> {
+    let Inputs { mut files, arguments, folder } =
+        Inputs::read(&args.files, args.output.as_deref())?;
+    let is_lone = files.len() == 1 && folder.is_none();
+    ensure!(
+        is_lone || args.isolate.is_none() && args.repair.is_none(),
+        wrong_call!("--isolate and --repair take one FILE")
+    );
     let read = |path: &Path| {
         read_within_limit(path).with_context(|| format!("cannot read {}", path.display()))
     };
-    let failing = read(&args.file)?;
     let passing = args.isolate.as_deref().map(read).transpose()?;
-    let output = args.output.clone().unwrap_or_else(|| args.file.with_added_extension("reduced"));
-    let failing_output = args.destination(&output)?;
-    let passing_output = output.with_added_extension("passing");
-    let passing_output = passing.as_ref().map(|_| args.destination(&passing_output)).transpose()?;
+    let passing_output = passing
+        .as_ref()
+        .map(|_| args.destination(&files[0].output.with_added_extension("passing")))
+        .transpose()?;
+    let title = folder.as_ref().or(args.output.as_ref()).map_or(
+        Vec::from_iter(files.iter().map(|it| it.output.display().to_string())).join(", "),
+        |it| it.display().to_string(),
+    );
+    for file in &mut files {
+        file.output = args.destination(&file.output)?;
+    }
 
     let progress = ProgressLine::start();
-    let mut script = args.script(&progress, interrupt)?;
-    let start = Instant::now();
-    script.expect(&args.file, &failing, true)?;
+    let mut script = args.script(files.clone(), arguments, &progress, interrupt)?;
+    let (start, first) = (Instant::now(), &files[0].bytes);
+    let is_steady = script.expect(&args.files[0], first, true)?;
     if let Some((path, passing)) = args.isolate.as_ref().zip(passing.as_ref()) {
         script.expect(path, passing, false)?;
     }
     script.runner.timeout = args.timeout.unwrap_or(start.elapsed() * SLOWDOWN + MARGIN);
 
-    let budget = Budget { deadline: script.runner.deadline, ..Budget::default() };
-    let mut lab = Lab::new(&script, &script, jobs_or_cores(args.jobs).min(MOST_WORKERS), budget);
-    let (complete, result) = match passing.zip(passing_output) {
-        None => shrink_to(&mut lab, failing, &failing_output)?,
+    let workers = jobs_or_cores(args.jobs).min(MOST_WORKERS);
+    let (complete, doubt, result) = match passing.zip(passing_output) {
+        None => {
+            let before = files.iter().map(|it| it.bytes.len()).sum();
+            let rounds =
+                Rounds { script: &mut script, workers, is_folder: folder.is_some(), title, before };
+            let (complete, doubt) = shrink(rounds, &files, is_steady)?;
+            (complete, doubt, progress.state())
+        }
         Some((passing, path)) => {
-            isolate_to(&mut lab, Pair { passing, failing }, [&path, &failing_output])?
+            let mut lab = Lab::new(
+                &script,
+                &script,
+                workers,
+                Budget { deadline: script.runner.deadline, ..Budget::default() },
+            );
+            isolate_to(
+                &mut lab,
+                Pair { passing, failing: first.clone() },
+                [&path, &files[0].output],
+            )?
         }
     };
     let ending = match (complete, script.runner.interrupt.happened()) {
-        (true, _) => "minimal",
+        (true, _) if doubt.is_none() => "minimal",
+        (true, _) => "a smaller one may exist",
         (false, true) => "interrupted, so it may not be minimal",
         (false, false) => "stopped by --max-time, so it may not be minimal",
     };
-    Ok(format!("{result}; {}; {ending}\n", progress.effort()))
+    let warning = doubt.map(|it| format!("warning: the script is flaky: {it}\n"));
+    Ok(format!("{}{result}; {}; {ending}\n", warning.unwrap_or_default(), progress.effort()))
 }
 
 type ScriptLab<'a> = Lab<&'a Script<'a>, &'a Script<'a>>;
 
-fn shrink_to(lab: &mut ScriptLab, input: Vec<u8>, output: &Path) -> Result<(bool, String)> {
-    let script = lab.tester;
-    let before = input.len();
-    let mut result = String::new();
-    let mut save = |candidate: &[u8]| {
-        let best = script.repaired(candidate)?;
-        write_atomically(output, &best)?;
-        result = format!("{}: {}, from {before}", output.display(), count(best.len(), "byte"));
-        script.progress.show(result.clone());
-        Ok(())
+/// A result that the script does not always accept may be luck, so the search then starts again,
+/// and goes by rates. Returns whether it ran to its end, and what showed the script to be flaky.
+fn shrink(mut rounds: Rounds, input: &[Input], is_steady: bool) -> Result<(bool, Option<String>)> {
+    let sample = |script: &Script, runs| match script
+        .count_interesting(&script.runner.files[script.runner.current].bytes, runs)
+    {
+        Err(error) if error.is::<Stopped>() => Ok(None),
+        other => other.map(Some),
     };
-    save(&input)?;
-    let name = script.runner.file_name.to_string_lossy();
-    let shrunk = shrink_in(lab, input, &name, &|| script.runner.stopped(), save)?;
-    Ok((shrunk.complete, result))
+    if is_steady {
+        let is_complete = rounds.run()?;
+        let held = sample(rounds.script, RECHECKS)?;
+        if held.is_none_or(|it| it == RECHECKS) {
+            return Ok((is_complete && held.is_some(), None));
+        }
+    }
+    rounds.script.runner.files = input.to_vec();
+    rounds.script.turn_to(0);
+    let rate = sample(rounds.script, SAMPLES)?.unwrap_or(SAMPLES);
+    rounds.script.rate = Some(Rate(rate));
+    let is_complete = rounds.run()?;
+    let doubt = match sample(rounds.script, SAMPLES)? {
+        Some(held) => {
+            format!("of {SAMPLES} runs, it accepts the input in {rate} and the result in {held}")
+        }
+        None => "each candidate was run until its rate was clear".to_owned(),
+    };
+    Ok((is_complete, Some(doubt)))
 }
 
-fn isolate_to(lab: &mut ScriptLab, given: Pair, outputs: [&Path; 2]) -> Result<(bool, String)> {
+fn isolate_to(
+    lab: &mut ScriptLab,
+    given: Pair,
+    outputs: [&Path; 2],
+) -> Result<(bool, Option<String>, String)> {
     let script = lab.tester;
     let mut best = given.clone();
     let mut save = |pair: &Pair| {
@@ -136,28 +188,46 @@ fn isolate_to(lab: &mut ScriptLab, given: Pair, outputs: [&Path; 2]) -> Result<(
     };
     save(&given)?;
     let complete = isolate(lab, given, save)?;
+    let recheck =
+        |side: &[u8]| complete.then(|| script.count_interesting(side, RECHECKS).ok()).flatten();
+    let held = recheck(&best.failing).zip(recheck(&best.passing)).filter(|&it| it != (RECHECKS, 0));
+    let doubt = held.map(|(failing, passing)| format!("of {RECHECKS} more runs, it accepts the failing side in {failing} and the passing side in {passing}"));
     let [passing, failing] = outputs.map(Path::display);
     let size = count(best.changes(Unit::Character).len(), "character");
     let difference = best.describe();
-    Ok((complete, format!("{difference}{passing} (-) and {failing} (+) differ in {size}")))
+    Ok((complete, doubt, format!("{difference}{passing} (-) and {failing} (+) differ in {size}")))
 }
 
 impl Args {
-    fn script<'a>(&self, progress: &'a ProgressLine, interrupt: Interrupt) -> Result<Script<'a>> {
-        let file_name = self.file.file_name().context("FILE has no name")?;
-        let command = |text: &OsString| UserCommand::new(text, file_name);
+    fn script<'a>(
+        &self,
+        files: Vec<Input>,
+        arguments: Vec<PathBuf>,
+        progress: &'a ProgressLine,
+        interrupt: Interrupt,
+    ) -> Result<Script<'a>> {
+        let command = |text: &OsString| UserCommand::new(text, &arguments);
         let (test, repair) =
             (command(&self.script)?, self.repair.as_ref().map(command).transpose()?);
         let scratch = tempfile::Builder::new().prefix("whybroke-reduce-").tempdir();
         let runner = Runner {
             scratch: scratch.context("cannot make a scratch folder")?,
-            file_name: file_name.to_owned(),
-            permissions: Permissions::from_mode(self.file.metadata()?.mode() & 0o777 | 0o600),
+            files,
+            current: 0,
+            arguments,
             timeout: self.timeout.unwrap_or(Duration::MAX),
             deadline: self.max_time.map(|time| Instant::now() + time),
             interrupt,
         };
-        Ok(Script { runner, test, repair, progress, outcomes: Default::default() })
+        Ok(Script {
+            runner,
+            test,
+            repair,
+            progress,
+            rate: None,
+            learns: self.isolate.is_none(),
+            outcomes: Default::default(),
+        })
     }
 
     /// Returns the path to write for `output`, after checking that writing it destroys no input.
@@ -170,8 +240,9 @@ impl Args {
         let Ok(existing) = output.metadata() else { return Ok(output.to_owned()) };
         ensure!(existing.is_file(), wrong_call!("the output {shown} is not a regular file"));
         let commands = [Some(&self.script), self.repair.as_ref()].map(|it| it.map(Path::new));
-        let inputs = [Some(self.file.as_path()), self.isolate.as_deref()];
-        let mut inputs = inputs.into_iter().chain(commands).flatten().flat_map(Path::metadata);
+        let inputs =
+            self.files.iter().map(|it| Some(it.as_path())).chain([self.isolate.as_deref()]);
+        let mut inputs = inputs.chain(commands).flatten().flat_map(Path::metadata);
         ensure!(
             !inputs.any(|input| (input.dev(), input.ino()) == (existing.dev(), existing.ino())),
             wrong_call!("the output {shown} is one of the inputs, which are never changed")

@@ -3,8 +3,11 @@
 //! This crate runs the script and shows progress. `whybroke-file-reducer` chooses the candidates.
 
 mod command;
+mod flakiness;
+mod inputs;
 mod interrupt;
 mod progress;
+mod rounds;
 mod runner;
 mod script;
 

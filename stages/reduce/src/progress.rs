@@ -39,6 +39,10 @@ impl ProgressLine {
         self.0.set_message(state);
     }
 
+    pub fn state(&self) -> String {
+        self.0.message()
+    }
+
     pub fn effort(&self) -> String {
         effort(&self.0)
     }

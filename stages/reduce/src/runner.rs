@@ -1,7 +1,7 @@
 //! Runs a user's command on one candidate, in a scratch folder that lasts as long as the run.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, Permissions};
+use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use whybroke_file_reducer::Stopped;
 use whybroke_process::{Finished, find_on_path, run_watched, shell};
 use whybroke_schemas::outcomes::End;
 
+use crate::inputs::Input;
 use crate::interrupt::Interrupt;
 
 /// A program, or a line for the shell.
@@ -24,21 +25,23 @@ pub struct UserCommand {
 }
 
 impl UserCommand {
-    pub fn new(text: &OsStr, file_name: &OsStr) -> Result<UserCommand> {
+    pub fn new(text: &OsStr, names: &[PathBuf]) -> Result<UserCommand> {
         let (path, bytes, shown) = (Path::new(text), text.as_bytes(), text.display().to_string());
         if path.is_file() {
             let executable = path.metadata()?.permissions().mode() & 0o111 != 0;
             ensure!(executable, "{shown} is not executable; run chmod +x on it");
             let program = std::path::absolute(path)?;
             // The program is run through the shell, so that a script needs no `#!` line.
-            return Ok(UserCommand { shown, line: br#"exec "$0" "$1""#.into(), program });
+            return Ok(UserCommand { shown, line: br#"exec "$0" "$@""#.into(), program });
         }
         let one_word = !bytes.iter().any(u8::is_ascii_whitespace);
         ensure!(!one_word || find_on_path(path).is_some(), "cannot find the program {shown}");
         let mut words = bytes.split(|byte| b" \t\n\"'<>|;&()/=".contains(byte));
-        let names_candidate = words.any(|word| word == file_name.as_bytes())
-            || ["$1", "${1", "$@"].iter().any(|argument| shown.contains(argument));
-        let argument: &[u8] = if names_candidate { b"" } else { br#" "$1""# };
+        let names_candidate =
+            words.any(|word| {
+                names.iter().any(|it| it.file_name().is_some_and(|it| it.as_bytes() == word))
+            }) || ["$1", "${1", "$@"].iter().any(|argument| shown.contains(argument));
+        let argument: &[u8] = if names_candidate { b"" } else { br#" "$@""# };
         Ok(UserCommand {
             shown,
             line: [bytes.trim_ascii(), argument].concat(),
@@ -49,8 +52,10 @@ impl UserCommand {
 
 pub struct Runner {
     pub scratch: TempDir,
-    pub file_name: OsString,
-    pub permissions: Permissions,
+    pub files: Vec<Input>,
+    /// The index of the file whose place a candidate takes.
+    pub current: usize,
+    pub arguments: Vec<PathBuf>,
     pub timeout: Duration,
     pub deadline: Option<Instant>,
     pub interrupt: Interrupt,
@@ -72,18 +77,21 @@ impl Runner {
     ) -> Result<(Finished, T)> {
         let scratch = Scratch(self.scratch.path().join(worker.to_string()));
         let (work, temporary) = (scratch.0.join("work"), scratch.0.join("tmp"));
-        let file = work.join(&self.file_name);
         [&scratch.0, &work, &temporary]
             .into_iter()
             .try_for_each(fs::create_dir)
-            .and_then(|()| fs::write(&file, candidate))
-            .and_then(|()| fs::set_permissions(&file, self.permissions.clone()))
-            .with_context(|| format!("cannot write {}", file.display()))?;
-
+            .with_context(|| format!("cannot write {}", scratch.0.display()))?;
+        for (index, file) in self.files.iter().enumerate() {
+            file.write_under(&work, if index == self.current { candidate } else { &file.bytes })?;
+        }
+        let file = work.join(&self.files[self.current].name);
         let start = Instant::now();
         let left = self.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(start));
         let mut shell = shell(&command.line, &work)?;
-        shell.arg(&command.program).arg(&file).env("TMPDIR", temporary);
+        shell
+            .arg(&command.program)
+            .args(self.arguments.iter().map(|it| work.join(it)))
+            .env("TMPDIR", temporary);
         let finished =
             run_watched(&mut shell, || self.timeout.min(left), |it| self.interrupt.cover(it))?;
         // A run that we may have cut short says nothing about the candidate.

@@ -1,19 +1,19 @@
 //! The user's repair command as a builder, and the user's script as a tester.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use whybroke_delta_debugging::{Builder, Outcome, Tester};
-use whybroke_file_reducer::INPUT_SIZE_LIMIT;
 use whybroke_process::Finished;
 use whybroke_schemas::Digest;
 use whybroke_schemas::outcomes::End;
 use whybroke_wording::{ending, printable};
 
+use crate::flakiness::{RECHECKS, Rate};
+use crate::inputs::read_within_limit;
 use crate::progress::ProgressLine;
 use crate::runner::{Runner, UserCommand};
 
@@ -23,12 +23,20 @@ const CANNOT_TELL: i32 = 125;
 
 /// How much of the end of each output stream an error shows.
 const SHOWN_OUTPUT: usize = 2000;
+/// Later errors are often only the effects of the first.
+const BLAMING_LINES: usize = 10;
+/// A slower script gets no second chance to accept the input.
+const QUICK_RUN: Duration = Duration::from_secs(2);
 
 pub struct Script<'a> {
     pub runner: Runner,
     pub test: UserCommand,
     pub repair: Option<UserCommand>,
     pub progress: &'a ProgressLine,
+    /// Of the input, once the script is known to be flaky.
+    pub rate: Option<Rate>,
+    /// Whether a candidate that does not compile gives the names in its errors, and so is unresolved.
+    pub learns: bool,
     /// Outcomes by the digest of the repaired candidate. The lab's own cache is not enough, since
     /// two candidates may be repaired to the same bytes.
     pub outcomes: Mutex<HashMap<Digest, OutcomeCell>>,
@@ -40,9 +48,17 @@ type OutcomeCell = Arc<Mutex<Option<Outcome>>>;
 
 impl Script<'_> {
     /// Makes sure that the script judges one of the user's files as the user says it does.
-    pub fn expect(&self, path: &Path, bytes: &[u8], interesting: bool) -> Result<()> {
-        let repaired = self.repaired(bytes)?;
+    /// Returns whether it has done so at once.
+    pub fn expect(&self, path: &Path, bytes: &[u8], interesting: bool) -> Result<bool> {
+        let (repaired, start) = (self.repaired(bytes)?, Instant::now());
         let finished = self.judge(0, &repaired)?;
+        let is_doubtful = interesting
+            && self.learns
+            && outcome(finished.end) == Outcome::Lacks
+            && start.elapsed() < QUICK_RUN;
+        if is_doubtful && self.count_interesting(bytes, RECHECKS)? > 0 {
+            return Ok(false);
+        }
         let problem = if interesting { "is not interesting" } else { "does not pass" };
         let wanted = if interesting { Outcome::Shows } else { Outcome::Lacks };
         ensure!(
@@ -53,7 +69,34 @@ impl Script<'_> {
             self.account(&self.test, &finished)
         );
         *lock(&self.slot(&repaired)) = Some(wanted);
-        Ok(())
+        Ok(true)
+    }
+
+    /// Runs the script anew, whatever is known of the candidate.
+    pub fn count_interesting(&self, candidate: &[u8], runs: u32) -> Result<u32> {
+        let repaired = self.repaired(candidate)?;
+        (0..runs).map(|_| Ok(u32::from(self.judge(0, &repaired)?.end == End::Exited(0)))).sum()
+    }
+
+    fn verdict(&self, worker: usize, candidate: &[u8]) -> Result<Outcome> {
+        if let Some(rate) = self.rate {
+            let is_held =
+                rate.is_held(|| Ok(self.judge(worker, candidate)?.end == End::Exited(0)))?;
+            return Ok(if is_held { Outcome::Shows } else { Outcome::Lacks });
+        }
+        let Finished { end, stdout, stderr, .. } = self.judge(worker, candidate)?;
+        Ok(match outcome(end) {
+            Outcome::Lacks if self.learns => {
+                Outcome::Unresolved(blamed_names(&[stdout, stderr].concat()))
+            }
+            other => other,
+        })
+    }
+
+    /// From now on, a candidate takes the place of this file.
+    pub fn turn_to(&mut self, index: usize) {
+        self.runner.current = index;
+        lock(&self.outcomes).clear();
     }
 
     /// A candidate as the script gets it.
@@ -89,7 +132,7 @@ impl Script<'_> {
             "`{}` {}\nIt ran in a folder that held only {}, whose path was $1. It printed{}{}",
             command.shown,
             ending(finished.end),
-            self.runner.file_name.display(),
+            self.runner.arguments[0].display(),
             if output.is_empty() { " nothing." } else { ":\n" },
             output.trim_end()
         )
@@ -116,7 +159,7 @@ impl Tester<Vec<u8>> for &Script<'_> {
         let mut known = lock(&slot);
         match &*known {
             Some(outcome) => Ok(outcome.clone()),
-            None => Ok(known.insert(outcome(self.judge(worker, &candidate)?.end)).clone()),
+            None => Ok(known.insert(self.verdict(worker, &candidate)?).clone()),
         }
     }
 }
@@ -135,16 +178,23 @@ fn outcome(end: End) -> Outcome {
     }
 }
 
-pub fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+/// The words in quotes on the first lines that report an error, as GCC and Clang write those.
+fn blamed_names(output: &[u8]) -> String {
+    let output = String::from_utf8_lossy(output);
+    let errors = output.lines().filter_map(|it| it.split_once("error: ")).take(BLAMING_LINES);
+    let quoted = errors.flat_map(|it| it.1.split(['\'', '‘', '’']).skip(1).step_by(2));
+    let names = quoted.filter_map(|it| it.split(['<', '(']).next()?.rsplit([':', ' ']).next());
+    Vec::from_iter(names).join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_of_gcc_and_clang_give_their_names() {
+        let said = "a.c:1:2: warning: unused 'x'\na.c:3:4: error: ‘begin’ was not declared in this scope\n\
+                    a.c:5:6: error: no member named 'get' in 'std::pair<int, int>'";
+        assert_eq!(blamed_names(said.as_bytes()), "begin get pair");
     }
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(INPUT_SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)?
-        > INPUT_SIZE_LIMIT
-    {
-        let limit = INPUT_SIZE_LIMIT >> 20;
-        return Err(io::Error::other(format!("it is larger than the limit of {limit} MiB")));
-    }
-    Ok(bytes)
 }

@@ -9,7 +9,10 @@ use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::outcomes::{Class, Outcome, Outcomes, Verdict};
 
+use rustc_hash::FxHashMap;
 use whybroke_coverage::Reach;
+
+const ALIKE_FAILURES: usize = 4;
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
@@ -25,6 +28,9 @@ pub(crate) struct Selection {
     /// Trace the tests that pass and those that fail, where there is only one version
     #[arg(long, conflicts_with_all = ["twin", "passing", "regressed"])]
     pub all: bool,
+    /// Of those, trace only the first few that fail in each way
+    #[arg(long, requires = "all")]
+    failing: bool,
     /// Trace only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -76,7 +82,15 @@ impl Selection {
             };
             wanted && self.shard.is_none_or(|shard| shard.contains(name))
         });
-        if self.regressed {
+        if self.failing {
+            let mut counts = FxHashMap::<_, usize>::default();
+            outcomes.retain(|it| {
+                it.fails_anew()
+                    && *counts.entry(it.run.end).and_modify(|it| *it += 1).or_default()
+                        < ALIKE_FAILURES
+            });
+            outcomes.truncate(ALIKE_FAILURES * ALIKE_FAILURES);
+        } else if self.regressed {
             outcomes.truncate(culprits.failure_limit());
         }
         Ok(Chosen { is_own: tested == build.tree, build, outcomes })

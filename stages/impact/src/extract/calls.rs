@@ -48,10 +48,12 @@ pub(super) fn add_edges<'u>(
             let targets = linker.targets(call, member.scope);
             extraction.calls += 1;
             extraction.unresolved.extend(targets.is_none().then(|| (file(), line)));
+            let is_virtual = matches!(index.callee(call, member.scope), Callee::Method(.., true));
             for CallDestination { node: to, member, name, is_dispatch, .. } in
                 targets.into_iter().flatten()
             {
                 called.extend(member);
+                extraction.virtual_edges.extend(is_virtual.then_some((from, to)));
                 if from != to
                     && edges.get(&(from, to)).is_none_or(|it| it.is_dispatch && !is_dispatch)
                 {

@@ -30,6 +30,7 @@ pub(super) struct Index<'u> {
     pub by_owner: HashMap<(Option<usize>, &'u str), Vec<usize>>,
     pub variables: HashMap<&'u str, (&'u WrittenType, NameScope<'u>)>,
     pub aliases: HashMap<&'u str, (&'u WrittenType, NameScope<'u>)>,
+    headers_with_using: Vec<&'u ParsedFile>,
     numbers: HashMap<&'u str, usize>,
     by_last_part: HashMap<&'u str, Vec<usize>>,
 }
@@ -43,7 +44,12 @@ impl<'u> NameScope<'u> {
 
 impl<'u> Index<'u> {
     pub(super) fn new(units: &'u [ParsedFile]) -> Index<'u> {
-        let mut index = Index::default();
+        let has_using =
+            |it: &&ParsedFile| it.is_header() && it.wildcards.len() + it.imports.len() > 0;
+        let mut index = Index {
+            headers_with_using: units.iter().filter(has_using).collect(),
+            ..Index::default()
+        };
         for unit in units {
             for class in &unit.classes {
                 if !index.numbers.contains_key(&class.name[..]) {
@@ -104,13 +110,22 @@ impl<'u> Index<'u> {
             let (outer, last) = name.rsplit_once('.')?;
             self.inherited(self.class(outer, scope)?, last, |it| self.number(it))
         };
-        // A header that we did not read may contain a `using`, so a name that only one class has is
-        // taken to mean that class.
-        let sole = || match self.by_last_part.get(name).map(|it| &it[..]) {
-            Some(&[only]) if !scope.unit.is_java => Some(only),
+        // Includes are not followed, so a `using` in any header counts for a name that only one class has.
+        let used = || match self.by_last_part.get(name).map(|it| &it[..]) {
+            Some(&[only]) if !scope.unit.is_java => Some(only)
+                .filter(|&it| self.is_used(split(&self.classes[it].0.name).0, name, scope)),
             _ => None,
         };
-        found.or_else(nested).or_else(sole)
+        found.or_else(nested).or_else(used)
+    }
+
+    /// Whether a `using` in this file, or in any header, makes the names in `namespace` visible, or this one.
+    pub(super) fn is_used(&self, namespace: &str, name: &str, scope: NameScope) -> bool {
+        let names = |it: &str| namespace == it || namespace.ends_with(&format!(".{it}"));
+        [scope.unit].into_iter().chain(self.headers_with_using.iter().copied()).any(|unit| {
+            unit.wildcards.iter().any(|it| names(it))
+                || unit.imports.iter().map(|it| split(it)).any(|it| it.1 == name && names(it.0))
+        })
     }
 
     /// Gives `find` each qualified name that a name may mean, the nearest first.

@@ -1,8 +1,10 @@
 //! The network of a folder of sources. Its nodes are classes, and the files that hold functions.
 
+mod binaries;
 mod calls;
 mod certainty;
 mod index;
+mod machine_code;
 mod traces;
 mod typing;
 
@@ -15,6 +17,7 @@ use rayon::prelude::*;
 use whybroke_schemas::impact::{Edge, Network, Node};
 use whybroke_sources::Version;
 
+pub(crate) use self::binaries::Binaries;
 use self::index::{Index, Member};
 use crate::code::ParsedFile;
 
@@ -28,6 +31,10 @@ pub(crate) struct Extraction {
     /// The calls that may reach the project's own code, but could not be resolved.
     pub unresolved: Vec<(String, u32)>,
     pub calls: usize,
+    /// How many binaries hold code of these sources.
+    pub binaries: usize,
+    /// The ends of the edges that have a call of a virtual method.
+    virtual_edges: BTreeSet<(usize, usize)>,
     pub warnings: Vec<String>,
     /// By file, the lines of each class and method, with its node.
     places: HashMap<String, Vec<(RangeInclusive<u32>, usize)>>,
@@ -40,7 +47,12 @@ struct Nodes {
 }
 
 impl Extraction {
-    pub(crate) fn of(folder: &Path, traces: &[&Path], jobs: usize) -> Result<Extraction> {
+    pub(crate) fn of(
+        folder: &Path,
+        binaries: &Binaries,
+        traces: &[&Path],
+        jobs: usize,
+    ) -> Result<Extraction> {
         let files = Version::Folder(folder.to_owned()).files_on_disk()?;
         let is_source = |it: &&std::path::PathBuf| {
             ParsedFile::is_source(&it.to_string_lossy()) && folder.join(it).is_file()
@@ -71,6 +83,7 @@ impl Extraction {
                 format!("{} is left out, as it is larger than {limit} MiB", it.display())
             }),
         );
+        extraction.follow(binaries);
         extraction.learn_from(traces)?;
         extraction.settle();
         Ok(extraction)
@@ -79,12 +92,13 @@ impl Extraction {
     /// Finds the node of the innermost class or method at a line. If there is none, it gives every
     /// node that has code in the file.
     pub(crate) fn nodes_at(&self, file: &str, line: u32) -> BTreeSet<usize> {
-        let all = self.places.get(file).into_iter().flatten();
-        let innermost = all
-            .clone()
-            .filter(|it| it.0.contains(&line))
-            .min_by_key(|it| it.0.end() - it.0.start());
-        innermost.map_or_else(|| all.map(|it| it.1).collect(), |it| [it.1].into())
+        let all = || self.places.get(file).into_iter().flatten().map(|it| it.1).collect();
+        self.innermost(file, line).map_or_else(all, |it| [it].into())
+    }
+
+    fn innermost(&self, file: &str, line: u32) -> Option<usize> {
+        let around = self.places.get(file)?.iter().filter(|it| it.0.contains(&line));
+        Some(around.min_by_key(|it| it.0.end() - it.0.start())?.1)
     }
 
     fn join(units: &[ParsedFile]) -> Extraction {

@@ -183,9 +183,15 @@ impl<'u> Index<'u> {
             let Member { method, scope: own, .. } = self.members[it];
             let is_shared =
                 !method.is_private || std::ptr::eq(own.unit, scope.unit) || own.unit.is_header();
+            let namespace = join(own.name, &method.qualifier);
+            let is_in_scope = path != name
+                || scope.outward().any(|it| it == namespace)
+                || self.is_used(&namespace, name, scope);
             method.body.is_some()
+                && is_in_scope
                 && is_shared
-                && join(own.name, &method.qualifier).ends_with(split(path).0)
+                && format!(".{namespace}")
+                    .ends_with(format!(".{}", split(path).0).trim_end_matches('.'))
         };
         let nearness = |&it: &usize| {
             let own = self.members[it].scope;
@@ -202,6 +208,14 @@ impl<'u> Index<'u> {
             return match self.class(path, scope) {
                 Some(class) => self.construction(Denotation::Class(class, Vec::new())),
                 None if self.look_up(path, scope, |it| self.variables.get(it)).is_some() => {
+                    (Callee::Unresolved, Denotation::Unknown)
+                }
+                // Only the types of the arguments can tell whether it is one of another namespace.
+                None if path == name
+                    && self.by_owner.get(&(None, name)).is_some_and(|all| {
+                        all.iter().any(|&it| !self.members[it].scope.name.is_empty())
+                    }) =>
+                {
                     (Callee::Unresolved, Denotation::Unknown)
                 }
                 None => (Callee::Other(name), Denotation::Unknown),

@@ -136,7 +136,15 @@ active proctype network() {
                 printf("outcome %d %d", now.scenario, !now.is_worst && search_choices > CHOICE_LIMIT);
                 for (int i = 1; i < now.tail; i++) printf(" %d", net_edge[now.cause[now.queue[i]] - 1]);
                 printf("\n");
-            }
+            };
+#if SCENARIOS > 1
+            /* A ranking needs only the outcomes. All its runs end in one state, so no other is stored. */
+            for (node : 0 .. NODES - 1) {
+                affected[node] = false; done[node] = false; lost[node] = 0; cause[node] = 0; queue[node] = 0
+            };
+            scenario = 0; head = 0; tail = 0; slot = 0;
+#endif
+            skip
         }
     };
     tail <= 1

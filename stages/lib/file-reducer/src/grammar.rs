@@ -32,7 +32,10 @@ impl Grammar {
         let language = match extension {
             "java" => tree_sitter_java::LANGUAGE,
             "json" => tree_sitter_json::LANGUAGE,
+            "rs" => tree_sitter_rust::LANGUAGE,
             "lua" => tree_sitter_lua::LANGUAGE,
+            "i" => tree_sitter_c::LANGUAGE,
+            "ii" => tree_sitter_cpp::LANGUAGE,
             "xml" | "xhtml" | "xsd" | "xsl" | "xslt" | "svg" => tree_sitter_xml::LANGUAGE_XML,
             _ => match whybroke_syntax::classify(file_name)?.0 {
                 whybroke_syntax::Language::C => tree_sitter_c::LANGUAGE,
@@ -71,6 +74,10 @@ impl Grammar {
                 }
             }
         }
+    }
+
+    pub fn is_c_family(&self) -> bool {
+        [tree_sitter_c::LANGUAGE, tree_sitter_cpp::LANGUAGE].map(Language::from).contains(&self.0)
     }
 
     fn is_markup(&self) -> bool {

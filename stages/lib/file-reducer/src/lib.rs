@@ -3,6 +3,7 @@
 //! [`shrink`] looks for the smallest text, and [`isolate`] for the smallest difference between a
 //! text that fails and one that passes. The stages `reduce` and `shrink` supply the testers.
 
+mod declarations;
 mod difference;
 mod draft;
 mod gate;
@@ -15,6 +16,7 @@ mod search;
 mod shrink;
 mod tokens;
 mod tree;
+mod uses;
 
 pub use difference::Pair;
 pub use isolate::isolate;

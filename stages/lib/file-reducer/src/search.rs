@@ -4,6 +4,7 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
+use whybroke_delta_debugging::Outcome;
 
 use crate::draft::{Draft, Edit};
 use crate::gate::Gate;
@@ -31,9 +32,9 @@ pub fn completed(result: Result<()>) -> Result<bool> {
     }
 }
 
-/// Tells whether a candidate is interesting, given those likely to be asked about next.
+/// Judges a candidate, given those likely to be asked about next.
 pub type InterestingnessTest<'a> =
-    dyn FnMut(&Vec<u8>, &mut dyn Iterator<Item = Vec<u8>>) -> Result<bool> + 'a;
+    dyn FnMut(&Vec<u8>, &mut dyn Iterator<Item = Vec<u8>>) -> Result<Outcome> + 'a;
 
 /// How many upcoming edits are examined to find work for spare workers.
 const LOOKAHEAD: usize = 128;
@@ -45,6 +46,9 @@ pub struct EditSearch<'a> {
     pub gated: bool,
     /// How many candidates have reached the oracle since the last gain.
     pub misses: usize,
+    pub is_c_family: bool,
+    /// The names that a compiler has quoted in its errors on the last candidate, if the test shows those.
+    pub blamed: Vec<Vec<u8>>,
     oracle: &'a mut InterestingnessTest<'a>,
     stopped: &'a dyn Fn() -> bool,
 }
@@ -56,8 +60,18 @@ impl<'a> EditSearch<'a> {
         oracle: &'a mut InterestingnessTest<'a>,
         stopped: &'a dyn Fn() -> bool,
     ) -> Self {
+        let is_c_family = grammar.as_ref().is_some_and(Grammar::is_c_family);
         let gate = Gate::new(grammar, &text);
-        EditSearch { draft: Draft::new(text), gate, gated: true, misses: 0, oracle, stopped }
+        EditSearch {
+            draft: Draft::new(text),
+            gate,
+            gated: true,
+            misses: 0,
+            is_c_family,
+            blamed: Vec::new(),
+            oracle,
+            stopped,
+        }
     }
 
     pub fn text(&self) -> &[u8] {
@@ -78,6 +92,7 @@ impl<'a> EditSearch<'a> {
     /// Takes `edit` if it gives a shorter, interesting text.
     pub fn offer(&mut self, edit: &Edit, upcoming: impl Iterator<Item = Edit>) -> Result<bool> {
         ensure!(!(self.stopped)(), Stopped);
+        self.blamed.clear();
         let (draft, gate, gated) = (&self.draft, &self.gate, self.gated);
         let admit = |edit: &Edit| {
             let candidate = draft.preview(edit)?;
@@ -85,10 +100,14 @@ impl<'a> EditSearch<'a> {
             (!gated || gate.admits(damage)).then_some((candidate, damage))
         };
         let Some((candidate, damage)) = admit(edit) else { return Ok(false) };
-        let interesting = {
+        let outcome = {
             let mut upcoming = upcoming.take(LOOKAHEAD).filter_map(|edit| Some(admit(&edit)?.0));
             (self.oracle)(&candidate, &mut upcoming)?
         };
+        if let Outcome::Unresolved(names) = &outcome {
+            self.blamed.extend(names.split(' ').map(Vec::from));
+        }
+        let interesting = outcome == Outcome::Shows;
         self.gate.learn(damage, interesting);
         self.misses = if interesting { 0 } else { self.misses + 1 };
         if interesting {

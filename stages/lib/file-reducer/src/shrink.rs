@@ -40,7 +40,8 @@ pub fn shrink(
 }
 
 /// Like [`shrink`], but with the caller's lab. It also polls `stopped` between trials, since many
-/// candidates in a row may need no trial.
+/// candidates in a row may need no trial. An unresolved outcome may list, with spaces between them,
+/// the names that a compiler has missed.
 pub fn shrink_in<B: Builder<Config = Vec<u8>>, T: Tester<B::Product>>(
     lab: &mut Lab<B, T>,
     input: Vec<u8>,
@@ -51,11 +52,11 @@ pub fn shrink_in<B: Builder<Config = Vec<u8>>, T: Tester<B::Product>>(
     let limit = INPUT_SIZE_LIMIT >> 20;
     ensure!(input.len() <= INPUT_SIZE_LIMIT, "{file_name} is larger than the limit of {limit} MiB");
     let mut oracle = |candidate: &Vec<u8>, upcoming: &mut dyn Iterator<Item = Vec<u8>>| {
-        let interesting = lab.test(candidate, upcoming)?.ok_or(Stopped)? == Outcome::Shows;
-        if interesting {
+        let outcome = lab.test(candidate, upcoming)?.ok_or(Stopped)?;
+        if outcome == Outcome::Shows {
             on_gain(candidate)?;
         }
-        Ok(interesting)
+        Ok(outcome)
     };
     let mut search = EditSearch::new(input, Grammar::of(file_name), &mut oracle, stopped);
     let complete = completed(passes::run_all(&mut search))?;

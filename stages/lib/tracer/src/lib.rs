@@ -4,6 +4,7 @@
 //! whether the test then passes.
 
 mod back_end;
+mod edits;
 mod gdb;
 mod native;
 mod pointers;
@@ -30,6 +31,7 @@ use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::trace::TraceWriter;
 
 use crate::back_end::BackEnd;
+pub use crate::edits::{Edit, Formula, Scope};
 pub use crate::native::check_ptrace;
 use crate::recorder::Recorder;
 use crate::replay::Flow;

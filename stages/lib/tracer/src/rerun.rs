@@ -15,6 +15,7 @@ use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
 
 use crate::BackEnd;
+use crate::edits::Edit;
 use crate::native::{Forcer, Native, Options};
 use crate::recorder::Recorder;
 use crate::stream::Sink;
@@ -71,6 +72,29 @@ impl<'r> Rerunner<'r> {
         forces: &[Force],
         max_events: u64,
     ) -> Result<bool> {
+        self.passes_by(outcome, reduction, &Forcer::new(forces), max_events)
+    }
+
+    /// The same for an edit.
+    pub fn passes_with(&mut self, outcome: &Outcome, edit: Edit, max_events: u64) -> Result<bool> {
+        let is_own = |it: &&Probe| {
+            it.point == edit.point && it.purpose.variable() == Some(edit.variable.into())
+        };
+        let mut modules = self.plan.modules.iter().zip(&self.probes);
+        let capture = modules
+            .find_map(|(module, all)| Some(module.capture(all.iter().find(is_own)?).clone()));
+        capture.map_or(Ok(false), |it| {
+            self.passes_by(outcome, None, &Forcer::editing(edit, it), max_events)
+        })
+    }
+
+    fn passes_by(
+        &mut self,
+        outcome: &Outcome,
+        reduction: Option<&Reduction>,
+        forces: &Forcer,
+        max_events: u64,
+    ) -> Result<bool> {
         self.probe(forces);
         if outcome.regression() == Regression::Flaky {
             return self.passes_more_often(outcome, forces, max_events);
@@ -80,7 +104,7 @@ impl<'r> Rerunner<'r> {
             return Ok(passes);
         }
         // The control has the same probes and forces nothing. If that passes too, the probes did it.
-        let control = applied && self.run(outcome, reduction, &[], max_events)?.0;
+        let control = applied && self.run(outcome, reduction, &Forcer::default(), max_events)?.0;
         self.vanished.extend(control.then(|| outcome.test.name.clone()));
         Ok(applied && !control && !self.vanished.contains(&outcome.test.name))
     }
@@ -90,7 +114,7 @@ impl<'r> Rerunner<'r> {
     fn passes_more_often(
         &mut self,
         outcome: &Outcome,
-        forces: &[Force],
+        forces: &Forcer,
         max_events: u64,
     ) -> Result<bool> {
         let (known, mut own) =
@@ -99,7 +123,8 @@ impl<'r> Rerunner<'r> {
             let (passes, applied) = self.run(outcome, None, forces, max_events)?;
             if applied {
                 own.good += Tally::of_run(!passes);
-                own.bad += Tally::of_run(!self.run(outcome, None, &[], max_events)?.0);
+                own.bad +=
+                    Tally::of_run(!self.run(outcome, None, &Forcer::default(), max_events)?.0);
             }
             let (is_cured, is_not) = (
                 Rates(own).regression_odds() >= PROOF_ODDS,
@@ -117,16 +142,15 @@ impl<'r> Rerunner<'r> {
         self.vanished.contains(test)
     }
 
-    fn probe(&mut self, forces: &[Force]) {
+    fn probe(&mut self, forces: &Forcer) {
         let points = &self.plan.points.points;
         let line = |point: u32| points.get(point as usize).map(|it| (it.function, it.line));
-        let lines: FxHashSet<_> = forces.iter().map(|it| line(it.moment.point)).collect();
+        let targets = forces.targets();
+        let lines: FxHashSet<_> = targets.iter().map(|it| line(it.0)).collect();
         // The other events of a line tell whether control has really come back from a call on it.
         let is_needed = |probe: &&Probe| match probe.purpose.variable() {
             None => lines.contains(&line(probe.point)),
-            Some(variable) => forces
-                .iter()
-                .any(|it| it.moment.point == probe.point && usize::from(it.variable) == variable),
+            Some(variable) => targets.contains(&(probe.point, Some(variable as u16))),
         };
         for (module, all) in self.plan.modules.iter_mut().zip(&self.probes) {
             module.probes = all.iter().filter(is_needed).copied().collect();
@@ -138,13 +162,13 @@ impl<'r> Rerunner<'r> {
         &mut self,
         outcome: &Outcome,
         reduction: Option<&Reduction>,
-        forces: &[Force],
+        forces: &Forcer,
         max_events: u64,
     ) -> Result<(bool, bool)> {
         let trial = Trial::new(self.build, outcome, reduction)?;
         Work::TEST_RUN.count();
         let mut native = Native::new(&self.plan, &self.build.root, Options::default(), None)?;
-        native.forcer = Forcer::new(forces);
+        native.forcer = forces.clone();
         let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };
         let mut recorder = Recorder::begin(sink, &outcome.test.name, false, None)?;
         let mut run = trial.judge(native.trace(&trial, &mut recorder)?)?;

@@ -5,6 +5,8 @@ mod flat;
 mod hoist;
 mod prune;
 mod ranges;
+mod types;
+mod unused;
 mod words;
 
 use anyhow::Result;
@@ -18,6 +20,10 @@ type Pass = fn(&mut EditSearch) -> Result<()>;
 /// come first.
 const STRUCTURE: &[Pass] = &[
     flat::binary_blocks,
+    unused::unused,
+    unused::bodies,
+    types::simplify,
+    unused::declarations,
     hoist::shorten_deep_path,
     prune::whole_lines,
     prune::nodes,

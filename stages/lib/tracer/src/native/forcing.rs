@@ -11,16 +11,19 @@ use whybroke_schemas::points::{Role, Value};
 
 use super::snapshot::{Snapshot, general_registers, holds};
 use super::tracee::Tracee;
+use crate::edits::Edit;
 use crate::pointers::Base;
 
 /// The carry, parity, zero, sign and overflow flags.
 const FLAGS: [u32; 5] = [0, 2, ZERO_FLAG, 7, 11];
 const ZERO_FLAG: u32 = 6;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Forcer {
     /// The values that are still to be forced, each with how often its point has been reached.
     pending: Vec<(Force, u64)>,
+    /// With the capture of its variable.
+    edit: Option<(Edit, Capture)>,
     pub applied: usize,
 }
 
@@ -45,12 +48,29 @@ pub(super) struct ProbeStop<'h> {
 
 impl Forcer {
     pub(crate) fn new(forces: &[Force]) -> Forcer {
-        Forcer { pending: forces.iter().map(|it| (it.clone(), 0)).collect(), applied: 0 }
+        Forcer { pending: forces.iter().map(|it| (it.clone(), 0)).collect(), ..Forcer::default() }
+    }
+
+    pub(crate) fn editing(edit: Edit, capture: Capture) -> Forcer {
+        Forcer { edit: Some((edit, capture)), ..Forcer::default() }
+    }
+
+    /// The points at which it acts, each with the variable whose probe it needs.
+    pub(crate) fn targets(&self) -> Vec<(u32, Option<u16>)> {
+        let edited = self
+            .edit
+            .iter()
+            .map(|(it, ..)| it.before.map_or((it.point, Some(it.variable)), |it| (it, None)));
+        self.pending
+            .iter()
+            .map(|(it, _)| (it.moment.point, Some(it.variable)))
+            .chain(edited)
+            .collect()
     }
 
     /// Whether there were values to force, and all of them have been forced.
     pub(super) fn is_done(&self) -> bool {
-        self.applied > 0 && self.pending.is_empty()
+        self.applied > 0 && self.pending.is_empty() && self.edit.is_none()
     }
 
     pub(super) fn reach(
@@ -60,6 +80,7 @@ impl Forcer {
         capture: &Capture,
         halt: &mut ProbeStop,
     ) -> Result<()> {
+        self.applied += usize::from(self.apply_edit(plan, probe, capture, halt)?);
         let stream = halt.stream;
         let is_here = |Force { moment, .. }: &Force| {
             moment.point == probe.point && (moment.is_every() || moment.stream == stream)
@@ -90,6 +111,41 @@ impl Forcer {
         }
         self.pending.retain(|it| it.0.moment.is_every() || !is_due(&it));
         Ok(())
+    }
+
+    /// Returns whether it has changed a value.
+    fn apply_edit(
+        &self,
+        plan: &Plan,
+        probe: &Probe,
+        here: &Capture,
+        halt: &mut ProbeStop,
+    ) -> Result<bool> {
+        let Some((edit, own)) = &self.edit else { return Ok(false) };
+        let capture = match (edit.before, probe.purpose.variable()) {
+            (Some(point), None) if point == probe.point => own,
+            (None, Some(variable))
+                if (edit.point, edit.variable.into()) == (probe.point, variable) =>
+            {
+                here
+            }
+            _ => return Ok(false),
+        };
+        let Some(value) = capture.word.as_ref().and_then(|it| halt.snapshot.word(it)) else {
+            return Ok(false);
+        };
+        let old = capture
+            .memory
+            .clone()
+            .and_then(|(address, size)| halt.snapshot.word(&address.load(size)));
+        let Some(word) = edit.formula.apply(&capture.layout, value, old) else { return Ok(false) };
+        let role =
+            plan.points.points[edit.point as usize].variables[usize::from(edit.variable)].role;
+        let is_applied = halt.put(capture, role == Role::Write, word)?;
+        if role == Role::Read && edit.before.is_none() {
+            halt.put(capture, true, value)?;
+        }
+        Ok(is_applied)
     }
 }
 
