@@ -32,8 +32,11 @@ lint: packages
 	tests/lint-python
 	NODE_PATH=/usr/share/nodejs eslint --format unix stages/lib/page/src/page.js
 
-bench: packages release
+bench: release
+	@tests/install-packages --bench
 	python3 tests/bench/reducer.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/diagnostics.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/seeded_lines.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/tracing.py "$$WHYBROKE_BIN"
 	python3 tests/bench/inference.py "$$WHYBROKE_BIN"
 	python3 tests/bench/localize.py "$$WHYBROKE_BIN/whybroke"

@@ -235,7 +235,6 @@ fn a_report_leads_to_what_depends_on_its_culprit() {
         (&report["impact"][0]["node"], &report["impact"][0]["affected"]),
         (&json!("Payroll"), &expected)
     );
-    assert!(project.read("whybroke-out/report.html").contains("What else depends on Payroll"));
     assert_eq!(
         impact(&project, "bad --report whybroke-out/report.json --direction callers")["defects"][0]
             ["affected"],

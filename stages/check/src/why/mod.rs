@@ -86,11 +86,14 @@ impl Recording {
         let line = runs.visits_of(question.file, question.line)?;
         let chosen = runs.choose(&line, question)?;
         let starts = Sides::from_fn(|side| chosen[side].map(|it| line.starts[side][it]));
-        let values =
-            match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
+        let mut values = match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
                 Some((side, start)) => runs.observations(side, start, question.name)?,
                 None => Vec::new(),
             };
+        // Two different `return`s lead to one exit.
+        for side in Side::BOTH.into_iter().filter(|&it| starts[it].is_none()) {
+            values.iter_mut().for_each(|it| (it.values[side], it.origins[side]) = (None, None));
+        }
         Ok(Answer {
             function: runs.points.bad.functions[line.function as usize].name.clone(),
             visits: Sides::from_fn(|side| line.starts[side].len()),
@@ -143,7 +146,7 @@ impl Runs<'_> {
         name: Option<&str>,
     ) -> Result<Vec<Observation>> {
         let cells =
-            Vec::from_iter(self.events(side, start).flat_map(|it| self.used_cells(side, it)));
+            Vec::from_iter(self.events_and_exit(side, start).into_iter().flat_map(|it| self.used_cells(side, it)));
         let values = Values::fetch(self, cells.iter().map(|it| (side, it.0)))?;
         let mut all = Vec::<Observation>::new();
         for own in cells.into_iter().filter_map(|it| values.observation(side, it)) {

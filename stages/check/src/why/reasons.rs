@@ -10,6 +10,9 @@ use super::visits::Line;
 use crate::runs::{Handle, Runs, Standing};
 use crate::tell::values::Values;
 
+/// The most events of a condition.
+const CLAUSE_EVENTS: usize = 16;
+
 pub struct Reason {
     pub cause: Cause,
     pub visit: Option<Visit>,
@@ -53,8 +56,12 @@ impl Runs<'_> {
         match (starts[side], starts[side.other()]) {
             (Some(start), _) => self.reason_to_run(side, start),
             _ if side == Side::Good && !line.is_shared => Ok(Reason::bare(Cause::OtherCode, None)),
-            (None, Some(start)) => self.reason_to_part(side, start),
-            (None, None) => self.reason_to_pass(side, line),
+            (None, Some(start)) => self.reason_to_part(side, line, start),
+            (None, None) => {
+let (leaps, is_called) = self.leaps(side, line);
+let unknown = Reason::bare(if is_called { Cause::Unknown } else { Cause::NoCall }, None);
+leaps.last().map_or(Ok(unknown), |&it| self.leap_reason(side, it))
+}
         }
     }
 
@@ -74,43 +81,47 @@ impl Runs<'_> {
     }
 
     /// Only the other run has the visit at `start`.
-    fn reason_to_part(&self, side: Side, start: Position) -> Result<Reason> {
+    fn reason_to_part(&self, side: Side, line: &Line, start: Position) -> Result<Reason> {
         let other = side.other();
         let shared =
             self.controls(other, start).find(|it| self.aligned(other, it.position).is_some());
         let differing =
             shared.filter(|it| matches!(self.standing(other, it), Standing::Differs(_)));
         let anchor = self.anchor(other, start).map(|it| it[side]);
-        match differing.and_then(|it| self.node(self.partner(other, &it)?)) {
-            Some(node) => self.branch_reason(side, &node),
-            None => Ok(Reason::bare(Cause::Parting, anchor.and_then(|it| self.visit(side, it)))),
-        }
-    }
+        // A branch that was edited has no partner, but it starts in the call where the runs part.
+let leap = anchor.and_then(|anchor| {
+let own = Vec::from_iter([anchor].into_iter().chain(self.later(side, anchor).take(CLAUSE_EVENTS)));
+self.leaps(side, line).0.into_iter().find(|it| own.contains(&it.0))
+});
+match (differing.and_then(|it| self.node(self.partner(other, &it)?)), leap) {
+(Some(node), _) => self.branch_reason(side, &node),
+(None, Some(leap)) => self.leap_reason(side, leap),
+(None, None) => Ok(Reason::bare(Cause::Parting, anchor.and_then(|it| self.visit(side, it)))),
+}
+}
 
-    /// Neither run comes to the line. The last move that leads past it is told.
-    fn reason_to_pass(&self, side: Side, line: &Line) -> Result<Reason> {
-        let own = |point: u32| {
+/// The moves that lead past the line, each from an event to a line; and whether its function runs at all.
+fn leaps(&self, side: Side, line: &Line) -> (Vec<(Position, u32)>, bool) {
+let own = |point: u32| {
             let own = &self.points.bad.points
                 [self.matching.key(side, point).or((side == Side::Bad).then_some(point))? as usize];
             (own.function == line.function).then_some(own.line)
         };
-        let (mut is_called, mut leap) = (false, None);
+        let (mut is_called, mut leaps) = (false, Vec::new());
         self.each_move(
             side,
             |it| own(it).is_some(),
             |before, (_, point)| {
                 is_called = true;
                 let is_earlier = |it: &(Position, u32)| own(it.1) < Some(line.number);
-                leap = before
-                    .filter(is_earlier)
-                    .zip(own(point).filter(|&it| it > line.number))
-                    .or(leap);
+                leaps.extend(before.filter(is_earlier).map(|it| it.0).zip(own(point).filter(|&it| it > line.number)));
             },
         );
-        let Some(((from, _), to)) = leap else {
-            return Ok(Reason::bare(if is_called { Cause::Unknown } else { Cause::NoCall }, None));
-        };
-        match self.last_test(side, from) {
+        (leaps, is_called)
+}
+
+fn leap_reason(&self, side: Side, (from, to): (Position, u32)) -> Result<Reason> {
+match self.last_test(side, from) {
             Some(node) => self.branch_reason(side, &node),
             None => Ok(Reason::bare(Cause::Leap(to), self.visit(side, from))),
         }

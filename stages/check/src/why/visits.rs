@@ -86,7 +86,7 @@ impl Runs<'_> {
         }
     }
 
-    /// Those of the visit that starts here, and the exit if the line is a `return`.
+    /// Those of the visit that starts here.
     pub(super) fn events(&self, side: Side, start: Position) -> impl Iterator<Item = Position> {
         let mut own = vec![start];
         let mut later = self.later(side, start).peekable();
@@ -96,19 +96,25 @@ impl Runs<'_> {
         }) {
             own.push(next);
         }
-        let exit =
-            later.take(EPILOGUE).find(|&it| point(it).is_some_and(|it| it.kind == PointKind::Exit));
-        own.extend(exit.filter(|&it| own.contains(&self.statement(side, it))));
         own.into_iter()
-    }
+}
 
-    /// Whether a value of the visit, or the one of this name, is another in the other run.
+/// The same, and the exit that holds the result if the line is a `return`.
+pub(super) fn events_and_exit(&self, side: Side, start: Position) -> Vec<Position> {
+let mut own = Vec::from_iter(self.events(side, start));
+let is_exit = |&it: &Position| self.point(side, it).is_some_and(|it| it.kind == PointKind::Exit);
+let exit = self.later(side, own[own.len() - 1]).take(EPILOGUE).find(is_exit);
+own.extend(exit.filter(|&it| own.contains(&self.statement(side, it))));
+own
+}
+
+/// Whether a value of the visit, or the one of this name, is another in the other run.
     pub(super) fn differs(&self, side: Side, start: Position, name: Option<&str>) -> bool {
         let Some((_, alignment)) = self.alignment(side, start.stream).filter(|_| side == Side::Bad)
         else {
             return false;
         };
-        self.events(side, start).any(|position| {
+        self.events_and_exit(side, start).into_iter().any(|position| {
             let variables =
                 self.point(side, position).into_iter().flat_map(|it| (0..).zip(&it.variables));
             variables.filter(|it| name.is_none_or(|name| it.1.name == name)).any(|(index, _)| {
