@@ -1,8 +1,8 @@
-"""Times `whybroke impact`, and compares its edges with the calls in a library's bytecode.
+"""Times `whybroke impact`, and compares its edges with the calls in bytecode and machine code.
 
 usage: impact.py WHYBROKE
 
-The libraries are modules of the JDK, from Debian's packages.
+The libraries are modules of the JDK, from Debian's packages, and Luau's parser and compiler.
 """
 
 import json
@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from costs import run
-from materialize import crate_dir
+from materialize import crate_dir, materialize
+from mutants import CASES
 
 MODULES = ["java.net.http", "jdk.jshell"]
 CLASSES = 1000
@@ -66,6 +67,43 @@ def bytecode_edges(classes: Path, nodes: set[str]) -> set[tuple[str, str]]:
     return {it for it in edges if it[0] != it[1] and nodes.issuperset(it)}
 
 
+def symbol_edges(library: Path, nodes: set[str]) -> set[tuple[str, str]]:
+    """Between classes, by the names of the symbols, so with no debug information."""
+
+    def node(symbol: str) -> str:
+        name = symbol.replace("(anonymous namespace)::", "").split("(")[0]
+        while re.search(r"<[^<>]*>", name):
+            name = re.sub(r"<[^<>]*>", "", name)
+        return name.split("::operator")[0] if "::operator" in name else name.rpartition("::")[0]
+
+    command = ["objdump", "--disassemble", "--demangle", "--no-show-raw-insn", str(library)]
+    edges, caller = set(), ""
+    for line in subprocess.check_output(command, text=True).splitlines():
+        if start := re.fullmatch(r"\w+ <(.*)>:", line):
+            caller = node(start[1]).split(" ")[-1]
+        elif call := re.search(r"\scall\s+\w+ <(.*)>", line):
+            edges.add((caller, node(call[1]).split(" ")[-1]))
+    return {it for it in edges if it[0] != it[1] and nodes.issuperset(it)}
+
+
+def compare_with_objdump(whybroke: str, work: Path) -> None:
+    materialize(CASES / "luau-multiple-assignment", work / "luau")
+    sources, library = work / "luau/src", work / "luau.so"
+    shutil.rmtree(sources / "VM")
+    includes = " ".join(f"-I{it}" for it in sources.glob("*/include"))
+    run(f"sh -c 'c++ -std=c++17 -g -shared -fPIC {includes} */src/*.cpp -o {library}'", sources)
+    for title, options in [("Luau, from its sources", ""), ("Luau, built", f"--binaries {library}")]:
+        found = impact(whybroke, title, sources, options)
+        classes = {it for it in found["nodes"] if "." not in it}
+        ours = {it for it in ((it["from"], it["to"]) for it in found["edges"]) if classes >= set(it)}
+        print_agreement("objdump", ours, symbol_edges(library, classes))
+
+
+def print_agreement(peer: str, ours: set[tuple[str, str]], truth: set[tuple[str, str]]) -> None:
+    both = len(ours & truth)
+    print(f"  against {peer}: precision {both / len(ours):.1%}, recall {both / len(truth):.1%}")
+
+
 def generate(folder: Path) -> None:
     """Each class calls three others: one always, one perhaps, and a few of them back."""
     chance = random.Random(1)
@@ -89,9 +127,8 @@ def main() -> None:
             found = impact(whybroke, module, work / module)
             ours = {(it["from"], it["to"]) for it in found["edges"]}
             truth = bytecode_edges(work / f"{module}-classes", set(found["nodes"]))
-            both = len(ours & truth)
-            precision, recall = both / len(ours), both / len(truth)
-            print(f"  against javap: precision {precision:.1%}, recall {recall:.1%}")
+            print_agreement("javap", ours, truth)
+        compare_with_objdump(whybroke, work)
         shutil.copytree(next(crate_dir("lua-src", "547.0.0").glob("lua-5.4*")), work / "lua")
         impact(whybroke, "Lua 5.4", work / "lua")
         generate(work / "generated")

@@ -12,10 +12,10 @@ use crate::tally::Tally;
 // `tests/bench/seeded_lines.py --fit` finds these four.
 /// The shares of a score that come from the best edit, and from the failing tests that any rerun
 /// has made pass. The predicates give the rest.
-const REPAIR: f64 = 0.4;
-const RESCUE: f64 = 0.2;
+const REPAIR: f64 = 0.5;
+const RESCUE: f64 = 0.3;
 /// How much a line counts that is only in a function of the slice.
-const BESIDE: f64 = 0.7;
+const BESIDE: f64 = 0.85;
 /// The predicates' share is multiplied by this for each better line whose predicate holds in the
 /// same runs, so that one fact does not fill the list.
 const REPEAT: f64 = 0.95;

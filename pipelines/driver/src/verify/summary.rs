@@ -52,12 +52,20 @@ impl<'s> Summary<'s> {
         let (remaining, broken) = (self.remaining(), self.broken());
         let mended =
             self.regressed.iter().filter(|it| self.verdict(it) == Some(Verdict::Pass)).count();
+        let harm = format!(
+            ", and breaks {} of {}",
+            broken.len(),
+            count(self.passing.len(), "passing test")
+        );
         let mut lines = vec![format!(
-            "{}: it mends {mended} of {}, and breaks {} of {}",
+            "{}: it mends {mended} of {}{}",
             if self.holds() { "fixed" } else { "not fixed" },
             count(self.regressed.len(), "regressed test"),
-            broken.len(),
-            count(self.passing.len(), "passing test"),
+            if self.passing.is_empty() {
+                "; the analysis has no passing test that could break"
+            } else {
+                &harm
+            },
         )];
         for (label, tests) in [("still fails", &remaining), ("breaks", &broken)] {
             lines.extend(

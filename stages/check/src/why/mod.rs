@@ -86,7 +86,8 @@ impl Recording {
         let line = runs.visits_of(question.file, question.line)?;
         let chosen = runs.choose(&line, question)?;
         let starts = Sides::from_fn(|side| chosen[side].map(|it| line.starts[side][it]));
-        let mut values = match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
+        let mut values =
+            match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
                 Some((side, start)) => runs.observations(side, start, question.name)?,
                 None => Vec::new(),
             };
@@ -145,8 +146,9 @@ impl Runs<'_> {
         start: Position,
         name: Option<&str>,
     ) -> Result<Vec<Observation>> {
-        let cells =
-            Vec::from_iter(self.events_and_exit(side, start).into_iter().flat_map(|it| self.used_cells(side, it)));
+        let cells = Vec::from_iter(
+            self.events_and_exit(side, start).into_iter().flat_map(|it| self.used_cells(side, it)),
+        );
         let values = Values::fetch(self, cells.iter().map(|it| (side, it.0)))?;
         let mut all = Vec::<Observation>::new();
         for own in cells.into_iter().filter_map(|it| values.observation(side, it)) {

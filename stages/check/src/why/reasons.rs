@@ -58,10 +58,11 @@ impl Runs<'_> {
             _ if side == Side::Good && !line.is_shared => Ok(Reason::bare(Cause::OtherCode, None)),
             (None, Some(start)) => self.reason_to_part(side, line, start),
             (None, None) => {
-let (leaps, is_called) = self.leaps(side, line);
-let unknown = Reason::bare(if is_called { Cause::Unknown } else { Cause::NoCall }, None);
-leaps.last().map_or(Ok(unknown), |&it| self.leap_reason(side, it))
-}
+                let (leaps, is_called) = self.leaps(side, line);
+                let unknown =
+                    Reason::bare(if is_called { Cause::Unknown } else { Cause::NoCall }, None);
+                leaps.last().map_or(Ok(unknown), |&it| self.leap_reason(side, it))
+            }
         }
     }
 
@@ -89,20 +90,24 @@ leaps.last().map_or(Ok(unknown), |&it| self.leap_reason(side, it))
             shared.filter(|it| matches!(self.standing(other, it), Standing::Differs(_)));
         let anchor = self.anchor(other, start).map(|it| it[side]);
         // A branch that was edited has no partner, but it starts in the call where the runs part.
-let leap = anchor.and_then(|anchor| {
-let own = Vec::from_iter([anchor].into_iter().chain(self.later(side, anchor).take(CLAUSE_EVENTS)));
-self.leaps(side, line).0.into_iter().find(|it| own.contains(&it.0))
-});
-match (differing.and_then(|it| self.node(self.partner(other, &it)?)), leap) {
-(Some(node), _) => self.branch_reason(side, &node),
-(None, Some(leap)) => self.leap_reason(side, leap),
-(None, None) => Ok(Reason::bare(Cause::Parting, anchor.and_then(|it| self.visit(side, it)))),
-}
-}
+        let leap = anchor.and_then(|anchor| {
+            let own = Vec::from_iter(
+                [anchor].into_iter().chain(self.later(side, anchor).take(CLAUSE_EVENTS)),
+            );
+            self.leaps(side, line).0.into_iter().find(|it| own.contains(&it.0))
+        });
+        match (differing.and_then(|it| self.node(self.partner(other, &it)?)), leap) {
+            (Some(node), _) => self.branch_reason(side, &node),
+            (None, Some(leap)) => self.leap_reason(side, leap),
+            (None, None) => {
+                Ok(Reason::bare(Cause::Parting, anchor.and_then(|it| self.visit(side, it))))
+            }
+        }
+    }
 
-/// The moves that lead past the line, each from an event to a line; and whether its function runs at all.
-fn leaps(&self, side: Side, line: &Line) -> (Vec<(Position, u32)>, bool) {
-let own = |point: u32| {
+    /// The moves that lead past the line, each from an event to a line; and whether its function runs at all.
+    fn leaps(&self, side: Side, line: &Line) -> (Vec<(Position, u32)>, bool) {
+        let own = |point: u32| {
             let own = &self.points.bad.points
                 [self.matching.key(side, point).or((side == Side::Bad).then_some(point))? as usize];
             (own.function == line.function).then_some(own.line)
@@ -114,14 +119,19 @@ let own = |point: u32| {
             |before, (_, point)| {
                 is_called = true;
                 let is_earlier = |it: &(Position, u32)| own(it.1) < Some(line.number);
-                leaps.extend(before.filter(is_earlier).map(|it| it.0).zip(own(point).filter(|&it| it > line.number)));
+                leaps.extend(
+                    before
+                        .filter(is_earlier)
+                        .map(|it| it.0)
+                        .zip(own(point).filter(|&it| it > line.number)),
+                );
             },
         );
         (leaps, is_called)
-}
+    }
 
-fn leap_reason(&self, side: Side, (from, to): (Position, u32)) -> Result<Reason> {
-match self.last_test(side, from) {
+    fn leap_reason(&self, side: Side, (from, to): (Position, u32)) -> Result<Reason> {
+        match self.last_test(side, from) {
             Some(node) => self.branch_reason(side, &node),
             None => Ok(Reason::bare(Cause::Leap(to), self.visit(side, from))),
         }

@@ -97,18 +97,19 @@ impl Runs<'_> {
             own.push(next);
         }
         own.into_iter()
-}
+    }
 
-/// The same, and the exit that holds the result if the line is a `return`.
-pub(super) fn events_and_exit(&self, side: Side, start: Position) -> Vec<Position> {
-let mut own = Vec::from_iter(self.events(side, start));
-let is_exit = |&it: &Position| self.point(side, it).is_some_and(|it| it.kind == PointKind::Exit);
-let exit = self.later(side, own[own.len() - 1]).take(EPILOGUE).find(is_exit);
-own.extend(exit.filter(|&it| own.contains(&self.statement(side, it))));
-own
-}
+    /// The same, and the exit that holds the result if the line is a `return`.
+    pub(super) fn events_and_exit(&self, side: Side, start: Position) -> Vec<Position> {
+        let mut own = Vec::from_iter(self.events(side, start));
+        let is_exit =
+            |&it: &Position| self.point(side, it).is_some_and(|it| it.kind == PointKind::Exit);
+        let exit = self.later(side, own[own.len() - 1]).take(EPILOGUE).find(is_exit);
+        own.extend(exit.filter(|&it| own.contains(&self.statement(side, it))));
+        own
+    }
 
-/// Whether a value of the visit, or the one of this name, is another in the other run.
+    /// Whether a value of the visit, or the one of this name, is another in the other run.
     pub(super) fn differs(&self, side: Side, start: Position, name: Option<&str>) -> bool {
         let Some((_, alignment)) = self.alignment(side, start.stream).filter(|_| side == Side::Bad)
         else {

@@ -53,9 +53,17 @@ impl Extraction {
     /// which of those are certain, and which calls are virtual.
     pub(super) fn follow(&mut self, binaries: &Binaries) {
         let files = binaries.files.par_iter();
-        let mut all: Vec<_> = files
+        let found: Vec<_> = files
             .filter_map(|it| Some((it, MachineCode::read(it, &binaries.root).ok()?)))
             .collect();
+        let bare = found.iter().find(|it| it.1.is_none()).map(|it| it.0.display());
+        self.warnings.extend(
+            bare.map(|it| {
+                format!("{it} has no debug information, and was not used; build with -g")
+            }),
+        );
+        let mut all =
+            Vec::from_iter(found.into_iter().filter_map(|(path, code)| Some((path, code?))));
         all.retain(|(path, code)| match binaries.newer_source(path, code) {
             Some(source) => {
                 self.warnings.push(format!(

@@ -75,14 +75,16 @@ impl Sources<'_> {
 }
 
 impl MachineCode {
-    pub(super) fn read(path: &Path, root: &Path) -> Result<MachineCode> {
+    /// `None` if it has no debug information.
+    pub(super) fn read(path: &Path, root: &Path) -> Result<Option<MachineCode>> {
         let bytes = ReadCache::new(File::open(path)?);
         let file = object::File::parse(&bytes)?;
         ensure!(
-            file.architecture() == Architecture::X86_64
-                && file.kind() != ObjectKind::Relocatable
-                && file.has_debug_symbols()
+            file.architecture() == Architecture::X86_64 && file.kind() != ObjectKind::Relocatable
         );
+        if !file.has_debug_symbols() {
+            return Ok(None);
+        }
         let debug = Loader::new(path).map_err(|error| anyhow!("{error}"))?;
         let (mut sources, mut code) =
             (Sources { root, known: HashMap::new() }, MachineCode::default());
@@ -159,6 +161,6 @@ impl MachineCode {
             }
         }
         code.sources = sources.known.into_values().flatten().map(|it| it.to_string()).collect();
-        Ok(code)
+        Ok(Some(code))
     }
 }

@@ -54,6 +54,8 @@ pub struct Declaration {
     pub template: Range<usize>,
     /// None for a constructor, an operator or the like, which code uses without naming it.
     pub names: Vec<usize>,
+    /// Whether it defines a member outside its class, and so cannot stand without its body.
+    pub is_qualified: bool,
     /// Of a function, with its initialisers; of a class or a namespace, within the braces.
     pub body: Option<Range<usize>>,
 }
@@ -115,8 +117,9 @@ impl<'t> Source<'t> {
 
     /// The token after this one, with all that it opens.
     pub fn after(&self, token: usize) -> usize {
-        let angles =
-            (token > 0 && self.is_word(token - 1)).then(|| self.after_angles(token)).flatten();
+        let angles = (token > 0 && self.is_word(token - 1) && !self.is(token - 1, &["operator"]))
+            .then(|| self.after_angles(token))
+            .flatten();
         angles.unwrap_or(self.ends[token] + 1)
     }
 
@@ -128,7 +131,10 @@ impl<'t> Source<'t> {
                 continue;
             }
             let mut own = self.declaration(at..tokens.end, parent);
-            let class = parent.and_then(|it| self.declarations[it].names.first());
+            let class = parent
+                .map(|it| &self.declarations[it])
+                .filter(|it| it.form == Form::Class)
+                .and_then(|it| it.names.first());
             own.names.retain(|&it| {
                 own.form != Form::Function
                     || class.is_none_or(|&class| self.word(class) != self.word(it))
@@ -155,6 +161,7 @@ impl<'t> Source<'t> {
             parent,
             template: start..start,
             names: Vec::new(),
+            is_qualified: false,
             body: None,
         };
         if self.is(start, &["#"]) {
@@ -186,12 +193,15 @@ impl<'t> Source<'t> {
                     at = self.after(next);
                     continue;
                 }
-                b"namespace" if own.form == Form::Other && !self.is(start, &["using"]) => {
-                    own.form = Form::Namespace
+                b"namespace" if own.form == Form::Other => {
+                    (own.form, name) = (Form::Namespace, None)
                 }
+                b"namespace" => (name, is_past) = (None, true),
                 b"typedef" | b"using" => own.form = Form::Alias,
                 b"struct" | b"class" | b"union" | b"enum" => key = key.or(Some(at)),
-                b"operator" => (own.form, name, is_past) = (Form::Function, None, true),
+                b"operator" if !is_past => {
+                    (own.form, name, is_past) = (Form::Function, Some(at), true)
+                }
                 b"(" if !is_past => {
                     let inner = (at + 1..next)
                         .find(|&it| self.is_word(it))
@@ -239,10 +249,14 @@ impl<'t> Source<'t> {
             }
             at = self.after(at);
         }
-        own.names.extend(name.filter(|_| own.form != Form::Namespace));
-        if own.form == Form::Other && key.is_some_and(|it| Some(it + 1) == name) {
-            own.form = Form::Class;
-        }
+        // The definition of a member outside its class only uses the declaration within.
+        let follows_scope =
+            |it: usize| it > 1 && self.is(it - 1, &[":", "~"]) && self.is(it - 2, &[":"]);
+        own.is_qualified = own.form != Form::Alias && name.is_some_and(follows_scope);
+        own.names
+            .extend(name.filter(|&it| !own.is_qualified && !self.is(it, &["extern", "operator"])));
+        own.form =
+            if own.form == Form::Namespace && own.body.is_none() { Form::Other } else { own.form };
         own.tokens.end = (at + 1).min(end);
         own
     }
@@ -273,7 +287,7 @@ mod tests {
         assert_eq!(
             Vec::from_iter(source.declarations.iter().map(shown)).join(" "),
             "Other(N) Namespace(){} Function(puts) Class(point place){} Other(x y) Alias(handler) Other(colour red green) \
-             Namespace(){} Class(box){} Function(){} Alias(type) Function(){} Other(own) Function(get){}"
+             Namespace(n){} Class(box){} Function(){} Alias(type) Function(){} Other(own) Function(){}"
         );
     }
 

@@ -41,7 +41,12 @@ impl<'s> Uses<'s> {
             let inside = if own.form == Form::Function { body.clone() } else { 0..0 };
             [(own.tokens.start..body.start).chain(body.end..own.tokens.end), inside.chain(0..0)]
                 .map(|tokens| {
-                    let used = tokens.filter(|it| !own.names.contains(it));
+                    // A specialisation uses the template of its own name, and a namespace its earlier parts.
+                    let used = tokens.filter(|&it| {
+                        !own.names.contains(&it)
+                            || source.is(it + 1, &["<"])
+                            || own.form == Form::Namespace
+                    });
                     let mut names =
                         Vec::from_iter(used.filter_map(|it| numbers.get(source.word(it)).copied()));
                     names.sort_unstable();
@@ -98,7 +103,7 @@ impl<'s> Uses<'s> {
             if head || own.parent.is_some_and(|it| rests[it] == Rest::Nothing) {
                 rests[index] = Rest::Nothing;
             } else if body && rests[index] == Rest::Whole {
-                rests[index] = Rest::Head;
+                rests[index] = if own.is_qualified { Rest::Nothing } else { Rest::Head };
             }
             for &name in own.names.iter().filter(|_| rests[index] == Rest::Nothing) {
                 let number = self.numbers[self.source.word(name)];

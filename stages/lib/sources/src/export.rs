@@ -79,7 +79,7 @@ impl Repository {
             .find_map(|it| it.strip_prefix("remote.")?.strip_suffix(".promisor true"));
         let Some(remote) = remote else { return Ok(()) };
         // A clone without trees gets those first. `rev-list` cannot start from one that is missing.
-self.ask(&["cat-file", "-e", revisions[0]])?;
+        self.ask(&["cat-file", "-e", revisions[0]])?;
         for _ in 0..2 {
             let listing = self
                 .ask(&[&["rev-list", "--objects", "--missing=print"], revisions, &["--"]].concat())

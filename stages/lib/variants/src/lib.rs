@@ -250,15 +250,16 @@ impl VariantBuilder {
         let passes = self.recall(build.tree, test) == Some(Response::PASSES);
         let times = if passes || test.run.end != End::TimedOut { REPEATS } else { 0 };
         let key = self.cache.key(&("repeats", self.key(build.tree, Some(test)), passes));
-if self.cache.get::<()>(key).is_some() {
-return Ok(true);
-}
-let runs = whybroke_test_runner::run_times(test, &build.root, times)?;
-let is_steady = runs.iter().all(|it| (Likeness::of(it, test) == Likeness::Passes) == passes);
-if is_steady {
-self.cache.put(key, ());
-}
-Ok(is_steady)
+        if self.cache.get::<()>(key).is_some() {
+            return Ok(true);
+        }
+        let runs = whybroke_test_runner::run_times(test, &build.root, times)?;
+        let is_steady =
+            runs.iter().all(|it| (Likeness::of(it, test) == Likeness::Passes) == passes);
+        if is_steady {
+            self.cache.put(key, ());
+        }
+        Ok(is_steady)
     }
 
     /// All runs of a flaky test on this build so far, in this analysis and in earlier ones.

@@ -20,8 +20,11 @@ type Pass = fn(&mut EditSearch) -> Result<()>;
 /// come first.
 const STRUCTURE: &[Pass] = &[
     flat::binary_blocks,
+    unused::plain_bodies,
     unused::unused,
     unused::bodies,
+    unused::statements,
+    unused::unused,
     types::simplify,
     unused::declarations,
     hoist::shorten_deep_path,

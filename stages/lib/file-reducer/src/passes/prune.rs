@@ -21,11 +21,20 @@ const LONG_GAP: usize = 128;
 pub fn whole_lines(search: &mut EditSearch) -> Result<()> {
     let text = search.text().to_vec();
     let long = text.len() / 8;
-    prune(search, |range| range.len() > long.max(160) || fills_lines(&text, range))
+    prune(search, |_| true, |range| range.len() > long.max(160) || fills_lines(&text, range))
 }
 
 pub fn nodes(search: &mut EditSearch) -> Result<()> {
-    prune(search, |_| true)
+    prune(search, |_| true, |_| true)
+}
+
+/// Prunes only inside these parts of the text, which are in order.
+pub fn within(search: &mut EditSearch, parts: &[Range<usize>]) -> Result<()> {
+    let next = |range: &Range<usize>| parts.get(parts.partition_point(|it| it.end <= range.start));
+    let is_inside = |range: &Range<usize>| {
+        next(range).is_some_and(|it| it.start < range.start && range.end < it.end)
+    };
+    prune(search, is_inside, |range| next(range).is_some_and(|it| it.start < range.end))
 }
 
 fn fills_lines(text: &[u8], range: &Range<usize>) -> bool {
@@ -41,7 +50,12 @@ struct SiblingRun {
     nodes: Vec<usize>,
 }
 
-fn prune(search: &mut EditSearch, wanted: impl Fn(&Range<usize>) -> bool) -> Result<()> {
+/// A run is looked into only if it is `wanted`, and deleted only if it `may_go`.
+fn prune(
+    search: &mut EditSearch,
+    may_go: impl Fn(&Range<usize>) -> bool,
+    wanted: impl Fn(&Range<usize>) -> bool,
+) -> Result<()> {
     let tree = search.tree();
     let text = search.text().to_vec();
     // Among runs of similar size the last is tried first, since later text tends to depend on
@@ -50,7 +64,8 @@ fn prune(search: &mut EditSearch, wanted: impl Fn(&Range<usize>) -> bool) -> Res
     let root = SiblingRun { range: 0..text.len(), nodes: tree.root().into_iter().collect() };
     let mut queue = BTreeMap::from([entry(root)]);
     while let Some((_, run)) = queue.pop_last() {
-        if !search.offer(&run.edit(), queue.values().rev().map(SiblingRun::edit))? {
+        let upcoming = queue.values().rev().filter(|it| may_go(&it.range)).map(SiblingRun::edit);
+        if !(may_go(&run.range) && search.offer(&run.edit(), upcoming)?) {
             let parts = run.split(&tree, &text);
             let parts = run.long_gaps(&parts).into_iter().chain(parts);
             queue.extend(parts.filter(|part| wanted(&part.range)).map(entry));

@@ -17,6 +17,8 @@ const RETRIES: usize = 4;
 #[derive(Clone, Copy, PartialEq)]
 enum Aim {
     Unused,
+    /// Not those that the compiler itself may have to evaluate.
+    PlainBodies,
     Bodies,
     All,
 }
@@ -27,8 +29,23 @@ pub fn unused(search: &mut EditSearch) -> Result<()> {
 }
 
 /// A function that is only declared needs far less.
+pub fn plain_bodies(search: &mut EditSearch) -> Result<()> {
+    delete(search, Aim::PlainBodies)
+}
+
 pub fn bodies(search: &mut EditSearch) -> Result<()> {
     delete(search, Aim::Bodies)
+}
+
+/// What is left of the bodies holds the failure, and keeps most other declarations in use.
+pub fn statements(search: &mut EditSearch) -> Result<()> {
+    if !search.is_c_family {
+        return Ok(());
+    }
+    let source = Source::read(search.text());
+    let functions = source.declarations.iter().filter(|it| it.form == Form::Function);
+    let bodies = Vec::from_iter(functions.filter_map(|it| Some(source.bytes(it.body.as_ref()?))));
+    super::prune::within(search, &bodies)
 }
 
 pub fn declarations(search: &mut EditSearch) -> Result<()> {
@@ -53,13 +70,34 @@ fn delete(search: &mut EditSearch, aim: Aim) -> Result<()> {
     let source = Source::read(&text);
     let (all, uses) = (&source.declarations, Uses::new(&source));
     let roots = uses.roots();
-    let targets = Vec::from_iter((0..all.len()).filter(|&it| match aim {
-        Aim::Unused => roots.binary_search(&it).is_ok(),
-        Aim::Bodies => all[it].form == Form::Function && all[it].body.is_some(),
-        Aim::All => all[it].form != Form::Namespace,
+    let targets = Vec::from_iter((0..all.len()).filter(|&it| {
+        match aim {
+            // A member with no name may well be in use, and waits for the last aim.
+            Aim::Unused => {
+                roots.binary_search(&it).is_ok()
+                    && (!all[it].names.is_empty()
+                        || all[it].parent.is_none_or(|it| all[it].form != Form::Class))
+            }
+            Aim::PlainBodies | Aim::Bodies => all[it].body.as_ref().is_some_and(|body| {
+                let is_evaluated = || {
+                    (all[it].tokens.start..body.start)
+                        .any(|it| source.is(it, &["constexpr", "consteval", "auto"]))
+                };
+                all[it].form == Form::Function && (aim == Aim::Bodies || !is_evaluated())
+            }),
+            Aim::All => all[it]
+                .body
+                .as_ref()
+                .is_none_or(|body| all[it].form != Form::Namespace || body.is_empty()),
+        }
     }));
     let (rests, needs) = (vec![Rest::Whole; all.len()], vec![Rest::Nothing; all.len()]);
     let mut own = Deletion { aim, source: &source, uses, roots, rests, needs };
+    let collected = own.without(&[], true).unwrap_or_default();
+    match search.offer(&own.edit(&collected), std::iter::empty())? {
+        true => own.rests = collected,
+        false => own.keep_orphans(&own.rests.clone()),
+    }
     // The last one is tried first and alone: if it must stay, all others can often go at once.
     let (others, last) = targets.split_at(targets.len().saturating_sub(1));
     let mut queue = BTreeMap::from([((usize::MAX, 0), last), ((0, 0), others)]);
@@ -83,7 +121,7 @@ impl Deletion<'_> {
         upcoming: impl Iterator<Item = &'r [usize]> + Clone,
         search: &mut EditSearch,
     ) -> Result<bool> {
-        if run.iter().all(|&it| self.rests[it] <= self.goal()) {
+        if run.iter().all(|&it| self.rests[it] <= self.goal(it)) {
             return Ok(true);
         }
         let mut run = run.to_vec();
@@ -113,22 +151,24 @@ impl Deletion<'_> {
                 }
                 _ => {
                     self.needs[only] =
-                        if self.aim == Aim::Bodies { Rest::Whole } else { Rest::Head }
+                        if self.goal(only) == Rest::Head { Rest::Whole } else { Rest::Head }
                 }
             }
         }
         Ok(false)
     }
 
-    fn goal(&self) -> Rest {
-        if self.aim == Aim::Bodies { Rest::Head } else { Rest::Nothing }
+    fn goal(&self, index: usize) -> Rest {
+        let keeps_head = matches!(self.aim, Aim::PlainBodies | Aim::Bodies)
+            && !self.source.declarations[index].is_qualified;
+        if keeps_head { Rest::Head } else { Rest::Nothing }
     }
 
     /// `None` if that takes what is known to be needed.
     fn without(&self, run: &[usize], is_thorough: bool) -> Option<Vec<Rest>> {
         let mut rests = self.rests.clone();
-        for &index in run.iter().filter(|&&it| self.rests[it] > self.goal()) {
-            rests[index] = self.goal();
+        for &index in run.iter().filter(|&&it| self.rests[it] > self.goal(it)) {
+            rests[index] = self.goal(index);
         }
         if self.aim == Aim::All {
             self.uses.drop_users(&mut rests, &self.rests);
