@@ -92,10 +92,15 @@ def compare_with_objdump(whybroke: str, work: Path) -> None:
     shutil.rmtree(sources / "VM")
     includes = " ".join(f"-I{it}" for it in sources.glob("*/include"))
     run(f"sh -c 'c++ -std=c++17 -g -shared -fPIC {includes} */src/*.cpp -o {library}'", sources)
-    for title, options in [("Luau, from its sources", ""), ("Luau, built", f"--binaries {library}")]:
+    for title, options in [
+        ("Luau, from its sources", ""),
+        ("Luau, built", f"--binaries {library}"),
+    ]:
         found = impact(whybroke, title, sources, options)
         classes = {it for it in found["nodes"] if "." not in it}
-        ours = {it for it in ((it["from"], it["to"]) for it in found["edges"]) if classes >= set(it)}
+        ours = {
+            it for it in ((it["from"], it["to"]) for it in found["edges"]) if classes >= set(it)
+        }
         print_agreement("objdump", ours, symbol_edges(library, classes))
 
 

@@ -22,7 +22,12 @@ KINDS = {
         (r"^\s+(?!return|double|int|char|put|print)[a-z].*;$", ""),
         (r" (&&|\|\|) [^&|]*(\)( \{)?)$", r"\2"),
     ],
-    "other": [*OPERATORS, *CONDITIONS, (" && ", " || "), (r"(?<![\w.%])(\d+)(?![\w.])", r"(\1 + 1)")],
+    "other": [
+        *OPERATORS,
+        *CONDITIONS,
+        (" && ", " || "),
+        (r"(?<![\w.%])(\d+)(?![\w.])", r"(\1 + 1)"),
+    ],
 }
 
 
@@ -56,7 +61,9 @@ def outputs(source: str, commands: list[str], folder: Path) -> list[bytes] | Non
 
 def candidates(source: str, kind: str) -> list[Fault]:
     lines = source.split("\n")
-    reals = {name for it in re.findall(r"double ([^;=()]*)", source) for name in re.findall(r"\w+", it)}
+    reals = {
+        name for it in re.findall(r"double ([^;=()]*)", source) for name in re.findall(r"\w+", it)
+    }
     code = [n for n, it in enumerate(lines, 1) if re.match(r"\s+(?!\}? ?else( \{)?$)[^\s}]", it)]
     found = []
     for place, number in enumerate(code):
@@ -84,7 +91,7 @@ def faults(program: str, seed: int, count: int, folder: Path) -> Iterator[Fault]
     for number, output in enumerate(right, 1):
         (folder / "expected" / str(number)).write_bytes(output)
     for kind in KINDS:
-        # Each seed has its own half of the candidates, so no fault of one is seen in fitting the other.
+        # Even and odd seeds share no candidate, so a fit on one says nothing of the other.
         own, left = candidates(source, kind)[seed % 2 :: 2], count
         draw.shuffle(own)
         for fault in own:

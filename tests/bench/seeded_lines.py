@@ -101,7 +101,9 @@ def main() -> None:
                     cases.append((fault, evidence(whybroke, folder)))
                 else:
                     ranks[fault.kind].append(rank(localize(whybroke, folder), fault))
-                    print(f"{program}.c:{fault.line} {fault.kind}", ranks[fault.kind][-1], flush=True)
+                    print(
+                        f"{program}.c:{fault.line} {fault.kind}", ranks[fault.kind][-1], flush=True
+                    )
     if fits:
         fit(cases)
     for kind, own in ranks.items() if not fits else []:

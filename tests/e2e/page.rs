@@ -100,24 +100,24 @@ fn each_step_of_several_failures_has_a_link_and_the_keys_follow_the_focus() {
 
     let mut page = Browser::open(&project, "whybroke-out/report.html#step-2-2");
     page.resize(1280, 800);
-    let focus = "document.activeElement.id";
-    assert_eq!(page.eval(focus), "step-2-2");
+    let focus = "document.activeElement.dataset.url";
+    assert_eq!(page.eval(focus), "#step-2-2");
     let is_in_view = "{ const box = document.activeElement.parentElement.nextElementSibling.querySelector('.here').getBoundingClientRect(); box.top >= 0 && box.bottom <= innerHeight }";
     for key in ["ArrowUp"; 12].into_iter().chain(["ArrowDown"; 20]) {
         page.press(key);
         assert!(page.holds(is_in_view), "{}", page.eval(focus));
     }
-    page.eval("document.getElementById('step-1-1').focus()");
+    page.eval("document.querySelector('.choice').focus()");
     page.press("ArrowDown");
     assert_eq!(page.eval("location.hash"), "#step-1-2");
     page.click(".panel:not([hidden]) .values a", 0);
-    wait_until("the value has opened its step", || page.eval(focus) == "step-1-1");
+    wait_until("the value has opened its step", || page.eval(focus) == "#step-1-1");
 
     page.eval("Object.defineProperty(navigator, 'clipboard', {}) && 0");
     page.click(".copy", 0);
     wait_until("Copy has given a sign", || page.texts(".copy")[0] == "Press Ctrl+C");
     page.press("ArrowDown");
-    assert_eq!(page.eval(focus), "step-1-2");
+    assert_eq!(page.eval(focus), "#step-1-2");
 
     assert!(page.texts(".folded li").is_empty());
     page.click(".folded summary", 0);

@@ -267,7 +267,7 @@ impl Values<'_> {
         let others = self.runs.graphs[side]
             .values_at(position)
             .into_iter()
-            .filter_map(|it| self.operand(side, (position, it.0)));
+            .filter_map(|it| self.reading(side, (position, it.0)));
         let mut readings = Vec::<Reading>::new();
         for operand in
             super::choice::subject(fact).into_iter().chain(operands).cloned().chain(others)

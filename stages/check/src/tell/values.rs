@@ -70,6 +70,17 @@ impl<'v> Values<'v> {
         values[side].is_some().then_some(Operand { name, values })
     }
 
+    /// As [`Values::operand`], with a test in the words of the source.
+    pub(crate) fn reading(&self, side: Side, cell: Cell) -> Option<Operand> {
+        let Some((name, _)) = self.truth(side, cell) else { return self.operand(side, cell) };
+        let paired = self.runs.paired(side, cell.0, cell.1);
+        let truth = |it: Side| self.truth(it, if it == side { cell } else { paired?[it] });
+        Some(Operand {
+            name,
+            values: Sides::from_fn(|it| Some(Datum::Literal(truth(it)?.1.to_string()))),
+        })
+    }
+
     /// Of a test: its clause as the source has it, and whether that holds.
     pub(crate) fn truth(&self, side: Side, cell: Cell) -> Option<(String, bool)> {
         let (points, point) = (self.runs.points[side], self.runs.point_at(side, cell.0)?);

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::Datum;
+use whybroke_schemas::facts::{Datum, Operand};
 use whybroke_schemas::findings::{Chain, Place};
 use whybroke_schemas::points::{PointKind, Role};
 use whybroke_schemas::trace::TraceFile;
@@ -209,15 +209,7 @@ impl Values<'_> {
         let cells = Sides::from_fn(|it| {
             if it == side { Some(cell) } else { Some(runs.paired(side, cell.0, cell.1)?[it]) }
         });
-        let operand = self.operand(side, cell)?;
-        let (name, values) = match self.truth(side, cell) {
-            Some((clause, _)) => {
-                let truth =
-                    |it: Side| Some(Datum::Literal(self.truth(it, cells[it]?)?.1.to_string()));
-                (clause, Sides::from_fn(truth))
-            }
-            None => (operand.name, operand.values),
-        };
+        let Operand { name, values } = self.reading(side, cell)?;
         let origins = Sides::from_fn(|it| runs.visit(it, runs.writer(it, cells[it]?)?));
         Some(Observation { name, role, values, origins, last_seen: None })
     }

@@ -15,7 +15,7 @@ const DEFECTS: usize = 30;
 const WHOLE_NODES: usize = 16;
 const WHOLE_EDGES: usize = 30;
 const TREE_NODES: usize = 36;
-const CHARACTERS: usize = 28;
+const CHARACTERS: usize = 23;
 
 /// `unresolved` is how many calls lead to no known node, of how many.
 pub fn document(

@@ -57,8 +57,9 @@ pub fn chooser(name: &str, lead: Markup, choices: Vec<Choice>) -> Markup {
             @for (number, choice) in (1..).zip(choices) {
                 .entry {
                     (choice.before)
-                    // The text of a real button cannot be selected.
-                    .choice id={ (name) "-" (number) } role="button" tabindex="0" aria-expanded=(number == 1) {
+                    // The text of a real button cannot be selected. With an id, the browser would
+                    // scroll to the entry, and its panel out of view.
+                    .choice data-url={ "#" (name) "-" (number) } role="button" tabindex="0" aria-expanded=(number == 1) {
                         span.number { (number) } span.label { (choice.label) }
                     }
                 }

@@ -1,7 +1,7 @@
-//! Lays a network out in layers, with `dagre`, so that no edge runs behind a box.
+//! Lays a network out in columns, with `dagre`, so that no edge runs behind a box.
 
 use dagre::graph::{Graph, GraphOptions};
-use dagre::{EdgeLabel, LayoutOptions, NodeLabel};
+use dagre::{EdgeLabel, LayoutOptions, NodeLabel, RankDir};
 
 /// In pixels.
 const CHARACTER: f64 = 7.3;
@@ -30,8 +30,11 @@ impl Layout {
     pub(crate) fn of(labels: &[String], edges: &[(usize, usize)]) -> Layout {
         let mut graph =
             Graph::with_options(GraphOptions { directed: true, multigraph: true, compound: true });
-        for (number, label) in labels.iter().enumerate() {
-            let width = (label.chars().count() as f64 * CHARACTER + PADDING).round();
+        let width = (labels.iter().map(|it| it.chars().count()).max().unwrap_or(0) as f64
+            * CHARACTER
+            + PADDING)
+            .round();
+        for number in 0..labels.len() {
             graph.set_node(
                 number.to_string(),
                 Some(NodeLabel { width, height: HEIGHT, ..NodeLabel::default() }),
@@ -41,7 +44,8 @@ impl Layout {
             graph.set_edge(from.to_string(), to.to_string(), Some(EdgeLabel::default()), None);
         }
         let options = LayoutOptions {
-            nodesep: PADDING,
+            rankdir: RankDir::LR,
+            nodesep: PADDING / 2.0,
             edgesep: 10.0,
             ranksep: GAP,
             marginx: MARGIN,
@@ -71,26 +75,16 @@ impl Layout {
     }
 }
 
-/// `dagre` gives an edge a point in each layer and in each gap between two. A straight line from one
-/// to the next may cut a neighbour's corner, so the edge crosses each layer upright instead.
-fn through_gaps(points: &[(f64, f64)], ends: [&Rectangle; 2]) -> Vec<(f64, f64)> {
+/// `dagre` gives an edge a point in each column and in each gap between two. A straight line from
+/// one to the next may cut a neighbour's corner, so the edge crosses each column level instead.
+fn through_gaps(points: &[(f64, f64)], [from, to]: [&Rectangle; 2]) -> Vec<(f64, f64)> {
     let [_, inner @ .., _] = points else { return Vec::new() };
-    if inner.is_empty() || ends[0].y == ends[1].y {
-        return points.to_vec();
+    let half = (from.width / 2.0).copysign(to.x - from.x);
+    let mut route = vec![(from.x + half, from.y)];
+    for &(x, y) in inner.iter().skip(1).step_by(2) {
+        route.extend([(x - half, y), (x + half, y)]);
     }
-    let half = (HEIGHT / 2.0).copysign(ends[1].y - ends[0].y);
-    let port = |own: &Rectangle, x: f64| {
-        own.x + ((x - own.x) / 4.0).clamp(-own.width / 3.0, own.width / 3.0).round()
-    };
-    let mut route = vec![(port(ends[0], inner[0].0), ends[0].y + half)];
-    for (index, &(x, y)) in inner.iter().enumerate() {
-        route.extend(if index % 2 == 0 {
-            vec![(x, y)]
-        } else {
-            vec![(x, y - half), (x, y + half)]
-        });
-    }
-    route.push((port(ends[1], inner[inner.len() - 1].0), ends[1].y - half));
+    route.push((to.x - half, to.y));
     route
 }
 

@@ -16,7 +16,7 @@ function select(choice) {
         panelOf(other).hidden = other !== choice;
     }
     current = choice;
-    remember("#" + choice.id);
+    remember(choice.dataset.url);
 }
 
 function reveal(choice) {
@@ -28,7 +28,7 @@ function reveal(choice) {
 }
 
 function followUrl() {
-    const named = choices.find((it) => "#" + it.id === location.hash);
+    const named = choices.find((it) => it.dataset.url === location.hash);
     if (named) {
         reveal(named);
     }

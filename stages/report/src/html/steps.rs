@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use whybroke_page::{Choice, command, sentence};
-use whybroke_schemas::facts::{Deed, Doer, Fact};
+use whybroke_schemas::facts::{Doer, Fact};
 use whybroke_schemas::findings::{Basis, Finding, Place, Reading};
 use whybroke_wording::{count, facts, printable};
 
@@ -85,23 +85,6 @@ fn values(failure: &Failure, number: usize) -> Markup {
         Fact::Observed { doer: Doer::Failing { .. }, .. } => "does not come here",
         _ => "has no such value",
     };
-    let outcome = match &step.fact {
-        Fact::Observed { deed: Deed::Branch { clause: Some((text, holds)), .. }, doer, .. }
-            if !matches!(doer, Doer::Passing { .. }) =>
-        {
-            let has_parted = *doer == Doer::Both && step.onward.bad.is_some();
-            Some(Reading {
-                name: text.clone(),
-                failing: holds.to_string(),
-                passing: has_parted.then(|| (!holds).to_string()),
-            })
-            .filter(|it| {
-                (has_parted || *doer != Doer::Both)
-                    && step.values.iter().all(|own| own.name != it.name)
-            })
-        }
-        _ => None,
-    };
     let origin = |place: &Place| match failure.steps()[..number - 1]
         .iter()
         .rposition(|it| it.place == *place)
@@ -109,12 +92,12 @@ fn values(failure: &Failure, number: usize) -> Markup {
         Some(index) => link(failure, index + 1),
         None => html! { (position(place)) },
     };
-    let rows = Vec::from_iter(outcome.iter().chain(&step.values));
+
     html! {
-        @if !rows.is_empty() {
+        @if !step.values.is_empty() {
             table.values {
                 tr { th { "Value" } th { "Failing run" } @if is_compared { th { "Passing run" } } }
-                @for Reading { name, failing, passing } in rows {
+                @for Reading { name, failing, passing } in &step.values {
                     @let other = passing.as_ref().filter(|it| *it != failing);
                     tr {
                         td { code { (printable(name)) } @if let Some(place) = step.origins.get(name) { " " small { "from " (origin(place)) } } }
