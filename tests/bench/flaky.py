@@ -144,7 +144,7 @@ def main() -> None:
         results = list(pool.map(lambda it: analyze(whybroke, it), cases + steady))
     right = wrong = runs = first_runs = builds = 0
     for case, (report, commit) in zip(cases, results, strict=False):
-        failure = next(iter(report["failures"]), {})
+        failure: dict[str, Any] = next(iter(report["failures"]), {})
         named = (failure.get("introduced") or {}).get("commit")
         right, wrong = right + (named == commit), wrong + (named not in (commit, None))
         if named != commit:

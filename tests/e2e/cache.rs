@@ -42,10 +42,10 @@ fn a_new_test_is_the_only_one_traced() {
     assert_right(&report);
     assert_eq!(report["work"]["traces"], 2, "once on each version");
     add_test(&project, 14, false);
-    // On each version, for its coverage, and on no twin, since it does not reach the culprit.
+    // On each version, for its coverage, and twice on the twin, since no probe has seen it.
     assert_eq!(
         project.analyze("")["work"],
-        json!({ "builds": 0, "test_runs": 3, "traces": 0, "events": 0 })
+        json!({ "builds": 0, "test_runs": 5, "traces": 0, "events": 0 })
     );
     let said = project.sh("NEW=1 whybroke analyze 2>&1");
     assert!(said.contains("changed since the last analysis: the variable NEW\n"), "{said}");

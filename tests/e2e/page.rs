@@ -80,9 +80,12 @@ fn localize_colours_the_source_by_suspicion() {
 #[test]
 fn each_step_of_several_failures_has_a_link_and_the_keys_follow_the_focus() {
     let function = |name: &str| {
-        let steps = String::from_iter(
-            (1..16).map(|it| format!("    int {name}{it} = {name}{} * 3 + {it};\n", it - 1)),
-        );
+        let steps = String::from_iter((1..16).map(|it| {
+            format!(
+                "    int {name}{it} = 0;\n    if ({name}{} > 1)\n        {name}{it} = {it} + 1;\n",
+                it - 1
+            )
+        }));
         format!(
             "void {name}(void) {{\n    int {name}0 = 1;\n{steps}    printf(\"%d\\n\", {name}15);\n}}\n"
         )
@@ -121,7 +124,7 @@ fn each_step_of_several_failures_has_a_link_and_the_keys_follow_the_focus() {
 
     assert!(page.texts(".folded li").is_empty());
     page.click(".folded summary", 0);
-    assert!(page.texts(".folded li")[0].contains("becomes"));
+    assert!(page.texts(".folded li")[0].contains("is true"));
     page.assert_accessible();
     page.call("Emulation.setEmulatedMedia", json!({ "media": "print" }));
     assert_eq!(page.texts(".panel").len(), page.texts(".choice").len());

@@ -34,7 +34,7 @@ impl Ratios {
         }
         let squares: f64 = self.logarithms.iter().map(|it| (it - mean).powi(2)).sum();
         let deviation = (squares / (pairs - 1.0)).sqrt().max(LEAST_DEVIATION);
-        let margin = (3.0 + 7.0 / (pairs - 2.0)) * deviation / pairs.sqrt();
+        let margin = (3.3 + 7.0 / (pairs - 2.0)) * deviation / pairs.sqrt();
         (mean - margin).exp()..=(mean + margin).exp()
     }
 }
