@@ -148,5 +148,7 @@ fn verify_accepts_a_fix_and_rejects_each_kind_of_wrong_one() {
         ("100", "90\n")
     );
     project.sh("whybroke verify ../last.patch && whybroke verify whybroke-out/culprit-1.patch");
+    project.write("../dos.patch", project.read("../last.patch").trim_end().replace('\n', "\r\n"));
+    project.sh("whybroke verify ../dos.patch");
     project.refuses("whybroke verify main.c", 1, &["does not apply"]);
 }

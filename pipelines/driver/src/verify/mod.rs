@@ -99,10 +99,8 @@ impl Verification {
         let project = std::env::current_dir()?;
         match patch {
             Some(path) => {
-                let patch =
-                    fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
                 Version::Folder(bad.source.clone()).export(&self.source, None)?;
-                whybroke_sources::apply(&patch, &self.source).with_context(|| {
+                apply(&whybroke_cli::read_bytes(path)?, &self.source).with_context(|| {
                     format!("{} does not apply to the bad version", path.display())
                 })?;
             }
@@ -159,4 +157,13 @@ impl Verification {
         self.engine.run("fix-outcomes", "Running the tests", &jobs)?;
         Ok(self.stored.read::<Outcomes>("fix.outcomes")?.outcomes)
     }
+}
+
+/// An editor may have saved the patch with other line ends than its sources have, or without the last.
+fn apply(patch: &[u8], folder: &Path) -> Result<()> {
+    let lines = patch.strip_suffix(b"\n").unwrap_or(patch).split(|&it| it == b'\n');
+    let plain =
+        Vec::from_iter(lines.flat_map(|it| [it.strip_suffix(b"\r").unwrap_or(it), b"\n"])).concat();
+    whybroke_sources::apply(patch, folder)
+        .or_else(|error| whybroke_sources::apply(&plain, folder).or(Err(error)))
 }

@@ -15,7 +15,6 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::facts::Deed;
 use whybroke_schemas::facts::Usage;
 use whybroke_schemas::facts::{Doer, Fact, Link};
 use whybroke_schemas::findings::{Chain, Finding, Flaw};
@@ -225,14 +224,8 @@ impl Runs<'_> {
             let member = &slice.members[it.member];
             it.member >= last && member.part != Part::Origin && self.is_in_change(member)
         };
-        // A function that returns what it has called for only hands the question on.
-        let is_relay = |it: &Candidate| {
-            matches!(&it.fact, Fact::Observed { deed: Deed::Return { result, .. }, operands, .. }
-if operands.iter().any(|it| it.name.ends_with("()") && it.values.bad == result.values.bad))
-        };
         let rank = |it: &&Candidate| {
             (
-                !is_relay(it),
                 it.worth
                     - 3 * i32::from(matches!(
                         it.fact,
