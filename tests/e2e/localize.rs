@@ -138,8 +138,8 @@ fn options_that_need_a_good_version_are_refused_but_may_stand_in_the_file() {
 
 const MEANS: &str = r#"#include <stdio.h>
 #include <stdlib.h>
-static int spare(int count) {
-    return count * 2;
+static int spare(int number) {
+    return number * 2;
 }
 int main(int argc, char **argv) {
     double total = 0;

@@ -1,8 +1,9 @@
-//! The assignments that may be missing before a line: a reset, a flag, or a step of a counter.
+//! The assignments that may be missing before a line: a reset, a flag, a step of a counter, or a copy
+//! or a sum of what the code there uses.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::plan::Plan;
-use whybroke_schemas::points::{PointKind, Role, ValueKind};
+use whybroke_schemas::points::{PointKind, Role, ValueKind, Variable};
 use whybroke_tracer::{Edit, Formula, Scope};
 
 use crate::lines::{Lines, Slot};
@@ -10,11 +11,18 @@ use crate::replacements::{Alteration, Replacement};
 
 /// The most variables that are tried before one line.
 const VARIABLE_LIMIT: usize = 12;
+/// An operand is a variable that is read within so many lines.
+const NEARBY: u32 = 2;
+
+/// A formula, and perhaps its operand.
+type Assignment = (Formula, Option<(u32, u16)>);
 
 pub(crate) struct Insertions<'i> {
     lines: &'i Lines<'i>,
     /// A read of each variable, the most suspect first. A local one has its function.
     variables: Vec<(Option<u32>, Slot)>,
+    /// All reads of variables that can be reached from another line.
+    reads: Vec<Slot>,
     /// For each line, the points at which it starts.
     starts: FxHashMap<u32, Vec<u32>>,
 }
@@ -46,34 +54,69 @@ impl<'i> Insertions<'i> {
         {
             starts.entry(lines.numbers[index as usize]).or_default().push(index);
         }
-        Insertions { variables: slots.filter_map(variable).collect(), lines, starts }
+        let mut reads = Vec::from_iter(scopes.keys().map(|&(point, index)| Slot {
+            line: lines.numbers[point as usize],
+            point,
+            index,
+        }));
+        reads.retain(|&it| lines.variable(it).role == Role::Read);
+        reads.sort_unstable();
+        Insertions { variables: slots.filter_map(variable).collect(), reads, lines, starts }
+    }
+
+    /// Those of a constant, and steps by one.
+    pub(crate) fn simple(&self, line: u32) -> Vec<Replacement> {
+        self.before(line, |slot| {
+            let steps = [Formula::Plus(1), Formula::Plus(-1)]
+                .into_iter()
+                .filter(|_| self.lines.variable(slot).kind == ValueKind::Integer);
+            [Formula::Constant(0), Formula::Constant(1)]
+                .into_iter()
+                .chain(steps)
+                .map(|it| (it, None))
+                .collect()
+        })
+    }
+
+    /// `=`, `+=` and `-=` of another variable.
+    pub(crate) fn with_operands(&self, line: u32) -> Vec<Replacement> {
+        let (lines, mut names) = (self.lines, FxHashSet::default());
+        let is_near = |it: &&Slot| {
+            lines.function(it.line) == lines.function(line)
+                && lines.places[it.line as usize].line.abs_diff(lines.places[line as usize].line)
+                    <= NEARBY
+        };
+        let near = Vec::from_iter(
+            self.reads.iter().filter(is_near).filter(|&&it| names.insert(&lines.variable(it).name)),
+        );
+        self.before(line, |slot| {
+            let fits = |it: &Variable| {
+                it.kind == lines.variable(slot).kind && it.name != lines.variable(slot).name
+            };
+            let formulas = [Formula::Times(1.0), Formula::Accumulate(1), Formula::Accumulate(-1)];
+            let operands = near.iter().filter(|&&&it| fits(lines.variable(it)));
+            operands
+                .flat_map(|it| formulas.map(|formula| (formula, Some((it.point, it.index)))))
+                .collect()
+        })
     }
 
     /// A `for` starts before its loop, and again at the end of its body.
-    pub(crate) fn before(&self, line: u32) -> Vec<Replacement> {
+    fn before(&self, line: u32, assignments: impl Fn(Slot) -> Vec<Assignment>) -> Vec<Replacement> {
         let function = self.lines.function(line);
         let visible = self.variables.iter().filter(|it| it.0.is_none_or(|it| it == function));
         let mut all = Vec::new();
         for &(_, slot) in visible.take(VARIABLE_LIMIT) {
-            let formulas: &[Formula] = match self.lines.variable(slot).kind {
-                ValueKind::Integer => &[
-                    Formula::Constant(0),
-                    Formula::Plus(1),
-                    Formula::Plus(-1),
-                    Formula::Constant(1),
-                ],
-                _ => &[Formula::Constant(0), Formula::Constant(1)],
-            };
             for &start in self.starts.get(&line).into_iter().flatten().take(2) {
-                let edit = |&formula| Edit {
-                    point: slot.point,
-                    variable: slot.index,
-                    formula,
-                    before: Some(start),
-                };
-                all.extend(formulas.iter().map(|it| Replacement {
-                    slot: Slot { line, ..slot },
-                    alteration: Alteration::Edit(edit(it)),
+                all.extend(assignments(slot).into_iter().map(|(formula, operand)| {
+                    let edit = Edit {
+                        point: slot.point,
+                        variable: slot.index,
+                        formula,
+                        before: Some(start),
+                        operand,
+                    };
+                    Replacement { slot: Slot { line, ..slot }, alteration: Alteration::Edit(edit) }
                 }));
             }
         }

@@ -133,6 +133,7 @@ impl<'c> Catalogue<'c> {
                 variable: slot.index,
                 formula,
                 before: None,
+                operand: None,
             })
         });
         forces.chain(edits).map(|alteration| Replacement { slot, alteration }).collect()

@@ -110,19 +110,21 @@ impl Bench<'_> {
         });
         let slots_of = |line: u32| slots.get(&line).map_or(&[][..], Vec::as_slice);
         let relevant = evidence.iter().take_while(|it| !it.relevance.is_none()).count();
-        let tried = self.share_out(&mut evidence[..relevant], jobs, |line, profile| {
+        let tried = self.share_out(&mut evidence[..relevant], jobs, false, |line, profile| {
             let used = slots_of(line).iter().filter(|it| profile.slots.contains_key(it));
             used.flat_map(|&it| catalogue.of(it, profile)).collect()
         })?;
         // There are many more statements that could be missing, so they wait until no line is nearly mended.
-        if evidence.iter().all(|it| it.verdict.repair() < 1.0) {
-            let inside = evidence.iter().filter(|it| it.relevance.inside > 0.0);
-            let insertions = Insertions::new(
-                self.plan,
-                self.lines,
-                inside.flat_map(|it| slots_of(it.lead.line)).copied(),
-            );
-            self.share_out(evidence, jobs, |line, _| insertions.before(line))?;
+        let inside = evidence.iter().filter(|it| it.relevance.inside > 0.0);
+        let insertions = Insertions::new(
+            self.plan,
+            self.lines,
+            inside.flat_map(|it| slots_of(it.lead.line)).copied(),
+        );
+        for offer in [Insertions::simple, Insertions::with_operands] {
+            if evidence.iter().all(|it| it.verdict.repair() < 1.0) {
+                self.share_out(evidence, jobs, true, |line, _| offer(&insertions, line))?;
+            }
         }
         Ok((tried < relevant).then_some(tried))
     }
@@ -132,6 +134,7 @@ impl Bench<'_> {
         &self,
         evidence: &mut [Evidence],
         jobs: usize,
+        are_many: bool,
         offer: impl Fn(u32, &Profile) -> Vec<Replacement> + Sync,
     ) -> Result<usize> {
         let (all, queue) = (evidence.len(), Mutex::new(evidence.iter_mut()));
@@ -140,7 +143,9 @@ impl Bench<'_> {
             let mut worker =
                 Worker { bench: self, rerunner: Rerunner::new(self.plan.clone(), self.build)? };
             while let Some(own) = (Instant::now() < self.deadline).then(next).flatten() {
-                let new = worker.line(own.lead.line, |it| offer(own.lead.line, it))?;
+                let new = worker.line(own.lead.line, if are_many { 1 } else { 2 }, |it| {
+                    offer(own.lead.line, it)
+                })?;
                 if (new.repair(), new.rescue()) > (own.verdict.repair(), own.verdict.rescue()) {
                     own.verdict = new;
                 }
@@ -162,7 +167,13 @@ struct Worker<'w> {
 }
 
 impl Worker<'_> {
-    fn line(&mut self, line: u32, offer: impl Fn(&Profile) -> Vec<Replacement>) -> Result<Verdict> {
+    /// It gives up after `patience` failing tests that nothing rescues.
+    fn line(
+        &mut self,
+        line: u32,
+        patience: usize,
+        offer: impl Fn(&Profile) -> Vec<Replacement>,
+    ) -> Result<Verdict> {
         let (samples, mut verdict) = (&self.bench.tally.samples, Verdict::default());
         let mut is_rescued = vec![false; samples.len()];
         for (index, Sample { test, profile }) in samples.iter().enumerate() {
@@ -191,8 +202,8 @@ impl Worker<'_> {
                     });
                 }
             }
-            // The fault is in each failing run, so a line that twice rescues none is not it.
-            if verdict.rescues.is_empty() && verdict.rescued.of == 2 {
+            // The fault is in each failing run, so a line that rescues none of a few is not it.
+            if verdict.rescues.is_empty() && verdict.rescued.of == patience {
                 break;
             }
         }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 use whybroke_schemas::outcomes::End;
+use whybroke_schemas::points::Role;
 use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::trace::dependences::{Graph, NONE, NodeId, Position};
 use whybroke_schemas::trace::effects::{Channel, Effects};
@@ -12,7 +13,8 @@ use crate::lines::Lines;
 pub(crate) struct Slice {
     pub test: String,
     lines: FxHashSet<u32>,
-    /// Those that hold the lines. Any statement that they lack could have changed the output.
+    /// Those that hold the lines, or that use a variable which the lines read. Any statement that they
+    /// lack could have changed the output.
     functions: FxHashSet<u32>,
 }
 
@@ -53,7 +55,25 @@ impl Slice {
                 slice.functions.insert(lines.points.points[reader.point() as usize].function);
             }
         }
+        slice.add_users(lines);
         Ok((!events.is_empty()).then_some(slice))
+    }
+
+    /// It goes by names, so a local variable may bring in a function too many.
+    fn add_users(&mut self, lines: &Lines) {
+        let points = || lines.points.points.iter().zip(&lines.numbers);
+        let uses = || {
+            let all = points().flat_map(|(point, &line)| {
+                point.variables.iter().map(move |it| (point.function, line, it))
+            });
+            all.filter(|it| matches!(it.2.role, Role::Read | Role::Write))
+        };
+        let read = FxHashSet::from_iter(
+            uses()
+                .filter(|it| it.2.role == Role::Read && self.lines.contains(&it.1))
+                .map(|it| &it.2.name),
+        );
+        self.functions.extend(uses().filter(|it| read.contains(&it.2.name)).map(|it| it.0));
     }
 }
 

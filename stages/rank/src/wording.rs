@@ -106,6 +106,17 @@ impl Lines<'_> {
 
     fn edit(&self, slot: Slot, edit: &Edit) -> String {
         let (name, bare) = (self.name(slot), &self.variable(slot).name);
+        if let Some((point, index)) = edit.operand {
+            let operator = match edit.formula {
+                Formula::Accumulate(..0) => "-=",
+                Formula::Accumulate(_) => "+=",
+                _ => "=",
+            };
+            return format!(
+                "with `{bare} {operator} {}` inserted here",
+                self.variable(Slot { point, index, ..slot }).name
+            );
+        }
         match (edit.formula, edit.before) {
             (Formula::Constant(value), Some(_)) => format!("with `{bare} = {value}` inserted here"),
             (Formula::Plus(step), Some(_)) => {

@@ -11,6 +11,8 @@ pub struct Edit {
     pub formula: Formula,
     /// If given, the edit is an assignment to that variable, inserted before this other point.
     pub before: Option<u32>,
+    /// If given, that assignment writes this other variable, to which the formula is applied.
+    pub operand: Option<(u32, u16)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

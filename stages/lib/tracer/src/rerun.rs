@@ -77,15 +77,18 @@ impl<'r> Rerunner<'r> {
 
     /// The same for an edit.
     pub fn passes_with(&mut self, outcome: &Outcome, edit: Edit, max_events: u64) -> Result<bool> {
-        let is_own = |it: &&Probe| {
-            it.point == edit.point && it.purpose.variable() == Some(edit.variable.into())
+        let capture = |(point, variable): (u32, u16)| {
+            let is_own =
+                |it: &&Probe| it.point == point && it.purpose.variable() == Some(variable.into());
+            let mut modules = self.plan.modules.iter().zip(&self.probes);
+            modules.find_map(|(module, all)| Some(module.capture(all.iter().find(is_own)?).clone()))
         };
-        let mut modules = self.plan.modules.iter().zip(&self.probes);
-        let capture = modules
-            .find_map(|(module, all)| Some(module.capture(all.iter().find(is_own)?).clone()));
-        capture.map_or(Ok(false), |it| {
-            self.passes_by(outcome, None, &Forcer::editing(edit, it), max_events)
-        })
+        match (capture((edit.point, edit.variable)), edit.operand.and_then(capture)) {
+            (Some(own), operand) if operand.as_ref().is_none_or(|it| it.layout == own.layout) => {
+                self.passes_by(outcome, None, &Forcer::editing(edit, own, operand), max_events)
+            }
+            _ => Ok(false),
+        }
     }
 
     fn passes_by(

@@ -22,8 +22,8 @@ const ZERO_FLAG: u32 = 6;
 pub(crate) struct Forcer {
     /// The values that are still to be forced, each with how often its point has been reached.
     pending: Vec<(Force, u64)>,
-    /// With the capture of its variable.
-    edit: Option<(Edit, Capture)>,
+    /// With the captures of its variable and of its operand.
+    edit: Option<(Edit, Capture, Option<Capture>)>,
     pub applied: usize,
 }
 
@@ -51,8 +51,8 @@ impl Forcer {
         Forcer { pending: forces.iter().map(|it| (it.clone(), 0)).collect(), ..Forcer::default() }
     }
 
-    pub(crate) fn editing(edit: Edit, capture: Capture) -> Forcer {
-        Forcer { edit: Some((edit, capture)), ..Forcer::default() }
+    pub(crate) fn editing(edit: Edit, capture: Capture, operand: Option<Capture>) -> Forcer {
+        Forcer { edit: Some((edit, capture, operand)), ..Forcer::default() }
     }
 
     /// The points at which it acts, each with the variable whose probe it needs.
@@ -121,7 +121,7 @@ impl Forcer {
         here: &Capture,
         halt: &mut ProbeStop,
     ) -> Result<bool> {
-        let Some((edit, own)) = &self.edit else { return Ok(false) };
+        let Some((edit, own, operand)) = &self.edit else { return Ok(false) };
         let capture = match (edit.before, probe.purpose.variable()) {
             (Some(point), None) if point == probe.point => own,
             (None, Some(variable))
@@ -138,7 +138,13 @@ impl Forcer {
             .memory
             .clone()
             .and_then(|(address, size)| halt.snapshot.word(&address.load(size)));
-        let Some(word) = edit.formula.apply(&capture.layout, value, old) else { return Ok(false) };
+        let (own, old) = match operand {
+            Some(other) => (other.word.as_ref().and_then(|it| halt.snapshot.word(it)), Some(value)),
+            None => (Some(value), old),
+        };
+        let Some(word) = own.and_then(|it| edit.formula.apply(&capture.layout, it, old)) else {
+            return Ok(false);
+        };
         let role =
             plan.points.points[edit.point as usize].variables[usize::from(edit.variable)].role;
         let is_applied = halt.put(capture, role == Role::Write, word)?;
