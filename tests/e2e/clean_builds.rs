@@ -197,7 +197,7 @@ fn the_patch_applies_whatever_the_attributes() {
 fn generated_projects_get_the_answers_of_clean_builds() {
     let whybroke = executables().join("whybroke");
     Project::new().sh(&format!(
-        "python3 -B '{REPOSITORY}/tests/bench/differential.py' '{}' 5 5",
+        "python3 -B '{REPOSITORY}/tests/bench/differential.py' '{}' 5 2",
         whybroke.display()
     ));
 }

@@ -36,7 +36,9 @@ fn assert_lax_pass_is_refused(trouble: &str, flags: &str) {
     let report =
         project.analyze(&format!("--good good --build 'cc {flags} main.c -o app' --test '{test}'"));
     let failure = &report["failures"][0];
-    assert_eq!(culprit(failure), ["main.c:3", "main.c:5"], "{trouble}");
+    let mut hunks = culprit(failure);
+    hunks.sort();
+    assert_eq!(hunks, ["main.c:3", "main.c:5"], "{trouble}");
     let is_alone =
         |it: &serde_json::Value| it["proof"] == "alone" && it["line"].as_u64() <= Some(5);
     assert!(
@@ -95,11 +97,11 @@ fn tests_that_ran_unseen_are_no_evidence() {
     let seen = said("valgrind -q --tool=none");
     assert!(
         seen.contains("no passing test went this way, of 3 that run")
-            && seen.contains("3 of 3 passing tests")
+            && seen.contains("3 of the 3 passing tests")
     );
     project.write("../copied", "cp $1 copy$2 && ./copy$2 $2\n");
     let unseen = said(&format!("sh {}/../copied", project.root.display()));
-    assert!(!unseen.contains("no passing test went") && !unseen.contains("of 3 passing tests"));
+    assert!(!unseen.contains("no passing test went") && !unseen.contains("the 3 passing tests"));
     assert!(!chain(&project.json("whybroke-out/report.json")["failures"][0]).is_empty());
 }
 

@@ -124,7 +124,7 @@ fn each_step_of_several_failures_has_a_link_and_the_keys_follow_the_focus() {
 
     assert!(page.texts(".folded li").is_empty());
     page.click(".folded summary", 0);
-    assert!(page.texts(".folded li")[0].contains("is true"));
+    assert!(page.texts(".folded li")[0].contains("main.c:"));
     page.assert_accessible();
     page.call("Emulation.setEmulatedMedia", json!({ "media": "print" }));
     assert_eq!(page.texts(".panel").len(), page.texts(".choice").len());
