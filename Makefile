@@ -34,6 +34,7 @@ lint: packages
 
 bench: release
 	@tests/install-packages --bench
+	WHYBROKE_THOROUGH=1 cargo test --locked --test e2e -- failures:: faults::
 	python3 tests/bench/reducer.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/diagnostics.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/seeded_lines.py "$$WHYBROKE_BIN/whybroke"

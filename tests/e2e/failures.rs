@@ -7,7 +7,7 @@
 
 use std::fs;
 
-use crate::project::{Project, REPOSITORY, chain, culprit};
+use crate::project::{Project, REPOSITORY, chain, culprit, is_thorough};
 
 fn check(file: &str) {
     let text = fs::read_to_string(format!("{REPOSITORY}/tests/failures/{file}")).unwrap();
@@ -24,13 +24,16 @@ fn check(file: &str) {
         let given = |key: &str| {
             Vec::from_iter(way.lines().filter_map(|it| it.strip_prefix(&format!("// {key}: "))))
         };
-        for (family, compiler) in ["gcc", "clang"].into_iter().zip(compilers) {
-            if given("only").iter().any(|it| *it != family) {
-                continue;
-            }
+        let [flags, options] = ["flags", "options"].map(|it| given(it).concat());
+        let mut tried = Vec::from_iter(["gcc", "clang"].into_iter().zip(compilers));
+        tried.retain(|(family, _)| given("only").iter().all(|it| it == family));
+        // The compilers word their errors and their sanitizers' reports differently.
+        if !(is_thorough() || flags.contains("-fsanitize") || given("symptom") == ["build"]) {
+            tried.truncate(1);
+        }
+        for (_, compiler) in tried {
             let project = Project::with_good(&[(name, source)]);
             project.edit(name, old, new);
-            let [flags, options] = ["flags", "options"].map(|it| given(it).concat());
             let test = given("test").pop().unwrap_or("./program");
             // Valgrind 3.19 cannot read Clang's DWARF 5.
             let flags = if test.starts_with("valgrind") { "-gdwarf-4" } else { &flags };

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::project::{Project, wait_until};
+use crate::project::{Project, is_thorough, wait_until};
 use crate::shop::{answer, assert_right, shop};
 
 /// The id and the program of each process that has this text in its environment.
@@ -33,7 +33,7 @@ fn a_sigkill_of_the_driver_or_a_stage_at_any_moment() {
     let start = Instant::now();
     assert_right(&project.analyze(""));
     let (whole, expected) = (start.elapsed(), answer(&project, "whybroke-out"));
-    for round in 0..30 {
+    for round in 0..if is_thorough() { 30 } else { 8 } {
         project.sh("whybroke cache --clear");
         let mut command = project.shell(&format!("exec env {mark} whybroke analyze"));
         let mut driver = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

@@ -16,6 +16,11 @@ pub fn executables() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_whybroke")).parent().unwrap()
 }
 
+/// Whether to try every round and compiler, as `make bench` does. CI has time for a part of them.
+pub fn is_thorough() -> bool {
+    std::env::var_os("WHYBROKE_THOROUGH").is_some()
+}
+
 pub struct Project {
     scratch: TempDir,
     pub root: PathBuf,
