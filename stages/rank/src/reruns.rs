@@ -24,6 +24,8 @@ const VISIT_LIMIT: u32 = 3000;
 /// A rerun that takes so many times the time or the visits of its test is going round in circles.
 const PATIENCE: u32 = 10;
 const LEAST_TIME: Duration = Duration::from_millis(150);
+/// A line is given up after so many failing tests that nothing rescues.
+const FAILING_TRIES: usize = 2;
 /// On how many passing tests a replacement is tried, and after how many broken ones that ends.
 const PASSING_TRIES: usize = 30;
 const BREAKS: usize = 3;
@@ -110,9 +112,11 @@ impl Bench<'_> {
         });
         let slots_of = |line: u32| slots.get(&line).map_or(&[][..], Vec::as_slice);
         let relevant = evidence.iter().take_while(|it| !it.relevance.is_none()).count();
-        let tried = self.share_out(&mut evidence[..relevant], jobs, false, |line, profile| {
-            let used = slots_of(line).iter().filter(|it| profile.slots.contains_key(it));
-            used.flat_map(|&it| catalogue.of(it, profile)).collect()
+        let tried = self.share_out(&mut evidence[..relevant], jobs, |worker, line| {
+            worker.replace(line, |profile| {
+                let used = slots_of(line).iter().filter(|it| profile.slots.contains_key(it));
+                used.flat_map(|&it| catalogue.of(it, profile)).collect()
+            })
         })?;
         // There are many more statements that could be missing, so they wait until no line is nearly mended.
         let inside = evidence.iter().filter(|it| it.relevance.inside > 0.0);
@@ -123,19 +127,20 @@ impl Bench<'_> {
         );
         for offer in [Insertions::simple, Insertions::with_operands] {
             if evidence.iter().all(|it| it.verdict.repair() < 1.0) {
-                self.share_out(evidence, jobs, true, |line, _| offer(&insertions, line))?;
+                self.share_out(evidence, jobs, |worker, line| {
+                    worker.insert(line, offer(&insertions, line))
+                })?;
             }
         }
         Ok((tried < relevant).then_some(tried))
     }
 
-    /// Has the workers try what `offer` has for each line. Returns how many lines they came to.
+    /// Has the workers judge each line. Returns how many lines they came to.
     fn share_out(
         &self,
         evidence: &mut [Evidence],
         jobs: usize,
-        are_many: bool,
-        offer: impl Fn(u32, &Profile) -> Vec<Replacement> + Sync,
+        judge: impl Fn(&mut Worker, u32) -> Result<Verdict> + Sync,
     ) -> Result<usize> {
         let (all, queue) = (evidence.len(), Mutex::new(evidence.iter_mut()));
         let next = || queue.lock().expect("taking a line does not panic").next();
@@ -143,9 +148,7 @@ impl Bench<'_> {
             let mut worker =
                 Worker { bench: self, rerunner: Rerunner::new(self.plan.clone(), self.build)? };
             while let Some(own) = (Instant::now() < self.deadline).then(next).flatten() {
-                let new = worker.line(own.lead.line, if are_many { 1 } else { 2 }, |it| {
-                    offer(own.lead.line, it)
-                })?;
+                let new = judge(&mut worker, own.lead.line)?;
                 if (new.repair(), new.rescue()) > (own.verdict.repair(), own.verdict.rescue()) {
                     own.verdict = new;
                 }
@@ -167,11 +170,30 @@ struct Worker<'w> {
 }
 
 impl Worker<'_> {
-    /// It gives up after `patience` failing tests that nothing rescues.
-    fn line(
+    /// Among so many guesses, some mend a few tests by chance. So one counts only if it mends all.
+    fn insert(&mut self, line: u32, insertions: Vec<Replacement>) -> Result<Verdict> {
+        let (samples, mut verdict) = (&self.bench.tally.samples, Verdict::default());
+        let visits =
+            samples.iter().map(|it| it.profile.visits.get(&line).filter(|&&it| it <= VISIT_LIMIT));
+        let Some(visits) = visits.collect::<Option<Vec<_>>>() else { return Ok(verdict) };
+        'guesses: for replacement in insertions {
+            for (sample, &&visits) in samples.iter().zip(&visits) {
+                if Instant::now() >= self.bench.deadline
+                    || !self.passes(&sample.test, visits, &replacement)?
+                {
+                    continue 'guesses;
+                }
+            }
+            verdict.rescued = Share { some: samples.len(), of: samples.len() };
+            let broken = self.broken_by(&replacement)?;
+            verdict.rescues.push(Rescue { replacement, mended: verdict.rescued, broken });
+        }
+        Ok(verdict)
+    }
+
+    fn replace(
         &mut self,
         line: u32,
-        patience: usize,
         offer: impl Fn(&Profile) -> Vec<Replacement>,
     ) -> Result<Verdict> {
         let (samples, mut verdict) = (&self.bench.tally.samples, Verdict::default());
@@ -203,7 +225,7 @@ impl Worker<'_> {
                 }
             }
             // The fault is in each failing run, so a line that rescues none of a few is not it.
-            if verdict.rescues.is_empty() && verdict.rescued.of == patience {
+            if verdict.rescues.is_empty() && verdict.rescued.of == FAILING_TRIES {
                 break;
             }
         }
@@ -219,8 +241,7 @@ impl Worker<'_> {
         is_rescued: &mut [bool],
     ) -> Result<Rescue> {
         let (tally, line) = (self.bench.tally, replacement.slot.line);
-        let (mut mended, mut broken) =
-            (Share { some: 0, of: tally.samples.len() }, Share::default());
+        let mut mended = Share { some: 0, of: tally.samples.len() };
         for (index, Sample { test, profile }) in tally.samples.iter().enumerate() {
             let visits = profile.visits.get(&line).copied().filter(|&it| it <= VISIT_LIMIT);
             let passes = index == first
@@ -228,16 +249,22 @@ impl Worker<'_> {
             is_rescued[index] |= passes;
             mended.some += usize::from(passes);
         }
+        Ok(Rescue { broken: self.broken_by(&replacement)?, replacement, mended })
+    }
+
+    /// Of the passing tests that are most like the failing.
+    fn broken_by(&mut self, replacement: &Replacement) -> Result<Share> {
+        let (tally, line, mut broken) = (self.bench.tally, replacement.slot.line, Share::default());
         let near = tally.nearest.iter().filter_map(|it| Some((&it.test, *it.visits.get(&line)?)));
         for (test, visits) in near.filter(|it| it.1 <= VISIT_LIMIT).take(PASSING_TRIES) {
             if broken.some < BREAKS && (broken.of == 0 || Instant::now() < self.bench.deadline) {
                 broken = Share {
-                    some: broken.some + usize::from(!self.passes(test, visits, &replacement)?),
+                    some: broken.some + usize::from(!self.passes(test, visits, replacement)?),
                     of: broken.of + 1,
                 };
             }
         }
-        Ok(Rescue { replacement, mended, broken })
+        Ok(broken)
     }
 
     fn passes(&mut self, test: &str, visits: u32, replacement: &Replacement) -> Result<bool> {
