@@ -136,6 +136,8 @@ pub(crate) struct Reader {
     version: u16,
     file: BufReader<File>,
     frame: Vec<u8>,
+    /// Where the frame lies in the file.
+    frame_start: u64,
     position: usize,
 }
 
@@ -155,6 +157,7 @@ impl Reader {
             version: header.version,
             file,
             frame: Vec::new(),
+            frame_start: 0,
             position: 0,
         })
     }
@@ -170,7 +173,7 @@ impl Reader {
     }
 
     fn record<T: Record>(&mut self, wants_detail: bool) -> Result<Option<T>> {
-        if self.position == self.frame.len() && !self.next_frame(wants_detail)? {
+        if self.is_between_frames() && !self.next_frame(wants_detail)? {
             return Ok(None);
         }
         let mut rest = Encoded(&self.frame[self.position..]);
@@ -184,6 +187,20 @@ impl Reader {
         damaged(&self.path, Some(self.kind), cause)
     }
 
+    pub(crate) fn is_between_frames(&self) -> bool {
+        self.position == self.frame.len()
+    }
+
+    /// Where the frame of the latest record starts, for [`Reader::seek`].
+    pub(crate) fn frame_start(&self) -> u64 {
+        self.frame_start
+    }
+
+    pub(crate) fn seek(&mut self, frame_start: u64) -> Result<()> {
+        self.position = self.frame.len();
+        Ok(self.file.seek(SeekFrom::Start(frame_start)).map(drop)?)
+    }
+
     pub(crate) fn skip_frame(&mut self) -> Result<()> {
         let size = self.frame_size()?;
         Ok(self.file.seek_relative(size as i64)?)
@@ -194,6 +211,7 @@ impl Reader {
     }
 
     fn next_frame(&mut self, wants_detail: bool) -> Result<bool> {
+        self.frame_start = self.file.stream_position()?;
         let mut size = self.frame_size()?;
         while size == DETAIL as usize {
             if !wants_detail {

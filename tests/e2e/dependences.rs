@@ -158,3 +158,16 @@ fn the_links_of_generated_programs_are_true() {
     Project::new()
         .sh(&format!("python3 '{REPOSITORY}/tests/bench/links.py' \"$(command -v whybroke)\" 6"));
 }
+
+#[test]
+fn the_failure_is_found_in_the_last_of_many_processes() {
+    let source = "#include <stdlib.h>\nint is_small(int n) {\n    return n <= 300;\n}\n\
+                  int main(int count, char **words) {\n    return !is_small(atoi(words[1]));\n}\n";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "<=", "<");
+    let test = "for n in $(seq 300); do ./a.out $n || exit; done";
+    let report =
+        project.analyze(&format!("--good good --build 'cc main.c' --test '{test}' --no-rerun"));
+    let steps = chain(&report["failures"][0]);
+    assert!(steps[0].contains("is_small:3") && steps[0].contains("n = 300"), "{steps:#?}");
+}

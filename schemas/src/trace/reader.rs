@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
@@ -17,7 +18,7 @@ use crate::points::Value;
 struct Events {
     reader: Reader,
     /// How many variables each point has.
-    widths: Vec<u16>,
+    widths: Arc<[u16]>,
     has_origins: bool,
     block: Decoder,
     changed: Vec<u16>,
@@ -25,10 +26,9 @@ struct Events {
 }
 
 impl Events {
-    fn new(reader: Reader, preamble: &Preamble) -> Events {
-        let widths = preamble.points.points.iter().map(|it| it.variables.len() as u16).collect();
+    fn new(reader: Reader, widths: Arc<[u16]>, has_origins: bool) -> Events {
         let (block, changed, origins) = Default::default();
-        Events { reader, widths, has_origins: preamble.origins, block, changed, origins }
+        Events { reader, widths, has_origins, block, changed, origins }
     }
 
     /// Returns where in `history` its values are.
@@ -66,7 +66,8 @@ impl TraceReader {
     pub fn open(path: &Path) -> Result<(Preamble, TraceReader)> {
         let mut reader = Reader::open(path, Kind::Traces)?;
         let preamble: Preamble = reader.next()?.ok_or_else(|| reader.damaged("it is empty"))?;
-        let events = Events::new(reader, &preamble);
+        let widths = preamble.points.points.iter().map(|it| it.variables.len() as u16).collect();
+        let events = Events::new(reader, widths, preamble.origins);
         Ok((preamble, TraceReader { events, streams: Vec::new(), current: 0 }))
     }
 
@@ -136,6 +137,7 @@ pub struct TraceFile {
     pub path: PathBuf,
     pub preamble: Preamble,
     pub runs: Vec<Run>,
+    widths: Arc<[u16]>,
 }
 
 pub struct Run {
@@ -143,6 +145,8 @@ pub struct Run {
     /// By their numbers.
     pub streams: Vec<String>,
     pub end: RunEnd,
+    /// For each stream, the frames with its events, so that reading one does not cost them all.
+    frames: OnceLock<Vec<Vec<u64>>>,
 }
 
 impl TraceFile {
@@ -158,28 +162,27 @@ impl TraceFile {
                         test: test.clone(),
                         streams: std::mem::take(&mut streams),
                         end,
+                        frames: OnceLock::new(),
                     });
                 }
                 _ => {}
             }
         }
-        Ok(TraceFile { path: path.to_owned(), preamble, runs })
+        Ok(TraceFile { path: path.to_owned(), preamble, runs, widths: reader.events.widths })
     }
 
     /// Stands before the first run.
     pub fn read(&self) -> Result<TraceReader> {
         let mut reader = Reader::open(&self.path, Kind::Traces)?;
         reader.skip_frame()?;
-        let events = Events::new(reader, &self.preamble);
+        let events = Events::new(reader, self.widths.clone(), self.preamble.origins);
         Ok(TraceReader { events, streams: Vec::new(), current: 0 })
     }
 
     /// The dependences and the effects of the run with this index.
     pub fn graph(&self, run: usize) -> Result<(Graph, Effects)> {
-        let mut runs = self.read()?;
-        (0..run).try_for_each(|_| runs.skip_run())?;
         let (mut reader, mut bytes, mut effects) =
-            (runs.events.reader, Vec::new(), Effects::default());
+            (self.at_run(run)?, Vec::new(), Effects::default());
         loop {
             match reader.next()? {
                 Some(Entry::Nodes(part)) => bytes.extend(part.0),
@@ -194,13 +197,36 @@ impl TraceFile {
 
     /// Stands at the stream's first event. `run` and `stream` are indexes.
     pub fn stream(&self, run: usize, stream: u32) -> Result<StreamReader> {
-        let mut runs = self.read()?;
-        (0..run).try_for_each(|_| runs.skip_run())?;
-        let events = runs.events;
-        let history = History::new(events.widths.len());
-        let mut reader = StreamReader { events, stream, history, visit: 0..0, index: u32::MAX };
+        let frames =
+            self.frames(run)?.get(stream as usize).cloned().unwrap_or_default().into_iter();
+        let (events, history) = (self.read()?.events, History::new(self.widths.len()));
+        let mut reader =
+            StreamReader { events, stream, frames, history, visit: 0..0, index: u32::MAX };
         reader.advance()?;
         Ok(reader)
+    }
+
+    fn at_run(&self, run: usize) -> Result<Reader> {
+        let mut runs = self.read()?;
+        (0..run).try_for_each(|_| runs.skip_run())?;
+        Ok(runs.events.reader)
+    }
+
+    fn frames(&self, run: usize) -> Result<&[Vec<u64>]> {
+        let Run { streams, frames: known, .. } = &self.runs[run];
+        if let Some(frames) = known.get() {
+            return Ok(frames);
+        }
+        let (mut reader, mut frames) = (self.at_run(run)?, vec![Vec::new(); streams.len()]);
+        while let Some(entry) = reader.next()?.filter(|it| !matches!(it, Entry::End(_))) {
+            if let Entry::Events(stream, _) = entry {
+                let own = frames.get_mut(stream as usize);
+                own.ok_or_else(|| reader.damaged("an event has no stream"))?
+                    .push(reader.frame_start());
+            }
+        }
+        frames.iter_mut().for_each(Vec::dedup);
+        Ok(known.get_or_init(|| frames))
     }
 }
 
@@ -208,6 +234,8 @@ impl TraceFile {
 pub struct StreamReader {
     events: Events,
     stream: u32,
+    /// Where those of its frames start that are still to be read.
+    frames: std::vec::IntoIter<u64>,
     history: History<Value>,
     visit: Range<usize>,
     index: u32,
@@ -218,15 +246,17 @@ impl StreamReader {
     pub fn advance(&mut self) -> Result<()> {
         self.index = self.index.wrapping_add(1);
         while self.events.block.is_done() {
-            match self.events.reader.next()? {
-                Some(Entry::Events(stream, columns)) if stream == self.stream => {
-                    self.events.block = Decoder::new(columns);
-                }
-                None | Some(Entry::End(_)) => {
+            if self.events.reader.is_between_frames() {
+                let Some(start) = self.frames.next() else {
                     (self.history.depth, self.visit) = (0, 0..0);
                     return Ok(());
-                }
-                _ => {}
+                };
+                self.events.reader.seek(start)?;
+            }
+            if let Some(Entry::Events(stream, columns)) = self.events.reader.next()?
+                && stream == self.stream
+            {
+                self.events.block = Decoder::new(columns);
             }
         }
         self.visit = self.events.decode(&mut self.history)?;

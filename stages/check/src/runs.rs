@@ -1,6 +1,7 @@
 //! A failing and a passing run of one test, side by side.
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::points::{Point, Points, Role, Variable};
@@ -12,7 +13,7 @@ use whybroke_schemas::trace::{Run, TraceFile};
 use crate::compare::{Alignment, Contrast, Matching, Track, compare};
 
 /// The most streams of a run that are read. The rest count as only one run's.
-const STREAM_LIMIT: usize = 256;
+const STREAM_LIMIT: usize = 4096;
 
 /// One run in a file.
 #[derive(Clone, Copy)]
@@ -55,6 +56,8 @@ pub(crate) struct Runs<'r> {
     pub hits: Sides<Vec<u32>>,
     /// The streams that have the same name.
     pub alignments: Vec<(Sides<u32>, Alignment)>,
+    /// The index there of each stream.
+    alignment_of: Sides<FxHashMap<u32, usize>>,
 }
 
 #[derive(Default)]
@@ -130,7 +133,20 @@ impl<'r> Runs<'r> {
         });
         let (graphs, effects) =
             (Sides { bad: bad.0, good: good.0 }, Sides { bad: bad.1, good: good.1 });
-        Ok(Runs { traced, points, graphs, effects, matching, roots, trails, hits, alignments })
+        let alignment_of =
+            Sides::from_fn(|side| alignments.iter().map(|it| it.0[side]).zip(0..).collect());
+        Ok(Runs {
+            traced,
+            points,
+            graphs,
+            effects,
+            matching,
+            roots,
+            trails,
+            hits,
+            alignments,
+            alignment_of,
+        })
     }
 
     pub(crate) fn node(&self, handle: Handle) -> Option<Node> {
@@ -250,7 +266,7 @@ impl<'r> Runs<'r> {
     }
 
     pub(crate) fn alignment(&self, side: Side, stream: u32) -> Option<&(Sides<u32>, Alignment)> {
-        self.alignments.iter().find(|it| it.0[side] == stream)
+        Some(&self.alignments[*self.alignment_of[side].get(&stream)?])
     }
 }
 

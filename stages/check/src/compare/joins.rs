@@ -53,8 +53,7 @@ impl<'j> Joins<'j> {
             let (mut reader, own) = (tracks[side].open()?, &tracks[side].points().points);
             // The last common point of each open call.
             let mut calls: Vec<Option<u32>> = Vec::new();
-            let changed =
-                matching.changed_functions(side, Sides::from_fn(|side| tracks[side].points()));
+            let changed = &matching.changed_functions[side];
             loop {
                 let depth = reader.depth() as usize;
                 let kind =

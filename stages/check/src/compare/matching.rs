@@ -43,6 +43,8 @@ pub(crate) struct Matching {
     partners: Sides<Vec<Option<u32>>>,
     /// For each point of the bad version, whether its counterpart is only like it.
     loose: Vec<bool>,
+    /// For each function, whether either version of it has a point of its own.
+    pub changed_functions: Sides<Vec<bool>>,
 }
 
 struct Versions<'v> {
@@ -69,7 +71,11 @@ impl<'v> Versions<'v> {
 impl Matching {
     pub(crate) fn new(points: Sides<&Points>) -> Matching {
         let partners = Sides::from_fn(|side| vec![None; points[side].points.len()]);
-        let mut matching = Matching { partners, loose: vec![false; points.bad.points.len()] };
+        let mut matching = Matching {
+            partners,
+            loose: vec![false; points.bad.points.len()],
+            changed_functions: Sides::default(),
+        };
         let versions = &Versions { points, renamed: renamed(points) };
         // Overloads share a name, and are matched as one run of points.
         let mut functions: BTreeMap<&str, BTreeMap<&str, Sides<Vec<u32>>>> = BTreeMap::new();
@@ -101,6 +107,8 @@ impl Matching {
             }
             matching.pair(versions, Sides::from_fn(|side| &moved[side][..]), 0);
         }
+        matching.changed_functions =
+            Sides::from_fn(|side| matching.find_changed_functions(side, points));
         matching
     }
 
@@ -142,8 +150,7 @@ impl Matching {
         Some(if side == Side::Bad { point } else { partner })
     }
 
-    /// For each function of a side, whether either version of it has a point of its own.
-    pub(super) fn changed_functions(&self, side: Side, points: Sides<&Points>) -> Vec<bool> {
+    fn find_changed_functions(&self, side: Side, points: Sides<&Points>) -> Vec<bool> {
         let lonely = Sides::from_fn(|side| {
             let mut lonely = vec![false; points[side].functions.len()];
             for (point, partner) in points[side].points.iter().zip(&self.partners[side]) {
