@@ -27,6 +27,8 @@ pub struct Plan {
 pub struct Module {
     /// Relative to the build's root.
     pub path: PathBuf,
+    /// The other files with the same bytes, such as the hard links that name a program's commands.
+    pub aliases: Vec<PathBuf>,
     /// The plan fits only the file with this digest.
     pub digest: Digest,
     /// Ordered by address. Probes at one address fire in their order here.
@@ -45,6 +47,11 @@ pub struct Module {
 }
 
 impl Module {
+    /// Each path by which a process may have loaded it.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.path].into_iter().chain(&self.aliases)
+    }
+
     /// The indexes of the probes within these addresses.
     pub fn probes_in(&self, addresses: Range<u64>) -> Range<usize> {
         let index = |address| self.probes.partition_point(|probe| probe.address < address);

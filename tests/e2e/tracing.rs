@@ -208,3 +208,15 @@ fn a_program_for_another_cpu_is_named() {
     let plan = planned("busy.c", BUSY, build, "", "true").show_json("plan");
     assert!(plan["warnings"][0].as_str().unwrap().starts_with("subject is not for x86-64"));
 }
+
+#[test]
+fn a_program_with_several_names_is_planned_once_and_traced_by_each() {
+    let source = "int twice(int n) { return 2 * n; }\nint main(int count, char **words) { return twice(count) != 2; }\n";
+    let build = "cc main.c -o first && ln first linked && cp first second";
+    let project = planned("main.c", source, build, "", "./linked && ./second");
+    assert_eq!(project.show_json("plan")["modules"].as_array().unwrap().len(), 1);
+    for method in METHODS {
+        let (text, _) = trace(&project, &format!("--tracer {method}"));
+        assert_eq!(text.lines().filter(|it| matches(it, "twice ... exit")).count(), 2, "{text}");
+    }
+}

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use whybroke_schemas::Digest;
@@ -59,8 +60,9 @@ struct PlanBuilder {
 impl Planner<'_> {
     pub(crate) fn plan(&self) -> Result<Plan> {
         let mut draft = PlanBuilder::default();
-        for path in &self.build.binaries {
-            if let Err(error) = self.binary(path, &mut draft) {
+        let distinct = self.distinct_binaries()?;
+        for (path, aliases) in distinct.values() {
+            if let Err(error) = self.binary(path, aliases, &mut draft) {
                 draft.warnings.insert(format!(
                     "{} cannot be read, and is not traced: {error:#}",
                     path.display()
@@ -79,10 +81,10 @@ impl Planner<'_> {
         if own_functions.is_empty() && warnings.is_empty() {
             let reason = match self.build.binaries.first() {
                 None => "the build made no native program".to_owned(),
-                Some(_) if self.build.compilations.is_empty() && undebuggable == self.build.binaries.len() => {
+                Some(_) if self.build.compilations.is_empty() && undebuggable == distinct.len() => {
                     "no program has debug information; let the build find its compiler on PATH, or give it -g".to_owned()
                 }
-                Some(first) if undebuggable == self.build.binaries.len() => {
+                Some(first) if undebuggable == distinct.len() => {
                     format!("{} has lost its debug information after the compiler, as by objcopy or install -s", first.display())
                 }
                 Some(first) => format!("the debug information of {} names no source file in the project's copy", first.display()),
@@ -113,7 +115,21 @@ impl Planner<'_> {
         })
     }
 
-    fn binary(&self, path: &Path, draft: &mut PlanBuilder) -> Result<()> {
+    /// The first path of each content, and its others.
+    fn distinct_binaries(&self) -> Result<IndexMap<Digest, (&Path, Vec<PathBuf>)>> {
+        let Build { root, binaries, .. } = self.build;
+        let digests = binaries.par_iter().map(|it| Ok(Digest::of_file(&root.join(it))?));
+        let mut distinct = IndexMap::<_, (&Path, Vec<_>)>::new();
+        for (digest, path) in digests.collect::<Result<Vec<_>>>()?.into_iter().zip(binaries) {
+            distinct
+                .entry(digest)
+                .and_modify(|it| it.1.push(path.clone()))
+                .or_insert((path, Vec::new()));
+        }
+        Ok(distinct)
+    }
+
+    fn binary(&self, path: &Path, aliases: &[PathBuf], draft: &mut PlanBuilder) -> Result<()> {
         let root = &self.build.root;
         let bytes = fs::read(root.join(path))?;
         if !crate::binary::is_x86_64(&bytes) {
@@ -173,6 +189,7 @@ impl Planner<'_> {
             }
         }
         let mut module = module.finish(path, Digest::of(&bytes), binary.symbols());
+        module.aliases = aliases.to_vec();
         if self.extent == Extent::All {
             let foreign =
                 program.foreign.iter().map(|it| Ok(binary.routine(it, &binary.frames(it)?)));

@@ -180,6 +180,7 @@ impl ModuleTables {
         let captures = Vec::from_iter(captures);
         Module {
             path: path.to_owned(),
+            aliases: Vec::new(),
             digest,
             probes,
             captures,

@@ -20,11 +20,16 @@ const HEAD: &str = "\
 python
 ";
 
+fn declaration(module: &Module) -> String {
+    let paths = Vec::from_iter(module.paths().map(|it| bytes(it.as_os_str().as_encoded_bytes())));
+    format!("module({})", paths.join(", "))
+}
+
 /// Writes the script. Where several probes share an address, it reports them in the plan's order.
 pub fn script(plan: &Plan) -> String {
     let mut text = format!("{HEAD}{RUNTIME}\n\nTEXT_LIMIT = {TEXT_LIMIT}\n");
     for module in &plan.modules {
-        let _ = writeln!(text, "\nmodule({})", bytes(module.path.as_os_str().as_encoded_bytes()));
+        let _ = writeln!(text, "\n{}", declaration(module));
         for routine in &module.routines {
             let _ = writeln!(text, "\nfunction({:#x})", routine.ranges[0].start);
             for index in routine.ranges.iter().flat_map(|it| module.probes_in(it.clone())) {

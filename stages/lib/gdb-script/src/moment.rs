@@ -36,7 +36,7 @@ pub fn stopping_script(plan: &Plan, rerun: &Rerun, moment: &Moment, title: &str)
         moment.hit
     );
     for (number, module) in plan.modules.iter().enumerate() {
-        let _ = writeln!(text, "module({})", bytes(module.path.as_os_str().as_encoded_bytes()));
+        let _ = writeln!(text, "{}", crate::declaration(module));
         for routine in &module.routines {
             let probes =
                 routine.ranges.iter().flat_map(|it| &module.probes[module.probes_in(it.clone())]);

@@ -48,7 +48,7 @@ class Function(NamedTuple):
         return next((it for it in self.plantings if inferior == it[0] or inferior > it[1]), None)
 
 
-modules: list[bytes] = []
+modules: list[list[bytes]] = []
 functions: list[Function] = []
 planted: set[int] = set()
 # GDB lets a script add breakpoints only while the program is stopped.
@@ -62,8 +62,8 @@ listeners: list[Callable[[str, dict[str, Any]], bool]] = []
 sites: list[gdb.Breakpoint] = []
 
 
-def module(path: bytes) -> None:
-    modules.append(os.path.join(ROOT, path))
+def module(*paths: bytes) -> None:
+    modules.append([os.path.join(ROOT, it) for it in paths])
 
 
 def function(entry: int) -> None:
@@ -217,7 +217,7 @@ def find_modules(process: int) -> None:
     with open(f"/proc/{process}/maps", "rb") as maps:
         for fields in (line.rstrip(b"\n").split(maxsplit=5) for line in maps):
             starts.setdefault(fields[-1], int(fields[0].split(b"-")[0], 16))
-    found = {index: starts[path] for index, path in enumerate(modules) if path in starts}
+    found = {index: starts[it] for index, paths in enumerate(modules) for it in paths if it in starts}
     if found != bases.get(process):
         emit("mapped", process=process, bases=list(found.items()))
     bases[process] = found

@@ -1,5 +1,6 @@
 //! Lists, copies and removes the files of a folder.
 
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::symlink;
@@ -74,9 +75,10 @@ pub fn stamp(root: &Path, paths: &[PathBuf]) -> Digest {
 /// Copies `paths`, relative to `from`, with their times, over whatever `to` holds.
 /// Sockets and devices are left out.
 pub fn copy_files(from: &Path, paths: &[PathBuf], to: &Path) -> Result<()> {
+    let mut linked = HashMap::new();
     for path in paths {
         let source = from.join(path);
-        copy_one(&source, &make_way(to, path)?)
+        copy_one(&source, &make_way(to, path)?, &mut linked)
             .with_context(|| format!("cannot copy {}", source.display()))?;
     }
     Ok(())
@@ -104,17 +106,22 @@ pub fn make_way(root: &Path, path: &Path) -> Result<PathBuf> {
     Ok(root.join(path))
 }
 
-fn copy_one(source: &Path, target: &Path) -> Result<()> {
-    let kind = source.symlink_metadata()?.file_type();
+/// `linked` has the copy of each file with several names, by its device and inode.
+fn copy_one(source: &Path, target: &Path, linked: &mut HashMap<(u64, u64), PathBuf>) -> Result<()> {
+    let metadata = source.symlink_metadata()?;
+    let (kind, identity) = (metadata.file_type(), (metadata.dev(), metadata.ino()));
     if kind.is_dir() {
         return Ok(fs::create_dir_all(target)?);
     }
     remove(target)?;
     if kind.is_symlink() {
         symlink(source.read_link()?, target)?;
+    } else if let Some(first) = linked.get(&identity).filter(|it| *it != target) {
+        fs::hard_link(first, target)?;
     } else if kind.is_file() {
         fs::copy(source, target)?;
-        fs::File::open(target)?.set_modified(source.metadata()?.modified()?)?;
+        fs::File::open(target)?.set_modified(metadata.modified()?)?;
+        linked.extend((metadata.nlink() > 1).then(|| (identity, target.to_owned())));
     }
     Ok(())
 }

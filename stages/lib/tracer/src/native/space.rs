@@ -162,8 +162,11 @@ impl<'a> ProbeInstaller<'a> {
     pub(super) fn refresh(&mut self, tracee: Tracee, space: &mut AddressSpace) -> Result<Maps> {
         let maps = Maps::read(tracee)?;
         let base_of = |installer: &ProbeInstaller, module: usize| {
-            let path = &installer.plan.modules[module].path;
-            [&installer.copy, &installer.root].iter().find_map(|it| maps.base_of(&it.join(path)))
+            installer.plan.modules[module].paths().find_map(|path| {
+                [&installer.copy, &installer.root]
+                    .iter()
+                    .find_map(|it| maps.base_of(&it.join(path)))
+            })
         };
         for gone in space.planted.extract_if(.., |it| base_of(self, it.module) != Some(it.base)) {
             if let Some(image) = &gone.image {
