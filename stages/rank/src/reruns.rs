@@ -170,7 +170,8 @@ struct Worker<'w> {
 }
 
 impl Worker<'_> {
-    /// Among so many guesses, some mend a few tests by chance. So one counts only if it mends all.
+    /// Among so many guesses, some mend tests by chance, and at almost any line. So one counts only
+    /// if it mends all and breaks none.
     fn insert(&mut self, line: u32, insertions: Vec<Replacement>) -> Result<Verdict> {
         let (samples, mut verdict) = (&self.bench.tally.samples, Verdict::default());
         let visits =
@@ -184,9 +185,12 @@ impl Worker<'_> {
                     continue 'guesses;
                 }
             }
-            verdict.rescued = Share { some: samples.len(), of: samples.len() };
             let broken = self.broken_by(&replacement)?;
-            verdict.rescues.push(Rescue { replacement, mended: verdict.rescued, broken });
+            if broken.some == 0 {
+                verdict.rescued = Share { some: samples.len(), of: samples.len() };
+                verdict.rescues.push(Rescue { replacement, mended: verdict.rescued, broken });
+                break;
+            }
         }
         Ok(verdict)
     }
