@@ -563,3 +563,16 @@ fn a_branch_is_told_when_either_run_throws_out_of_its_call() {
         assert_eq!(proofs[0], "alone");
     }
 }
+
+#[test]
+fn a_lost_guard_is_told_by_its_condition() {
+    let guard = "    if (age < 18)\n        return 0;\n";
+    let source = format!(
+        "int may_vote(int age) {{\n{guard}    return 1;\n}}\nint main(void) {{\n    return may_vote(17);\n}}\n"
+    );
+    let steps = chain(&failure(&source, &[(guard, "")], "--no-rerun"));
+    assert!(
+        steps[0].contains("`age < 18` is not tested") && steps[0].contains("age = 17"),
+        "{steps:#?}"
+    );
+}

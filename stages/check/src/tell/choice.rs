@@ -104,14 +104,7 @@ impl Runs<'_> {
                 candidates[index].worth = 0;
             }
         }
-        // A changed line that shows no difference is told only for want of one that does.
-        let is_changed = |it: &Candidate| self.is_in_change(&slice.members[it.member]);
-        if !candidates.iter().any(|it| it.worth > 0 && is_changed(it)) {
-            let bare = candidates
-                .iter_mut()
-                .find(|it| slice.members[it.member].part == Part::Trunk && is_changed(it));
-            bare.into_iter().for_each(|it| it.worth = 2 * LEAST_WORTH);
-        }
+        self.tell_some_change(slice, candidates);
         let (trunk, twigs): (Vec<_>, Vec<_>) = candidates
             .iter_mut()
             .filter(|it| it.worth > 0)
@@ -140,6 +133,23 @@ impl Runs<'_> {
                 (shown, told) = (values, told + usize::from(is_paired));
             }
         }
+    }
+
+    /// A changed line that shows no difference is told only for want of one that does. If it has no
+    /// value to show either, as with the `return` of a lost guard, the test that led there stands for it.
+    fn tell_some_change(&self, slice: &Slice, candidates: &mut [Candidate]) -> Option<()> {
+        let member = |it: &Candidate| &slice.members[it.member];
+        let mut changed =
+            Vec::from_iter(candidates.iter_mut().filter(|it| self.is_in_change(member(it))));
+        changed.iter().all(|it| it.worth <= 0).then_some(())?;
+        let bare = changed.iter().position(|it| member(it).part == Part::Trunk)?;
+        let test = changed.iter().position(|it| {
+            member(it).effect == Some(changed[bare].member)
+                && matches!(changed[bare].fact, Fact::Observed { deed: Deed::Compute, .. })
+                && matches!(it.fact, Fact::Observed { deed: Deed::Branch { .. }, .. })
+        });
+        changed[test.unwrap_or(bare)].worth = 2 * LEAST_WORTH;
+        Some(())
     }
 
     pub(super) fn is_in_change(&self, member: &Member) -> bool {
