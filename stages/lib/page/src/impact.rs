@@ -102,7 +102,7 @@ fn drawing(impact: &Impact, defect: &Defect) -> Markup {
         _ => "faint",
     };
     html! {
-        .drawing tabindex="0" role="group" aria-label="The network" { svg.network width=(width) height=(height) {
+        .drawing tabindex="0" role="group" aria-label="The network" { svg.network viewBox={ "0 0 " (width) " " (height) } style={ "--width: " (width) "px" } {
             defs { marker #head viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9" markerUnits="userSpaceOnUse" orient="auto" { path.faint d="M0 0L8 4L0 8" {} } }
             @for (&edge, route) in edges.iter().zip(routes) {
                 @let is_on_trail = trail.iter().any(|it| it.edge == edge && it.is_defect);
