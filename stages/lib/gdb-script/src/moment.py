@@ -27,11 +27,11 @@ def prepare(build: list[bytes], root: bytes, test: bytes) -> str:
     return scratch
 
 
-def use_input(scratch: str, programs: list[bytes], name: bytes, content: bytes) -> None:
+def use_input(scratch: str, modules: list[list[bytes]], name: bytes, content: bytes) -> None:
     """Runs in a copy of the tree. Its programs are links, so that the probes fit them."""
 
     def copy(source: str, target: str) -> None:
-        if os.fsencode(source) in programs:
+        if any(os.fsencode(source) in paths for paths in modules):
             os.symlink(source, target)
         else:
             shutil.copy(source, target)
