@@ -217,7 +217,9 @@ def find_modules(process: int) -> None:
     with open(f"/proc/{process}/maps", "rb") as maps:
         for fields in (line.rstrip(b"\n").split(maxsplit=5) for line in maps):
             starts.setdefault(fields[-1], int(fields[0].split(b"-")[0], 16))
-    found = {index: starts[it] for index, paths in enumerate(modules) for it in paths if it in starts}
+    found = {
+        index: starts[it] for index, paths in enumerate(modules) for it in paths if it in starts
+    }
     if found != bases.get(process):
         emit("mapped", process=process, bases=list(found.items()))
     bases[process] = found
