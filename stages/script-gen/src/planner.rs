@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -57,16 +57,20 @@ struct PlanBuilder {
     warnings: BTreeSet<String>,
 }
 
+impl PlanBuilder {
+    fn pass_over(&mut self, binary: &Path, error: Error) {
+        self.warnings
+            .insert(format!("{} cannot be read, and is not traced: {error:#}", binary.display()));
+    }
+}
+
 impl Planner<'_> {
     pub(crate) fn plan(&self) -> Result<Plan> {
         let mut draft = PlanBuilder::default();
-        let distinct = self.distinct_binaries()?;
-        for (path, aliases) in distinct.values() {
-            if let Err(error) = self.binary(path, aliases, &mut draft) {
-                draft.warnings.insert(format!(
-                    "{} cannot be read, and is not traced: {error:#}",
-                    path.display()
-                ));
+        let distinct = self.distinct_binaries(&mut draft);
+        for (&digest, paths) in &distinct {
+            if let Err(error) = self.binary(digest, paths, &mut draft) {
+                draft.pass_over(&paths[0], error);
             }
         }
         let PlanBuilder {
@@ -115,22 +119,23 @@ impl Planner<'_> {
         })
     }
 
-    /// The first path of each content, and its others.
-    fn distinct_binaries(&self) -> Result<IndexMap<Digest, (&Path, Vec<PathBuf>)>> {
+    /// The paths that hold each content.
+    fn distinct_binaries(&self, draft: &mut PlanBuilder) -> IndexMap<Digest, Vec<PathBuf>> {
         let Build { root, binaries, .. } = self.build;
-        let digests = binaries.par_iter().map(|it| Ok(Digest::of_file(&root.join(it))?));
-        let mut distinct = IndexMap::<_, (&Path, Vec<_>)>::new();
-        for (digest, path) in digests.collect::<Result<Vec<_>>>()?.into_iter().zip(binaries) {
-            distinct
-                .entry(digest)
-                .and_modify(|it| it.1.push(path.clone()))
-                .or_insert((path, Vec::new()));
+        let digests: Vec<_> =
+            binaries.par_iter().map(|it| Digest::of_file(&root.join(it))).collect();
+        let mut distinct = IndexMap::<_, Vec<_>>::new();
+        for (digest, path) in digests.into_iter().zip(binaries) {
+            match digest {
+                Ok(digest) => distinct.entry(digest).or_default().push(path.clone()),
+                Err(error) => draft.pass_over(path, error.into()),
+            }
         }
-        Ok(distinct)
+        distinct
     }
 
-    fn binary(&self, path: &Path, aliases: &[PathBuf], draft: &mut PlanBuilder) -> Result<()> {
-        let root = &self.build.root;
+    fn binary(&self, digest: Digest, paths: &[PathBuf], draft: &mut PlanBuilder) -> Result<()> {
+        let (root, path) = (&self.build.root, &paths[0]);
         let bytes = fs::read(root.join(path))?;
         if !crate::binary::is_x86_64(&bytes) {
             draft.warnings.insert(format!(
@@ -188,8 +193,7 @@ impl Planner<'_> {
                 draft.tables.add(function, &mut module);
             }
         }
-        let mut module = module.finish(path, Digest::of(&bytes), binary.symbols());
-        module.aliases = aliases.to_vec();
+        let mut module = module.finish(paths, digest, binary.symbols());
         if self.extent == Extent::All {
             let foreign =
                 program.foreign.iter().map(|it| Ok(binary.routine(it, &binary.frames(it)?)));

@@ -1,7 +1,7 @@
 //! Numbers the functions, points, enums and captures of a plan, each distinct one once.
 
 use std::hash::Hash;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -174,13 +174,18 @@ impl Tables {
 }
 
 impl ModuleTables {
-    pub(crate) fn finish(self, path: &Path, digest: Digest, symbols: Vec<(u64, String)>) -> Module {
+    pub(crate) fn finish(
+        self,
+        paths: &[PathBuf],
+        digest: Digest,
+        symbols: Vec<(u64, String)>,
+    ) -> Module {
         let ModuleTables { mut probes, captures, routines } = self;
         probes.sort_by_key(|probe| probe.address);
         let captures = Vec::from_iter(captures);
         Module {
-            path: path.to_owned(),
-            aliases: Vec::new(),
+            path: paths[0].clone(),
+            aliases: paths[1..].to_vec(),
             digest,
             probes,
             captures,
