@@ -159,6 +159,31 @@ fn slots_share_objects_and_each_keeps_its_own_paths() {
 }
 
 #[test]
+fn a_command_that_also_links_compiles_only_what_has_changed() {
+    for compiler in ["gcc", "clang"] {
+        let project = Project::new();
+        project.write("main.c", MAIN);
+        project.write("value.c", VALUE);
+        let real = project.sh(&format!("command -v {compiler}"));
+        let log = r#"for word; do case $word in *.c) echo "$word" >&3; esac; done"#;
+        project.write("../bin/cc", format!("#!/bin/sh\n{log}\nexec {} \"$@\"\n", real.trim()));
+        project.sh("chmod +x ../bin/cc");
+        let build = "PATH=$PWD/../bin:$PATH whybroke-build . --cache ../cache --slot ../slot -o ../built 3>>../runs \
+                     --build 'cc -std=c11 -pedantic -Wall -Werror -I . -fPIC -pthread main.c value.c -L . -lm -o app'";
+        for (value, status) in [(1, "0"), (2, "1"), (1, "0")] {
+            project.write("k.h", format!("#define K {value}\n"));
+            assert!(
+                project.sh(&format!("{build}; ../slot/tree/app; echo $?")).trim().ends_with(status)
+            );
+        }
+        assert_eq!(project.read("../runs"), "main.c\nvalue.c\nvalue.c\n");
+        assert_eq!(project.sh("ls -A ../slot/tree"), "app\nk.h\nmain.c\nvalue.c\n");
+        project.write("k.h", "#define K missing\n");
+        project.refuses(build, 1, &["missing"]);
+    }
+}
+
+#[test]
 fn a_search_that_a_clean_build_refutes_is_made_again() {
     // This build gives another result when it is not the first in its folder.
     let build = "if test -e result; then echo 1 > result; else echo 0 > result; fi";

@@ -164,7 +164,7 @@ impl Attempt<'_> {
         };
         let began = Instant::now();
         let (mut observed, failure) = self.commands.execute(&self.order.recipe.build, false)?;
-        let spared = observed.invocations.iter().filter(|it| it.was_recalled).map(|it| it.time);
+        let spared = observed.invocations.iter().map(|it| it.spared);
         state.time = configured.time + began.elapsed() + spared.sum();
         observed.footprint.touches.extend(configured.inputs);
         observed.footprint.is_complete &= configured.is_complete;

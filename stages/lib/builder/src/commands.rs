@@ -13,7 +13,7 @@ use whybroke_schemas::outcomes::End;
 
 use crate::compilers::Compilers;
 use crate::ledger::{Invocation, Observed};
-use crate::{Slot, shim};
+use crate::{Slot, compiling};
 
 /// A command of the user's that did not succeed.
 pub struct Failure {
@@ -36,7 +36,7 @@ impl Commands<'_> {
         configuring: bool,
     ) -> Result<(Observed, Option<Failure>)> {
         let Commands { slot, recipe, compilers, deadline } = self;
-        let records = shim::invocations(slot.folder());
+        let records = compiling::invocations(slot.folder());
         whybroke_sources::remove(&records)?;
         let mut command =
             whybroke_process::shell(format!("exec 2>&1; {script}").as_bytes(), &slot.root())?;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use whybroke_process::{find_in, sibling};
+use whybroke_process::{find_in, search_path, sibling};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Mix;
@@ -62,7 +62,7 @@ impl Compilers {
         toolchain: Digest,
         variables: &Variables,
     ) -> Result<Compilers> {
-        let folder = shim::stand_ins(slot);
+        let folder = stand_ins(slot);
         let redirect = |(variable, real): (&'static str, PathBuf)| {
             Some((variable, folder.join(real.file_name()?)))
         };
@@ -106,6 +106,19 @@ impl Compilers {
         }
         Ok(())
     }
+}
+
+/// The folder of a slot that comes first on PATH.
+pub(crate) fn stand_ins(slot: &Path) -> PathBuf {
+    slot.join("bin")
+}
+
+/// A wrapper such as ccache looks along PATH for the compiler, and must not find the shim again.
+pub(crate) fn real_command(tool: &Path, slot: &Path) -> Result<Command> {
+    let path = std::env::join_paths(search_path().iter().filter(|it| **it != stand_ins(slot)))?;
+    let mut command = Command::new(tool);
+    command.env("PATH", path);
+    Ok(command)
 }
 
 /// Changes when a compiler does.

@@ -12,6 +12,47 @@ const PROBE_NAMES: &[&str] =
 
 /// The linker's flags that drop debug information or local symbols.
 const STRIPPING: &[&str] = &["-s", "-S", "-x", "--strip-all", "--strip-debug", "--discard-all"];
+/// How the flags start that only the link takes, and those that are the same to a unit on its own.
+const LINKING: &[&str] =
+    &["-o", "-l", "-L", "-Wl,", "-shared", "-static", "-rdynamic", "-pie", "-no-pie", "-fuse-l"];
+const COMPILING: &[&str] = &[
+    "-D",
+    "-U",
+    "-I",
+    "-isystem",
+    "-iquote",
+    "-include",
+    "-O",
+    "-g",
+    "-W",
+    "-w",
+    "-f",
+    "-m",
+    "-std",
+    "-pedantic",
+    "-pthread",
+    "-pipe",
+];
+/// These have the compiler read or write other files, whose names may follow from the output's.
+const AUXILIARY: &[&str] = &[
+    "-Wp,",
+    "-Wa,",
+    "-flto",
+    "-fprofile",
+    "-fauto-profile",
+    "-fbranch-prob",
+    "-ftest-coverage",
+    "-fdump",
+    "-fstack-usage",
+    "-fcallgraph",
+    "-ftime-trace",
+    "-fsave",
+    "-fopt-info",
+    "-fmodule",
+];
+/// Alone, these take the next argument for their value.
+const WITH_VALUE: &[&str] =
+    &["-o", "-l", "-L", "-D", "-U", "-I", "-isystem", "-iquote", "-include", "-mllvm", "-wrapper"];
 /// GCC gives up on response files that nest deeper than this too.
 const NESTING: usize = 16;
 
@@ -135,6 +176,22 @@ pub(crate) fn makes_code(arguments: &[OsString]) -> bool {
     arguments.iter().any(is_input) && !arguments.iter().any(asks)
 }
 
+/// For a command that links, the flags with which it compiles its sources. `None` for any other
+/// command, and if compiling them apart is not known to give the same.
+pub(crate) fn for_each_unit(arguments: &[OsString]) -> Option<Vec<OsString>> {
+    let (mut flags, mut rest) = (Vec::new(), arguments.iter());
+    while let Some(argument) = rest.next() {
+        let text = argument.to_str()?;
+        let value = if WITH_VALUE.contains(&text) { Some(rest.next()?) } else { None };
+        let is_of = |kind: &[&str]| kind.iter().any(|it| text.starts_with(it));
+        if text.starts_with(['-', '@']) && !is_of(LINKING) {
+            (is_of(COMPILING) && !is_of(AUXILIARY)).then_some(())?;
+            flags.extend([argument].into_iter().chain(value).cloned());
+        }
+    }
+    Some(flags)
+}
+
 pub(crate) fn is_probe(path: &OsStr) -> bool {
     PROBE_NAMES.iter().any(|name| path.to_string_lossy().contains(name))
 }
@@ -170,6 +227,16 @@ mod tests {
             rewritten(release, false, true),
             "-Wshadow -Wl,--as-needed a.c -g -O0 -fno-omit-frame-pointer"
         );
+    }
+
+    #[test]
+    fn only_a_link_with_plain_flags_is_taken_apart() {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(OsString::from));
+        let plain = words("-O2 -I inc -DX a.c b.o -o out -L lib -lm -Wl,-x -Wall -fuse-ld=lld");
+        assert_eq!(for_each_unit(&plain), Some(words("-O2 -I inc -DX -Wall")));
+        for flag in ["-c", "-S", "-MMD", "-Wp,-MD,a.d", "-xc++", "--coverage", "-flto", "@more"] {
+            assert_eq!(for_each_unit(&words(&format!("a.c {flag} -o out"))), None, "{flag}");
+        }
     }
 
     #[test]

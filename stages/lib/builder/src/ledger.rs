@@ -26,7 +26,8 @@ pub(crate) struct Invocation {
     pub is_optimised: bool,
     /// When it really ran, even if its output now came from the cache.
     pub time: Duration,
-    pub was_recalled: bool,
+    /// The part of that which the cache has spared.
+    pub spared: Duration,
     pub units: Vec<String>,
     pub compiler: Compiler,
 }

@@ -7,6 +7,7 @@
 mod attempt;
 mod commands;
 mod compilers;
+mod compiling;
 mod configuring;
 mod copy;
 mod flags;

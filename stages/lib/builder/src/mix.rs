@@ -8,11 +8,11 @@ use whybroke_schemas::Bytes;
 use whybroke_schemas::build::Compiler;
 use whybroke_syntax::FileRole;
 
-use crate::{memo, shim};
+use crate::{compilers, memo};
 
 /// Holds the recipe's mix, if it has one.
 pub(crate) fn file(slot: &Path) -> PathBuf {
-    shim::stand_ins(slot).join(".mix")
+    compilers::stand_ins(slot).join(".mix")
 }
 
 /// The index of each argument that is a translation unit of the project, and its path in the tree.
