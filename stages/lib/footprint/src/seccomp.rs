@@ -110,13 +110,17 @@ fn compile(held: &Filter) -> Vec<sock_filter> {
         Vec::from_iter([load(NUMBER)].into_iter().chain(tests).chain([allow, hold]))
     };
     let foreign = section(&[FOREIGN_EXIT.into()]);
-    let mut complaints = Vec::new();
+    let skip_unless =
+        |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, 0, steps);
+    let rule = |number: i64, argument: u32, value: i32, answer| {
+        let test = [load(FIRST_ARGUMENT + 8 * argument), skip_unless(value as u32, 1), answer];
+        Vec::from_iter([load(NUMBER), skip_unless(number as u32, 3)].into_iter().chain(test))
+    };
+    // This is how glibc makes `fstat`, which follows each `open` and tells nothing new.
+    let mut rules = rule(libc::SYS_newfstatat, 3, libc::AT_EMPTY_PATH, allow);
     if held.holds_complaints {
-        let skip_unless =
-            |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, 0, steps);
-        complaints.extend([load(NUMBER), skip_unless(libc::SYS_write as u32, 3)]);
-        complaints.extend([load(FIRST_ARGUMENT), skip_unless(libc::STDERR_FILENO as u32, 1), hold]);
+        rules.extend(rule(libc::SYS_write, 0, libc::STDERR_FILENO, hold));
     }
     let start = vec![load(ARCHITECTURE), skip_if(X86_64, foreign.len())];
-    [start, foreign, complaints, section(&held.numbers)].concat()
+    [start, foreign, rules, section(&held.numbers)].concat()
 }
