@@ -37,9 +37,9 @@ impl Introduced<'_> {
         hunks.sort_by_key(|it| {
             (it.file, it.kind == HunkKind::Lines, it.lines.bad.start, it.lines.bad.end)
         });
+        let carrier = Carrier::new(&self.since.files);
         let span = |hunk: &Hunk| {
-            Carrier(&self.since.files)
-                .carry(self.changes.files[hunk.file].path(), hunk.lines.bad.clone())
+            carrier.carry(self.changes.files[hunk.file].path(), hunk.lines.bad.clone())
         };
         let spans = Vec::from_iter(hunks.iter().filter_map(|&hunk| Some((hunk, span(hunk)?))));
         let transplant =

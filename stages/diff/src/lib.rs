@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use whybroke_cli::Common;
-use whybroke_differ::{Cut, compare};
+use whybroke_differ::{Cut, compare, compare_lines};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_sources::Version;
@@ -17,6 +17,9 @@ pub struct Args {
     /// The version that fails [default: the working tree]
     #[arg(value_name = "BAD_REV|DIR")]
     bad: Option<String>,
+    /// Give only the files and their hunks, which spares parsing the sources
+    #[arg(long)]
+    lines_only: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -28,6 +31,7 @@ pub fn run(args: Args) -> Result<()> {
     let versions = Sides::try_from_fn(|side| Version::resolve(names[side], &project))?;
     let scratch = tempfile::tempdir()?;
     let trees = Sides::try_from_fn(|side| versions[side].tree(&scratch.path().join(side.name())))?;
-    let changes = compare(&trees, Cut::ByLine)?;
+    let changes =
+        if args.lines_only { compare_lines(&trees)? } else { compare(&trees, Cut::ByLine)? };
     changes.write(&args.common.output, &Side::BOTH.map(|side| changes.trees[side]))
 }

@@ -218,9 +218,7 @@ impl Analysis {
         let pair = failure.pair.clone();
         failure.chain = pair.chains.iter().find(|it| it.test == *test).cloned();
         if let Some((chain, since)) = failure.chain.as_mut().zip(pair.since.as_ref()) {
-            failure.at_commit =
-                chain.steps.iter_mut().map(|it| forward::carry(it, since)).collect();
-            chain.folded.iter_mut().for_each(|it| _ = forward::carry(&mut it.1, since));
+            failure.at_commit = forward::carry(chain, since);
         }
         if let Some(input) = pair.reductions.iter().find(|it| it.test == *test) {
             let name = input.file.rsplit('/').next().unwrap_or_default();

@@ -6,7 +6,7 @@ use whybroke_differ::Carrier;
 use whybroke_schemas::changes::Sides;
 use whybroke_schemas::changes::{Changes, Side};
 use whybroke_schemas::facts::{Deed, Fact, Way};
-use whybroke_schemas::findings::{Finding, Place};
+use whybroke_schemas::findings::{Chain, Finding, Place};
 use whybroke_wording::printable;
 
 /// Where a step was seen.
@@ -16,9 +16,15 @@ pub(crate) struct AtCommit {
     pub text: Option<String>,
 }
 
-/// `since` leads from the commit to the bad version.
-pub(crate) fn carry(step: &mut Finding, since: &Changes) -> AtCommit {
-    let carried = |file: &str, line: u32| Carrier(&since.files).line(file, line);
+/// `since` leads from the commit to the bad version. The result is for the steps that are told.
+pub(crate) fn carry(chain: &mut Chain, since: &Changes) -> Vec<AtCommit> {
+    let carrier = Carrier::new(&since.files);
+    chain.folded.iter_mut().for_each(|it| _ = carry_step(&mut it.1, since, &carrier));
+    chain.steps.iter_mut().map(|it| carry_step(it, since, &carrier)).collect()
+}
+
+fn carry_step(step: &mut Finding, since: &Changes, carrier: &Carrier) -> AtCommit {
+    let carried = |file: &str, line: u32| carrier.line(file, line);
     let place = step.place.clone();
     let was_edited = carried(&place.file, place.line).is_none_or(|it| it.2);
     let file =

@@ -76,6 +76,7 @@ impl Inquiry<'_, '_> {
     pub(super) fn diff_since(&self, pair: &Pair) -> Result<()> {
         let analysis = &*self.analysis;
         let job = Job::new("diff", "since")
+            .argument("--lines-only")
             .argument(analysis.source(pair, Side::Bad))
             .argument(analysis.source(&analysis.own, Side::Bad));
         analysis.run_on(pair, "since", "Comparing that commit with the bad version", [job])

@@ -114,7 +114,7 @@ impl Args {
         let back =
             Vec::from_iter(changed.map(|it| Sides::from_fn(|side| it[side.other()].clone())));
         let (then_file, then_line, was_edited) =
-            Carrier(&back).line(&file, line).with_context(|| {
+            Carrier::new(&back).line(&file, line).with_context(|| {
                 format!(
                     "{file} was added after the first bad commit, at which the runs were recorded"
                 )
@@ -127,7 +127,7 @@ impl Args {
             visit: self.visit.map(NonZeroUsize::get),
         };
         let mut answer = recording.answer(&question)?;
-        carry(&mut answer, &then_file, &Carrier(&forward));
+        carry(&mut answer, &then_file, &Carrier::new(&forward));
         let source = std::fs::read(stored.build()?.source.join(&file)).ok();
         let source = source.and_then(|it| {
             Some(printable(it.split(|&it| it == b'\n').nth(line as usize - 1)?.trim_ascii()))

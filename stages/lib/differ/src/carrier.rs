@@ -1,15 +1,25 @@
 //! Carries lines from an old version to a new one, through edits, moves and re-indentation.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
-use imara_diff::{Algorithm, Diff, InternedInput};
-use whybroke_schemas::changes::{FileChange, Side};
+use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
+use whybroke_schemas::changes::{FileChange, Side, Sides};
 
 /// Lines count as moved if they stand in only one place with up to so many neighbours on each side.
 const CONTEXT: u32 = 2;
 
-/// The good side of the files is the old version.
-pub struct Carrier<'c>(pub &'c [FileChange]);
+pub struct Carrier<'c> {
+    files: Vec<Compared<'c>>,
+}
+
+/// A changed file, with what is worked out when it is first needed.
+struct Compared<'c> {
+    change: &'c FileChange,
+    /// Without their spaces.
+    lines: Sides<OnceCell<Vec<Vec<u8>>>>,
+    edits: OnceCell<Vec<Hunk>>,
+}
 
 /// Lines of the old version and those that stand for them now, counted from 0.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +32,13 @@ pub struct Span {
     pub was_edited: bool,
 }
 
-impl Carrier<'_> {
+impl<'c> Carrier<'c> {
+    /// The good side of the files is the old version.
+    pub fn new(files: &'c [FileChange]) -> Carrier<'c> {
+        let file = |change| Compared { change, lines: Sides::default(), edits: OnceCell::new() };
+        Carrier { files: files.iter().map(file).collect() }
+    }
+
     /// Carries one line, counted from 1, and says whether it was edited. Within an edit, a line
     /// keeps its distance from the edit's start as far as it can.
     pub fn line(&self, path: &str, line: u32) -> Option<(String, u32, bool)> {
@@ -39,20 +55,13 @@ impl Carrier<'_> {
             was_edited: false,
         };
         let Some(file) =
-            self.0.iter().find(|it| it.good.as_ref().is_some_and(|it| it.path == path))
+            self.files.iter().find(|it| it.change.good.as_ref().is_some_and(|it| it.path == path))
         else {
             return Some(intact(path, lines.start));
         };
-        let (before, after) = (squeezed(file, Side::Good), squeezed(file, Side::Bad));
-        let mut input = InternedInput::default();
-        input.update_before(before.iter().map(Vec::as_slice));
-        input.update_after(after.iter().map(Vec::as_slice));
-        let mut diff = Diff::compute(Algorithm::Myers, &input);
-        diff.postprocess_no_heuristic(&input);
-
         let (mut old, mut shifts) = (lines.clone(), [0, 0]);
         let mut was_edited = false;
-        for edit in diff.hunks() {
+        for edit in file.edits() {
             let shift = i64::from(edit.after.end) - i64::from(edit.before.end);
             if edit.before.end <= lines.start {
                 shifts = [shift; 2];
@@ -61,33 +70,46 @@ impl Carrier<'_> {
                 (shifts[1], was_edited) = (shift, true);
             }
         }
-        if was_edited && let Some((file, start)) = self.moved(&before, &lines) {
+        if was_edited && let Some((file, start)) = self.moved(file.lines(Side::Good), &lines) {
             return Some(intact(file, start));
         }
         let new =
             (i64::from(old.start) + shifts[0]) as u32..(i64::from(old.end) + shifts[1]) as u32;
-        Some(Span { old, file: file.bad.as_ref()?.path.clone(), new, was_edited })
+        Some(Span { old, file: file.change.bad.as_ref()?.path.clone(), new, was_edited })
     }
 
     fn moved(&self, before: &[Vec<u8>], lines: &Range<u32>) -> Option<(&str, u32)> {
-        let files = Vec::from_iter(self.0.iter().map(|it| (it.path(), squeezed(it, Side::Bad))));
         (1..=CONTEXT).rev().find_map(|context| {
             let start = lines.start.saturating_sub(context);
             let wanted =
                 before.get(start as usize..before.len().min((lines.end + context) as usize))?;
-            let mut places = files.iter().flat_map(|(path, after)| {
-                let windows = (0..).zip(after.windows(wanted.len().max(1)));
-                windows.filter(|it| it.1 == wanted).map(|it| (*path, it.0 + lines.start - start))
+            let mut places = self.files.iter().flat_map(|file| {
+                let windows = (0..).zip(file.lines(Side::Bad).windows(wanted.len().max(1)));
+                let starts = windows.filter(|it| it.1 == wanted).map(|it| it.0);
+                starts.map(|it| (file.change.path(), it + lines.start - start))
             });
             places.next().filter(|_| places.next().is_none())
         })
     }
 }
 
-fn squeezed(file: &FileChange, side: Side) -> Vec<Vec<u8>> {
-    let squeeze =
-        |line: &[u8]| line.iter().copied().filter(|it| !it.is_ascii_whitespace()).collect();
-    file.lines(side).into_iter().map(squeeze).collect()
+impl Compared<'_> {
+    fn lines(&self, side: Side) -> &[Vec<u8>] {
+        let squeeze =
+            |line: &[u8]| line.iter().copied().filter(|it| !it.is_ascii_whitespace()).collect();
+        self.lines[side].get_or_init(|| self.change.lines(side).into_iter().map(squeeze).collect())
+    }
+
+    fn edits(&self) -> &[Hunk] {
+        self.edits.get_or_init(|| {
+            let mut input = InternedInput::default();
+            input.update_before(self.lines(Side::Good).iter().map(Vec::as_slice));
+            input.update_after(self.lines(Side::Bad).iter().map(Vec::as_slice));
+            let mut diff = Diff::compute(Algorithm::Myers, &input);
+            diff.postprocess_no_heuristic(&input);
+            diff.hunks().collect()
+        })
+    }
 }
 
 #[cfg(test)]
@@ -113,7 +135,8 @@ mod tests {
             Sides { good: None, bad: file("other.c", "zghij") },
         ];
         let carry = |path, lines| {
-            let Span { old, file, new, was_edited } = Carrier(&files).carry(path, lines).unwrap();
+            let Span { old, file, new, was_edited } =
+                Carrier::new(&files).carry(path, lines).unwrap();
             format!("{old:?} {file} {new:?} {was_edited}")
         };
         assert_eq!(carry("old.c", 1..3), "1..3 new.c 2..4 false");
