@@ -576,3 +576,47 @@ fn a_lost_guard_is_told_by_its_condition() {
         "{steps:#?}"
     );
 }
+
+#[test]
+fn a_field_that_only_new_code_keeps_is_told_with_the_write_that_outdated_it() {
+    let source = r#"struct item { struct item *next; };
+struct list { struct item *first, *last; };
+static void attach(struct item *end, struct item *item) {
+    end->next = item;
+}
+static void append(struct list *list, struct item *item) {
+    struct item *end = list->first;
+    while (end->next)
+        end = end->next;
+    attach(end, item);
+}
+static void cut_after(struct item *item) {
+    item->next = 0;
+}
+int main(void) {
+    struct item a = {0}, b = {0}, c = {0}, d = {0};
+    struct list list = {&a, &a};
+    append(&list, &b);
+    append(&list, &c);
+    cut_after(&b);
+    append(&list, &d);
+    return b.next == 0;
+}
+"#;
+    let walk = "    struct item *end = list->first;\n    while (end->next)\n        end = end->next;\n    attach(end, item);\n";
+    let shortcut = "    attach(list->last, item);\n    list->last = item;\n";
+    let steps = chain(&failure(source, &[(walk, shortcut)], "--no-rerun"));
+    let position = |text| steps.iter().position(|it| it.contains(text));
+    let (stale, newer) = (position("list->last is set"), position("cut_after:11"));
+    assert!(stale.is_some() && stale < newer, "{steps:#?}");
+}
+
+#[test]
+fn the_branch_that_went_past_a_write_comes_before_the_wrong_result() {
+    let source = "#include <stdlib.h>\nint number(const char *text) {\n    return atoi(text);\n}\n\
+                  int main(void) {\n    return number(\"+4\") != 4;\n}\n";
+    let own = "    int sum = 0;\n    while (*text >= '0')\n        sum = 10 * sum + *text++ - '0';\n    return sum;\n";
+    let found = failure(source, &[("    return atoi(text);\n", own)], "--no-rerun");
+    let key = found["chain"].as_array().unwrap().iter().find(|it| it["look_first"] == true);
+    assert_eq!(key.unwrap()["line"], 4, "{:#?}", chain(&found));
+}

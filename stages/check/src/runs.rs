@@ -188,6 +188,11 @@ impl<'r> Runs<'r> {
         self.point_at(side, position).is_some_and(|it| self.matching.is_changed(side, it))
     }
 
+    pub(crate) fn is_in_changed_function(&self, side: Side, position: Position) -> bool {
+        let changed = &self.matching.changed_functions[side];
+        self.point(side, position).is_some_and(|it| changed[it.function as usize])
+    }
+
     /// The latest event up to this one that both runs have.
     pub(crate) fn anchor(&self, side: Side, position: Position) -> Option<Sides<Position>> {
         let (streams, alignment) = self.alignment(side, position.stream)?;

@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Link;
-use whybroke_schemas::points::{Role, ValueKind};
+use whybroke_schemas::points::{PointKind, Role, ValueKind};
 use whybroke_schemas::trace::dependences::{Dependence, NONE, Node, Operation, Position};
 
 use crate::compare::Contrast;
@@ -221,9 +221,15 @@ impl<'s> Search<'s> {
         let Some(anchor) = runs.anchor(from.side, position) else { return };
         for side in [from.side.other(), from.side] {
             let events = (anchor[side].event..).map(|event| Position { event, ..anchor[side] });
-            let is_own = |it: &Position| {
-                *it == anchor[side]
-                    || runs.is_changed(side, *it) && runs.aligned(side, *it).is_none()
+            // A line that has moved is the same in both versions, and new to this run all the same.
+            let is_beside = |it: Position| {
+                runs.is_in_changed_function(side, it)
+                    && runs.depth(side, it) == runs.depth(side, anchor[side])
+            };
+            let is_own = |&it: &Position| {
+                it == anchor[side]
+                    || (runs.is_changed(side, it) || is_beside(it))
+                        && runs.aligned(side, it).is_none()
             };
             let own = Vec::from_iter(events.take_while(is_own).take(64));
             let values = own
@@ -236,8 +242,10 @@ impl<'s> Search<'s> {
                     runs.is_test(side, &it) && runs.standing(side, &it) != Standing::Agrees
                 })
             };
+            let leaving = own.last().and_then(|&it| self.cause_of_return(side, it));
+            let leaving = leaving.filter(|it| values.clone().any(|own| own == *it));
             match (
-                values.into_iter().find(decides),
+                leaving.into_iter().chain(values).find(decides),
                 own.last().filter(|&&it| runs.is_changed(side, it)),
             ) {
                 (Some(test), _) => self.follow(from, test, Link::Omitted, cost),
@@ -247,6 +255,18 @@ impl<'s> Search<'s> {
                 _ => {}
             }
         }
+    }
+
+    /// If the call returns a value right after this event, the branch that has chosen that `return`.
+    fn cause_of_return(&self, side: Side, position: Position) -> Option<Handle> {
+        let runs = self.runs;
+        let is_exit =
+            |&it: &Position| runs.point(side, it).is_some_and(|it| it.kind == PointKind::Exit);
+        let exit = runs.later(side, position).take(2).find(is_exit)?;
+        let result =
+            runs.node(Handle { side, id: runs.graphs[side].values_at(exit).first()?.1 })?;
+        let made = runs.node(Handle { side, id: result.inputs.first()?.1 })?;
+        Some(Handle { side, id: made.control })
     }
 
     fn follow(&mut self, from: Handle, to: Handle, link: Link, cost: u32) {

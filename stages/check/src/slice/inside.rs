@@ -1,17 +1,23 @@
 //! Goes on within changed code, where there is nothing to compare: down a run's own dependences, to
 //! the conditions and the inputs that have decided.
 
+use std::iter::successors;
+
+use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::trace::dependences::{Dependence, NONE, Node, Operation};
 
+use super::hop::Path;
 use super::{Part, Slice};
 use crate::compare::Contrast;
 use crate::runs::{Handle, Runs, Standing};
 
 /// The most nodes that are followed from one place.
 const REACH: usize = 200;
+/// The same across a rewrite, where each value is copied through many calls.
+const REWRITE_REACH: usize = 2000;
 /// How many of the branches that lead to where a run was stopped are searched for its loop.
 const ROUNDS: usize = 100_000;
 /// How often the walk turns from a value to the operands of the branch that decided on it.
@@ -54,6 +60,35 @@ impl Runs<'_> {
         }
     }
 
+    /// A rewrite may keep the line that goes wrong, far from where its result comes out. Follows a
+    /// difference back through what only the failing run does, to another in a changed function.
+    pub(super) fn across_rewrite(&self, start: Handle, dead: &FxHashSet<Handle>) -> Option<Path> {
+        let mut reached = IndexMap::from([(self.in_failing_run(start)?, (0, Link::Data))]);
+        for index in 0..REWRITE_REACH {
+            let handle = *reached.get_index(index)?.0;
+            let Some(node) = self.node(handle).filter(|_| !dead.contains(&handle)) else {
+                continue;
+            };
+            let standing = self.standing(Side::Bad, &node);
+            let is_inside = self.is_in_changed_function(Side::Bad, node.position);
+            if index > 0 && is_inside && standing == Standing::Differs(Contrast::Plain) {
+                let back = successors(Some(index), |&it| (it > 0).then(|| reached[it].0));
+                let steps = back.filter_map(|it| reached.get_index(it));
+                let mut path = Vec::from_iter(steps.map(|(&handle, it)| (handle, it.1)));
+                path.reverse();
+                return Some(path);
+            }
+            let data = node.inputs.iter().filter(|it| it.0 == Dependence::Data);
+            let control = (is_inside && standing == Standing::Alone).then_some(node.control);
+            let causes =
+                data.map(|it| (it.1, Link::Data)).chain(control.map(|it| (it, Link::Control)));
+            for (id, link) in causes.filter(|_| standing != Standing::Agrees) {
+                reached.entry(Handle { id, ..handle }).or_insert((index, link));
+            }
+        }
+        None
+    }
+
     /// For a run that was stopped: the test that has kept it going most often, and what its operands
     /// have last come from.
     pub(super) fn add_loop(&self, slice: &mut Slice, halt: Handle) -> Option<()> {
@@ -64,7 +99,7 @@ impl Runs<'_> {
         let mut tests = FxHashMap::<Option<u32>, (usize, Handle)>::default();
         let last = self.node(halt)?;
         // The last event may be cut short.
-        let whole = std::iter::successors(Some((halt, last.clone())), control)
+        let whole = successors(Some((halt, last.clone())), control)
             .filter(|it| it.1.position != last.position);
         for (handle, node) in whole.take(ROUNDS) {
             if matches!(node.operation, Operation::Value { .. } | Operation::Branch) {

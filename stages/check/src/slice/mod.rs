@@ -26,6 +26,7 @@ use whybroke_schemas::trace::dependences::{NONE, Node, Operation, Position};
 
 use self::hop::{Hop, Path, Search};
 pub(crate) use self::symptoms::{Sign, Symptom};
+use crate::compare::Contrast;
 use crate::runs::{Handle, Runs, Standing};
 
 /// The most nodes that the hops of one slice visit.
@@ -122,7 +123,8 @@ impl Runs<'_> {
                 hop = search(true).0;
             }
             visits += visited.len();
-            match hop.difference.take() {
+            let across = || self.across_rewrite(last.filter(|_| !is_empty(&hop))?, &dead);
+            match hop.difference.clone().or_else(across) {
                 Some(path) if visits < VISIT_LIMIT => trunk.push(path),
                 _ if !is_empty(&hop) || last.is_some_and(|it| self.is_computed(it)) => {
                     return self.grow(&trunk, hop, true);
@@ -200,7 +202,11 @@ impl Runs<'_> {
             slice.members.push(Member::line(side, position, effect));
         }
         self.add_stale_write(&mut slice, end);
-        self.add_origins(&mut slice, end);
+        // A pointer that leads elsewhere may stand between the last hop and changed code.
+        let pointer = slice.members.iter().rposition(|it| {
+            it.part == Part::Trunk && it.standing == Standing::Differs(Contrast::Address)
+        });
+        self.add_origins(&mut slice, end.max(pointer));
         self.add_neighbour(&mut slice, end);
         slice
     }

@@ -126,7 +126,7 @@ impl Runs<'_> {
     }
 
     /// The latest write that both runs make, among those that a value comes from through code of its
-    /// own run; by data alone, or in any way.
+    /// own run; by data alone, or in any way. Data may also start at a field that changed code keeps.
     fn latest_origin(&self, start: Handle, follows_all: bool) -> Option<Handle> {
         let first = self.node(start)?;
         let (mut open, mut seen, mut latest) =
@@ -145,7 +145,8 @@ impl Runs<'_> {
                 let is_own = self.is_new(start.side, &input)
                     || self.is_changed(start.side, input.position)
                     || matches!(self.standing(start.side, &input), Standing::Differs(_));
-                if self.is_stored(handle, &reader) {
+                let is_source = !follows_all && self.writes_new_field(start.side, &input);
+                if is_source || self.is_stored(handle, &reader) {
                     latest = latest.max(Some(handle));
                 } else if is_own {
                     let reader = if self.variable(start.side, &input).is_some() {
@@ -170,6 +171,11 @@ impl Runs<'_> {
         })
     }
 
+    fn writes_new_field(&self, side: Side, node: &Node) -> bool {
+        let variable = self.variable(side, node).filter(|_| self.is_changed(side, node.position));
+        variable.is_some_and(|it| it.role == Role::Write && it.name.contains(['>', '.']))
+    }
+
     /// Whether it has a name of its own, unlike an element or what a pointer leads to.
     fn is_field(&self, write: Handle) -> bool {
         let name =
@@ -177,7 +183,7 @@ impl Runs<'_> {
         name.is_some_and(|it| !it.starts_with('*') && !it.ends_with(']'))
     }
 
-    fn in_failing_run(&self, handle: Handle) -> Option<Handle> {
+    pub(super) fn in_failing_run(&self, handle: Handle) -> Option<Handle> {
         if handle.side == Side::Bad {
             Some(handle)
         } else {

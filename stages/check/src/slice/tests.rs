@@ -193,3 +193,13 @@ fn a_difference_from_outside_is_given_up_for_one_from_changed_code() {
     assert_eq!(slice(&bad, &good).0, ["both 1 k Data", "both 2 k Data", "both 3 n Data"]);
     assert!(!slice(&["1 path=5"], &["1 path=6"]).1);
 }
+
+#[test]
+fn a_rewrite_is_crossed_to_the_line_that_it_has_kept() {
+    let mut bad = vec!["1 left'=5".to_owned(), "3 more?=1 d1".into(), "4 size'=7 c2".into()];
+    bad.extend((3..30).map(|it| format!("{}* copy'=7 d{it}", it + 10)));
+    bad.push("50 n'=7 d30".into());
+    let good = ["1 left'=5", "2* left'=2 d1", "3 more?=0 d2", "45* old'=6", "50 n'=6 d4"];
+    let steps = slice(&Vec::from_iter(bad.iter().map(|it| &it[..])), &good).0;
+    assert_eq!(steps[..3], ["good 2 left Data", "both 3 more Control", "bad 4 size Data"]);
+}

@@ -208,10 +208,16 @@ impl Runs<'_> {
             }
             Deed::Branch { ways, .. } => match ways.bad {
                 Some(Way::Loops) if !is_paired && !is_trunk => 6,
+                // All that follows a guard depends on it, so getting past one tells little.
+                Some(Way::Skips(..))
+                    if (member.part, member.link) == (Part::Decision, Link::Control) =>
+                {
+                    6
+                }
                 Some(Way::Loops | Way::EndsLoop) if is_paired && !is_changed => 2,
                 _ => 0,
             },
-            _ if self.is_wrong_pointer(member) => 0,
+            _ if self.is_wrong_pointer(member) && !is_passing => 0,
             _ if subject(fact).is_some_and(|it| is_blank(&it.values)) => {
                 if is_lasting(fact) {
                     1

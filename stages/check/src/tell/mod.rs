@@ -15,8 +15,7 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::facts::Usage;
-use whybroke_schemas::facts::{Doer, Fact, Link};
+use whybroke_schemas::facts::{Deed, Doer, Fact, Link, Usage};
 use whybroke_schemas::findings::{Chain, Finding, Flaw};
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::trace::dependences::{Node, NodeId, Operation, Position};
@@ -239,13 +238,15 @@ impl Runs<'_> {
                 .iter()
                 .find(|it| slice.members[it.member].part == Part::Trunk && it.worth > 0)
         };
-        candidates
-            .iter()
-            .filter(is_changed)
-            .filter(|it| it.worth > 0)
-            .max_by_key(rank)
-            .or_else(first)
-            .map(|it| it.member)
+        let changed = || candidates.iter().filter(is_changed).filter(|it| it.worth > 0);
+        let best = changed().max_by_key(rank).or_else(first)?;
+        // A wrong result only asks why. A branch that went past the write of it is an answer.
+        let is_result = matches!(best.fact, Fact::Observed { deed: Deed::Return { .. }, .. });
+        let omissions = changed().filter(|it| {
+            let Member { handle, part, link, .. } = slice.members[it.member];
+            is_result && (handle.side, part, link) == (Side::Bad, Part::Decision, Link::Omitted)
+        });
+        Some(omissions.max_by_key(rank).unwrap_or(best).member)
     }
 
     /// For each member, a node of the failing run at about its time. None is later than its effect.
