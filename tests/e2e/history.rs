@@ -282,7 +282,7 @@ fn a_build_that_hangs_is_ended_and_its_commit_skipped() {
     assert_eq!(project.analyze(options)["failures"][0]["culprit"]["commit"], first_bad);
     project.sh("git reset -q --hard HEAD~2 && echo 'true # again' > build && echo 2 > value");
     let report = project.analyze(options);
-    assert!(report["warnings"].to_string().contains("the others do not build"), "{report:#}");
+    assert!(report["warnings"].to_string().contains("no other builds"), "{report:#}");
     assert!(!is_running(&word));
 }
 

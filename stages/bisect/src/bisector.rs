@@ -319,9 +319,9 @@ fn doubt(range: &Range, commits: &[usize], marks: &[Option<Mark>]) -> String {
         _ if commits.len() == 1 => {
             return format!("{names} fails, but none of its parents is known to pass");
         }
-        0 => "the test cannot tell on the others",
-        unbuilt if unbuilt + 1 == commits.len() => "the others do not build",
-        _ => "the others do not build, or the test cannot tell on them",
+        0 => "the test can tell on no other",
+        unbuilt if unbuilt + 1 == commits.len() => "no other builds",
+        _ => "any other does not build, or the test cannot tell on it",
     };
     format!("it is one of {names}; the first fails, and {cause}")
 }

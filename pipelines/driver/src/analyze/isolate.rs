@@ -98,7 +98,12 @@ impl Inquiry<'_, '_> {
 
     fn read(&mut self, pair: &Pair, name: &str) -> Result<Culprits> {
         let found = Culprits::read(&self.analysis.path(&pair.name(name)))?;
-        self.analysis.summary.is_incomplete |= found.was_cut_short;
+        if found.was_cut_short {
+            self.analysis.summary.is_incomplete = true;
+            self.analysis.warn(
+                "the budget ran out in the search for hunks; run this again to go on from there",
+            );
+        }
         Ok(found)
     }
 
