@@ -1,12 +1,12 @@
 """Measures the tracer on the programs of the corpus, with every line probed.
 
-usage: tracing.py FOLDER_OF_EXECUTABLES [speed|start|growth|suites|alignment]...
+usage: tracing.py FOLDER_OF_EXECUTABLES [speed|start|growth|suites|slicing]...
 
   speed   the time of an event under GDB, breakpoints and jumps, and under uftrace
   start   what tracing adds to a test that does nothing
   growth  time and memory for ten times the events
   suites  whether each suite gives its untraced results, its size, and its share of breakpoints
-  alignment  the time and memory of `check` on two runs of ten million events
+  slicing  time and memory to record and slice two runs, of one and of ten million events
 
 The time of an event is the difference between a long and a short run, over that in events, so
 that no method is charged for starting. Each time is the best of several.
@@ -142,35 +142,39 @@ def suites(work: Path) -> None:
         )
 
 
-def alignment(work: Path) -> None:
+def slicing(work: Path) -> None:
     folder = planned(work, "words")
     shutil.copytree(HERE / "workloads", folder / "changed")
     source = folder / "changed" / "words.c"
     source.write_text(source.read_text().replace("++entry->count", "(entry->count += 2)"))
-    test = "--test 'ROUNDS=100 ./subject' --same-output"
-    for command in (
-        "diff source changed -o changes",
-        "build changed --build make -o bad",
-        f"run-tests build {test} -o good.outcomes",
-        "run-tests bad good.outcomes -o bad.outcomes",
-        "script-gen bad --all -o bad.plan",
-        "trace-collect plan build good.outcomes --dependences -o good.traces",
-        "trace-collect bad.plan bad bad.outcomes --dependences -o traces",
-        "infer-invariants good.traces -o invariants",
-        "infer-fsa good.traces changes -o automata",
-    ):
-        run(f"whybroke-{command}", folder)
-    cost = run("whybroke-check changes invariants automata good.traces traces -o findings", folder)
-    events = summary(folder)["event"]
-    print(f"words    check takes {cost.seconds:.1f} s and {cost.megabytes:.0f} MB", end=" ")
-    print(f"for two runs of {events} events")
+    run("whybroke-diff source changed -o changes", folder)
+    run("whybroke-build changed --build make -o bad", folder)
+    run("whybroke-script-gen bad --all -o bad.plan", folder)
+    for rounds in (10, 100):
+        test = f"--test 'ROUNDS={rounds} ./subject' --same-output"
+        run(f"whybroke-run-tests build {test} -o good.outcomes", folder)
+        run("whybroke-run-tests bad good.outcomes -o bad.outcomes", folder)
+        record = "whybroke-trace-collect --dependences"
+        costs = [
+            run(f"{record} plan build good.outcomes -o good.traces", folder),
+            run(f"{record} bad.plan bad bad.outcomes -o traces", folder),
+        ]
+        run("whybroke-infer-invariants good.traces -o invariants", folder)
+        run("whybroke-infer-fsa good.traces changes -o automata", folder)
+        check = "whybroke-check changes invariants automata good.traces traces -o findings"
+        costs.append(run(check, folder))
+        print(
+            f"words    two runs of {summary(folder)['event']:8} events are recorded in"
+            f" {costs[0].seconds + costs[1].seconds:.2f} s and sliced in {costs[2].seconds:.2f} s,"
+            f" in {max(it.megabytes for it in costs):.0f} MB"
+        )
 
 
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     os.environ["PATH"] = f"{os.path.abspath(sys.argv[1])}:{os.environ['PATH']}"
-    parts = {it.__name__: it for it in (speed, start, growth, suites, alignment)}
+    parts = {it.__name__: it for it in (speed, start, growth, suites, slicing)}
     with tempfile.TemporaryDirectory() as work:
         for name in sys.argv[2:] or parts:
             parts[name](Path(work))
