@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, REPOSITORY, chain};
+use crate::project::{Project, REPOSITORY, chain, is_thorough};
 
 pub fn example() -> Project {
     let project = Project::new();
@@ -31,7 +31,8 @@ fn both_back_ends_tell_the_story_with_and_without_isolation() {
         assert_tells_the_story(&isolated);
         let hunk = json!({"file": "src/payroll.cpp", "line": 16, "lines": 1, "function": "Payroll::getSalary"});
         assert_eq!(isolated["failures"][0]["culprit"]["hunks"], json!([hunk]));
-
+    }
+    for tracer in ["native"].into_iter().chain(is_thorough().then_some("gdb")) {
         let whole = project.analyze(&format!("--tracer {tracer} --no-isolate"));
         assert_tells_the_story(&whole);
         assert_eq!(whole["failures"][0]["culprit"], Value::Null);

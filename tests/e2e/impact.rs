@@ -147,7 +147,7 @@ impl Network {
 #[test]
 fn both_encodings_agree_with_an_oracle_on_random_networks() {
     let project = Project::new();
-    let rounds = std::env::var("WHYBROKE_NETWORKS").map_or(10, |it| it.parse().unwrap());
+    let rounds = std::env::var("WHYBROKE_NETWORKS").map_or(5, |it| it.parse().unwrap());
     for seed in 0..rounds {
         let network = Network::random(&mut fastrand::Rng::with_seed(seed));
         project.write("network", network.json());

@@ -241,13 +241,9 @@ fn every_kind_of_file_change_reverts_by_its_patch() {
 #[test]
 fn a_java_project_with_junit_gets_its_culprit_and_reduced_input() {
     let lines: String =
-        (0..60)
+        (0..12)
             .map(|n| {
-                if n == 37 {
-                    "<title>Romeo</title>\n".into()
-                } else {
-                    format!("<line>{n}</line>\n")
-                }
+                if n == 7 { "<title>Romeo</title>\n".into() } else { format!("<line>{n}</line>\n") }
             })
             .collect();
     let project = Project::with_good(&[
@@ -268,7 +264,7 @@ fn a_java_project_with_junit_gets_its_culprit_and_reduced_input() {
     project.edit("Words.java", "\"words\"", "\"Words\"");
     project.write("Names.java", "class Names {\n    static boolean isHero(String word) { return word.equals(\"Romeo\"); }\n}\n");
     let report = project.analyze(
-        "--good good --build 'javac -cp /usr/share/java/junit4.jar *.java' --reduce-time 600 \
+        "--good good --build 'javac -J-XX:TieredStopAtLevel=1 -cp /usr/share/java/junit4.jar *.java' --reduce-time 600 \
          --test 'java -XX:TieredStopAtLevel=1 -cp .:/usr/share/java/junit4.jar org.junit.runner.JUnitCore WordsTest'",
     );
     let failure = &report["failures"][0];

@@ -51,17 +51,19 @@ fn ci_gets_a_code_flow_a_summary_and_a_status() {
             && summary.contains("1. `src/payroll.cpp:16`: Payroll::getSalary returns -1"),
         "{summary}"
     );
+}
 
+#[test]
+fn only_a_terminal_gets_colours_and_no_color_turns_them_off() {
+    let project = Project::with_good(&[("answer", "yes\n")]);
+    project.write("answer", "no\n");
+    let analyze =
+        "whybroke analyze --good good --build true --test \"grep -q yes answer\" --no-reduce";
     let on_terminal = |setting: &str| {
-        project.sh(&format!(
-            "TERM=xterm {setting} script -qec 'whybroke analyze 2>/dev/null' /dev/null"
-        ))
+        project.sh(&format!("TERM=xterm {setting} script -qec '{analyze} 2>/dev/null' /dev/null"))
     };
     assert!(on_terminal("NO_COLOR=").contains('\x1b'));
-    assert!(
-        !on_terminal("NO_COLOR=1").contains('\x1b')
-            && !project.sh("whybroke analyze").contains('\x1b')
-    );
+    assert!(!on_terminal("NO_COLOR=1").contains('\x1b') && !project.sh(analyze).contains('\x1b'));
 }
 
 #[test]
