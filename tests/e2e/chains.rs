@@ -620,3 +620,34 @@ fn the_branch_that_went_past_a_write_comes_before_the_wrong_result() {
     let key = found["chain"].as_array().unwrap().iter().find(|it| it["look_first"] == true);
     assert_eq!(key.unwrap()["line"], 4, "{:#?}", chain(&found));
 }
+
+#[test]
+fn a_rewritten_loop_is_told_by_its_new_code() {
+    let source = r#"struct scan { const char *at, *end; };
+static void bracket(struct scan *scan) {
+    int level = 1;
+    while (*scan->at) {
+        if (*scan->at == '[') {
+            level++;
+        } else if (*scan->at == ']') {
+            if (!--level)
+                break;
+        }
+        scan->at++;
+    }
+    scan->end = scan->at;
+}
+int main(void) {
+    struct scan scan = {"a\" x] rest", 0};
+    bracket(&scan);
+    return *scan.end != ']';
+}
+"#;
+    let edits = [
+        ("level = 1;", "level = 1, quoted = 0;"),
+        ("== '[') {\n            level++;", "== '\"') {\n            quoted = !quoted;"),
+        ("(*scan->at == ']')", "(!quoted && *scan->at == ']')"),
+    ];
+    let steps = chain(&failure(source, &edits, "--no-rerun --no-isolate"));
+    assert!(steps.iter().any(|it| it.contains("quoted becomes 1")), "{steps:#?}");
+}

@@ -96,11 +96,16 @@ impl<'s> Search<'s> {
                 Standing::Agrees if is_start => self.runs.mutual_standing(side, &node),
                 standing => standing,
             };
+            let is_changed = self.runs.is_changed(side, node.position);
+            let is_past_change = from.is_some_and(|it| self.past_change.contains(&it));
             if standing == Standing::Differs(Contrast::Plain) && !is_start {
+                // Deep in old code the runs are aligned by chance, and the new code tells more.
+                if side == Side::Good && is_changed && is_past_change {
+                    continue;
+                }
                 self.hop.difference = Some(self.path(handle));
                 break;
             }
-            let is_changed = self.runs.is_changed(side, node.position);
             // A value that changed code has written is the same for all that.
             let is_innocent = standing == Standing::Agrees
                 && self.runs.variable(side, &node).is_some_and(|it| it.role != Role::Read);
@@ -108,7 +113,7 @@ impl<'s> Search<'s> {
                 self.hop.changes[side] = Some((cost, self.path(handle)));
                 limit = limit.min(cost + PAST_CHANGE);
             }
-            if is_changed || from.is_some_and(|it| self.past_change.contains(&it)) {
+            if is_changed || is_past_change {
                 self.past_change.insert(handle);
             }
             self.expand(handle, &node, standing, is_changed, cost);
