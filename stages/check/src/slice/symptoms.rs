@@ -305,13 +305,9 @@ fn wrong_offsets(bytes: Sides<&[u8]>) -> Vec<Sides<usize>> {
 fn line_at(bytes: &[u8], offset: usize, end: u8) -> Option<Bytes> {
     let start = memchr::memrchr(end, &bytes[..offset]).map_or(0, |it| it + 1);
     let line = bytes[start..].split_inclusive(|&it| it == end).next()?;
-    Some(Bytes(
-        line.strip_suffix(&[0]).unwrap_or(line)[..]
-            .iter()
-            .copied()
-            .take(offset - start + WINDOW / 64)
-            .collect(),
-    ))
+    // A newline is output, but the NUL after an argument of a command is no part of it.
+    let line = line.strip_suffix(&[0]).filter(|_| end == 0).unwrap_or(line);
+    Some(Bytes(line.iter().copied().take(offset - start + WINDOW / 64).collect()))
 }
 
 #[cfg(test)]
@@ -330,5 +326,11 @@ mod tests {
     fn output_that_has_ended_has_no_line() {
         assert_eq!(line_at(b"a\nbc\nd", 3, b'\n'), Some(Bytes(b"bc\n".into())));
         assert_eq!(line_at(b"a\n", 2, b'\n'), None);
+    }
+
+    #[test]
+    fn a_nul_ends_an_argument_and_is_part_of_an_output() {
+        assert_eq!(line_at(b"ls\0-l\0", 3, 0), Some(Bytes(b"-l".into())));
+        assert_eq!(line_at(b"a\n\0\0", 2, b'\n'), Some(Bytes(b"\0\0".into())));
     }
 }
