@@ -6,7 +6,7 @@ usage: tracing.py FOLDER_OF_EXECUTABLES [speed|start|growth|suites|slicing]...
   start   what tracing adds to a test that does nothing
   growth  time and memory for ten times the events
   suites  whether each suite gives its untraced results, its size, and its share of breakpoints
-  slicing  time and memory to record and slice two runs, of one and of ten million events
+  slicing  time and memory to record and slice two runs, for ten times the events
 
 The time of an event is the difference between a long and a short run, over that in events, so
 that no method is charged for starting. Each time is the best of several.
