@@ -41,7 +41,7 @@ fn an_overflow_that_only_o2_exposes_gives_the_variable_the_file_and_the_function
         found["setting"],
         json!({ "variables": ["CFLAGS"], "files": ["part.c"], "functions": ["part"] })
     );
-    assert_eq!(found["culprit"], Value::Null);
+    assert_eq!([&found["culprit"], &found["input"]], [&Value::Null; 2]);
     assert!(
         chain(&found).iter().any(|it| it.contains("part") && it.contains("returns 1")),
         "{found:#}"

@@ -11,6 +11,7 @@ use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use walkdir::WalkDir;
 use whybroke_schemas::build::Build;
+use whybroke_schemas::changes::VARIABLES_FOLDER;
 use whybroke_schemas::outcomes::{Oracle, Outcome};
 use whybroke_test_runner::ScratchCopy;
 
@@ -81,7 +82,7 @@ fn is_data(source: &Path, path: &Path) -> bool {
     let is_program = name.ends_with("makefile")
         || path.extension().is_some_and(|own| PROGRAM_EXTENSIONS.iter().any(|it| own == *it))
         || source.join(path).metadata().is_ok_and(|it| it.permissions().mode() & 0o100 != 0);
-    !is_answer && !is_program
+    !is_answer && !is_program && !path.starts_with(VARIABLES_FOLDER)
 }
 
 /// The files below `root` that are opened, and not written, while `action` runs.
