@@ -20,10 +20,9 @@ int main(int count, char **words) {
 /// Returns the commit that raises the rate, in the middle of twelve.
 pub fn history(project: &Project, rates: [u32; 2]) -> String {
     let coin = project.root.with_file_name("coin");
-    let test = format!(
-        "echo >>{0}; exec ./app $(($(wc -l <{0} | md5sum | cut -c1-6 | sed s/^/0x/) % 100))\n",
-        coin.display()
-    );
+    // How many runs a search makes depends on their times. So any stretch of the sequence must be
+    // spread evenly, or the test would fail as often as the search may err.
+    let test = format!("echo >>{0}; exec ./app $(($(wc -l <{0}) * 61 % 100))\n", coin.display());
     project.tag_good(&[
         ("main.c", &PROGRAM.replace("LIMIT", &rates[0].to_string())),
         ("test.sh", &test),

@@ -15,6 +15,8 @@ use crate::{Likeness, run_test};
 const UNLIKE_RUNS: u64 = 3;
 /// Sampling gives up when the bad version would have failed so often.
 const PATIENCE: f64 = 100.0;
+/// How many more failures of the bad version are then drawn.
+const SECOND_LOOK: f64 = 25.0;
 
 /// The runs so far of one test on one build.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -49,7 +51,32 @@ impl Samples {
 
     /// A sequential test: draws until one version's rate is `odds` times as likely as the other's.
     pub fn settle(&mut self, known: &Outcome, root: &Path, odds: f64) -> Result<Likeness> {
-        let (rates, limit) = (Rates(known.rates.unwrap_or_default()), runs_for(known, PATIENCE));
+        self.settle_by(Rates(known.rates.unwrap_or_default()), known, root, odds)
+    }
+
+    /// For a variant that has not settled. Its own runs cannot make up for too few of the bad
+    /// version, which is built in `bad`.
+    pub fn settle_again(
+        &mut self,
+        known: &Outcome,
+        root: &Path,
+        bad: &Path,
+        odds: f64,
+    ) -> Result<Likeness> {
+        let (mut rates, mut more) = (Rates(known.rates.unwrap_or_default()), Samples::default());
+        more.draw(known, bad, runs_for(known, SECOND_LOOK))?;
+        rates.0.bad += more.tally;
+        self.settle_by(rates, known, root, odds)
+    }
+
+    fn settle_by(
+        &mut self,
+        rates: Rates,
+        known: &Outcome,
+        root: &Path,
+        odds: f64,
+    ) -> Result<Likeness> {
+        let limit = runs_for(known, PATIENCE);
         loop {
             match rates.odds_of_bad(self.tally) {
                 _ if self.is_hidden() => return Ok(Likeness::OtherEnd),

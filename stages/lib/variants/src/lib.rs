@@ -291,7 +291,10 @@ impl VariantBuilder {
             }
             None if test.regression() == Regression::Flaky => {
                 let mut samples = self.samples(build, test);
-                let likeness = samples.settle(test, &build.root, odds)?;
+                let mut likeness = samples.settle(test, &build.root, odds)?;
+                if likeness == Likeness::CannotTell {
+                    likeness = samples.settle_again(test, &build.root, &self.base.root, odds)?;
+                }
                 self.keep_samples(build, test, samples);
                 (likeness, Some(Measurement::Rate(samples.tally)))
             }
