@@ -2,13 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::footprint::Dependency;
 use crate::{Bytes, Digest};
+
+/// What debug information calls the root of a built tree, so that an object is the same in every
+/// copy. A debugger that runs in the root finds the sources under it.
+pub const DEBUG_ROOT: &str = "/proc/self/cwd";
+
+/// Where a path of the debug information lies in the tree that was built in `root`.
+pub fn source_path(root: &Path, recorded: &Path) -> PathBuf {
+    root.join(recorded.strip_prefix(DEBUG_ROOT).unwrap_or(recorded))
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
@@ -48,7 +57,7 @@ pub struct Compilation {
 /// How a translation unit is compiled, without its own name and that of the output.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Compiler {
-    /// The program and its flags. Zeros stand for the path of the slot.
+    /// The program and its flags. A mark stands for the path of the slot.
     pub words: Vec<Bytes>,
 }
 
@@ -80,19 +89,27 @@ pub struct Recipe {
     /// Drop `-Werror`, for a project that does not build with it.
     pub ignore_warnings: bool,
     pub mix: Mix,
-    /// A git directory of our own, for builds that run `git describe` and the like.
+    /// Only in a build of formats 1 and 2: the git directory that all copies shared.
     pub git_directory: Option<PathBuf>,
     /// For each command.
     pub timeout_seconds: u64,
+    /// Always from clean, with no watch and no cache; and with no shim, unless flags must change.
+    pub is_plain: bool,
 }
 
 impl Recipe {
+    pub fn needs_shim(&self) -> bool {
+        !self.is_plain
+            || !self.keep_optimisation
+            || self.ignore_warnings
+            || self.mix != Mix::default()
+    }
+
     /// The options of `whybroke-build` that follow it.
     pub fn arguments(&self) -> Vec<OsString> {
-        let options: [(&str, Option<OsString>); 4] = [
+        let options: [(&str, Option<OsString>); 3] = [
             ("--build=", Some((&self.build).into())),
             ("--configure=", self.configure.as_ref().map(Into::into)),
-            ("--git-directory=", self.git_directory.as_ref().map(Into::into)),
             ("--build-timeout=", Some(self.timeout_seconds.to_string().into())),
         ];
         let options = options
@@ -101,6 +118,7 @@ impl Recipe {
         options
             .chain(self.keep_optimisation.then(|| "--keep-optimisation".into()))
             .chain(self.ignore_warnings.then(|| "--ignore-warnings".into()))
+            .chain(self.is_plain.then(|| "--plain".into()))
             .chain(self.mix.optimised.iter().map(|it| format!("--optimise={it}").into()))
             .collect()
     }

@@ -48,6 +48,11 @@ impl Digest {
         Ok(Digest(*blake3::Hasher::new().update_reader(reader)?.finalize().as_bytes()))
     }
 
+    /// Whether a file of this name may be one that is stored under its digest.
+    pub fn is_spelt_by(name: &str) -> bool {
+        blake3::Hash::from_hex(name).is_ok()
+    }
+
     /// Hashes a list so that no other list of parts gives the same bytes.
     pub fn of_parts<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Digest {
         let mut hasher = blake3::Hasher::new();

@@ -9,16 +9,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, Digest, Private};
 
-/// The paths in the built tree are relative to its root, and all others are absolute.
+/// The paths in the built tree and around it are relative to its root, and all others are absolute.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Footprint {
     pub touches: Vec<Touch>,
-    /// Whether the touches are all there were.
+    /// Whether the watch has accounted for all that it did. A socket, a signal to another's process
+    /// and an unknown system call can each stand for any file.
     pub is_complete: bool,
     /// Whether it has changed a file outside the tree that it also depends on.
     pub is_volatile: bool,
-    /// Whether it was stopped before it could disturb another command, or be disturbed.
-    pub has_clashed: bool,
+    /// If it was stopped before it could disturb another command, or be disturbed: the room that it needs.
+    pub clash: Option<Room>,
+    /// Whether it has run a script, which may read any variable of the environment.
+    pub has_run_script: bool,
     /// Whether a signal came while a call was held, which may have made that call fail.
     pub was_interrupted: bool,
     /// Of a test: whether a program of the project ended without calling `exit`.
@@ -33,6 +36,17 @@ pub struct Footprint {
 }
 
 impl Private for Footprint {}
+
+/// Which other commands must wait while one runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Room {
+    /// None, for as long as it writes nothing that they touch.
+    Shared,
+    /// Those of its own copy.
+    Copy,
+    /// Those of all versions.
+    AllCopies,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Touch {
@@ -60,6 +74,11 @@ impl Touch {
 
     pub fn is_outside(&self) -> bool {
         self.path().is_absolute()
+    }
+
+    /// Whether it is of a neighbour of the tree or of a git directory, which no source decides.
+    pub fn is_around(&self) -> bool {
+        !self.is_outside() && self.path().iter().any(|it| it == ".." || it == ".git")
     }
 }
 

@@ -12,7 +12,7 @@
 use crate::container::{Artifact, Encoded, Record};
 use crate::{
     Kind, automata, bisection, build, changes, culprits, findings, history, impact, invariants,
-    mixture, outcomes, plan, reductions, suspects, trace, v1,
+    mixture, outcomes, plan, reductions, suspects, trace, v1, v2,
 };
 
 /// Each row is `kind: present type`, and then `, version => frozen type` for each older version.
@@ -42,17 +42,17 @@ macro_rules! formats {
 
 formats! {
     Changes: changes::Changes;
-    Build: build::Build, 1 => v1::Build;
-    Suite: outcomes::Suite, 1 => v1::Suite;
-    Outcomes: outcomes::Outcomes, 1 => v1::Outcomes;
-    Culprits: culprits::Culprits, 1 => v1::Culprits;
+    Build: build::Build, 1 => v1::Build, 2 => v2::Build;
+    Suite: outcomes::Suite, 1 => v1::Suite, 2 => v2::Suite;
+    Outcomes: outcomes::Outcomes, 1 => v1::Outcomes, 2 => v2::Outcomes;
+    Culprits: culprits::Culprits, 1 => v1::Culprits, 2 => v2::Culprits;
     Plan: plan::Plan, 1 => v1::Plan;
     Traces: trace::Preamble, 1 => v1::Preamble;
     Traces: trace::Entry, 1 => v1::Entry;
     Invariants: invariants::Invariants;
     Automata: automata::Automata;
     Findings: findings::Findings, 1 => v1::Findings;
-    Reductions: reductions::Reductions, 1 => v1::Reductions;
+    Reductions: reductions::Reductions, 1 => v1::Reductions, 2 => v2::Reductions;
     Suspects: suspects::Suspects;
     History: history::History;
     Impact: impact::Impact;

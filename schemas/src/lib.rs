@@ -32,6 +32,7 @@ pub mod spellings;
 pub mod suspects;
 pub mod trace;
 mod v1;
+mod v2;
 
 pub use bytes::{Bytes, Digest};
 pub use container::{Artifact, Header, Private, Record, copy_atomically, write_atomically};

@@ -36,6 +36,8 @@ pub struct Test {
     pub case: Option<String>,
     /// Whether addresses are random, as they are outside whybroke. A flaky failure may need that.
     pub is_randomised: bool,
+    /// Whether it runs as it does by hand: alone, with no watch, and with random addresses.
+    pub is_plain: bool,
 }
 
 impl Test {
@@ -51,6 +53,7 @@ impl Test {
             runs_alone,
             case,
             is_randomised,
+            is_plain: false,
         }
     }
 
@@ -133,7 +136,7 @@ pub struct Outcomes {
     /// The digest of the sources that were tested.
     pub tree: Digest,
     pub outcomes: Vec<Outcome>,
-    /// What the tests have read outside the tree; `None` if a rerun may find something else anyway.
+    /// What the tests have read outside the tree; `None` if that was not noted.
     pub outside: Option<Vec<Dependency>>,
 }
 
@@ -243,6 +246,8 @@ pub struct Run {
     pub complaints: Vec<Complaint>,
     /// Only kept of a run that failed.
     pub cases: Cases,
+    /// Whether it was made on another build, or in an earlier analysis, and stands for one here.
+    pub is_reused: bool,
 }
 
 impl Run {

@@ -1,30 +1,48 @@
-//! What every analysis starts and ends with: its folders, the cache of whole analyses, and the report.
+//! What every analysis starts and ends with: its folders, and the report.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Error, Result};
-use whybroke_schemas::changes::Side;
-use whybroke_schemas::changes::Sides;
+use whybroke_cli::Outputs;
+use whybroke_footprint::Places;
+use whybroke_schemas::Digest;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::{Outcome, Suite};
-use whybroke_schemas::{Digest, write_atomically};
 use whybroke_sources::Version;
 
 use crate::copies::Content;
 use crate::engine::{Engine, Stop};
 use crate::job::artifact;
-use crate::options::Options;
+use crate::options::{Options, Running};
 use crate::pair::Pair;
-use crate::replay::{Replay, Summary};
+use crate::question::Question;
 use crate::stored::Index;
+use crate::surprises::Surprise;
 use crate::verdicts::Unsteady;
 use crate::workspace::Workspace;
 
 pub(crate) const REGRESSED: u8 = 3;
 const QUESTION: &str = "jobs/question";
+
+/// What the phases leave for the report, besides their artifacts.
+#[derive(Default)]
+pub(crate) struct Summary {
+    /// The artifacts that the report reads.
+    pub inputs: Vec<String>,
+    /// Among them the bad build, once the verdicts are known, and those of each first bad commit.
+    pub build: Option<String>,
+    pub at_commits: Vec<(usize, String)>,
+    /// The bad build and the suite that gave the verdicts.
+    pub verdicts: Option<(String, String)>,
+    pub is_incomplete: bool,
+    pub warnings: Vec<String>,
+    /// How many tests.
+    pub regressed: usize,
+}
 
 pub(crate) struct Analysis<'a> {
     pub options: &'a Options,
@@ -44,13 +62,12 @@ pub(crate) struct Analysis<'a> {
     pub own: Pair,
     pub verdicts: Vec<Outcome>,
     pub summary: Summary,
-    /// What the builds and tests have read outside the versions; `None` if that is not all, or if
-    /// the analysis is not worth keeping.
-    pub outside: Option<BTreeSet<Dependency>>,
+    /// What the builds and tests have read outside the versions.
+    pub outside: BTreeSet<Dependency>,
 }
 
 impl<'a> Analysis<'a> {
-    /// Has `explain` run its phases if some test regressed, and reports. The cache may hold it all.
+    /// Has `explain` run its phases if some test regressed, and reports.
     pub(crate) fn run(
         options: &'a Options,
         good: Option<&Version>,
@@ -60,29 +77,22 @@ impl<'a> Analysis<'a> {
         let mut analysis = Analysis::open(options, good, bad)?;
         let versions =
             Vec::from_iter(analysis.sides.iter().copied().zip(good.into_iter().chain([bad])));
-        let replay = Replay::new(
-            options,
-            &analysis.workspace,
-            &versions,
-            analysis.contents,
-            &analysis.suite,
-        )?;
-        analysis.take_up(Digest::of_value(&(replay.key, options.running.shards)))?;
-        if let Some(summary) = replay.restore(&analysis.workspace, bad, &analysis.suite)? {
-            analysis.summary = summary;
-            return replay.remember(&analysis.workspace).and_then(|()| analysis.report());
+        let mut question = Question::new(options, &versions, analysis.contents, &analysis.suite)?;
+        if analysis.take_up(question.digest)? && options.surprise.is_none() {
+            question.tell_changes(&analysis.workspace);
         }
-        replay.explain_miss(&analysis.workspace);
-        replay.remember(&analysis.workspace)?;
+        question.remember(&analysis.workspace)?;
         analysis.check_setting(&std::env::current_dir()?.to_string_lossy());
         let explained = analysis.judge().and_then(|()| {
-            if analysis.summary.regressed > 0 { explain(&mut analysis) } else { Ok(()) }
+            question.outside = std::mem::take(&mut analysis.outside);
+            question.remember(&analysis.workspace)?;
+            if analysis.summary.regressed > 0 {
+                explain(&mut analysis)?;
+            }
+            analysis.leave_bad_version_built()
         });
         if let Err(error) = explained {
             return Err(analysis.salvage(error));
-        }
-        if let Some(outside) = analysis.outside.take().filter(|_| !analysis.summary.is_incomplete) {
-            replay.keep(&analysis.workspace.out, analysis.summary.clone(), outside)?;
         }
         analysis.finish()
     }
@@ -106,7 +116,13 @@ impl<'a> Analysis<'a> {
     }
 
     /// Reports, and then lets go of the copies and trims the cache.
-    pub(crate) fn finish(self) -> Result<ExitCode> {
+    pub(crate) fn finish(mut self) -> Result<ExitCode> {
+        if let Ok(file) = Places::shared_file(&self.workspace.trees).read_link() {
+            self.warn(&format!(
+                "builds or tests share {} outside their copies, so those ran in turn",
+                file.display()
+            ));
+        }
         let status = self.report()?;
         let _ = fs::remove_file(self.workspace.out.join(QUESTION));
         let (cache, size) = (self.workspace.cache.clone(), self.options.running.cache_size);
@@ -120,7 +136,7 @@ impl<'a> Analysis<'a> {
         version: &Version,
     ) -> Result<(Analysis<'a>, Vec<Outcome>)> {
         let mut analysis = Analysis::open(options, None, version)?;
-        analysis.workspace.clear()?;
+        analysis.workspace.clear(false)?;
         analysis.is_survey = true;
         analysis.judge()?;
         analysis.summary.regressed = 0;
@@ -136,8 +152,13 @@ impl<'a> Analysis<'a> {
         if options.tracer == "gdb" {
             whybroke_process::require("gdb", "for --tracer gdb")?;
         }
-        let (project, running) = (std::env::current_dir()?, &options.running);
+        let no_cache = options.running.no_cache || options.plain;
+        let (project, running) =
+            (std::env::current_dir()?, &Running { no_cache, ..options.running.clone() });
         let workspace = Workspace::open(running, &project)?;
+        let readable = options.good_env.iter().chain(&options.bad_env).map(|it| &it.1[..]);
+        whybroke_cli::create_workspace(&workspace.trees, &Vec::from_iter(readable))?;
+        notice_named_files(options, &project);
         let engine = Engine::new(&workspace, running)?;
         let (suite, contents) = workspace.export(good, bad, options, &project)?;
         let sides = Vec::from_iter(good.map(|_| Side::Good).into_iter().chain([Side::Bad]));
@@ -155,18 +176,22 @@ impl<'a> Analysis<'a> {
             own: Pair::default(),
             verdicts: Vec::new(),
             summary: Summary::default(),
-            outside: None,
+            outside: BTreeSet::new(),
         })
     }
 
-    /// Another scheduler's work stays from one call to the next, while the question does.
-    fn take_up(&self, question: Digest) -> Result<()> {
-        let (file, is_shared) =
-            (self.workspace.out.join(QUESTION), self.options.running.print_jobs);
-        if !is_shared || fs::read(&file).ok() != Some(question.0.into()) {
-            self.workspace.clear()?;
+    /// Another scheduler's work stays from one call to the next, while the question does. Returns
+    /// whether the analysis is a new one.
+    fn take_up(&self, question: Digest) -> Result<bool> {
+        let (out, is_shared) = (&self.workspace.out, self.options.running.print_jobs);
+        let is_new = !is_shared || fs::read(out.join(QUESTION)).ok() != Some(question.0.into());
+        if is_new {
+            self.workspace.clear(self.options.surprise == Some(Surprise::Order))?;
         }
-        if is_shared { write_atomically(&file, &question.0) } else { Ok(()) }
+        if is_shared {
+            Outputs(out).write(QUESTION, &question.0)?;
+        }
+        Ok(is_new)
     }
 
     fn check_setting(&mut self, project: &str) {
@@ -175,12 +200,14 @@ impl<'a> Analysis<'a> {
         if let Some(test) = self.suite.tests.iter().find(|it| names_project(&it.command)) {
             self.warn(&format!("{} names your own folder, not the copy of each version; write its paths relative to the project", test.name));
         }
-        if !whybroke_footprint::can_watch() {
-            self.warn(
-                "seccomp cannot watch files here, so tests that write in the tree need -j1, and a change \
-                 of a file outside the project needs --no-cache",
-            );
+        self.options.surprise.into_iter().for_each(|it| self.warn(&it.to_string()));
+        if !self.options.plain && !self.is_watched() {
+            self.warn("seccomp cannot watch files here, so each build was a clean one and the tests ran one at a time");
         }
+    }
+
+    pub(crate) fn is_watched(&self) -> bool {
+        !self.options.plain && whybroke_footprint::can_watch()
     }
 
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
@@ -189,6 +216,7 @@ impl<'a> Analysis<'a> {
         self.index().iter().try_for_each(|it| it.write(&self.workspace.out))?;
         let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
         command
+            .arg(format!("--{}={}", whybroke_cli::WORKSPACE, self.workspace.trees.display()))
             .arg(format!("--work={}", engine.work.get()))
             .args(options.stacks.then_some("--stacks"))
             .args(summary.is_incomplete.then_some("--incomplete"))
@@ -255,4 +283,28 @@ impl<'a> Analysis<'a> {
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.workspace.out.join(artifact(name))
     }
+
+    /// The path of an artifact that the driver itself is about to write.
+    pub(crate) fn claim(&self, name: &str) -> Result<PathBuf> {
+        Outputs(&self.workspace.out).claim(&artifact(name))
+    }
+}
+
+/// A watch tells which private files a command reads. These are known even where there is none:
+/// the hidden ones in the project's root, and those that a variable or a command names.
+fn notice_named_files(options: &Options, project: &Path) {
+    let commands = [&options.configure, &options.build, &options.suite.run].into_iter().flatten();
+    let words = commands
+        .chain(&options.suite.test)
+        .flat_map(|it| it.split([' ', '=', '<', '\'', '"', ')', ';']));
+    let values = whybroke_process::user_variables().values().map(PathBuf::from);
+    let hidden = project.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    let hidden = hidden
+        .filter(|it| it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b".")));
+    let named = words
+        .map(PathBuf::from)
+        .chain(values)
+        .filter(|it| it.is_absolute() || it.starts_with(".."));
+    let files = Vec::from_iter(named.map(|it| project.join(it)).chain(hidden));
+    whybroke_secrets::notice(files.iter().map(AsRef::as_ref));
 }

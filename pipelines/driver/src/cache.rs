@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use walkdir::WalkDir;
 use whybroke_cache::RESULTS;
+use whybroke_schemas::Digest;
 use whybroke_sources::{OWN_FOLDER_MARK, remove};
 use whybroke_wording::count;
 
@@ -66,7 +67,8 @@ pub(crate) fn trim(folder: &Path, size: ByteSize) -> Result<()> {
         }
         // A running analysis holds the lock of its copies.
         let mark = File::options().write(true).open(item.path.join(OWN_FOLDER_MARK));
-        if mark.as_ref().map_or(true, |it| it.try_lock().is_ok()) {
+        let is_anothers = item.path.is_dir() && mark.is_err();
+        if !is_anothers && mark.as_ref().map_or(true, |it| it.try_lock().is_ok()) {
             // Another run may be trimming too.
             remove(&item.path)
                 .or_else(|error| if item.path.exists() { Err(error) } else { Ok(()) })?;
@@ -77,7 +79,11 @@ pub(crate) fn trim(folder: &Path, size: ByteSize) -> Result<()> {
 }
 
 fn results(folder: &Path) -> Vec<Item> {
-    files(&own(folder, RESULTS), 2).collect()
+    let is_ours = |it: &Item| {
+        let name = it.path.file_name().unwrap_or_default().to_string_lossy();
+        Digest::is_spelt_by(&name) || name.starts_with(".tmp")
+    };
+    files(&own(folder, RESULTS), 2).filter(is_ours).collect()
 }
 
 fn copies(folder: &Path) -> Vec<Item> {

@@ -44,7 +44,7 @@ impl Workspace {
     ) -> Result<(Suite, Sides<Content>)> {
         let current = if let Version::Folder(folder) = bad { folder } else { project };
         let mut suite = options.suite.discover(current)?;
-        let tests = suite.kept.clone();
+        let mut tests = suite.kept.clone();
         for pattern in &options.keep {
             let files = matching_files(current, pattern)?;
             ensure!(
@@ -54,17 +54,23 @@ impl Workspace {
             );
             suite.kept.extend(files);
         }
+        for (version, is_bad) in good.map(|it| (it, false)).into_iter().chain([(bad, true)]) {
+            let private = version.private_files(if is_bad { &suite.kept } else { &[] })?;
+            let paths = Vec::from_iter(private.iter().map(|it| version.folder().join(it)));
+            whybroke_secrets::notice(paths.iter().map(AsRef::as_ref));
+            // They stay out of all artifacts, as git leaves them alone in a checkout.
+            suite.kept.extend(private.iter().filter(|_| is_bad).cloned());
+            tests.extend(private);
+        }
         let kept = whybroke_sources::stamp(current, &suite.kept);
-        let (mut contents, mut stamps, mut added) =
-            (Sides::default(), Sides::<Digest>::default(), Vec::new());
+        let (mut contents, mut added) = (Sides::default(), Vec::new());
         for (side, own, other) in [(Side::Good, good, Some(bad)), (Side::Bad, Some(bad), good)] {
             let Some(own) = own else { continue };
             let (files, target) =
                 (own_files(&tests, options.variables()[side]), self.source(None, side));
             added = Vec::from_iter(files.iter().map(|it| it.0.clone()));
-            stamps[side] = own.stamp()?;
             let stamp = Digest::of_value(&(
-                stamps[side],
+                own.stamp()?,
                 kept,
                 &files,
                 other.map(|it| it.folder().as_os_str()),
@@ -80,14 +86,6 @@ impl Workspace {
         }
         // Each commit is tried in the bad version's environment.
         suite.kept.append(&mut added);
-        // One head for all versions, or reverting every hunk would not give the good one.
-        let git = self.git_directory();
-        match bad.last_commit() {
-            Some((repository, commit)) => {
-                _ = refresh(&git, stamps.bad, || repository.borrow(&commit, &git))?
-            }
-            None => remove(&git).and(remove(&receipt(&git)))?,
-        }
         Ok((suite, contents))
     }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
+use whybroke_wording::one_line;
 
 /// The hidden option of `analyze` that asks for JSON.
 pub(crate) const AS_JSON: &str = "json-events";
@@ -45,9 +46,9 @@ impl Event {
     pub(crate) fn text(&self) -> String {
         match self {
             Event::Phase { title: text, .. } | Event::Finding(text) | Event::Other(text) => {
-                text.clone()
+                one_line(text)
             }
-            Event::Progress(text) => format!("  {text}"),
+            Event::Progress(text) => format!("  {}", one_line(text)),
             Event::Error(text) => format!("error: {text}"),
         }
     }

@@ -13,7 +13,7 @@ use whybroke_schemas::changes::{Mode, Side};
 use whybroke_schemas::history::{History, Results, State};
 use whybroke_schemas::outcomes::{Class, Outcome};
 use whybroke_schemas::{Artifact, Bytes, Digest, write_atomically};
-use whybroke_sources::{Tree, remove};
+use whybroke_sources::{Surroundings, Tree, remove};
 
 use crate::workspace::Workspace;
 
@@ -38,7 +38,11 @@ impl Memory<'_> {
 
     /// Adds the state that the workspace holds as its bad version.
     pub(crate) fn record(&mut self, outcomes: &[Outcome], failing: &[String]) -> Result<()> {
-        let tree = Tree::scan(&self.workspace.source(None, Side::Bad))?;
+        let mut tree = Tree::scan(&self.workspace.source(None, Side::Bad))?;
+        // A state gets the private files of the day on which it is used.
+        let (root, given) = (tree.root.clone(), tree.test_files());
+        tree.files
+            .retain(|it, _| !given.contains(it) || !whybroke_secrets::is_private(&root.join(it)));
         let bytes = |path: &OsStr| Bytes(path.as_bytes().to_vec());
         let passing = outcomes.iter().filter(|it| it.class() == Class::Passing);
         let state = State {
@@ -63,6 +67,7 @@ impl Memory<'_> {
         let files = self.history.states.iter().flat_map(|it| &it.files);
         let needed: HashSet<PathBuf> = files.map(|it| self.content(it.2)).collect();
         let stored = fs::read_dir(self.folder.join("files")).into_iter().flatten().flatten();
+        let stored = stored.filter(|it| Digest::is_spelt_by(&it.file_name().to_string_lossy()));
         stored.map(|it| it.path()).filter(|it| !needed.contains(it)).try_for_each(|it| remove(&it))
     }
 
@@ -89,6 +94,7 @@ impl Memory<'_> {
             &root,
             state.files.iter().map(|it| OsStr::from_bytes(&it.0)),
         )?;
+        Surroundings::of(&self.workspace.source(None, Side::Bad))?.copy_to(&root)?;
         Ok(Some(root))
     }
 

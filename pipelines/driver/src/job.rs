@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use whybroke_cli::{RECEIPT, Receipt};
+use whybroke_cli::{RECEIPT, Receipt, WORKSPACE};
 use whybroke_schemas::Artifact;
 
 /// Artifacts have generated names, relative to the output folder, because Make cannot take spaces.
@@ -15,6 +15,8 @@ pub(crate) struct Job {
     /// The names of the artifacts that it reads.
     pub inputs: Vec<String>,
     pub options: Vec<OsString>,
+    /// What else it writes in the output folder.
+    pub other_output: Option<String>,
     /// What the user is told when it fails.
     pub failure: Option<String>,
     pub is_trial: bool,
@@ -31,6 +33,7 @@ impl Job {
             stage,
             inputs: Vec::new(),
             options: Vec::new(),
+            other_output: None,
             failure: None,
             is_trial: false,
         }
@@ -61,6 +64,11 @@ impl Job {
         values: impl IntoIterator<Item = impl AsRef<OsStr>>,
     ) -> Job {
         values.into_iter().fold(self, |job, value| job.option(name, value))
+    }
+
+    /// For an option that names a second file to write.
+    pub(crate) fn writing(self, name: &str, file: String) -> Job {
+        Job { other_output: Some(file.clone()), ..self }.option(name, file)
     }
 
     pub(crate) fn flag_if(self, on: bool, name: &str) -> Job {
@@ -99,6 +107,7 @@ impl Job {
     pub(crate) fn command_line(
         &self,
         threads: usize,
+        workspace: &Path,
         cache: Option<&Path>,
     ) -> anyhow::Result<Vec<OsString>> {
         let program = whybroke_process::sibling(&format!("whybroke-{}", self.stage))?;
@@ -109,6 +118,7 @@ impl Job {
             .chain(
                 self.clone()
                     .option(RECEIPT, self.receipt_file())
+                    .option(WORKSPACE, workspace)
                     .option_if_given("cache", cache)
                     .options,
             )

@@ -15,11 +15,13 @@ mod lsp;
 mod manual;
 mod optimisation;
 mod options;
+mod output;
 mod pair;
-mod replay;
+mod question;
 mod show;
 mod stored;
 mod suites;
+mod surprises;
 mod verdicts;
 mod verify;
 mod watch;
@@ -90,7 +92,7 @@ fn run() -> Result<ExitCode> {
         Command::Lsp(args) => lsp::run(args).map(|()| ExitCode::SUCCESS),
         Command::Reduce(args) => whybroke_reduce_by_script::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Impact(args) => {
-            let _lock = workspace::take_for_impact(&args.out)?;
+            let _lock = output::take_for_impact(&args.out)?;
             whybroke_impact::command::run(&args).map(|()| ExitCode::SUCCESS)
         }
         Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),

@@ -32,7 +32,8 @@ impl Analysis<'_> {
 
     fn least_optimised(&mut self) -> Result<Pair> {
         let own = self.bad_build(&self.own)?;
-        if !own.is_optimised {
+        // With no shim, there is no telling, and no debug information.
+        if !own.is_optimised && own.recipe.needs_shim() {
             return Ok(self.own.clone());
         }
         let pair = Pair { label: "O0", is_unoptimised: true, ..self.own.clone() };
@@ -95,7 +96,7 @@ impl Analysis<'_> {
     fn first_unlike(&self, pair: &Pair) -> Result<Option<Outcome>> {
         let first =
             if self.has_good() { self.outcome_names(&self.own, Side::Good) } else { Vec::new() };
-        self.suite.write(&self.path(&pair.name("suite")), &[])?;
+        self.suite.write(&self.claim(&pair.name("suite"))?, &[])?;
         let job = |(index, name): (usize, String)| {
             let job = Job::new("run-tests", name)
                 .option("shard", format!("{}/{}", index + 1, self.shards));

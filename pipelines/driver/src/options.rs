@@ -11,6 +11,8 @@ use whybroke_schemas::changes::Sides;
 use whybroke_schemas::outcomes::Test;
 use whybroke_test_runner::SuiteOptions;
 
+use crate::surprises::Surprise;
+
 #[derive(Clone, Debug, clap::Parser)]
 #[command(args_override_self = true)]
 pub(crate) struct Options {
@@ -88,6 +90,9 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Analysis")]
     pub library_calls: bool,
 
+    /// Take no shortcut: real checkouts and clean builds, with no watch, no cached objects and no cached verdicts
+    #[arg(long, help_heading = "Analysis")]
+    pub plain: bool,
     /// Exit with 3 when a test regressed
     #[arg(long, help_heading = "Analysis")]
     pub fail_on_regression: bool,
@@ -99,6 +104,9 @@ pub(crate) struct Options {
     /// Whether a failure that seemed steady has turned out not to be.
     #[arg(skip)]
     pub is_unsteady: bool,
+    /// Why an attempt with more shortcuts was given up.
+    #[arg(skip)]
+    pub surprise: Option<Surprise>,
     #[command(flatten)]
     pub running: Running,
 }
@@ -119,7 +127,7 @@ pub(crate) struct Running {
     /// Trim the cache to this size after the run
     #[arg(long, value_name = "SIZE", default_value = "10GB")]
     pub cache_size: ByteSize,
-    /// Neither use nor keep results, as when tests depend on a server or the clock
+    /// Neither use nor keep results
     #[arg(long)]
     pub no_cache: bool,
     /// Into how many jobs the tests are dealt [default: by their number and -j]

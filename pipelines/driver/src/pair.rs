@@ -6,6 +6,7 @@ use anyhow::{Error, Result};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
+use whybroke_test_runner::conceal;
 
 use crate::analysis::Analysis;
 use crate::job::Job;
@@ -23,6 +24,7 @@ pub(crate) struct Pair {
     /// The translation units that are optimised all the same.
     pub optimised: Vec<String>,
     pub ignores_warnings: bool,
+    pub is_plain: bool,
     /// Slots that already hold its versions, built in this way.
     pub slots: Sides<Option<String>>,
 }
@@ -104,15 +106,12 @@ impl Analysis<'_> {
             ..Job::new("build", format!("{}.build", side.name()))
                 .argument(self.source(pair, side))
                 .option("slot", workspace.trees.join(pair.slot(side)))
-                .option_if_given("configure", options.configure.as_ref())
-                .option_if_given("build", options.build.as_ref())
+                .option_if_given("configure", options.configure.as_deref().map(conceal))
+                .option_if_given("build", options.build.as_deref().map(conceal))
                 .option_if_given("build-timeout", options.build_timeout.map(|it| it.to_string()))
-                .option_if_given(
-                    "git-directory",
-                    Some(workspace.git_directory()).filter(|it| it.exists()),
-                )
                 .flag_if(!pair.is_unoptimised, "keep-optimisation")
                 .flag_if(pair.ignores_warnings, "ignore-warnings")
+                .flag_if(pair.is_plain || options.plain, "plain")
                 .flag_if(is_clean, "clean")
                 .option_for_each("optimise", &pair.optimised)
         };
@@ -121,11 +120,18 @@ impl Analysis<'_> {
             let sources = Sides::from_fn(|side| self.source(pair, side));
             jobs.push(Job::new("diff", "changes").argument(sources.good).argument(sources.bad));
         }
-        self.engine.attempt(
-            &pair.prefixed("build", true),
-            title,
-            &Vec::from_iter(jobs.into_iter().map(|it| pair.adopt(it))),
-        )
+        let (phase, jobs) = (
+            pair.prefixed("build", true),
+            Vec::from_iter(jobs.into_iter().map(|it| pair.adopt(it))),
+        );
+        // With no watch, both builds may write the same files outside, and the bad one's must stand.
+        let (first, rest) = jobs.split_at(usize::from(sides.len() > 1 && !self.is_watched()));
+        if !first.is_empty()
+            && let error @ Err(_) = self.engine.attempt(&format!("{phase}-first"), title, first)?
+        {
+            return Ok(error);
+        }
+        self.engine.attempt(&phase, title, rest)
     }
 
     /// Runs the suite on each version. `finish` completes the jobs of the bad one.
@@ -136,7 +142,7 @@ impl Analysis<'_> {
         title: &str,
         finish: impl Fn(Job) -> Job,
     ) -> Result<Vec<Outcome>> {
-        suite.write(&self.path(&pair.name("suite")), &[])?;
+        suite.write(&self.claim(&pair.name("suite"))?, &[])?;
         let (good, bad) =
             (self.shards_of(Side::Good, "outcomes"), self.shards_of(Side::Bad, "outcomes"));
         let mut jobs = Vec::new();

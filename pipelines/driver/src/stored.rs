@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use whybroke_cli::Outputs;
+use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::{Basis, Chain, Findings};
-use whybroke_schemas::{Artifact, write_atomically};
 
 use crate::job::artifact;
 
@@ -31,7 +32,7 @@ pub(crate) struct Index {
 
 impl Index {
     pub(crate) fn write(&self, out: &Path) -> Result<()> {
-        write_atomically(&out.join(INDEX), &serde_json::to_vec_pretty(self)?)
+        Outputs(out).write(INDEX, &serde_json::to_vec_pretty(self)?)
     }
 }
 
@@ -79,6 +80,11 @@ impl Stored {
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.out.join(artifact(name))
+    }
+
+    /// The path of an artifact that is about to be written.
+    pub(crate) fn claim(&self, name: &str) -> Result<PathBuf> {
+        Outputs(&self.out).claim(&artifact(name))
     }
 
     pub(crate) fn read<A: Artifact>(&self, name: &str) -> Result<A> {

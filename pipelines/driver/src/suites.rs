@@ -21,7 +21,7 @@ impl Analysis<'_> {
     /// there is any.
     pub(crate) fn defer_to_frameworks(&mut self, pair: &Pair) -> Result<bool> {
         let is_quiet = self.regressed().next().is_none();
-        let cache = whybroke_cache::Cache::open(self.engine.cache())?;
+        let cache = whybroke_cli::open_cache(self.engine.cache())?;
         let mut delegated = HashMap::new();
         for framework in self.options.suite.frameworks() {
             for &side in &self.sides {
@@ -39,7 +39,8 @@ impl Analysis<'_> {
                 };
                 let due = Vec::from_iter(self.verdicts.iter().filter(is_due));
                 let key = |it: &Outcome| {
-                    cache.key(&("framework", format!("{framework:?}"), run(it).basis))
+                    let key = cache.key(&("framework", format!("{framework:?}"), run(it).basis));
+                    if it.run.verdict == Verdict::Pass { key } else { cache.key_for_now(&key) }
                 };
                 let known = |it: &Outcome| cache.get::<Option<Verdict>>(key(it));
                 let names = Vec::from_iter(

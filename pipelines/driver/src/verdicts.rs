@@ -1,17 +1,17 @@
 //! Finds which tests have regressed, with the project's own flags, and whether the rest of the
 //! analysis can do without optimisation.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Test};
+use whybroke_test_runner::conceal;
 use whybroke_wording::{count, printable};
 
 use crate::analysis::Analysis;
@@ -55,6 +55,7 @@ impl Analysis<'_> {
         let title = if self.has_good() { "Building both versions" } else { "Building" };
         let mut strict_error = None;
         if let Err(error) = self.build(&pair, &sides, title, false)? {
+            self.doubt_build(&error)?;
             // GCC and Clang both name the flag beside a warning that it has made an error.
             let is_strict = format!("{error:#}").contains("[-Werror");
             pair = Pair { label: "lenient", ignores_warnings: true, ..pair };
@@ -134,11 +135,8 @@ impl Analysis<'_> {
             let finish = |job: Job| self.judging(job, None).argument("--rebuilt");
             self.verdicts = self.test(&pair, &self.suite, "Running the tests", finish)?;
         }
+        self.doubt_verdicts(&pair)?;
         self.note_outside(&pair)?;
-        // Samples add up, so a rerun may decide what this one has not.
-        if self.options.flaky || self.verdicts.iter().any(|it| it.is_flaky) {
-            self.outside.take_if(|_| self.verdicts.iter().all(|it| !it.fails_anew()));
-        }
         self.summary.regressed = self.regressed().count();
         self.summary.inputs = self.outcome_names(&pair, Side::Bad);
         self.summary.inputs.extend(self.has_good().then(|| "changes".to_owned()));
@@ -151,7 +149,7 @@ impl Analysis<'_> {
                 .map(|it| format!(", and {}", count(it, "more test")));
             Event::Finding(format!(
                 "regression: {:.200}{}",
-                printable(&first.test.name),
+                first.test.name,
                 others.unwrap_or_default()
             ))
             .emit();
@@ -176,8 +174,11 @@ impl Analysis<'_> {
         let is_its_own = text.starts_with("the bad version")
             && whybroke_process::accident(text.as_bytes()).is_none();
         let is_wanted = !(*judges_build || running.print_jobs);
-        let fails_in_build =
-            self.options.build.iter().any(|it| text.contains(&format!("`{it}` exited")));
+        let fails_in_build = self
+            .options
+            .build
+            .iter()
+            .any(|it| text.contains(&format!("`{}` exited", printable(conceal(it)))));
         Ok(is_wanted
             && is_its_own
             && fails_in_build
@@ -204,23 +205,24 @@ impl Analysis<'_> {
 
     /// Gathers what the builds and tests have read outside the versions.
     fn note_outside(&mut self, pair: &Pair) -> Result<()> {
-        let mut all = Some(BTreeSet::new());
         for side in self.sides.clone() {
             let build = Build::read(&self.path(&pair.name(&format!("{}.build", side.name()))))?;
-            all.iter_mut().for_each(|all| all.extend(build.outside.clone()));
             for shard in self.outcome_names(pair, side) {
-                let outside = Outcomes::read(&self.path(&shard))?.outside;
-                self.check_programs(outside.iter().flatten().map(|it| it.touch.path()), &build);
-                all = all.filter(|_| outside.is_some());
-                all.iter_mut().zip(outside).for_each(|(all, own)| all.extend(own));
+                let outside = Outcomes::read(&self.path(&shard))?.outside.unwrap_or_default();
+                self.check_programs(outside.iter().map(|it| it.touch.path()), &build)?;
+                self.outside.extend(outside);
             }
+            self.outside.extend(build.outside.into_iter().filter(|it| it.touch.is_outside()));
         }
-        self.outside = all;
         Ok(())
     }
 
     /// A test that runs the user's own build of a program cannot tell the versions apart.
-    fn check_programs<'p>(&mut self, mut used: impl Iterator<Item = &'p Path>, build: &Build) {
+    fn check_programs<'p>(
+        &mut self,
+        mut used: impl Iterator<Item = &'p Path>,
+        build: &Build,
+    ) -> Result<()> {
         let project = std::env::current_dir().unwrap_or_default();
         let names = Vec::from_iter(build.binaries.iter().filter_map(|it| it.file_name()));
         let is_ours = |it: &&Path| {
@@ -228,11 +230,14 @@ impl Analysis<'_> {
                 && !it.starts_with(&self.workspace.cache)
                 && it.file_name().is_some_and(|it| names.contains(&it))
         };
-        if let Some(program) = used.find(is_ours) {
-            self.warn(&format!(
-                "a test runs {} from your checkout and not the copy of each version, so it cannot tell them apart; name the program relative to the project",
-                program.display()
-            ));
-        }
+        let Some(program) = used.find(is_ours).filter(|_| self.has_good()) else { return Ok(()) };
+        let problem = format!(
+            "a test runs {} from your checkout and not the copy of each version, so it cannot tell them apart; name the program relative to the project",
+            program.display()
+        );
+        // That no test has regressed would be a false answer.
+        ensure!(self.regressed().next().is_some(), problem);
+        self.warn(&problem);
+        Ok(())
     }
 }

@@ -130,7 +130,7 @@ impl Watcher {
     fn start(&self, report: Stdio) -> Result<Run> {
         let mut command =
             whybroke_process::guarded(std::env::current_exe()?, &std::env::current_dir()?)?;
-        whybroke_process::with_incidentals(&mut command)
+        command
             .args(["analyze", "--history", &format!("--{AS_JSON}")])
             .args(&self.flags)
             .env_remove("GIT_CEILING_DIRECTORIES");

@@ -1,33 +1,21 @@
 //! The folders of one analysis: its output, and its copies of the project in the cache.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
+use nix::unistd::getuid;
+use whybroke_footprint::Places;
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::Side;
 use whybroke_sources::{OWN_FOLDER_MARK, remove};
 
-use crate::cache;
 use crate::options::Running;
+use crate::{cache, output};
 
-/// What an analysis and `impact` write in the output folder, and so may clear away first.
-const OUTPUTS: &[&str] = &[
-    "artifacts",
-    "jobs",
-    "logs",
-    "reduced",
-    "steps",
-    "report.json",
-    "report.html",
-    "report.md",
-    "report.sarif",
-    "culprit-*.patch",
-    "introduced-*.patch",
-    "probes-*.gdb",
-];
-const IMPACT_OUTPUTS: &[&str] = &["impact.json", "impact.html", "model.pml", "model-*.pml"];
+const PRIVATE: u32 = 0o700;
 
 pub(crate) struct Workspace {
     pub out: PathBuf,
@@ -40,7 +28,7 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub(crate) fn open(running: &Running, project: &Path) -> Result<Workspace> {
-        let (out, lock) = lock_output(&running.out, project)?;
+        let (out, lock) = output::lock(&running.out, project)?;
         let cache = cache::folder(running.cache.clone())?;
         let whole = std::path::absolute(&cache)?;
         // Builds find our compilers through PATH, and their own files through Make.
@@ -49,16 +37,19 @@ impl Workspace {
             "cannot use {:?} for the cache: no build works under a path with a colon, a line break or bytes that are not UTF-8; name another folder with --cache",
             whole
         );
-        let key = Digest::of_parts([project, &out].map(|path| path.as_os_str().as_bytes()));
+        let key = Digest::of_value(&(project.as_os_str(), out.as_os_str(), getuid().as_raw()));
         let (cache, trees, in_use) = enter(&cache, &format!("{key:.12}")).with_context(|| {
             format!("cannot use {}; name another folder with --cache", cache.display())
         })?;
         Ok(Workspace { out, cache, trees, _locks: [lock, in_use] })
     }
 
-    /// Removes what an earlier analysis has written.
-    pub(crate) fn clear(&self) -> Result<()> {
-        clear(&self.out, OUTPUTS)
+    /// Removes what an earlier analysis has written, and begins a new one.
+    pub(crate) fn clear(&self, takes_turns: bool) -> Result<()> {
+        output::clear_analysis(&self.out)?;
+        remove(&Places::shared_file(&self.trees))?;
+        whybroke_builder::take_turns(&self.trees, takes_turns)?;
+        whybroke_cli::begin_analysis(&self.trees)
     }
 
     /// Of one of the user's versions, or of a first bad commit or its parent.
@@ -66,70 +57,42 @@ impl Workspace {
         let prefix = commit.map(|it| format!("commit-{it}-")).unwrap_or_default();
         self.trees.join(format!("{prefix}{}-source", side.name()))
     }
-
-    /// Exists when the bad version has a commit.
-    pub(crate) fn git_directory(&self) -> PathBuf {
-        self.trees.join("git")
-    }
-}
-
-/// `impact` needs no copies.
-pub(crate) fn take_for_impact(out: &Path) -> Result<File> {
-    let (out, lock) = lock_output(out, &std::env::current_dir()?)?;
-    clear(&out, IMPACT_OUTPUTS).map(|()| lock)
-}
-
-/// Also returns the folder's whole path.
-fn lock_output(out: &Path, project: &Path) -> Result<(PathBuf, File)> {
-    let unusable =
-        || format!("cannot use {} for the output; name another folder with --out", out.display());
-    let out = fs::create_dir_all(out).and_then(|()| out.canonicalize()).with_context(unusable)?;
-    let entries: Vec<_> = out.read_dir().and_then(Iterator::collect).with_context(unusable)?;
-    let outputs = &[OUTPUTS, IMPACT_OUTPUTS, &["history"]].concat();
-    let is_free = entries.iter().all(|it| {
-        !is_among(it, outputs) && !out.starts_with(project) && !project.starts_with(&out)
-    });
-    ensure!(
-        is_free || out.join(OWN_FOLDER_MARK).exists(),
-        "{} holds files that are not whybroke's; name a new folder with --out",
-        out.display()
-    );
-    let lock = claim(&out, entries.is_empty()).with_context(unusable)?;
-    lock.try_lock().map_err(|_| {
-        anyhow!("another whybroke is using {}; wait for it, or give another --out", out.display())
-    })?;
-
-    Ok((out, lock))
-}
-
-fn clear(out: &Path, outputs: &[&str]) -> Result<()> {
-    let entries: Vec<_> = out.read_dir().and_then(Iterator::collect)?;
-    entries.iter().filter(|it| is_among(it, outputs)).try_for_each(|entry| remove(&entry.path()))
-}
-
-fn is_among(entry: &fs::DirEntry, outputs: &[&str]) -> bool {
-    let name = entry.file_name().to_string_lossy().into_owned();
-    outputs.iter().any(|own| match own.split_once('*') {
-        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
-        None => name == *own,
-    })
 }
 
 /// Returns the cache's whole path, the folder for these copies, and its lock.
+///
+/// The cache is its owner's alone, unless others may write in its folder. Copies always are.
 fn enter(cache: &Path, name: &str) -> Result<(PathBuf, PathBuf, File)> {
+    cache.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let private = |folder: &Path| DirBuilder::new().recursive(true).mode(PRIVATE).create(folder);
+    private(cache)?;
+    let given = cache.metadata()?.mode();
+    let mode = match (given & 0o020 != 0, given & 0o002 != 0) {
+        (_, true) => given & 0o2777,
+        (true, _) => given & 0o2770,
+        _ => PRIVATE,
+    };
     for folder in [cache::TREES, whybroke_cache::RESULTS].map(|it| cache.join(it)) {
-        fs::create_dir_all(&folder)?;
+        private(&folder)?;
         let is_stranger = |it: fs::DirEntry| !it.file_name().as_bytes().starts_with(b".");
-        let is_foreign =
-            folder.read_dir()?.flatten().any(is_stranger) && !folder.join(OWN_FOLDER_MARK).exists();
-        ensure!(!is_foreign, "{} holds files that are not whybroke's", folder.display());
-        claim(&folder, true)?;
+        let is_marked = folder.join(OWN_FOLDER_MARK).exists();
+        ensure!(
+            is_marked || !folder.read_dir()?.flatten().any(is_stranger),
+            "{} holds files that are not whybroke's",
+            folder.display()
+        );
+        if !is_marked {
+            mark(&folder, true)?;
+        }
+        if folder.metadata()?.uid() == getuid().as_raw() {
+            fs::set_permissions(&folder, Permissions::from_mode(mode))?;
+        }
     }
     let cache = cache.canonicalize()?;
     let trees = cache.join(cache::TREES).join(name);
     loop {
-        fs::create_dir_all(&trees)?;
-        let lock = claim(&trees, false)?;
+        private(&trees)?;
+        let lock = mark(&trees, false)?;
         lock.lock()?;
         // A trim may have removed it while we waited.
         if trees.join(OWN_FOLDER_MARK).exists() {
@@ -139,7 +102,7 @@ fn enter(cache: &Path, name: &str) -> Result<(PathBuf, PathBuf, File)> {
 }
 
 /// Marks a folder as no part of any version.
-fn claim(folder: &Path, hide_from_git: bool) -> std::io::Result<File> {
+pub(crate) fn mark(folder: &Path, hide_from_git: bool) -> std::io::Result<File> {
     if hide_from_git {
         fs::write(folder.join(".gitignore"), "*\n")?;
     }

@@ -18,7 +18,7 @@ use crate::footprint::{Dependency, Touch};
 use crate::outcomes::{End, Verdict};
 use crate::{Bytes, Digest, build, culprits, outcomes, reductions};
 
-fn converted<Old, New: From<Old>>(all: Vec<Old>) -> Vec<New> {
+pub(crate) fn converted<Old, New: From<Old>>(all: Vec<Old>) -> Vec<New> {
     all.into_iter().map(New::from).collect()
 }
 
@@ -54,6 +54,7 @@ impl From<Build> for build::Build {
             mix: Default::default(),
             git_directory,
             timeout_seconds,
+            is_plain: false,
         };
         let (is_optimised, time) = (keep_optimisation, Duration::from_secs(timeout_seconds));
         Self {
@@ -127,6 +128,7 @@ impl From<Run> for outcomes::Run {
             mishaps: Default::default(),
             complaints: Vec::new(),
             cases: Default::default(),
+            is_reused: false,
         }
     }
 }

@@ -88,8 +88,8 @@ impl Bisector<'_> {
             range.commit(boundary.commit)?,
             range.ids[boundary.parent].clone().unwrap_or_default(),
         );
-        let digest =
-            |id: &str| range.checkout.tree(id, &judge.scratch.join("0")).map(|it| it.digest());
+        let digest = |id: &str| judge.digest(&range.checkout, id);
+        let slot_of = |id: &str| self.searcher.slot_of(&range.checkout, id);
         Ok(Ok(FirstBad {
             tests,
             is_bad_version: match &commit {
@@ -105,8 +105,8 @@ impl Bisector<'_> {
                 .transpose()?
                 .flatten(),
             slots: Sides {
-                good: self.searcher.slot_of(&parent),
-                bad: commit.as_ref().and_then(|it| self.searcher.slot_of(&it.id)),
+                good: slot_of(&parent)?,
+                bad: commit.as_ref().map(|it| slot_of(&it.id)).transpose()?.flatten(),
             },
             commit,
             parent,
@@ -231,11 +231,15 @@ impl Bisector<'_> {
         ] {
             // Every regressed test is known to fail on the bad version.
             let Some(id) = range.ids[number].as_deref().filter(|_| number > 0) else { continue };
-            if tests.iter().any(|it| trials.recall(id, it).is_none()) {
+            let mut due = Vec::new();
+            for test in &tests {
+                due.extend((!trials.has_run(&range.checkout, id, test)?).then_some(*test));
+            }
+            if !due.is_empty() {
                 if self.is_spent() {
                     return Ok(None);
                 }
-                trials.learn(trials.observe(&range.checkout, &[id], &tests, &both)?);
+                trials.run_now(&range.checkout, id, &due, &both)?;
             }
             let Some(marks) =
                 tests.iter().map(|it| trials.recall(id, it)).collect::<Option<Vec<_>>>()
@@ -273,10 +277,11 @@ impl Bisector<'_> {
             {
                 continue;
             }
-            let before = trials.observe(&checkout, &[&bump.old], &[test], &[])?;
+            trials.run_now(&checkout, &bump.old, &[test], &[])?;
             let inner = Range::new(checkout, &bump.old, &bump.new, false)?;
-            if before.iter().any(|it| it.mark == Mark::Passes)
+            if trials.recall(&bump.old, test) == Some(Mark::Passes)
                 && let Ok(boundary) = self.search(trials, &inner, &[test], false)?
+                && self.broken(trials, &inner, &boundary, &[test])?.is_some_and(|it| !it.is_empty())
             {
                 return Ok(inner.commit(boundary.commit)?.map(|it| (bump.path.clone(), it)));
             }

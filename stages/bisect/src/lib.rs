@@ -96,7 +96,7 @@ pub fn run(args: Args) -> Result<()> {
         .transpose()?
         .filter(|it| it.recipe != build.recipe);
     let (build, own) = match own {
-        Some(own) if whybroke_variants::needs_own_flags(&open) => (own, None),
+        Some(own) if whybroke_variants::needs_own_flags(&own, &open) => (own, None),
         own => (build, own),
     };
     let builder = |base, letter| {

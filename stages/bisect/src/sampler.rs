@@ -64,7 +64,7 @@ impl Bisector<'_> {
                 .filter(|&it| it == 0 || is_skipped(it))
                 .for_each(|it| gains[it] = 0.0);
             let seconds = |(time, count): (Duration, u32)| time.as_secs_f64() / f64::from(count);
-            let is_built = |it: usize| trials.slot_of(id(it)).is_some();
+            let is_built = |it: usize| trials.built.borrow().values().any(|own| own == id(it));
             let commit = choose(&gains, is_built, seconds(building) / seconds(running));
             let runs: u64 = tallies.values().map(|it| it.runs).sum();
             let candidates = belief.candidates();

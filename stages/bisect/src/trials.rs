@@ -10,7 +10,7 @@ use anyhow::Result;
 use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::{Mark, Observation};
 use whybroke_schemas::build::Build;
-use whybroke_schemas::measures::Tally;
+use whybroke_schemas::measures::{Regression, Tally};
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::runs_for;
 use whybroke_variants::{Likeness, Response, Seat, VariantBuilder};
@@ -152,12 +152,50 @@ impl Trials<'_> {
     }
 
     /// The name of the slot that holds the commit.
-    pub(crate) fn slot_of(&self, id: &str) -> Option<String> {
-        self.built
-            .borrow()
-            .iter()
-            .find(|it| it.1 == id)
-            .map(|(&worker, _)| self.builder.slot(Seat { cause: 0, worker }))
+    pub(crate) fn slot_of(&self, checkout: &Checkout, id: &str) -> Result<Option<String>> {
+        let worker = self.builder.worker_with(self.digest(checkout, id)?);
+        Ok(worker.map(|worker| self.builder.slot(Seat { cause: 0, worker })))
+    }
+
+    pub(crate) fn digest(&self, checkout: &Checkout, id: &str) -> Result<Digest> {
+        let mut digests = self.digests.lock().expect("no trial panics");
+        if !digests.contains_key(id) {
+            digests.insert(id.to_owned(), checkout.tree(id, &self.scratch.join("0"))?.digest());
+        }
+        Ok(digests[id])
+    }
+
+    /// Whether the test has run on the commit in this analysis, as a claim needs. One that is
+    /// sampled always has.
+    pub(crate) fn has_run(&self, checkout: &Checkout, id: &str, test: &Outcome) -> Result<bool> {
+        Ok(self.recall(id, test).is_some()
+            && (test.regression() == Regression::Flaky
+                || self.builder.recall_of_now(self.digest(checkout, id)?, test).is_some()))
+    }
+
+    /// Makes up for those runs, in the slot that holds the commit if there is one.
+    pub(crate) fn run_now(
+        &self,
+        checkout: &Checkout,
+        id: &str,
+        tests: &[&Outcome],
+        spared: &[&str],
+    ) -> Result<()> {
+        let digest = self.digest(checkout, id)?;
+        if tests.iter().any(|it| self.builder.recall_of_now(digest, it).is_none()) {
+            let worker =
+                self.builder.worker_with(digest).unwrap_or_else(|| self.seat(&[id], spared)[0]);
+            self.built.borrow_mut().insert(worker, id.to_owned());
+            if let Some(build) = self.build(worker, checkout, id)? {
+                tests.iter().try_for_each(|it| self.builder.run_now(&build, it).map(drop))?;
+            }
+        }
+        for test in tests {
+            self.known.borrow_mut().remove(&(id.to_owned(), test.test.name.clone()));
+            let found = self.builder.recall_of_now(digest, test);
+            self.learn(found.map(|it| observation(id, test, mark(it), Tally::default())));
+        }
+        Ok(())
     }
 
     /// Runs the tests on each commit, and leaves the builds of the `spared` ones standing. A commit

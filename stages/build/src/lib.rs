@@ -1,6 +1,5 @@
 //! The `build` stage: builds one version, and records where the built tree is.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -37,9 +36,9 @@ pub struct Args {
     /// Start from an empty folder, whatever the slot holds
     #[arg(long)]
     clean: bool,
-    /// A git directory that the copy may use as its own, for `git describe` and the like
-    #[arg(long, value_name = "DIR")]
-    git_directory: Option<PathBuf>,
+    /// Build with no watch and no cache; and with no shim, unless another option changes flags
+    #[arg(long)]
+    plain: bool,
     /// The time limit of each command
     #[arg(long, value_name = "SECONDS", default_value_t = 7200)]
     build_timeout: u64,
@@ -63,19 +62,20 @@ pub fn run(args: Args) -> Result<()> {
         keep_optimisation: args.keep_optimisation,
         ignore_warnings: args.ignore_warnings,
         mix: Mix { optimised: args.optimise.into_iter().collect(), ..Mix::default() },
-        git_directory: args.git_directory.map(std::path::absolute).transpose()?,
+        git_directory: None,
+        is_plain: args.plain,
         timeout_seconds: args.build_timeout,
     };
     let start = if args.clean { Start::Clean } else { Start::Warm };
     let order = Order { tree: &tree, recipe: &recipe, start, setting: None, deadline: None };
-    let build = slot.build(&order)?.map_err(|failure| {
-        let Failure { command, end, output } = failure;
+    let build = slot.build(&order)?.result.map_err(|failure| {
+        let Failure { command, end, output, .. } = failure;
         let end = ending(end);
         anyhow!(
             "`{command}` {end}:\n{}\n{} The copy is {}, and all of the output is in {}.",
             excerpt(&output),
             advice(&tree),
-            slot.root().display(),
+            slot.root(&tree).display(),
             slot.log().display()
         )
     })?;
@@ -87,20 +87,12 @@ fn advice(tree: &Tree) -> String {
     let modules = std::fs::read(tree.root.join(".gitmodules")).map(printable).unwrap_or_default();
     let mut modules = modules.lines().filter_map(|it| it.trim().strip_prefix("path = "));
     let is_absent = |module: &&str| !tree.files.keys().any(|it| Path::new(it).starts_with(module));
-    let leads_out = |link: &&OsString| {
-        let place = tree.root.join(link);
-        !place.exists() && place.read_link().is_ok_and(|it| it.starts_with(".."))
-    };
     let general = "Make that command work in a clean copy of this version; `whybroke analyze --keep` adds files that it lacks.";
-    match (modules.find(is_absent), tree.files.keys().find(leads_out)) {
-        (Some(module), _) => format!(
+    match modules.find(is_absent) {
+        Some(module) => format!(
             "{general} The submodule {module} is not checked out; run `git submodule update --init`."
         ),
-        (_, Some(link)) => format!(
-            "{general} The link {} leads nowhere from a copy; name it with --keep.",
-            printable(link.as_encoded_bytes())
-        ),
-        _ => general.to_owned(),
+        None => general.to_owned(),
     }
 }
 

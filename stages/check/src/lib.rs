@@ -21,7 +21,7 @@ use whybroke_schemas::facts::{Deed, Fact};
 use whybroke_schemas::findings::{Basis, Chain, Findings, Flaw};
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::trace::{Run, TraceFile};
-use whybroke_schemas::{Artifact, Digest, Kind};
+use whybroke_schemas::{Artifact, Digest, Header, Kind};
 use whybroke_wording::{count, ending};
 
 use crate::models::{Anomalies, Models};
@@ -67,12 +67,20 @@ pub fn run(args: Args) -> Result<()> {
         Kind::Build,
         Kind::Culprits,
     ];
-    let inputs = Inputs::open(&args.inputs, &kinds)?;
+    let (inputs, cache) = (Inputs::open(&args.inputs, &kinds)?, args.common.cache()?);
+    // With no models, the order of the traces tells the versions apart.
+    let first =
+        inputs.paths(Kind::Traces).first().map(|it| Header::digest_of_body(it)).transpose()?;
+    let key = cache.key(&(inputs.digests(), first, args.all_moments, args.no_models));
+    cache.file(key, &args.common.output, || check(&args, &inputs))
+}
+
+fn check(args: &Args, inputs: &Inputs) -> Result<()> {
     let files =
         inputs.paths(Kind::Traces).into_iter().map(TraceFile::open).collect::<Result<Vec<_>>>()?;
     let first = files.first().ok_or_else(|| Inputs::missing(Kind::Traces))?;
     let mut models =
-        if args.no_models { Models::none(first.preamble.tree) } else { Models::read(&inputs)? };
+        if args.no_models { Models::none(first.preamble.tree) } else { Models::read(inputs)? };
     models.lists_all = args.all_moments;
     let bad = models.trees.bad;
     let is_own = |file: &&TraceFile| file.preamble.tree == bad && !file.preamble.randomised;

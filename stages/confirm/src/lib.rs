@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
         let has_vanished = AtomicBool::new(false);
         let passes = |forces: &[Force]| {
             let input = reduction.map(|it| &it.content);
-            let key = cache.key(&(
+            let key = cache.key_for_now(&(
                 points,
                 build.identity(),
                 outcome.run.basis,

@@ -95,7 +95,7 @@ pub fn run(args: Args) -> Result<()> {
     let project = args.project.as_ref().map(std::path::absolute).transpose()?;
     let warm =
         |base, letter| VariantBuilder::new(base, Start::Warm, cache.clone(), slots.clone(), letter);
-    let (searcher, tracer) = match whybroke_variants::needs_own_flags(&open) {
+    let (searcher, tracer) = match whybroke_variants::needs_own_flags(&own, &open) {
         true => (warm(own.clone(), searching), Some(warm(build, 'x'))),
         false => (warm(build, searching), None),
     };

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use whybroke_cli::Outputs;
 use whybroke_cli::wrong_call;
 use whybroke_schemas::impact::{Defect, Direction, Impact};
-use whybroke_schemas::write_atomically;
 
 use crate::extract::Binaries;
 use crate::extract::Extraction;
@@ -93,13 +93,13 @@ pub fn run(args: &Args) -> Result<()> {
         } else {
             format!("model-{}.pml", models.len() + 1)
         };
-        write_atomically(&args.out.join(name), model.text.as_bytes())?;
+        Outputs(&args.out).write(&name, model.text.as_bytes())?;
         models.push(model);
     }
     let ranking = defects.is_empty().then(|| Model::of_each_node(&study.impact)).transpose()?;
-    ranking.iter().try_for_each(|it| {
-        write_atomically(&args.out.join("model-ranking.pml"), it.text.as_bytes())
-    })?;
+    ranking
+        .iter()
+        .try_for_each(|it| Outputs(&args.out).write("model-ranking.pml", it.text.as_bytes()))?;
 
     let verified = Spin::find(args.max_time)
         .and_then(|spin| study.verify(&spin, &models, ranking.as_ref(), args.simulate));
@@ -107,9 +107,9 @@ pub fn run(args: &Args) -> Result<()> {
         .impact
         .warnings
         .extend(verified.as_ref().err().map(|it| format!("nothing is verified: {it:#}")));
-    json::write(&study, &args.out.join("impact.json"))?;
-    write_atomically(
-        &args.out.join("impact.html"),
+    json::write(&study, &Outputs(&args.out).claim("impact.json")?)?;
+    Outputs(&args.out).write(
+        "impact.html",
         whybroke_page::impact::document(
             &study.impact,
             study.sound.as_ref(),

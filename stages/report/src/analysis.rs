@@ -109,11 +109,24 @@ impl Analysis {
         self.outcomes.iter().filter(|it| own(it) == class).map(|it| &it.test.name).collect()
     }
 
+    /// How many verdicts on the bad version come from a run that was not made on it this time.
+    pub(crate) fn cached(&self) -> usize {
+        self.outcomes.iter().filter(|it| it.run.is_reused).count()
+    }
+
     /// Of the bad version, or of its built tree if the build generates it. Empty if it is not there.
     pub(crate) fn source(&self, file: &str) -> Rc<[u8]> {
-        let folders = Vec::from_iter(self.outer.build.iter().flat_map(|it| [&it.source, &it.root]));
-        let read =
-            || folders.iter().find_map(|it| std::fs::read(it.join(file)).ok()).unwrap_or_default();
+        let read = || {
+            let Some(build) = &self.outer.build else { return Vec::new() };
+            match std::fs::read(build.source.join(file)) {
+                Ok(text) if !whybroke_secrets::is_private(&build.source.join(file)) => text,
+                // A build may have put a secret into what it generates.
+                found => {
+                    let found = found.or_else(|_| std::fs::read(build.root.join(file)));
+                    whybroke_secrets::mask(found.unwrap_or_default())
+                }
+            }
+        };
         self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(|| read().into()).clone()
     }
 

@@ -1,7 +1,7 @@
 //! Says why each test is broken.
 
 use whybroke_schemas::outcomes::{Class, Oracle, Outcome, Verdict};
-use whybroke_wording::{count, ending, printable};
+use whybroke_wording::{count, ending, one_line, printable};
 
 use crate::analysis::Analysis;
 
@@ -48,6 +48,6 @@ impl Analysis {
             (Oracle::Framework(_), _) => ", which its framework calls a failure".to_owned(),
             _ => String::new(),
         };
-        printable(ending(good.end) + &detail)
+        one_line(ending(good.end) + &detail)
     }
 }

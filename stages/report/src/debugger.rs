@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::Result;
+use whybroke_cli::Outputs;
+use whybroke_footprint::Places;
 use whybroke_gdb_script::{Rerun, stopping_script};
 use whybroke_schemas::build::Build;
-use whybroke_schemas::write_atomically;
 use whybroke_wording::{finding_text, printable};
 
 use crate::analysis::Analysis;
@@ -35,6 +36,8 @@ pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()
     }
     test.extend(&outcome.test.command[..]);
     let rerun = Rerun {
+        top: &Places::of_root(&build.root).top(),
+        guard: &whybroke_process::sibling("whybroke-guard")?,
         build: &build_command(build)?,
         root: &build.root,
         test: &test,
@@ -43,7 +46,7 @@ pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()
     for (number, step) in (1..).zip(&chain.steps) {
         let title = printable(format!("step {number}: {}", finding_text(step)));
         let script = stopping_script(plan, &rerun, &step.moment, &title);
-        write_atomically(&analysis.folder.join(name(failure, number)), script.as_bytes())?;
+        Outputs(&analysis.folder).write(&name(failure, number), script.as_bytes())?;
     }
     Ok(())
 }
@@ -52,9 +55,9 @@ fn name(failure: &Failure, step: usize) -> String {
     format!("steps/{}-{step}.gdb", failure.number)
 }
 
-/// A report that comes from the cache has no built tree.
+/// The cache may have been trimmed by the time that the script is run.
 fn build_command(Build { recipe, source, root, .. }: &Build) -> Result<Vec<OsString>> {
-    let slot = OsString::from_iter(["--slot=".as_ref(), root.parent().unwrap_or(root).as_os_str()]);
+    let slot = OsString::from_iter(["--slot=".as_ref(), Places::of_root(root).slot.as_os_str()]);
     let words = [whybroke_process::sibling("whybroke-build")?.into(), source.into(), slot];
     Ok(words.into_iter().chain(recipe.arguments()).collect())
 }

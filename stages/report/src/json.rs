@@ -22,6 +22,7 @@ pub(crate) fn report(analysis: &Analysis) -> Value {
             "regressed": analysis.tests(Class::Regressed),
             "flaky": analysis.tests(Class::Flaky),
             "broken": analysis.tests(Class::Broken),
+            "cached": analysis.cached(),
         },
         "why_broken": Value::from_iter(analysis.broken().into_iter().map(|it| json!({ "test": it.test, "reason": it.reason, "stderr": it.stderr }))),
         "work": analysis.work,

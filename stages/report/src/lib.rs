@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
-use whybroke_cli::{Common, Inputs, Work, wrong_call};
+use whybroke_cli::{Common, Inputs, Outputs, Work, wrong_call};
 use whybroke_schemas::{Kind, write_atomically};
 
 use crate::analysis::Analysis;
@@ -96,18 +96,16 @@ pub fn run(args: Args) -> Result<()> {
     let analysis =
         Analysis::gather(&args, &inputs, files.into_iter().map(pair).collect::<Result<_>>()?)?;
 
+    let outputs = Outputs(&analysis.folder);
     for failure in &analysis.failures {
         for revert in failure.reverts() {
-            write_atomically(
-                &analysis.folder.join(revert.patch_name(failure)),
-                &revert.culprit.patch,
-            )?;
+            outputs.write(&revert.patch_name(failure), &revert.culprit.patch)?;
         }
         if let Some((name, input)) = &failure.input {
-            write_atomically(&analysis.folder.join(name), &input.content)?;
+            outputs.write(name, &input.content)?;
         }
         if let Some((name, output)) = failure.expected_output() {
-            write_atomically(&analysis.folder.join(name), output)?;
+            outputs.write(&name, output)?;
         }
         debugger::write_scripts(&analysis, failure)?;
     }
@@ -117,6 +115,7 @@ pub fn run(args: Args) -> Result<()> {
         (output.with_extension("sarif"), format!("{:#}\n", sarif::report(&analysis))),
         (output.clone(), format!("{:#}\n", json::report(&analysis))),
     ] {
+        outputs.claim(&path.file_name().unwrap_or_default().to_string_lossy())?;
         write_atomically(&path, text.as_bytes())?;
     }
     Ok(anstream::stdout().write_all(terminal::report(&analysis, output, args.stacks).as_bytes())?)

@@ -2,7 +2,7 @@
 
 use whybroke_schemas::findings::Place;
 use whybroke_schemas::outcomes::Class;
-use whybroke_wording::{count, finding_text, printable, suspect_text};
+use whybroke_wording::{count, finding_text, one_line, suspect_text};
 
 use crate::analysis::Analysis;
 use crate::failure::Failure;
@@ -105,10 +105,6 @@ fn numbered(items: impl Iterator<Item = String>) -> String {
 
 fn place(place: &Place) -> String {
     code(&format!("{}:{}", place.file, place.line))
-}
-
-fn one_line(text: &str) -> String {
-    printable(text).replace('\n', "\\n")
 }
 
 fn text(text: &str) -> String {

@@ -10,7 +10,7 @@ use whybroke_schemas::facts::{Deed, Fact, Usage};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::{End, Outcome, Run};
 use whybroke_wording::complaints::headline;
-use whybroke_wording::{ending, printable};
+use whybroke_wording::{ending, one_line, printable};
 
 use crate::analysis::Analysis;
 use crate::failure::Failure;
@@ -165,7 +165,7 @@ fn quote(complaint: &Complaint) -> Vec<(&'static str, String)> {
     ["error"]
         .into_iter()
         .chain(std::iter::repeat(""))
-        .zip(lines.into_iter().map(printable))
+        .zip(lines.into_iter().map(one_line))
         .collect()
 }
 

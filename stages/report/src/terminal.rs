@@ -12,7 +12,7 @@ use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
 use whybroke_wording::facts::{Sentence, sentence};
-use whybroke_wording::{count, printable};
+use whybroke_wording::{count, one_line};
 
 use crate::analysis::Analysis;
 use crate::broken::Broken;
@@ -60,14 +60,14 @@ impl Page<'_> {
         self.rest(analysis.failures.len(), FAILURES, "failure")?;
         analysis.suspects.iter().try_for_each(|it| self.suspects(it))?;
         for warning in &analysis.warnings {
-            writeln!(self.text, "{WARNING}warning{WARNING:#}: {}", printable(warning))?;
+            writeln!(self.text, "{WARNING}warning{WARNING:#}: {}", one_line(warning))?;
         }
         if let Some((title, advice)) = analysis.all_clear() {
             writeln!(self.text, "{BOLD}{title}{BOLD:#}: {advice}")?;
         }
         self.why_broken()?;
         for (purpose, command) in analysis.next_actions(&analysis.folder) {
-            writeln!(self.text, "{HEADING}next{HEADING:#}, {purpose}: {}", printable(command))?;
+            writeln!(self.text, "{HEADING}next{HEADING:#}, {purpose}: {}", one_line(command))?;
         }
         let (summary, page) = (analysis.summary(), json.with_extension("html"));
         writeln!(
@@ -81,7 +81,7 @@ impl Page<'_> {
     fn suspects(&mut self, all: &[suspects::Suspect]) -> fmt::Result {
         let failing = self.analysis.tests(Class::Regressed);
         for test in failing.iter().take(TESTS) {
-            writeln!(self.text, "{ERROR}failing{ERROR:#}{BOLD}: {}{BOLD:#}", printable(test))?;
+            writeln!(self.text, "{ERROR}failing{ERROR:#}{BOLD}: {}{BOLD:#}", one_line(test))?;
         }
         self.rest(failing.len(), TESTS, "test")?;
         for (number, it) in (1..).zip(all).take(SUSPECTS) {
@@ -89,7 +89,7 @@ impl Page<'_> {
             let title = format!("{}, score {:.2}", it.place.function, it.score);
             let remark = format!("{} {}", it.seen, it.tally);
             self.snippet(&format!("suspect {number}"), &it.place, &title, Some(&remark))?;
-            it.rescue.iter().try_for_each(|it| self.note(&printable(it)))?;
+            it.rescue.iter().try_for_each(|it| self.note(&one_line(it)))?;
         }
         self.rest(all.len(), SUSPECTS, "line")?;
         if failing.is_empty() { Ok(()) } else { writeln!(self.text) }
@@ -102,7 +102,7 @@ impl Page<'_> {
             writeln!(
                 self.text,
                 "{WARNING}broken{WARNING:#}: On {version} version, {:.200} {reason}.",
-                printable(test)
+                one_line(test)
             )?;
             stderr.iter().try_for_each(|line| writeln!(self.text, "  | {line}"))?;
         }
@@ -116,7 +116,7 @@ impl Page<'_> {
             writeln!(self.text, "  {BOLD}{label:>8}{BOLD:#}  {fact}")?;
         }
         for other in failure.tests[1..].iter().take(TESTS) {
-            writeln!(self.text, "  {BOLD}{:>8}{BOLD:#}  {}", "also", printable(other))?;
+            writeln!(self.text, "  {BOLD}{:>8}{BOLD:#}  {}", "also", one_line(other))?;
         }
         self.rest(failure.tests.len() - 1, TESTS, "test")?;
         writeln!(self.text)?;
@@ -137,7 +137,7 @@ impl Page<'_> {
     /// Three lines: what failed, which commit, and the place to look first.
     fn head(&mut self, failure: &Failure, symptom: Option<&Symptom>) -> fmt::Result {
         let (test, gist) =
-            (printable(&failure.tests[0]), symptom.map(|it| format!(" {}", it.kind.verb())));
+            (one_line(&failure.tests[0]), symptom.map(|it| format!(" {}", it.kind.verb())));
         writeln!(
             self.text,
             "{ERROR}regression{ERROR:#}{BOLD}: {test}{BOLD:#}{}",
@@ -240,7 +240,7 @@ impl Page<'_> {
         writeln!(
             self.text,
             "  {MARGIN}-->{MARGIN:#} {}",
-            printable(path.as_os_str().as_encoded_bytes())
+            one_line(path.as_os_str().as_encoded_bytes())
         )?;
         for line in wording::input_text(input, INPUT_LINES).unwrap_or_default().lines() {
             writeln!(self.text, "   {MARGIN}|{MARGIN:#} {line}")?;
@@ -266,7 +266,7 @@ impl Page<'_> {
             self.note(&format!("{PROVEN}look here first{PROVEN:#}"))?;
         }
         wording::link(step, number).iter().try_for_each(|it| self.note(it))?;
-        old_line.iter().chain(&step.unusual).try_for_each(|it| self.note(&printable(it)))?;
+        old_line.iter().chain(&step.unusual).try_for_each(|it| self.note(&one_line(it)))?;
         if let Some(proof) = step.proof {
             self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;
         }
@@ -275,7 +275,7 @@ impl Page<'_> {
         let frames =
             if step.kind == FindingKind::Crash { FRAMES } else { usize::from(is_use) * FRAMES / 2 };
         for caller in step.callers.iter().take(if self.stacks { usize::MAX } else { frames }) {
-            self.note(&printable(format!(
+            self.note(&one_line(format!(
                 "called from {} at {}:{}",
                 caller.function, caller.file, caller.line
             )))?;
@@ -294,10 +294,10 @@ impl Page<'_> {
         let line = self.analysis.line(&place.file, place.line);
         let mark = AnnotationKind::Primary.span(line.len() - line.trim_start().len()..line.len());
         let snippet = Snippet::source(&line)
-            .path(printable(&place.file))
+            .path(one_line(&place.file))
             .line_start(place.line as usize)
-            .annotation(mark.label(remark.map(printable)));
-        let group = Level::HELP.with_name(name).primary_title(printable(title)).element(snippet);
+            .annotation(mark.label(remark.map(one_line)));
+        let group = Level::HELP.with_name(name).primary_title(one_line(title)).element(snippet);
         writeln!(self.text, "{}", Renderer::styled().render(&[group]))
     }
 

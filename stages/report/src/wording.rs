@@ -10,7 +10,7 @@ use whybroke_schemas::findings::{Finding, Proof};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_wording::facts::sentence;
-use whybroke_wording::{count, printable};
+use whybroke_wording::{count, one_line, printable};
 
 use crate::analysis::Analysis;
 use crate::failure::{Failure, Revert};
@@ -34,9 +34,13 @@ impl Analysis {
         let [passing, failing, broken] =
             [Class::Passing, Class::Regressed, Class::Broken].map(|it| self.tests(it).len());
         let end = if self.is_complete { "" } else { "; the analysis is incomplete" };
+        let passing = match self.cached() {
+            0 => format!("{passing} passing"),
+            cached => format!("{passing} passing ({cached} from the cache)"),
+        };
         match self.suspects {
-            Some(_) => format!("{failing} failing, {passing} passing{end}"),
-            None => format!("{failing} regressed, {passing} passing, {broken} broken{end}"),
+            Some(_) => format!("{failing} failing, {passing}{end}"),
+            None => format!("{failing} regressed, {passing}, {broken} broken{end}"),
         }
     }
 
@@ -158,7 +162,7 @@ impl Analysis {
                 format!(
                     "the revert breaks {}, such as {}",
                     count(all.len(), "passing test"),
-                    printable(first)
+                    one_line(first)
                 )
             }
         }));
@@ -182,7 +186,7 @@ impl Failure {
                     .map(|it| format!(" (confidence {})", crate::measures::percent(it)));
                 (
                     "first bad commit".to_owned(),
-                    printable(format!("{id:.10} {subject}{}", confidence.unwrap_or_default())),
+                    one_line(format!("{id:.10} {subject}{}", confidence.unwrap_or_default())),
                 )
             }
             Origin::Uncommitted => (
@@ -192,8 +196,8 @@ impl Failure {
         });
         let inner = self.submodule.iter().map(|(path, it)| {
             (
-                printable(format!("in the submodule {path}")),
-                printable(format!("{:.10} {}", it.id, it.subject)),
+                one_line(format!("in the submodule {path}")),
+                one_line(format!("{:.10} {}", it.id, it.subject)),
             )
         });
         origin.chain(inner).chain(self.setting.iter().flat_map(|it| it.facts())).collect()
@@ -203,7 +207,7 @@ impl Failure {
     pub(crate) fn first_place(&self) -> Option<String> {
         let step = self.key_step().map(|(number, step)| {
             let Place { file, line, function } = &step.place;
-            printable(format!(
+            one_line(format!(
                 "{file}:{line} in {function} (step {number}): {:.160}",
                 sentence(step).seen
             ))
@@ -217,7 +221,7 @@ impl Failure {
         let AtCommit { place, text } = self.at_commit.get(step - 1)?;
         Some(format!(
             "edited since; at that commit, {}:{} was: {:.200}",
-            printable(&place.file),
+            one_line(&place.file),
             place.line,
             text.as_ref()?
         ))
@@ -246,7 +250,7 @@ impl Revert {
             _ if file.compares_by_line() => " was given another mode".to_owned(),
             _ => " was replaced".to_owned(),
         };
-        printable(format!("{}{rest}", file.path()))
+        one_line(format!("{}{rest}", file.path()))
     }
 
     /// At most `limit` lines of each version, and then how many more there are.
@@ -271,7 +275,7 @@ impl Revert {
                 number: (side == Side::Bad).then_some(hunk.span(side).start + index + 1),
                 text: format!(
                     "{:.160}",
-                    printable(lines[index].trim_ascii_end()).replace('\t', "    ")
+                    one_line(lines[index].trim_ascii_end()).replace('\t', "    ")
                 ),
             }));
             all.extend(omission(excess - skipped, "more line"));
@@ -304,7 +308,7 @@ pub(crate) fn proof(proof: Proof) -> &'static str {
 }
 
 pub(crate) fn shrinkage(input: &Reduction) -> String {
-    let (file, size) = (printable(&input.file), input.content.len());
+    let (file, size) = (one_line(&input.file), input.content.len());
     format!("{size} of the {} bytes of {file} are enough", input.bytes_before)
 }
 

@@ -4,15 +4,17 @@ use anyhow::Result;
 use rayon::prelude::*;
 use whybroke_cache::Cache;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::outcomes::{Class, Outcome, Run, Test, Verdict};
+use whybroke_schemas::culprits::Culprit;
+use whybroke_schemas::outcomes::{Class, End, Outcome, Run, Test, Verdict};
 use whybroke_schemas::reductions::Reduction;
-use whybroke_test_runner::{Likeness, Samples, ScratchCopy, recall_or_run, time_limit};
+use whybroke_test_runner::{Likeness, Memory, Samples, ScratchCopy, time_limit};
 
 /// A flaky failure is gone when the good version's rate is so many times as likely as the bad one's.
 const ODDS: f64 = 1000.0;
 
 /// Runs the tests that pass or fail anew in `known`, the outcomes of the bad version.
 pub(crate) fn judge(known: Vec<Outcome>, build: &Build, cache: &Cache) -> Result<Vec<Outcome>> {
+    let memory = Memory { build, cache, suite_size: known.len() };
     let due = known.into_par_iter().filter(|it| it.fails_anew() || it.class() == Class::Passing);
     due.map(|known| {
         let run = if known.fails_anew() && known.rates.is_some() {
@@ -23,7 +25,8 @@ pub(crate) fn judge(known: Vec<Outcome>, build: &Build, cache: &Cache) -> Result
             };
             Run { verdict, ..known.run.clone() }
         } else {
-            let mut run = recall_or_run(&known.test, known.baseline.as_ref(), build, cache)?.0;
+            let run = if known.fails_anew() { Memory::run } else { Memory::recall_or_run };
+            let mut run = run(&memory, &known.test, known.baseline.as_ref())?.run;
             // A test may overlook that its program now crashes.
             if run.verdict == Verdict::Pass
                 && !run.passes_like(known.good_run())
@@ -38,18 +41,37 @@ pub(crate) fn judge(known: Vec<Outcome>, build: &Build, cache: &Cache) -> Result
     .collect()
 }
 
-/// The verdict is unresolved for an output that neither
-/// version has: a reduced input is often malformed, and a fix need not treat it as a revert does.
-pub(crate) fn judge_reduced(reduction: &Reduction, build: &Build) -> Result<Outcome> {
-    let (known, copy) = (&reduction.outcome, ScratchCopy::of(build, reduction.confined)?);
-    copy.write(&reduction.file, &reduction.content)?;
-    let run = copy.run(known, time_limit(&known.test, known.baseline.as_ref()))?;
-    let is_like = |other: &Run| {
-        run.end == other.end && (run.output == other.output || !known.test.oracle.compares_output())
+/// A reduced input is often malformed, and a fix need not treat it as a revert does. So it rejects a
+/// fix only by the failure that it was kept for, or by a crash or a hang. Anything else is unresolved.
+///
+/// `carried` is the culprit on the bad version, where the input was reduced at an older commit.
+pub(crate) fn judge_reduced(
+    reduction: &Reduction,
+    build: &Build,
+    carried: Option<&Culprit>,
+) -> Result<Outcome> {
+    let known = &reduction.outcome;
+    let run_on = |build: &Build| {
+        let copy = ScratchCopy::of(build)?;
+        copy.write(&reduction.file, &reduction.content)?;
+        copy.run(known, time_limit(&known.test, known.baseline.as_ref()))
     };
-    let verdict = match is_like(known.good_run()) {
+    let passes = |run: &Run| {
+        run.end == known.good_run().end
+            && (run.output == known.good_run().output || !known.test.oracle.compares_output())
+    };
+    // A later commit may have changed what the input does, with or without the fault.
+    let holds_here = || {
+        let twin =
+            carried.map(|it| it.twin.as_ref().map(|it| &it.build).filter(|it| it.root.exists()));
+        twin.map_or(Ok(true), |it| it.map_or(Ok(false), |it| run_on(it).map(|run| passes(&run))))
+    };
+    let run = run_on(build)?;
+    let is_same = Likeness::of(&Run { verdict: Verdict::Fail, ..run.clone() }, known)
+        == Likeness::SameFailure;
+    let verdict = match passes(&run) {
         true => Verdict::Pass,
-        false if is_like(&known.run) || run.end != known.good_run().end => Verdict::Fail,
+        false if (is_same || !matches!(run.end, End::Exited(_))) && holds_here()? => Verdict::Fail,
         false => Verdict::Unresolved,
     };
     let test = Test { name: Reduction::test_name(&reduction.test), ..known.test.clone() };

@@ -12,7 +12,7 @@ use whybroke_cache::Cache;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::outcomes::{End, Outcome, Verdict};
-use whybroke_test_runner::run_test;
+use whybroke_test_runner::Execution;
 
 /// The most that the chance of a false alarm may be, over all shards.
 const FALSE_ALARMS: f64 = 0.01;
@@ -31,7 +31,7 @@ pub(crate) struct Reruns<'r> {
 impl Reruns<'_> {
     pub(crate) fn mark(&self, outcomes: &mut [Outcome], cache: &Cache) -> Result<()> {
         let key = |it: &Outcome| {
-            cache.key(&(
+            cache.key_for_now(&(
                 "flaky",
                 &it.test.name,
                 it.run.basis,
@@ -79,7 +79,17 @@ impl Reruns<'_> {
                 sides.repeat(if outcome.baseline.is_some() && sides.len() == 1 { 2 } else { 1 });
         }
         for (side, build) in sides {
-            let run = run_test(&outcome.test, outcome.baseline.as_ref(), &build.root)?;
+            let execution = Execution {
+                test: &outcome.test,
+                good: outcome.baseline.as_ref(),
+                root: &build.root,
+            };
+            let run = if ends[side].0 == End::TimedOut {
+                execution.once()
+            } else {
+                execution.patiently()
+            }?
+            .0;
             let verdict = run.verdict;
             outcome.add_sample(side, run);
             if verdict != ends[side].1 {

@@ -15,11 +15,12 @@ use rayon::prelude::*;
 use whybroke_cli::{Common, Inputs, Shard, wrong_call};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Sides;
+use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::measures::Regression;
-use whybroke_schemas::outcomes::{Outcome, Outcomes, Run, Suite, Test};
+use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Run, Suite, Test, Verdict};
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::{Artifact, Kind};
-use whybroke_test_runner::{SuiteOptions, recall_or_run};
+use whybroke_test_runner::{Memory, Recalled, SuiteOptions};
 
 /// Runs tests on a build.
 ///
@@ -53,6 +54,10 @@ pub struct Args {
     /// The build is a candidate fix for the bad version, whose outcomes and reductions are given
     #[arg(long, conflicts_with_all = ["find_flaky", "like", "shard"])]
     fix: bool,
+    /// With --fix: culprits that were carried forward to the bad version. The reduced inputs of their
+    /// tests come from an older commit, and count only if they hold on the revert. Repeatable
+    #[arg(long, value_name = "CULPRITS", requires = "fix")]
+    carried: Vec<PathBuf>,
     /// Run only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -69,8 +74,10 @@ pub fn run(args: Args) -> Result<()> {
     let (cache, earlier) = (args.common.cache()?, inputs.all::<Outcomes>()?);
     let (build, good) = builds(&inputs, &earlier)?;
     let mut tests = tests_to_run(&args, &inputs, earlier, &build)?;
+    let memory = |build| Memory { build, cache: &cache, suite_size: tests.len() };
+    let (own_memory, good_memory) = (memory(&build), good.as_ref().map(memory));
     tests.retain(|(test, _)| args.shard.is_none_or(|shard| shard.contains(&test.name)));
-    let outside = Mutex::new(Some(BTreeSet::new()));
+    let outside = Mutex::new(BTreeSet::new());
     let like = (!args.like.is_empty())
         .then(|| Inputs::open(&args.like, &[Kind::Outcomes])?.outcomes(None));
     let like = like.transpose()?.unwrap_or_default().1;
@@ -84,12 +91,9 @@ pub fn run(args: Args) -> Result<()> {
         } else if args.slower.is_some() {
             test = slowdowns::with_patience(test, baseline.as_ref());
         }
-        let (run, read) = recall_or_run(&test, baseline.as_ref(), &build, &cache)?;
-        match (&mut *outside.lock().expect("adding does not panic"), read) {
-            (Some(all), Some(read)) => all.extend(read),
-            (all, _) => *all = None,
-        }
-        Ok(Outcome::new(test, run, baseline))
+        let (own, baseline) = run_one(&test, baseline, own_memory, good_memory)?;
+        outside.lock().expect("adding does not panic").extend(own.outside().cloned());
+        Ok(Outcome::new(own.test, own.run, baseline))
     });
     let mut outcomes: Vec<Outcome> = outcomes.collect::<Result<_>>()?;
     let builds = good.as_ref().map(|good| Sides { good, bad: &build });
@@ -101,6 +105,11 @@ pub fn run(args: Args) -> Result<()> {
             Some(builds) => args.sampling.judge(&mut outcomes, builds, shards, &cache)?,
             None => outcomes.iter_mut().for_each(|it| it.rates = None),
         }
+        for outcome in
+            outcomes.iter().filter(|it| it.is_flaky || it.rates.is_some() && it.fails_anew())
+        {
+            own_memory.forget(&outcome.test, outcome.baseline.as_ref());
+        }
     }
     if let Some(ratio) = args.slower {
         let builds = builds
@@ -111,8 +120,27 @@ pub fn run(args: Args) -> Result<()> {
         outcome.is_flaky =
             models.get(&outcome.test.name).is_none_or(|it| it.class() != outcome.class());
     }
-    let outside = outside.into_inner()?.map(Vec::from_iter);
+    let outside = Some(Vec::from_iter(outside.into_inner()?));
     Outcomes { tree: build.tree, outcomes, outside }.write(&args.common.output, inputs.digests())
+}
+
+/// A regression rests on the good run too, so that is made again if it was only recalled.
+fn run_one(
+    test: &Test,
+    baseline: Option<Run>,
+    own: Memory,
+    good: Option<Memory>,
+) -> Result<(Recalled, Option<Run>)> {
+    let first = own.recall_or_run(test, baseline.as_ref())?;
+    let is_due =
+        first.run.verdict != Verdict::Pass && baseline.as_ref().is_some_and(|it| it.is_reused);
+    let Some(good) = good.filter(|_| is_due) else { return Ok((first, baseline)) };
+    let Recalled { test, run: baseline, .. } = good.run(&first.test, None)?;
+    let is_outdated = test.oracle == Oracle::SameOutput || test != first.test;
+    Ok((
+        if is_outdated { own.recall_or_run(&test, Some(&baseline))? } else { first },
+        Some(baseline),
+    ))
 }
 
 /// With `--slower`, the good build follows the candidate's.
@@ -124,8 +152,10 @@ fn judge_fix(args: &Args) -> Result<()> {
     if let Some((ratio, good)) = args.slower.zip(builds.get(1)) {
         slowdowns::mark(&mut outcomes, Sides { good, bad: build }, ratio, &cache)?;
     }
+    let carried = Inputs::open(&args.carried, &[Kind::Culprits])?.all::<Culprits>()?;
     for reduction in inputs.all::<Reductions>()?.iter().flat_map(|it| &it.reductions) {
-        outcomes.push(fixes::judge_reduced(reduction, build)?);
+        let culprit = carried.iter().find_map(|it| it.of(&reduction.test)).map(|it| it.1);
+        outcomes.push(fixes::judge_reduced(reduction, build, culprit)?);
     }
     Outcomes { tree: build.tree, outcomes, outside: None }
         .write(&args.common.output, inputs.digests())

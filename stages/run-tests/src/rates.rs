@@ -44,13 +44,16 @@ impl Sampling {
         shards: u64,
         cache: &Cache,
     ) -> Result<()> {
-        let key =
-            |it: &Outcome| cache.key(&("samples", &it.test, it.run.basis, it.good_run().basis));
+        let key = |it: &Outcome| {
+            cache.key_for_now(&("samples", &it.test, it.run.basis, it.good_run().basis))
+        };
         let is_decisive = |it: &&mut Outcome| {
             ![it.run.verdict, it.good_run().verdict].contains(&Verdict::Unresolved)
         };
         let is_wanted = |it: &&mut Outcome| {
-            self.hunt.is_some() || it.is_flaky || self.by_rates && it.fails_anew()
+            self.hunt.is_some() && (self.by_rates || !it.run.is_reused)
+                || it.is_flaky
+                || self.by_rates && it.fails_anew()
         };
         let mut sampled = Vec::from_iter(outcomes.iter_mut().filter(is_decisive).filter(is_wanted));
         for outcome in &mut sampled {
@@ -140,6 +143,7 @@ fn is_mixed(outcome: &Outcome) -> bool {
 fn sample(outcome: &mut Outcome, side: Side, build: &Build, count: usize) -> Result<()> {
     for run in run_times(outcome, &build.root, count)? {
         outcome.add_sample(side, run);
+        outcome.run.is_reused &= side != Side::Bad;
     }
     Ok(())
 }

@@ -27,12 +27,15 @@ pub(crate) fn mark(
     let roots = Sides::from_fn(|side| builds[side].root.as_path());
     outcomes.par_iter_mut().filter(|it| it.class() == Class::Passing).try_for_each(|outcome| {
         let key = cache.key(&("costs", outcome.run.basis, outcome.good_run().basis, ratio));
-        outcome.costs = match cache.get(key) {
+        // Only that a test is no slower may be taken from an earlier analysis.
+        let now = cache.key_for_now(&key);
+        outcome.costs = match cache.get(key).or_else(|| cache.get(now)) {
             Some(known) => known,
             None => whybroke_test_runner::slowdown(outcome, roots, ratio)?,
         };
-        cache.put(key, outcome.costs.clone());
+        cache.put(if outcome.costs.is_some() { now } else { key }, outcome.costs.clone());
         if outcome.costs.is_some() {
+            outcome.run.is_reused = false;
             (outcome.run.verdict, outcome.rates) = (Verdict::Fail, None);
         }
         Ok(())

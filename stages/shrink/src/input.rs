@@ -34,13 +34,9 @@ const ANSWER_WORDS: &[&str] = &[
 ];
 
 /// The test's own file, or else the largest data file of the project that it reads.
-pub(crate) fn find(
-    outcome: &Outcome,
-    bad: &Build,
-    confined: bool,
-) -> Result<Option<(String, Vec<u8>)>> {
+pub(crate) fn find(outcome: &Outcome, bad: &Build) -> Result<Option<(String, Vec<u8>)>> {
     let test = &outcome.test;
-    let copy = ScratchCopy::of(bad, confined)?;
+    let copy = ScratchCopy::of(bad)?;
     let limit = whybroke_test_runner::time_limit(test, Some(outcome.good_run()));
     let read = files_read(&copy.root(), || copy.run(outcome, limit).map(drop))?;
     let is_expected = |path: &Path| matches!(&test.oracle, Oracle::Expect(file) if path.ends_with(file.trim_start_matches("./")));
@@ -72,7 +68,10 @@ pub(crate) fn find(
     let (limit, mut content) = (whybroke_file_reducer::INPUT_SIZE_LIMIT as u64 + 1, Vec::new());
     let read = fs::File::open(bad.source.join(file))
         .and_then(|it| it.take(limit).read_to_end(&mut content));
-    Ok(read.ok().map(|_| (file.to_owned(), content)))
+    // A smaller private file would be published with the report.
+    let is_secret = whybroke_secrets::is_private(&bad.source.join(file))
+        && whybroke_secrets::current().are_in(&content);
+    Ok(read.ok().filter(|_| !is_secret).map(|_| (file.to_owned(), content)))
 }
 
 fn is_data(source: &Path, path: &Path) -> bool {

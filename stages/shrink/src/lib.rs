@@ -59,8 +59,8 @@ pub fn run(args: Args) -> Result<()> {
     if !confined && !args.unconfined {
         outcomes.clear();
         found.warnings.push(
-            "the input was not shrunk: without Landlock (Linux 6.2), a mutilated input could write \
-             anywhere; --reduce takes that risk"
+            "the input was not shrunk: with neither Landlock nor a seccomp listener, a mutilated \
+             input could write anywhere; --reduce takes that risk"
                 .to_owned(),
         );
     }
@@ -80,8 +80,8 @@ pub fn run(args: Args) -> Result<()> {
             *had * 2 > time || own.reductions.iter().all(|it| it.complete)
         };
         let own = match cache.get(key).filter(will_do) {
-            Some((_, own)) => own,
-            None => {
+            Some((_, own)) if still_fail(outcome, versions, &own)? => own,
+            _ => {
                 let mut own = Reductions::default();
                 shrink(outcome, versions, time, confined, &mut own)
                     .with_context(|| format!("cannot shrink the input of {}", outcome.test.name))?;
@@ -93,6 +93,16 @@ pub fn run(args: Args) -> Result<()> {
         found.warnings.extend(own.warnings);
     }
     found.write(&args.common.output, inputs.digests())
+}
+
+/// The report says that a reduced input fails, so that is tried in each analysis.
+fn still_fail(outcome: &Outcome, versions: Versions, known: &Reductions) -> Result<bool> {
+    for Reduction { file, content, .. } in &known.reductions {
+        if (&Oracle::new(outcome, versions, file)?).test(0, content.to_vec())? != Effect::Shows {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn shrink(
@@ -107,16 +117,16 @@ fn shrink(
     for build in [versions.good, versions.bad].into_iter().chain(versions.twin) {
         whybroke_sources::remove(&whybroke_test_runner::scratch_home(build))?;
     }
-    let Some((file, original)) = input::find(outcome, versions.bad, confined)? else {
+    let Some((file, original)) = input::find(outcome, versions.bad)? else {
         return Ok(());
     };
     let bytes_before = original.len() as u64;
-    let new_oracle = || Oracle::new(outcome, versions, &file, confined);
+    let new_oracle = || Oracle::new(outcome, versions, &file);
     let oracle = new_oracle()?;
     let problem = if original.len() > whybroke_file_reducer::INPUT_SIZE_LIMIT {
         "it is past the limit on size"
     } else if (&oracle).test(0, original.clone())? != Effect::Shows {
-        "the failure does not repeat in a scratch copy that cannot write elsewhere"
+        "the failure does not repeat in a scratch copy that reaches no other folder, process or server"
     } else {
         let tell = |best: &[u8]| {
             println!("{} of {bytes_before} bytes", best.len());

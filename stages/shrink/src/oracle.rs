@@ -28,12 +28,14 @@ impl<'a> Oracle<'a> {
         outcome: &'a Outcome,
         versions: Versions,
         file: &'a str,
-        confined: bool,
     ) -> Result<Oracle<'a>> {
-        let copy = |build| ScratchCopy::of(build, confined);
-        let healthy =
-            versions.twin.into_iter().chain([versions.good]).map(copy).collect::<Result<_>>()?;
-        Ok(Oracle { outcome, file, bad: copy(versions.bad)?, healthy })
+        let healthy = versions
+            .twin
+            .into_iter()
+            .chain([versions.good])
+            .map(ScratchCopy::of)
+            .collect::<Result<_>>()?;
+        Ok(Oracle { outcome, file, bad: ScratchCopy::of(versions.bad)?, healthy })
     }
 
     /// The test as it is on an input that shows the regression.

@@ -14,7 +14,7 @@ use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
-use whybroke_test_runner::recall_or_run;
+use whybroke_test_runner::Memory;
 use whybroke_tracer::{Method, Settings, Tracer};
 
 use crate::selection::{Chosen, Selection};
@@ -78,11 +78,12 @@ pub fn run(args: Args) -> Result<()> {
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
     let cache = args.common.cache()?;
     let method = cache.key(&(&plan.points, plan.first_hit_only, settings));
+    let memory = Memory { build: &build, cache: &cache, suite_size: outcomes.len() };
     for outcome in &outcomes {
         let basis = match is_own {
             true => [outcome.run.basis; 2],
             false => [
-                recall_or_run(&outcome.test, Some(outcome.good_run()), &build, &cache)?.0.basis,
+                memory.recall_or_run(&outcome.test, Some(outcome.good_run()))?.run.basis,
                 outcome.good_run().basis,
             ],
         };

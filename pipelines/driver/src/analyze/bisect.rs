@@ -5,7 +5,6 @@ use whybroke_schemas::Artifact;
 use whybroke_schemas::bisection::Bisection;
 use whybroke_schemas::changes::Side;
 use whybroke_sources::Version;
-use whybroke_wording::printable;
 
 use super::inquiry::Inquiry;
 use crate::events::Event;
@@ -76,11 +75,8 @@ impl Inquiry<'_, '_> {
         for commit in
             bisection.first_bad.iter().filter(|it| it.is_same_failure).flat_map(|it| &it.commit)
         {
-            Event::Finding(printable(format!(
-                "first bad commit: {:.10} {}",
-                commit.id, commit.subject
-            )))
-            .emit();
+            Event::Finding(format!("first bad commit: {:.10} {}", commit.id, commit.subject))
+                .emit();
         }
         self.analysis.summary.inputs.push("bisection".to_owned());
         self.analysis.summary.is_incomplete |= bisection.was_cut_short;

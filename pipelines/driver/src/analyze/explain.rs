@@ -146,7 +146,7 @@ impl Analysis<'_> {
                 Job::new("script-gen", &plan)
                     .reading(["changes", &build])
                     .reading(culprits)
-                    .option("script", format!("probes-{}.gdb", pair.name(name)))
+                    .writing("script", format!("probes-{}.gdb", pair.name(name)))
                     .flag_if(self.options.library_calls, "library-calls"),
             );
             for shard in 1..=self.shards {

@@ -85,7 +85,6 @@ impl Inquiry<'_, '_> {
             published.push("carried");
         }
         published.into_iter().for_each(|it| self.analysis.publish(&pair, it));
-        self.analysis.summary.commits.push((number, id.map(String::from)));
         match revert.filter(|it| it.tests.len() == self.analysis.summary.regressed) {
             Some(revert) => self.explain_revert(&revert)?,
             None => self.follow(&pair, Some("culprits"))?,
@@ -110,7 +109,6 @@ impl Inquiry<'_, '_> {
         let Some(pair) = self.prepare(Some(Pair::REVERTED), slots, &tests)? else { return Ok(()) };
         let coverage = self.cover(&pair)?;
         self.analysis.publish(&pair, "bad.build");
-        self.analysis.summary.commits.push((Pair::REVERTED, None));
         self.isolate(&pair, &coverage)?;
         self.follow(&pair, Some("culprits"))
     }

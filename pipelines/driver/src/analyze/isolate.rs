@@ -6,7 +6,7 @@ use anyhow::Result;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::{Changes, Side};
 use whybroke_schemas::culprits::Culprits;
-use whybroke_wording::{count, printable};
+use whybroke_wording::count;
 
 use super::inquiry::Inquiry;
 use crate::events::Event;
@@ -38,7 +38,7 @@ impl Inquiry<'_, '_> {
             let mut places = Vec::from_iter(places.take(ANNOUNCED_HUNKS));
             places.extend((culprit.hunks.len() > ANNOUNCED_HUNKS).then(|| "...".to_owned()));
             let title = if pair.commit.is_some() { "introduced by" } else { "culprit" };
-            Event::Finding(printable(format!(
+            Event::Finding(format!(
                 "{title}: {}, at {}",
                 count(
                     culprit.hunks.len(),
@@ -49,7 +49,7 @@ impl Inquiry<'_, '_> {
                     }
                 ),
                 places.join(", ")
-            )))
+            ))
             .emit();
         }
         Ok(found)

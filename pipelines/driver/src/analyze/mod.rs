@@ -17,6 +17,7 @@ use self::inquiry::Inquiry;
 use crate::analysis::Analysis;
 use crate::history::Memory;
 use crate::options::Options;
+use crate::surprises::Surprise;
 use crate::verdicts::{BuildRegressed, Unsteady};
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
@@ -51,7 +52,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
             return Err(wrong_call!(
                 "no state is known in which {} passed; name the version that works with --good, or as \
              `good` in whybroke.toml",
-                whybroke_wording::printable(&failing[0])
+                whybroke_wording::one_line(&failing[0])
             ));
         }
         None => return survey.finish(),
@@ -87,6 +88,10 @@ fn compare(options: &Options, versions: &Sides<Version>, start: Instant) -> Resu
         Err(error) if error.is::<Unsteady>() => {
             compare(&Options { is_unsteady: true, ..options.clone() }, versions, start)
         }
+        Err(error) => match error.downcast::<Surprise>() {
+            Ok(surprise) => compare(&surprise.answer(options)?, versions, start),
+            Err(error) => Err(error),
+        },
         result => result,
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use nix::unistd::Pid;
+use whybroke_cli::Outputs;
 use whybroke_process::Jobserver;
-use whybroke_schemas::write_atomically;
 
 use super::interrupt;
 use super::progress::Progress;
@@ -50,9 +50,9 @@ impl Make {
         progress: &mut Progress,
     ) -> Result<Option<&'j Job>> {
         let makefile = format!("jobs/{phase}.mk");
-        write_atomically(&folder.join(&makefile), rules(jobs)?.as_bytes())?;
+        Outputs(folder).write(&makefile, rules(jobs)?.as_bytes())?;
         let mut command = whybroke_process::guarded(&self.program, folder)?;
-        whybroke_process::with_incidentals(&mut command).args([
+        whybroke_process::carry_variables(&mut command).args([
             "--no-builtin-rules",
             "--silent",
             "-f",

@@ -14,8 +14,7 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result, anyhow};
 use serde_json::{Value, json};
-use whybroke_cli::Work;
-use whybroke_schemas::write_atomically;
+use whybroke_cli::{Outputs, Work};
 use whybroke_sources::remove;
 
 use self::make::Make;
@@ -31,6 +30,7 @@ const CLUSTER_SHARDS: usize = 8;
 
 pub(crate) struct Engine {
     folder: PathBuf,
+    workspace: PathBuf,
     cache: Option<PathBuf>,
     make: Make,
     slurm: Option<Slurm>,
@@ -63,6 +63,7 @@ impl Engine {
             (running.executor == Executor::Slurm).then(|| Slurm::new(&workspace.out, running));
         Ok(Engine {
             folder: workspace.out.clone(),
+            workspace: workspace.trees.clone(),
             cache: (!running.no_cache).then(|| workspace.cache.clone()),
             make: Make::new(running.jobs)?,
             slurm: slurm.transpose()?,
@@ -136,20 +137,26 @@ impl Engine {
     }
 
     fn prepare(&self, jobs: &[Job]) -> Result<()> {
+        let outputs = Outputs(&self.folder);
         fs::create_dir_all(self.folder.join("logs"))?;
         let width = waves(jobs).iter().map(Vec::len).max().unwrap_or(1);
         for job in jobs {
-            remove(&self.folder.join(artifact(&job.name)))?;
-            remove(&self.folder.join(job.receipt_file()))?;
+            remove(&outputs.claim(&artifact(&job.name))?)?;
+            remove(&outputs.claim(&job.receipt_file())?)?;
+            job.other_output
+                .iter()
+                .chain([&job.log()])
+                .try_for_each(|it| outputs.claim(it).map(drop))?;
             let is_remote =
                 self.only_prints || self.slurm.is_some() && job.can_be_farmed(self.farms_builds);
             let words = job.command_line(
                 if is_remote { 1 } else { self.make.threads(width) },
+                &self.workspace,
                 self.cache.as_deref(),
             )?;
             let line = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))?;
             let script = [b"exec ", &line[..], b" 2>", job.log().as_bytes(), b"\n"].concat();
-            write_atomically(&self.folder.join(job.script()), &script)?;
+            outputs.write(&job.script(), &script)?;
         }
         Ok(())
     }
@@ -180,10 +187,11 @@ impl Engine {
 
     /// Stops the analysis, unless the jobs have been printed before and all have run.
     fn hand_over<'j>(&self, phase: &str, jobs: &'j [Job]) -> Result<Option<&'j Job>> {
-        if !self.listing(phase).exists() {
+        let listing = format!("jobs/{phase}.json");
+        if !self.folder.join(&listing).exists() {
             self.prepare(jobs)?;
-            write_atomically(
-                &self.listing(phase),
+            Outputs(&self.folder).write(
+                &listing,
                 format!("{:#}\n", self.as_json(phase, &Vec::from_iter(jobs))).as_bytes(),
             )?;
         }
@@ -194,10 +202,6 @@ impl Engine {
         }
         println!("{:#}", self.as_json(phase, &due));
         Err(Stop::HandedOver.into())
-    }
-
-    fn listing(&self, phase: &str) -> PathBuf {
-        self.folder.join(format!("jobs/{phase}.json"))
     }
 
     fn error_of(&self, job: &Job) -> Error {

@@ -11,7 +11,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use whybroke_schemas::{Digest, write_atomically};
+use whybroke_cli::Outputs;
+use whybroke_schemas::Digest;
 use whybroke_wording::printable;
 
 use super::interrupt;
@@ -201,8 +202,10 @@ impl Slurm {
         let script = format!(
             "#!/bin/sh\nset -- {scripts}\nshift \"$SLURM_ARRAY_TASK_ID\"\nexec sh \"$1\"\n"
         );
-        write_atomically(&self.folder.join("jobs/array.sh"), script.as_bytes())?;
+        Outputs(&self.folder).write("jobs/array.sh", script.as_bytes())?;
+        Outputs(&self.folder).claim("logs/slurm.log")?;
         let mut command = Command::new("sbatch");
+        whybroke_process::carry_variables(&mut command);
         // The user's arguments come first, so that they cannot undo ours.
         command.current_dir(&self.folder).args(&self.arguments).arg(&self.name);
         command.args([

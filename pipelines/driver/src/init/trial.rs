@@ -3,7 +3,7 @@
 use anyhow::Result;
 use whybroke_schemas::changes::Side;
 use whybroke_sources::Version;
-use whybroke_wording::{count, printable};
+use whybroke_wording::{count, one_line, printable};
 
 use crate::analysis::Analysis;
 use crate::config;
@@ -35,7 +35,7 @@ fn tests() -> Result<String> {
         format!(
             ". The key `build` does not make the programs of {}, such as {}; add their targets",
             unbuilt.len(),
-            printable(&it.name)
+            one_line(&it.name)
         )
     });
     Ok(count(tests.len(), "test") + &lack.unwrap_or_default())

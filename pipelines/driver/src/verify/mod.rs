@@ -14,12 +14,12 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 use whybroke_sources::{Version, copy_files};
-use whybroke_wording::{count, printable};
+use whybroke_wording::{count, one_line, printable};
 
 use self::summary::Summary;
 use crate::analysis::REGRESSED;
 use crate::engine::Engine;
-use crate::job::Job;
+use crate::job::{Job, artifact};
 use crate::options::{Executor, Running};
 use crate::pair::Pair;
 use crate::stored::Stored;
@@ -66,11 +66,16 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         cache: args.cache.clone().or(bad.source.ancestors().nth(3).map(Path::to_owned)),
         jobs: args.jobs.or(configured.jobs),
         executor: Executor::Local,
+        no_cache: configured.no_cache || bad.recipe.is_plain,
         print_jobs: false,
         out,
         ..configured
     };
     let workspace = Workspace::open(&running, &std::env::current_dir()?)?;
+    let variables = whybroke_process::own_variables(&bad.source);
+    let readable = Vec::from_iter(variables.values().filter_map(|it| it.to_str()));
+    whybroke_cli::create_workspace(&workspace.trees, &readable)?;
+    whybroke_cli::begin_analysis(&workspace.trees)?;
     let (engine, source) = (Engine::new(&workspace, &running)?, workspace.trees.join("fix-source"));
     let own = Verification { stored, workspace, engine, source };
     own.export(args.patch.as_deref(), &bad)?;
@@ -116,7 +121,7 @@ impl Verification {
             let files = count(all.len(), "file");
             eprintln!(
                 "warning: the edits of {files} of the tests are left out, such as {}",
-                printable(first.as_os_str().as_encoded_bytes())
+                one_line(first.as_os_str().as_encoded_bytes())
             );
         }
         copy_files(&bad.source, &kept, &self.source)?;
@@ -152,6 +157,7 @@ impl Verification {
             .reading(["fix.build"])
             .reading(jobs.iter().map(|it| &it.name))
             .reading(index.outcomes.iter().chain(self.stored.all("reductions")))
+            .option_for_each("carried", self.stored.all("carried").map(|it| artifact(it)))
             .option_if_given("slower", index.slower.map(|it| it.to_string()));
         jobs.push(tests.argument("--fix"));
         self.engine.run("fix-outcomes", "Running the tests", &jobs)?;
@@ -159,11 +165,17 @@ impl Verification {
     }
 }
 
-/// An editor may have saved the patch with other line ends than its sources have, or without the last.
+/// An editor or a shell may have saved the patch in UTF-16, with other line ends than its sources
+/// have, or without the last.
 fn apply(patch: &[u8], folder: &Path) -> Result<()> {
-    let lines = patch.strip_suffix(b"\n").unwrap_or(patch).split(|&it| it == b'\n');
+    let decoded = whybroke_cli::without_byte_order_mark(patch.to_vec());
+    ensure!(
+        !decoded.starts_with(b"d\0") && !decoded.starts_with(b"-\0") && !decoded.starts_with(b"\0"),
+        "it seems to be UTF-16 with no byte order mark; save it as UTF-8"
+    );
+    let lines = decoded.strip_suffix(b"\n").unwrap_or(&decoded).split(|&it| it == b'\n');
     let plain =
         Vec::from_iter(lines.flat_map(|it| [it.strip_suffix(b"\r").unwrap_or(it), b"\n"])).concat();
-    whybroke_sources::apply(patch, folder)
+    whybroke_sources::apply(&decoded, folder)
         .or_else(|error| whybroke_sources::apply(&plain, folder).or(Err(error)))
 }

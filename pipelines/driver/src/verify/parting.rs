@@ -6,7 +6,7 @@ use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::findings::{Basis, Finding, Findings};
 use whybroke_schemas::outcomes::Outcomes;
-use whybroke_wording::finding_text;
+use whybroke_wording::{finding_text, one_line};
 
 use super::Verification;
 use crate::job::Job;
@@ -24,7 +24,7 @@ impl Verification {
             vec![self.building("fix-traced.build", &traced, &pair.slot(Side::Bad), &self.source)];
         let mut outcomes: Outcomes = self.stored.read("fix.outcomes")?;
         outcomes.outcomes.retain(|it| it.test.name == old.chain.test);
-        outcomes.write(&self.stored.path("fix-traced.outcomes"), &[])?;
+        outcomes.write(&self.stored.claim("fix-traced.outcomes")?, &[])?;
         let trace = |name: &str| {
             Job::new("trace-collect", name)
                 .reading(["fix.plan", "fix-traced.build", "fix-traced.outcomes"])
@@ -48,14 +48,14 @@ impl Verification {
         let line = |(number, step): (usize, &Finding)| {
             let same = old.chain.steps.iter().position(|it| is_same_step(it, step));
             let mark = same.map_or("new".to_owned(), |it| format!("step {} of the report", it + 1));
-            format!(
+            one_line(format!(
                 "  {number}. {}:{} ({mark}): {}",
                 step.place.file,
                 step.place.line,
                 finding_text(step)
-            )
+            ))
         };
-        let title = format!("\nWhere {:.200} now parts from the passing run:", new.test);
+        let title = format!("\nWhere {:.200} now parts from the passing run:", one_line(&new.test));
         Ok([title].into_iter().chain((1..).zip(&new.steps).map(line)).collect())
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 use whybroke_schemas::outcomes::{Outcome, Verdict};
 use whybroke_schemas::reductions::Reduction;
-use whybroke_wording::{count, ending};
+use whybroke_wording::{count, ending, one_line};
 
 /// The most tests of each kind that are named.
 const SHOWN: usize = 10;
@@ -79,11 +79,12 @@ impl<'s> Summary<'s> {
             lines.extend(match self.verdict(&test) {
                 Some(Verdict::Pass) => Some(format!("  passes: {test}")),
                 Some(Verdict::Unresolved) => {
-                    Some(format!("  check: {test}, prints what neither version does"))
+                    Some(format!("  check: {test}, does not end as it did with the revert"))
                 }
                 _ => None,
             });
         }
+        lines.iter_mut().for_each(|it| *it = one_line(&it));
         lines.extend(
             self.failures.iter().filter(|_| self.holds()).flat_map(|it| self.offers(it, out)),
         );
@@ -91,8 +92,9 @@ impl<'s> Summary<'s> {
     }
 
     fn offers(&self, failure: &Value, out: &Path) -> Vec<String> {
-        let path =
-            |key: &str| Some(out.join(failure["input"][key].as_str()?).display().to_string());
+        let path = |key: &str| {
+            Some(one_line(out.join(failure["input"][key].as_str()?).display().to_string()))
+        };
         let test = Reduction::test_name(failure["tests"][0].as_str().unwrap_or_default());
         let input =
             path("file").filter(|_| self.verdict(&test) == Some(Verdict::Pass)).map(|input| {
@@ -101,7 +103,7 @@ impl<'s> Summary<'s> {
             });
         let trailer = failure["introduced"]["fixes"]
             .as_str()
-            .map(|it| format!("\nFor the commit message:\n{it}"));
+            .map(|it| format!("\nFor the commit message:\n{}", one_line(it)));
         input.into_iter().chain(trailer).collect()
     }
 

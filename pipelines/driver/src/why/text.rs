@@ -4,7 +4,7 @@ use whybroke_check::why::{Answer, Cause, Observation, Reason, Visit};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::points::Role;
 use whybroke_wording::facts::datum;
-use whybroke_wording::{count, printable};
+use whybroke_wording::{count, one_line, printable};
 
 use super::{Reply, run_name};
 
@@ -15,8 +15,11 @@ pub(super) fn reply(
 ) -> String {
     let input = if *is_reduced { ", on its reduced input" } else { "" };
     let mut lines = vec![format!(
-        "{}:{} in {}, for {test:.200}{input}",
-        place.file, place.line, place.function
+        "{}:{} in {}, for {:.200}{input}",
+        one_line(&place.file),
+        place.line,
+        place.function,
+        one_line(test)
     )];
     lines.extend(source.iter().map(|it| format!("  | {it:.200}")));
     lines.extend(edited_from.iter().map(|(file, line)| {

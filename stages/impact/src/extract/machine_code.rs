@@ -50,7 +50,8 @@ impl Sources<'_> {
     fn line(&mut self, location: Option<&Location>) -> Option<SourceLine> {
         let (path, line) = location.and_then(|it| it.file.zip(it.line))?;
         if !self.known.contains_key(path) {
-            let whole = self.root.join(path).canonicalize().ok();
+            let whole =
+                whybroke_schemas::build::source_path(self.root, path.as_ref()).canonicalize().ok();
             let own = whole.as_ref().and_then(|it| it.strip_prefix(self.root).ok()?.to_str());
             self.known.insert(path.to_owned(), own.map(Arc::from));
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -20,24 +21,35 @@ use crate::listing::Listing;
 use crate::{Order, Start};
 
 /// What a clean build leaves in the slot's folder. A build may have written beside its tree.
-const LASTING: &[&str] =
-    &[OWN_FOLDER_MARK, "bin", "source", "locks", "build.log", whybroke_cache::RESULTS];
+const LASTING: &[&str] = &[
+    OWN_FOLDER_MARK,
+    "bin",
+    "source",
+    "locks",
+    "build.log",
+    crate::turns::FOLDER,
+    whybroke_cache::RESULTS,
+];
 
 /// What the slot holds. It is absent while the slot changes, so an interrupted build starts afresh.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct State {
-    /// Covers the slot's own path, the recipe, the compilers and the environment.
+    /// Covers the root's path, the rest of the repository, the recipe, the compilers and the environment.
     pub method: Digest,
-    /// What the builds here have read outside the tree.
+    /// What the builds here have read outside the tree and around it.
     pub outside: BTreeSet<Dependency>,
+    /// Of the git directories that the tree was given.
+    git: Digest,
     pub sources: Listing,
     /// Of the sources, after the last build.
     stamps: Stamps,
     pub ledger: Ledger,
     /// When the last clean build began, and what it would have cost with nothing cached.
-    start: SystemTime,
+    pub start: SystemTime,
     pub time: Duration,
     is_built: bool,
+    /// Whether the watch has followed all that the builds did.
+    pub is_accounted: bool,
     /// Whether each build must be clean, since it rewrites a source or omits too much.
     is_erratic: bool,
 }
@@ -55,27 +67,27 @@ pub(crate) struct Attempt<'a> {
 impl Attempt<'_> {
     /// Takes the cheapest way that gives what a clean build would.
     pub(crate) fn make(&self, earlier: Option<State>) -> Result<(State, Option<Failure>)> {
-        let (root, is_warm) = (self.commands.slot.root(), self.order.start == Start::Warm);
+        let (root, is_warm) = (&self.commands.root, self.order.start == Start::Warm);
         // A version of the user's that does not build ends the analysis, so no doubt may remain.
         let is_doubtful = |failure: &Option<Failure>| {
             self.order.setting.is_none()
                 && failure.as_ref().is_some_and(|it| matches!(it.end, End::Exited(_)))
         };
         let mut is_erratic = earlier.as_ref().is_some_and(|it| it.is_erratic);
-        let is_intact = |it: &State| {
-            whybroke_cache::hold(&root, &it.outside)
-                && copy::changed(&root, &it.stamps).next().is_none()
-        };
-        let mut earlier = earlier.filter(|it| is_warm && is_intact(it));
+        let mut earlier =
+            earlier.filter(|it| is_warm && copy::changed(root, &it.stamps).next().is_none());
+        earlier.iter_mut().try_for_each(|it| self.update_surroundings(it))?;
+        earlier.take_if(|it| !whybroke_cache::hold(root, &it.outside));
         if let Some(state) = earlier.take_if(|it| it.is_built && it.sources == self.sources) {
-            return self.link_git().map(|()| (state, None));
+            return Ok((state, None));
         }
+        // Who has read git's index may have asked which files are edited.
+        earlier.take_if(|it| it.outside.iter().any(|it| it.touch.path().ends_with(".git/index")));
         if let Some(mut state) =
             earlier.take_if(|it| it.is_built && !is_erratic && self.has_only_unread_changes(it))
         {
-            copy::update(&root, &state.sources, &self.sources, self.order.tree, state.start)?;
-            (state.sources, state.stamps) = (self.sources.clone(), self.stamps());
-            return self.link_git().map(|()| (state, None));
+            copy::update(root, &state.sources, &self.sources, self.order.tree, state.start)?;
+            return self.take_sources(&mut state).map(|()| (state, None));
         }
         remove(&self.commands.slot.log())?;
         if let Some(mut state) =
@@ -107,11 +119,11 @@ impl Attempt<'_> {
     }
 
     fn incremental(&self, state: &mut State) -> Result<Option<Failure>> {
-        let root = self.commands.slot.root();
-        copy::update(&root, &state.sources, &self.sources, self.order.tree, state.start)?;
+        let root = &self.commands.root;
+        copy::update(root, &state.sources, &self.sources, self.order.tree, state.start)?;
         let is_source = |path: &OsStr| self.sources.files.contains_key(path);
         let before =
-            copy::stamps(&root, state.ledger.files_read().into_iter().filter(|it| !is_source(it)));
+            copy::stamps(root, state.ledger.files_read().into_iter().filter(|it| !is_source(it)));
         for outdated in state.ledger.outdate(&state.sources, &self.sources) {
             outdated.paths(Access::Write).try_for_each(|it| remove(&root.join(it)))?;
             // A wrapper such as libtool gives Make another file than the compiler's output.
@@ -121,19 +133,16 @@ impl Attempt<'_> {
                 copy::set_time(&root.join(unit), SystemTime::now())?;
             }
         }
-        state.sources = self.sources.clone();
-        self.link_git()?;
-        state.stamps = self.stamps();
+        self.take_sources(state)?;
         let (observed, failure) = self.commands.execute(&self.order.recipe.build, false)?;
-        let changed = copy::changed(&root, &before).cloned().collect();
+        let changed = copy::changed(root, &before).cloned().collect();
         self.record(state, observed, Some(&changed));
         Ok(failure)
     }
 
     /// Also returns whether the configure command was spared.
     fn clean(&self, may_recall: bool) -> Result<(State, Option<Failure>, bool)> {
-        let (slot, root, start) =
-            (self.commands.slot, self.commands.slot.root(), SystemTime::now());
+        let (slot, root) = (self.commands.slot, &self.commands.root);
         for entry in slot
             .folder()
             .read_dir()?
@@ -142,19 +151,25 @@ impl Attempt<'_> {
         {
             remove(&entry.path())?;
         }
-        copy::update(&root, &Listing::default(), &self.sources, self.order.tree, start)?;
-        self.link_git()?;
+        self.order.tree.surroundings.copy_rest(root)?;
+        // By the file system's own clock, which on a cluster is not ours.
+        let start = fs::metadata(slot.folder())?.modified()?;
+        copy::update(root, &Listing::default(), &self.sources, self.order.tree, start)?;
         let mut state = State {
             method: self.method,
             outside: BTreeSet::new(),
-            sources: self.sources.clone(),
-            stamps: self.stamps(),
+            git: Digest::default(),
+            sources: Listing::default(),
+            stamps: Stamps::new(),
             ledger: Ledger::default(),
             start,
             time: Duration::ZERO,
             is_built: false,
+            is_accounted: false,
             is_erratic: false,
         };
+        self.update_surroundings(&mut state)?;
+        self.take_sources(&mut state)?;
         let configured = match self.commands.configure(&self.sources, &self.cache, may_recall)? {
             Ok(configured) => configured,
             Err(failure) => {
@@ -162,6 +177,7 @@ impl Attempt<'_> {
                 return Ok((state, Some(failure), false));
             }
         };
+        state.is_accounted = true;
         let began = Instant::now();
         let (mut observed, failure) = self.commands.execute(&self.order.recipe.build, false)?;
         let spared = observed.invocations.iter().map(|it| it.spared);
@@ -173,33 +189,43 @@ impl Attempt<'_> {
     }
 
     fn record(&self, state: &mut State, observed: Observed, changed: Option<&BTreeSet<OsString>>) {
-        let root = self.commands.slot.root();
+        let root = &self.commands.root;
         let all = observed
             .invocations
             .iter()
             .flat_map(|it| &it.touches)
             .chain(&observed.footprint.touches);
-        let outside: BTreeSet<&Touch> = all.filter(|it| it.is_outside()).collect();
-        state.outside.extend(whybroke_cache::dependencies(&root, outside.into_iter().cloned()));
+        let outside: BTreeSet<&Touch> =
+            all.filter(|it| it.is_outside() || it.is_around()).collect();
+        state.outside.extend(whybroke_cache::dependencies(root, outside.into_iter().cloned()));
         state.is_built = observed.has_succeeded;
+        state.is_accounted &= observed.is_complete()
+            && (observed.has_succeeded || !observed.footprint.was_interrupted);
         state.ledger.add(observed, changed, |it| root.join(it).exists());
-        state.is_erratic |= copy::changed(&root, &state.stamps).next().is_some();
+        state.is_erratic |= copy::changed(root, &state.stamps).next().is_some();
         state.stamps = self.stamps();
     }
 
     fn stamps(&self) -> Stamps {
-        copy::stamps(&self.commands.slot.root(), self.sources.files.keys().map(AsRef::as_ref))
+        copy::stamps(&self.commands.root, self.sources.files.keys().map(AsRef::as_ref))
     }
 
-    fn link_git(&self) -> Result<()> {
-        let link = self.commands.slot.root().join(".git");
-        remove(&link)?;
-        Ok(self
-            .order
-            .recipe
-            .git_directory
-            .iter()
-            .try_for_each(|it| std::os::unix::fs::symlink(it, &link))?)
+    /// Once the copy holds the new sources.
+    fn take_sources(&self, state: &mut State) -> Result<()> {
+        (state.sources, state.stamps) = (self.sources.clone(), self.stamps());
+        self.order.tree.surroundings.refresh_indexes(&self.commands.root)
+    }
+
+    fn update_surroundings(&self, state: &mut State) -> Result<()> {
+        let (surroundings, root) = (&self.order.tree.surroundings, &self.commands.root);
+        let git = surroundings.git_digest();
+        if std::mem::replace(&mut state.git, git) != git {
+            surroundings.copy_git(root)?;
+            if state.sources == self.sources {
+                surroundings.refresh_indexes(root)?;
+            }
+        }
+        surroundings.link_neighbours(root)
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use whybroke_footprint::Purpose;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Recipe;
-use whybroke_schemas::footprint::Touch;
+use whybroke_schemas::footprint::Access;
 use whybroke_schemas::outcomes::End;
 
 use crate::compilers::Compilers;
@@ -19,13 +20,19 @@ use crate::{Slot, compiling};
 pub struct Failure {
     pub command: String,
     pub end: End,
+    /// With its secrets masked.
     pub output: Vec<u8>,
+    /// Whether it was only stopped because it met another version's build.
+    pub(crate) has_clashed: bool,
 }
 
 pub(crate) struct Commands<'c> {
     pub slot: &'c Slot,
     pub recipe: &'c Recipe,
-    pub compilers: Compilers,
+    pub root: PathBuf,
+    /// `None` for a build with no shim.
+    pub compilers: Option<Compilers>,
+    pub is_watched: bool,
     pub deadline: Option<Instant>,
 }
 
@@ -35,33 +42,38 @@ impl Commands<'_> {
         script: &str,
         configuring: bool,
     ) -> Result<(Observed, Option<Failure>)> {
-        let Commands { slot, recipe, compilers, deadline } = self;
+        let Commands { slot, recipe, root, compilers, is_watched, deadline } = self;
         let records = compiling::invocations(slot.folder());
         whybroke_sources::remove(&records)?;
-        let mut command =
-            whybroke_process::shell(format!("exec 2>&1; {script}").as_bytes(), &slot.root())?;
-        compilers.apply(&mut command, configuring)?;
+        let mut command = whybroke_process::shell(format!("exec 2>&1; {script}").as_bytes(), root)?;
+        compilers.iter().try_for_each(|it| it.apply(&mut command, configuring))?;
+        command
+            .envs(std::env::var_os(whybroke_process::JOBSERVER).map(|flags| ("MAKEFLAGS", flags)));
         let left =
             deadline.map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()));
         let limit = Duration::from_secs(recipe.timeout_seconds).min(left);
-        let (finished, mut footprint) =
-            whybroke_process::run_with_footprint(&mut command, limit, Purpose::Build)?;
-        // Git's files change with each commit, and would cost a build from nothing.
-        let is_gits = |it: &Touch| {
-            it.path().iter().any(|name| name == ".git")
-                || recipe.git_directory.iter().any(|own| it.path().starts_with(own))
-        };
-        footprint.touches.retain(|it| !is_gits(it));
+        let (finished, mut footprint) = whybroke_process::run_with_footprint(
+            &mut command,
+            limit,
+            is_watched.then_some(Purpose::Build),
+        )?;
+        // A command that only walks through a git directory learns nothing of the commit.
+        footprint
+            .touches
+            .retain(|it| it.access == Access::Read || it.path().iter().all(|it| it != ".git"));
+        let read =
+            footprint.touches.iter().filter(|it| it.is_outside() && it.access == Access::Read);
+        whybroke_secrets::notice(read.map(|it| it.path()));
 
         if !configuring || finished.end != End::Exited(0) {
             whybroke_cli::Work::BUILD.count();
         }
-        let output = [finished.stdout, finished.stderr].concat();
-        let has_succeeded = finished.end == End::Exited(0);
+        let output = whybroke_secrets::mask([finished.stdout, finished.stderr].concat());
+        let has_succeeded = finished.end == End::Exited(0) && footprint.clash.is_none();
         if let Some(accident) = whybroke_process::accident(&output).filter(|_| !has_succeeded) {
             bail!(
                 "the build in {} met with \"{accident}\"; make room, and run this again",
-                slot.root().display()
+                root.display()
             );
         }
         OpenOptions::new().create(true).append(true).open(slot.log())?.write_all(&output)?;
@@ -76,6 +88,7 @@ impl Commands<'_> {
             command: script.to_owned(),
             end: finished.end,
             output,
+            has_clashed: footprint.clash.is_some(),
         });
         Ok((Observed { footprint, invocations, has_succeeded }, failure))
     }

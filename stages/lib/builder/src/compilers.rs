@@ -44,7 +44,10 @@ impl Variables {
     }
 
     fn get(&self, name: &str) -> Option<OsString> {
-        self.0.get(OsStr::new(name)).cloned().or_else(|| std::env::var_os(name))
+        self.0
+            .get(OsStr::new(name))
+            .cloned()
+            .or_else(|| whybroke_process::user_variables().get(OsStr::new(name)).cloned())
     }
 
     fn search_path(&self) -> Vec<PathBuf> {
@@ -56,7 +59,7 @@ impl Compilers {
     /// Each stand-in is a script that names the real tool, since CMake and libtool remember its
     /// path and may call it later, outside our environment.
     pub(crate) fn install(
-        slot: &Path,
+        (slot, root): (&Path, &Path),
         recipe: &Recipe,
         cache: &Path,
         toolchain: Digest,
@@ -72,12 +75,15 @@ impl Compilers {
         if recipe.mix != Mix::default() {
             recipe.mix.write(&crate::mix::file(slot), &[])?;
         }
-        let shim = sibling("whybroke-shim")?;
+        let (shim, secrets) = (sibling("whybroke-shim")?, whybroke_secrets::registry_folder());
         for (name, real) in &tools(variables) {
             let toolchain = toolchain.to_string();
             let mut words: Vec<&OsStr> =
                 vec![shim.as_ref(), "--toolchain".as_ref(), toolchain.as_ref()];
-            for (option, path) in [("--slot", slot), ("--cache", cache), ("--tool", real)] {
+            let paths = [("--slot", slot), ("--root", root), ("--cache", cache), ("--tool", real)];
+            for (option, path) in
+                paths.into_iter().chain(secrets.as_deref().map(|it| ("--secrets", it)))
+            {
                 words.extend([option.as_ref(), path.as_os_str()]);
             }
             let flags = [
@@ -99,8 +105,6 @@ impl Compilers {
         command.env("PATH", std::env::join_paths(path)?).envs(self.redirected.iter().cloned());
         // A hit in ccache would never reach the shim.
         command.env("CCACHE_DISABLE", "1");
-        command
-            .envs(std::env::var_os(whybroke_process::JOBSERVER).map(|flags| ("MAKEFLAGS", flags)));
         if configuring {
             command.env(shim::CONFIGURING, "1");
         }
@@ -121,15 +125,10 @@ pub(crate) fn real_command(tool: &Path, slot: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// Changes when a compiler does.
-pub fn compilers() -> Digest {
-    stamps(&Variables::default())
-}
-
-/// Changes when a compiler or our environment does. A version's own variables only count as far as
-/// they choose compilers, so that versions share their objects.
+/// Changes when a compiler or the user's lasting environment does. A version's own variables only
+/// count as far as they choose compilers, so that versions share their objects.
 pub(crate) fn toolchain(variables: &Variables) -> Digest {
-    Digest::of_value(&(stamps(variables), whybroke_process::environment()))
+    Digest::of_value(&(stamps(variables), whybroke_process::lasting_environment()))
 }
 
 fn stamps(variables: &Variables) -> Digest {

@@ -20,6 +20,7 @@ use whybroke_schemas::{Artifact, Bytes, Digest};
 use crate::compilers::real_command;
 use crate::ledger::Invocation;
 use crate::memo::{self, Effect, Memo};
+use crate::portability::without_slot;
 use crate::{flags, mix};
 
 /// What GCC and Clang read of the environment. A Makefile may set these, and exports much else.
@@ -52,7 +53,7 @@ pub(crate) fn invocations(slot: &Path) -> PathBuf {
 pub(crate) struct Compiling<'c> {
     tool: &'c Path,
     slot: &'c Path,
-    root: PathBuf,
+    root: &'c Path,
     here: PathBuf,
     cache: Cache,
     /// Without it, nothing is known of the inputs, and so nothing is kept.
@@ -64,19 +65,27 @@ pub(crate) struct Compiling<'c> {
 }
 
 impl<'c> Compiling<'c> {
-    pub(crate) fn new(tool: &'c Path, slot: &'c Path, here: PathBuf, cache: Cache) -> Self {
+    pub(crate) fn new(
+        tool: &'c Path,
+        slot: &'c Path,
+        root: &'c Path,
+        here: PathBuf,
+        cache: Cache,
+    ) -> Self {
         let (invocation, stdout, stderr) = Default::default();
-        let (root, watch) = (slot.join("tree"), CompilerWatch::begin());
+        let watch = CompilerWatch::begin();
         Compiling { tool, slot, root, here, cache, watch, invocation, stdout, stderr }
     }
 
     /// If the rewritten arguments fail, the given ones decide, so that we break no build that works.
     pub(crate) fn perform(mut self, given: &[OsString], rewritten: &[OsString]) -> Result<i32> {
+        let only_adds_debugging = rewritten.split_last().is_some_and(|it| it.1 == given);
+        let rewritten = &[rewritten, flags::hiding(self.root).as_slice()].concat();
         self.invocation = Invocation {
             command: self.digest(rewritten),
             is_complete: true,
             is_optimised: flags::is_optimised(rewritten),
-            units: mix::units(given, self.slot).into_iter().map(|it| it.1).collect(),
+            units: mix::units(given, self.root).into_iter().map(|it| it.1).collect(),
             compiler: mix::describe(self.tool, given, self.slot),
             ..Invocation::default()
         };
@@ -85,7 +94,6 @@ impl<'c> Compiling<'c> {
             None if rewritten.iter().any(|it| it == "-c") => self.compile(rewritten)?,
             None => self.run(rewritten, None)?,
         };
-        let only_adds_debugging = rewritten.split_last().is_some_and(|it| it.1 == given);
         // A higher status stands for a signal.
         if !only_adds_debugging && (1..128).contains(&status) {
             (self.stdout, self.stderr) = Default::default();
@@ -107,7 +115,7 @@ impl<'c> Compiling<'c> {
     fn compile_and_link(&mut self, arguments: &[OsString], flags: &[OsString]) -> Result<i32> {
         let output = flags::value_of(arguments, "-o").unwrap_or_default();
         let (mut link, mut objects, mut status) = (arguments.to_vec(), Vec::new(), 0);
-        for (index, _) in mix::units(arguments, self.slot) {
+        for (index, _) in mix::units(arguments, self.root) {
             // The name is part of the object's key, and must differ between commands that run at once.
             let name = self.digest(&[output.into(), arguments[index].clone()]);
             let object = PathBuf::from(format!(".whybroke-{name:.16}"));
@@ -126,16 +134,17 @@ impl<'c> Compiling<'c> {
 
     fn compile(&mut self, arguments: &[OsString]) -> Result<i32> {
         let cache = self.cache.clone();
-        let is_opaque = flags::is_for_link_time(arguments);
+        let is_opaque = flags::is_for_link_time(arguments) || flags::hiding(self.root).is_none();
         let memo =
             Memo { cache: &cache, slot: self.slot, command: self.digest(arguments), is_opaque };
         let recalled = self.watch.as_ref().and_then(|_| memo.recall(|it| self.state(it)));
-        let Some((inputs, effect)) = recalled.filter(|it| it.1.restore(&self.root).is_ok()) else {
+        let Some((inputs, effect)) = recalled.filter(|it| it.1.restore(self.root).is_ok()) else {
             return self.run(arguments, Some(&memo));
         };
         let outputs = effect.paths().map(|it| Touch::new(it, Access::Write));
         self.invocation.spared += effect.time;
-        self.gather(&effect, inputs.into_iter().chain(outputs));
+        let files = inputs.into_iter().filter(|it| *it != memo::environment());
+        self.gather(&effect, files.chain(outputs));
         Ok(0)
     }
 
@@ -150,17 +159,20 @@ impl<'c> Compiling<'c> {
         let effect = Effect::new(Bytes(stdout), Bytes(stderr), start.elapsed().unwrap_or_default());
         let footprint = self.watch.as_ref().map(|it| it.take_footprint(self.slot));
         let footprint = footprint.transpose()?.unwrap_or_default();
-        let inputs = memo::inputs(&self.root, &footprint.touches);
+        let inputs = memo::inputs(self.root, &footprint);
+        let outside = inputs.iter().filter(|it| it.is_outside() && it.access == Access::Read);
+        whybroke_secrets::notice(outside.map(Touch::path));
         let outputs = footprint.touches.into_iter().filter(|it| it.access == Access::Write);
         let touches = Vec::from_iter(inputs.iter().cloned().chain(outputs));
         if let Some(memo) = memo
             && status.success()
             && footprint.is_complete
             && !footprint.is_volatile
-            && !memo::has_raced(&self.root, &inputs, start)
+            && !memo::has_raced(self.root, &inputs, start)
             && let Some(whole) = self.worth_keeping(arguments, &touches, &effect)
         {
-            memo.keep(inputs, |it| self.state(it), whole);
+            let environment = footprint.has_run_script.then(memo::environment);
+            memo.keep(inputs.into_iter().chain(environment).collect(), |it| self.state(it), whole);
         }
         self.invocation.is_complete &= footprint.is_complete;
         self.gather(&effect, touches);
@@ -181,7 +193,9 @@ impl<'c> Compiling<'c> {
             COMPILER_VARIABLES.iter().map(|it| std::env::var_os(it).unwrap_or_default());
         let words =
             variables.chain([self.tool.into(), self.here.clone().into()]).chain(arguments.to_vec());
-        Digest::of_parts(words.map(|it| memo::without_slot(it.as_encoded_bytes(), self.slot)))
+        Digest::of_parts(
+            words.map(|it| without_slot(it.as_encoded_bytes(), self.slot).into_owned()),
+        )
     }
 
     /// The effect with its files, unless it is no object or tells the time.
@@ -204,7 +218,7 @@ impl<'c> Compiling<'c> {
         {
             return None;
         }
-        let mut whole = effect.clone().with_files(&self.root, paths(Access::Write))?;
+        let mut whole = effect.clone().with_files(self.root, paths(Access::Write))?;
         let has_object =
             whole.texts().any(|text| OBJECT_MARKS.iter().any(|it| text.starts_with(it)));
         has_object.then_some(whole)
@@ -215,7 +229,7 @@ impl<'c> Compiling<'c> {
         let place = self.root.join(touch.path());
         let content = match touch.access {
             Access::Read => {
-                fs::read(&place).ok().map(|it| Digest::of(&memo::without_slot(&it, self.slot)))
+                fs::read(&place).ok().map(|it| Digest::of(&without_slot(&it, self.slot)))
             }
             Access::List => fs::read_dir(&place).ok().map(|all| {
                 Digest::of_value(&BTreeSet::from_iter(all.flatten().map(|it| it.file_name())))
@@ -224,6 +238,9 @@ impl<'c> Compiling<'c> {
         };
         let is_folder =
             if content.is_some() { None } else { place.metadata().ok().map(|it| it.is_dir()) };
-        Digest::of_value(&(content, is_folder))
+        let link = (touch.access == Access::Probe).then(|| place.read_link().ok()).flatten();
+        let link =
+            link.map(|it| without_slot(it.as_os_str().as_encoded_bytes(), self.slot).into_owned());
+        Digest::of_value(&(content, is_folder, link))
     }
 }

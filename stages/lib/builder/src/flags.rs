@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use whybroke_schemas::build::DEBUG_ROOT;
 use whybroke_syntax::Language;
 
 /// Parts of the paths of the test programs that autoconf, CMake and Meson compile.
@@ -51,8 +52,11 @@ const AUXILIARY: &[&str] = &[
     "-fmodule",
 ];
 /// Alone, these take the next argument for their value.
-const WITH_VALUE: &[&str] =
-    &["-o", "-l", "-L", "-D", "-U", "-I", "-isystem", "-iquote", "-include", "-mllvm", "-wrapper"];
+#[rustfmt::skip]
+const WITH_VALUE: &[&str] = &[
+    "-o", "-l", "-L", "-D", "-U", "-I", "-isystem", "-iquote", "-include", "-imacros", "-mllvm",
+    "-wrapper", "-MT", "-MQ", "-MF", "-Xclang", "-Xlinker", "-Xpreprocessor", "-Xassembler",
+];
 /// GCC gives up on response files that nest deeper than this too.
 const NESTING: usize = 16;
 
@@ -190,6 +194,18 @@ pub(crate) fn for_each_unit(arguments: &[OsString]) -> Option<Vec<OsString>> {
         }
     }
     Some(flags)
+}
+
+/// Whether the argument belongs to the flag before it.
+pub(crate) fn is_value(arguments: &[OsString], index: usize) -> bool {
+    arguments[..index].last().is_some_and(|flag| WITH_VALUE.iter().any(|it| flag == it))
+}
+
+/// Keeps the root out of the debug information. GCC and Clang disagree on a path that has an `=`.
+pub(crate) fn hiding(root: &Path) -> Option<OsString> {
+    let flag =
+        ["-fdebug-prefix-map=".as_ref(), root.as_os_str(), "=".as_ref(), DEBUG_ROOT.as_ref()];
+    (!root.as_os_str().as_bytes().contains(&b'=')).then(|| OsString::from_iter(flag))
 }
 
 pub(crate) fn is_probe(path: &OsStr) -> bool {

@@ -61,6 +61,12 @@ pub(crate) struct Observed {
     pub has_succeeded: bool,
 }
 
+impl Observed {
+    pub(crate) fn is_complete(&self) -> bool {
+        self.footprint.is_complete && self.invocations.iter().all(|it| it.is_complete)
+    }
+}
+
 impl Ledger {
     pub(crate) fn allows(&self, old: &Listing, new: &Listing) -> bool {
         !self.has_gaps
@@ -116,8 +122,8 @@ impl Ledger {
         changed: Option<&BTreeSet<OsString>>,
         exists: impl Fn(&OsStr) -> bool,
     ) {
+        self.has_gaps |= !observed.is_complete();
         let Observed { footprint, invocations, has_succeeded } = observed;
-        self.has_gaps |= !footprint.is_complete || invocations.iter().any(|it| !it.is_complete);
         self.steer(footprint.touches);
         if let Some(changed) = changed {
             let compilers = self
@@ -167,7 +173,12 @@ mod tests {
     /// Each word is a path, perhaps with `=content`.
     fn listing(files: &str) -> Listing {
         let file = |word: &str| {
-            let source = Source { mode: Mode::Plain, digest: Digest::of(word.as_bytes()), age: 0 };
+            let source = Source {
+                mode: Mode::Plain,
+                digest: Digest::of(word.as_bytes()),
+                permissions: 0,
+                age: 0,
+            };
             (word.split('=').next().unwrap().into(), source)
         };
         Listing::new(files.split(' ').map(file).collect(), [].into_iter())

@@ -15,9 +15,11 @@ mod ledger;
 mod listing;
 mod memo;
 mod mix;
+mod portability;
 pub mod shim;
 mod slot;
+mod turns;
 
 pub use commands::Failure;
-pub use compilers::compilers;
-pub use slot::{Order, Slot, Start};
+pub use slot::{Built, Order, Slot, Start};
+pub use turns::{last_built, rebuild_if_displaced, take_turns};

@@ -24,6 +24,7 @@ pub(crate) struct Listing {
 pub(crate) struct Source {
     pub mode: Mode,
     pub digest: Digest,
+    pub permissions: u32,
     /// See [`Tree::ages`].
     pub age: u32,
 }
@@ -39,7 +40,10 @@ impl Listing {
     pub(crate) fn of(tree: &Tree) -> Listing {
         let files = tree.files.iter().zip(tree.ages());
         let files = files.map(|((path, it), age)| {
-            (path.clone(), Source { mode: it.mode, digest: it.digest, age })
+            (
+                path.clone(),
+                Source { mode: it.mode, digest: it.digest, permissions: it.permissions, age },
+            )
         });
         Listing {
             tests: tree.test_files(),
@@ -64,7 +68,6 @@ impl Listing {
         Listing { files, folders, tests: BTreeSet::new() }
     }
 
-    /// A path through a link or `..` finds nothing, but a footprint also holds the plain one.
     pub(crate) fn find(&self, touch: &Touch) -> Found<'_> {
         let path = touch.path().as_os_str();
         match (self.files.get(path), self.folders.get(path)) {
@@ -76,7 +79,7 @@ impl Listing {
         }
     }
 
-    /// Nobody sees a link being followed, so everything depends on all of them.
+    /// Everything depends on all links, since [`Listing::find`] does not say where one leads.
     pub(crate) fn links(&self) -> Digest {
         let links = self.files.iter().filter(|it| it.1.mode == Mode::Symlink);
         Digest::of_value(&Vec::from_iter(links.map(|(path, it)| (path, it.digest))))
@@ -116,14 +119,20 @@ impl Listing {
         Digest::of_value(&seen)
     }
 
-    /// The digest of which files are newer than which.
+    /// The digest of which files are newer than which, and of their permissions.
     pub(crate) fn order(&self) -> Digest {
-        let newer = self.files.iter().filter(|it| it.1.age > 0);
-        Digest::of_value(&Vec::from_iter(newer.map(|(path, it)| (path, it.age))))
+        let sources = self.without_tests().into_iter();
+        Digest::of_value(&Vec::from_iter(sources.map(|(_, it)| (it.age, it.permissions))))
+    }
+
+    /// How many different times the files have.
+    pub(crate) fn ages(&self) -> u32 {
+        self.files.values().map(|it| it.age + 1).max().unwrap_or(1)
     }
 
     pub(crate) fn has_same(&self, other: &Listing, path: &OsStr) -> bool {
-        let content = |it: &Listing| it.files.get(path).map(|it| (it.mode, it.digest));
+        let content =
+            |it: &Listing| it.files.get(path).map(|it| (it.mode, it.digest, it.permissions));
         content(self) == content(other)
     }
 }

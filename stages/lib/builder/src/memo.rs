@@ -1,30 +1,30 @@
 //! Keeps what a command wrote under the state of all that it read, as ccache does. What it read is
 //! known from watching it, and includes the files that it looked for in vain.
 //!
-//! Slots share these entries. Their paths have one length, so the path of one can be replaced by
-//! that of another within any file.
+//! Slots share the entries that [`portability`] allows.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
-use whybroke_schemas::footprint::{Access, Touch};
+use whybroke_schemas::footprint::{Access, Footprint, Touch};
 use whybroke_schemas::{Bytes, Digest};
 
+use crate::portability;
+
+/// An input that stands for the whole environment, which a script may read any part of.
+const ENVIRONMENT: &str = "/proc/self/environ";
 /// How many different sets of inputs are remembered for one command.
 const INPUT_SETS: usize = 8;
 /// An entry is held in memory.
 const SIZE_LIMIT: u64 = 256 << 20;
-/// A compiler may cut a string into numbers of this many bytes.
-const WORD: usize = 8;
 
 pub(crate) struct Memo<'m> {
     pub cache: &'m Cache,
@@ -120,12 +120,14 @@ impl Memo<'_> {
         let mut known = HashMap::new();
         self.input_sets().into_iter().find_map(|inputs| {
             let mut of =
-                |it: &Touch| *known.entry(it.clone()).or_insert_with(|| state_of(it, &state));
+                |it: &Touch| *known.entry(it.clone()).or_insert_with(|| self.state_of(it, &state));
             let states = Vec::from_iter(inputs.iter().map(&mut of));
-            let (slot, mut effect): (Bytes, Effect) = [true, false]
+            let (slot, mut effect): (PathBuf, Effect) = [true, false]
                 .into_iter()
                 .find_map(|it| self.cache.get(self.key(&inputs, &states, it)))?;
-            effect.texts().for_each(|it| replace(it, &slot, spelling(self.slot)));
+            for text in effect.texts().filter(|it| portability::is_text(it)) {
+                *text = portability::moved(text, &slot, self.slot);
+            }
             Some((inputs, effect))
         })
     }
@@ -136,10 +138,14 @@ impl Memo<'_> {
         state: impl Fn(&Touch) -> Digest,
         mut effect: Effect,
     ) {
-        let slot = spelling(self.slot);
-        let is_portable = !self.is_opaque && effect.texts().all(|it| has_only_whole(it, slot));
-        let states = Vec::from_iter(inputs.iter().map(|it| state_of(it, &state)));
-        self.cache.put(self.key(&inputs, &states, is_portable), (Bytes(slot.to_vec()), effect));
+        let secrets = whybroke_secrets::current();
+        if effect.texts().any(|it| secrets.are_in(it)) {
+            return;
+        }
+        let is_portable =
+            !self.is_opaque && effect.texts().all(|it| portability::is_portable(it, self.slot));
+        let states = Vec::from_iter(inputs.iter().map(|it| self.state_of(it, &state)));
+        self.cache.put(self.key(&inputs, &states, is_portable), (self.slot.to_owned(), effect));
         let mut sets = self.input_sets();
         if !sets.contains(&inputs) {
             sets.insert(0, inputs);
@@ -156,11 +162,30 @@ impl Memo<'_> {
         let slot = self.slot.as_os_str();
         self.cache.key(&(self.command, inputs, states, slot.len(), (!is_portable).then_some(slot)))
     }
+
+    /// Outside the tree a file is known by its size and times, which spares hashing the compiler.
+    fn state_of(&self, touch: &Touch, inside: impl Fn(&Touch) -> Digest) -> Digest {
+        if !touch.is_outside() {
+            return inside(touch);
+        } else if touch.path() == Path::new(ENVIRONMENT) {
+            // Make's own variables name its jobserver, and change with each run.
+            let variables = whybroke_process::user_variables().iter().flat_map(|it| [it.0, it.1]);
+            return Digest::of_parts(
+                variables.map(|it| portability::without_slot(it.as_bytes(), self.slot)),
+            );
+        }
+        let stamp = touch.path().symlink_metadata().ok().map(|it| {
+            let has_content = !it.is_dir() || touch.access == Access::List;
+            has_content.then(|| (it.len(), it.ino(), it.ctime(), it.ctime_nsec()))
+        });
+        Digest::of_value(&stamp)
+    }
 }
 
 /// What a footprint depends on. Of a file that is missing, only the first missing folder is kept,
 /// since a compiler looks for hundreds of headers in a few such folders.
-pub(crate) fn inputs<'t>(root: &Path, touches: &'t [Touch]) -> Vec<Touch> {
+pub(crate) fn inputs<'t>(root: &Path, footprint: &'t Footprint) -> Vec<Touch> {
+    let touches = &footprint.touches;
     let mut exists = HashMap::new();
     let mut input = |touch: &'t Touch| {
         let above = touch.path().ancestors().skip(1);
@@ -187,50 +212,8 @@ pub(crate) fn has_raced(root: &Path, inputs: &[Touch], start: SystemTime) -> boo
     times.any(|it| SystemTime::UNIX_EPOCH + it > start)
 }
 
-/// Outside the tree a file is known by its size and times, which spares hashing the compiler.
-fn state_of(touch: &Touch, inside: impl Fn(&Touch) -> Digest) -> Digest {
-    if !touch.is_outside() {
-        return inside(touch);
-    }
-    let stamp = touch.path().metadata().ok().map(|it| {
-        let has_content = it.is_file() || touch.access == Access::List;
-        has_content.then(|| (it.len(), it.ino(), it.ctime(), it.ctime_nsec()))
-    });
-    Digest::of_value(&stamp)
-}
-
-/// The text with the slot's path blanked out, for a key that all slots share.
-pub(crate) fn without_slot(text: &[u8], slot: &Path) -> Vec<u8> {
-    let (mut text, slot) = (text.to_vec(), spelling(slot));
-    replace(&mut text, slot, &vec![0; slot.len()]);
-    text
-}
-
-/// The reverse.
-pub(crate) fn with_slot(text: &[u8], slot: &Path) -> Vec<u8> {
-    let (mut text, slot) = (text.to_vec(), spelling(slot));
-    replace(&mut text, &vec![0; slot.len()], slot);
-    text
-}
-
-/// Without the first slash, since CMake also puts a whole path into the name of an object.
-fn spelling(slot: &Path) -> &[u8] {
-    slot.strip_prefix("/").unwrap_or(slot).as_os_str().as_bytes()
-}
-
-/// The two have one length.
-fn replace(text: &mut [u8], old: &[u8], new: &[u8]) {
-    for start in Vec::from_iter(memmem::find_iter(text, old)) {
-        text[start..start + old.len()].copy_from_slice(new);
-    }
-}
-
-/// Whether no piece of the path's end stands apart from the whole path. However a compiler cuts
-/// the path into words, one of them lies within its last two.
-fn has_only_whole(text: &[u8], path: &[u8]) -> bool {
-    let count = |part| memmem::find_iter(text, part).count();
-    let (whole, end) = (count(path), &path[path.len().saturating_sub(2 * WORD - 1)..]);
-    end.windows(WORD).all(|part| count(part) == whole * memmem::find_iter(path, part).count())
+pub(crate) fn environment() -> Touch {
+    Touch::new(ENVIRONMENT.as_ref(), Access::Read)
 }
 
 #[cfg(test)]
@@ -238,7 +221,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn another_slot_gets_an_output_with_its_own_path_unless_that_was_cut_up() {
+    fn another_slot_gets_a_text_with_its_own_path_and_no_object_that_holds_the_first() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::for_program(folder.path(), Digest::default());
         let memo = |slot: &'static str| Memo {
@@ -261,7 +244,7 @@ mod tests {
                 .map(|it| String::from_utf8(it.1.stdout.0).unwrap())
         };
         keep(1, "at /cache/0123456789ab/good/tree");
-        keep(2, "mov /cache/0 mov 12345678 mov 9ab/good");
+        keep(2, "\x7fELF\0/cache/0123456789ab/good/tree");
         assert_eq!(recall(&bad, 1).unwrap(), "at /cache/0123456789ab/bad_/tree");
         assert!(
             recall(&bad, 2).is_none() && recall(&good, 2).is_some() && recall(&good, 3).is_none()

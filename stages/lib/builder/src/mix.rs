@@ -8,7 +8,7 @@ use whybroke_schemas::Bytes;
 use whybroke_schemas::build::Compiler;
 use whybroke_syntax::FileRole;
 
-use crate::{compilers, memo};
+use crate::{compilers, flags, portability};
 
 /// Holds the recipe's mix, if it has one.
 pub(crate) fn file(slot: &Path) -> PathBuf {
@@ -16,11 +16,12 @@ pub(crate) fn file(slot: &Path) -> PathBuf {
 }
 
 /// The index of each argument that is a translation unit of the project, and its path in the tree.
-pub(crate) fn units(arguments: &[OsString], slot: &Path) -> Vec<(usize, String)> {
+pub(crate) fn units(arguments: &[OsString], root: &Path) -> Vec<(usize, String)> {
     let unit = |(index, argument): (usize, &OsString)| {
         whybroke_syntax::classify(argument).filter(|it| it.1 == FileRole::TranslationUnit)?;
+        (!flags::is_value(arguments, index)).then_some(())?;
         let whole = Path::new(argument).canonicalize().ok()?;
-        Some((index, whole.strip_prefix(slot.join("tree")).ok()?.to_str()?.to_owned()))
+        Some((index, whole.strip_prefix(root).ok()?.to_str()?.to_owned()))
     };
     arguments.iter().enumerate().filter_map(unit).collect()
 }
@@ -33,7 +34,7 @@ pub(crate) fn flags(arguments: &[OsString]) -> Vec<OsString> {
         let is_input = whybroke_syntax::classify(argument)
             .is_some_and(|it| it.1 == FileRole::TranslationUnit)
             || extension.is_some_and(|it| it == "o" || it == "a" || it == "so");
-        ["-MT", "-MQ", "-include"].iter().any(|it| before == *it)
+        flags::is_value(arguments, *index) && !["-o", "-l", "-L"].iter().any(|it| before == *it)
             || !(before == "-o"
                 || is_input && !text.starts_with('-')
                 || ["-c", "-shared", "-rdynamic"].contains(&&*text)
@@ -44,12 +45,14 @@ pub(crate) fn flags(arguments: &[OsString]) -> Vec<OsString> {
 
 pub(crate) fn describe(tool: &Path, arguments: &[OsString], slot: &Path) -> Compiler {
     let words = [tool.into()].into_iter().chain(flags(arguments));
-    Compiler { words: words.map(|it| Bytes(memo::without_slot(it.as_bytes(), slot))).collect() }
+    let word =
+        |it: OsString| whybroke_secrets::mask(portability::without_slot(it.as_bytes(), slot));
+    Compiler { words: words.map(word).map(Bytes).collect() }
 }
 
 /// The program and its flags, for this slot.
 pub(crate) fn command(compiler: &Compiler, slot: &Path) -> Vec<OsString> {
-    compiler.words.iter().map(|it| OsString::from_vec(memo::with_slot(it, slot))).collect()
+    compiler.words.iter().map(|it| OsString::from_vec(portability::with_slot(it, slot))).collect()
 }
 
 #[test]

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use whybroke_cache::Cache;
 use whybroke_schemas::build::Mix;
 use whybroke_schemas::{Artifact, Digest};
+use whybroke_secrets::Registry;
 
 use crate::compilers::real_command;
 use crate::compiling::Compiling;
@@ -29,7 +30,12 @@ struct Shim {
     #[arg(long)]
     slot: PathBuf,
     #[arg(long)]
+    root: PathBuf,
+    #[arg(long)]
     cache: PathBuf,
+    /// The registry of the analysis's secrets.
+    #[arg(long)]
+    secrets: Option<PathBuf>,
     /// Covers this program, the compilers and the user's environment.
     #[arg(long)]
     toolchain: String,
@@ -57,7 +63,7 @@ impl Shim {
         let is_probe =
             std::env::var_os(CONFIGURING).is_some()
                 || self.given.iter().map(Path::new).chain([here.as_path()]).any(|it| {
-                    flags::is_probe(it.strip_prefix(&self.slot).unwrap_or(it).as_os_str())
+                    flags::is_probe(it.strip_prefix(&self.root).unwrap_or(it).as_os_str())
                 });
         if self.strip && !is_probe {
             return self.copy_unstripped().map(|()| 0);
@@ -66,18 +72,19 @@ impl Shim {
             return Err(real_command(&self.tool, &self.slot)?.args(&self.given).exec())
                 .with_context(|| format!("cannot run {}", self.tool.display()));
         }
+        self.secrets.iter().for_each(|it| whybroke_secrets::join(Registry::open_within_build(it)));
         if let Ok(mix) = Mix::read(&mix::file(&self.slot)) {
             self.follow(&mix)?;
         }
         let cache = Cache::for_program(&self.cache, Digest::of(self.toolchain.as_bytes()));
-        let compiling = Compiling::new(&self.tool, &self.slot, here, cache);
+        let compiling = Compiling::new(&self.tool, &self.slot, &self.root, here, cache);
         compiling.perform(&self.given, &self.rewrite.apply(&self.given))
     }
 
     /// Takes another compiler or other flags for a unit that the mix names. Where the command has
     /// more to do, such a unit is compiled beforehand.
     fn follow(&mut self, mix: &Mix) -> Result<()> {
-        let units = mix::units(&self.given, &self.slot);
+        let units = mix::units(&self.given, &self.root);
         let compiles = self.given.iter().any(|it| it == "-c");
         for (index, unit) in &units {
             let (is_optimised, borrowed) = (mix.optimised.contains(unit), mix.borrowed.get(unit));
@@ -106,7 +113,7 @@ impl Shim {
                 true => {
                     Path::new(Path::new(unit).file_name().unwrap_or_default()).with_extension("o")
                 }
-                false => self.slot.join(format!("tree/.whybroke-{}-{index}.o", std::process::id())),
+                false => self.root.join(format!(".whybroke-{}-{index}.o", std::process::id())),
             };
             let mut own = Command::new(std::env::current_exe()?);
             own.args(std::env::args_os().skip(1).take_while(|it| it != "--")).arg("--");

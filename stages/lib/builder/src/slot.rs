@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use whybroke_cache::Cache;
-use whybroke_footprint::Turn;
+use whybroke_footprint::{Places, Snapshot, Turn};
 use whybroke_schemas::build::{Build, Compilation, Recipe};
-use whybroke_schemas::footprint::Access;
+use whybroke_schemas::footprint::{Access, Dependency, Room};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::{Artifact, Bytes, Digest};
 use whybroke_sources::{OWN_FOLDER_MARK, Tree, remove};
@@ -16,9 +16,9 @@ use whybroke_sources::{OWN_FOLDER_MARK, Tree, remove};
 use crate::attempt::{Attempt, State};
 use crate::commands::{Commands, Failure};
 use crate::compilers::{Compilers, Variables, toolchain};
-use crate::copy;
 use crate::ledger::Invocation;
 use crate::listing::Listing;
+use crate::{copy, turns};
 
 pub struct Slot {
     folder: PathBuf,
@@ -46,6 +46,16 @@ pub enum Start {
     Clean,
 }
 
+/// What became of an order.
+pub struct Built {
+    pub result: Result<Build, Failure>,
+    /// What the result depends on besides the order. `None` unless the watch has accounted for it all.
+    pub outside: Option<Vec<Dependency>>,
+}
+
+/// Names the sources that a slot holds, built.
+const CONTENT: &str = "content";
+
 impl Slot {
     /// With no `cache`, the slot keeps its objects to itself.
     pub fn open(folder: &Path, cache: Option<&Path>) -> Result<Slot> {
@@ -67,49 +77,88 @@ impl Slot {
         &self.folder
     }
 
-    pub fn root(&self) -> PathBuf {
-        self.folder.join("tree")
+    /// The digest of the sources that stand built in the slot with this folder.
+    pub fn content(folder: &Path) -> Option<Digest> {
+        fs::read(folder.join(CONTENT)).ok()?.try_into().ok().map(Digest)
+    }
+
+    pub fn root(&self, tree: &Tree) -> PathBuf {
+        tree.surroundings.root_below(&Places::of_slot(&self.folder).top())
     }
 
     pub fn log(&self) -> PathBuf {
         self.folder.join("build.log")
     }
 
-    pub fn build(&self, order: &Order) -> Result<Result<Build, Failure>> {
-        let (Order { tree, recipe, deadline, .. }, root) = (*order, self.root());
-        let _turn = Turn::take(&root, true)?;
+    /// Builds run side by side until one meets what another has written outside its slot.
+    pub fn build(&self, order: &Order) -> Result<Built> {
+        let places = Places::of_slot(&self.folder);
+        let is_watched = !order.recipe.is_plain && whybroke_footprint::can_watch();
+        let mut room = if is_watched { Room::Copy } else { Room::AllCopies };
+        loop {
+            let _turn = Turn::in_slot(&places, room)?;
+            remove(&self.folder.join(CONTENT))?;
+            let built = self.build_in_turn(order, is_watched)?;
+            match &built.result {
+                Err(failure) if failure.has_clashed => room = Room::AllCopies,
+                Err(_) => return Ok(built),
+                Ok(build) => {
+                    if order.recipe.is_plain {
+                        fs::write(places.plain_mark(), "")?;
+                    }
+                    Snapshot::of(&places).take()?;
+                    turns::remember(&places, order)?;
+                    fs::write(self.folder.join(CONTENT), build.tree.0)?;
+                    return Ok(built);
+                }
+            }
+        }
+    }
+
+    fn build_in_turn(&self, order: &Order, is_watched: bool) -> Result<Built> {
+        let (Order { tree, recipe, deadline, .. }, root) = (*order, self.root(order.tree));
         let shim = Digest::of_file(&whybroke_process::sibling("whybroke-shim")?)?;
         let variables = Variables::of(tree)?;
         let tools = Digest::of_value(&(toolchain(&variables), shim));
         let Recipe { configure, build, keep_optimisation, ignore_warnings, mix, .. } = recipe;
         let method = Digest::of_value(&(
-            configure,
-            build,
-            keep_optimisation,
-            ignore_warnings,
-            mix,
-            tools,
-            &variables,
+            (configure, build, keep_optimisation, ignore_warnings, mix, recipe.is_plain),
+            (tools, whybroke_process::environment(), &variables),
         ));
-        let compilers = Compilers::install(&self.folder, recipe, &self.cache, tools, &variables)?;
+        let install =
+            || Compilers::install((&self.folder, &root), recipe, &self.cache, tools, &variables);
+        let compilers = recipe.needs_shim().then(install).transpose()?;
         let attempt = Attempt {
-            commands: Commands { slot: self, recipe, compilers, deadline },
+            commands: Commands {
+                slot: self,
+                recipe,
+                root: root.clone(),
+                compilers,
+                is_watched,
+                deadline,
+            },
             order,
             sources: Listing::of(tree),
             cache: Cache::for_program(&self.cache, Digest::of_value(&(tools, &variables))),
-            method: Digest::of_value(&(self.folder.as_os_str(), method)),
+            method: Digest::of_value(&(root.as_os_str(), tree.surroundings.rest(), method)),
         };
 
         let file = self.folder.join("state");
-        let earlier = State::read(&file).ok().filter(|it| it.method == attempt.method);
+        // With no watch, nothing says that what a build has read is still the same.
+        let earlier =
+            State::read(&file).ok().filter(|it| is_watched && it.method == attempt.method);
         remove(&file)?;
+        if !is_watched {
+            turns::note_build(&self.folder)?;
+        }
         let (state, failure) = attempt.make(earlier)?;
         // A compiler that was killed may have left half an object.
         if failure.as_ref().is_none_or(|failure| matches!(failure.end, End::Exited(_))) {
             state.write(&file, &[])?;
         }
+        let outside = state.is_accounted.then(|| Vec::from_iter(state.outside.iter().cloned()));
         if let Some(failure) = failure {
-            return Ok(Err(failure));
+            return Ok(Built { result: Err(failure), outside });
         }
         let invocations = || state.ledger.invocations.values();
         let compilation = |own: &Invocation| {
@@ -122,14 +171,16 @@ impl Slot {
                 sources: sources.map(|it| Bytes(it.as_encoded_bytes().to_vec())).collect(),
             }
         };
-        Ok(Ok(Build {
+        let build = Build {
             tree: tree.digest(),
             recipe: recipe.clone(),
             setting: order.setting.unwrap_or_else(|| {
                 let tests = state
                     .sources
                     .tests_seen(state.ledger.is_complete().then(|| state.ledger.touches()));
-                Digest::of_value(&(method, state.sources.order(), &state.outside, tests))
+                // What no watch has followed may come out otherwise in each build.
+                let time = (!state.is_accounted).then_some(state.start);
+                Digest::of_value(&(method, state.sources.order(), &state.outside, tests, time))
             }),
             outside: state.outside.iter().cloned().collect(),
             source: tree.root.clone(),
@@ -141,6 +192,7 @@ impl Slot {
                 .filter(|_| order.setting.is_none())
                 .map(compilation)
                 .collect(),
-        }))
+        };
+        Ok(Built { result: Ok(build), outside })
     }
 }

@@ -5,8 +5,9 @@
 
 mod states;
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
 use std::io::{Seek, SeekFrom};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -15,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use whybroke_schemas::{Artifact, Digest, Private, copy_atomically};
 
-pub use states::{dependencies, hold};
+pub use states::{dependencies, hold, state};
 
 /// The cache's folder for results. Nothing in it names that folder.
 pub const RESULTS: &str = "results";
@@ -26,6 +27,8 @@ pub struct Cache {
     folder: Option<PathBuf>,
     /// Of the running executable, since another version may compute something else.
     program: Digest,
+    /// Tells this analysis from all others.
+    analysis: Digest,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,17 +37,21 @@ struct Entry<T>(Digest, T);
 impl<T: Serialize + DeserializeOwned> Private for Entry<T> {}
 
 impl Cache {
-    pub fn open(folder: Option<&Path>) -> Result<Cache> {
-        let Some(folder) = folder else { return Ok(Cache::default()) };
-        Ok(Cache {
-            folder: Some(folder.join(RESULTS)),
-            program: Digest::of_file(&std::env::current_exe()?)?,
-        })
+    /// With no `analysis`, this process is one by itself.
+    pub fn open(folder: Option<&Path>, analysis: Option<Digest>) -> Result<Cache> {
+        let analysis = analysis.unwrap_or_else(new_analysis);
+        let Some(folder) = folder else { return Ok(Cache { analysis, ..Cache::default() }) };
+        let program = Digest::of_file(&std::env::current_exe()?)?;
+        Ok(Cache { analysis, ..Cache::for_program(folder, program) })
     }
 
     /// For a process that is too short to hash its own executable. `program` stands for that.
     pub fn for_program(folder: &Path, program: Digest) -> Cache {
-        Cache { folder: Some(folder.join(RESULTS)), program }
+        Cache { folder: Some(folder.join(RESULTS)), program, analysis: Digest::default() }
+    }
+
+    pub fn analysis(&self) -> Digest {
+        self.analysis
     }
 
     /// The folder that was opened.
@@ -57,13 +64,32 @@ impl Cache {
         Digest::of_value(&(self.program, parts))
     }
 
+    /// For what a claim rests on, and must be found again in each analysis.
+    pub fn key_for_now(&self, parts: &impl Serialize) -> Digest {
+        self.key(&(self.analysis, parts))
+    }
+
     pub fn get<T: Serialize + DeserializeOwned>(&self, key: Digest) -> Option<T> {
         let Entry(own, value) = Entry::read(&self.used(key)?).ok()?;
         (own == key).then_some(value)
     }
 
     pub fn put<T: Serialize + DeserializeOwned>(&self, key: Digest, value: T) {
-        let _ = self.path(key).map(|path| Entry(key, value).write(&path, &[]));
+        self.store(key, |path| Entry(key, value).write(path, &[]));
+    }
+
+    /// An entry takes its access from the folder of results, whatever the umask is.
+    fn store(&self, key: Digest, write: impl FnOnce(&Path) -> Result<()>) -> Option<()> {
+        let (path, mode) = (self.path(key)?, self.folder.as_ref()?.metadata().map(|it| it.mode()));
+        let is_new = path.parent().is_some_and(|it| fs::create_dir(it).is_ok());
+        write(&path).ok()?;
+        if let Some(mode) = mode.ok().filter(|it| it & 0o020 != 0) {
+            let folder = path.parent().filter(|_| is_new).map(|it| (it, mode));
+            for (place, mode) in folder.into_iter().chain([(&*path, mode & 0o666)]) {
+                fs::set_permissions(place, Permissions::from_mode(mode)).ok()?;
+            }
+        }
+        Some(())
     }
 
     pub fn get_file(&self, key: Digest) -> Option<File> {
@@ -75,12 +101,7 @@ impl Cache {
         self.keep_rest(file).into_iter().for_each(|digest| self.put(key, digest));
     }
 
-    /// Returns the digest under which [`Cache::restore`] finds it.
-    pub fn keep(&self, file: &Path) -> Option<Digest> {
-        self.keep_rest(File::open(file).ok()?)
-    }
-
-    pub fn restore(&self, digest: Digest, file: &Path) -> bool {
+    fn restore(&self, digest: Digest, file: &Path) -> bool {
         self.kept(digest).is_some_and(|kept| copy_atomically(kept, file).is_ok())
     }
 
@@ -97,7 +118,7 @@ impl Cache {
         let start = self.folder.as_ref().and_then(|_| file.stream_position().ok())?;
         let digest = Digest::of_reader(&file).ok()?;
         file.seek(SeekFrom::Start(start)).ok()?;
-        copy_atomically(file, &self.path(digest)?).ok().map(|()| digest)
+        self.store(digest, |path| copy_atomically(file, path)).map(|()| digest)
     }
 
     fn kept(&self, digest: Digest) -> Option<File> {
@@ -118,6 +139,10 @@ impl Cache {
     }
 }
 
+pub fn new_analysis() -> Digest {
+    Digest::of_value(&(SystemTime::now(), std::process::id()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -125,7 +150,7 @@ mod tests {
     #[test]
     fn a_damaged_entry_is_a_miss_and_never_another_value() {
         let folder = tempfile::tempdir().unwrap();
-        let cache = Cache::open(Some(folder.path())).unwrap();
+        let cache = Cache::open(Some(folder.path()), None).unwrap();
         let (key, value) = (cache.key(&"test"), "some text".to_owned());
         cache.put(key, value.clone());
         assert_eq!(cache.get(key), Some(value.clone()));
@@ -142,7 +167,7 @@ mod tests {
     #[test]
     fn the_rest_of_a_file_comes_back_whole_or_not_at_all() {
         let folder = tempfile::tempdir().unwrap();
-        let cache = Cache::open(Some(folder.path())).unwrap();
+        let cache = Cache::open(Some(folder.path()), None).unwrap();
         let (key, path) = (cache.key(&"run"), folder.path().join("runs"));
         std::fs::write(&path, "first second").unwrap();
         let mut file = File::open(path).unwrap();

@@ -23,14 +23,16 @@ pub fn hold<'d>(root: &Path, dependencies: impl IntoIterator<Item = &'d Dependen
     dependencies.into_iter().all(|it| state(root, &it.touch) == it.state)
 }
 
-fn state(root: &Path, touch: &Touch) -> Digest {
+pub fn state(root: &Path, touch: &Touch) -> Digest {
     let path = root.join(touch.path());
-    // A command that enters a link names only the far end from then on.
-    let link =
-        path.read_link().ok().map(|it| it.strip_prefix(root).unwrap_or(&it).as_os_str().to_owned());
-    let Ok(file) = path.metadata() else { return Digest::of_value(&link) };
-    let real = file.is_dir().then(|| path.canonicalize().ok()).flatten();
-    let real = real.as_ref().map(|it| it.strip_prefix(root).unwrap_or(it).as_os_str());
+    let link = path.read_link().ok();
+    let link = link.as_ref().map(|it| it.strip_prefix(root).unwrap_or(it).as_os_str());
+    // What a link leads to is a touch of its own.
+    let Some(file) = path.symlink_metadata().ok().filter(|_| link.is_none()) else {
+        return Digest::of_value(&link);
+    };
+    // The kernel makes up the sizes and the times of its own files.
+    let is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
     let content = match touch.access {
         Access::List => {
             let mut names = Vec::from_iter(
@@ -39,14 +41,16 @@ fn state(root: &Path, touch: &Touch) -> Digest {
             names.sort();
             Digest::of_parts(names.iter().map(|it| it.as_bytes()))
         }
-        Access::Read if file.is_file() && touch.is_outside() && file.len() > HASHED_SIZE => {
-            Digest::of_value(&(file.mtime(), file.mtime_nsec()))
-        }
-        Access::Read if file.is_file() => content(&path, &file),
+        Access::Read if is_kernels => Digest::of_file(&path).unwrap_or_default(),
+        _ if !file.is_file() => Digest::default(),
+        Access::Read if file.len() <= HASHED_SIZE => content(&path, &file),
+        // The times in a copy mean nothing, but Make takes a file that has changed for a newer one.
+        _ if !touch.is_outside() => content(&path, &file),
         _ => Digest::default(),
     };
-    let size = file.is_file().then_some(file.len());
-    Digest::of_value(&(size, file.is_dir(), file.mode() & 0o100, content, link, real))
+    let is_plain = file.is_file() && !is_kernels;
+    let time = (is_plain && touch.is_outside()).then(|| (file.mtime(), file.mtime_nsec()));
+    Digest::of_value(&(is_plain.then_some(file.len()), file.mode(), time, content))
 }
 
 /// Each test reads the same few programs, so a file is hashed once for as long as it stays as it is.

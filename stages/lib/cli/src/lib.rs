@@ -1,9 +1,11 @@
 //! What the command lines of all stages share: inputs in any order, shards, and exit statuses.
 
 mod inputs;
+mod outputs;
 mod shard;
 mod texts;
 mod work;
+mod workspace;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -19,16 +21,20 @@ use whybroke_cache::Cache;
 use whybroke_schemas::{Artifact, Private};
 
 pub use inputs::{Inputs, common_tree};
+pub use outputs::Outputs;
 pub use shard::Shard;
-pub use texts::{read_bytes, read_text};
+pub use texts::{read_bytes, read_text, without_byte_order_mark};
 pub use work::Work;
+pub use workspace::{WORKSPACE, begin_analysis, create_workspace, open_cache};
 
 /// Parses the command line, runs a stage, and turns its result into an exit status.
 pub fn main<Args: clap::Parser>(run: impl FnOnce(Args) -> Result<()>) -> ExitCode {
-    let option = Arg::new(RECEIPT).long(RECEIPT).value_parser(clap::value_parser!(PathBuf));
-    let matches = Args::command().arg(option.hide(true)).get_matches();
+    let option =
+        |name| Arg::new(name).long(name).value_parser(clap::value_parser!(PathBuf)).hide(true);
+    let matches = Args::command().args([RECEIPT, WORKSPACE].map(option)).get_matches();
+    matches.get_one::<PathBuf>(WORKSPACE).into_iter().for_each(|it| workspace::join(it));
     let result = run(Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()));
-    let error = result.as_ref().err().map(|error| format!("{error:#}"));
+    let error = result.as_ref().err().map(shown);
     let receipt = Receipt { work: Work::done(), error };
     if receipt.work != Work::NONE {
         eprintln!("builds, test runs, traces and events: {}", receipt.work);
@@ -53,7 +59,7 @@ impl Private for Receipt {}
 pub const ANNOUNCEMENT: &str = "- ";
 
 pub fn announce(news: &str) {
-    println!("{ANNOUNCEMENT}{news}");
+    println!("{ANNOUNCEMENT}{}", whybroke_wording::one_line(news));
 }
 
 /// Prints an error and gives the exit status for it.
@@ -67,8 +73,13 @@ pub fn report_by(error: Error, print: impl FnOnce(String)) -> ExitCode {
     if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    print(format!("{error:#}"));
+    print(shown(&error));
     ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
+}
+
+/// An error may quote the user's files, and what their commands have printed.
+fn shown(error: &Error) -> String {
+    whybroke_wording::printable(whybroke_secrets::mask(format!("{error:#}")))
 }
 
 /// An error in how the command was called, as opposed to a job that could not be done.
@@ -105,7 +116,7 @@ pub struct Common {
 
 impl Common {
     pub fn cache(&self) -> Result<Cache> {
-        Cache::open(self.cache.as_deref())
+        open_cache(self.cache.as_deref())
     }
 
     /// Sizes the thread pool, and returns its size.

@@ -21,6 +21,15 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Turns a file with a byte order mark into UTF-8. Any other stays as it is, like the file names and
+/// the lines of source that it spells.
+pub fn without_byte_order_mark(bytes: Vec<u8>) -> Vec<u8> {
+    match encoding_rs::Encoding::for_bom(&bytes) {
+        Some((encoding, _)) => encoding.decode(&bytes).0.into_owned().into_bytes(),
+        None => bytes,
+    }
+}
+
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = read_bytes(path)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);

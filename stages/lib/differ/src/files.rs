@@ -20,7 +20,10 @@ pub(crate) fn changed(trees: &Sides<Tree>) -> Result<Vec<FileChange>> {
     let identity =
         |side: Side, path: &OsString| trees[side].files.get(path).map(|f| (f.mode, f.digest));
     let paths: HashSet<&OsString> = trees.good.files.keys().chain(trees.bad.files.keys()).collect();
+    // Only private files among these can differ, and no artifact may hold them.
+    let tests = Sides::from_fn(|side| trees[side].test_files());
     let mut files: Vec<FileChange> = (paths.into_par_iter())
+        .filter(|path| !tests.good.contains(*path) || !tests.bad.contains(*path))
         .filter(|path| identity(Side::Good, path) != identity(Side::Bad, path))
         .map(|path| Sides::try_from_fn(|side| load(&trees[side], path)))
         .collect::<Result<_>>()?;

@@ -5,18 +5,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use nix::libc;
 use nix::unistd::{AccessFlags, access};
 use whybroke_schemas::footprint::Footprint;
 use whybroke_schemas::{Artifact, Digest};
 
-use crate::calls::{self, Call, Effect};
+use crate::calls::{self, Call, Meaning};
+use crate::claims::Claims;
 use crate::seccomp::{Answer, Filter};
-use crate::touches::{Touches, resolve};
-use crate::watch::Observer;
+use crate::touches::Touches;
+use crate::watch::{self, Observer};
+use crate::{Places, processes};
 
 const BEGIN: &str = "/proc/whybroke/begin";
 /// Followed by the name of the file in the slot that is to get the footprint.
@@ -51,6 +53,8 @@ enum Role {
 
 pub(crate) struct Building {
     root: PathBuf,
+    places: Places,
+    claims: Claims,
     touches: Touches,
     readers: BTreeMap<Digest, BTreeSet<OsString>>,
     roles: HashMap<i32, Role>,
@@ -59,21 +63,16 @@ pub(crate) struct Building {
 }
 
 impl Building {
-    pub(crate) fn new(root: &Path) -> Building {
-        let (readers, roles, compilers) = Default::default();
-        Building {
-            root: root.to_owned(),
-            touches: Touches::new(root, None),
-            readers,
-            roles,
-            compilers,
-        }
+    pub(crate) fn new(root: &Path) -> io::Result<Building> {
+        let (places, (readers, roles, compilers)) = (Places::of_root(root), Default::default());
+        let mut claims = Claims::of_build(&places)?;
+        claims.install_products()?;
+        let touches = Touches::of_build(root, &places);
+        Ok(Building { root: root.to_owned(), places, claims, touches, readers, roles, compilers })
     }
 
-    /// Most of a compiler's calls are `readlink`. The builder starts clean when a link changes.
     pub(crate) fn filter() -> Filter {
-        let is_wanted = |it: &i64| ![libc::SYS_readlink, libc::SYS_readlinkat].contains(it);
-        Filter { numbers: calls::numbers().filter(is_wanted).collect(), holds_complaints: false }
+        watch::filter()
     }
 
     fn role(&mut self, thread: i32) -> Role {
@@ -81,8 +80,8 @@ impl Building {
             return role;
         }
         // A thread has its process for a parent.
-        let parent = calls::status_number(thread, "Tgid").filter(|&it| it != thread);
-        let parent = parent.or_else(|| calls::status_number(thread, "PPid"));
+        let parent = processes::status_number(thread, "Tgid").filter(|&it| it != thread);
+        let parent = parent.or_else(|| processes::status_number(thread, "PPid"));
         let role = match parent.filter(|&it| it > 1 && it as u32 != std::process::id()) {
             None => Role::Other(None),
             Some(parent) => match self.role(parent) {
@@ -96,11 +95,7 @@ impl Building {
     }
 
     fn note_reader(&mut self, thread: i32, known: Option<Digest>, path: &Path) {
-        // Most reads are of libraries, and a link from outside into the tree is rare.
-        let real = path.starts_with(&self.root).then(|| resolve(path, true));
-        let Some(inside) = real.as_ref().and_then(|it| it.strip_prefix(&self.root).ok()) else {
-            return;
-        };
+        let Ok(inside) = path.strip_prefix(&self.root) else { return };
         let command = known.unwrap_or_else(|| {
             let line = fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
             let folder = fs::read_link(format!("/proc/{thread}/cwd")).unwrap_or_default();
@@ -118,7 +113,7 @@ impl Building {
         } else if let Some(name) = path.file_name().filter(|_| path.starts_with(END)) {
             let touches = self.compilers.remove(&thread).unwrap_or_default();
             // If this fails, the shim finds no footprint and says so.
-            let _ = touches.footprint().write(&self.root.with_file_name(name), &[]);
+            let _ = touches.footprint().write(&self.places.slot.join(name), &[]);
         } else {
             return false;
         }
@@ -130,35 +125,39 @@ impl Observer for Building {
     fn observe(&mut self, call: Call) -> Option<Answer> {
         let thread = call.held.thread;
         // Process ids are used again, and a new program has a new command line.
-        if call.follows_exec || calls::has_effect(call.held, Effect::Execute) {
+        if call.follows_exec || calls::executes(call.held) {
             self.roles.remove(&thread);
         }
         let role = self.role(thread);
-        if call.held.number == Some(libc::SYS_access) || !matches!(role, Role::Shim) {
-            let effects = call.effects();
-            if effects.iter().flatten().any(|(path, _)| self.serve(thread, path)) {
-                return Some(Answer::Succeed);
-            }
-            if let Role::Other(command) = role {
-                let reads = effects.iter().flatten().filter(|it| it.1.reads());
-                reads.for_each(|(path, _)| self.note_reader(thread, command, path));
-            }
-            let touches = match role {
-                Role::Shim => return Some(Answer::Proceed),
-                Role::Compiler(shim) => {
-                    self.compilers.entry(shim).or_insert_with(|| Touches::new(&self.root, None))
-                }
-                Role::Other(_) => &mut self.touches,
-            };
-            touches.has_gaps |= effects.is_none();
-            effects.into_iter().flatten().for_each(|(path, effect)| touches.note(path, effect));
+        if matches!(role, Role::Shim) && call.held.number != Some(libc::SYS_access) {
+            return Some(Answer::Proceed);
         }
-        Some(Answer::Proceed)
+        let meaning = call.meaning();
+        if matches!(&meaning, Meaning::Files(all) if all.iter().any(|it| self.serve(thread, &it.0)))
+        {
+            return Some(Answer::Succeed);
+        }
+        match role {
+            Role::Shim => {}
+            Role::Compiler(shim) => {
+                let new = || Touches::of_build(&self.root, &self.places);
+                self.compilers.entry(shim).or_insert_with(new).note(meaning, &mut self.claims);
+            }
+            Role::Other(command) => {
+                for path in self.touches.note(meaning, &mut self.claims) {
+                    self.note_reader(thread, command, &path);
+                }
+            }
+        }
+        self.claims.clash.is_none().then_some(Answer::Proceed)
     }
 
-    fn footprint(mut self: Box<Self>) -> Footprint {
-        // Calls that no shim has collected would be lost.
-        self.touches.has_gaps |= !self.compilers.is_empty();
-        Footprint { readers: self.readers, ..self.touches.footprint() }
+    fn footprint(self: Box<Self>) -> Footprint {
+        let Building { mut claims, touches, readers, compilers, .. } = *self;
+        let footprint = touches.footprint();
+        // Calls that no shim has collected would be lost, and no ledger follows what lies outside.
+        let has_products = claims.keep_products().unwrap_or(true);
+        let is_complete = footprint.is_complete && compilers.is_empty() && !has_products;
+        Footprint { readers, is_complete, clash: claims.clash, ..footprint }
     }
 }

@@ -1,101 +1,158 @@
-//! Lets commands share a tree for as long as none writes what another touches.
+//! Lets commands run side by side for as long as none writes what another touches.
 
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use whybroke_schemas::footprint::{Access, Touch};
+use walkdir::WalkDir;
+use whybroke_schemas::footprint::{Access, Room};
 
-use crate::journal::{self, Journal};
+use crate::journal::{self, Entry, Journal};
 use crate::locks::{Hold, Locks, Range};
+use crate::{Places, remove_all};
 
-/// The right to run in a tree, beside others or alone.
-pub struct Turn {
-    /// Dropped first, so that the writes are undone before the next command starts.
-    _claims: Option<Claims>,
-    _locks: Locks,
-}
-
-impl Turn {
-    pub fn take(root: &Path, is_alone: bool) -> Result<Turn> {
-        let take = || {
-            let locks = Locks::open(root)?;
-            locks.wait(Range::TURNSTILE, Hold::Alone)?;
-            locks.wait(Range::TREE, if is_alone { Hold::Alone } else { Hold::Shared })?;
-            journal::recover(root)?;
-            locks.wait(Range::TURNSTILE, Hold::Not)?;
-            io::Result::Ok(Turn { _claims: None, _locks: locks })
-        };
-        take().with_context(|| format!("cannot lock {}", root.display()))
-    }
-
-    /// For a command that is not watched, and will touch what it did before.
-    pub fn repeating(root: &Path, is_alone: bool, touches: &[&Touch]) -> Result<Turn> {
-        let (turn, mut claims) = (Turn::take(root, is_alone)?, Claims::new(root)?);
-        for touch in touches {
-            if !claims.claim(touch)? && !is_alone {
-                drop((claims, turn));
-                return Turn::repeating(root, true, touches);
-            }
-        }
-        Ok(Turn { _claims: Some(claims), ..turn })
-    }
-}
-
-/// The files of a tree that one command has touched. Dropping them undoes its writes.
-pub struct Claims {
-    root: PathBuf,
-    locks: Locks,
+/// The files that one command has touched. Dropping them undoes the writes that were journalled:
+/// a test's in its slot, and a build's outside it.
+pub(crate) struct Claims {
+    places: Places,
+    is_of_build: bool,
+    /// The locks of the slot, and those of all slots.
+    inner: Locks,
+    outer: Locks,
     written: HashSet<PathBuf>,
     listed: HashSet<PathBuf>,
     journal: Option<Journal>,
+    /// The room that the command needs, once it has met another.
+    pub clash: Option<Room>,
 }
 
 impl Claims {
-    pub(crate) fn new(root: &Path) -> io::Result<Claims> {
-        let (written, listed, journal) = Default::default();
-        Ok(Claims { root: root.to_owned(), locks: Locks::open(root)?, written, listed, journal })
+    pub(crate) fn of_test(places: &Places) -> io::Result<Claims> {
+        let (inner, outer) = (Locks::open(&places.slot)?, Locks::open(&places.workspace)?);
+        let (written, listed, journal, clash) = Default::default();
+        let places = places.clone();
+        Ok(Claims { places, is_of_build: false, inner, outer, written, listed, journal, clash })
+    }
+
+    /// A build has its slot to itself.
+    pub(crate) fn of_build(places: &Places) -> io::Result<Claims> {
+        let mut claims = Claims::of_test(places)?;
+        claims.is_of_build = true;
+        Ok(claims)
+    }
+
+    /// `path` is absolute, and leads through no link.
+    pub(crate) fn claim(&mut self, path: &Path, access: Access) -> io::Result<()> {
+        if path.ancestors().any(|it| self.written.contains(it)) {
+            return Ok(());
+        }
+        if !path.starts_with(&self.places.slot) {
+            if !self.claim_outside(path, access)? {
+                self.clash_outside(path);
+            }
+        } else if !self.is_of_build && !self.claim_inside(path, access)? {
+            self.clash = self.clash.max(Some(Room::Copy));
+        }
+        Ok(())
+    }
+
+    /// For a port, or another name of which the machine has only one.
+    pub(crate) fn claim_name(&mut self, name: &Path) -> io::Result<()> {
+        if !self.outer.take(Range::of_file(name), Hold::Alone)? {
+            self.clash_outside(name);
+        }
+        Ok(())
+    }
+
+    fn clash_outside(&mut self, path: &Path) {
+        self.clash = Some(Room::AllCopies);
+        self.places.note_shared(path);
     }
 
     /// `false` if the touch would disturb another command, or see what that has written.
-    pub(crate) fn claim(&mut self, touch: &Touch) -> io::Result<bool> {
-        let path = touch.path();
-        if path.ancestors().any(|it| self.written.contains(it)) {
-            return Ok(true);
-        }
-        match touch.access {
-            Access::Probe | Access::Read => self.locks.take(Range::of_file(path), Hold::Shared),
+    fn claim_inside(&mut self, path: &Path, access: Access) -> io::Result<bool> {
+        match access {
+            Access::Probe | Access::Read => self.inner.take(Range::of_file(path), Hold::Shared),
             Access::List if !self.listed.insert(path.to_owned()) => Ok(true),
             // A shared lock on the range would replace our own on the files in it.
             Access::List => {
                 let has_written = self.written.iter().any(|it| it.parent() == Some(path));
-                self.locks.take(
-                    Range::of_listing(path),
-                    if has_written { Hold::Alone } else { Hold::Shared },
-                )
+                let hold = if has_written { Hold::Alone } else { Hold::Shared };
+                self.inner.take(Range::of_listing(path), hold)
             }
             Access::Write => {
-                let ranges = [Range::of_file(path), Range::of_listing(path)];
-                for range in ranges {
-                    if !self.locks.take(range, Hold::Alone)? {
+                for range in [Range::of_file(path), Range::of_listing(path)] {
+                    if !self.inner.take(range, Hold::Alone)? {
                         return Ok(false);
                     }
                 }
-                let journal = match &mut self.journal {
-                    Some(journal) => journal,
-                    none => none.insert(Journal::begin(&self.root, &self.locks)?),
-                };
-                journal.save(path)?;
-                Ok(self.written.insert(path.to_owned()))
+                self.save(path).map(|()| true)
             }
         }
     }
+
+    /// What a test writes there stays, as it does by hand.
+    fn claim_outside(&mut self, path: &Path, access: Access) -> io::Result<bool> {
+        if access != Access::Write {
+            return Ok(!self.outer.is_written(Range::of_file(path))?);
+        }
+        let is_free = self.outer.take(Range::of_file(path), Hold::Alone)?;
+        match is_free && self.is_of_build {
+            true => self.save(path)?,
+            false => _ = self.written.insert(path.to_owned()),
+        }
+        Ok(is_free)
+    }
+
+    fn save(&mut self, path: &Path) -> io::Result<()> {
+        let journal = match &mut self.journal {
+            Some(journal) => journal,
+            none => none.insert(Journal::begin(&self.places.slot, &self.inner)?),
+        };
+        self.written.insert(path.to_owned());
+        journal.save(path)
+    }
+
+    /// Puts in place what the slot's build has written outside it, for as long as the claims last.
+    pub(crate) fn install_products(&mut self) -> io::Result<()> {
+        for product in journal::entries(&self.places.products()) {
+            self.claim_name(&product.path)?;
+            if self.clash.is_none() {
+                self.save(&product.path)?;
+                product.put_back()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the files outside the slot to the watch of the command that has this turn.
+    pub(crate) fn release(&mut self) -> io::Result<()> {
+        Locks::open(&self.places.workspace).map(|it| self.outer = it)
+    }
+
+    /// Takes into the slot what the build has left outside it. Returns whether there is any.
+    pub(crate) fn keep_products(&mut self) -> io::Result<bool> {
+        let written = self.journal.iter().flat_map(|it| journal::entries(it.folder()));
+        let mut products = Vec::from_iter(written.filter(is_product).map(|it| it.path));
+        // A folder that was removed and made again comes before the files in it.
+        products.sort();
+        remove_all(&self.places.products())?;
+        let Some(first) = products.first() else { return Ok(false) };
+        self.places.note_shared(first);
+        let mut kept = Journal::create(&self.places.products())?;
+        products.iter().try_for_each(|it| kept.save(it)).map(|()| true)
+    }
+}
+
+/// Most files that a build writes outside are temporary, and gone by its end.
+fn is_product(entry: &Entry) -> bool {
+    let mut found = WalkDir::new(&entry.path).follow_root_links(false).into_iter().flatten();
+    entry.has_copy() || found.any(|it| !it.file_type().is_dir())
 }
 
 impl Drop for Claims {
     fn drop(&mut self) {
         // What is left is undone, or reported, by the next turn.
-        let _ = self.journal.as_ref().map(Journal::undo);
+        let _ = self.journal.as_ref().map(|it| journal::undo(it.folder()));
     }
 }

@@ -1,20 +1,32 @@
-//! Which files a command touches, and how commands keep apart in one built tree.
+//! What a command touches, and how commands keep apart.
 //!
-//! A [`Watch`] sees each system call on a file before it happens. A command has a [`Turn`] in its
-//! tree and [`Claims`] on the files there, and its writes are undone when it ends.
+//! A [`Watch`] sees each system call that could reach beyond the command, before it happens. A command
+//! has a [`Turn`] in its copy of the project and claims the files that it touches, and its writes
+//! there are undone when it ends. [`confine`] refuses the same calls where a watch would note them.
 
 mod building;
 mod calls;
 mod claims;
+mod confining;
 mod journal;
+mod kernel;
 mod locks;
+mod places;
+mod processes;
 mod removal;
+mod resolver;
 mod seccomp;
+mod snapshot;
 mod testing;
 mod touches;
+mod turn;
 mod watch;
 
 pub use building::CompilerWatch;
-pub use claims::{Claims, Turn};
+pub use confining::confine;
+pub use journal::copy_all;
+pub use places::{OWN_FOLDER_MARK, Places};
 pub use removal::remove_all;
+pub use snapshot::Snapshot;
+pub use turn::Turn;
 pub use watch::{Purpose, Watch, can_watch};

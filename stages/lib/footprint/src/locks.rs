@@ -1,4 +1,4 @@
-//! Locks on the paths of a tree, as ranges of one file. They work across machines, and end with
+//! Locks on paths, as ranges of one file. They work across machines, and end with
 //! their holder.
 
 use std::fs::File;
@@ -21,9 +21,13 @@ pub(crate) struct Range {
 }
 
 impl Range {
-    pub(crate) const TREE: Range = Range { start: 0, length: 1 };
-    /// Held while waiting for the tree, so that a stream of sharers cannot starve a lone command.
-    pub(crate) const TURNSTILE: Range = Range { start: 1, length: 1 };
+    pub(crate) const COPY: Range = Range { start: 0, length: 1 };
+    pub(crate) const ALL_COPIES: Range = Range { start: 2, length: 1 };
+
+    /// Held while waiting for one of those, so that a stream of sharers cannot starve a lone command.
+    fn turnstile(self) -> Range {
+        Range { start: self.start + 1, length: 1 }
+    }
 
     pub(crate) fn of_listing(folder: &Path) -> Range {
         Range { start: (1 + (hash(folder) >> 24)) * ENTRIES, length: ENTRIES }
@@ -49,14 +53,27 @@ pub(crate) enum Hold {
 pub(crate) struct Locks(File);
 
 impl Locks {
-    pub(crate) fn open(root: &Path) -> io::Result<Locks> {
-        let mut options = File::options();
-        options.read(true).append(true).create(true).open(root.with_file_name("locks")).map(Locks)
+    pub(crate) fn open(folder: &Path) -> io::Result<Locks> {
+        File::options().read(true).append(true).create(true).open(folder.join("locks")).map(Locks)
     }
 
     pub(crate) fn wait(&self, range: Range, hold: Hold) -> io::Result<()> {
         fcntl(&self.0, FcntlArg::F_OFD_SETLKW(&request(range, hold)))?;
         Ok(())
+    }
+
+    /// Waits for one of the two whole ranges, in the order of arrival.
+    pub(crate) fn queue(&self, range: Range, is_alone: bool) -> io::Result<()> {
+        self.wait(range.turnstile(), Hold::Alone)?;
+        self.wait(range, if is_alone { Hold::Alone } else { Hold::Shared })?;
+        self.wait(range.turnstile(), Hold::Not)
+    }
+
+    /// Whether another holds it alone. It takes no lock, since a command reads thousands of files.
+    pub(crate) fn is_written(&self, range: Range) -> io::Result<bool> {
+        let mut asked = request(range, Hold::Shared);
+        fcntl(&self.0, FcntlArg::F_OFD_GETLK(&mut asked))?;
+        Ok(asked.l_type != Hold::Not as i16)
     }
 
     /// `false` if another holds it.

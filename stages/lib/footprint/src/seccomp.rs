@@ -10,8 +10,6 @@ use nix::errno::Errno;
 use nix::libc::{self, seccomp_notif, seccomp_notif_resp, sock_filter};
 
 const X86_64: u32 = 0xc000_003e;
-/// `exit_group` of a 32-bit program, whose other calls we do not know.
-const FOREIGN_EXIT: u32 = 252;
 /// Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
@@ -26,12 +24,33 @@ nix::ioctl_write_int!(set_flags, b'!', 4);
 
 pub(crate) struct Listener(OwnedFd);
 
-/// Which calls are held.
+/// Which calls are held: all but those that are listed to pass.
 #[derive(Default)]
 pub(crate) struct Filter {
-    pub numbers: Vec<i64>,
-    /// Whether each `write` to standard error is held too.
-    pub holds_complaints: bool,
+    pub passing: Vec<i64>,
+    /// These come first.
+    pub exceptions: Vec<Exception>,
+    /// Of a program for another CPU.
+    pub foreign: Foreign,
+}
+
+/// Decides a call by one of its arguments.
+pub(crate) struct Exception {
+    pub number: i64,
+    pub argument: u32,
+    pub value: i32,
+    pub is_held: bool,
+}
+
+pub(crate) enum Foreign {
+    Passing(&'static [i64]),
+    Held(&'static [i64]),
+}
+
+impl Default for Foreign {
+    fn default() -> Foreign {
+        Foreign::Passing(&[])
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +58,8 @@ pub(crate) enum Answer {
     Proceed,
     /// The call returns 0, and is not made.
     Succeed,
+    /// The call fails with `EPERM`.
+    Refuse,
 }
 
 /// A system call that waits for [`Listener::resume`].
@@ -54,18 +75,8 @@ pub(crate) struct Held {
 impl Listener {
     /// Holds these calls in this thread, and in all that it starts from now on.
     pub(crate) fn install(held: &Filter) -> io::Result<Listener> {
-        let mut filter = compile(held);
-        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        nix::sys::prctl::set_no_new_privs()?;
-        let install = |flag: libc::c_ulong| {
-            let flags: libc::c_ulong = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
-                | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW
-                | flag;
-            // SAFETY: the kernel only reads the program, which outlives the call.
-            Errno::result(unsafe {
-                libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
-            })
-        };
+        let filter = compile(held, libc::SECCOMP_RET_USER_NOTIF);
+        let install = |flag| install(&filter, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | flag);
         // The first flag shields a held call from most signals. The second does nothing here, but a
         // kernel that knows it can resume a call.
         let fd = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
@@ -90,37 +101,57 @@ impl Listener {
     pub(crate) fn resume(&self, call: &Held, answer: Answer) -> nix::Result<()> {
         let flags =
             libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 * u32::from(answer == Answer::Proceed);
-        let mut answer = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+        let error = -libc::EPERM * i32::from(answer == Answer::Refuse);
+        let mut answer = seccomp_notif_resp { id: call.id, val: 0, error, flags };
         // SAFETY: the request reads one `seccomp_notif_resp`.
         unsafe { send(self.0.as_raw_fd(), &mut answer) }.map(drop)
     }
 }
 
-fn compile(held: &Filter) -> Vec<sock_filter> {
+/// Where there can be no listener: has each call fail that would be held.
+pub(crate) fn refuse(held: &Filter) -> io::Result<()> {
+    Ok(install(&compile(held, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32), 0).map(drop)?)
+}
+
+fn install(filter: &[sock_filter], flags: libc::c_ulong) -> nix::Result<libc::c_long> {
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let flags = flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    nix::sys::prctl::set_no_new_privs()?;
+    // SAFETY: the kernel only reads the program, which outlives the call.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
+    })
+}
+
+fn compile(filter: &Filter, holding: u32) -> Vec<sock_filter> {
     let step = |code: u32, k, jt: usize, jf| sock_filter { code: code as u16, jt: jt as u8, jf, k };
     let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
-    let skip_if = |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, steps, 0);
-    let [allow, hold] = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF]
-        .map(|it| step(libc::BPF_RET | libc::BPF_K, it, 0, 0));
-    let section = |numbers: &[i64]| {
-        let tests = numbers
-            .iter()
-            .zip((1..=numbers.len()).rev())
-            .map(|(&number, left)| skip_if(number as u32, left));
-        Vec::from_iter([load(NUMBER)].into_iter().chain(tests).chain([allow, hold]))
+    let jump = |test, value, yes, no| step(libc::BPF_JMP | test | libc::BPF_K, value, yes, no);
+    let [pass, hold] =
+        [libc::SECCOMP_RET_ALLOW, holding].map(|it| step(libc::BPF_RET | libc::BPF_K, it, 0, 0));
+    // Most numbers lie in long runs, and the kernel compiles the program for each command.
+    let section = |numbers: &[i64], listed: sock_filter, others: sock_filter| {
+        let mut numbers = numbers.to_vec();
+        numbers.sort_unstable();
+        let runs = numbers.chunk_by(|a, b| b - a <= 1).flat_map(|run| {
+            let [first, last] = [run[0], run[run.len() - 1]].map(|it| it as u32);
+            [jump(libc::BPF_JGT, last, 2, 0), jump(libc::BPF_JGE, first, 0, 1), listed]
+        });
+        Vec::from_iter([load(NUMBER)].into_iter().chain(runs).chain([others]))
     };
-    let foreign = section(&[FOREIGN_EXIT.into()]);
-    let skip_unless =
-        |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, 0, steps);
-    let rule = |number: i64, argument: u32, value: i32, answer| {
-        let test = [load(FIRST_ARGUMENT + 8 * argument), skip_unless(value as u32, 1), answer];
-        Vec::from_iter([load(NUMBER), skip_unless(number as u32, 3)].into_iter().chain(test))
+    let foreign = match filter.foreign {
+        Foreign::Passing(numbers) => section(numbers, pass, hold),
+        Foreign::Held(numbers) => section(numbers, hold, pass),
     };
-    // This is how glibc makes `fstat`, which follows each `open` and tells nothing new.
-    let mut rules = rule(libc::SYS_newfstatat, 3, libc::AT_EMPTY_PATH, allow);
-    if held.holds_complaints {
-        rules.extend(rule(libc::SYS_write, 0, libc::STDERR_FILENO, hold));
-    }
-    let start = vec![load(ARCHITECTURE), skip_if(X86_64, foreign.len())];
-    [start, foreign, rules, section(&held.numbers)].concat()
+    let exceptions = filter.exceptions.iter().flat_map(|it| {
+        [
+            load(NUMBER),
+            jump(libc::BPF_JEQ, it.number as u32, 0, 3),
+            load(FIRST_ARGUMENT + 8 * it.argument),
+            jump(libc::BPF_JEQ, it.value as u32, 0, 1),
+            if it.is_held { hold } else { pass },
+        ]
+    });
+    let start = vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, X86_64, foreign.len(), 0)];
+    [start, foreign, exceptions.collect(), section(&filter.passing, pass, hold)].concat()
 }

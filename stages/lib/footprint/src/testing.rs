@@ -8,17 +8,19 @@ use std::{fs, io};
 use nix::libc;
 use whybroke_schemas::footprint::Footprint;
 
-use crate::calls::{self, Call, Effect};
+use crate::calls::{self, Call, Effect, Meaning};
 use crate::claims::Claims;
-use crate::seccomp::{Answer, Filter};
+use crate::seccomp::{Answer, Exception, Filter};
 use crate::touches::Touches;
-use crate::watch::Observer;
+use crate::watch::{self, Observer};
+use crate::{Places, processes};
 
 /// A sanitizer names itself within so many bytes of a write.
 const COMPLAINT_START: usize = 1024;
 
 pub(crate) struct Testing {
     root: PathBuf,
+    claims: Claims,
     touches: Touches,
     /// For each thread, its process if that runs a program of the project.
     processes: HashMap<i32, Option<i32>>,
@@ -29,16 +31,18 @@ pub(crate) struct Testing {
 
 impl Testing {
     pub(crate) fn new(root: &Path) -> io::Result<Testing> {
-        let touches = Touches::new(root, Some(Claims::new(root)?));
-        let (processes, running, has_sanitizer_report) = Default::default();
-        Ok(Testing { root: root.to_owned(), touches, processes, running, has_sanitizer_report })
+        let places = Places::of_root(root);
+        let (claims, touches) = (Claims::of_test(&places)?, Touches::of_test(root, &places));
+        let (root, (processes, running, has_sanitizer_report)) = (root.into(), Default::default());
+        Ok(Testing { root, claims, touches, processes, running, has_sanitizer_report })
     }
 
     pub(crate) fn filter() -> Filter {
-        Filter {
-            numbers: calls::numbers().chain([libc::SYS_exit_group]).collect(),
-            holds_complaints: true,
-        }
+        let mut filter = watch::filter();
+        filter.passing.retain(|&it| it != libc::SYS_exit_group);
+        let (number, value) = (libc::SYS_write, libc::STDERR_FILENO);
+        filter.exceptions.push(Exception { number, argument: 0, value, is_held: true });
+        filter
     }
 
     fn own_process(&mut self, thread: i32) -> Option<i32> {
@@ -46,7 +50,7 @@ impl Testing {
             fs::read_link(format!("/proc/{thread}/exe"))
                 .ok()
                 .filter(|it| it.starts_with(&self.root))?;
-            calls::status_number(thread, "Tgid").inspect(|&it| _ = self.running.insert(it))
+            processes::status_number(thread, "Tgid").inspect(|&it| _ = self.running.insert(it))
         })
     }
 }
@@ -72,24 +76,25 @@ impl Observer for Testing {
                     text.is_ok_and(|it| whybroke_complaints::sanitizer_mark(&it).is_some());
             }
             _ => {
-                let effects = call.effects();
-                self.touches.has_gaps |= effects.is_none();
-                for (path, effect) in effects.into_iter().flatten() {
-                    // A static program may crash before it makes any call.
-                    if effect == Effect::Execute && path.starts_with(&self.root) {
-                        self.running.insert(thread);
-                    }
-                    self.touches.note(path, effect);
+                let meaning = call.meaning();
+                let is_own = |(path, effect): &(PathBuf, Effect)| {
+                    *effect == Effect::Execute && path.starts_with(&self.root)
+                };
+                // A static program may crash before it makes any call.
+                if matches!(&meaning, Meaning::Files(all) if all.iter().any(is_own)) {
+                    self.running.insert(thread);
                 }
+                self.touches.note(meaning, &mut self.claims);
             }
         }
-        (!self.touches.has_clashed).then_some(Answer::Proceed)
+        self.claims.clash.is_none().then_some(Answer::Proceed)
     }
 
     fn footprint(self: Box<Self>) -> Footprint {
         Footprint {
             has_killed_process: !self.running.is_empty(),
             has_sanitizer_report: self.has_sanitizer_report,
+            clash: self.claims.clash,
             ..self.touches.footprint()
         }
     }

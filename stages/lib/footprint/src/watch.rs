@@ -2,25 +2,28 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, mpsc};
 use std::{fs, io, thread};
 
 use nix::errno::Errno;
+use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{getpid, gettid};
 use whybroke_schemas::footprint::Footprint;
 
 use crate::building::Building;
-use crate::calls::{self, Call, Effect};
-use crate::seccomp::{Answer, Filter, Held, Listener};
+use crate::calls::{self, Call};
+use crate::kernel;
+use crate::seccomp::{Answer, Exception, Filter, Foreign, Held, Listener};
 use crate::testing::Testing;
 
+/// On a clash with another command, this process gets SIGTERM.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// Each run of a compiler gets a footprint of its own: see [`crate::CompilerWatch`].
+    /// Each run of a compiler gets a footprint of its own: see [`crate::CompilerWatch`]. What the
+    /// command leaves outside its slot is moved into the slot.
     Build,
-    /// The command claims the files below the root, and its writes are undone. On a clash with
-    /// another command, this process gets SIGTERM.
+    /// The command's writes in its slot are undone.
     Test,
 }
 
@@ -39,32 +42,53 @@ struct Shared {
     observer: Option<Box<dyn Observer>>,
     /// The threads that are starting a program.
     executing: HashSet<i32>,
-    is_blind: bool,
     was_interrupted: bool,
 }
 
 pub fn can_watch() -> bool {
-    // A filter stays with its thread.
-    thread::spawn(|| Listener::install(&Filter::default()).is_ok()).join().unwrap_or(false)
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        // A filter stays with its thread. This one holds nothing.
+        let filter = Filter { passing: (0..1024).collect(), ..Filter::default() };
+        thread::spawn(move || Listener::install(&filter).is_ok()).join().unwrap_or(false)
+    });
+    *ANSWER
+}
+
+/// Holds each call that a result may depend on.
+pub(crate) fn filter() -> Filter {
+    let aimed = kernel::AIMED.iter().map(|it| it.0);
+    // This is how glibc makes `fstat`, which follows each `open` and tells nothing new.
+    let fstat = |(number, argument)| Exception {
+        number,
+        argument,
+        value: libc::AT_EMPTY_PATH,
+        is_held: false,
+    };
+    Filter {
+        passing: kernel::HARMLESS.iter().copied().chain(aimed).collect(),
+        exceptions: [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)].map(fstat).into(),
+        foreign: Foreign::Passing(kernel::FOREIGN_HARMLESS),
+    }
 }
 
 impl Watch {
+    /// Ask [`can_watch`] first.
     pub fn start(root: &Path, purpose: Purpose) -> io::Result<Watch> {
-        let (observer, filter): (Box<dyn Observer>, _) = match purpose {
-            Purpose::Build => (Box::new(Building::new(root)), Building::filter()),
-            Purpose::Test => (Box::new(Testing::new(root)?), Testing::filter()),
-        };
-        let (executing, is_blind, was_interrupted) = Default::default();
-        let shared = Shared { observer: Some(observer), executing, is_blind, was_interrupted };
+        match purpose {
+            Purpose::Build => Watch::with(Box::new(Building::new(root)?), &Building::filter()),
+            Purpose::Test => Watch::with(Box::new(Testing::new(root)?), &Testing::filter()),
+        }
+    }
+
+    pub(crate) fn with(observer: Box<dyn Observer>, filter: &Filter) -> io::Result<Watch> {
+        let (executing, was_interrupted) = Default::default();
+        let shared = Shared { observer: Some(observer), executing, was_interrupted };
         let watch = Watch(Arc::new(Mutex::new(shared)));
         // This thread comes first, or its own calls would be held too.
         let (shared, own, (sender, receiver)) =
             (Watch(watch.0.clone()), gettid().as_raw(), mpsc::channel());
         thread::spawn(move || receiver.recv().map(|it| shared.listen(&it, own)));
-        match Listener::install(&filter) {
-            Ok(listener) => _ = sender.send(listener),
-            Err(_) => watch.shared().is_blind = true,
-        }
+        let _ = sender.send(Listener::install(filter)?);
         Ok(watch)
     }
 
@@ -98,8 +122,7 @@ impl Watch {
         let _ = fs::metadata("/");
         let observer = self.shared().observer.take();
         let footprint = observer.map(Observer::footprint).unwrap_or_default();
-        let Shared { is_blind, was_interrupted, .. } = *self.shared();
-        Footprint { is_complete: footprint.is_complete && !is_blind, was_interrupted, ..footprint }
+        Footprint { was_interrupted: self.shared().was_interrupted, ..footprint }
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
@@ -110,7 +133,7 @@ impl Watch {
 impl Shared {
     fn answer(&mut self, held: &Held) -> Option<Answer> {
         let call = Call { held, follows_exec: self.executing.remove(&held.thread) };
-        if calls::has_effect(held, Effect::Execute) {
+        if calls::executes(held) {
             self.executing.insert(held.thread);
         }
         self.observer.as_mut().map_or(Some(Answer::Proceed), |it| it.observe(call))

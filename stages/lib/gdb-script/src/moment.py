@@ -27,7 +27,9 @@ def prepare(build: list[bytes], root: bytes, test: bytes) -> str:
     return scratch
 
 
-def use_input(scratch: str, modules: list[list[bytes]], name: bytes, content: bytes) -> None:
+def use_input(
+    scratch: str, modules: list[list[bytes]], top: bytes, name: bytes, content: bytes
+) -> None:
     """Runs in a copy of the tree. Its programs are links, so that the probes fit them."""
 
     def copy(source: str, target: str) -> None:
@@ -36,20 +38,31 @@ def use_input(scratch: str, modules: list[list[bytes]], name: bytes, content: by
         else:
             shutil.copy(source, target)
 
-    tree = os.path.join(scratch, "tree")
-    shutil.copytree(os.getcwd(), tree, symlinks=True, copy_function=copy)
+    shutil.copytree(os.fsdecode(top), f"{scratch}/tree", symlinks=True, copy_function=copy)
+    tree = os.path.join(scratch, "tree", os.path.relpath(os.getcwd(), os.fsdecode(top)))
     path = os.path.join(os.fsencode(tree), name)
     os.remove(path)
     with open(path, "wb") as file:
         file.write(content)
-    gdb.execute(f"set cwd {tree}")
+    os.symlink(tree, f"{scratch}/root")
+    gdb.execute(f"set cwd {scratch}/root")
+
+
+def confine(scratch: str, guard: bytes) -> None:
+    """Runs the test under the guard, as the tracer did, which also gives its streams their names."""
+    os.symlink(guard, f"{scratch}/guard")
+    os.mkdir(f"{scratch}/tmp")
+    gdb.execute(f"file {scratch}/guard", to_string=True)
+    gdb.execute(f"set environment WHYBROKE_CONFINE_TO {os.path.realpath(scratch)}")
+    gdb.execute(f"set environment TMPDIR {scratch}/tmp")
+    gdb.execute(f"set args {os.getpid()} /bin/sh {gdb.parameter('args')}")
 
 
 class Moment:
     """Names streams and counts visits as the tracer does."""
 
-    def __init__(self, first_stream: str, stream: str, visits: int) -> None:
-        self.first_stream, self.stream, self.visits = first_stream, stream, visits
+    def __init__(self, stream: str, visits: int) -> None:
+        self.stream, self.visits = stream, visits
         # By module and offset: the kind of each probe, and whether it is of the wanted point.
         self.probes: dict[tuple[int, int], list[tuple[str, bool]]] = {}
         self.streams: dict[int, str] = {}
@@ -75,7 +88,7 @@ class Moment:
             self.spawns[spawner] = self.spawns.get(spawner, 0) + 1
             self.streams[thread] = f"{self.streams[spawner]}.{self.spawns[spawner]}"
         else:
-            self.streams[thread] = self.first_stream
+            self.streams[thread] = "0"
 
     def counts(self, kind: str, call: tuple[int, str]) -> bool:
         """A loop may come by an entry, and a jump by the place to which a call returns."""

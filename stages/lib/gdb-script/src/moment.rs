@@ -16,6 +16,10 @@ pub struct Rerun<'a> {
     /// The command that builds `root`, without its output argument.
     pub build: &'a [OsString],
     pub root: &'a Path,
+    /// The folder above the root that also holds its neighbours.
+    pub top: &'a Path,
+    /// The program that confines a run on the reduced input.
+    pub guard: &'a Path,
     pub test: &'a [u8],
     pub input: Option<&'a Reduction>,
 }
@@ -24,13 +28,10 @@ pub fn stopping_script(plan: &Plan, rerun: &Rerun, moment: &Moment, title: &str)
     let build =
         Vec::from_iter(rerun.build.iter().map(|it| bytes(it.as_encoded_bytes()))).join(", ");
     let (root, test) = (bytes(rerun.root.as_os_str().as_encoded_bytes()), bytes(rerun.test));
-    // The tracer runs a reduced input under a guard process. The guard is then stream `0`, and the
-    // test is its first child.
-    let first_stream = quoted(if rerun.input.is_some() { "0.1" } else { "0" });
     let mut text = format!(
         "# Stops the failing run at one step: gdb -q -x THIS_FILE\npython\n{}\n\n\
          scratch = prepare([{build}], {root}, {test})\n\n{RUNTIME}\n\n\
-         moment = Moment({first_stream}, {}, {})\n",
+         moment = Moment({}, {})\n",
         include_str!("moment.py"),
         quoted(&moment.stream),
         moment.hit
@@ -59,7 +60,10 @@ pub fn stopping_script(plan: &Plan, rerun: &Rerun, moment: &Moment, title: &str)
     }
     if let Some(input) = rerun.input {
         let (name, content) = (bytes(input.file.as_bytes()), bytes(&input.content));
-        let _ = writeln!(text, "use_input(scratch, modules, {name}, {content})");
+        let [top, guard] =
+            [rerun.top, rerun.guard].map(|it| bytes(it.as_os_str().as_encoded_bytes()));
+        let _ = writeln!(text, "use_input(scratch, modules, {top}, {name}, {content})");
+        let _ = writeln!(text, "confine(scratch, {guard})");
     }
     text + &format!(
         "listeners.append(moment.hear)\nrun()\nmoment.hand_over(sites, {})\nend\n",

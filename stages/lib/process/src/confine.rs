@@ -1,41 +1,44 @@
-//! Keeps a guarded command from writing outside one folder, with Landlock.
+//! Keeps a guarded command to its own processes and to one folder.
 
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, path_beneath_rules,
 };
 
 /// Tells the guard the folder.
-const VARIABLE: &str = "WHYBROKE_CONFINE_TO";
+pub(crate) const VARIABLE: &str = "WHYBROKE_CONFINE_TO";
 /// The first version that also stops a file from being truncated: Linux 6.2.
 const NEEDED: ABI = ABI::V3;
 const HARMLESS_DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
+/// Whether writes can be kept to the folder. Signals and sockets need only a seccomp filter.
 pub fn can_confine() -> bool {
-    ruleset().is_ok()
+    ruleset().is_ok() || whybroke_footprint::can_watch()
 }
 
-/// `command` must be guarded. It fails to start where [`can_confine`] is false.
+/// `command` must be guarded. It is confined as far as the kernel allows.
 pub fn confine(command: &mut Command, folder: &Path) {
     command.env(VARIABLE, folder);
 }
 
 /// Binds the guard, and so all that it starts.
 pub(crate) fn enter_if_asked() -> Result<()> {
-    if let Some(folder) = std::env::var_os(VARIABLE) {
-        ruleset()?
-            .add_rules(path_beneath_rules([folder], AccessFs::from_write(NEEDED)))?
-            .add_rules(path_beneath_rules(
-                HARMLESS_DEVICES,
-                AccessFs::WriteFile | AccessFs::Truncate,
-            ))?
+    let Some(folder) = std::env::var_os(VARIABLE) else { return Ok(()) };
+    let landlock = ruleset().ok();
+    let has_landlock = landlock.is_some();
+    if let Some(rules) = landlock {
+        let devices = AccessFs::WriteFile | AccessFs::Truncate;
+        rules
+            .add_rules(path_beneath_rules([&folder], AccessFs::from_write(NEEDED)))?
+            .add_rules(path_beneath_rules(HARMLESS_DEVICES, devices))?
             .restrict_self()?;
     }
-    Ok(())
+    let confined = whybroke_footprint::confine(folder.as_ref(), has_landlock);
+    confined.context("cannot confine the command with seccomp")
 }
 
 fn ruleset() -> Result<RulesetCreated> {

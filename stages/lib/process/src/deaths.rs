@@ -17,12 +17,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use crate::watching::watch_into;
-
-/// `command` is a guarded test in the root of a built tree. Empty where ptrace is forbidden.
-pub fn fatal_signals(command: &mut Command, root: &Path, limit: Duration) -> Result<BTreeSet<i32>> {
-    // The watch keeps it apart from other tests, and undoes its writes.
-    let _footprint = watch_into(command, whybroke_footprint::Purpose::Test)?;
+/// `command` is a guarded test in the root of a built tree, whose turn undoes its writes. Empty
+/// where ptrace is forbidden.
+pub fn fatal_signals(command: &Command, root: &Path, limit: Duration) -> Result<BTreeSet<i32>> {
     let mut gated = gated(command, root);
     gated.env("LSAN_OPTIONS", "detect_leaks=0").stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = crate::spawn(&mut gated)?;

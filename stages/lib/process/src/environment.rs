@@ -1,22 +1,42 @@
-//! Which of our environment the user's commands get. A result depends on all that they get.
+//! The user's environment, which their commands get whole. A verdict depends on all of it.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use nix::sys::resource::{Resource, getrlimit};
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::VARIABLES_FOLDER;
+
+pub type Variables = BTreeMap<OsString, OsString>;
 
 /// Tells the stages the flags with which Make joins the user's jobserver.
 pub const JOBSERVER: &str = "WHYBROKE_JOBSERVER";
 
-/// Variables of an enclosing Make would steer the user's own Make. Those of git would point it at
-/// the user's repository. The others change from one shell to the next.
-const STEERING: &[&str] = &[
+/// With a number after it, carries one of the user's variables past Make and Slurm, which set
+/// others of their own. A file would do as well, but would hold the user's secrets.
+const CARRIER: &str = "WHYBROKE_USER_";
+
+/// Those of git would point it at the user's repository. The others are each shell's own.
+const NOT_THE_USERS: &[&str] = &[
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_CEILING_DIRECTORIES",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "_",
+    "WHYBROKE_",
+];
+
+/// By these a Make steers the Makes below it.
+const OF_MAKE: &[&str] = &[
     "MAKEFLAGS",
     "MFLAGS",
     "GNUMAKEFLAGS",
@@ -24,94 +44,81 @@ const STEERING: &[&str] = &[
     "MAKEOVERRIDES",
     "MAKE_TERMOUT",
     "MAKE_TERMERR",
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_CEILING_DIRECTORIES",
-    "PWD",
-    "OLDPWD",
-    "SHLVL",
-    "LINES",
-    "COLUMNS",
-    "_",
-    JOBSERVER,
 ];
 
-/// Lists variables of [`INCIDENTAL`] that the commands need all the same.
-const PASSED: &str = "WHYBROKE_PASS";
-
-/// These name a window, a login, a machine or a job, and no result could be used twice if it
-/// depended on them. A name that ends in `_` is a prefix.
-const INCIDENTAL: &[&str] = &[
-    "HOSTNAME",
-    "ENVIRONMENT",
-    "TERM_",
-    "TMUX",
-    "TMUX_",
-    "STY",
-    "WINDOW",
-    "WINDOWID",
-    "SSH_",
-    "XDG_SESSION_",
-    "DBUS_",
-    "GPG_TTY",
-    "GNOME_",
-    "KITTY_",
-    "KONSOLE_",
-    "VSCODE_",
-    "NVIM",
-    "INVOCATION_ID",
-    "JOURNAL_STREAM",
-    "SLURM_",
-    "SLURMD_",
-    "SBATCH_",
-    "GITHUB_",
-    "RUNNER_",
-    "ACTIONS_",
-    "CI_",
-    "GITLAB_",
-    "BUILDKITE_",
-    "CIRCLE_",
-    "BUILD_ID",
-    "BUILD_NUMBER",
-    "BUILD_TAG",
-    "BUILD_URL",
-    "JENKINS_",
-    "WHYBROKE_",
+/// These name a window, a login, a machine or a job. No compiler reads them.
+#[rustfmt::skip]
+const OF_SESSION: &[&str] = &[
+    "HOSTNAME", "TERM_", "LINES", "COLUMNS", "TMUX", "TMUX_", "STY", "WINDOW", "WINDOWID", "SSH_",
+    "XDG_SESSION_", "DBUS_", "GPG_TTY", "GNOME_", "KITTY_", "KONSOLE_", "VSCODE_", "NVIM",
+    "INVOCATION_ID", "JOURNAL_STREAM", "SLURM_", "SLURMD_", "SBATCH_", "GITHUB_", "RUNNER_",
+    "ACTIONS_", "CI_", "GITLAB_", "BUILDKITE_", "CIRCLE_", "BUILD_ID", "BUILD_NUMBER", "BUILD_TAG",
+    "BUILD_URL", "JENKINS_",
 ];
 
-fn is_withheld(name: &OsStr) -> bool {
-    let (name, passed) = (name.to_string_lossy(), std::env::var(PASSED).unwrap_or_default());
-    let is_it = |it: &&str| name == *it || it.ends_with('_') && name.starts_with(it);
-    let is_passed = name == PASSED || passed.split([' ', ',']).any(|it| it == name);
-    STEERING.contains(&&*name) || INCIDENTAL.iter().any(is_it) && !is_passed
+/// In the list, a name that ends in `_` is a prefix.
+pub fn is_among(name: &str, list: &[&str]) -> bool {
+    list.iter().any(|it| name == *it || it.len() > 1 && it.ends_with('_') && name.starts_with(it))
 }
 
-pub(crate) fn withheld() -> impl Iterator<Item = OsString> {
-    std::env::vars_os().map(|it| it.0).filter(|it| is_withheld(it))
+pub fn names_session(name: &OsStr) -> bool {
+    is_among(&name.to_string_lossy(), OF_SESSION)
 }
 
-/// Gives a command of our own, or git, the variables that the user's commands do not get.
-pub fn with_incidentals(command: &mut Command) -> &mut Command {
-    command.envs(
-        std::env::vars_os()
-            .filter(|(name, _)| is_withheld(name) && !STEERING.iter().any(|it| name == it)),
-    )
+/// The variables with which the user has started whybroke.
+pub fn user_variables() -> &'static Variables {
+    static ALL: LazyLock<Variables> = LazyLock::new(|| users(std::env::vars_os().collect()));
+    &ALL
 }
 
-/// The variables of ours that a command gets.
-pub fn passed_variables() -> BTreeMap<OsString, OsString> {
-    std::env::vars_os().filter(|it| !is_withheld(&it.0)).collect()
+fn users(mut own: Variables) -> Variables {
+    let carried = own.iter().filter(|it| it.0.as_bytes().starts_with(CARRIER.as_bytes()));
+    let carried = Variables::from_iter(carried.filter_map(|(_, pair)| {
+        let mut parts = pair.as_bytes().splitn(2, |&it| it == b'=').map(OsStr::from_bytes);
+        Some((parts.next()?.into(), parts.next()?.into()))
+    }));
+    let is_below_make = own.contains_key(OsStr::new("MAKELEVEL"));
+    own.retain(|name, _| {
+        let name = name.to_string_lossy();
+        !(is_among(&name, NOT_THE_USERS) || is_below_make && is_among(&name, OF_MAKE))
+    });
+    if carried.is_empty() { own } else { carried }
 }
 
-/// The digest of those.
+/// For Make or Slurm, whose jobs are to give the user's commands the user's variables.
+pub fn carry_variables(command: &mut Command) -> &mut Command {
+    for (number, (name, value)) in user_variables().iter().enumerate() {
+        command.env(format!("{CARRIER}{number}"), [&**name, value].join("=".as_ref()));
+    }
+    OF_MAKE.iter().chain(&["MAKEFILES"]).fold(command, Command::env_remove)
+}
+
+/// The digest of all that a command inherits.
 pub fn environment() -> Digest {
-    static DIGEST: LazyLock<Digest> = LazyLock::new(|| Digest::of_value(&passed_variables()));
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
+        let limits = [Resource::RLIMIT_STACK, Resource::RLIMIT_AS, Resource::RLIMIT_NOFILE];
+        let limits = limits.map(|it| getrlimit(it).ok().map(|(soft, _)| soft));
+        Digest::of_value(&(user_variables(), limits, umask(), nix::unistd::geteuid().as_raw()))
+    });
     *DIGEST
 }
 
+/// The digest of the variables that stay the same from one login or job to the next.
+pub fn lasting_environment() -> Digest {
+    Digest::of_value(&Vec::from_iter(user_variables().iter().filter(|it| !names_session(it.0))))
+}
+
+/// The system call cannot ask for it without changing it for all threads.
+pub fn umask() -> u32 {
+    static MASK: LazyLock<Option<u32>> = LazyLock::new(|| {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        u32::from_str_radix(status.lines().find_map(|it| it.strip_prefix("Umask:\t"))?, 8).ok()
+    });
+    MASK.unwrap_or(0)
+}
+
 /// What the version in this folder adds to the environment of its commands.
-pub fn own_variables(root: &Path) -> BTreeMap<OsString, OsString> {
+pub fn own_variables(root: &Path) -> Variables {
     let files = root.join(VARIABLES_FOLDER).read_dir().into_iter().flatten().flatten();
     files
         .filter_map(|it| Some((it.file_name(), OsString::from_vec(std::fs::read(it.path()).ok()?))))
@@ -138,5 +145,20 @@ impl Jobserver {
         };
         let jobs = words().find_map(|it| it.strip_prefix("-j")?.parse().ok());
         is_open.then(|| Jobserver { flags: format!("-j --jobserver-auth={address}"), jobs })
+    }
+}
+
+#[test]
+fn only_what_make_or_a_scheduler_has_added_is_kept_from_the_users_commands() {
+    let variables = |text: &str| {
+        let pairs = text.split(' ').filter_map(|it| it.split_once('='));
+        Variables::from_iter(pairs.map(|(name, value)| (name.into(), value.into())))
+    };
+    for (own, expected) in [
+        ("ENVIRONMENT=test MAKEFLAGS=-k _A=1 _=sh", "ENVIRONMENT=test MAKEFLAGS=-k _A=1"),
+        ("CI_JOB=1 MAKEFLAGS=-k MAKELEVEL=1 GIT_DIR=.git", "CI_JOB=1"),
+        ("ENVIRONMENT=BATCH SLURM_JOB_ID=7 WHYBROKE_USER_0=ENVIRONMENT=a=b", "ENVIRONMENT=a=b"),
+    ] {
+        assert_eq!(users(variables(own)), variables(expected));
     }
 }

@@ -4,9 +4,9 @@
 //! owner is killed. The guard adopts every orphan below it, and hears of its owner's death.
 
 use std::ffi::OsString;
-use std::fs;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::{Child, Command, ExitCode};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
@@ -40,20 +40,30 @@ fn supervise() -> Result<u8> {
         bail!("the process that started whybroke-guard is gone");
     }
     crate::randomise_addresses(std::env::var_os(crate::RANDOMISE).is_some());
-    crate::confine::enter_if_asked()?;
 
     let mut command = Command::new(program);
     command.args(arguments).process_group(0);
-    for name in crate::watching::VARIABLES {
+    for name in
+        crate::watching::VARIABLES.into_iter().chain([crate::RANDOMISE, crate::confine::VARIABLE])
+    {
         command.env_remove(name);
     }
-    crate::watching::around(|| run(&mut command, &mut signals))
+    crate::watching::around(|| run(start(&mut command)?, &mut signals))
 }
 
-fn run(command: &mut Command, signals: &mut Signals) -> Result<u8> {
-    let mut child = command
-        .spawn()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+/// A filter stays with its thread, and the guard itself must be free to end what the command starts.
+fn start(command: &mut Command) -> Result<Child> {
+    let mut spawn = || {
+        crate::confine::enter_if_asked()?;
+        command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
+    };
+    match std::env::var_os(crate::confine::VARIABLE) {
+        Some(_) => thread::scope(|it| it.spawn(spawn).join().expect("starting does not panic")),
+        None => spawn(),
+    }
+}
+
+fn run(mut child: Child, signals: &mut Signals) -> Result<u8> {
     let group = Pid::from_raw(child.id() as i32);
     let status = loop {
         if let Some(signal) = signals.forever().next().filter(|&it| it != SIGCHLD) {
@@ -81,12 +91,18 @@ fn end_descendants() {
     }
 }
 
-/// Scans /proc, because its `children` files are an optional part of the kernel.
+/// Where the kernel lacks the lists of children, which are optional, all of /proc is scanned.
 fn children() -> impl Iterator<Item = Pid> {
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let lists =
+        Vec::from_iter(threads.flat_map(|it| fs::read_to_string(it.path().join("children"))));
+    let listed = lists.iter().flat_map(|it| it.split_whitespace()).flat_map(str::parse);
     let parent_line = format!("\nPPid:\t{}\n", getpid());
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
+    let all = lists.is_empty().then(|| fs::read_dir("/proc").ok()).flatten();
+    let found = all.into_iter().flatten().flatten().filter_map(|entry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let status = fs::read(entry.path().join("status")).ok()?;
-        String::from_utf8_lossy(&status).contains(&parent_line).then_some(Pid::from_raw(pid))
-    })
+        String::from_utf8_lossy(&status).contains(&parent_line).then_some(pid)
+    });
+    Vec::from_iter(listed.chain(found)).into_iter().map(Pid::from_raw)
 }

@@ -28,7 +28,8 @@ pub use capture::{Captured, capture};
 pub use confine::{can_confine, confine};
 pub use deaths::{fatal_signals, gated};
 pub use environment::{
-    JOBSERVER, Jobserver, environment, own_variables, passed_variables, with_incidentals,
+    JOBSERVER, Jobserver, Variables, carry_variables, environment, is_among, lasting_environment,
+    names_session, own_variables, umask, user_variables,
 };
 pub use watching::run_with_footprint;
 
@@ -93,12 +94,9 @@ pub fn unguarded(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    for name in environment::withheld() {
-        command.env_remove(name);
-    }
-    command.envs(own_variables(folder)).env("PWD", folder);
+    command.env_clear().envs(user_variables()).envs(own_variables(folder)).env("PWD", folder);
     // A copy may lie inside the user's repository, which its commands must not find.
-    command.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder));
+    command.env("GIT_CEILING_DIRECTORIES", whybroke_footprint::Places::of_root(folder).slot);
     command
 }
 
@@ -147,7 +145,7 @@ pub fn find_in(folders: &[PathBuf], program: impl AsRef<Path>) -> Option<PathBuf
 }
 
 pub fn search_path() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
+    user_variables().get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths).collect()
 }
 
 /// A status as a shell gives it: 128+N for signal N.

@@ -4,46 +4,49 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use whybroke_footprint::{Purpose, Watch};
+use whybroke_footprint::{Places, Purpose, Watch};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::footprint::Footprint;
 
 use crate::Finished;
 
-/// These tell the guard where to write the footprint, and that the command is a test.
+/// These tell the guard where to write the footprint, and how to watch.
 const REPORT: &str = "WHYBROKE_FOOTPRINT";
-const ISOLATE: &str = "WHYBROKE_ISOLATE";
-pub(crate) const VARIABLES: [&str; 2] = [REPORT, ISOLATE];
+const PURPOSE: &str = "WHYBROKE_WATCH";
+pub(crate) const VARIABLES: [&str; 2] = [REPORT, PURPOSE];
+const PURPOSES: [(Purpose, &str); 2] = [(Purpose::Build, "build"), (Purpose::Test, "test")];
 
-/// As [`crate::run`], for a command in the root of a built tree.
+/// As [`crate::run`], for a command in the root of a built tree. With no purpose nothing is
+/// watched, and the footprint has only the time.
 pub fn run_with_footprint(
     command: &mut Command,
     limit: Duration,
-    purpose: Purpose,
+    purpose: Option<Purpose>,
 ) -> Result<(Finished, Footprint)> {
-    let report = watch_into(command, purpose)?;
-    let finished = crate::run(command, limit)?;
-    Ok((finished, Footprint::read(&report)?))
-}
-
-/// Returns the file to which the command's guard will write the footprint.
-pub(crate) fn watch_into(command: &mut Command, purpose: Purpose) -> Result<tempfile::TempPath> {
-    let root = command.get_current_dir().unwrap_or(Path::new("."));
-    let report = tempfile::NamedTempFile::new_in(root.parent().unwrap_or(root))?.into_temp_path();
-    command.env(REPORT, &report).envs((purpose == Purpose::Test).then_some((ISOLATE, "")));
-    Ok(report)
+    let slot = Places::of_root(command.get_current_dir().unwrap_or(Path::new("."))).slot;
+    let report = tempfile::NamedTempFile::new_in(slot)?.into_temp_path();
+    let name = PURPOSES.iter().find(|it| Some(it.0) == purpose).map(|it| (PURPOSE, it.1));
+    let finished = crate::run(command.env(REPORT, &report).envs(name), limit)?;
+    let footprint = Footprint::read(&report).with_context(|| {
+        format!(
+            "the guard of a command failed: {}",
+            String::from_utf8_lossy(&finished.stderr).trim()
+        )
+    })?;
+    Ok((finished, footprint))
 }
 
 /// Runs `command` in the guard, with a watch if one was asked for.
 pub(crate) fn around<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(report) = std::env::var_os(REPORT) else { return command() };
-    let purpose = std::env::var_os(ISOLATE).map_or(Purpose::Build, |_| Purpose::Test);
-    let watch = Watch::start(&std::env::current_dir()?, purpose)?;
+    let (name, root) = (std::env::var(PURPOSE).unwrap_or_default(), std::env::current_dir()?);
+    let purpose = PURPOSES.iter().find(|it| it.1 == name);
+    let watch = purpose.map(|it| Watch::start(&root, it.0)).transpose()?;
     let result = command();
-    let mut footprint = watch.finish();
+    let mut footprint = watch.map(Watch::finish).unwrap_or_default();
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     footprint.cpu_time =
         Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64);

@@ -1,6 +1,6 @@
-//! Writes the files of a commit, and a git directory for them, in any kind of clone.
+//! Writes a checkout of a commit, in any kind of clone.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,15 +8,46 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::git::{path, run};
+use crate::surroundings::{Layout, place_of};
 use crate::{Repository, folder};
 
 impl Repository {
     /// Writes the project's files at `commit`, as a checkout would, to the new folder `target`.
     pub fn export(&self, commit: &str, target: &Path) -> Result<()> {
-        let parent = target.parent().unwrap_or(target);
-        fs::create_dir_all(parent)?;
-        let scratch = tempfile::tempdir_in(parent)?;
+        self.export_by(target, |top, files| {
+            let working_trees = top.check_out(commit, files)?;
+            let has_project = files.join(&self.prefix).is_dir();
+            ensure!(has_project, "commit {commit:.10} has no files in {}", self.folder.display());
+            Ok(working_trees)
+        })
+    }
+
+    /// `write` gets the whole repository and a new folder, and returns the working trees in that.
+    pub(crate) fn export_by(
+        &self,
+        target: &Path,
+        write: impl FnOnce(&Repository, &Path) -> Result<Vec<OsString>>,
+    ) -> Result<()> {
+        let scratch = folder::scratch_beside(target)?;
+        let files = scratch.path().join("files");
+        let working_trees = write(&self.top(), &files)?;
+        self.link_untracked_neighbours(&files)?;
+        let layout = Layout {
+            origin: self.folder.clone().into(),
+            place: place_of(&self.folder, &self.prefix),
+            prefix: self.prefix.components().collect::<PathBuf>().into(),
+            working_trees,
+            rest: None,
+        };
+        layout.settle(&files, target)
+    }
+
+    /// Checks out a whole repository. Returns the paths of the working trees: its own, which is
+    /// empty, and those of its submodules.
+    fn check_out(&self, commit: &str, target: &Path) -> Result<Vec<OsString>> {
+        let scratch = folder::scratch_beside(target)?;
         let (index, files) = (scratch.path().join("index"), scratch.path().join("files/"));
+        fs::create_dir(&files)?;
         let with_own_index =
             |arguments: &[&OsStr]| run(self.git()?.env("GIT_INDEX_FILE", &index).args(arguments));
         let checkout =
@@ -24,7 +55,6 @@ impl Repository {
         let unconverted = ["-c", "core.autocrlf=false"].map(OsStr::new);
         if self.is_on("core.sparseCheckout") == Some(true) {
             // This keeps to the user's patterns, and fetches what those need in one batch.
-            fs::create_dir(&files)?;
             let directory = path(self.ask(&["rev-parse", "--absolute-git-dir"])?.trim_ascii_end());
             let mut git = self.git()?;
             git.current_dir(&files)
@@ -39,7 +69,7 @@ impl Repository {
                 commit,
             ]))?;
         } else {
-            self.fetch_missing(&[&format!("{commit}:{}", self.prefix.display())])?;
+            self.fetch_missing(&[&format!("{commit}:")])?;
             with_own_index(&["read-tree".as_ref(), commit.as_ref()])?;
             with_own_index(&[&unconverted[..], &checkout, &["--all".as_ref()]].concat())?;
         }
@@ -53,20 +83,21 @@ impl Repository {
                 with_own_index(&[&checkout[..], &["--".as_ref()], names].concat())?;
             }
         }
-        let project = files.join(&self.prefix);
-        ensure!(project.is_dir(), "commit {commit:.10} has no files in {}", self.folder.display());
         folder::remove(target)?;
-        fs::rename(project, target)?;
+        fs::rename(files, target)?;
         folder::mark_unedited(target, folder::list(target, Path::new(""))?)?;
         let listing = with_own_index(&["ls-files", "--stage", "-z"].map(OsStr::new))?;
+        let mut working_trees = vec![OsString::new()];
         for entry in listing.split(|&byte| byte == 0) {
             let Some(entry) = entry.strip_prefix(b"160000 ") else { continue };
             let mut fields = entry.splitn(3, |&byte| byte == b' ' || byte == b'\t');
-            if let (Some(id), Some(name)) = (fields.next(), fields.nth(1)) {
-                self.export_submodule(commit, &path(name), &String::from_utf8_lossy(id), target)?;
+            if let (Some(id), Some(place)) = (fields.next(), fields.nth(1).map(path)) {
+                let inner =
+                    self.export_submodule(commit, &place, &String::from_utf8_lossy(id), target)?;
+                working_trees.extend(inner.iter().map(|it| place.join(it).into_os_string()));
             }
         }
-        Ok(())
+        self.lend(Some((commit, &index)), target).map(|()| working_trees)
     }
 
     /// In a partial clone, gets the objects of these revisions at once. Git would ask for each alone.
@@ -110,66 +141,7 @@ impl Repository {
         Ok(())
     }
 
-    /// Makes `target` a git directory with this repository's tags and `commit` as its head. It
-    /// borrows the objects, and nothing that is done to it reaches the original. `git clone` would
-    /// refuse another user's repository, and one that is both shallow and partial.
-    pub fn borrow(&self, commit: &str, target: &Path) -> Result<()> {
-        folder::remove(target)?;
-        fs::create_dir_all(target)?;
-        let own = |arguments: &[&str]| {
-            run(self.git()?.env("GIT_DIR", target).env_remove("GIT_WORK_TREE").args(arguments))
-        };
-        let format = self
-            .line(&["rev-parse", "--show-object-format"])
-            .filter(|it| it == "sha256")
-            .map(|it| format!("--object-format={it}"));
-        own(&[
-            &["-c", "init.defaultRefFormat=files", "init", "--quiet", "--bare", "--template="][..],
-            format.as_deref().as_slice(),
-        ]
-        .concat())?;
-        fs::create_dir_all(target.join("objects/info"))?;
-        fs::write(
-            target.join("objects/info/alternates"),
-            self.git_path("objects")?.as_os_str().as_bytes(),
-        )?;
-        fs::write(
-            target.join("packed-refs"),
-            self.ask(&[
-                "for-each-ref",
-                "--format=%(objectname) %(refname)",
-                "refs/tags",
-                "refs/heads",
-            ])?,
-        )?;
-        if self.is_shallow() {
-            fs::copy(self.git_path("shallow")?, target.join("shallow"))?;
-        }
-        let project = format!("{commit}:{}", self.prefix.display());
-        let is_committed = self.ask(&["cat-file", "-e", &project]).is_ok();
-        own(&["config", "core.bare", "false"])?;
-        own(&["update-ref", "--no-deref", "HEAD", commit])?;
-        // Without the promisor, git does not index a tree whose blobs are missing.
-        if !is_committed || own(&["read-tree", &project]).is_err() {
-            own(&["read-tree", "--empty"])?;
-        }
-        // The copy already holds the submodules, so `git submodule update` has nothing to do.
-        own(&["config", "submodule.active", "."])?;
-        for (name, place) in
-            self.submodules(commit).into_iter().filter(|it| self.nested(&it.1).is_some())
-        {
-            own(&["config", &format!("submodule.{name}.update"), "none"])?;
-            own(&[
-                "config",
-                "--add",
-                "submodule.active",
-                &format!(":(exclude,literal){}", place.display()),
-            ])?;
-        }
-        Ok(())
-    }
-
-    /// The name of each, and its path in the project.
+    /// The name of each, and its path.
     fn submodules(&self, commit: &str) -> Vec<(String, PathBuf)> {
         let listing = self
             .line(&[
@@ -184,14 +156,20 @@ impl Repository {
         let entry = |text: &str| {
             let (key, value) = text.split_once('\n')?;
             let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
-            Some((name.to_owned(), Path::new(value).strip_prefix(&self.prefix).ok()?.to_owned()))
+            Some((name.to_owned(), value.into()))
         };
         listing.split('\0').filter_map(entry).collect()
     }
 
     /// One that has moved or gone since is still in the git directory. One that the user has left
     /// empty stays so.
-    fn export_submodule(&self, commit: &str, place: &Path, id: &str, target: &Path) -> Result<()> {
+    fn export_submodule(
+        &self,
+        commit: &str,
+        place: &Path,
+        id: &str,
+        target: &Path,
+    ) -> Result<Vec<OsString>> {
         let stored = || {
             let name = self.submodules(commit).into_iter().find(|it| it.1 == place)?.0;
             let folder = self
@@ -202,7 +180,7 @@ impl Repository {
                 !self.is_stored && self.submodules("HEAD").iter().any(|it| it.1 == place);
             (!is_left_empty).then(|| Repository { folder, prefix: PathBuf::new(), is_stored: true })
         };
-        let Some(submodule) = self.nested(place).or_else(stored) else { return Ok(()) };
+        let Some(submodule) = self.nested(place).or_else(stored) else { return Ok(Vec::new()) };
         submodule.commit(id).with_context(|| {
             format!(
                 "the submodule {} lacks commit {id:.10}; run `git -C {} fetch origin {id}`",
@@ -210,6 +188,6 @@ impl Repository {
                 submodule.folder.display()
             )
         })?;
-        submodule.export(id, &target.join(place))
+        submodule.check_out(id, &target.join(place))
     }
 }

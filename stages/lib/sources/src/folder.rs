@@ -1,18 +1,15 @@
 //! Lists, copies and removes the files of a folder.
 
-use std::collections::HashMap;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::symlink;
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
+use whybroke_footprint::OWN_FOLDER_MARK;
 use whybroke_schemas::Digest;
-
-/// A file of this name marks an output or cache folder, which belongs to no version.
-pub const OWN_FOLDER_MARK: &str = ".whybroke";
 
 /// A configured build folder names its source by absolute path: a copy would build the original.
 const BUILD_FOLDER_MARKS: &[&str] = &["CMakeCache.txt", "meson-private"];
@@ -41,9 +38,11 @@ pub(crate) fn list(root: &Path, start: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub(crate) fn is_foreign(path: &Path) -> bool {
+/// Whether it belongs to no version.
+pub fn is_foreign(path: &Path) -> bool {
     let named = |name: &str| path.file_name().is_some_and(|own| own == name);
     named(".git")
+        || named(crate::surroundings::FOLDER)
         || path.file_name().is_some_and(|it| is_editors(it.as_encoded_bytes()))
         || path.join(OWN_FOLDER_MARK).exists()
         || BUILD_FOLDER_MARKS.iter().any(|&mark| {
@@ -72,7 +71,7 @@ pub fn stamp(root: &Path, paths: &[PathBuf]) -> Digest {
     Digest::of_parts(paths.iter().map(own))
 }
 
-/// Copies `paths`, relative to `from`, with their times, over whatever `to` holds.
+/// Copies `paths`, relative to `from`, with their times and modes, over whatever `to` holds.
 /// Sockets and devices are left out.
 pub fn copy_files(from: &Path, paths: &[PathBuf], to: &Path) -> Result<()> {
     let mut linked = HashMap::new();
@@ -81,7 +80,25 @@ pub fn copy_files(from: &Path, paths: &[PathBuf], to: &Path) -> Result<()> {
         copy_one(&source, &make_way(to, path)?, &mut linked)
             .with_context(|| format!("cannot copy {}", source.display()))?;
     }
+    let folders = BTreeSet::from_iter(paths.iter().flat_map(|it| it.ancestors()));
+    folders.into_iter().try_for_each(|it| copy_folder_mode(&from.join(it), &to.join(it)))
+}
+
+/// Its owner must still be able to fill the copy. It does nothing unless both are folders.
+pub fn copy_folder_mode(from: &Path, to: &Path) -> Result<()> {
+    let mode =
+        |path: &Path| path.symlink_metadata().ok().filter(|it| it.is_dir()).map(|it| it.mode());
+    if let Some((wanted, _)) = mode(from).zip(mode(to)).filter(|(wanted, own)| wanted != own) {
+        fs::set_permissions(to, Permissions::from_mode(wanted | 0o700))?;
+    }
     Ok(())
+}
+
+/// On the file system of `target`, so that what is made there can be moved into place.
+pub(crate) fn scratch_beside(target: &Path) -> Result<tempfile::TempDir> {
+    let parent = target.parent().unwrap_or(target);
+    fs::create_dir_all(parent)?;
+    Ok(tempfile::tempdir_in(parent)?)
 }
 
 /// Returns `root/path`, with folders above it that lie in `root`. A link that leads out of `root`

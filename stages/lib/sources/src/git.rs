@@ -1,4 +1,4 @@
-//! Reads a git repository through the `git` command, and never writes to it.
+//! Reads the user's repository through the `git` command, and never writes to it.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -44,6 +44,11 @@ impl Repository {
         let prefix = repository.ask(&["rev-parse", "--show-prefix"])?;
         repository.prefix = path(prefix.strip_suffix(b"\n").unwrap_or(&prefix));
         Ok(Some(repository))
+    }
+
+    /// The one whose working tree has this top, if git can read it.
+    pub(crate) fn at(top: &Path) -> Option<Repository> {
+        top.join(".git").exists().then(|| Repository::containing(top).ok())??
     }
 
     /// The full id of the commit that `revision` names.
@@ -97,6 +102,12 @@ impl Repository {
         &self.folder
     }
 
+    /// The same repository, with all of its working tree for the project.
+    pub(crate) fn top(&self) -> Repository {
+        let top = self.folder.ancestors().nth(self.prefix.iter().count()).unwrap_or(&self.folder);
+        Repository { folder: top.to_owned(), prefix: PathBuf::new(), ..*self }
+    }
+
     pub(crate) fn nested(&self, name: &Path) -> Option<Repository> {
         let folder = self.folder.join(name);
         (!folder.is_symlink() && folder.join(".git").exists()).then(|| Repository {
@@ -111,31 +122,39 @@ impl Repository {
     }
 
     pub(crate) fn git(&self) -> Result<Command> {
-        let mut command = whybroke_process::guarded("git", &self.folder)?;
-        whybroke_process::with_incidentals(&mut command)
-            .env_remove("GIT_CEILING_DIRECTORIES")
-            .env("GIT_OPTIONAL_LOCKS", "0");
+        let mut command = git_in(&self.folder)?;
+        command.env_remove("GIT_CEILING_DIRECTORIES").env("GIT_OPTIONAL_LOCKS", "0");
         if self.is_stored {
             command.env("GIT_DIR", &self.folder).env("GIT_WORK_TREE", &self.folder);
         }
-        command.args(OVERRIDES.iter().flat_map(|setting| ["-c", setting]));
         Ok(command)
     }
 }
 
-/// Applies a patch to a folder that is no repository.
-pub fn apply(patch: &[u8], folder: &Path) -> Result<()> {
+fn git_in(folder: &Path) -> Result<Command> {
+    let mut command = whybroke_process::guarded("git", folder)?;
+    command.args(OVERRIDES.iter().flat_map(|setting| ["-c", setting]));
+    Ok(command)
+}
+
+/// Applies a patch to an exported version, as `git apply` would in the user's checkout.
+pub fn apply(patch: &[u8], source: &Path) -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, patch)?;
-    run(whybroke_process::guarded("git", folder)?
-        .args(["apply", "--whitespace=nowarn"])
-        .arg(file.path()))
-    .map(drop)
+    let apply =
+        |root: &Path| run(git_in(root)?.args(["apply", "--whitespace=nowarn"]).arg(file.path()));
+    crate::Surroundings::of(source)?.in_checkout(apply).map(drop)
+}
+
+/// Its status only says whether files are edited.
+pub(crate) fn refresh_index(working_tree: &Path) -> Result<()> {
+    let refresh = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
+    whybroke_process::run(git_in(working_tree)?.args(refresh), TIME_LIMIT).map(drop)
 }
 
 pub(crate) fn run(command: &mut Command) -> Result<Vec<u8>> {
     let finished = whybroke_process::run(command, TIME_LIMIT)?;
-    let complaint = printable(finished.stderr.trim_ascii());
+    let complaint = printable(whybroke_secrets::mask(finished.stderr.trim_ascii()));
     // Git says that once for each file, and never why.
     if let Some(line) = complaint.lines().find(|it| it.contains("unable to write")) {
         anyhow::bail!("git: {line}; is the disk full?");

@@ -4,18 +4,24 @@
 //! writes to the user's tree or to their git state.
 
 mod attributes;
+mod borrowing;
 mod export;
 mod folder;
 mod git;
 mod glob;
 mod log;
+mod surroundings;
 mod tree;
 mod version;
 mod working;
 
-pub use folder::{OWN_FOLDER_MARK, copy_files, make_way, mark_unedited, remove, stamp};
+pub use folder::{
+    copy_files, copy_folder_mode, is_foreign, make_way, mark_unedited, remove, stamp,
+};
 pub use git::{Repository, apply};
 pub use glob::matching_files;
 pub use log::Bump;
+pub use surroundings::Surroundings;
 pub use tree::{File, TEST_FILES, Tree, test_files};
 pub use version::Version;
+pub use whybroke_footprint::OWN_FOLDER_MARK;

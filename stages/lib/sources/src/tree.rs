@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
@@ -15,9 +15,9 @@ use rayon::prelude::*;
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::{FileVersion, Mode};
 
-use crate::folder;
+use crate::{Surroundings, folder};
 
-/// A file in the root of a copy, with the paths of its test files, each before a zero.
+/// A file in the root of a copy, with the paths of its test files and private files, each before a zero.
 pub const TEST_FILES: &str = ".whybroke-tests";
 
 #[derive(Clone, Debug)]
@@ -26,12 +26,15 @@ pub struct Tree {
     pub files: BTreeMap<OsString, File>,
     /// A Makefile may count on a folder that is empty.
     pub folders: Vec<PathBuf>,
+    pub surroundings: Surroundings,
 }
 
 #[derive(Clone, Debug)]
 pub struct File {
     pub mode: Mode,
     pub digest: Digest,
+    /// No diff shows these, but a copy has them.
+    pub permissions: u32,
     /// `None` for a file that was put in this listing, and so is newer than all others.
     modified: Option<SystemTime>,
     /// Content that stands in for what is on disk.
@@ -47,10 +50,12 @@ impl Tree {
             let file = describe(&place).with_context(|| format!("cannot read {}", place.display()));
             file.transpose().map(|file| Ok((path.into_os_string(), file?)))
         });
-        Ok(Tree { root: root.to_owned(), files: files.collect::<Result<_>>()?, folders })
+        let (files, surroundings) = (files.collect::<Result<_>>()?, Surroundings::of(root)?);
+        Ok(Tree { root: root.to_owned(), files, folders, surroundings })
     }
 
-    /// The inputs and the expected outputs of tests, with the file that lists them.
+    /// The inputs and the expected outputs of tests, and the user's private files, with the file that
+    /// lists them. They are never compared or reverted.
     pub fn test_files(&self) -> BTreeSet<OsString> {
         let list = OsString::from(TEST_FILES);
         test_files(
@@ -67,11 +72,10 @@ impl Tree {
     /// depends on it by name.
     pub fn digest(&self) -> Digest {
         let tests = self.test_files();
-        Digest::of_parts(self.files.iter().filter(|it| !tests.contains(it.0)).map(
-            |(path, file)| {
-                [&[file.mode as u8], &file.digest.0[..], path.as_encoded_bytes()].concat()
-            },
-        ))
+        let files = self.files.iter().filter(|it| !tests.contains(it.0)).map(|(path, file)| {
+            [&[file.mode as u8], &file.digest.0[..], path.as_encoded_bytes()].concat()
+        });
+        Digest::of_parts(files.chain(self.surroundings.rest().map(|it| it.0.into())))
     }
 
     /// For each of [`Tree::files`], how many distinct times are older than its own. Make remakes a
@@ -116,8 +120,12 @@ impl Tree {
     /// Adds or replaces a file in this listing alone. The folder stays as it is.
     pub fn put(&mut self, file: &FileVersion) {
         let replacement = Some(Arc::from(&file.bytes[..]));
-        let entry =
-            File { mode: file.mode, digest: Digest::of(&file.bytes), modified: None, replacement };
+        let usual =
+            if file.mode == Mode::Plain { 0o666 } else { 0o777 } & !whybroke_process::umask();
+        let same = self.files.get(OsStr::new(&file.path)).filter(|it| it.mode == file.mode);
+        let (permissions, digest) =
+            (same.map_or(usual, |it| it.permissions), Digest::of(&file.bytes));
+        let entry = File { mode: file.mode, digest, permissions, modified: None, replacement };
         self.files.insert(file.path.clone().into(), entry);
     }
 }
@@ -141,7 +149,8 @@ fn describe(path: &Path) -> std::io::Result<Option<File>> {
     };
     let modified =
         if mode == Mode::Symlink { folder::CHECKOUT_TIME } else { metadata.modified()? };
-    Ok(Some(File { mode, digest, modified: Some(modified), replacement: None }))
+    let permissions = metadata.permissions().mode() & 0o777;
+    Ok(Some(File { mode, digest, permissions, modified: Some(modified), replacement: None }))
 }
 
 fn link_target(path: &Path) -> std::io::Result<Vec<u8>> {

@@ -1,12 +1,14 @@
 //! A version as the user names it.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use whybroke_schemas::Digest;
 
-use crate::{Repository, Tree, folder};
+use crate::surroundings::{Layout, place_of};
+use crate::{Repository, Surroundings, Tree, folder};
 
 #[derive(Clone, Debug)]
 pub enum Version {
@@ -93,7 +95,12 @@ impl Version {
     pub fn stamp(&self) -> Result<Digest> {
         Ok(match self {
             Version::Folder(root) => {
-                Digest::of_value(&(root.as_os_str(), folder::stamp(root, &self.files_on_disk()?)))
+                let git = Repository::at(root).map(|it| it.checkout_stamp()).transpose()?;
+                Digest::of_value(&(
+                    root.as_os_str(),
+                    folder::stamp(root, &self.files_on_disk()?),
+                    git,
+                ))
             }
             Version::Commit(repository, commit) => {
                 Digest::of_value(&(commit, repository.checkout_stamp()?))
@@ -102,6 +109,25 @@ impl Version {
                 Digest::of_value(&(repository.working_stamp()?, repository.checkout_stamp()?))
             }
         })
+    }
+
+    /// The files that only their owner may read and that git does not track, among those of this
+    /// version and these `others` of its folder.
+    pub fn private_files(&self, others: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (mut files, repository) = match self {
+            Version::Folder(root) => (self.files_on_disk()?, Repository::at(root)),
+            Version::Commit(repository, _) => (Vec::new(), Some(repository.clone())),
+            Version::WorkingTree(repository) => {
+                (repository.listed(&["--others", "--exclude-standard"])?, Some(repository.clone()))
+            }
+        };
+        files.extend_from_slice(others);
+        files.retain(|it| whybroke_secrets::is_private(&self.folder().join(it)));
+        if let Some(repository) = repository.filter(|_| !files.is_empty()) {
+            let tracked = BTreeSet::from_iter(repository.listed(&["--recurse-submodules"])?);
+            files.retain(|it| !tracked.contains(it));
+        }
+        Ok(files)
     }
 
     /// Makes `target` a copy of this version, less the folder of `other` if that lies inside it.
@@ -116,12 +142,31 @@ impl Version {
         {
             paths.retain(|path| !path.starts_with(inside));
         }
-        folder::remove(target)?;
-        fs::create_dir_all(target)?;
-        folder::copy_files(root, &paths, target)?;
-        let Version::WorkingTree(repository) = self else { return Ok(()) };
-        repository.restore_modes(target)?;
-        let edited = repository.edited_files()?;
-        folder::mark_unedited(target, paths.iter().filter(|it| !edited.contains(*it)))
+        match self {
+            Version::WorkingTree(repository) => repository.export_working_tree(&paths, target),
+            _ => export_folder(root, &paths, target),
+        }
     }
+}
+
+/// The copy takes the project's place, as the other version's does, and keeps its own neighbours.
+fn export_folder(root: &Path, paths: &[PathBuf], target: &Path) -> Result<()> {
+    let scratch = folder::scratch_beside(target)?;
+    let files = scratch.path().join("files");
+    fs::create_dir(&files)?;
+    folder::copy_files(root, paths, &files)?;
+    if Surroundings::are_exported(root) {
+        Surroundings::of(root)?.copy_to(&files)?;
+        folder::remove(target)?;
+        return Ok(fs::rename(files, target)?);
+    }
+    let project = std::env::current_dir()?;
+    let around = Repository::containing(&project).ok().flatten();
+    let layout = Layout {
+        origin: root.into(),
+        place: place_of(&project, around.as_ref().map_or(Path::new(""), Repository::prefix)),
+        working_trees: Repository::at(root).map_or(Ok(Vec::new()), |it| it.lend_all(&files))?,
+        ..Layout::default()
+    };
+    layout.settle(&files, target)
 }

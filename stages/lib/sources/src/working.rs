@@ -1,6 +1,7 @@
 //! What a git working tree holds beyond its last commit.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,10 +15,19 @@ use crate::{Repository, folder};
 impl Repository {
     /// The tracked files, and the untracked ones that git does not ignore.
     pub(crate) fn working_files(&self) -> Result<Vec<PathBuf>> {
-        let listing =
-            self.ask(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+        self.present(&["--cached", "--others", "--exclude-standard"])
+    }
+
+    /// What `git ls-files` names with these options.
+    pub(crate) fn listed(&self, options: &[&str]) -> Result<Vec<PathBuf>> {
+        let listing = self.ask(&[&["ls-files", "-z"], options].concat())?;
+        Ok(listing.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(path).collect())
+    }
+
+    /// Those of them that are there, with the files of each submodule in its place.
+    fn present(&self, options: &[&str]) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
-        for name in listing.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(path) {
+        for name in self.listed(options)? {
             if self.is_foreign(&name) {
                 continue;
             }
@@ -28,6 +38,62 @@ impl Repository {
             }
         }
         Ok(files)
+    }
+
+    /// `paths` are the project's own files.
+    pub(crate) fn export_working_tree(&self, paths: &[PathBuf], target: &Path) -> Result<()> {
+        self.export_by(target, |top, files| {
+            let root = files.join(&self.prefix);
+            fs::create_dir_all(&root)?;
+            folder::copy_files(&self.folder, paths, &root)?;
+            if let Some(others) = self.outside_project() {
+                folder::copy_files(&top.folder, &top.present(&["--", &others])?, files)?;
+            }
+            top.restore_modes(files)?;
+            let edited = self.edited_files()?;
+            folder::mark_unedited(&root, paths.iter().filter(|it| !edited.contains(*it)))?;
+            top.lend_all(files)
+        })
+    }
+
+    /// Gives a copy of a whole working tree its git directories, and returns their working trees.
+    pub(crate) fn lend_all(&self, copy: &Path) -> Result<Vec<OsString>> {
+        let mut all = vec![OsString::new()];
+        self.lend(None, copy)?;
+        let has_modules = self.folder.join(".gitmodules").exists();
+        for name in if has_modules { self.listed(&[])? } else { Vec::new() } {
+            if let Some(nested) = self.nested(&name) {
+                let inner = nested.lend_all(&copy.join(&name))?;
+                all.extend(inner.iter().map(|it| name.join(it).into_os_string()));
+            }
+        }
+        Ok(all)
+    }
+
+    /// What lies in the repository beside the project and is no part of any commit stays there in
+    /// a checkout. Only ignored files are left out, which are mostly products of the user's builds.
+    pub(crate) fn link_untracked_neighbours(&self, copy: &Path) -> Result<()> {
+        let (top, Some(others)) = (self.top(), self.outside_project()) else { return Ok(()) };
+        let all = top.listed(&["--others", "--directory", "--", &others])?;
+        let wanted =
+            top.listed(&["--others", "--directory", "--exclude-standard", "--", &others])?;
+        for name in all.iter().map(|it| PathBuf::from_iter(it.components())) {
+            let (original, link) = (top.folder.join(&name), copy.join(&name));
+            if (original.is_dir() || wanted.contains(&name))
+                && !top.is_foreign(&name)
+                && link.symlink_metadata().is_err()
+                && link.parent().is_some_and(Path::is_dir)
+            {
+                std::os::unix::fs::symlink(original, link)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A pattern of git's for the rest of the repository, from its top.
+    fn outside_project(&self) -> Option<String> {
+        let prefix = Some(self.prefix.display().to_string()).filter(|it| !it.is_empty())?;
+        Some(format!(":(exclude,literal){prefix}"))
     }
 
     /// The files of the working tree that differ from the last commit's, or are not in it.
@@ -65,8 +131,14 @@ impl Repository {
             .map(path);
         let mut files = Vec::from_iter(self.edited_files()?.into_iter().chain(unseen));
         files.retain(|it| !self.is_foreign(it));
+        let top = self.top();
+        let edited =
+            self.outside_project().map(|_| top.ask(&["diff", "--name-only", "-z", "HEAD"]));
+        let edited = edited.and_then(Result::ok).unwrap_or_default();
+        let edited = Vec::from_iter(edited.split(|&it| it == 0).map(path));
         Ok(Digest::of_value(&(
-            self.commit("HEAD"),
+            self.ask(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]).ok(),
+            folder::stamp(&top.folder, &edited),
             Digest::of(&flags),
             folder::stamp(&self.folder, &files),
         )))
@@ -79,19 +151,22 @@ impl Repository {
         let modules = has_modules.then(|| self.ask(&["submodule", "status", "--recursive"]).ok());
         let [patterns, attributes] = ["info/sparse-checkout", "info/attributes"]
             .map(|it| fs::read(self.git_path(it).ok()?).ok());
-        let refs = self.ask(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"])?;
+        let others = self.outside_project().map(|others| {
+            self.top().ask(&["ls-files", "--others", "--directory", "--", &others]).ok()
+        });
         Ok(Digest::of_value(&(
             self.ask(&["config", "--list"])?,
             modules,
             patterns,
             attributes,
-            refs,
+            self.references()?,
+            others,
             self.is_shallow(),
         )))
     }
 
     /// Where the file system has no modes to trust, gives a copy of the working tree those of the index.
-    pub(crate) fn restore_modes(&self, copy: &Path) -> Result<()> {
+    fn restore_modes(&self, copy: &Path) -> Result<()> {
         if self.is_on("core.fileMode") != Some(false) {
             return Ok(());
         }

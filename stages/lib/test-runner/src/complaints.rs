@@ -27,9 +27,13 @@ pub(crate) fn complaints(test: &Test, [stdout, stderr]: [&[u8]; 2], root: &Path)
         let own = fitting.iter().find(|it| fitting.len() == 1 || ***it == root.join(path))?;
         Some(own.strip_prefix(root).ok()?.to_str()?.to_owned())
     };
-    if test.is_of_build() {
+    let mut all = if test.is_of_build() {
         whybroke_complaints::build_errors(stderr, &locate)
     } else {
         whybroke_complaints::read(&[stderr, stdout], &locate)
+    };
+    for Complaint { kind, details, .. } in &mut all {
+        details.iter_mut().chain([kind]).for_each(|it| *it = whybroke_secrets::mask_text(it));
     }
+    all
 }

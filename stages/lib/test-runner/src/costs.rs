@@ -9,7 +9,7 @@ use whybroke_schemas::measures::{Costs, Meter};
 use whybroke_schemas::outcomes::{Outcome, Verdict};
 
 use crate::Likeness;
-use crate::execution::observe;
+use crate::execution::Execution;
 use crate::instructions::{Profile, profile};
 
 /// So many pairs of runs come before instructions are counted, which clears most tests; and so many in all.
@@ -100,8 +100,9 @@ impl<'t> Timing<'t> {
             let (mut seconds, mut order) = (Sides::<f64>::default(), Side::BOTH);
             order.rotate_left(self.ratios.pairs() % 2);
             for side in order {
+                let (test, good) = (&self.known.test, Some(self.known.good_run()));
                 let (run, footprint) =
-                    observe(&self.known.test, Some(self.known.good_run()), self.roots[side])?;
+                    Execution { test, good, root: self.roots[side] }.patiently()?;
                 if run.verdict != Verdict::Pass {
                     return Ok(false);
                 }

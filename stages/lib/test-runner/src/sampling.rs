@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use whybroke_odds::Rates;
 use whybroke_schemas::measures::Tally;
-use whybroke_schemas::outcomes::{Outcome, Run, Verdict};
+use whybroke_schemas::outcomes::{End, Outcome, Run, Verdict};
 
-use crate::{Likeness, run_test};
+use crate::{Execution, Likeness};
 
 /// So many runs that all end in a new way show another fault, which hides the flaky one.
 const UNLIKE_RUNS: u64 = 3;
@@ -91,10 +91,10 @@ impl Samples {
 
 /// In parallel.
 pub fn run_times(known: &Outcome, root: &Path, count: usize) -> Result<Vec<Run>> {
-    (0..count)
-        .into_par_iter()
-        .map(|_| run_test(&known.test, known.baseline.as_ref(), root))
-        .collect()
+    let execution = Execution { test: &known.test, good: known.baseline.as_ref(), root };
+    // Passing over a hang would lower the rate of a test whose failure is one.
+    let run = if known.run.end == End::TimedOut { Execution::once } else { Execution::patiently };
+    (0..count).into_par_iter().map(|_| Ok(run(execution)?.0)).collect()
 }
 
 /// In how many runs the bad version is expected to have so many failures.

@@ -9,43 +9,50 @@ use anyhow::Result;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 use whybroke_cli::Work;
-use whybroke_footprint::Turn;
+use whybroke_footprint::{OWN_FOLDER_MARK, Places, Turn};
 use whybroke_schemas::build::Build;
+use whybroke_schemas::footprint::Room;
 use whybroke_schemas::outcomes::{Oracle, Outcome, Run, Test};
 use whybroke_sources::{copy_files, make_way, remove};
 
 pub struct ScratchCopy {
     folder: TempDir,
-    confined: bool,
-    original: PathBuf,
+    original: Places,
+    root: PathBuf,
 }
 
 /// Beside the build, since the folder for temporary files may forbid programs.
 pub fn scratch_home(build: &Build) -> PathBuf {
-    build.root.with_file_name("scratch")
+    Places::of_root(&build.root).slot.join("scratch")
 }
 
 impl ScratchCopy {
     /// Programs may still load libraries from the build itself, which is the same version.
-    pub fn of(build: &Build, confined: bool) -> Result<ScratchCopy> {
+    pub fn of(build: &Build) -> Result<ScratchCopy> {
         let home = scratch_home(build);
         fs::create_dir_all(&home)?;
-        let copy = ScratchCopy {
-            folder: tempfile::tempdir_in(home)?,
-            confined,
-            original: build.root.clone(),
-        };
-        let _turn = Turn::take(&build.root, true)?;
+        let (folder, original) = (tempfile::tempdir_in(home)?, Places::of_root(&build.root));
+        fs::write(folder.path().join(OWN_FOLDER_MARK), "")?;
+        let (top, copy) = (original.top(), Places::of_slot(folder.path()).top());
+        let _turn = Turn::in_slot(&original, Room::Copy)?;
         let mut paths = Vec::new();
-        for entry in WalkDir::new(&build.root) {
-            paths.push(entry?.path().strip_prefix(&build.root)?.to_owned());
+        for entry in WalkDir::new(&top) {
+            paths.push(entry?.path().strip_prefix(&top)?.to_owned());
         }
-        copy_files(&build.root, &paths, &copy.root())?;
-        Ok(copy)
+        copy_files(&top, &paths, &copy)?;
+        let root = copy.components().chain(build.root.strip_prefix(&top)?.components()).collect();
+        Ok(ScratchCopy { folder, original, root })
     }
 
     pub fn root(&self) -> PathBuf {
-        self.folder.path().join("tree")
+        self.root.clone()
+    }
+
+    pub fn turn(&self, test: &Test) -> Result<Turn> {
+        match self.original.has_products() {
+            true => Turn::with_products(&self.original),
+            false => Turn::beside(&self.original, crate::execution::room(test)),
+        }
     }
 
     pub fn command(&self, test: &Test) -> Result<Command> {
@@ -54,16 +61,14 @@ impl ScratchCopy {
         fs::create_dir_all(&temporary)?;
         let mut command = whybroke_process::shell(&test.command, &self.root())?;
         command.env("TMPDIR", temporary);
-        if self.confined {
-            whybroke_process::confine(&mut command, self.folder.path());
-        }
+        whybroke_process::confine(&mut command, self.folder.path());
         Ok(command)
     }
 
     /// The run's verdict is that of its exit status.
     pub fn run(&self, outcome: &Outcome, limit: Duration) -> Result<Run> {
         Work::TEST_RUN.count();
-        let _turn = crate::turn_among_versions(&outcome.test, &self.original)?;
+        let _turn = self.turn(&outcome.test)?;
         let finished = whybroke_process::run(&mut self.command(&outcome.test)?, limit)?;
         let test = Test { oracle: Oracle::ExitStatus, ..outcome.test.clone() };
         crate::judge(&test, None, &self.root(), finished)

@@ -11,7 +11,7 @@ use whybroke_sources::matching_files;
 
 use crate::Framework;
 
-use crate::template::{fill, shell_word};
+use crate::template::{conceal, fill, shell_word};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Tests")]
@@ -204,8 +204,20 @@ impl SuiteOptions {
             None if self.same_output => Oracle::SameOutput,
             None => Oracle::ExitStatus,
         };
-        Test { input, timeout: self.timeout, ..Test::new(name, command, oracle) }
+        concealed(Test { input, timeout: self.timeout, ..Test::new(name, command, oracle) })
     }
+}
+
+/// The user's shell, or the project's build, may have put a secret into a command.
+pub(crate) fn concealed(mut test: Test) -> Test {
+    let command = str::from_utf8(&test.command).map(conceal).ok();
+    if let Some(command) = command.filter(|it| it.as_bytes() != &*test.command) {
+        test.command.0 = command.into_bytes();
+        if test.input.is_none() {
+            test.name = whybroke_secrets::mask_text(&test.name);
+        }
+    }
+    test
 }
 
 fn expected_file(test: &Test) -> Option<&String> {
@@ -217,11 +229,7 @@ fn expected_file(test: &Test) -> Option<&String> {
 
 /// The commands of a test list with their line numbers. Blank lines and comments are not tests.
 fn read_list(list: &Path) -> Result<Vec<(usize, Vec<u8>)>> {
-    let mut bytes = whybroke_cli::read_bytes(list)?;
-    // Without a byte order mark the bytes stay as they are, like the file names that they spell.
-    if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
-        bytes = encoding.decode(&bytes).0.into_owned().into_bytes();
-    }
+    let bytes = whybroke_cli::without_byte_order_mark(whybroke_cli::read_bytes(list)?);
     ensure!(!bytes.contains(&0), "the test list {} is not text; save it as UTF-8", list.display());
     let newline = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
     let lines = (1..).zip(bytes.split(|&byte| byte == newline).map(<[u8]>::trim_ascii));

@@ -6,8 +6,9 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use whybroke_dependences::Tracker;
 use whybroke_schemas::outcomes::{End, Mishap, Run, Verdict};
-use whybroke_schemas::trace::effects::Effects;
+use whybroke_schemas::trace::effects::{Effects, Output};
 use whybroke_schemas::trace::{RunEnd, Stack};
+use whybroke_secrets::Span;
 
 use crate::pointers::Base;
 use crate::replay::{Dependences, Events, Flow, Records};
@@ -192,7 +193,8 @@ impl<'a> Recorder<'a> {
             self.close(thread, is_cut, None)?;
         }
         if let Some(tracker) = self.tracker {
-            let (graph, effects) = tracker.finish(self.first_streams);
+            let (graph, mut effects) = tracker.finish(self.first_streams);
+            effects.outputs.iter_mut().for_each(mask);
             let complaint = trial.outcome.complaint().filter(|_| regressed).cloned();
             self.sink.writer.end_graph(
                 graph,
@@ -216,4 +218,19 @@ impl<'a> Recorder<'a> {
         })?;
         Ok(events)
     }
+}
+
+/// The pieces that a secret lay in end where its label does.
+fn mask(output: &mut Output) {
+    let secrets = whybroke_secrets::current();
+    let (mut spans, mut growth) = (secrets.spans(&output.bytes).into_iter().peekable(), 0);
+    for (end, _) in &mut output.pieces {
+        while let Some(Span { range, label }) = spans.next_if(|it| it.range.end <= *end as usize) {
+            growth += label.len() as i64 - range.len() as i64;
+        }
+        let within = spans.peek().filter(|it| it.range.start < *end as usize);
+        let own = within.map_or(*end as usize, |it| it.range.start + it.label.len());
+        *end = (own as i64 + growth) as u32;
+    }
+    output.bytes.0 = secrets.mask(&output.bytes).into_owned();
 }

@@ -1,8 +1,12 @@
 //! Builds one thread's events from the values that its probes record.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use anyhow::Result;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::trace::{Encoder, Origin, Sample, TraceWriter};
+use whybroke_secrets::Secrets;
 
 use crate::pointers::PointerNames;
 use crate::shadow::ShadowMemory;
@@ -43,6 +47,9 @@ pub(crate) struct StreamWriter {
     point: u32,
     /// Whether that event is being written to the trace.
     pub is_kept: bool,
+    secrets: Arc<Secrets>,
+    /// The number of the latest event that has held a secret.
+    secret_event: Option<u32>,
 }
 
 impl StreamWriter {
@@ -59,6 +66,8 @@ impl StreamWriter {
             events: 0,
             point: u32::MAX,
             is_kept: false,
+            secrets: whybroke_secrets::current(),
+            secret_event: None,
         })
     }
 
@@ -186,13 +195,17 @@ impl StreamWriter {
         let StreamWriter { encoder, pointers, .. } = self;
         let word = match seen {
             ProbeValue::Word(word) => word,
-            ProbeValue::Text(_, text) => return encoder.value(Sample::Text(text)),
+            ProbeValue::Text(_, text) => return self.text(text),
             ProbeValue::Absent => return encoder.value(Sample::Absent),
             ProbeValue::Unreadable => return encoder.value(Sample::Unreadable),
             ProbeValue::OptimizedOut => return encoder.value(Sample::OptimizedOut),
         };
         // Two plain branches predict better than the jump table of a match.
         if let ValueFormat::Integer { unused, signed } = form {
+            // A character that is read beside a secret is likely one of its own.
+            if unused == 56 && self.secret_event == Some(self.events) {
+                return encoder.value(Sample::Unreadable);
+            }
             let mask = if signed { -1 } else { (u64::MAX >> unused) as i64 };
             encoder.value(Sample::Signed((word as i64) << unused >> unused & mask));
         } else if form == ValueFormat::Pointer {
@@ -200,6 +213,15 @@ impl StreamWriter {
         } else {
             self.rare_value(plan, form, word);
         }
+    }
+
+    #[inline(never)]
+    fn text(&mut self, text: &[u8]) {
+        let masked = self.secrets.mask_value(text);
+        if matches!(masked, Cow::Owned(_)) {
+            self.secret_event = Some(self.events);
+        }
+        self.encoder.value(Sample::Text(&masked));
     }
 
     #[inline(never)]

@@ -20,7 +20,7 @@ pub(crate) struct Trial<'t> {
     pub root: PathBuf,
     /// Holds the reduced input, if the run is of that.
     scratch: Option<ScratchCopy>,
-    _turns: [Option<Turn>; 2],
+    _turn: Turn,
 }
 
 impl<'t> Trial<'t> {
@@ -30,26 +30,15 @@ impl<'t> Trial<'t> {
         outcome: &'t Outcome,
         reduction: Option<&'t Reduction>,
     ) -> Result<Trial<'t>> {
-        let shared = whybroke_test_runner::turn_among_versions(&outcome.test, &build.root)?;
         let Some(reduction) = reduction else {
-            let touches =
-                Vec::from_iter(outcome.run.touches.iter().chain(&outcome.good_run().touches));
-            let turn = Turn::repeating(&build.root, outcome.test.runs_alone, &touches)?;
-            return Ok(Trial {
-                outcome,
-                root: build.root.clone(),
-                scratch: None,
-                _turns: [Some(turn), shared],
-            });
+            let (root, runs) = (build.root.clone(), [&outcome.run, outcome.good_run()]);
+            let _turn = whybroke_test_runner::turn_to_repeat(&outcome.test, &root, &runs)?;
+            return Ok(Trial { outcome, root, scratch: None, _turn });
         };
-        let scratch = ScratchCopy::of(build, reduction.confined)?;
+        let scratch = ScratchCopy::of(build)?;
         scratch.write(&reduction.file, &reduction.content)?;
-        Ok(Trial {
-            outcome: &reduction.outcome,
-            root: scratch.root(),
-            scratch: Some(scratch),
-            _turns: [None, shared],
-        })
+        let (root, _turn) = (scratch.root(), scratch.turn(&outcome.test)?);
+        Ok(Trial { outcome: &reduction.outcome, root, scratch: Some(scratch), _turn })
     }
 
     pub(crate) fn is_reduced(&self) -> bool {

@@ -1,25 +1,31 @@
 //! Builds variants of the bad version with the user's commands, and runs tests on them. It remembers
-//! every result, so that the searches for different tests, and later runs, share their work.
+//! every result, so that the searches for different tests share their work. A later analysis takes
+//! over only what says where to look, and only where the watch has accounted for it.
 
-use std::collections::HashMap;
+mod memory;
+mod options;
+
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use whybroke_builder::{Order, Slot};
+use whybroke_builder::{Built, Order, Slot};
 use whybroke_cache::Cache;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{Class, End, Outcome};
 use whybroke_sources::Tree;
-use whybroke_wording::printable;
+use whybroke_wording::{one_line, printable};
 
 pub use whybroke_builder::Start;
 use whybroke_schemas::measures::{Measurement, Regression};
+use whybroke_test_runner::{Execution, Samples, compare_cost, is_accounted};
 pub use whybroke_test_runner::{Likeness, batch_size, runs_for};
-use whybroke_test_runner::{Samples, compare_cost, run_test};
+
+use crate::memory::Memory;
+pub use crate::options::SearchOptions;
 
 /// A variant's build may take so many times the bad version's, and so much more. A build that runs
 /// the project's own program can hang.
@@ -28,14 +34,14 @@ const GRACE: Duration = Duration::from_secs(10);
 /// The same for a regressed test.
 const TEST_PATIENCE: u32 = 10;
 const TEST_GRACE: Duration = Duration::from_secs(1);
-/// A build uses several cores itself, so it takes this many jobs to make room for another.
-const JOBS_A_BUILD: usize = 2;
 
 /// The odds at which the rate of a flaky test is taken for known: during a search, and for its answer.
 const SEARCH_ODDS: f64 = 300.0;
 const PROOF_ODDS: f64 = 1000.0;
 /// How often an answer is run again, in case a failure that seemed steady is only frequent.
 const REPEATS: usize = 2;
+/// A slot's name has one digit for its worker.
+const WORKERS: usize = 16;
 /// The most tests to run on each variant besides the target.
 pub const EXTRA_TESTS: usize = 8;
 
@@ -47,36 +53,6 @@ pub fn companions<'o>(others: &[&'o Outcome]) -> Vec<&'o Outcome> {
         .filter(|it| it.run.end != End::TimedOut && it.regression() == Regression::Steady)
         .take(EXTRA_TESTS)
         .collect()
-}
-
-/// The budget and the place of a search.
-#[derive(clap::Args)]
-pub struct SearchOptions {
-    /// The folder in which variants are built [default: the output's name plus .slots]
-    #[arg(long, value_name = "DIR")]
-    slots: Option<PathBuf>,
-    /// Give the best result so far after this many builds
-    #[arg(long, value_name = "N")]
-    pub max_builds: Option<u64>,
-    /// Give the best result so far after this time
-    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds)]
-    pub max_time: Option<Duration>,
-    /// The bad version's build with the project's own flags, in which way the answer is checked
-    #[arg(long, value_name = "BUILD")]
-    pub check_with: Option<PathBuf>,
-}
-
-impl SearchOptions {
-    pub fn slots(&self, common: &whybroke_cli::Common) -> Result<PathBuf> {
-        Ok(std::path::absolute(
-            self.slots.clone().unwrap_or_else(|| common.output.with_added_extension("slots")),
-        )?)
-    }
-
-    /// How many variants to build at once. Running ahead would spend builds that the user has counted.
-    pub fn workers(&self, jobs: usize) -> usize {
-        if self.max_builds.is_some() { 1 } else { (jobs / JOBS_A_BUILD).clamp(1, 14) }
-    }
 }
 
 /// What a test made of a variant.
@@ -103,17 +79,6 @@ pub struct VariantBuilder {
     memory: Mutex<Memory>,
 }
 
-#[derive(Default)]
-struct Memory {
-    failed_builds: HashMap<Digest, String>,
-    responses: HashMap<(Digest, String), Response>,
-    samples: HashMap<Digest, Samples>,
-    measurements: HashMap<Digest, Measurement>,
-    /// What each slot holds now.
-    standing: HashMap<String, Build>,
-    builds: u64,
-}
-
 /// Where to build. Each cause has a slot for each worker.
 #[derive(Clone, Copy)]
 pub struct Seat {
@@ -137,18 +102,15 @@ impl VariantBuilder {
         self.memory().builds
     }
 
-    pub fn recall(&self, tree: Digest, test: &Outcome) -> Option<Response> {
-        let memory = self.memory();
-        let failed = memory.failed_builds.get(&tree).cloned().map(Response::NoBuild);
-        let known =
-            failed.or_else(|| memory.responses.get(&(tree, test.test.name.clone())).cloned());
-        known.or_else(|| {
-            [None, Some(test)].into_iter().find_map(|it| self.cache.get(self.key(tree, it)))
-        })
-    }
-
     pub fn assume(&self, tree: Digest, test: &Outcome, response: Response) {
         self.memory().responses.insert((tree, test.test.name.clone()), response);
+    }
+
+    /// A worker of the first cause whose slot holds these sources, perhaps since an earlier analysis.
+    pub fn worker_with(&self, tree: Digest) -> Option<usize> {
+        let content =
+            |worker| Slot::content(&self.slots.join(self.slot(Seat { cause: 0, worker })));
+        (0..WORKERS).find(|&it| content(it) == Some(tree))
     }
 
     /// The build in that seat, if it is of these sources.
@@ -189,30 +151,31 @@ impl VariantBuilder {
         let start = if self.cache.get::<()>(proof).is_some() { Start::Warm } else { self.start };
         let order =
             Order { tree, recipe: &base.recipe, start, setting: Some(base.setting), deadline };
-        let built = Slot::open(&self.slots.join(&slot), self.cache.folder())?.build(&order)?;
-        let mut memory = self.memory();
-        match built {
+        let Built { result, outside } =
+            Slot::open(&self.slots.join(&slot), self.cache.folder())?.build(&order)?;
+        self.note_build(digest, outside);
+        match result {
             Ok(build) => {
                 eprintln!("{label}: built in {:.1?}", began.elapsed());
                 if start == Start::Clean {
                     self.cache.put(proof, ());
                 }
-                memory.standing.insert(slot, build.clone());
+                self.memory().standing.insert(slot, build.clone());
                 Ok(Some(build))
             }
             Err(failure) => {
                 let output = printable(&failure.output);
                 let errors = whybroke_complaints::build_errors(&failure.output, &|_| None);
-                let error = errors.first().map_or(String::new(), |it| printable(&it.kind));
+                let error = errors.first().map_or(String::new(), |it| one_line(&it.kind));
                 eprintln!(
                     "{label}: the build {}: {error:.200}",
                     whybroke_wording::ending(failure.end)
                 );
                 if matches!(failure.end, End::Exited(_)) {
-                    self.cache.put(self.key(digest, None), Response::NoBuild(output.clone()));
+                    self.keep(digest, None, Response::NoBuild(output.clone()), Some(Vec::new()));
                 }
                 if failure.end != End::TimedOut || Instant::now() >= limit {
-                    memory.failed_builds.insert(digest, output);
+                    self.memory().failed_builds.insert(digest, output);
                 }
                 Ok(None)
             }
@@ -227,20 +190,19 @@ impl VariantBuilder {
         self.judge(build, &hurried(test), SEARCH_ODDS)
     }
 
+    /// Unless it has run on these sources in this analysis.
+    pub fn run_now(&self, build: &Build, test: &Outcome) -> Result<Response> {
+        self.recall_of_now(build.tree, test)
+            .map_or_else(|| self.judge(build, test, SEARCH_ODDS), Ok)
+    }
+
     /// Runs the test again, and more often, for a result that is to be reported.
     pub fn prove(&self, build: &Build, test: &Outcome) -> Result<Response> {
-        let key = self.cache.key(&("proof", self.key(build.tree, Some(test))));
-        if test.regression() == Regression::Steady && self.cache.get::<()>(key).is_some() {
-            return Ok(Response::PASSES);
-        }
         let mut response = self.judge(build, test, PROOF_ODDS)?;
         for _ in 0..REPEATS {
             if response == Response::PASSES && test.regression() == Regression::Steady {
                 response = self.judge(build, test, PROOF_ODDS)?;
             }
-        }
-        if response == Response::PASSES {
-            self.cache.put(key, ());
         }
         Ok(response)
     }
@@ -249,20 +211,11 @@ impl VariantBuilder {
     pub fn repeats(&self, build: &Build, test: &Outcome) -> Result<bool> {
         let passes = self.recall(build.tree, test) == Some(Response::PASSES);
         let times = if passes || test.run.end != End::TimedOut { REPEATS } else { 0 };
-        let key = self.cache.key(&("repeats", self.key(build.tree, Some(test)), passes));
-        if self.cache.get::<()>(key).is_some() {
-            return Ok(true);
-        }
         let runs = whybroke_test_runner::run_times(test, &build.root, times)?;
-        let is_steady =
-            runs.iter().all(|it| (Likeness::of(it, test) == Likeness::Passes) == passes);
-        if is_steady {
-            self.cache.put(key, ());
-        }
-        Ok(is_steady)
+        Ok(runs.iter().all(|it| (Likeness::of(it, test) == Likeness::Passes) == passes))
     }
 
-    /// All runs of a flaky test on this build so far, in this analysis and in earlier ones.
+    /// All runs of a flaky test on this build so far, in this analysis.
     pub fn samples(&self, build: &Build, test: &Outcome) -> Samples {
         let key = self.samples_key(build, test);
         self.memory().samples.get(&key).copied().or_else(|| self.cache.get(key)).unwrap_or_default()
@@ -284,6 +237,7 @@ impl VariantBuilder {
     /// The one place where a search gets its verdicts: from one run, from a rate, or from a cost.
     fn judge(&self, build: &Build, test: &Outcome, odds: f64) -> Result<Response> {
         let key = self.key(build.tree, Some(test));
+        let mut outside = None;
         let (likeness, measurement) = match &test.costs {
             Some(costs) => {
                 let (likeness, share) = compare_cost(test, costs, &build.root, &self.base.root)?;
@@ -298,16 +252,28 @@ impl VariantBuilder {
                 self.keep_samples(build, test, samples);
                 (likeness, Some(Measurement::Rate(samples.tally)))
             }
-            None => (
-                Likeness::of(&run_test(&test.test, Some(test.good_run()), &build.root)?, test),
-                None,
-            ),
+            None => {
+                let execution =
+                    Execution { test: &test.test, good: Some(test.good_run()), root: &build.root };
+                // A search for a hang would wait twice for each. Its proof does.
+                let expects_hang = test.run.end == End::TimedOut && odds < PROOF_ODDS;
+                let (run, footprint) =
+                    if expects_hang { execution.once() } else { execution.patiently() }?;
+                if is_accounted(&footprint, &build.root) {
+                    let beyond = footprint
+                        .touches
+                        .into_iter()
+                        .filter(|it| it.is_outside() || it.is_around());
+                    outside = Some(whybroke_cache::dependencies(&build.root, beyond));
+                }
+                (Likeness::of(&run, test), None)
+            }
         };
         if test.class() == Class::Regressed {
-            eprintln!("  {}: {likeness:?}", test.test.name);
+            eprintln!("  {}: {likeness:?}", one_line(&test.test.name));
         }
         self.memory().measurements.extend(measurement.map(|it| (key, it)));
-        self.cache.put(key, Response::Ran(likeness));
+        self.keep(build.tree, Some(test), Response::Ran(likeness), outside);
         self.assume(build.tree, test, Response::Ran(likeness));
         Ok(Response::Ran(likeness))
     }
@@ -319,7 +285,7 @@ impl VariantBuilder {
     }
 
     fn samples_key(&self, build: &Build, test: &Outcome) -> Digest {
-        self.cache.key(&("samples", self.key(build.tree, Some(test))))
+        self.cache.key_for_now(&("samples", self.key(build.tree, Some(test))))
     }
 
     /// As long as the names of the good and the bad slot, for up to 255 causes and 16 workers.
@@ -350,7 +316,8 @@ fn hurried(test: &Outcome) -> Outcome {
     hurried
 }
 
-/// Whether a search must keep to the project's own flags, since others give other rates and costs.
-pub fn needs_own_flags(tests: &[&Outcome]) -> bool {
-    tests.iter().any(|it| it.regression() != Regression::Steady)
+/// Whether a search must keep to the project's own flags. Others give other rates and costs, and
+/// are a shortcut that a plain analysis does not take.
+pub fn needs_own_flags(own: &Build, tests: &[&Outcome]) -> bool {
+    own.recipe.is_plain || tests.iter().any(|it| it.regression() != Regression::Steady)
 }

@@ -14,17 +14,29 @@ use whybroke_schemas::outcomes::End;
 use whybroke_schemas::suspects::Suspect;
 
 /// Makes the subject's text safe to show: control characters other than tab and newline become
-/// escapes, and a CRLF becomes a newline.
+/// escapes, as do the marks that turn the direction of text, and a CRLF becomes a newline.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
-    let mut text = String::new();
-    for character in String::from_utf8_lossy(bytes.as_ref()).replace("\r\n", "\n").chars() {
-        if character.is_control() && !matches!(character, '\t' | '\n') {
-            text.extend(character.escape_default());
-        } else {
-            text.push(character);
+    escaped(&String::from_utf8_lossy(bytes.as_ref()).replace("\r\n", "\n"), &['\t', '\n'])
+}
+
+/// As [`printable`], for a name or a subject, which must not start a line of its own.
+pub fn one_line(bytes: impl AsRef<[u8]>) -> String {
+    escaped(&String::from_utf8_lossy(bytes.as_ref()), &['\t'])
+}
+
+fn escaped(text: &str, allowed: &[char]) -> String {
+    let steers = |it: char| {
+        it.is_control()
+            || matches!(it, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut safe = String::new();
+    for character in text.chars() {
+        match steers(character) && !allowed.contains(&character) {
+            true => safe.extend(character.escape_default()),
+            false => safe.push(character),
         }
     }
-    text
+    safe
 }
 
 /// "1 test" or "3 tests".
@@ -74,6 +86,7 @@ mod tests {
     #[test]
     fn the_subjects_text_cannot_steer_a_terminal() {
         assert_eq!(printable(b"a\tb\r\n\x1b[2J\xff"), "a\tb\n\\u{1b}[2J\u{fffd}");
+        assert_eq!(one_line("a\nwarning: \u{202e}b"), "a\\nwarning: \\u{202e}b");
     }
 
     #[test]

@@ -45,7 +45,15 @@ impl<'p> ProjectFiles<'p> {
     /// `None` for a file outside the project.
     fn relative(&self, path: PathBuf) -> Option<Arc<str>> {
         let resolve = |path: &PathBuf| {
-            Some(path.canonicalize().ok()?.strip_prefix(self.root).ok()?.to_str()?.into())
+            Some(
+                whybroke_schemas::build::source_path(self.root, path)
+                    .canonicalize()
+                    .ok()?
+                    .strip_prefix(self.root)
+                    .ok()?
+                    .to_str()?
+                    .into(),
+            )
         };
         self.known.lock().ok()?.entry(path).or_insert_with_key(resolve).clone()
     }

@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use regex::bytes::RegexSetBuilder;
 use whybroke_footprint::{Purpose, Turn};
 use whybroke_process::Finished;
+use whybroke_schemas::footprint::Room;
 use whybroke_schemas::outcomes::{End, Oracle, Protocol, Rules, Test, Verdict};
 use whybroke_wording::{ending, printable};
 
@@ -151,7 +152,11 @@ impl Launch {
 
 fn test(name: String, script: &str, rules: Rules) -> Test {
     let prelude = if script.contains(ROOT) { format!("{ROOT}=$PWD; ") } else { String::new() };
-    Test::new(name, (prelude + script).into_bytes(), Oracle::Framework(rules))
+    crate::suite::concealed(Test::new(
+        name,
+        (prelude + script).into_bytes(),
+        Oracle::Framework(rules),
+    ))
 }
 
 /// A path from the root, as a word that is no option and no name on PATH.
@@ -174,9 +179,11 @@ fn word(text: &str, root: &Path) -> String {
 
 /// Its writes in the tree are undone.
 fn run(script: &str, root: &Path, limit: Duration) -> Result<Finished> {
-    let _turn = Turn::take(root, true)?;
+    let purpose = crate::execution::has_watch(root).then_some(Purpose::Test);
+    let _turn =
+        purpose.map_or_else(|| Turn::unwatched(root), |_| Turn::take(root, Room::AllCopies))?;
     let mut command = whybroke_process::shell(format!("{ROOT}=$PWD; {script}").as_bytes(), root)?;
-    Ok(whybroke_process::run_with_footprint(&mut command, limit, Purpose::Test)?.0)
+    Ok(whybroke_process::run_with_footprint(&mut command, limit, purpose)?.0)
 }
 
 fn output_of(script: &str, root: &Path) -> Result<String> {

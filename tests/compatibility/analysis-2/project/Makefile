@@ -1,0 +1,2 @@
+shop: shop.c
+	$(CC) $(CFLAGS) shop.c -o shop

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-trace-collect '--tracer=auto' --regressed --randomise '--receipt=jobs/again.traces.receipt' '--cache=/tmp/cache' artifacts/bad-all.plan artifacts/bad-1.outcomes artifacts/reductions artifacts/culprits artifacts/bad.build -j1 -o artifacts/again.traces 2>logs/again.traces.log

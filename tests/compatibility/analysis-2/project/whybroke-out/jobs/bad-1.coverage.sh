@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-trace-collect '--receipt=jobs/bad-1.coverage.receipt' '--cache=/tmp/cache' artifacts/coverage.plan artifacts/bad.build artifacts/bad-1.outcomes -j1 -o artifacts/bad-1.coverage 2>logs/bad-1.coverage.log

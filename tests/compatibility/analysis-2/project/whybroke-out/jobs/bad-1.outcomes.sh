@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-run-tests '--shard=1/1' --find-flaky '--receipt=jobs/bad-1.outcomes.receipt' '--cache=/tmp/cache' artifacts/bad.build artifacts/good.build artifacts/good-1.outcomes -j1 -o artifacts/bad-1.outcomes 2>logs/bad-1.outcomes.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-trace-collect '--tracer=auto' --passing '--receipt=jobs/bad-1.traces.receipt' '--cache=/tmp/cache' artifacts/bad.plan artifacts/bad.build artifacts/bad-1.outcomes artifacts/changes artifacts/bad-1.coverage artifacts/culprits -j1 -o artifacts/bad-1.traces 2>logs/bad-1.traces.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-script-gen --all '--receipt=jobs/bad-all.plan.receipt' '--cache=/tmp/cache' artifacts/changes artifacts/bad.build artifacts/culprits -j1 -o artifacts/bad-all.plan 2>logs/bad-all.plan.log

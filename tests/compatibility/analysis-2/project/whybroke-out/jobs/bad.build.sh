@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-build /tmp/cache/trees/5c7767c34058/bad-source '--slot=/tmp/cache/trees/5c7767c34058/bad_' '--build=make' --keep-optimisation '--receipt=jobs/bad.build.receipt' '--cache=/tmp/cache' -j1 -o artifacts/bad.build 2>logs/bad.build.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-script-gen '--script=probes-bad.gdb' '--receipt=jobs/bad.plan.receipt' '--cache=/tmp/cache' artifacts/changes artifacts/bad.build artifacts/culprits -j1 -o artifacts/bad.plan 2>logs/bad.plan.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-diff /tmp/cache/trees/5c7767c34058/good-source /tmp/cache/trees/5c7767c34058/bad-source '--receipt=jobs/changes.receipt' '--cache=/tmp/cache' -j1 -o artifacts/changes 2>logs/changes.log

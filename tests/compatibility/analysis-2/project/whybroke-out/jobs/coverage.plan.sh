@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-script-gen --coverage '--receipt=jobs/coverage.plan.receipt' '--cache=/tmp/cache' artifacts/changes artifacts/bad.build -j1 -o artifacts/coverage.plan 2>logs/coverage.plan.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-ddmin '--slots=/tmp/cache/trees/5c7767c34058' '--check-with=artifacts/bad.build' '--receipt=jobs/culprits.receipt' '--cache=/tmp/cache' artifacts/changes artifacts/bad.build artifacts/bad-1.outcomes artifacts/bad-1.coverage -j1 -o artifacts/culprits 2>logs/culprits.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-trace-collect '--tracer=auto' --regressed --dependences '--receipt=jobs/failing.traces.receipt' '--cache=/tmp/cache' artifacts/bad-all.plan artifacts/bad-1.outcomes artifacts/reductions artifacts/culprits artifacts/bad.build -j1 -o artifacts/failing.traces 2>logs/failing.traces.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-confirm '--receipt=jobs/findings.receipt' '--cache=/tmp/cache' artifacts/unconfirmed artifacts/bad-all.plan artifacts/bad.build artifacts/bad-1.outcomes artifacts/reductions -j1 -o artifacts/findings 2>logs/findings.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-infer-invariants '--receipt=jobs/good-1.invariants.receipt' '--cache=/tmp/cache' artifacts/good-1.traces -j1 -o artifacts/good-1.invariants 2>logs/good-1.invariants.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-run-tests '--shard=1/1' '--receipt=jobs/good-1.outcomes.receipt' '--cache=/tmp/cache' artifacts/good.build artifacts/suite -j1 -o artifacts/good-1.outcomes 2>logs/good-1.outcomes.log

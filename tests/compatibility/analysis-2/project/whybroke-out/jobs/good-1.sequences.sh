@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-infer-fsa --partial '--receipt=jobs/good-1.sequences.receipt' '--cache=/tmp/cache' artifacts/good-1.traces -j1 -o artifacts/good-1.sequences 2>logs/good-1.sequences.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-trace-collect '--tracer=auto' '--receipt=jobs/good-1.traces.receipt' '--cache=/tmp/cache' artifacts/good.plan artifacts/good.build artifacts/bad-1.outcomes artifacts/good-1.outcomes artifacts/changes artifacts/bad-1.coverage artifacts/culprits -j1 -o artifacts/good-1.traces 2>logs/good-1.traces.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-build /tmp/cache/trees/5c7767c34058/good-source '--slot=/tmp/cache/trees/5c7767c34058/good' '--build=make' --keep-optimisation '--receipt=jobs/good.build.receipt' '--cache=/tmp/cache' -j1 -o artifacts/good.build 2>logs/good.build.log

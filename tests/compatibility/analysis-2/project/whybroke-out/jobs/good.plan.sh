@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-script-gen '--script=probes-good.gdb' '--receipt=jobs/good.plan.receipt' '--cache=/tmp/cache' artifacts/changes artifacts/good.build artifacts/culprits -j1 -o artifacts/good.plan 2>logs/good.plan.log

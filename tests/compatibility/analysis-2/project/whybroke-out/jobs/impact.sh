@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-impact '--receipt=jobs/impact.receipt' '--cache=/tmp/cache' artifacts/changes artifacts/culprits artifacts/bad.build artifacts/failing.traces -j1 -o artifacts/impact 2>logs/impact.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-shrink '--max-time=5' '--receipt=jobs/reductions.receipt' '--cache=/tmp/cache' artifacts/good.build artifacts/bad.build artifacts/bad-1.outcomes artifacts/culprits -j1 -o artifacts/reductions 2>logs/reductions.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-script-gen --all '--twin=1' '--receipt=jobs/twin-1-all.plan.receipt' '--cache=/tmp/cache' artifacts/culprits -j1 -o artifacts/twin-1-all.plan 2>logs/twin-1-all.plan.log

@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-trace-collect '--tracer=auto' '--twin=1' --dependences '--receipt=jobs/twin-1.traces.receipt' '--cache=/tmp/cache' artifacts/twin-1-all.plan artifacts/bad-1.outcomes artifacts/reductions artifacts/culprits -j1 -o artifacts/twin-1.traces 2>logs/twin-1.traces.log

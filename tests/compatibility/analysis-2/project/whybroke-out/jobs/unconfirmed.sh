@@ -1,0 +1,1 @@
+exec /tmp/whybroke/bin/whybroke-check '--receipt=jobs/unconfirmed.receipt' '--cache=/tmp/cache' artifacts/changes artifacts/invariants artifacts/automata artifacts/bad.build artifacts/good.build artifacts/failing.traces artifacts/again.traces artifacts/twin-1.traces artifacts/bad-1.traces artifacts/culprits -j1 -o artifacts/unconfirmed 2>logs/unconfirmed.log

@@ -1,0 +1,432 @@
+# Stops the failing run at one step: gdb -q -x THIS_FILE
+python
+"""Builds the bad version, and finds one moment of its failing run by counting probes."""
+
+import atexit
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from typing import Any
+
+import gdb
+
+
+def prepare(build: list[bytes], root: bytes, test: bytes) -> str:
+    """Returns a scratch folder. The build does nothing if its tree is still there."""
+    scratch = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, scratch)
+    subprocess.run([*build, "-o", os.path.join(scratch, "build")], check=True)
+    os.chdir(root)
+    # GDB's commands cannot hold a line break, and a test's can.
+    script = os.path.join(scratch, "test")
+    with open(script, "wb") as file:
+        file.write(test)
+    os.environ["SHELL"] = "/bin/sh"
+    gdb.execute("file /bin/sh", to_string=True)
+    gdb.execute(f'set args -c "$(cat {shlex.quote(script)})" </dev/null')
+    return scratch
+
+
+def use_input(scratch: str, modules: list[list[bytes]], name: bytes, content: bytes) -> None:
+    """Runs in a copy of the tree. Its programs are links, so that the probes fit them."""
+
+    def copy(source: str, target: str) -> None:
+        if any(os.fsencode(source) in paths for paths in modules):
+            os.symlink(source, target)
+        else:
+            shutil.copy(source, target)
+
+    tree = os.path.join(scratch, "tree")
+    shutil.copytree(os.getcwd(), tree, symlinks=True, copy_function=copy)
+    path = os.path.join(os.fsencode(tree), name)
+    os.remove(path)
+    with open(path, "wb") as file:
+        file.write(content)
+    gdb.execute(f"set cwd {tree}")
+
+
+class Moment:
+    """Names streams and counts visits as the tracer does."""
+
+    def __init__(self, first_stream: str, stream: str, visits: int) -> None:
+        self.first_stream, self.stream, self.visits = first_stream, stream, visits
+        # By module and offset: the kind of each probe, and whether it is of the wanted point.
+        self.probes: dict[tuple[int, int], list[tuple[str, bool]]] = {}
+        self.streams: dict[int, str] = {}
+        self.spawns: dict[int, int] = {}
+        # The kind of the last probe in each open call.
+        self.calls: dict[tuple[int, str], str] = {}
+
+    def probe(self, module: int, offset: int, kind: str, is_wanted: bool) -> None:
+        self.probes.setdefault((module, offset), []).append((kind, is_wanted))
+
+    def hear(self, news: str, fields: dict[str, Any]) -> bool:
+        if news == "spawned" and fields["thread"] not in self.streams:
+            self.name(**fields)
+        elif news == "hit" and self.streams.get(fields["thread"]) == self.stream:
+            probes = self.probes.get((fields["module"], fields["at"]), [])
+            for (kind, is_wanted), (frame, _) in zip(probes, fields["values"], strict=True):
+                self.visits -= self.counts(kind, (fields["thread"], str(frame))) and is_wanted
+        return self.visits <= 0
+
+    def name(self, thread: int, process: int, parent: int) -> None:
+        spawner = parent if thread == process else process
+        if spawner in self.streams:
+            self.spawns[spawner] = self.spawns.get(spawner, 0) + 1
+            self.streams[thread] = f"{self.streams[spawner]}.{self.spawns[spawner]}"
+        else:
+            self.streams[thread] = self.first_stream
+
+    def counts(self, kind: str, call: tuple[int, str]) -> bool:
+        """A loop may come by an entry, and a jump by the place to which a call returns."""
+        last = self.calls.get(call)
+        if last and (kind == "looping entry" or (kind == "returned" and last != "call")):
+            return False
+        self.calls[call] = "" if kind == "exit" else kind
+        return True
+
+    def hand_over(self, sites: list[gdb.Breakpoint], title: str) -> None:
+        if self.visits > 0:
+            raise gdb.GdbError("The run ended before that moment. Does the test always run alike?")
+        for site in sites:
+            site.delete()
+        gdb.execute("delete")
+        gdb.execute("handle SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT stop print", to_string=True)
+        gdb.execute("handle SIGINT stop print nopass", to_string=True)
+        print(title)
+        gdb.execute("frame")
+
+
+scratch = prepare([b"/tmp/whybroke/bin/whybroke-build", b"/tmp/cache/trees/5c7767c34058/bad-source", b"--slot=/tmp/cache/trees/5c7767c34058/bad_", b"--build=make", b"--build-timeout=7200", b"--keep-optimisation"], b"/tmp/cache/trees/5c7767c34058/bad_/tree", b"./shop < tests/10.txt")
+
+"""Runs a program under GDB and reports each probe that it reaches.
+
+With WHYBROKE_EVENTS set, the report goes to that file as JSON lines.
+"""
+
+import json
+import os
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gdb
+
+# Set with the probes, below.
+TEXT_LIMIT = 0
+ROOT = os.getcwdb()
+EVENTS = open(os.environ["WHYBROKE_EVENTS"], "w") if "WHYBROKE_EVENTS" in os.environ else None
+MAX_HITS = float(os.environ.get("WHYBROKE_MAX_HITS", "inf"))
+
+
+Seen = dict[str, object] | str
+
+
+class Reader(NamedTuple):
+    read: Callable[[gdb.Value], Seen]
+    show: Callable[[int], object]
+
+
+class Probe(NamedTuple):
+    label: str
+    reader: Reader
+    # Empty when the value is optimised out.
+    expression: str
+    guard: str = ""
+    memory: str = ""
+    opens: bool = False
+
+
+class Function(NamedTuple):
+    module: int
+    entry: int
+    probes: dict[int, list[Probe]]
+    # GDB gives a new breakpoint to the current inferior, and to those that come later. So each
+    # planting holds the numbers of that inferior and of the newest one.
+    plantings: list[tuple[int, int]]
+
+    def planting_for(self, inferior: int) -> tuple[int, int] | None:
+        return next((it for it in self.plantings if inferior == it[0] or inferior > it[1]), None)
+
+
+modules: list[list[bytes]] = []
+functions: list[Function] = []
+planted: set[int] = set()
+# GDB lets a script add breakpoints only while the program is stopped.
+unplanted: list[Function] = []
+# Where each module is mapped, by process.
+bases: dict[int, dict[int, int]] = {}
+# The thread and number of the last signal, by inferior.
+signals: dict[int, tuple[int, int]] = {}
+# Each hears what is reported, and says whether the program is to stop there.
+listeners: list[Callable[[str, dict[str, Any]], bool]] = []
+sites: list[gdb.Breakpoint] = []
+
+
+def module(*paths: bytes) -> None:
+    modules.append([os.path.join(ROOT, it) for it in paths])
+
+
+def function(entry: int) -> None:
+    functions.append(Function(len(modules) - 1, entry, {}, []))
+
+
+def event(offset: int, label: str, frame: str) -> None:
+    functions[-1].probes.setdefault(offset, []).append(Probe(label, POINTER, frame, opens=True))
+
+
+def value(offset: int, name: str, reader: Reader, word: str | None = None, **more: str) -> None:
+    """Without `word`, GDB finds the value from its name."""
+    expression = name if word is None else word
+    probe = Probe(name, reader, expression, more.get("guard", ""), more.get("memory", ""))
+    functions[-1].probes.setdefault(offset, []).append(probe)
+
+
+def word_of(value: gdb.Value) -> Seen:
+    if value.type.strip_typedefs().code == gdb.TYPE_CODE_FLT:
+        packed = struct.pack("f" if value.type.sizeof == 4 else "d", float(value))
+        return {"word": int.from_bytes(packed, "little")}
+    return {"word": int(value) % 2**64}
+
+
+POINTER = Reader(word_of, hex)
+
+
+def unsigned(bits: int) -> Reader:
+    return Reader(word_of, lambda word: word % 2**bits)
+
+
+def signed(bits: int) -> Reader:
+    return Reader(word_of, lambda word: (word + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1))
+
+
+def real(size: int) -> Reader:
+    form = "f" if size == 4 else "d"
+    return Reader(word_of, lambda word: struct.unpack_from(form, word.to_bytes(8, "little"))[0])
+
+
+def characters(value: gdb.Value, limit: int, terminated: bool) -> Seen:
+    is_array = value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
+    address = int(value.address if is_array else value)
+    if address == 0:
+        return {"word": 0}
+    found = b""
+    while len(found) < limit and not (terminated and b"\0" in found):
+        # The next page may not be mapped.
+        start = address + len(found)
+        size = min(limit - len(found), 4096 - start % 4096)
+        found += bytes(gdb.selected_inferior().read_memory(start, size))
+    return {"text": [address, list(found.split(b"\0")[0] if terminated else found)]}
+
+
+def text(limit: int) -> Reader:
+    return Reader(lambda value: characters(value, limit, True), hex)
+
+
+def counted(length: str) -> Reader:
+    def read(value: gdb.Value) -> Seen:
+        return characters(value, min(int(gdb.parse_and_eval(length)), TEXT_LIMIT), False)
+
+    return Reader(read, hex)
+
+
+def read(probe: Probe) -> Seen:
+    if not probe.expression:
+        return "optimized_out"
+    try:
+        if probe.guard and not int(gdb.parse_and_eval(probe.guard)):
+            return "absent"
+        value = gdb.parse_and_eval(probe.expression)
+        if value.type.strip_typedefs().code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
+            value = value.referenced_value()
+        return probe.reader.read(value)
+    except gdb.error:
+        return "unreadable"
+
+
+def shown(probe: Probe, seen: Seen) -> str:
+    match seen:
+        case _ if probe.opens:
+            return f"\n{probe.label}"
+        case {"text": [_, list(characters)]}:
+            return f" {probe.label}={repr(bytes(characters))[1:]}"
+        case {"word": int(word)}:
+            return f" {probe.label}={probe.reader.show(word)}"
+    return f" {probe.label}=<{seen}>"
+
+
+def emit(kind: str, **fields: object) -> None:
+    if EVENTS:
+        EVENTS.write(json.dumps({kind: fields}) + "\n")
+        EVENTS.flush()
+    Site.is_over |= any(listen(kind, fields) for listen in listeners)
+
+
+class Site(gdb.Breakpoint):
+    """A function's first site plants the others, since each breakpoint slows every stop."""
+
+    events = 0
+    is_over = False
+
+    def __init__(self, function: Function, offset: int, planting: object = None) -> None:
+        super().__init__(f"*$place({function.module}, {offset})", internal=True)
+        self.function, self.offset, self.planting = function, offset, planting
+        sites.append(self)
+
+    def stop(self) -> bool:
+        process, thread, _ = gdb.selected_thread().ptid
+        index, _, by_offset, _ = self.function
+        planting = self.function.planting_for(gdb.selected_inferior().num)
+        if index not in bases.get(process, {}) or self.planting not in (None, planting):
+            return False
+        if not planting:
+            unplanted.append(self.function)
+        base = gdb.Value(bases[process][index]).cast(gdb.lookup_type("unsigned long"))
+        gdb.set_convenience_variable("base", base)
+        probes = by_offset.get(self.offset, [])
+        if not EVENTS and not listeners:
+            print(*(shown(probe, read(probe)) for probe in probes), sep="", end="", flush=True)
+            return bool(unplanted)
+        values = [(read(it), int(gdb.parse_and_eval(it.memory or "0"))) for it in probes]
+        emit("hit", thread=thread, module=index, at=self.offset, values=values)
+        Site.events += sum(probe.opens for probe in probes)
+        Site.is_over |= Site.events > MAX_HITS
+        return bool(unplanted) or Site.is_over
+
+
+class Place(gdb.Function):
+    """The address of a site in the current process.
+
+    GDB sets every breakpoint in every process. In one without the module, such as a shell, the
+    site goes to the entry point, where it does no harm.
+    """
+
+    def invoke(self, *arguments: gdb.Value) -> int:
+        index, offset = map(int, arguments)
+        process = gdb.selected_inferior().pid
+        if index not in bases.get(process, {}):
+            find_modules(process)
+        if index in bases[process]:
+            return bases[process][index] + offset
+        with open(f"/proc/{process}/auxv", "rb") as auxv:
+            at_entry = 9
+            return int(dict(struct.iter_unpack("QQ", auxv.read()))[at_entry])
+
+
+def find_modules(process: int) -> None:
+    starts: dict[bytes, int] = {}
+    with open(f"/proc/{process}/maps", "rb") as maps:
+        for fields in (line.rstrip(b"\n").split(maxsplit=5) for line in maps):
+            starts.setdefault(fields[-1], int(fields[0].split(b"-")[0], 16))
+    found = {
+        index: starts[it] for index, paths in enumerate(modules) for it in paths if it in starts
+    }
+    if found != bases.get(process):
+        emit("mapped", process=process, bases=list(found.items()))
+    bases[process] = found
+
+
+def plant() -> None:
+    process = gdb.selected_inferior().pid
+    if process:
+        find_modules(process)
+        for index in bases[process].keys() - planted:
+            planted.add(index)
+            for function in functions:
+                if function.module == index:
+                    Site(function, function.entry)
+
+
+def plant_function(function: Function) -> None:
+    planting = (gdb.selected_inferior().num, max(it.num for it in gdb.inferiors()))
+    function.plantings.append(planting)
+    for offset in function.probes.keys() - {function.entry}:
+        Site(function, offset, planting)
+
+
+def on_objfile(event: gdb.NewObjFileEvent) -> None:
+    if event.new_objfile.filename == gdb.selected_inferior().progspace.filename:
+        emit("executed", process=gdb.selected_inferior().pid)
+    plant()
+
+
+def on_thread(event: gdb.NewThreadEvent) -> None:
+    process, thread, _ = event.inferior_thread.ptid
+    with open(f"/proc/{process}/stat", "rb") as stat:
+        parent = int(stat.read().rsplit(b")", 1)[1].split()[1])
+    emit("spawned", thread=thread or process, process=process, parent=parent)
+
+
+class Signalled(gdb.Function):
+    """The condition of a catchpoint. GDB can hang when a process dies just after a real stop."""
+
+    def invoke(self, *arguments: gdb.Value) -> bool:
+        signal = int(gdb.parse_and_eval("$_siginfo.si_signo"))
+        signals[gdb.selected_inferior().num] = (gdb.selected_thread().ptid[1], signal)
+        return False
+
+
+def on_exit(event: gdb.ExitedEvent) -> None:
+    if not hasattr(event, "exit_code") and event.inferior.num in signals:
+        thread, signal = signals[event.inferior.num]
+        emit("crashed", thread=thread, signal=signal)
+
+
+def run() -> None:
+    Place("place")
+    Signalled("signalled")
+    for command in (
+        "set confirm off",
+        "set pagination off",
+        "set debuginfod enabled off",
+        "set auto-load python-scripts off",
+        "set print symbol-loading off",
+        "set detach-on-fork off",
+        "set schedule-multiple on",
+        "set breakpoint always-inserted on",
+        # The end of one process can cut another's displaced step short, which loses a hit.
+        "set displaced-stepping off",
+        "set backtrace past-main on",
+        "set print inferior-events off",
+        "set print thread-events off",
+        "unset environment LINES",
+        "unset environment COLUMNS",
+        "unset environment WHYBROKE_EVENTS",
+        "unset environment WHYBROKE_MAX_HITS",
+        "handle all nostop noprint pass",
+        "handle SIGINT nostop noprint pass",
+        "catch signal SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT",
+        "condition 1 $signalled()",
+    ):
+        gdb.execute(command, to_string=True)
+    gdb.events.new_thread.connect(on_thread)
+    gdb.events.exited.connect(on_exit)
+    gdb.execute("starti", to_string=True)
+    first = gdb.selected_inferior()
+    gdb.events.new_objfile.connect(on_objfile)
+    plant()
+    # GDB stops all processes whenever one ends.
+    while first.pid:
+        if not gdb.selected_inferior().pid:
+            first.threads()[0].switch()
+        while unplanted:
+            plant_function(unplanted.pop())
+        gdb.execute("continue")
+        if Site.is_over:
+            return
+    signal = gdb.convenience_variable("_exitsignal")
+    status = gdb.convenience_variable("_exitcode") if signal is None else 128 + signal
+    emit("exited", status=int(status or 0))
+
+
+moment = Moment("0", "0.1", 1)
+module(b"shop")
+function(0x1149)
+event(0x1157, "shop.c:4 rebate line", "((unsigned long)$rbp + 16UL)")
+moment.probe(0, 0x1157, "line", True)
+listeners.append(moment.hear)
+run()
+moment.hand_over(sites, "step 1: `count > 10` is false, as count = 10, so rebate skips line 5")
+end
