@@ -1,4 +1,4 @@
-"""Analyses generated projects, and compares every answer with plain clean builds.
+"""Analyses generated projects, by default and with --plain, and checks each answer by hand.
 
 usage: differential.py WHYBROKE FIRST_SEED COUNT [--jobs N] [--keep DIR]
 
@@ -19,65 +19,102 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from differential_claims import REGRESSED, Analysis, Finding
+from differential_claims import REGRESSED, Analysis, Finding, judged
 from differential_oracle import Oracle
-from differential_project import Design, draw_design, draw_history
-from repository import ENVIRONMENT, Tree, commit, write
+from differential_project import draw_design, draw_history
+from differential_setup import draw_setup
+from differential_site import Site, site_in
+from repository import Tree, commit, write
 
 SECONDS = 300
+MODES = {"default": [], "plain": ["--plain"]}
 
 
-def analyze(whybroke: str, design: Design, good: str, out: Path) -> int | None:
+def cache_folder(site: Site, mode: str) -> Path:
+    work, kind = site.project.parent, site.design.setup.cache
+    if kind == "link" and not (work / "caches").exists():
+        (work / "elsewhere").mkdir()
+        (work / "caches").symlink_to("elsewhere")
+    return (site.shared if kind == "memory" else work / "caches") / mode
+
+
+def analyze(whybroke: str, site: Site, good: str, mode: str, out: Path) -> int | None:
     """Returns the exit status, or None if the time ran out."""
+    design = site.design
     command = [
-        *[whybroke, "analyze", "--good", good, "--build", design.build],
+        *[whybroke, "analyze", *MODES[mode], "--good", good, "--build", design.build],
         *(["--configure", design.configure] if design.configure else []),
         *["--tests", "tests/*.in", "--run", design.run],
         *(["--expect", "{.}.out"] if design.by_output else []),
         *["--fail-on-regression", "--no-reduce", "-j2"],
-        *["--out", str(out), "--cache", str(out.with_name("cache"))],
+        *["--out", str(out), "--cache", str(cache_folder(site, mode))],
     ]
-    project = out.with_name("project")
     with out.with_suffix(".log").open("w") as log:
         print(shlex.join(command), file=log, flush=True)
         try:
             return subprocess.call(
-                command, cwd=project, env=ENVIRONMENT, stdout=log, stderr=log, timeout=SECONDS
+                command,
+                cwd=site.project,
+                env=site.environment,
+                stdout=log,
+                stderr=log,
+                timeout=SECONDS,
             )
         except subprocess.TimeoutExpired:
             return None
 
 
+def checked(whybroke: str, site: Site, mode: str, analysis: Analysis) -> Iterator[Finding]:
+    before = site.products()
+    status = analyze(whybroke, site, next(iter(analysis.commits)), mode, analysis.out)
+    if status in (0, REGRESSED) and (analysis.out / "report.json").exists():
+        yield from analysis.findings(status)
+    else:
+        reason = "out of time" if status is None else f"no report, exit status {status}"
+        yield Finding("missing", "verdicts", reason)
+    if before and mode == "plain":
+        # With no watch the builds write where they do by hand, and the bad version's comes last.
+        left = {it for it in analysis.oracle.tests if site.passes(it)}
+        differing = left ^ analysis.oracle.passing(analysis.bad)
+        yield judged("own files", [f"{it} runs another version" for it in differing])
+    elif before:
+        after = site.products()
+        changed = [it for it in before | after if before.get(it) != after.get(it)]
+        yield judged("own files", [f"{it} has changed" for it in changed])
+
+
 def trial(whybroke: str, seed: int, work: Path) -> Iterator[Finding]:
     """Plays the history in one folder. For a warm cache, earlier states are analysed on the way."""
     rng = random.Random(seed)
-    design = draw_design(rng)
+    design = draw_design(rng, draw_setup(rng))
     versions = draw_history(rng, design)
     last = len(versions) - 1
     earlier = rng.sample(range(1, last), min(last - 1, rng.choices([0, 1, 2], [5, 4, 1])[0]))
-    oracle, project = Oracle(design), work / "project"
-    if oracle.passing(versions[0].tree) != oracle.tests - {"tests/broken.in"}:
+    # No part has the number -1, so that none is barred.
+    barrable = len(design.parts) if design.setup.gate or design.setup.header else 0
+    oracles = [Oracle(design, it) for it in range(-1, barrable)]
+    if oracles[0].passing(versions[0].tree) != oracles[0].tests - {"tests/broken.in"}:
         sys.exit(f"seed {seed}: the good version does not build or pass; are the tools installed?")
     commits: dict[str, Tree] = {}
-    for number, (subject, tree) in enumerate(versions):
-        write(project, tree, versions[number - 1].tree if number else None)
-        committed = number == 0 or rng.random() < 0.7
-        if committed:
-            commits[commit(project, subject)] = tree
-        if number == last or number in earlier:
-            out = work / f"out-{number}"
-            status = analyze(whybroke, design, next(iter(commits)), out)
-            if status in (0, REGRESSED) and (out / "report.json").exists():
-                findings = list(Analysis(oracle, commits, tree, out).findings(status))
-            else:
-                reason = "out of time" if status is None else f"no report, exit status {status}"
-                findings = [Finding("missing", "verdicts", reason)]
-            cache = "warm" if any(it < number for it in earlier) else "cold"
-            setting = f"{out.name}; {design.system} -O{design.level}; {cache}"
-            setting += "; " + ", ".join(design.parts)
-            yield from (it._replace(reason=f"{it.reason} ({setting})") for it in findings)
-        if not committed and number < last:
-            commits[commit(project, subject)] = tree
+    with site_in(work, design) as site:
+        for number, (subject, tree, is_committed) in enumerate(versions):
+            write(site.project, tree, versions[number - 1].tree if number else None)
+            if is_committed:
+                commits[commit(site.project, subject)] = tree
+            if number == last or number in earlier:
+                oracle = rng.choice(oracles)
+                site.bar(oracle.barred)
+                if design.setup.leaves_the_tree:
+                    site.build()
+                cache = "warm" if any(it < number for it in earlier) else "cold"
+                for mode in MODES:
+                    analysis = Analysis(oracle, commits, tree, work / f"{mode}-{number}")
+                    setting = f"{analysis.out.name}; {cache}; {design.system} -O{design.level}; "
+                    setting += f"{', '.join(design.parts)}; {design.setup}"
+                    for it in checked(whybroke, site, mode, analysis):
+                        yield Finding(it.outcome, f"{mode} {it.claim}", f"{it.reason} ({setting})")
+            if not is_committed and number < last:
+                commits[commit(site.project, subject)] = tree
 
 
 def main() -> None:
@@ -114,13 +151,14 @@ def main() -> None:
                 print(f"{line}; to keep its folder: python3 {again}", flush=True)
             elif worst.outcome == "missing":
                 print(line, file=sys.stderr)
-    totals = "{:18} {:4} right {:4} missing {:4} wrong"
+    totals = "{:26} {:4} right {:4} missing {:4} wrong"
     outcomes = ("right", "missing", "wrong")
-    for claim in dict.fromkeys(claim for claim, _ in by_claim):
+    for claim in sorted({claim for claim, _ in by_claim}):
         print(totals.format(claim, *(by_claim[claim, it] for it in outcomes)))
     print(totals.format("seeds", *(by_seed[it] for it in outcomes)))
     # A program that never gives a report is never wrong, but must not pass for that.
-    sys.exit(bool(by_seed["wrong"]) or not by_claim["verdicts", "right"])
+    has_answered = all(by_claim[f"{it} verdicts", "right"] for it in MODES)
+    sys.exit(bool(by_seed["wrong"]) or not has_answered)
 
 
 if __name__ == "__main__":

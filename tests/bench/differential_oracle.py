@@ -7,18 +7,15 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from differential_project import Design
-from repository import ENVIRONMENT, Tree, git, write
-
-
-def shell(command: str, folder: Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command, shell=True, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True
-    )
+from differential_site import site_in
+from repository import ENVIRONMENT, Link, Tree, commit, git, write
 
 
 class Oracle:
-    def __init__(self, design: Design) -> None:
-        self.design = design
+    """Tells the truth for as long as one part is barred."""
+
+    def __init__(self, design: Design, barred: int) -> None:
+        self.design, self.barred = design, barred
         self.tests = {it for it in design.tests if it.endswith(".in")}
         self.known: dict[frozenset[tuple[str, str]], set[str]] = {}
 
@@ -26,18 +23,14 @@ class Oracle:
         """The tests that pass: none, if the tree does not build."""
         key = frozenset(tree.items())
         if key not in self.known:
-            with tempfile.TemporaryDirectory() as name:
-                folder = Path(name)
-                write(folder, tree)
-                build = " && ".join(filter(None, [self.design.configure, self.design.build]))
-                built = shell(build, folder).returncode == 0
-                self.known[key] = {it for it in self.tests if built and self.passes(it, folder)}
+            with tempfile.TemporaryDirectory() as name, site_in(Path(name), self.design) as site:
+                site.bar(self.barred)
+                write(site.project, tree)
+                if self.design.setup.asks_git:
+                    commit(site.project, "All")
+                built = site.build()
+                self.known[key] = {it for it in self.tests if built and site.passes(it)}
         return self.known[key]
-
-    def passes(self, test: str, folder: Path) -> bool:
-        result = shell(self.design.run.format(test), folder)
-        expected = self.design.tests[test.removesuffix(".in") + ".out"]
-        return result.returncode == 0 and result.stdout == expected
 
 
 def patched(tree: Tree, patch: Path) -> Tree | None:
@@ -49,8 +42,11 @@ def patched(tree: Tree, patch: Path) -> Tree | None:
         command = ["git", "apply", str(patch)]
         if subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True).returncode:
             return None
-        files = [it.relative_to(folder) for it in folder.rglob("*") if it.is_file()]
-        return {str(it): (folder / it).read_text() for it in files if it.parts[0] != ".git"}
+        return {
+            str(it.relative_to(folder)): Link(it.readlink()) if it.is_symlink() else it.read_text()
+            for it in folder.rglob("*")
+            if (it.is_symlink() or it.is_file()) and ".git" not in it.relative_to(folder).parts
+        }
 
 
 def less_one_hunk(bad: Tree, twin: Tree) -> Iterator[tuple[str, Tree]]:

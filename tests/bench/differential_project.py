@@ -4,6 +4,7 @@ import random
 from typing import NamedTuple
 
 from differential_parts import PARTS, RIGHT, Knobs, Part
+from differential_setup import HEADERS, Setup
 from repository import Tree
 
 MAIN = """int printf(const char *, ...);
@@ -36,7 +37,7 @@ add_compile_options(-O{level} -DLEVEL={level})
 add_executable(prog {sources})
 target_include_directories(prog PRIVATE override include ${{CMAKE_BINARY_DIR}})
 """
-IGNORED = "*.o\n*.d\n*.a\n*.gch\n*.inc\n/prog\n/mktool\n/build\n"
+IGNORED = "*.o\n*.d\n*.a\n*.gch\n*.inc\n/prog\n/mktool\n/build/\n"
 
 
 class Design(NamedTuple):
@@ -49,23 +50,29 @@ class Design(NamedTuple):
     tests: Tree
     by_output: bool  # else a test's exit status decides
     attributes: str
+    setup: Setup
 
     @property
     def configure(self) -> str:
         return {"cmake": "cmake -B build", "ninja": "cmake -B build -G Ninja"}.get(self.system, "")
 
     @property
+    def program(self) -> str:
+        return "build/prog" if self.configure else "./prog"
+
+    @property
     def build(self) -> str:
-        return "cmake --build build" if self.configure else "make"
+        return self.setup.build("cmake --build build" if self.configure else "make", self.program)
 
     @property
     def run(self) -> str:
-        return "build/prog < {}" if self.configure else "./prog < {}"
+        return self.setup.run(self.program)
 
 
 class Version(NamedTuple):
     subject: str
     tree: Tree
+    is_committed: bool = True  # before it is analysed
 
 
 def draw_tests(rng: random.Random, parts: int) -> Tree:
@@ -83,7 +90,7 @@ def draw_tests(rng: random.Random, parts: int) -> Tree:
     return tests
 
 
-def draw_design(rng: random.Random) -> Design:
+def draw_design(rng: random.Random, setup: Setup) -> Design:
     system = rng.choices(["make", "cmake", "ninja"], [6, 1, 1])[0]
     parts = rng.sample(list(PARTS), 3 if system == "make" else 2)
     if system != "make" and "option" not in parts and rng.random() < 0.3:
@@ -96,6 +103,7 @@ def draw_design(rng: random.Random) -> Design:
         draw_tests(rng, len(parts)),
         rng.random() < 0.5,
         rng.choice(["", "", "", "*.txt -diff\n*.h -diff\n", "* text=auto\n"]),
+        setup,
     )
 
 
@@ -116,9 +124,12 @@ def recipe(design: Design, parts: list[Part], note: int) -> Tree:
 
 def render(design: Design, knobs: dict[str, Knobs]) -> Tree:
     parts = [PARTS[it](knobs[it]) for it in design.parts]
+    header = HEADERS.get(design.setup.header)
     main = MAIN % (
-        "".join(f"int {it}_value(void);\n" for it in design.parts),
-        "".join(
+        (f"#include {header}\n" if header else "")
+        + "".join(f"int {it}_value(void);\n" for it in design.parts),
+        ("        if (part == BARRED)\n            return 1;\n" if header else "")
+        + "".join(
             f"        if (part == {number})\n            sum += {it}_value();\n"
             for number, it in enumerate(design.parts)
         ),
@@ -126,6 +137,7 @@ def render(design: Design, knobs: dict[str, Knobs]) -> Tree:
     )
     tree = {"src/main.c": main, "README": f"Revision {knobs['README'].note}.\n"}
     tree |= {".gitignore": IGNORED, ".gitattributes": design.attributes}
+    tree |= design.setup.files(bool(design.configure))
     for part in parts:
         tree |= part.files
     return tree | design.tests | recipe(design, parts, knobs["recipe"].note)
@@ -154,4 +166,10 @@ def draw_history(rng: random.Random, design: Design) -> list[Version]:
                 knobs[name] = knobs[name]._replace(note=number)
                 subjects.append(f"reword {name}")
         versions.append(Version(", ".join(subjects).capitalize(), render(design, knobs)))
+    versions[1:] = [it._replace(is_committed=rng.random() < 0.7) for it in versions[1:]]
+    if design.setup.asks_git:
+        # In every checkout, and only there, the stamp is the one that its head has.
+        for number, version in enumerate(versions):
+            is_new = version.is_committed
+            version.tree["STAMP"] = f"{number}\n" if is_new else versions[number - 1].tree["STAMP"]
     return versions

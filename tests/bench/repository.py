@@ -7,6 +7,11 @@ from pathlib import Path
 # The text of each file, by its path from the project's root.
 Tree = dict[str, str]
 
+
+class Link(str):
+    """Stands in a tree for a symbolic link to this path."""
+
+
 # Neither the user's settings of git nor an enclosing `make` may reach a generated project. Fixed
 # names and dates give a seed the same commit ids in every run.
 ENVIRONMENT = {
@@ -42,7 +47,10 @@ def write(folder: Path, tree: Tree, before: Tree | None = None) -> None:
     for name, text in tree.items():
         if before.get(name) != text:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text)
+            if isinstance(text, Link):
+                (folder / name).symlink_to(text)
+            else:
+                (folder / name).write_text(text)
 
 
 def commit(folder: Path, subject: str) -> str:

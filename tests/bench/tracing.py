@@ -12,6 +12,7 @@ The time of an event is the difference between a long and a short run, over that
 that no method is charged for starting. Each time is the best of several.
 """
 
+import json
 import os
 import re
 import shutil
@@ -107,7 +108,8 @@ def speed(work: Path) -> None:
 def start(work: Path) -> None:
     for program in ("lua", "sqlite"):
         folder, costs = planned(work, program), []
-        tree = folder / "build.slot" / "tree"
+        build = subprocess.check_output(["whybroke", "show", "--json", "build"], cwd=folder)
+        tree = Path(json.loads(build)["root"])
         for count in (1, 101):
             lines = (f"{IDLE} # {number}\n" for number in range(count))
             (folder / "list").write_text("".join(lines))

@@ -147,7 +147,7 @@ fn tests_are_sorted_and_new_ones_are_kept() {
     project.write("tests/skips.sh", "grep -q 1 value || exit 125");
     let options = "--good good --build 'test -z \"$MAKEFLAGS\"' --tests 'tests/*' --run 'sh {}' --keep helper";
     let report = project.analyze(options);
-    let tests = json!({"passing": 1, "regressed": ["tests/it's $new.sh"], "flaky": [], "broken": ["tests/broken.sh"]});
+    let tests = json!({"passing": 1, "regressed": ["tests/it's $new.sh"], "flaky": [], "broken": ["tests/broken.sh"], "cached": 0});
     assert_eq!(report["tests"], tests);
     assert_eq!(culprit(&report["failures"][0]), ["value:1"]);
     assert!(report["warnings"].to_string().contains("tests/skips.sh"));

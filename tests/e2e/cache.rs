@@ -6,8 +6,9 @@ use walkdir::WalkDir;
 use crate::project::Project;
 use crate::shop::{add_test, answer, assert_right, shop};
 
-fn nothing() -> Value {
-    json!({ "builds": 0, "test_runs": 0, "traces": 0, "events": 0 })
+/// The runs that a claim rests on are made again in each analysis.
+fn is_only_retested(report: &Value) -> bool {
+    ["builds", "traces", "events"].iter().all(|it| report["work"][it] == 0)
 }
 
 fn log(project: &Project, jobs: &str) -> String {
@@ -15,21 +16,22 @@ fn log(project: &Project, jobs: &str) -> String {
 }
 
 #[test]
-fn an_unchanged_rerun_does_nothing_even_from_another_checkout_and_a_moved_cache() {
+fn an_unchanged_rerun_builds_and_traces_nothing_and_a_moved_cache_still_serves() {
     let project = shop();
     let first = project.analyze("--cache ../first");
     assert_right(&first);
     // Four tests on the good version, the same on the bad one, and three runs of the
     // failing test with its whole and its reduced input.
     assert_eq!(first["work"]["traces"], 4 + 4 + 3 * 2);
-    let (expected, said) =
-        (answer(&project, "whybroke-out"), project.sh("whybroke analyze --cache ../first"));
-    assert_eq!(project.json("whybroke-out/report.json")["work"], nothing());
+    let expected = answer(&project, "whybroke-out");
+    let again = project.analyze("--cache ../first");
+    assert!(is_only_retested(&again), "{}", again["work"]);
 
     project
         .sh("mkdir ../moved && mv ../first/results ../moved && rm -r ../first && cp -a . ../other");
-    assert_eq!(project.sh("cd ../other && whybroke analyze -j3 --cache ../moved"), said);
-    assert_eq!(project.json("../other/whybroke-out/report.json")["work"], nothing());
+    project.sh("cd ../other && whybroke analyze -j3 --cache ../moved");
+    let moved = project.json("../other/whybroke-out/report.json");
+    assert_eq!((&moved["tests"]["cached"], &moved["work"]["traces"]), (&json!(11), &json!(0)));
     assert_eq!(answer(&project, "../other/whybroke-out"), expected);
 }
 
@@ -42,11 +44,9 @@ fn a_new_test_is_the_only_one_traced() {
     assert_right(&report);
     assert_eq!(report["work"]["traces"], 2, "once on each version");
     add_test(&project, 14, false);
-    // On each version, for its coverage, and twice on the twin, since no probe has seen it.
-    assert_eq!(
-        project.analyze("")["work"],
-        json!({ "builds": 0, "test_runs": 5, "traces": 0, "events": 0 })
-    );
+    let report = project.analyze("");
+    assert!(is_only_retested(&report), "{}", report["work"]);
+    assert_eq!(report["tests"]["cached"], 12);
     let said = project.sh("NEW=1 whybroke analyze 2>&1");
     assert!(said.contains("changed since the last analysis: the variable NEW\n"), "{said}");
 }
@@ -127,9 +127,9 @@ fn damaged_entries_are_made_again() {
         }
         std::fs::write(path, bytes).unwrap();
     }
-    assert_ne!(project.analyze("--cache ../cache")["work"], nothing());
+    assert!(!is_only_retested(&project.analyze("--cache ../cache")));
     assert_eq!(answer(&project, "whybroke-out"), expected);
-    assert_eq!(project.analyze("--cache ../cache")["work"], nothing());
+    assert!(is_only_retested(&project.analyze("--cache ../cache")));
 }
 
 #[test]

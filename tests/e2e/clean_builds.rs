@@ -7,6 +7,8 @@ use crate::project::{Project, REPOSITORY, culprit, executables};
 const MAIN: &str = "int value(void);\nint main(void) { return value() != 1; }\n";
 const VALUE: &str = "#include \"k.h\"\nint value(void) { return K; }\n";
 const LINK: &str = "app: main.o value.o\n\t$(CC) -o $@ $^\n";
+/// For a wrapper of a compiler: names each source on descriptor 3.
+const LOG: &str = r#"for word; do case $word in *.c) echo "${word##*/}" >&3; esac; done"#;
 const MAKE: &str = "--good good --build make --test ./app";
 
 /// Warms the cache, makes the edit beside a harmless one, and checks the answer. It then undoes the
@@ -139,23 +141,19 @@ fn slots_share_objects_and_each_keeps_its_own_paths() {
         "int puts(const char *);\nconst char *value(void);\nint main(void) { puts(value()); }\n",
     );
     let compiler = project.sh("command -v gcc");
-    project.write(
-        "../bin/cc",
-        format!("#!/bin/sh\necho \"$1\" >&3\nexec {} \"$@\"\n", compiler.trim()),
-    );
+    project.write("../bin/cc", format!("#!/bin/sh\n{LOG}\nexec {} \"$@\"\n", compiler.trim()));
     project.sh("chmod +x ../bin/cc");
     for slot in ["one", "two"] {
         project.sh(&format!(
-            "PATH=$PWD/../bin:$PATH whybroke-build . --build 'cc -c $PWD/value.c main.c && cc -o app *.o' \
+            "PATH=$PWD/../bin:$PATH whybroke-build . --build 'cc -c $PWD/value.c && cc -c main.c && cc -o app *.o' \
              --cache ../cache --slot ../{slot} -o ../built 3>>../runs"
         ));
-        assert!(
-            project
-                .sh(&format!("../{slot}/tree/app"))
-                .ends_with(&format!("/{slot}/tree/value.c\n"))
-        );
+        let root = project.built_root("../built");
+        assert!(root.contains(&format!("/{slot}/")));
+        assert_eq!(project.sh(&format!("{root}/app")), format!("{root}/value.c\n"));
     }
-    assert_eq!(project.read("../runs"), "-c\n-o\n-o\n");
+    // An object that holds the path of its slot serves no other.
+    assert_eq!(project.read("../runs"), "value.c\nmain.c\nvalue.c\n");
 }
 
 #[test]
@@ -165,19 +163,18 @@ fn a_command_that_also_links_compiles_only_what_has_changed() {
         project.write("main.c", MAIN);
         project.write("value.c", VALUE);
         let real = project.sh(&format!("command -v {compiler}"));
-        let log = r#"for word; do case $word in *.c) echo "$word" >&3; esac; done"#;
-        project.write("../bin/cc", format!("#!/bin/sh\n{log}\nexec {} \"$@\"\n", real.trim()));
+        project.write("../bin/cc", format!("#!/bin/sh\n{LOG}\nexec {} \"$@\"\n", real.trim()));
         project.sh("chmod +x ../bin/cc");
         let build = "PATH=$PWD/../bin:$PATH whybroke-build . --cache ../cache --slot ../slot -o ../built 3>>../runs \
                      --build 'cc -std=c11 -pedantic -Wall -Werror -I . -fPIC -pthread main.c value.c -L . -lm -o app'";
         for (value, status) in [(1, "0"), (2, "1"), (1, "0")] {
             project.write("k.h", format!("#define K {value}\n"));
-            assert!(
-                project.sh(&format!("{build}; ../slot/tree/app; echo $?")).trim().ends_with(status)
-            );
+            project.sh(build);
+            project.sh(&format!("{}/app; test $? = {status}", project.built_root("../built")));
         }
         assert_eq!(project.read("../runs"), "main.c\nvalue.c\nvalue.c\n");
-        assert_eq!(project.sh("ls -A ../slot/tree"), "app\nk.h\nmain.c\nvalue.c\n");
+        let files = project.sh(&format!("ls -A {}", project.built_root("../built")));
+        assert_eq!(files, "app\nk.h\nmain.c\nvalue.c\n");
         project.write("k.h", "#define K missing\n");
         project.refuses(build, 1, &["missing"]);
     }

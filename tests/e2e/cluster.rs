@@ -2,8 +2,10 @@
 
 use std::process::{Child, Stdio};
 
+use crate::by_hand::{NEEDS_SESSION, SESSION};
 use crate::project::{Project, REPOSITORY, wait_until};
 use crate::shop::{answer, assert_right, shop};
+use crate::tiny::{assert_found, tiny};
 
 struct Cluster(Project);
 
@@ -137,4 +139,14 @@ echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1
         1
     );
     assert_eq!(cluster.0.read("../slurm/log/jobs.log").lines().count(), 2 + 3 + 3 + 3);
+}
+
+#[test]
+fn the_nodes_see_the_users_environment_and_not_their_own() {
+    let (cluster, project) = (Cluster::start(), tiny(&[]));
+    cluster.ask(&format!(
+        "cd {} && {SESSION} whybroke analyze {NEEDS_SESSION} --executor slurm --slurm-builds",
+        project.root.display()
+    ));
+    assert_found(&project.json("whybroke-out/report.json"));
 }

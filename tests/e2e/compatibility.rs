@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::project::{Project, REPOSITORY};
+use crate::project::{Project, REPOSITORY, culprit};
 
 /// Fields may be added.
 fn assert_holds(now: &Value, then: &Value, place: &str) {
@@ -57,4 +57,21 @@ fn the_artifacts_of_a_first_bad_commit_still_give_their_report() {
         .map(|it| format!("--at-commit 1 commit-{it}"));
     project.sh(&format!("cd 2/artifacts && whybroke-report changes build outcomes bisection {} -o ../../report.json", at_commit.join(" ")));
     assert_holds(&project.json("report.json"), &project.json("2/report.json"), "report");
+}
+
+#[test]
+fn the_output_folder_and_the_history_of_an_analysis_still_open() {
+    let project = stored();
+    let sh = |script: &str| project.sh(&format!("cd analysis-2/project && {script}"));
+    sh(
+        "for it in whybroke-out/history/index whybroke-out/artifacts/*.*; do whybroke show $it || exit; done",
+    );
+    let answer = serde_json::from_str(&sh("whybroke why --json shop.c:11")).unwrap();
+    assert_holds(&answer, &project.json("analysis-2/why.json"), "why");
+
+    let report = || project.json("analysis-2/project/whybroke-out/report.json");
+    let then = report();
+    sh("whybroke analyze --history");
+    assert_eq!(report()["tests"]["regressed"], then["tests"]["regressed"]);
+    assert_eq!(culprit(&report()["failures"][0]), culprit(&then["failures"][0]));
 }

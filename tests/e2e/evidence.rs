@@ -129,7 +129,7 @@ fn output_that_tells_the_time_of_the_build_is_no_regression() {
 }
 
 #[test]
-fn a_variable_is_in_the_key_or_unseen_and_so_is_a_link() {
+fn each_variable_is_in_the_key_and_so_is_a_link() {
     let project =
         Project::with_good(&[("value", "1\n"), ("../old/limit", "1\n"), ("../new/limit", "2\n")]);
     project.write("value", "2\n");
@@ -141,9 +141,7 @@ fn a_variable_is_in_the_key_or_unseen_and_so_is_a_link() {
     };
     project.sh("ln -s old ../link");
     assert!(!regresses("NO_COLOR=") && regresses("NO_COLOR=1"));
-    assert!(
-        !regresses("NO_COLOR= SSH_TTY=1") && regresses("NO_COLOR= SSH_TTY=1 WHYBROKE_PASS=SSH_TTY")
-    );
+    assert!(regresses("NO_COLOR= SSH_TTY=1"));
     project.sh("ln -sfn new ../link");
     assert!(regresses("NO_COLOR="));
 }
@@ -163,14 +161,14 @@ fn a_source_is_never_the_input() {
 }
 
 #[test]
-fn a_test_that_runs_the_checkouts_program_is_pointed_out() {
+fn a_test_that_runs_the_checkouts_program_is_refused() {
     let project = Project::with_good(&[
         ("main.c", "int main(void) { return 0; }\n"),
         (".gitignore", "app\n"),
     ]);
     project.edit("main.c", "0", "1");
     project.sh("cc main.c -o app && echo \"$PWD/app\" > ../script");
-    let report = project
-        .analyze(&format!("{CC} --test 'sh {}'", project.root.with_file_name("script").display()));
-    assert!(report["warnings"][0].as_str().unwrap().contains("from your checkout"), "{report:#}");
+    let script = project.root.with_file_name("script");
+    let analyze = format!("whybroke analyze {CC} --test 'sh {}'", script.display());
+    project.refuses(&analyze, 1, &["from your checkout"]);
 }

@@ -75,10 +75,11 @@ fn the_stages_by_hand_give_the_drivers_findings() {
         project.sh(&format!("whybroke show {artifact}"));
     }
 
-    let by_gdb = project.sh(
-        "cd hand/bad.build.slot/tree && gdb -nx -q -batch -x ../../../whybroke-out/probes-bad.gdb \
+    let by_gdb = project.sh(&format!(
+        "cd '{}' && gdb -nx -q -batch -x $OLDPWD/whybroke-out/probes-bad.gdb \
          --args ./payroll tests/former-worker.txt",
-    );
+        project.built_root("hand/bad.build")
+    ));
     assert!(
         by_gdb.contains("Payroll::getSalary exit return=-1") && by_gdb.contains("19999"),
         "{by_gdb}"

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::project::Project;
+use crate::tiny::tiny_after;
 
 const PROGRAM: &str = r#"#include <stdio.h>
 static int rate(int amount) {
@@ -151,4 +152,31 @@ fn verify_accepts_a_fix_and_rejects_each_kind_of_wrong_one() {
     project.write("../dos.patch", project.read("../last.patch").trim_end().replace('\n', "\r\n"));
     project.sh("whybroke verify ../dos.patch");
     project.refuses("whybroke verify main.c", 1, &["does not apply"]);
+}
+
+#[test]
+fn verify_takes_a_patch_as_git_and_shells_save_it() {
+    let attributes = [(".gitattributes", "*.c text eol=crlf\n")];
+    let project = tiny_after("sed -i 's/$/\\r/' *.c", &attributes);
+    project.commit("Break");
+    project.analyze("--test ./app");
+    project.sh("git diff HEAD good > ../plain && git apply --check ../plain");
+    project.sh(
+        "(printf '\\357\\273\\277'; cat ../plain) > ../marked; iconv -t UTF-16 ../plain > ../wide",
+    );
+    project.sh("for it in plain marked wide; do whybroke verify ../$it || exit; done");
+}
+
+#[test]
+fn a_reduced_input_judges_a_fix_only_by_the_failure_that_it_shows() {
+    let (project, ..) = analysed();
+    // The fix is right, and the version also refuses what shrinking has left: a single amount.
+    project.edit("main.c", "> 100", ">= 100");
+    project.edit(
+        "main.c",
+        "    if (total < 0)",
+        "    if (total == 90)\n        return 4;\n    if (total < 0)",
+    );
+    let said = project.sh("whybroke verify");
+    assert!(said.contains("fixed: it mends 1 of 1"), "{said}");
 }

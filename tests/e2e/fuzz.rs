@@ -142,5 +142,6 @@ fn programs_and_daikons_traces() {
     ));
     survives(&project, "a.dtrace", in_text, &["whybroke-infer-invariants a.dtrace -o invariants"]);
     let plan = "whybroke-script-gen build --all -o plan";
-    survives(&project, "build.slot/tree/a.out", |bytes, random| in_place(bytes, random), &[plan]);
+    let program = format!("{}/a.out", project.built_root("build"));
+    survives(&project, &program, |bytes, random| in_place(bytes, random), &[plan]);
 }

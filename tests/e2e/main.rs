@@ -1,7 +1,9 @@
 //! Tests that drive the real executables on small projects, with real compilers, Make and GDB.
 
+mod belongings;
 mod browser;
 mod builds;
+mod by_hand;
 mod cache;
 mod chains;
 mod chance;
@@ -10,6 +12,7 @@ mod checkouts;
 mod clean_builds;
 mod cluster;
 mod compatibility;
+mod confinement;
 mod dependences;
 mod editor;
 mod errors;
@@ -32,13 +35,17 @@ mod limits;
 mod localize;
 mod mess;
 mod models;
+mod objects;
 mod page;
 mod project;
 mod reduce;
 mod reports;
+mod reuse;
+mod secrets;
 mod settings;
 mod shop;
 mod spellings;
 mod suites;
+mod tiny;
 mod tracing;
 mod watch;

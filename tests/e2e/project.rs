@@ -117,6 +117,11 @@ impl Project {
         serde_json::from_str(&self.sh(&format!("whybroke show --json {artifact}"))).unwrap()
     }
 
+    /// Where the copy is that this artifact tells of.
+    pub fn built_root(&self, build: &str) -> String {
+        self.show_json(build)["root"].as_str().unwrap().to_owned()
+    }
+
     /// The content and time of every file but our output, git's own included.
     pub fn snapshot(&self) -> BTreeMap<PathBuf, (Vec<u8>, std::time::SystemTime)> {
         let walk = WalkDir::new(&self.root).into_iter();

@@ -53,6 +53,7 @@ pub fn assert_right(report: &Value) {
 pub fn answer(project: &Project, out: &str) -> Value {
     let mut report = project.json(&format!("{out}/report.json"));
     report["work"].take();
+    report["tests"]["cached"].take();
     let shown = ["invariants", "automata", "findings"]
         .map(|it| project.show_json(&format!("{out}/artifacts/{it}")));
     json!([report, shown])

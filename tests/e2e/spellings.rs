@@ -114,3 +114,17 @@ fn a_value_has_the_name_that_the_source_gives_it() {
         assert_eq!(Vec::from_iter(results.into_iter().flatten()), ["NEOF"], "{compiler}");
     }
 }
+
+#[test]
+fn line_breaks_escapes_and_direction_marks_reach_no_terminal_and_no_log() {
+    let project = crate::tiny::tiny(&[("tests/a\nerror: b", ""), ("tests/c\x1b[31m\u{202e}", "")]);
+    project.commit("Tidy \x1b[31mup \u{202e}this");
+    project.write("notes", "");
+    project.commit("Note");
+    let said = project.sh(
+        "whybroke analyze --tests 'tests/*' --run './app {}' 2>&1 && whybroke why value.c:2 && \
+         whybroke verify whybroke-out/culprit-1.patch 2>&1 && cat whybroke-out/logs/*",
+    );
+    assert!(said.contains("Tidy") && said.contains("error: b"), "{said}");
+    assert!(!["\nerror: b", "\x1b", "\u{202e}"].iter().any(|it| said.contains(it)), "{said}");
+}

@@ -165,36 +165,14 @@ int main(void) {
 fn where_ptrace_is_forbidden_the_culprit_is_still_found() {
     let project = Project::with_good(&[("main.c", "int main(void) {\n    return 0;\n}\n")]);
     project.edit("main.c", "return 0", "return 1");
-    project.write(
-        "../forbid.c",
-        "#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-int main(int argc, char **argv) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules});
-    return execvp(argv[1], argv + 1);
-}
-",
-    );
-    project.sh("cc ../forbid.c -o ../forbid &&
-                ../forbid whybroke analyze --good good --build 'cc main.c' --test ./a.out");
+    let forbid = crate::tiny::forbidding(&project, "ptrace", "EPERM");
+    project
+        .sh(&format!("{forbid} whybroke analyze --good good --build 'cc main.c' --test ./a.out"));
     let report = project.json("whybroke-out/report.json");
     assert_eq!(culprit(&report["failures"][0]), ["main.c:2"]);
     assert!(report["warnings"][0].as_str().unwrap().contains("SYS_PTRACE"), "{report}");
 
-    let forbid = project.root.with_file_name("forbid");
-    let script =
-        format!("{} whybroke-trace-collect plan build outcomes -o traces", forbid.display());
+    let script = format!("{forbid} whybroke-trace-collect plan build outcomes -o traces");
     planned("busy.c", BUSY, "cc busy.c -o subject", "", "./subject").refuses(
         &script,
         1,

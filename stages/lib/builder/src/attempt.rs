@@ -125,7 +125,9 @@ impl Attempt<'_> {
         let before =
             copy::stamps(root, state.ledger.files_read().into_iter().filter(|it| !is_source(it)));
         for outdated in state.ledger.outdate(&state.sources, &self.sources) {
-            outdated.paths(Access::Write).try_for_each(|it| remove(&root.join(it)))?;
+            // A folder that a compiler has made may hold the work of others.
+            let written = outdated.paths(Access::Write).map(|it| root.join(it));
+            written.filter(|it| !it.is_dir()).try_for_each(|it| remove(&it))?;
             // A wrapper such as libtool gives Make another file than the compiler's output.
             for unit in
                 outdated.paths(Access::Read).filter(|it| is_source(it) && is_translation_unit(it))

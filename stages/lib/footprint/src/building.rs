@@ -140,7 +140,7 @@ impl Observer for Building {
         match role {
             Role::Shim => {}
             Role::Compiler(shim) => {
-                let new = || Touches::of_build(&self.root, &self.places);
+                let new = || Touches::of_compiler(&self.root, &self.places);
                 self.compilers.entry(shim).or_insert_with(new).note(meaning, &mut self.claims);
             }
             Role::Other(command) => {

@@ -116,6 +116,7 @@ impl Claims {
     /// Puts in place what the slot's build has written outside it, for as long as the claims last.
     pub(crate) fn install_products(&mut self) -> io::Result<()> {
         for product in journal::entries(&self.places.products()) {
+            self.places.note_shared(&product.path);
             self.claim_name(&product.path)?;
             if self.clash.is_none() {
                 self.save(&product.path)?;

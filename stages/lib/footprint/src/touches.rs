@@ -26,6 +26,7 @@ pub(crate) struct Touches {
     root: PathBuf,
     places: Places,
     is_of_test: bool,
+    is_of_compiler: bool,
     resolver: Resolver,
     /// Paths are kept as plain strings, which compare many times faster.
     touches: FxHashSet<(OsString, Access)>,
@@ -42,6 +43,10 @@ pub(crate) struct Touches {
 impl Touches {
     pub(crate) fn of_build(root: &Path, places: &Places) -> Touches {
         Touches { root: root.to_owned(), places: places.clone(), ..Touches::default() }
+    }
+
+    pub(crate) fn of_compiler(root: &Path, places: &Places) -> Touches {
+        Touches { is_of_compiler: true, ..Touches::of_build(root, places) }
     }
 
     pub(crate) fn of_test(root: &Path, places: &Places) -> Touches {
@@ -101,8 +106,10 @@ impl Touches {
         }
     }
 
+    /// A folder that a compiler makes, such as that of modules, is written by other commands too.
     fn is_made(&self, path: &Path) -> bool {
-        path.ancestors().any(|it| self.made.contains(it.as_os_str()))
+        let depth = if self.is_of_compiler { 1 } else { usize::MAX };
+        path.ancestors().take(depth).any(|it| self.made.contains(it.as_os_str()))
     }
 
     /// `false` for what is no file whose state can be asked again. Unless that is known to tell
@@ -144,6 +151,7 @@ impl Touches {
             }
             // Under its new name, all of it will seem the command's own work.
             Effect::MoveFrom => {
+                self.has_gaps |= self.is_of_compiler && real.is_dir();
                 self.look(real, Access::Probe, claims);
                 for entry in WalkDir::new(real).follow_root_links(false).into_iter().flatten() {
                     let access =

@@ -49,7 +49,7 @@ def use_input(
 
 
 def confine(scratch: str, guard: bytes) -> None:
-    """Runs the test under the guard, as the tracer did, which also gives its streams their names."""
+    """Runs the test under the guard, as the tracer did, which also names its streams."""
     os.symlink(guard, f"{scratch}/guard")
     os.mkdir(f"{scratch}/tmp")
     gdb.execute(f"file {scratch}/guard", to_string=True)

@@ -11,8 +11,7 @@ use crate::{Secret, files, variables};
 
 /// A folder with a link to each private file.
 const FILES: &str = "files";
-/// The names of the user's variables that are secret, and of those that would be but for the user's
-/// word. Each stands before a zero.
+/// The names of the user's variables that are secret, and of the others. Each stands before a zero.
 const SECRET: &str = "secret";
 const READABLE: &str = "readable";
 
@@ -27,10 +26,10 @@ impl Registry {
     /// For the process that has the user's own environment. The `readable` values are no secrets.
     pub fn create(folder: &Path, readable: &[&str]) -> io::Result<Registry> {
         fs::create_dir_all(folder.join(FILES))?;
-        let variables = whybroke_process::user_variables().iter();
-        let suspects = variables.filter(|(name, value)| variables::secret(name, value).is_some());
-        let (open, secret): (Vec<_>, _) =
-            suspects.partition(|(_, value)| readable.iter().any(|it| *value == it));
+        let (secret, open): (Vec<_>, _) =
+            whybroke_process::user_variables().iter().partition(|(name, value)| {
+                variables::secret(name, value).is_some() && !readable.iter().any(|it| *value == it)
+            });
         for (file, variables) in [(SECRET, secret), (READABLE, open)] {
             let names =
                 Vec::from_iter(variables.iter().map(|it| [it.0.as_bytes(), b"\0"].concat()));

@@ -58,8 +58,13 @@ pub(crate) fn secret(name: &OsStr, value: &OsStr) -> Option<Secret> {
         || HARMLESS_ENDS.iter().any(|it| text.ends_with(it))
         || whybroke_process::names_session(name);
     let is_place = || std::env::split_paths(value).all(|it| it.is_absolute() && it.exists());
+    // Messages are full of these names. To mask one would only tell which variable has it.
+    let is_known = || {
+        value == "whybroke"
+            || std::env::current_dir().is_ok_and(|it| it.iter().any(|it| it == value))
+    };
     let secret = Secret::new(format!("${text}"), value.as_bytes(), is_declared)?;
-    ((is_declared || !is_listed) && !is_place()).then_some(secret)
+    ((is_declared || !is_listed) && !is_place() && !is_known()).then_some(secret)
 }
 
 #[test]
@@ -73,6 +78,7 @@ fn a_value_is_secret_unless_its_name_or_its_form_shows_otherwise() {
         ("LANG", "en_GB.UTF-8", false),
         ("SSH_AUTH_SOCK", "/dev/null", false),
         ("MODE", "test", false),
+        ("TOOL", "whybroke", false),
     ] {
         assert_eq!(secret(name.as_ref(), value.as_ref()).is_some(), is_secret, "{name}");
     }
