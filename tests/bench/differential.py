@@ -27,15 +27,15 @@ from differential_site import Site, site_in
 from repository import Tree, commit, write
 
 SECONDS = 300
-MODES = {"default": [], "plain": ["--plain"]}
+MODES = {"plain": ["--plain"], "default": []}
 
 
-def cache_folder(site: Site, mode: str) -> Path:
+def cache_folder(site: Site) -> Path:
     work, kind = site.project.parent, site.design.setup.cache
     if kind == "link" and not (work / "caches").exists():
         (work / "elsewhere").mkdir()
         (work / "caches").symlink_to("elsewhere")
-    return (site.shared if kind == "memory" else work / "caches") / mode
+    return (site.shared if kind == "memory" else work / "caches") / "whybroke"
 
 
 def analyze(whybroke: str, site: Site, good: str, mode: str, out: Path) -> int | None:
@@ -47,7 +47,7 @@ def analyze(whybroke: str, site: Site, good: str, mode: str, out: Path) -> int |
         *["--tests", "tests/*.in", "--run", design.run],
         *(["--expect", "{.}.out"] if design.by_output else []),
         *["--fail-on-regression", "--no-reduce", "-j2"],
-        *["--out", str(out), "--cache", str(cache_folder(site, mode))],
+        *["--out", str(out), "--cache", str(cache_folder(site))],
     ]
     with out.with_suffix(".log").open("w") as log:
         print(shlex.join(command), file=log, flush=True)
@@ -72,14 +72,13 @@ def checked(whybroke: str, site: Site, mode: str, analysis: Analysis) -> Iterato
     else:
         reason = "out of time" if status is None else f"no report, exit status {status}"
         yield Finding("missing", "verdicts", reason)
-    if before and mode == "plain":
+    after, oracle = site.products(), analysis.oracle
+    changed = [it for it in before | after if before.get(it) != after.get(it)]
+    if changed and mode == "plain":
         # With no watch the builds write where they do by hand, and the bad version's comes last.
-        left = {it for it in analysis.oracle.tests if site.passes(it)}
-        differing = left ^ analysis.oracle.passing(analysis.bad)
+        differing = set(filter(site.passes, oracle.tests)) ^ oracle.passing(analysis.bad)
         yield judged("own files", [f"{it} runs another version" for it in differing])
     elif before:
-        after = site.products()
-        changed = [it for it in before | after if before.get(it) != after.get(it)]
         yield judged("own files", [f"{it} has changed" for it in changed])
 
 
@@ -107,7 +106,7 @@ def trial(whybroke: str, seed: int, work: Path) -> Iterator[Finding]:
                 if design.setup.leaves_the_tree:
                     site.build()
                 cache = "warm" if any(it < number for it in earlier) else "cold"
-                for mode in MODES:
+                for mode in MODES if number == last else ["default"]:
                     analysis = Analysis(oracle, commits, tree, work / f"{mode}-{number}")
                     setting = f"{analysis.out.name}; {cache}; {design.system} -O{design.level}; "
                     setting += f"{', '.join(design.parts)}; {design.setup}"

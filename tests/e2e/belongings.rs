@@ -51,6 +51,33 @@ fn versions_that_install_to_one_place_run_in_turn() {
 }
 
 #[test]
+fn so_do_those_that_write_their_program_in_place_or_into_a_cache() {
+    let project = tiny(&[]);
+    let place = project.root.with_file_name("app").display().to_string();
+    for place in [&place[..], "$XDG_CACHE_HOME/app"] {
+        let build = format!("make && dd if=app of={place} conv=notrunc && chmod +x {place}");
+        // The good version is then built last.
+        let slowed = format!("grep -q 2 value.c || sleep 1; {build}");
+        assert_found(&project.analyze(&format!("--build '{slowed}' --test '{place}' -j2")));
+    }
+}
+
+#[test]
+fn what_a_failed_build_leaves_outside_is_removed_and_makes_no_turns() {
+    let project = tiny(&[]);
+    project.write("unbuildable", "");
+    project.commit("Break");
+    project.sh("rm unbuildable");
+    project.commit("Build again");
+    let litter = project.root.with_file_name("litter");
+    let build =
+        format!("if test -e unbuildable; then echo > {}; false; else make; fi", litter.display());
+    let report = project.analyze(&format!("--build '{build}' --test ./app"));
+    assert_found(&report);
+    assert!(!litter.exists() && !report["warnings"].to_string().contains("in turn"), "{report:#}");
+}
+
+#[test]
 fn git_commands_of_a_build_leave_the_users_repository_alone() {
     let project = tiny(&[]);
     // Git renews the time of an object that it is asked to write again.

@@ -109,6 +109,7 @@ fn a_project_that_builds_only_the_plain_way_is_not_blamed() {
     let report = project.analyze(&format!("--build '{build}' --test ./app"));
     assert_found(&report);
     assert!(report["warnings"].to_string().contains("--plain"), "{report:#}");
+    assert_found(&project.analyze(&format!("--history --build '{build}' --test ./app")));
 }
 
 #[test]

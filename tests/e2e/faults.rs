@@ -64,9 +64,11 @@ fn finished_work_outlasts_a_kill() {
     wait_until("the search starts", || project.root.join("whybroke-out/jobs/isolate.mk").exists());
     driver.kill().unwrap();
     driver.wait().unwrap();
-    assert_right(&project.analyze(""));
+    let report = project.analyze("");
+    assert_right(&report);
+    assert_eq!(report["tests"]["cached"], report["tests"]["passing"]);
     assert_eq!(
-        project.sh("cd whybroke-out/logs && cat *.build.log *.outcomes.log *.coverage.log"),
+        project.sh("cd whybroke-out/logs && cat *.build.log *.coverage.log"),
         "",
         "no work was counted"
     );

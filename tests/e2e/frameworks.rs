@@ -20,7 +20,9 @@ fn analyze(files: &[(&str, &str)], options: &str) -> (Value, String) {
     project.edit("lib.c", "* 2", "* 3");
     let said =
         project.sh(&format!("whybroke init; whybroke analyze --good good --commit-only {options}"));
-    (project.json("whybroke-out/report.json")["tests"].take(), said)
+    let mut tests = project.json("whybroke-out/report.json")["tests"].take();
+    tests.as_object_mut().unwrap().remove("cached");
+    (tests, said)
 }
 
 #[test]

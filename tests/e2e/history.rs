@@ -193,9 +193,9 @@ fn lines_are_carried_through_a_move_and_new_indentation() {
         json!({ "file": "fee.c", "line": 2, "edited_since": false })
     );
 
-    // From the cache alone, the debugger's script must still find the commit's sources.
+    // With cached traces and no copies, the debugger's script must still find the commit's sources.
     project.sh("rm -r ../cache/whybroke/trees");
-    assert_eq!(project.analyze(&format!("{C} --test ./program"))["work"]["builds"], 0);
+    assert_eq!(project.analyze(&format!("{C} --test ./program"))["work"]["traces"], 0);
     assert!(project.sh("gdb -q -batch -x whybroke-out/steps/1-1.gdb 2>&1").contains("weight > 10"));
     project.sh(&format!("git checkout -q {first_bad} && git apply whybroke-out/introduced-1.patch && cc fee.c && ./a.out"));
 }
@@ -311,7 +311,8 @@ fn an_interrupt_leaves_what_is_known_and_a_rerun_goes_on() {
     }
     project.sh(&format!("rm ../hold && {analyze}"));
     assert_eq!(project.json("whybroke-out/report.json")["complete"], true);
-    assert_eq!(project.read("whybroke-out/logs/bisection.log"), "", "no commit was built again");
+    let log = project.read("whybroke-out/logs/bisection.log");
+    assert!(log.contains("traces and events: 0 "), "no commit was built again: {log}");
 }
 
 #[test]

@@ -44,7 +44,9 @@ fn an_output_folder_keeps_the_files_of_others() {
         "{analyze} ../out && touch ../out/report.pdf ../out/logs.bak && {analyze} ../out"
     ));
     project.sh("ls ../out/report.pdf ../out/logs.bak");
-    project.write("../theirs/logs/today", "");
+    ["report.md", "impact.json"]
+        .iter()
+        .for_each(|it| project.write(&format!("../theirs/{it}"), ""));
     for command in [&analyze[..], "whybroke impact . --out"] {
         project.refuses(&format!("{command} ../theirs"), 1, &["not whybroke's"]);
     }
@@ -107,13 +109,12 @@ fn a_culprit_cut_from_a_reformatted_file_names_its_own_function() {
 }
 
 #[test]
-fn a_failing_build_names_an_absent_submodule_or_a_link_out_of_the_project() {
+fn a_link_out_of_the_project_works_and_a_failing_build_names_an_absent_submodule() {
     let project = Project::with_good(&[("main.c", "#include \"lib/a.h\"\n")]);
     let analyze = format!("whybroke analyze {OPTIONS} --test ./a.out");
     project.write("../lib/a.h", SOURCE);
     project.sh("ln -s ../lib lib && git add lib && git commit -qm link && git tag -f good");
-    project.refuses(&analyze, 1, &["The link lib", "--keep"]);
-    project.sh(&format!("{analyze} --keep lib"));
+    project.sh(&format!("{analyze} && {analyze} --keep lib"));
     project.write(".gitmodules", "[submodule \"lib\"]\n\tpath = lib\n");
     project.sh("rm lib && git add -A && git commit -qm module && git tag -f good");
     project.refuses(&analyze, 1, &["submodule lib", "git submodule update --init"]);

@@ -51,6 +51,15 @@ fn so_does_a_file_in_a_folder_that_the_test_renames() {
 }
 
 #[test]
+fn a_limit_of_the_shell_counts() {
+    let project = tiny(&[]);
+    let test = "--test './app || test $(ulimit -f) != 9000000'";
+    assert_eq!(project.analyze(test)["tests"]["passing"], 1);
+    project.sh(&format!("ulimit -f 9000000 && whybroke analyze {test}"));
+    assert_found(&project.json("whybroke-out/report.json"));
+}
+
+#[test]
 fn shared_memory_is_watched_and_can_hold_the_cache() {
     let (project, memory) = (tiny(&[]), tempfile::tempdir_in("/dev/shm").unwrap());
     let gate = memory.path().join("gate");

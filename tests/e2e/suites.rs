@@ -35,8 +35,7 @@ shell(user "grep ready fixture" FIXTURES_REQUIRED file)
     project.edit("shop.c", "count >= 10", "count > 10");
     let report =
         project.analyze("--good good --configure 'cmake -B b' --build 'cmake --build b' --ctest b");
-    let expected =
-        json!({ "passing": 5, "regressed": ["ten"], "flaky": [], "broken": ["complains", "slow"] });
+    let expected = json!({ "passing": 5, "regressed": ["ten"], "flaky": [], "broken": ["complains", "slow"], "cached": 0 });
     assert_eq!(report["tests"], expected, "{report:#}");
     assert_eq!(culprit(&report["failures"][0]), ["shop.c:4"]);
     assert!(report["warnings"].to_string().contains("such as skipped"));
@@ -58,7 +57,7 @@ fn each_case_of_gtest_is_a_test_and_a_new_one_has_not_regressed() {
     let report = project.analyze("--good good --build make --gtest cases --no-isolate");
     assert_eq!(
         report["tests"],
-        json!({ "passing": 2, "regressed": ["Small/Odd.Down/1"], "flaky": [], "broken": ["Half.New"] })
+        json!({ "passing": 2, "regressed": ["Small/Odd.Down/1"], "flaky": [], "broken": ["Half.New"], "cached": 0 })
     );
     assert_eq!(report["failures"][0]["chain"][0]["function"], "half", "{report:#}");
     project.refuses(

@@ -45,9 +45,11 @@ pub(crate) fn run(given: &Options, options: &Options) -> Result<ExitCode> {
     );
     options.validate()?;
     let bad = Version::resolve(options.bad.as_deref(), &std::env::current_dir()?)?;
-    Analysis::run(options, None, &bad, |analysis| {
-        whybroke_tracer::check_ptrace()?;
-        analysis.rank()
+    crate::surprises::retrying(options, |options| {
+        Analysis::run(options, None, &bad, |analysis| {
+            whybroke_tracer::check_ptrace()?;
+            analysis.rank()
+        })
     })
 }
 

@@ -23,7 +23,7 @@ pub(crate) enum Surprise {
     Build,
     /// A test passes on the good version only when that is built so.
     Test,
-    /// A test passes on the good version only when that was built last.
+    /// A test's verdict on a version depends on which one was built last.
     Order,
 }
 
@@ -41,9 +41,15 @@ impl fmt::Display for Surprise {
 
 impl std::error::Error for Surprise {}
 
+/// Makes the attempt again, with fewer shortcuts, for as long as it ends in a surprise.
+pub(crate) fn retrying<T>(options: &Options, attempt: impl Fn(&Options) -> Result<T>) -> Result<T> {
+    attempt(options)
+        .or_else(|error| retrying(&error.downcast::<Surprise>()?.answer(options)?, attempt))
+}
+
 impl Surprise {
     /// The options for the next attempt.
-    pub(crate) fn answer(self, options: &Options) -> Result<Options> {
+    fn answer(self, options: &Options) -> Result<Options> {
         let mut options = Options { plain: true, surprise: Some(self), ..options.clone() };
         // Each call would start over with the options that it is given.
         ensure!(!options.running.print_jobs, "{self}; --print-jobs cannot do that by itself");

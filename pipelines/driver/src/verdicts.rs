@@ -6,9 +6,11 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Error, Result, ensure};
+use whybroke_footprint::{Places, SharedWrites};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
+use whybroke_schemas::footprint::Access;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Test};
 use whybroke_test_runner::conceal;
@@ -19,6 +21,7 @@ use crate::events::Event;
 use crate::job::{Job, artifact};
 use crate::options::Options;
 use crate::pair::Pair;
+use crate::surprises::Surprise;
 
 /// The context of the error of a bad version that does not build, while the good one does.
 #[derive(Debug)]
@@ -207,8 +210,11 @@ impl Analysis<'_> {
     fn note_outside(&mut self, pair: &Pair) -> Result<()> {
         for side in self.sides.clone() {
             let build = Build::read(&self.path(&pair.name(&format!("{}.build", side.name()))))?;
+            let shared = SharedWrites::of(&Places::of_root(&build.root));
             for shard in self.outcome_names(pair, side) {
                 let outside = Outcomes::read(&self.path(&shard))?.outside.unwrap_or_default();
+                let mut read = outside.iter().filter(|it| it.touch.access == Access::Read);
+                ensure!(!read.any(|it| shared.may_mislead(it.touch.path())), Surprise::Order);
                 self.check_programs(outside.iter().map(|it| it.touch.path()), &build)?;
                 self.outside.extend(outside);
             }

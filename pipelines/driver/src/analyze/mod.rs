@@ -17,19 +17,24 @@ use self::inquiry::Inquiry;
 use crate::analysis::Analysis;
 use crate::history::Memory;
 use crate::options::Options;
-use crate::surprises::Surprise;
+use crate::surprises;
 use crate::verdicts::{BuildRegressed, Unsteady};
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
-    let (start, project) = (Instant::now(), std::env::current_dir()?);
+    let start = Instant::now();
     options.validate()?;
+    surprises::retrying(&options, |options| attempt(options, start))
+}
+
+fn attempt(options: &Options, start: Instant) -> Result<ExitCode> {
+    let project = std::env::current_dir()?;
     let named = options.good.as_deref().filter(|name| !name.is_empty());
     let bad = Version::resolve(options.bad.as_deref(), &project)?;
     if named.is_some() && !options.history {
-        return compare(&options, &Sides { good: Version::resolve(named, &project)?, bad }, start);
+        return compare(options, &Sides { good: Version::resolve(named, &project)?, bad }, start);
     }
     if named.is_none() && options.good_env != options.bad_env {
-        return compare(&options, &Sides { good: bad.clone(), bad }, start);
+        return compare(options, &Sides { good: bad.clone(), bad }, start);
     }
     ensure!(
         !options.flaky && options.slower.is_none(),
@@ -39,7 +44,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
         !options.running.print_jobs,
         wrong_call!("--print-jobs needs --good, and no --history")
     );
-    let (survey, outcomes) = Analysis::survey(&options, &bad)?;
+    let (survey, outcomes) = Analysis::survey(options, &bad)?;
     let failing =
         Vec::from_iter(outcomes.iter().filter(|it| it.fails_anew()).map(|it| it.test.name.clone()));
     let mut memory = Memory::open(&survey.workspace)?;
@@ -58,7 +63,7 @@ pub(crate) fn run(options: Options) -> Result<ExitCode> {
         None => return survey.finish(),
     };
     drop(survey);
-    compare(&options, &Sides { good, bad }, start)
+    compare(options, &Sides { good, bad }, start)
 }
 
 fn compare(options: &Options, versions: &Sides<Version>, start: Instant) -> Result<ExitCode> {
@@ -88,10 +93,6 @@ fn compare(options: &Options, versions: &Sides<Version>, start: Instant) -> Resu
         Err(error) if error.is::<Unsteady>() => {
             compare(&Options { is_unsteady: true, ..options.clone() }, versions, start)
         }
-        Err(error) => match error.downcast::<Surprise>() {
-            Ok(surprise) => compare(&surprise.answer(options)?, versions, start),
-            Err(error) => Err(error),
-        },
         result => result,
     }
 }

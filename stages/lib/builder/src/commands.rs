@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use whybroke_footprint::Purpose;
+use whybroke_footprint::{Places, Purpose};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Recipe;
 use whybroke_schemas::footprint::Access;
@@ -70,6 +70,10 @@ impl Commands<'_> {
         }
         let output = whybroke_secrets::mask([finished.stdout, finished.stderr].concat());
         let has_succeeded = finished.end == End::Exited(0) && footprint.clash.is_none();
+        if !has_succeeded {
+            // Nothing of it will be tested, and a compiler that is killed leaves temporary files.
+            whybroke_sources::remove(&Places::of_root(root).products())?;
+        }
         if let Some(accident) = whybroke_process::accident(&output).filter(|_| !has_succeeded) {
             bail!(
                 "the build in {} met with \"{accident}\"; make room, and run this again",

@@ -9,6 +9,7 @@ use whybroke_schemas::footprint::{Access, Room};
 
 use crate::journal::{self, Entry, Journal};
 use crate::locks::{Hold, Locks, Range};
+use crate::sharing::SharedWrites;
 use crate::{Places, remove_all};
 
 /// The files that one command has touched. Dropping them undoes the writes that were journalled:
@@ -22,6 +23,7 @@ pub(crate) struct Claims {
     written: HashSet<PathBuf>,
     listed: HashSet<PathBuf>,
     journal: Option<Journal>,
+    pub shared: SharedWrites,
     /// The room that the command needs, once it has met another.
     pub clash: Option<Room>,
 }
@@ -29,9 +31,9 @@ pub(crate) struct Claims {
 impl Claims {
     pub(crate) fn of_test(places: &Places) -> io::Result<Claims> {
         let (inner, outer) = (Locks::open(&places.slot)?, Locks::open(&places.workspace)?);
-        let (written, listed, journal, clash) = Default::default();
+        let (is_of_build, written, listed, journal, shared, clash) = Default::default();
         let places = places.clone();
-        Ok(Claims { places, is_of_build: false, inner, outer, written, listed, journal, clash })
+        Ok(Claims { places, is_of_build, inner, outer, written, listed, journal, shared, clash })
     }
 
     /// A build has its slot to itself.
@@ -133,13 +135,15 @@ impl Claims {
 
     /// Takes into the slot what the build has left outside it. Returns whether there is any.
     pub(crate) fn keep_products(&mut self) -> io::Result<bool> {
+        self.shared.append_to(&self.places)?;
         let written = self.journal.iter().flat_map(|it| journal::entries(it.folder()));
         let mut products = Vec::from_iter(written.filter(is_product).map(|it| it.path));
         // A folder that was removed and made again comes before the files in it.
         products.sort();
         remove_all(&self.places.products())?;
-        let Some(first) = products.first() else { return Ok(false) };
-        self.places.note_shared(first);
+        if products.is_empty() {
+            return Ok(false);
+        }
         let mut kept = Journal::create(&self.places.products())?;
         products.iter().try_for_each(|it| kept.save(it)).map(|()| true)
     }

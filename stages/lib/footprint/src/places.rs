@@ -30,7 +30,7 @@ impl Places {
     }
 
     /// What the slot's build has written outside the slot. It is put in place for each turn.
-    pub(crate) fn products(&self) -> PathBuf {
+    pub fn products(&self) -> PathBuf {
         self.slot.join("products")
     }
 

@@ -7,7 +7,6 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
 use walkdir::WalkDir;
@@ -16,6 +15,7 @@ use whybroke_schemas::footprint::{Access, Footprint, Touch};
 use crate::calls::{Address, Effect, Meaning};
 use crate::claims::Claims;
 use crate::resolver::Resolver;
+use crate::sharing::{is_cache, is_shared};
 use crate::{Places, processes};
 
 /// These give the same to everyone, or chance.
@@ -175,9 +175,11 @@ impl Touches {
         if matches!(effect, Effect::Replace | Effect::Create | Effect::MoveTo) {
             self.made.insert(real.into());
         }
-        if real.starts_with(&self.places.slot) || !is_common(real, effect) {
+        if real.starts_with(&self.places.slot) || !is_shared(real, effect) {
             self.claimed.insert(real.into());
             self.has_gaps |= claims.claim(real, Access::Write).is_err();
+        } else {
+            claims.shared.add(real);
         }
     }
 
@@ -224,18 +226,6 @@ fn relative(root: &Path, path: &Path) -> PathBuf {
     let common = root.iter().zip(path).take_while(|(own, other)| own == other).count();
     let up = root.iter().skip(common).map(|_| OsStr::new(".."));
     up.chain(path.iter().skip(common)).collect()
-}
-
-/// Whether a write outside the slot is of a kind that is meant to be shared: to a log, to a
-/// database or a lock, or to a cache.
-fn is_common(path: &Path, effect: Effect) -> bool {
-    matches!(effect, Effect::Append | Effect::Update | Effect::Mark) || is_cache(path)
-}
-
-fn is_cache(path: &Path) -> bool {
-    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(dirs::cache_dir);
-    FOLDER.as_ref().is_some_and(|it| path.starts_with(it))
-        || path.iter().any(|it| it == "__pycache__")
 }
 
 /// GNU Make 4.4 hands out its jobs through a named pipe.

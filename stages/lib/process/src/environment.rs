@@ -103,6 +103,16 @@ pub fn environment() -> Digest {
     *DIGEST
 }
 
+/// The digest of what a command can learn of the machine without opening a file.
+pub fn machine() -> Digest {
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
+        let facts = ["self/limits", "sys/kernel/hostname", "sys/kernel/osrelease"]
+            .map(|it| std::fs::read(Path::new("/proc").join(it)).ok());
+        Digest::of_value(&(facts, std::thread::available_parallelism().ok()))
+    });
+    *DIGEST
+}
+
 /// The digest of the variables that stay the same from one login or job to the next.
 pub fn lasting_environment() -> Digest {
     Digest::of_value(&Vec::from_iter(user_variables().iter().filter(|it| !names_session(it.0))))

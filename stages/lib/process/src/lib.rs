@@ -29,7 +29,7 @@ pub use confine::{can_confine, confine};
 pub use deaths::{fatal_signals, gated};
 pub use environment::{
     JOBSERVER, Jobserver, Variables, carry_variables, environment, is_among, lasting_environment,
-    names_session, own_variables, umask, user_variables,
+    machine, names_session, own_variables, umask, user_variables,
 };
 pub use watching::run_with_footprint;
 

@@ -48,6 +48,7 @@ struct Pass {
     recalled: Recalled,
     build: Digest,
     analysis: Digest,
+    machine: Digest,
     /// Whether it has run a program of its copy. If not, it may have reached that in some unseen way.
     has_run_program: bool,
     /// When it ran, if it may have read the clock.
@@ -130,6 +131,7 @@ impl Memory<'_> {
             date: read.iter().any(|it| clock::may_be_read_by(&root.join(it))).then(SystemTime::now),
             build: self.build.identity(),
             analysis: self.cache.analysis(),
+            machine: whybroke_process::machine(),
             recalled,
         }
     }
@@ -138,7 +140,8 @@ impl Memory<'_> {
         let (root, is_same) = (&self.build.root, pass.build == self.build.identity());
         let life = pass.recalled.run.time * SHELF_LIFE * self.suite_size as u32;
         let is_fresh = pass.analysis == self.cache.analysis()
-            || pass.date.is_none_or(|it| it.elapsed().is_ok_and(|age| age < life));
+            || pass.machine == whybroke_process::machine()
+                && pass.date.is_none_or(|it| it.elapsed().is_ok_and(|age| age < life));
         // A program may hold the path of its slot, so the same build need not have the same files.
         let files = test_files(root);
         let is_due = |Dependency { touch, .. }: &&Dependency| {
