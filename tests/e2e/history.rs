@@ -201,6 +201,24 @@ fn lines_are_carried_through_a_move_and_new_indentation() {
 }
 
 #[test]
+fn a_mend_in_a_build_file_is_seen_too() {
+    let project = Project::with_good(&[
+        ("main.c", "int main(void) {\n    return STATUS;\n}\n"),
+        ("flags", "-DSTATUS=0\n"),
+    ]);
+    let mut again = String::new();
+    for (status, notes) in [(1, 6), (0, 0), (1, 6)] {
+        project.write("flags", format!("-DSTATUS={status}\n"));
+        again = project.commit("flags");
+        project
+            .sh(&format!("for it in $(seq {notes}); do git commit -qm note --allow-empty; done"));
+    }
+    let report =
+        project.analyze("--good good --build 'cc @flags main.c' --test ./a.out --commit-only");
+    assert_eq!(report["failures"][0]["introduced"]["commit"], again);
+}
+
+#[test]
 fn a_fault_that_was_mended_and_went_in_again_is_the_last_commits() {
     let (project, _) = with_history();
     project.edit("main.c", "return 30;", "return 3;");

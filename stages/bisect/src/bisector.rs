@@ -1,5 +1,6 @@
 //! Finds the first bad commit of one test, proves it, and finds the other tests that it broke.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -141,8 +142,13 @@ impl Bisector<'_> {
             (Some(Mark::SameFailure), Some(Mark::Passes));
         let (start, mut rounds, mut log, mut news) =
             (Instant::now(), 0.0, Vec::new(), Vec::<String>::new());
+        let mut reverters = HashMap::new();
         loop {
-            let next = search.next(self.width);
+            let mut next = search.next(self.width);
+            if let Next::Found { commit, .. } = next {
+                let all = reverters.entry(commit).or_insert_with(|| range.reverters(commit));
+                next = search.try_mends(all.clone(), self.width).unwrap_or(next);
+            }
             let outlook = match next {
                 Next::Try { left, trials, .. } if rounds > 0.0 => {
                     let to_go = (trials / (self.width as f64 + 1.0).log2()).ceil().max(1.0);

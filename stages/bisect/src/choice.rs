@@ -17,7 +17,7 @@ const OVERHEAD: f64 = 0.15;
 const SHORTLIST: usize = 32;
 /// How many later commits are tried as mends. One that only edits a function of the first bad
 /// commit, and none of its lines, is tried if all such trials fit in this time.
-const MENDS: usize = 4;
+pub(crate) const MENDS: usize = 4;
 const MENDING_TIME: Duration = Duration::from_secs(6);
 
 /// How close a commit comes to what the failing test runs, the closest last.

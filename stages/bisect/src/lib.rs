@@ -10,6 +10,7 @@ mod choice;
 mod clues;
 mod graph;
 mod range;
+mod reverts;
 mod sampler;
 mod search;
 mod trials;

@@ -7,9 +7,10 @@ use anyhow::Result;
 use whybroke_schemas::bisection::Commit;
 use whybroke_sources::{Repository, Tree};
 
-use crate::choice::{Clue, Tier};
+use crate::choice::{Clue, MENDS, Tier};
 use crate::clues::Reader;
 use crate::graph::Graph;
+use crate::reverts::takes_back;
 
 /// Turns commits into the trees that are tested.
 #[derive(Clone)]
@@ -110,6 +111,25 @@ impl<'r> Range<'r> {
             None => Clue { tier: Tier::Line, ..Clue::default() },
         };
         self.ids.iter().map(clue).collect()
+    }
+
+    /// The first few later commits that take back a part of this one, in any file.
+    pub(crate) fn reverters(&self, commit: usize) -> Vec<usize> {
+        let (repository, later) = (self.checkout.repository, self.graph.progeny([commit]));
+        let patches = || {
+            let id = self.ids[commit].as_ref().filter(|_| commit > 1)?;
+            let parents = format!("{id}^@");
+            let paths = repository.changed_paths(&parents, id).ok()?.remove(id)?;
+            let paths = String::from_utf8_lossy(&paths);
+            let paths = Vec::from_iter(paths.lines().filter(|it| !it.is_empty()));
+            (!paths.is_empty()).then(|| repository.patches(&parents, &self.tip, &paths).ok())?
+        };
+        let patches = patches().unwrap_or_default();
+        let patch = |number: usize| patches.get(self.ids[number].as_ref()?);
+        let reverts = |&it: &usize| {
+            later[it] && patch(it).zip(patch(commit)).is_some_and(|it| takes_back(it.0, it.1))
+        };
+        (1..commit).rev().filter(reverts).take(MENDS).collect()
     }
 
     pub(crate) fn commit(&self, number: usize) -> Result<Option<Commit>> {

@@ -37,20 +37,16 @@ impl Search<'_> {
                 next => next,
             };
         let Next::Found { commit, .. } = next else { return next };
-        // A fault that was mended and went in again leaves a later commit that passes.
-        let untried = self
-            .prior
-            .possible_mends(self.graph, commit)
-            .into_iter()
-            .filter(|&it| self.marks[it].is_none());
-        match Vec::from_iter(untried) {
-            mends if mends.is_empty() => next,
-            mends => Next::Try {
-                left: 1,
-                trials: mends.len() as f64,
-                commits: mends.into_iter().take(width).collect(),
-            },
-        }
+        self.try_mends(self.prior.possible_mends(self.graph, commit), width).unwrap_or(next)
+    }
+
+    /// A fault that was mended and went in again leaves a later commit that passes. `None` once all
+    /// of these have been tried.
+    pub(crate) fn try_mends(&self, mut commits: Vec<usize>, width: usize) -> Option<Next> {
+        commits.retain(|&it| self.marks[it].is_none());
+        let trials = commits.len() as f64;
+        commits.truncate(width);
+        (!commits.is_empty()).then_some(Next::Try { left: 1, trials, commits })
     }
 
     fn marked<'m>(&'m self, wanted: &'m [Mark]) -> impl DoubleEndedIterator<Item = usize> + 'm {

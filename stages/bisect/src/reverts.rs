@@ -1,0 +1,40 @@
+//! Tells whether one patch takes back a part of another. That needs no coverage, so it also serves
+//! for build files, scripts and data.
+
+/// The lines that a run of changed lines has removed, and those that it has added.
+type Edit<'p> = [Vec<&'p [u8]>; 2];
+
+/// Both are unified diffs.
+pub(crate) fn takes_back(later: &[u8], earlier: &[u8]) -> bool {
+    let made = edits(earlier);
+    edits(later).into_iter().any(|[removed, added]| made.contains(&[added, removed]))
+}
+
+fn edits(patch: &[u8]) -> Vec<Edit<'_>> {
+    let lines = Vec::from_iter(patch.split(|&it| it == b'\n'));
+    let is_change = |line: &[u8]| match line {
+        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => false,
+        _ => matches!(line, [b'+' | b'-' | b'\\', ..]),
+    };
+    let runs = lines.split(|it| !is_change(it)).map(|run| {
+        [b"-", b"+"].map(|mark| {
+            let texts = run.iter().filter_map(|it| it.strip_prefix(mark)).map(<[u8]>::trim_ascii);
+            // Braces and blank lines stand in every patch.
+            Vec::from_iter(texts.filter(|it| it.iter().any(u8::is_ascii_alphanumeric)))
+        })
+    });
+    runs.filter(|[removed, added]| removed != added).collect()
+}
+
+#[test]
+fn only_the_inverse_of_a_whole_run_of_lines_takes_it_back() {
+    let earlier = b"--- a/f\n+++ b/f\n@@\n-FAST = 0\n+FAST = 1\n same\n+new\n+}\n";
+    for (later, expected) in [
+        ("--- a/f\n+++ b/f\n@@\n-FAST = 1\n+  FAST = 0\n", true),
+        ("@@\n-new\n", true),
+        ("--- a/f\n+++ b/f\n@@\n-FAST = 1\n+FAST = 2\n", false),
+        ("@@\n-}\n", false),
+    ] {
+        assert_eq!(takes_back(later.as_bytes(), earlier), expected, "{later}");
+    }
+}
