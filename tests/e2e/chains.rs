@@ -651,3 +651,27 @@ int main(void) {
     let steps = chain(&failure(source, &edits, "--no-rerun --no-isolate"));
     assert!(steps.iter().any(|it| it.contains("quoted becomes 1")), "{steps:#?}");
 }
+
+#[test]
+fn a_block_that_a_library_has_grown_is_neither_overrun_nor_unwritten() {
+    let source = r#"#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+static char TEXT[] = "abcdefghijklmnopqrst\n";
+static int place(void) {
+    return 2;
+}
+int main(void) {
+    FILE *file = fmemopen(TEXT, strlen(TEXT), "r");
+    size_t size = 4;
+    char *line = malloc(size);
+    getline(&line, &size, file);
+    return line[place()] != 'c';
+}
+"#;
+    for place in ["return 3", "return 12"] {
+        let steps = chain(&failure(source, &[("return 2", place)], "")).join("\n");
+        assert!(steps.contains("place returns"), "{steps}");
+        assert!(!steps.contains("overrun") && !steps.contains("never written"), "{steps}");
+    }
+}

@@ -35,11 +35,25 @@ int main(int n, char **words) {
     int child = fork();
     if (!child)
         pause();
-    if (kill(child, SIGKILL) || wait(0) != child)
+    if (!getenv("NO_SIGNALS") && (kill(child, SIGKILL) || wait(0) != child))
         return 1;
     printf("%d\n", count(text));
 }
 "#;
+
+/// Runs its arguments under a listener of its own, which leaves none for whybroke.
+const LISTENER: &str = "#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int count, char **words) {
+    struct sock_filter rule = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    dup(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &(struct sock_fprog){1, &rule}));
+    return execvp(words[1], words + 1);
+}
+";
 
 fn assert_confined(wrapper: impl FnOnce(&Project) -> String) {
     let project = Project::with_good(&[
@@ -81,4 +95,13 @@ fn a_shrunken_input_reaches_no_other_process_socket_or_file() {
 #[test]
 fn nor_does_it_on_a_kernel_without_landlock() {
     assert_confined(|project| forbidding(project, "landlock_create_ruleset", "ENOSYS"));
+}
+
+#[test]
+fn nor_where_another_program_has_the_listener() {
+    assert_confined(|project| {
+        project.write("../listen.c", LISTENER);
+        project.sh("cc ../listen.c -o ../listen");
+        "NO_SIGNALS=1 ../listen".to_owned()
+    });
 }

@@ -150,3 +150,19 @@ fn a_fixture_that_has_expired_is_noticed() {
     project.sh(&format!("while test $(date +%s) -le {end}; do sleep 0.2; done"));
     assert_eq!(project.analyze(&options)["tests"]["broken"], json!([format!("./app {end}")]));
 }
+
+#[test]
+fn a_jobs_variables_count_for_a_build_or_a_trace_only_where_they_are_named() {
+    let project = tiny(&[(".github/ci.yml", "run: echo $GITHUB_SHA")]);
+    let work = |sha: u8, build: &str| {
+        project.sh(&format!("GITHUB_SHA={sha} whybroke analyze --build '{build}' --test ./app"));
+        project.json("whybroke-out/report.json")["work"].take()
+    };
+    assert_ne!(work(1, "make")["traces"], 0);
+    let again = work(2, "make");
+    assert_eq!((&again["builds"], &again["traces"]), (&json!(0), &json!(0)));
+    for build in ["make; echo $GITHUB_SHA", "make; env >variables"] {
+        work(1, build);
+        assert_ne!(work(2, build)["builds"], 0, "{build}");
+    }
+}

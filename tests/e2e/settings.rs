@@ -80,10 +80,11 @@ int part(int x) {
     return difference(next(), next()) != x;
 }
 ";
-    let found = failure(
-        &project(part, "part(same(count))"),
-        "--build make --good-env CC=clang --bad-env CC=gcc",
-    );
+    // The key is masked where its flag is recorded, and must be whole in each mixture.
+    let project = project(part, "part(same(count)) + (KEY != 7654321098)");
+    project.sh("API_KEY=7654321098 whybroke analyze --test ./app --no-impact \
+         --build 'make CPPFLAGS=-DKEY=$API_KEY' --good-env CC=clang --bad-env CC=gcc");
+    let found = project.json("whybroke-out/report.json")["failures"][0].take();
     assert_eq!(
         (&found["setting"]["variables"], &found["setting"]["files"]),
         (&json!(["CC"]), &json!(["part.c"]))

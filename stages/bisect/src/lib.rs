@@ -86,9 +86,9 @@ pub fn run(args: Args) -> Result<()> {
             .commit(names[side])
             .with_context(|| format!("{} is not a git revision", names[side]))
     })?;
-    let checkout = Checkout { repository: &repository, host: None, bad: &bad, kept: &kept };
-
     let (cache, slots) = (args.common.cache()?, args.search.slots(&args.common)?);
+    let checkout =
+        Checkout { repository: &repository, host: None, bad: &bad, kept: &kept, cache: &cache };
     let own = args
         .search
         .check_with
@@ -175,8 +175,7 @@ fn bisect_all(
         found.warnings.push(format!("no first bad commit was found: {reason}"));
         return Ok(found);
     };
-    let has_edits = checkout.tree(&ids.bad, &bisector.searcher.scratch.join("0"))?.digest()
-        != checkout.bad.digest();
+    let has_edits = bisector.searcher.digest(&checkout, &ids.bad)? != checkout.bad.digest();
     if ids.good == ids.bad && !has_edits {
         return Ok(found);
     } else if base != ids.good || has_other_variables(bisector.changes) {

@@ -1,11 +1,14 @@
 //! The commits between two versions, in the project's repository or in a submodule, and their trees.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use whybroke_cache::Cache;
+use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::Commit;
-use whybroke_sources::{Repository, Tree};
+use whybroke_sources::{Repository, Tree, Version};
 
 use crate::choice::{Clue, MENDS, Tier};
 use crate::clues::Reader;
@@ -21,6 +24,8 @@ pub(crate) struct Checkout<'c> {
     pub bad: &'c Tree,
     /// The files that every version takes from the bad one.
     pub kept: &'c [PathBuf],
+    /// Keeps the digests of trees, since a checkout takes long.
+    pub cache: &'c Cache,
 }
 
 impl Checkout<'_> {
@@ -33,13 +38,36 @@ impl Checkout<'_> {
             self.repository.export(id, folder)?;
         }
         let mut tree = Tree::scan(folder)?;
-        for path in self.kept {
-            tree.take_from(
-                self.bad,
-                &path.components().filter(|it| it.as_os_str() != ".").collect::<PathBuf>().into(),
-            )?;
-        }
+        self.kept().try_for_each(|path| tree.take_from(self.bad, &path))?;
+        self.cache.put(self.key(id)?, tree.digest());
         Ok(tree)
+    }
+
+    /// That of a commit's tree, if it has been checked out before.
+    pub(crate) fn known_digest(&self, id: &str) -> Result<Option<Digest>> {
+        Ok(self.cache.get(self.key(id)?))
+    }
+
+    pub(crate) fn digest(&self, id: &str, folder: &Path) -> Result<Digest> {
+        self.known_digest(id)?.map_or_else(|| Ok(self.tree(id, folder)?.digest()), Ok)
+    }
+
+    fn key(&self, id: &str) -> Result<Digest> {
+        let stamp = |repository: &Repository, id: &str| {
+            Version::Commit(repository.clone(), id.to_owned()).stamp()
+        };
+        let host =
+            self.host.map(|(_, repository, commit)| stamp(repository, commit)).transpose()?;
+        let kept = self
+            .kept()
+            .map(|path| (self.bad.files.get(&path).map(|it| (it.mode, it.digest)), path));
+        let own = (self.repository.folder().as_os_str(), stamp(self.repository, id)?);
+        Ok(self.cache.key(&("tree", own, host, Vec::from_iter(kept))))
+    }
+
+    fn kept(&self) -> impl Iterator<Item = OsString> {
+        let plain = |path: &PathBuf| PathBuf::from_iter(path.iter().filter(|&it| it != "."));
+        self.kept.iter().map(move |path| plain(path).into())
     }
 }
 

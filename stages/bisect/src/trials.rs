@@ -160,7 +160,7 @@ impl Trials<'_> {
     pub(crate) fn digest(&self, checkout: &Checkout, id: &str) -> Result<Digest> {
         let mut digests = self.digests.lock().expect("no trial panics");
         if !digests.contains_key(id) {
-            digests.insert(id.to_owned(), checkout.tree(id, &self.scratch.join("0"))?.digest());
+            digests.insert(id.to_owned(), checkout.digest(id, &self.scratch.join("0"))?);
         }
         Ok(digests[id])
     }
@@ -219,14 +219,20 @@ impl Trials<'_> {
     ) -> Result<Vec<Observation>> {
         let Trials { builder, scratch, deadline, digests, .. } = self;
         let observe = |worker: usize, id: &str| -> Result<Vec<Observation>> {
-            let tree = checkout.tree(id, &scratch.join(worker.to_string()))?;
-            let digest = tree.digest();
+            let is_known =
+                |digest: &Digest| tests.iter().all(|it| builder.recall(*digest, it).is_some());
+            let try_out = || -> Result<Digest> {
+                let tree = checkout.tree(id, &scratch.join(worker.to_string()))?;
+                let (seat, label) = (Seat { cause: 0, worker }, format!("commit {id:.10}"));
+                if !is_known(&tree.digest())
+                    && let Some(build) = builder.build(seat, &tree, &label, *deadline)?
+                {
+                    tests.iter().try_for_each(|it| builder.run(&build, it).map(drop))?;
+                }
+                Ok(tree.digest())
+            };
+            let digest = checkout.known_digest(id)?.filter(is_known).map_or_else(try_out, Ok)?;
             digests.lock().expect("no trial panics").insert(id.to_owned(), digest);
-            let is_known = tests.iter().all(|it| builder.recall(digest, it).is_some());
-            let (seat, label) = (Seat { cause: 0, worker }, format!("commit {id:.10}"));
-            if !is_known && let Some(build) = builder.build(seat, &tree, &label, *deadline)? {
-                tests.iter().try_for_each(|it| builder.run(&build, it).map(drop))?;
-            }
             let observed = |test: &&Outcome| {
                 Some(observation(id, test, mark(builder.recall(digest, test)?), Tally::default()))
             };

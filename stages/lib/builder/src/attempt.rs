@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
+use whybroke_process::Session;
 use whybroke_schemas::footprint::{Access, Dependency, Touch};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::{Digest, Private};
@@ -34,8 +35,10 @@ const LASTING: &[&str] = &[
 /// What the slot holds. It is absent while the slot changes, so an interrupted build starts afresh.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct State {
-    /// Covers the root's path, the rest of the repository, the recipe, the compilers and the environment.
+    /// Covers the root's path, the rest of the repository, the recipe, the compilers and the lasting environment.
     pub method: Digest,
+    /// In which the last command ran.
+    pub session: Session,
     /// What the builds here have read outside the tree and around it.
     pub outside: BTreeSet<Dependency>,
     /// Of the git directories that the tree was given.
@@ -77,7 +80,7 @@ impl Attempt<'_> {
         let mut earlier =
             earlier.filter(|it| is_warm && copy::changed(root, &it.stamps).next().is_none());
         earlier.iter_mut().try_for_each(|it| self.update_surroundings(it))?;
-        earlier.take_if(|it| !whybroke_cache::hold(root, &it.outside));
+        earlier.take_if(|it| !whybroke_cache::hold(root, &it.outside) || !self.suits_session(it));
         if let Some(state) = earlier.take_if(|it| it.is_built && it.sources == self.sources) {
             return Ok((state, None));
         }
@@ -105,6 +108,20 @@ impl Attempt<'_> {
         }
         state.is_erratic |= is_erratic;
         Ok((state, failure))
+    }
+
+    /// Whether each variable of a login or a job that the builds may have asked for is still the same.
+    fn suits_session(&self, state: &State) -> bool {
+        let (root, recipe, now) = (&self.commands.root, self.order.recipe, Session::current());
+        let commands = format!("{:?}", (&recipe.configure, &recipe.build));
+        let named = |session: &Session| {
+            let touches = state.ledger.touches().chain(state.outside.iter().map(|it| &it.touch));
+            let read = touches.filter(|it| it.access == Access::Read).map(|it| it.path().into());
+            let made =
+                copy::files(root).filter(|it| !state.sources.files.contains_key(it.as_os_str()));
+            session.named_in(commands.as_bytes(), read.chain(made).map(|it| root.join(it)))
+        };
+        state.session == now || state.is_accounted && named(&state.session) == named(&now)
     }
 
     /// Whether only test files differ, and the build has looked at none that does.
@@ -159,6 +176,7 @@ impl Attempt<'_> {
         copy::update(root, &Listing::default(), &self.sources, self.order.tree, start)?;
         let mut state = State {
             method: self.method,
+            session: Session::current(),
             outside: BTreeSet::new(),
             git: Digest::default(),
             sources: Listing::default(),
@@ -200,6 +218,7 @@ impl Attempt<'_> {
         let outside: BTreeSet<&Touch> =
             all.filter(|it| it.is_outside() || it.is_around()).collect();
         state.outside.extend(whybroke_cache::dependencies(root, outside.into_iter().cloned()));
+        state.session = Session::current();
         state.is_built = observed.has_succeeded;
         state.is_accounted &= observed.is_complete()
             && (observed.has_succeeded || !observed.footprint.was_interrupted);

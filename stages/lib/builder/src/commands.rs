@@ -61,9 +61,7 @@ impl Commands<'_> {
         footprint
             .touches
             .retain(|it| it.access == Access::Read || it.path().iter().all(|it| it != ".git"));
-        let read =
-            footprint.touches.iter().filter(|it| it.is_outside() && it.access == Access::Read);
-        whybroke_secrets::notice(read.map(|it| it.path()));
+        whybroke_secrets::notice_reads(&footprint.touches);
 
         if !configuring || finished.end != End::Exited(0) {
             whybroke_cli::Work::BUILD.count();

@@ -159,9 +159,8 @@ impl<'c> Compiling<'c> {
         let effect = Effect::new(Bytes(stdout), Bytes(stderr), start.elapsed().unwrap_or_default());
         let footprint = self.watch.as_ref().map(|it| it.take_footprint(self.slot));
         let footprint = footprint.transpose()?.unwrap_or_default();
-        let inputs = memo::inputs(self.root, &footprint);
-        let outside = inputs.iter().filter(|it| it.is_outside() && it.access == Access::Read);
-        whybroke_secrets::notice(outside.map(Touch::path));
+        let inputs = memo::inputs(self.root, &footprint.touches);
+        whybroke_secrets::notice_reads(&inputs);
         let outputs = footprint.touches.into_iter().filter(|it| it.access == Access::Write);
         let touches = Vec::from_iter(inputs.iter().cloned().chain(outputs));
         if let Some(memo) = memo

@@ -117,15 +117,19 @@ fn write(path: &Path, permissions: u32, bytes: &[u8], time: SystemTime) -> io::R
     file.set_modified(backdated(bytes, time))
 }
 
-/// The executables and shared libraries.
-pub(crate) fn binaries(root: &Path) -> Vec<PathBuf> {
+/// The plain files of a copy, by their paths in it.
+pub(crate) fn files(root: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = WalkDir::new(root).sort_by_file_name().into_iter();
     let entries = entries.filter_entry(|it| it.file_name() != ".git").flatten();
     entries
-        .filter(|entry| entry.file_type().is_file() && is_loadable(entry.path()))
-        .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()))
-        .filter(|path| !crate::flags::is_probe(path.as_os_str()))
-        .collect()
+        .filter(|entry| entry.file_type().is_file())
+        .filter_map(move |entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()))
+}
+
+/// The executables and shared libraries.
+pub(crate) fn binaries(root: &Path) -> Vec<PathBuf> {
+    let is_probe = |path: &PathBuf| crate::flags::is_probe(path.as_os_str());
+    files(root).filter(|path| is_loadable(&root.join(path)) && !is_probe(path)).collect()
 }
 
 /// Whether the file is an ELF executable or shared library, as opposed to an object.

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
-use whybroke_schemas::footprint::{Access, Footprint, Touch};
+use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Bytes, Digest};
 
 use crate::portability;
@@ -184,8 +184,7 @@ impl Memo<'_> {
 
 /// What a footprint depends on. Of a file that is missing, only the first missing folder is kept,
 /// since a compiler looks for hundreds of headers in a few such folders.
-pub(crate) fn inputs<'t>(root: &Path, footprint: &'t Footprint) -> Vec<Touch> {
-    let touches = &footprint.touches;
+pub(crate) fn inputs<'t>(root: &Path, touches: &'t [Touch]) -> Vec<Touch> {
     let mut exists = HashMap::new();
     let mut input = |touch: &'t Touch| {
         let above = touch.path().ancestors().skip(1);

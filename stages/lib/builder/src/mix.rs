@@ -45,14 +45,20 @@ pub(crate) fn flags(arguments: &[OsString]) -> Vec<OsString> {
 
 pub(crate) fn describe(tool: &Path, arguments: &[OsString], slot: &Path) -> Compiler {
     let words = [tool.into()].into_iter().chain(flags(arguments));
-    let word =
-        |it: OsString| whybroke_secrets::mask(portability::without_slot(it.as_bytes(), slot));
-    Compiler { words: words.map(word).map(Bytes).collect() }
+    Compiler { words: words.map(|it: OsString| keep(&it, slot)).collect() }
 }
 
-/// The program and its flags, for this slot.
-pub(crate) fn command(compiler: &Compiler, slot: &Path) -> Vec<OsString> {
-    compiler.words.iter().map(|it| OsString::from_vec(portability::with_slot(it, slot))).collect()
+/// The program and its flags, for this slot. A flag whose secret is masked comes from those `given`.
+pub(crate) fn command(compiler: &Compiler, given: &[OsString], slot: &Path) -> Vec<OsString> {
+    let word = |kept: &Bytes| match given.iter().find(|it| keep(it, slot) == *kept) {
+        Some(own) => own.clone(),
+        None => OsString::from_vec(portability::with_slot(kept, slot)),
+    };
+    compiler.words.iter().map(word).collect()
+}
+
+fn keep(word: &OsStr, slot: &Path) -> Bytes {
+    Bytes(whybroke_secrets::mask(portability::without_slot(word.as_bytes(), slot)))
 }
 
 #[test]

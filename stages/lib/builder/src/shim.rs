@@ -95,7 +95,7 @@ impl Shim {
             if compiles && units.len() == 1 {
                 self.rewrite.keep_optimisation |= is_optimised;
                 if let Some([tool, flags @ ..]) =
-                    borrowed.map(|it| mix::command(it, &self.slot)).as_deref()
+                    borrowed.map(|it| mix::command(it, &self.given, &self.slot)).as_deref()
                 {
                     let output =
                         flags::value_of(&self.given, "-o").map(|it| ["-o".into(), it.into()]);

@@ -123,7 +123,7 @@ impl Slot {
         let Recipe { configure, build, keep_optimisation, ignore_warnings, mix, .. } = recipe;
         let method = Digest::of_value(&(
             (configure, build, keep_optimisation, ignore_warnings, mix, recipe.is_plain),
-            (tools, whybroke_process::environment(), &variables),
+            (tools, whybroke_process::lasting_environment(), &variables),
         ));
         let install =
             || Compilers::install((&self.folder, &root), recipe, &self.cache, tools, &variables);
@@ -180,7 +180,8 @@ impl Slot {
                     .tests_seen(state.ledger.is_complete().then(|| state.ledger.touches()));
                 // What no watch has followed may come out otherwise in each build.
                 let time = (!state.is_accounted).then_some(state.start);
-                Digest::of_value(&(method, state.sources.order(), &state.outside, tests, time))
+                let around = (&state.outside, &state.session);
+                Digest::of_value(&(method, state.sources.order(), around, tests, time))
             }),
             outside: state.outside.iter().cloned().collect(),
             source: tree.root.clone(),

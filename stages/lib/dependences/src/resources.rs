@@ -29,6 +29,8 @@ pub(crate) struct Resources {
 #[derive(Clone, Copy)]
 pub(crate) struct Block {
     pub size: u64,
+    /// Whether a library may have grown it in place, so that its end is unknown.
+    pub may_have_grown: bool,
     pub allocation: NodeId,
     pub is_zeroed: bool,
     pub tenure: u32,
@@ -80,7 +82,10 @@ impl Machine<'_, '_> {
         let start = below.map_or(address, |it| *it.0);
         blocks.extract_if(start..address.saturating_add(size), |_, _| true).for_each(drop);
         let tenure = self.resources.acquire(Resource::Block(size), acquisition);
-        blocks.insert(address, Block { size, allocation, is_zeroed, tenure, release: NONE });
+        blocks.insert(
+            address,
+            Block { size, may_have_grown: false, allocation, is_zeroed, tenure, release: NONE },
+        );
         self.space.handed.remove(&address);
         // No block follows within the allocator's header, whose bytes must have no tags.
         self.space.shadow.fill(address, size.saturating_add(8), NONE, None);
@@ -123,6 +128,7 @@ impl Machine<'_, '_> {
         {
             let offset = address.wrapping_sub(start) as i64;
             let usage = match block.release {
+                NONE if block.may_have_grown && offset >= 0 => continue,
                 NONE => Usage::Overruns { is_write, offset, size, block: block.size },
                 _ if (offset as u64) < block.size => Usage::UsesFreed { is_write },
                 _ => continue,

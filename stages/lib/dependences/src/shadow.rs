@@ -112,6 +112,13 @@ impl Shadow {
         known
     }
 
+    /// The pointer at an address, if it has been recorded.
+    pub(crate) fn known_word(&self, address: u64) -> Option<u64> {
+        let bytes = self.known(address, 8);
+        let word = bytes.iter().rev().fold(0, |word, &it| word << 8 | u64::from(it as u8));
+        bytes.iter().all(|it| it & KNOWN != 0).then_some(word)
+    }
+
     pub(crate) fn restore(&mut self, to: u64, runs: &[(u64, NodeId)], known: &[u16]) {
         self.lay(to, runs);
         for (number, range, done) in pieces(to, known.len()) {

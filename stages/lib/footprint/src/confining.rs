@@ -16,6 +16,8 @@ use crate::{kernel, processes};
 
 /// `F_SETOWN` and `F_SETOWN_EX`, which have the kernel send signals to any process.
 const SET_OWNER: [i32; 2] = [libc::F_SETOWN, 15];
+/// A confined command may write to these.
+pub const HARMLESS_DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
 struct Confining {
     folder: PathBuf,
@@ -30,9 +32,9 @@ struct Confining {
 pub fn confine(folder: &Path, has_landlock: bool) -> io::Result<()> {
     let may_pass = match (has_landlock, can_watch()) {
         // Landlock does not cover a file's mode or times.
-        (true, true) => |it: Effect| it != Effect::Mark,
+        (true, _) => |it: Effect| it != Effect::Mark,
         (false, true) => |it: Effect| !it.writes(),
-        (_, false) => |_| true,
+        (false, false) => |_| true,
     };
     let own = kernel::AIMED.iter().map(|&(number, index)| Exception {
         number,
@@ -67,7 +69,7 @@ impl Confining {
             || is_own
             || effect.follows_link()
                 && effect != Effect::Mark
-                && ["/dev/null", "/dev/zero", "/dev/full"].iter().any(|it| real == Path::new(it))
+                && HARMLESS_DEVICES.iter().any(|it| real == Path::new(it))
     }
 }
 

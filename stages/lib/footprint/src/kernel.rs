@@ -71,8 +71,15 @@ pub(crate) const AIMED: &[(c_long, usize)] = &[
 /// `close`, `brk`, `munmap`, `mprotect`, `writev`, `mmap2`, `futex` and `exit_group`.
 pub(crate) const FOREIGN_HARMLESS: &[c_long] = &[1, 3, 4, 6, 45, 91, 125, 146, 192, 240, 252];
 
-/// Those by which it reaches other processes: `ptrace`, `kill`, `socketcall`, `ipc`,
-/// `rt_sigqueueinfo`, `tkill`, `tgkill`, `rt_tgsigqueueinfo`, `socket`, `connect`,
-/// `pidfd_send_signal` and `io_uring_setup`.
-pub(crate) const FOREIGN_REACHING: &[c_long] =
-    &[26, 37, 102, 117, 178, 238, 270, 335, 359, 362, 424, 425];
+/// Those of its calls that Landlock does not cover.
+#[rustfmt::skip]
+pub(crate) const FOREIGN_REACHING: &[c_long] = &[
+    // `ptrace`, `kill`, `socketcall`, `ipc`, `rt_sigqueueinfo`, `tkill`, `tgkill`,
+    // `rt_tgsigqueueinfo`, `socket`, `connect`, `pidfd_send_signal` and `io_uring_setup`.
+    26, 37, 102, 117, 178, 238, 270, 335, 359, 362, 424, 425,
+    // Each form of `chmod`, of `chown`, of `utime`, and of `setxattr` and `removexattr`.
+    15, 94, 306, 452,
+    16, 95, 182, 198, 207, 212, 298,
+    30, 271, 299, 320, 412,
+    226, 227, 228, 235, 236, 237, 463, 466,
+];

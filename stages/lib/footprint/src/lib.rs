@@ -24,7 +24,7 @@ mod turn;
 mod watch;
 
 pub use building::CompilerWatch;
-pub use confining::confine;
+pub use confining::{HARMLESS_DEVICES, confine};
 pub use journal::copy_all;
 pub use places::{OWN_FOLDER_MARK, Places};
 pub use removal::remove_all;

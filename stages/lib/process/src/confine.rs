@@ -13,7 +13,6 @@ use landlock::{
 pub(crate) const VARIABLE: &str = "WHYBROKE_CONFINE_TO";
 /// The first version that also stops a file from being truncated: Linux 6.2.
 const NEEDED: ABI = ABI::V3;
-const HARMLESS_DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
 /// Whether writes can be kept to the folder. Signals and sockets need only a seccomp filter.
 pub fn can_confine() -> bool {
@@ -34,7 +33,7 @@ pub(crate) fn enter_if_asked() -> Result<()> {
         let devices = AccessFs::WriteFile | AccessFs::Truncate;
         rules
             .add_rules(path_beneath_rules([&folder], AccessFs::from_write(NEEDED)))?
-            .add_rules(path_beneath_rules(HARMLESS_DEVICES, devices))?
+            .add_rules(path_beneath_rules(whybroke_footprint::HARMLESS_DEVICES, devices))?
             .restrict_self()?;
     }
     let confined = whybroke_footprint::confine(folder.as_ref(), has_landlock);

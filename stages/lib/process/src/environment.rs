@@ -12,6 +12,8 @@ use nix::sys::resource::{Resource, getrlimit};
 use whybroke_schemas::Digest;
 use whybroke_schemas::changes::VARIABLES_FOLDER;
 
+use crate::{Session, names_session};
+
 pub type Variables = BTreeMap<OsString, OsString>;
 
 /// Tells the stages the flags with which Make joins the user's jobserver.
@@ -46,23 +48,9 @@ const OF_MAKE: &[&str] = &[
     "MAKE_TERMERR",
 ];
 
-/// These name a window, a login, a machine or a job. No compiler reads them.
-#[rustfmt::skip]
-const OF_SESSION: &[&str] = &[
-    "HOSTNAME", "TERM_", "LINES", "COLUMNS", "TMUX", "TMUX_", "STY", "WINDOW", "WINDOWID", "SSH_",
-    "XDG_SESSION_", "DBUS_", "GPG_TTY", "GNOME_", "KITTY_", "KONSOLE_", "VSCODE_", "NVIM",
-    "INVOCATION_ID", "JOURNAL_STREAM", "SLURM_", "SLURMD_", "SBATCH_", "GITHUB_", "RUNNER_",
-    "ACTIONS_", "CI_", "GITLAB_", "BUILDKITE_", "CIRCLE_", "BUILD_ID", "BUILD_NUMBER", "BUILD_TAG",
-    "BUILD_URL", "JENKINS_",
-];
-
 /// In the list, a name that ends in `_` is a prefix.
 pub fn is_among(name: &str, list: &[&str]) -> bool {
     list.iter().any(|it| name == *it || it.len() > 1 && it.ends_with('_') && name.starts_with(it))
-}
-
-pub fn names_session(name: &OsStr) -> bool {
-    is_among(&name.to_string_lossy(), OF_SESSION)
 }
 
 /// The variables with which the user has started whybroke.
@@ -95,11 +83,8 @@ pub fn carry_variables(command: &mut Command) -> &mut Command {
 
 /// The digest of all that a command inherits.
 pub fn environment() -> Digest {
-    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
-        let limits = [Resource::RLIMIT_STACK, Resource::RLIMIT_AS, Resource::RLIMIT_NOFILE];
-        let limits = limits.map(|it| getrlimit(it).ok().map(|(soft, _)| soft));
-        Digest::of_value(&(user_variables(), limits, umask(), nix::unistd::geteuid().as_raw()))
-    });
+    static DIGEST: LazyLock<Digest> =
+        LazyLock::new(|| Digest::of_value(&(lasting_environment(), Session::current())));
     *DIGEST
 }
 
@@ -113,9 +98,15 @@ pub fn machine() -> Digest {
     *DIGEST
 }
 
-/// The digest of the variables that stay the same from one login or job to the next.
+/// The digest of what a command inherits that stays the same from one login or job to the next.
 pub fn lasting_environment() -> Digest {
-    Digest::of_value(&Vec::from_iter(user_variables().iter().filter(|it| !names_session(it.0))))
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
+        let variables = Vec::from_iter(user_variables().iter().filter(|it| !names_session(it.0)));
+        let limits = [Resource::RLIMIT_STACK, Resource::RLIMIT_AS, Resource::RLIMIT_NOFILE];
+        let limits = limits.map(|it| getrlimit(it).ok().map(|(soft, _)| soft));
+        Digest::of_value(&(variables, limits, umask(), nix::unistd::geteuid().as_raw()))
+    });
+    *DIGEST
 }
 
 /// The system call cannot ask for it without changing it for all threads.

@@ -8,6 +8,7 @@ mod confine;
 mod deaths;
 mod environment;
 pub mod guard;
+mod session;
 mod watching;
 
 use std::ffi::OsStr;
@@ -29,8 +30,9 @@ pub use confine::{can_confine, confine};
 pub use deaths::{fatal_signals, gated};
 pub use environment::{
     JOBSERVER, Jobserver, Variables, carry_variables, environment, is_among, lasting_environment,
-    machine, names_session, own_variables, umask, user_variables,
+    machine, own_variables, umask, user_variables,
 };
+pub use session::{Session, names_session};
 pub use watching::run_with_footprint;
 
 /// Tells the guard to leave address randomisation on.

@@ -15,6 +15,7 @@ pub use files::is_private;
 use masking::Secret;
 pub use masking::{Secrets, Span};
 pub use registry::Registry;
+use whybroke_schemas::footprint::{Access, Touch};
 
 #[derive(Default)]
 struct Known {
@@ -55,6 +56,12 @@ pub fn notice<'p>(files: impl IntoIterator<Item = &'p Path>) {
             }
         });
     }
+}
+
+/// The same for the files that a command has read outside its copy.
+pub fn notice_reads<'t>(touches: impl IntoIterator<Item = &'t Touch>) {
+    let read = touches.into_iter().filter(|it| it.is_outside() && it.access == Access::Read);
+    notice(read.map(Touch::path));
 }
 
 /// The text with a name such as `$API_TOKEN` in place of each secret, and of each piece of one.

@@ -124,7 +124,7 @@ impl Execution<'_> {
         if footprint.clash.is_none() {
             Work::TEST_RUN.count();
         }
-        notice_private_files(&footprint.touches);
+        whybroke_secrets::notice_reads(&footprint.touches);
         let printed_report = whybroke_complaints::sanitizer_mark(&finished.stderr).is_some();
         let mut run = judge(test, good, root, finished)?;
         let has_report =
@@ -157,11 +157,6 @@ impl Execution<'_> {
         let _turn = Turn::in_slot(&places, Room::Copy)?;
         Snapshot::of(&places).restore()
     }
-}
-
-pub(crate) fn notice_private_files<'t>(touches: impl IntoIterator<Item = &'t Touch>) {
-    let read = touches.into_iter().filter(|it| it.is_outside() && it.access == Access::Read);
-    whybroke_secrets::notice(read.map(Touch::path));
 }
 
 pub fn time_limit(test: &Test, good: Option<&Run>) -> Duration {

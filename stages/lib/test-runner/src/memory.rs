@@ -10,13 +10,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
 use whybroke_footprint::Places;
+use whybroke_process::Session;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::footprint::{Access, Dependency, Footprint, Touch};
 use whybroke_schemas::outcomes::{Oracle, Run, Test, Verdict};
 use whybroke_sources::TEST_FILES;
 
-use crate::execution::{notice_private_files, time_limit};
+use crate::execution::time_limit;
 use crate::{clock, first_run};
 
 /// How many passes of one test the cache holds, on different builds.
@@ -79,7 +80,7 @@ impl Memory<'_> {
         else {
             return self.run(test, good);
         };
-        notice_private_files(pass.recalled.outside().map(|it| &it.touch));
+        whybroke_secrets::notice_reads(pass.recalled.outside().map(|it| &it.touch));
         pass.recalled.run.is_reused =
             (pass.analysis, pass.build) != (self.cache.analysis(), self.build.identity());
         Ok(pass.recalled)
@@ -88,14 +89,18 @@ impl Memory<'_> {
     /// For a run that a claim rests on. It has its basis.
     pub fn run(&self, test: &Test, good: Option<&Run>) -> Result<Recalled> {
         let (Memory { build, cache, .. }, key) = (self, self.key(test, good));
+        let question = self.question(test, good);
         let (test, mut run, mut footprint) = first_run::run(test, good, &build.root)?;
         let expected = if let Oracle::Expect(file) = &test.oracle { Some(file) } else { None };
         let given = expected.into_iter().chain(&test.input);
         footprint.touches.extend(given.map(|it| Touch::new(Path::new(it), Access::Read)));
         let is_accounted = is_accounted(&footprint, &build.root);
+        let files = footprint.touches.iter().filter(|it| it.access == Access::Read);
+        let session =
+            Session::current().named_in(&test.command, files.map(|it| build.root.join(it.path())));
         let dependencies = whybroke_cache::dependencies(&build.root, footprint.touches);
         run.basis = match is_accounted {
-            true => Digest::of_value(&(key, &dependencies, run.end, run.verdict)),
+            true => Digest::of_value(&(question, session, &dependencies, run.end, run.verdict)),
             false => self.key_for_now(key),
         };
         let recalled = Recalled { test, run, dependencies };
@@ -153,11 +158,17 @@ impl Memory<'_> {
             && whybroke_cache::hold(root, pass.recalled.dependencies.iter().filter(is_due))
     }
 
+    /// A verdict stands only where all variables are the same.
     fn key(&self, test: &Test, good: Option<&Run>) -> Digest {
+        Digest::of_value(&(self.question(test, good), whybroke_process::environment()))
+    }
+
+    /// All that is known of a run beforehand, but for the variables of a login or a job.
+    fn question(&self, test: &Test, good: Option<&Run>) -> Digest {
         let wanted =
             good.filter(|_| test.oracle == Oracle::SameOutput).map(|it| (it.end, it.output));
         let own = whybroke_process::own_variables(&self.build.root);
-        self.cache.key(&("run", test, wanted, whybroke_process::environment(), own))
+        self.cache.key(&("run", test, wanted, whybroke_process::lasting_environment(), own))
     }
 
     fn key_for_now(&self, key: Digest) -> Digest {

@@ -8,6 +8,7 @@ use super::SymbolicState;
 use super::paths::{Fit, Goal, Path, PathResolver};
 use super::terms::{LinearSum, SourceExpr, TermKind};
 use crate::code;
+use crate::context::FunctionContext;
 use crate::debug::functions::{LocalVariable, covers};
 use crate::debug::locations::Storage;
 use crate::debug::types::{DwarfType, Scalar};
@@ -91,7 +92,10 @@ impl SymbolicState<'_> {
                 let whole = scalar.as_ref().filter(|_| path.bits.is_none()).map(|it| it.bytes);
                 add(Role::Read, scalar, place.clone().load(whole.unwrap_or(bytes)));
             }
-            if let Some(word) = stored(instruction, place.clone().load(bytes)).filter(|_| writes) {
+            let is_written = writes && self.may_be_written(&name.text, instruction.ip());
+            if let Some(word) =
+                stored(instruction, place.clone().load(bytes)).filter(|_| is_written)
+            {
                 let is_whole = |it: &Scalar| it.bytes == bytes || path.bits.is_some();
                 let is_meant = path.fit == Fit::Named || !is_copy;
                 add(Role::Write, scalar.filter(|it| is_whole(it) && is_meant), word);
@@ -99,6 +103,18 @@ impl SymbolicState<'_> {
         }
         value_probes.retain(|it| it.name.len() <= 2 * super::terms::NAME_LIMIT);
         Some((value_probes, self.loaded(&paths)))
+    }
+
+    /// An optimiser lets variables take turns in one place, and the debug information names the new
+    /// one only after it is written. So a write counts only if its statement has the name.
+    fn may_be_written(&self, name: &str, address: u64) -> bool {
+        let FunctionContext { function, sources, .. } = self.context;
+        let mut words = name.split(|it: char| !it.is_alphanumeric() && it != '_');
+        !function.is_optimised() || {
+            let (_, file, line) = function.place(address);
+            let first = words.find(|it| !["", "this"].contains(it));
+            first.is_some_and(|it| sources.statement(file, line).all.contains(it))
+        }
     }
 
     /// No [`Expr`] gives an address in the segment `fs`. So a thread-local variable that is reached

@@ -306,7 +306,18 @@ impl Machine<'_, '_> {
             [node].iter().chain(&call.learned).for_each(|&it| self.thread.depend(Data, it));
             node = self.add_at(Operation::Opaque, call.position, call.node);
         }
-        self.pointers(call).into_iter().for_each(|it| self.space.hand(it.1, node));
+        for (_, pointer) in self.pointers(call) {
+            self.space.hand(pointer, node);
+            // A library that grows a block must tell where it now lies: in the caller's pointer,
+            // as `getline` does, or by its result.
+            let returned = (pointer == self.thread.words[slot::RESULT]).then_some(pointer);
+            for start in returned.into_iter().chain(self.space.shadow.known_word(pointer)) {
+                if let Some(block) = self.space.blocks.get_mut(&start) {
+                    block.may_have_grown = true;
+                    self.space.hand(start, node);
+                }
+            }
+        }
         // A library may keep what it is told during a callback.
         self.tell_library(self.thread.frames.last().and_then(|it| it.host), node);
         node
