@@ -350,7 +350,7 @@ fn a_later_stage_that_fails_leaves_the_culprit() {
 fn ddmin_by_hand_names_the_commit_too() {
     let (project, first_bad) = with_history();
     project.analyze(&format!("{C} {THIRD} --commit-only"));
-    project.sh("cd whybroke-out/artifacts && whybroke-ddmin changes bad.build bad-*.outcomes --good good --project ../.. -o ../../../culprits");
+    project.sh("cd whybroke-out/artifacts && whybroke-ddmin changes bad.build bad-*.outcomes bisection --project ../.. -o ../../../culprits");
     assert_eq!(
         project.show_json("../culprits")["culprits"][0]["origin"]["Commit"]["id"],
         first_bad

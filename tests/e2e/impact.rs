@@ -235,11 +235,10 @@ fn a_report_leads_to_what_depends_on_its_culprit() {
         (&report["impact"][0]["node"], &report["impact"][0]["affected"]),
         (&json!("Payroll"), &expected)
     );
-    assert_eq!(
-        impact(&project, "bad --report whybroke-out/report.json --direction callers")["defects"][0]
-            ["affected"],
-        expected
-    );
+    let checked = impact(&project, "bad --report whybroke-out/report.json --direction callers");
+    for field in ["affected", "must"] {
+        assert_eq!(checked["defects"][0][field], report["impact"][0][field]);
+    }
 }
 
 #[test]

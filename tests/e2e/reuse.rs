@@ -166,3 +166,32 @@ fn a_jobs_variables_count_for_a_build_or_a_trace_only_where_they_are_named() {
         assert_ne!(work(2, build)["builds"], 0, "{build}");
     }
 }
+
+/// Submits one request with the operation in its argument, as libuv does.
+const RING: &str = "#include <linux/io_uring.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int count, char **words) {
+    struct io_uring_params ring = {0};
+    int fd = syscall(SYS_io_uring_setup, 4, &ring), both = PROT_READ | PROT_WRITE;
+    if (fd < 0)
+        return 1;
+    char *queue = mmap(0, 4096, both, MAP_SHARED, fd, IORING_OFF_SQ_RING);
+    struct io_uring_sqe *requests = mmap(0, 4096, both, MAP_SHARED, fd, IORING_OFF_SQES);
+    requests->opcode = *words[1] == 'o' ? IORING_OP_OPENAT : IORING_OP_EPOLL_CTL;
+    ++*(unsigned *)(queue + ring.sq_off.tail);
+    return syscall(SYS_io_uring_enter, fd, 1, 0, 0, 0, 0) != 1;
+}
+";
+
+#[test]
+fn a_ring_that_may_open_a_file_leaves_a_gap_and_one_that_waits_does_not() {
+    let project = tiny_after("cc ../ring.c -o ../ring", &[("../ring.c", RING)]);
+    for (operation, cached) in [("epoll", 1), ("open", 0)] {
+        let options = format!("--test './app; ../ring {operation}'");
+        assert_eq!(project.analyze(&options)["tests"]["passing"], 1);
+        assert_eq!(project.analyze(&options)["tests"]["cached"], cached, "{operation}");
+    }
+}

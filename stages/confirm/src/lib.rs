@@ -91,7 +91,7 @@ pub fn run(args: Args) -> Result<()> {
         let budget = Budget {
             trials: Some(args.max_reruns),
             deadline: Some(Instant::now() + args.max_time),
-            patience: None,
+            ..Budget::default()
         };
         prove(&mut chain.steps, passes, budget)?;
         if has_vanished.into_inner() {

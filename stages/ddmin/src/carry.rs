@@ -143,6 +143,7 @@ fn cures(setting: &Setting, variant: &Variant, target: &Outcome, cause: usize) -
         guards: &[],
         others: &[],
         deadline: None,
+        allowance: None,
         patience: None,
         tried,
     };

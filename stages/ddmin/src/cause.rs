@@ -79,11 +79,11 @@ impl<'a> Investigation<'a> {
                 guards: &[],
                 others: &others,
                 deadline,
+                allowance: None,
                 patience: None,
                 tried: &tried,
             };
-            let (revert, is_cut) = self.isolate(experiment, effort)?;
-            found.was_cut_short |= is_cut;
+            let revert = self.isolate(experiment, effort, found)?;
             let revert = if setting.builds_left() == Some(0) {
                 found.warnings.push(format!(
                     "--max-builds left no clean build to check the culprit of {name}"
@@ -102,8 +102,13 @@ impl<'a> Investigation<'a> {
         Ok(None)
     }
 
-    /// Also returns whether the user's budget has cut the search short.
-    fn isolate(&mut self, mut experiment: Experiment, effort: Effort) -> Result<(Revert, bool)> {
+    /// Notes in `found` if a budget has cut the search short.
+    fn isolate(
+        &mut self,
+        mut experiment: Experiment,
+        effort: Effort,
+        found: &mut Culprits,
+    ) -> Result<Revert> {
         let (setting, changes, is_full) =
             (self.setting, self.variants.changes, matches!(effort, Effort::Full));
         let score = |changes: &Changes, hunk: &Hunk| {
@@ -116,7 +121,7 @@ impl<'a> Investigation<'a> {
         let most = (!is_full && setting.max_builds.is_none()).then_some(CARRYING_BUILDS);
         let pace = Pace::new(setting, is_full);
 
-        (experiment.deadline, experiment.patience) = (pace.end, pace.patience);
+        (experiment.allowance, experiment.patience) = (pace.allowance, pace.patience);
         let mut lab = self.lab(experiment, most);
         lab.budget.deadline = pace.last_start;
         let mut hunks = match effort {
@@ -132,12 +137,20 @@ impl<'a> Investigation<'a> {
         }
         let has_passed = |time: Option<Instant>| time.is_some_and(|it| Instant::now() >= it);
         // A build that the deadline has ended shows nothing.
-        minimal &= hunks.len() == 1 || !has_passed(pace.end);
-        let is_out_of_time = has_passed(pace.last_start) && !pace.is_short;
-        let is_cut =
-            !minimal && (is_out_of_time || setting.is_spent() || setting.builds_left() == Some(1));
-        let found = Revert { hunks, minimal, twin: None };
-        Ok((if is_full { self.refine(experiment, &ranking, found)? } else { found }, is_cut))
+        minimal &= hunks.len() == 1 || !has_passed(setting.deadline);
+        let is_users =
+            has_passed(pace.last_start) || setting.is_spent() || setting.builds_left() == Some(1);
+        if !minimal && is_users {
+            found.was_cut_short = true;
+        } else if !minimal && lab.is_spent() {
+            found.warnings.push(format!(
+                "the search for fewer hunks ran out of its budget after {}; --max-builds gives it more",
+                whybroke_wording::count(lab.trials() as usize, "trial")
+            ));
+        }
+        experiment.allowance = lab.budget.allowance;
+        let revert = Revert { hunks, minimal, twin: None };
+        if is_full { self.refine(experiment, &ranking, revert) } else { Ok(revert) }
     }
 
     fn culprit(
@@ -184,6 +197,7 @@ impl<'a> Investigation<'a> {
         let budget = Budget {
             trials: Some(trials),
             deadline: experiment.deadline,
+            allowance: experiment.allowance,
             patience: experiment.patience,
         };
         let mut lab = Lab::new(experiment, experiment, self.setting.workers, budget);

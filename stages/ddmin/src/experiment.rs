@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use whybroke_delta_debugging::{Builder, Lab, Outcome as Effect, Tester};
+use whybroke_delta_debugging::{Allowance, Builder, Lab, Outcome as Effect, Tester};
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::{Trial, TrialResult};
@@ -27,7 +27,8 @@ pub(crate) struct Experiment<'a> {
     pub others: &'a [&'a Outcome],
     pub deadline: Option<Instant>,
     /// What each search may spend on variants that tell nothing.
-    pub patience: Option<Duration>,
+    pub allowance: Option<Allowance>,
+    pub patience: Option<Allowance>,
     /// The variants so far, with their numbers of reverted hunks.
     pub tried: &'a Mutex<IndexMap<Digest, usize>>,
 }
@@ -89,6 +90,10 @@ impl Builder for Experiment<'_> {
 
     fn key(&self, variant: &Variant) -> Digest {
         variant.tree.digest()
+    }
+
+    fn cpu_time(&self) -> Duration {
+        whybroke_process::children_cpu_time()
     }
 
     fn build(&self, worker: usize, variant: &Variant) -> Result<Result<Self::Product, String>> {

@@ -21,7 +21,6 @@ mod suspicion;
 mod variant;
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -44,7 +43,8 @@ use crate::setting::Setting;
 #[derive(clap::Parser)]
 #[command(name = "whybroke-ddmin", version)]
 pub struct Args {
-    /// The changes, the bad build and its outcomes; perhaps traces of coverage
+    /// The changes, the bad build and its outcomes; perhaps traces of coverage, and a bisection
+    /// that names the commit of each culprit
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -62,12 +62,6 @@ pub struct Args {
     /// The project's folder in its repository, whose attributes say how a patch must be written
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
-    /// Also name each culprit's first bad commit, as whybroke-bisect does from this revision
-    #[arg(long, value_name = "REV")]
-    good: Option<String>,
-    /// The revision of the bad version, for that
-    #[arg(long, value_name = "REV", default_value = "HEAD")]
-    bad: String,
     #[command(flatten)]
     common: Common,
 }
@@ -75,7 +69,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let jobs = args.common.start_threads()?;
     let deadline = args.search.max_time.map(|time| Instant::now() + time);
-    let accepted = [Kind::Changes, Kind::Build, Kind::Outcomes, Kind::Traces, Kind::Suite];
+    let accepted =
+        [Kind::Changes, Kind::Build, Kind::Outcomes, Kind::Traces, Kind::Suite, Kind::Bisection];
     let inputs = Inputs::open(&args.inputs, &accepted)?;
     let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
     let bad = Tree::scan(&build.source)?;
@@ -141,24 +136,9 @@ pub fn run(args: Args) -> Result<()> {
             )?;
         }
     }
-    if let Some(good) = &args.good {
-        add_origins(&args, good, &mut found)?;
+    let bisection: Bisection = inputs.optional()?.unwrap_or_default();
+    for culprit in &mut found.culprits {
+        culprit.origin = bisection.of(&culprit.tests[0]).map(|(_, first_bad)| first_bad.origin());
     }
     found.write(&args.common.output, inputs.digests())
-}
-
-/// For those who run this stage by hand. The driver runs the bisection first, as a job of its own.
-fn add_origins(args: &Args, good: &str, found: &mut Culprits) -> Result<()> {
-    let slots = args.search.slots(&args.common)?;
-    let file = slots.join("bisection");
-    let mut bisect = Command::new(whybroke_process::sibling("whybroke-bisect")?);
-    bisect.args(&args.inputs).args(["--good", good, "--bad", &args.bad]).arg("--slots").arg(slots);
-    bisect.arg("--project").arg(args.project.as_deref().unwrap_or(".".as_ref()));
-    ensure!(bisect.arg("-o").arg(&file).status()?.success(), "the bisection failed");
-    let bisection = Bisection::read(&file)?;
-    for culprit in &mut found.culprits {
-        culprit.origin = bisection.of(&culprit.tests[0]).map(|it| it.1.origin());
-    }
-    found.warnings.extend(bisection.warnings);
-    Ok(())
 }

@@ -40,7 +40,7 @@ impl Mixer<'_> {
         let budget = Budget {
             trials: self.max_builds.or(Some(BUILDS)),
             deadline: self.deadline,
-            patience: None,
+            ..Budget::default()
         };
         let mut lab = Lab::new(self, self, 1, budget);
         if parts.is_empty()

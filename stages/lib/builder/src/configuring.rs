@@ -62,6 +62,7 @@ impl Commands<'_> {
         let (footprint, time) = (observed.footprint, start.elapsed());
         let (written, inputs): (Vec<_>, Vec<_>) =
             footprint.touches.into_iter().partition(|it| it.access == Access::Write);
+        let inputs = whybroke_cache::by_library(inputs);
         let is_given = |it: &Path| {
             sources.files.contains_key(it.as_os_str())
                 || sources.folders.contains_key(it.as_os_str())

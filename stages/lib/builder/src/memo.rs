@@ -167,6 +167,8 @@ impl Memo<'_> {
     fn state_of(&self, touch: &Touch, inside: impl Fn(&Touch) -> Digest) -> Digest {
         if !touch.is_outside() {
             return inside(touch);
+        } else if let Some(state) = whybroke_cache::library_state(touch) {
+            return state;
         } else if touch.path() == Path::new(ENVIRONMENT) {
             // Make's own variables name its jobserver, and change with each run.
             let variables = whybroke_process::user_variables().iter().flat_map(|it| [it.0, it.1]);
@@ -198,7 +200,7 @@ pub(crate) fn inputs<'t>(root: &Path, touches: &'t [Touch]) -> Vec<Touch> {
         Vec::from_iter(touches.iter().filter(|it| it.access == Access::Write).map(Touch::path));
     let read =
         touches.iter().filter(|it| it.access == Access::Read || !written.contains(&it.path()));
-    Vec::from_iter(BTreeSet::from_iter(read.map(&mut input)))
+    whybroke_cache::by_library(Vec::from_iter(BTreeSet::from_iter(read.map(&mut input))))
 }
 
 /// Whether some input was written after `start`, so that the command may have read another content.

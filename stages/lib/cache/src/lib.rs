@@ -3,6 +3,7 @@
 //! Each entry is one file, written whole and checked when it is read, so that runs and machines can
 //! share the folder with no lock. An entry that cannot be read or written only costs its work.
 
+mod loader;
 mod states;
 
 use std::fs::{self, File, Permissions};
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use whybroke_schemas::{Artifact, Digest, Private, copy_atomically};
 
+pub use loader::{by_library, library_state};
 pub use states::{dependencies, hold, state};
 
 /// The cache's folder for results. Nothing in it names that folder.

@@ -15,6 +15,7 @@ const HASHED_SIZE: u64 = 16 << 20;
 
 /// Relative paths lie below `root`.
 pub fn dependencies(root: &Path, touches: impl IntoIterator<Item = Touch>) -> Vec<Dependency> {
+    let touches = crate::by_library(Vec::from_iter(touches));
     let read = touches.into_iter().filter(|it| it.access != Access::Write);
     read.map(|touch| Dependency { state: state(root, &touch), touch }).collect()
 }
@@ -24,6 +25,9 @@ pub fn hold<'d>(root: &Path, dependencies: impl IntoIterator<Item = &'d Dependen
 }
 
 pub fn state(root: &Path, touch: &Touch) -> Digest {
+    if let Some(state) = crate::library_state(touch) {
+        return state;
+    }
     let path = root.join(touch.path());
     let link = path.read_link().ok();
     let link = link.as_ref().map(|it| it.strip_prefix(root).unwrap_or(it).as_os_str());

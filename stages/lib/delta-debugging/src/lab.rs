@@ -12,8 +12,23 @@ use crate::{Builder, Outcome, Tester};
 pub struct Budget {
     pub trials: Option<u64>,
     pub deadline: Option<Instant>,
-    /// The time that is left for trials that end unresolved.
-    pub patience: Option<Duration>,
+    /// What is left for all trials, and for those that end unresolved.
+    pub allowance: Option<Allowance>,
+    pub patience: Option<Allowance>,
+}
+
+/// It lasts until both parts are used up, so a busy machine or a slow build does not end a search.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Allowance {
+    pub trials: u64,
+    pub cpu_time: Duration,
+}
+
+impl Allowance {
+    fn spend(&mut self, cpu_time: Duration) {
+        self.trials = self.trials.saturating_sub(1);
+        self.cpu_time = self.cpu_time.saturating_sub(cpu_time);
+    }
 }
 
 /// Runs the trials of a search and caches their outcomes. Spare workers only test speculatively, to
@@ -42,7 +57,7 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
     pub fn is_spent(&self) -> bool {
         self.budget.trials.is_some_and(|trials| self.asked >= trials)
             || self.budget.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-            || self.budget.patience == Some(Duration::ZERO)
+            || [self.budget.allowance, self.budget.patience].contains(&Some(Allowance::default()))
     }
 
     /// Records an outcome that is known without a trial.
@@ -64,15 +79,15 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
         if self.is_spent() {
             return Ok(None);
         }
+        let before = self.builder.cpu_time();
         if !self.known.contains_key(&key) {
-            let start = Instant::now();
             self.run(key, config, upcoming)?;
-            if let (Outcome::Unresolved(_), Some(left)) =
-                (&self.known[&key].0, &mut self.budget.patience)
-            {
-                *left = left.saturating_sub(start.elapsed());
-            }
         }
+        let cost = self.builder.cpu_time().saturating_sub(before);
+        let is_unresolved = matches!(self.known[&key].0, Outcome::Unresolved(_));
+        let Budget { allowance, patience, .. } = &mut self.budget;
+        let patience = patience.iter_mut().filter(|_| is_unresolved);
+        allowance.iter_mut().chain(patience).for_each(|it| it.spend(cost));
         self.asked += 1;
         Ok(self.known.get_mut(&key).map(|(outcome, asked)| {
             *asked = true;
@@ -117,5 +132,50 @@ impl<B: Builder, T: Tester<B::Product>> Lab<B, T> {
             self.known.insert(key, (outcome?, false));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+    use super::*;
+
+    /// Each configuration is what it costs, in milliseconds, and a number.
+    struct Meter(AtomicU64);
+
+    impl Builder for &Meter {
+        type Config = (u64, u64);
+        type Product = ();
+
+        fn key(&self, config: &(u64, u64)) -> Digest {
+            Digest::of_value(config)
+        }
+
+        fn build(&self, _: usize, &(cost, _): &(u64, u64)) -> Result<Result<(), String>> {
+            self.0.fetch_add(cost, Relaxed);
+            Ok(Ok(()))
+        }
+
+        fn cpu_time(&self) -> Duration {
+            Duration::from_millis(self.0.load(Relaxed))
+        }
+    }
+
+    impl Tester<()> for &Meter {
+        fn test(&self, _: usize, (): ()) -> Result<Outcome> {
+            Ok(Outcome::Lacks)
+        }
+    }
+
+    #[test]
+    fn dear_trials_get_their_number_and_cheap_ones_their_time() {
+        for (cost, expected) in [(60_000, 3), (100, 10)] {
+            let allowance = Some(Allowance { trials: 3, cpu_time: Duration::from_secs(1) });
+            let meter = Meter(0.into());
+            let mut lab = Lab::new(&meter, &meter, 1, Budget { allowance, ..Budget::default() });
+            let made = (0..99).map_while(|number| lab.test(&(cost, number), []).unwrap());
+            assert_eq!(made.count(), expected);
+        }
     }
 }

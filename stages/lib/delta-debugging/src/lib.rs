@@ -11,7 +11,7 @@ use anyhow::Result;
 use whybroke_schemas::Digest;
 
 pub use isolate::{Difference, dd};
-pub use lab::{Budget, Lab};
+pub use lab::{Allowance, Budget, Lab};
 pub use minimise::{Minimum, ddmin, sweep};
 
 /// Deltas are numbers whose meaning only the caller knows. Sets of them are sorted.
@@ -37,6 +37,11 @@ pub trait Builder: Sync {
 
     /// The inner error leaves the trial unresolved. No two calls share a `worker` at one time.
     fn build(&self, worker: usize, config: &Self::Config) -> Result<Result<Self::Product, String>>;
+
+    /// Of all trials so far. Only an [`Allowance`] needs it.
+    fn cpu_time(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
 }
 
 pub trait Tester<Product>: Sync {

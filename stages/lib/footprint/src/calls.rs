@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 use self::Effect::*;
 use self::Name::{At, Descriptor, Plain};
 use crate::seccomp::Held;
-use crate::{kernel, processes};
+use crate::{kernel, processes, rings};
 
 /// So many bytes of a path are read at first.
 const USUAL_PATH: usize = 256;
@@ -35,6 +35,8 @@ pub(crate) enum Meaning {
     Files(Vec<(PathBuf, Effect)>),
     /// It opens a socket for streams to other machines, which reaches nothing yet.
     Socket,
+    /// It sets up an io_uring, or submits requests to one that reach no file.
+    Ring,
     Bind(Address),
     Connect(Address),
     /// It reaches another's process, or does what we cannot follow.
@@ -210,6 +212,10 @@ fn meaning(call: &Held) -> Option<Meaning> {
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM) => Some(Meaning::Socket),
             _ => None,
         },
+        libc::SYS_io_uring_setup if rings::can_be_followed(call.thread, call.arguments[1]) => {
+            Some(Meaning::Ring)
+        }
+        libc::SYS_io_uring_enter if rings::only_waits(call.thread) => Some(Meaning::Ring),
         libc::SYS_bind => address(call).map(Meaning::Bind),
         libc::SYS_connect => Some(match address(call)? {
             // So glibc looks for the daemon that caches names.

@@ -95,7 +95,8 @@ impl Observer for Confining {
             Meaning::Connect(Address::Internet(address)) => {
                 address.ip().to_canonical().is_loopback() && processes::listens_on(address.port())
             }
-            Meaning::Unknown => false,
+            // Another thread could still change the requests of a ring.
+            Meaning::Ring | Meaning::Unknown => false,
         };
         Some(if is_allowed { Answer::Proceed } else { Answer::Refuse })
     }

@@ -15,6 +15,7 @@ mod places;
 mod processes;
 mod removal;
 mod resolver;
+mod rings;
 mod seccomp;
 mod sharing;
 mod snapshot;

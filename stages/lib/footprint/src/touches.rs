@@ -62,6 +62,7 @@ impl Touches {
                 };
                 return all.into_iter().filter_map(read).collect();
             }
+            Meaning::Ring => return Vec::new(),
             Meaning::Bind(Address::File(path)) => {
                 self.note_file(&path, Effect::Create, claims);
                 None

@@ -39,6 +39,12 @@ pub fn run_with_footprint(
     Ok((finished, footprint))
 }
 
+/// Of all descendants of this process that have ended.
+pub fn children_cpu_time() -> Duration {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).map(|it| it.user_time() + it.system_time());
+    usage.map_or(Duration::ZERO, |it| Duration::from_micros(it.num_microseconds() as u64))
+}
+
 /// Runs `command` in the guard, with a watch if one was asked for.
 pub(crate) fn around<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(report) = std::env::var_os(REPORT) else { return command() };
@@ -47,9 +53,7 @@ pub(crate) fn around<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     let watch = purpose.map(|it| Watch::start(&root, it.0)).transpose()?;
     let result = command();
     let mut footprint = watch.map(Watch::finish).unwrap_or_default();
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    footprint.cpu_time =
-        Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64);
+    footprint.cpu_time = children_cpu_time();
     // The cache knows our own programs by their content, wherever they are installed.
     let ours = std::env::current_exe()?.with_file_name("whybroke-");
     footprint.touches.retain(|it| {

@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::Repository;
-use crate::git::path;
+use crate::facts::Store;
 
 /// These follow the user's own settings, which would point at their working tree or run a daemon.
 const OVERRIDES: &str = "[core]\n\tbare = false\n\tfsmonitor = false\n\tuntrackedCache = false\n\
@@ -19,11 +19,7 @@ const OVERRIDES: &str = "[core]\n\tbare = false\n\tfsmonitor = false\n\tuntracke
 impl Repository {
     /// Makes `working_tree/.git`. Its head and index are these, or else those of the user's checkout.
     pub(crate) fn lend(&self, own: Option<(&str, &Path)>, working_tree: &Path) -> Result<()> {
-        let asked = ["rev-parse", "--git-common-dir", "--absolute-git-dir", "--show-object-format"];
-        let answer = self.ask(&asked)?;
-        let mut lines = answer.split(|&it| it == b'\n');
-        let mut line = || lines.next().context("git rev-parse has not answered");
-        let (common, private, format) = (self.folder.join(path(line()?)), path(line()?), line()?);
+        let Store { common, private, has_sha256 } = self.store()?;
 
         let target = working_tree.join(".git");
         for folder in ["objects/info", "objects/pack", "refs/heads", "refs/tags", "info"] {
@@ -31,19 +27,19 @@ impl Repository {
         }
         let write = |name: &str, parts: &[&[u8]]| fs::write(target.join(name), parts.concat());
         let users = |folder: &Path, name: &str| fs::read(folder.join(name)).unwrap_or_default();
-        let hashes: &[u8] = match format {
-            b"sha256" => {
+        let hashes: &[u8] = match has_sha256 {
+            true => {
                 b"[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
             }
-            _ => b"[core]\n\trepositoryformatversion = 0\n",
+            false => b"[core]\n\trepositoryformatversion = 0\n",
         };
         let settings = [common.join("config"), private.join("config.worktree")].map(include);
         write("config", &[hashes, &settings.concat(), OVERRIDES.as_bytes()])?;
         write("objects/info/alternates", &[common.join("objects").as_os_str().as_bytes()])?;
-        write("packed-refs", &[&self.references()?])?;
-        write("info/exclude", &[&users(&common, "info/exclude"), b"\n.whybroke-*\n"])?;
+        write("packed-refs", &[self.references()?])?;
+        write("info/exclude", &[&users(common, "info/exclude"), b"\n.whybroke-*\n"])?;
         for (folder, name) in
-            [(&common, "shallow"), (&common, "info/attributes"), (&private, "info/sparse-checkout")]
+            [(common, "shallow"), (common, "info/attributes"), (private, "info/sparse-checkout")]
         {
             if folder.join(name).exists() {
                 write(name, &[&users(folder, name)])?;
@@ -58,15 +54,10 @@ impl Repository {
         write("HEAD", &[head.as_bytes(), b"\n"])?;
         for name in private.read_dir()?.flatten().flat_map(|it| it.file_name().into_string()) {
             if name == "index" || name.starts_with("sharedindex.") {
-                write(&name, &[&users(&private, &name)])?;
+                write(&name, &[&users(private, &name)])?;
             }
         }
         Ok(())
-    }
-
-    pub(crate) fn references(&self) -> Result<Vec<u8>> {
-        let format = "--format=%(objectname) %(refname)";
-        self.ask(&["for-each-ref", format, "refs/tags", "refs/heads", "refs/remotes"])
     }
 }
 

@@ -55,10 +55,9 @@ impl Repository {
         let unconverted = ["-c", "core.autocrlf=false"].map(OsStr::new);
         if self.is_on("core.sparseCheckout") == Some(true) {
             // This keeps to the user's patterns, and fetches what those need in one batch.
-            let directory = path(self.ask(&["rev-parse", "--absolute-git-dir"])?.trim_ascii_end());
             let mut git = self.git()?;
             git.current_dir(&files)
-                .env("GIT_DIR", directory)
+                .env("GIT_DIR", &self.store()?.private)
                 .env("GIT_WORK_TREE", &files)
                 .env("GIT_INDEX_FILE", &index);
             run(git.args(unconverted).args([
@@ -102,13 +101,7 @@ impl Repository {
 
     /// In a partial clone, gets the objects of these revisions at once. Git would ask for each alone.
     pub fn fetch_missing(&self, revisions: &[&str]) -> Result<()> {
-        let promisors = self
-            .line(&["config", "--type=bool", "--get-regexp", r"^remote\..*\.promisor$"])
-            .unwrap_or_default();
-        let remote = promisors
-            .lines()
-            .find_map(|it| it.strip_prefix("remote.")?.strip_suffix(".promisor true"));
-        let Some(remote) = remote else { return Ok(()) };
+        let Some(remote) = self.promisor() else { return Ok(()) };
         // A clone without trees gets those first. `rev-list` cannot start from one that is missing.
         self.ask(&["cat-file", "-e", revisions[0]])?;
         for _ in 0..2 {
@@ -172,13 +165,11 @@ impl Repository {
     ) -> Result<Vec<OsString>> {
         let stored = || {
             let name = self.submodules(commit).into_iter().find(|it| it.1 == place)?.0;
-            let folder = self
-                .git_path(&format!("modules/{name}"))
-                .ok()
-                .filter(|it| it.join("HEAD").is_file())?;
+            let folder = self.store().ok()?.private.join("modules").join(name);
+            folder.join("HEAD").is_file().then_some(())?;
             let is_left_empty =
                 !self.is_stored && self.submodules("HEAD").iter().any(|it| it.1 == place);
-            (!is_left_empty).then(|| Repository { folder, prefix: PathBuf::new(), is_stored: true })
+            (!is_left_empty).then(|| Repository::new(folder, true))
         };
         let Some(submodule) = self.nested(place).or_else(stored) else { return Ok(Vec::new()) };
         submodule.commit(id).with_context(|| {

@@ -4,11 +4,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use whybroke_schemas::outcomes::End;
 use whybroke_wording::{ending, printable};
+
+use crate::facts::Facts;
 
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -30,17 +33,22 @@ pub struct Repository {
     pub(crate) prefix: PathBuf,
     /// Whether `folder` is only the git directory of a submodule that is not checked out.
     pub(crate) is_stored: bool,
+    pub(crate) facts: Arc<Facts>,
 }
 
 impl Repository {
+    /// With all of its working tree for the project.
+    pub(crate) fn new(folder: PathBuf, is_stored: bool) -> Repository {
+        Repository { folder, prefix: PathBuf::new(), is_stored, facts: Arc::default() }
+    }
+
     /// `None` when no repository holds `folder`.
     pub fn containing(folder: &Path) -> Result<Option<Repository>> {
         if !folder.ancestors().any(|above| above.join(".git").exists()) {
             return Ok(None);
         }
         whybroke_process::require("git", "to read this repository")?;
-        let mut repository =
-            Repository { folder: folder.to_owned(), prefix: PathBuf::new(), is_stored: false };
+        let mut repository = Repository::new(folder.to_owned(), false);
         let prefix = repository.ask(&["rev-parse", "--show-prefix"])?;
         repository.prefix = path(prefix.strip_suffix(b"\n").unwrap_or(&prefix));
         Ok(Some(repository))
@@ -77,21 +85,8 @@ impl Repository {
         }
     }
 
-    pub fn is_shallow(&self) -> bool {
-        self.line(&["rev-parse", "--is-shallow-repository"]).is_some_and(|it| it == "true")
-    }
-
-    pub(crate) fn is_on(&self, setting: &str) -> Option<bool> {
-        self.line(&["config", "--type=bool", setting]).map(|it| it == "true")
-    }
-
     pub(crate) fn line(&self, arguments: &[&str]) -> Option<String> {
         Some(String::from_utf8(self.ask(arguments).ok()?).ok()?.trim().to_owned())
-    }
-
-    /// Of a file or a folder in the git directory, wherever a worktree or a submodule has that.
-    pub(crate) fn git_path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.folder.join(path(self.ask(&["rev-parse", "--git-path", name])?.trim_ascii_end())))
     }
 
     pub fn prefix(&self) -> &Path {
@@ -105,16 +100,13 @@ impl Repository {
     /// The same repository, with all of its working tree for the project.
     pub(crate) fn top(&self) -> Repository {
         let top = self.folder.ancestors().nth(self.prefix.iter().count()).unwrap_or(&self.folder);
-        Repository { folder: top.to_owned(), prefix: PathBuf::new(), ..*self }
+        Repository { folder: top.to_owned(), prefix: PathBuf::new(), ..self.clone() }
     }
 
     pub(crate) fn nested(&self, name: &Path) -> Option<Repository> {
         let folder = self.folder.join(name);
-        (!folder.is_symlink() && folder.join(".git").exists()).then(|| Repository {
-            folder,
-            prefix: PathBuf::new(),
-            is_stored: false,
-        })
+        (!folder.is_symlink() && folder.join(".git").exists())
+            .then(|| Repository::new(folder, false))
     }
 
     pub(crate) fn ask(&self, arguments: &[&str]) -> Result<Vec<u8>> {

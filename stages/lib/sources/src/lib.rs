@@ -6,6 +6,7 @@
 mod attributes;
 mod borrowing;
 mod export;
+mod facts;
 mod folder;
 mod git;
 mod glob;

@@ -20,6 +20,10 @@ pub enum Version {
 impl Version {
     /// A folder or a git revision; with no name, the working tree. `project` is an absolute path.
     pub fn resolve(name: Option<&str>, project: &Path) -> Result<Version> {
+        // No revision starts with a slash, and this is how the driver names each copy.
+        if let Some(folder) = name.map(Path::new).filter(|it| it.is_absolute() && it.is_dir()) {
+            return Ok(Version::Folder(folder.canonicalize()?));
+        }
         let repository = Repository::containing(project);
         let Some(name) = name else {
             return Ok(

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use whybroke_schemas::Digest;
 
+use crate::facts::Store;
 use crate::git::path;
 use crate::{Repository, folder};
 
@@ -146,16 +147,18 @@ impl Repository {
 
     /// Changes with what else decides how a commit is checked out.
     pub(crate) fn checkout_stamp(&self) -> Result<Digest> {
+        let Store { common, private, .. } = self.store()?;
         let has_modules =
-            self.git_path("modules")?.exists() || self.folder.join(".gitmodules").exists();
+            private.join("modules").exists() || self.folder.join(".gitmodules").exists();
         let modules = has_modules.then(|| self.ask(&["submodule", "status", "--recursive"]).ok());
-        let [patterns, attributes] = ["info/sparse-checkout", "info/attributes"]
-            .map(|it| fs::read(self.git_path(it).ok()?).ok());
+        let [patterns, attributes] =
+            [private.join("info/sparse-checkout"), common.join("info/attributes")]
+                .map(|it| fs::read(it).ok());
         let others = self.outside_project().map(|others| {
             self.top().ask(&["ls-files", "--others", "--directory", "--", &others]).ok()
         });
         Ok(Digest::of_value(&(
-            self.ask(&["config", "--list"])?,
+            self.settings()?,
             modules,
             patterns,
             attributes,
