@@ -102,7 +102,9 @@ impl Attempt<'_> {
                 return Ok((state, failure));
             }
         }
-        let (mut state, mut failure, was_recalled) = self.clean(is_warm)?;
+        // A user's version is built from clean to see what differs by itself, also in configuring.
+        let may_recall = is_warm || self.order.setting.is_some();
+        let (mut state, mut failure, was_recalled) = self.clean(may_recall)?;
         if was_recalled && is_doubtful(&failure) {
             (state, failure, _) = self.clean(false)?;
         }

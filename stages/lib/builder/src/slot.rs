@@ -42,7 +42,7 @@ pub struct Order<'o> {
 pub enum Start {
     /// From what the slot and the cache hold, where that is known to give the same.
     Warm,
-    /// From an empty folder, and with both of the user's commands. Only objects are used again.
+    /// From an empty folder. Only objects are used again, and for a variant what configuring wrote.
     Clean,
 }
 

@@ -10,6 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) const WINDOW: usize = 8;
 /// The shortest secret, where its name says that it is one.
 const SHORTEST: usize = 4;
+/// A piece with fewer distinct characters, such as the zeros of a round number, is in many a file.
+const VARIETY: usize = 4;
 /// Of the places in the secrets that have one window, so many are tried.
 const CANDIDATES: usize = 4;
 /// A table of so many flags rules out most windows of a text faster than a map would.
@@ -43,6 +45,10 @@ impl Secret {
 
     /// Words such as `encoding` are in many a harmless value, and in many an output.
     fn is_given_away_by(&self, piece: Range<usize>) -> bool {
+        let is_whole = piece.len() == self.value.len();
+        if !is_whole && FxHashSet::from_iter(&self.value[piece.clone()]).len() < VARIETY {
+            return false;
+        }
         self.is_declared
             || piece.len() >= self.value.len().min(2 * WINDOW)
             || self.value[piece][1..]
@@ -197,6 +203,7 @@ mod tests {
             ("$PASS", "4711", true),
             ("$DATABASE", "postgres://me:Hunter22@localhost", false),
             ("$MIRROR", "postgres://mirror", false),
+            ("$TIMEOUT", "1000000000", false),
         ];
         let secret = |(label, value, is_declared): (&str, &str, bool)| {
             Secret::new(label.to_owned(), value.as_bytes(), is_declared).unwrap()
@@ -211,6 +218,7 @@ mod tests {
             ("Bearer madeUpM4p8", "Bearer $API_TOKEN[0..10]"),
             ("pin 4711, not 47110", "pin $PASS, not 47110"),
             ("postgres://mirror", "$MIRROR"),
+            ("0x00000000 1000000000", "0x00000000 $TIMEOUT"),
             ("user me, Hunter22", "user me, $DATABASE[14..22]"),
             ("postgres on localhost", "postgres on localhost"),
         ] {
