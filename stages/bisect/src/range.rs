@@ -13,7 +13,7 @@ use whybroke_sources::{Repository, Tree, Version};
 use crate::choice::{Clue, MENDS, Tier};
 use crate::clues::Reader;
 use crate::graph::Graph;
-use crate::reverts::takes_back;
+use crate::reverts::Edits;
 
 /// Turns commits into the trees that are tested.
 #[derive(Clone)]
@@ -154,8 +154,9 @@ impl<'r> Range<'r> {
         };
         let patches = patches().unwrap_or_default();
         let patch = |number: usize| patches.get(self.ids[number].as_ref()?);
-        let reverts = |&it: &usize| {
-            later[it] && patch(it).zip(patch(commit)).is_some_and(|it| takes_back(it.0, it.1))
+        let made = Edits::of(patch(commit).map_or(&[], |own| own));
+        let reverts = |&number: &usize| {
+            later[number] && patch(number).is_some_and(|it| made.are_taken_back_by(it))
         };
         (1..commit).rev().filter(reverts).take(MENDS).collect()
     }

@@ -1,13 +1,22 @@
 //! Tells whether one patch takes back a part of another. That needs no coverage, so it also serves
 //! for build files, scripts and data.
 
+use std::collections::HashSet;
+
 /// The lines that a run of changed lines has removed, and those that it has added.
 type Edit<'p> = [Vec<&'p [u8]>; 2];
 
-/// Both are unified diffs.
-pub(crate) fn takes_back(later: &[u8], earlier: &[u8]) -> bool {
-    let made = edits(earlier);
-    edits(later).into_iter().any(|[removed, added]| made.contains(&[added, removed]))
+/// What a later patch may take back. All patches are unified diffs.
+pub(crate) struct Edits<'p>(HashSet<Edit<'p>>);
+
+impl<'p> Edits<'p> {
+    pub(crate) fn of(patch: &'p [u8]) -> Edits<'p> {
+        Edits(edits(patch).into_iter().collect())
+    }
+
+    pub(crate) fn are_taken_back_by(&self, later: &'p [u8]) -> bool {
+        edits(later).into_iter().any(|[removed, added]| self.0.contains(&[added, removed]))
+    }
 }
 
 fn edits(patch: &[u8]) -> Vec<Edit<'_>> {
@@ -35,6 +44,6 @@ fn only_the_inverse_of_a_whole_run_of_lines_takes_it_back() {
         ("--- a/f\n+++ b/f\n@@\n-FAST = 1\n+FAST = 2\n", false),
         ("@@\n-}\n", false),
     ] {
-        assert_eq!(takes_back(later.as_bytes(), earlier), expected, "{later}");
+        assert_eq!(Edits::of(earlier).are_taken_back_by(later.as_bytes()), expected, "{later}");
     }
 }

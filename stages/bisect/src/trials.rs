@@ -224,12 +224,13 @@ impl Trials<'_> {
             let try_out = || -> Result<Digest> {
                 let tree = checkout.tree(id, &scratch.join(worker.to_string()))?;
                 let (seat, label) = (Seat { cause: 0, worker }, format!("commit {id:.10}"));
-                if !is_known(&tree.digest())
+                let digest = tree.digest();
+                if !is_known(&digest)
                     && let Some(build) = builder.build(seat, &tree, &label, *deadline)?
                 {
                     tests.iter().try_for_each(|it| builder.run(&build, it).map(drop))?;
                 }
-                Ok(tree.digest())
+                Ok(digest)
             };
             let digest = checkout.known_digest(id)?.filter(is_known).map_or_else(try_out, Ok)?;
             digests.lock().expect("no trial panics").insert(id.to_owned(), digest);

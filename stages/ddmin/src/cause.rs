@@ -138,9 +138,9 @@ impl<'a> Investigation<'a> {
         let has_passed = |time: Option<Instant>| time.is_some_and(|it| Instant::now() >= it);
         // A build that the deadline has ended shows nothing.
         minimal &= hunks.len() == 1 || !has_passed(setting.deadline);
-        let is_users =
+        let has_met_users_limit =
             has_passed(pace.last_start) || setting.is_spent() || setting.builds_left() == Some(1);
-        if !minimal && is_users {
+        if !minimal && has_met_users_limit {
             found.was_cut_short = true;
         } else if !minimal && lab.is_spent() {
             found.warnings.push(format!(

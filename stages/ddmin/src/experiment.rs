@@ -26,7 +26,7 @@ pub(crate) struct Experiment<'a> {
     /// Other regressed tests. They run on each build only because a later search may ask for them.
     pub others: &'a [&'a Outcome],
     pub deadline: Option<Instant>,
-    /// What each search may spend on variants that tell nothing.
+    /// What each search may spend in all, and on variants that tell nothing.
     pub allowance: Option<Allowance>,
     pub patience: Option<Allowance>,
     /// The variants so far, with their numbers of reverted hunks.

@@ -70,7 +70,7 @@ pub fn is_accounted(footprint: &Footprint, root: &Path) -> bool {
 impl Memory<'_> {
     /// A pass may come from an earlier analysis or from another build, and all else only from here and now.
     pub fn recall_or_run(&self, test: &Test, good: Option<&Run>) -> Result<Recalled> {
-        let (key, limit) = (self.key(test, good), time_limit(test, good));
+        let (key, limit) = (key(self.question(test, good)), time_limit(test, good));
         if let Some(known) = self.cache.get(self.key_for_now(key)) {
             return Ok(known);
         }
@@ -88,8 +88,8 @@ impl Memory<'_> {
 
     /// For a run that a claim rests on. It has its basis.
     pub fn run(&self, test: &Test, good: Option<&Run>) -> Result<Recalled> {
-        let (Memory { build, cache, .. }, key) = (self, self.key(test, good));
-        let question = self.question(test, good);
+        let (Memory { build, cache, .. }, question) = (self, self.question(test, good));
+        let key = key(question);
         let (test, mut run, mut footprint) = first_run::run(test, good, &build.root)?;
         let expected = if let Oracle::Expect(file) = &test.oracle { Some(file) } else { None };
         let given = expected.into_iter().chain(&test.input);
@@ -124,7 +124,7 @@ impl Memory<'_> {
 
     /// For a test that has been seen to fail with no change at all.
     pub fn forget(&self, test: &Test, good: Option<&Run>) {
-        self.cache.put(self.key(test, good), Vec::<Pass>::new());
+        self.cache.put(key(self.question(test, good)), Vec::<Pass>::new());
     }
 
     fn pass(&self, recalled: Recalled) -> Pass {
@@ -158,11 +158,6 @@ impl Memory<'_> {
             && whybroke_cache::hold(root, pass.recalled.dependencies.iter().filter(is_due))
     }
 
-    /// A verdict stands only where all variables are the same.
-    fn key(&self, test: &Test, good: Option<&Run>) -> Digest {
-        Digest::of_value(&(self.question(test, good), whybroke_process::environment()))
-    }
-
     /// All that is known of a run beforehand, but for the variables of a login or a job.
     fn question(&self, test: &Test, good: Option<&Run>) -> Digest {
         let wanted =
@@ -174,6 +169,11 @@ impl Memory<'_> {
     fn key_for_now(&self, key: Digest) -> Digest {
         self.cache.key_for_now(&(key, self.build.identity(), &self.build.root))
     }
+}
+
+/// A verdict stands only where all variables are the same.
+fn key(question: Digest) -> Digest {
+    Digest::of_value(&(question, whybroke_process::environment()))
 }
 
 /// A build's identity leaves these out, and so the folders that hold them.
