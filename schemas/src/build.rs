@@ -35,8 +35,15 @@ pub struct Build {
     pub root: PathBuf,
     /// The executables and shared libraries under `root`.
     pub binaries: Vec<PathBuf>,
-    /// Whether the shim has let an optimisation through.
+    /// Whether the shim has let an optimisation through, other than in what it has borrowed.
     pub is_optimised: bool,
+    /// Of a draft: the translation units whose objects were not compiled for it.
+    pub borrowed: BTreeSet<String>,
+    /// Each line in which a compiler has warned, without the slot's path.
+    pub warnings: BTreeSet<String>,
+    /// The digest of all that has gone into the programs besides the sources: the compilers' flags
+    /// and the generated files. `None` if that is not known, or if a source tells the time.
+    pub scripted: Option<Digest>,
     /// About how long the build takes with nothing cached.
     pub time: Duration,
     /// Empty for a variant.
@@ -72,6 +79,23 @@ pub struct Mix {
 
 impl crate::Private for Mix {}
 
+/// Makes a build compile only the code that some tests run. It borrows the other objects from a
+/// build with the project's own flags, the lender.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Draft {
+    /// The root of that build.
+    pub lender: PathBuf,
+    /// The translation units that the tests enter. These are never borrowed.
+    pub entered: BTreeSet<String>,
+    /// The lender's programs and libraries that the tests do not load.
+    pub unused: BTreeSet<PathBuf>,
+    /// Whether it also borrows what was made from other sources, the unused programs included. Its
+    /// verdicts then only say where to look.
+    pub may_be_stale: bool,
+}
+
+impl crate::Private for Draft {}
+
 impl Build {
     /// The same wherever these sources are built in this way.
     pub fn identity(&self) -> Digest {
@@ -95,6 +119,9 @@ pub struct Recipe {
     pub timeout_seconds: u64,
     /// Always from clean, with no watch and no cache; and with no shim, unless flags must change.
     pub is_plain: bool,
+    /// Optimised code gets no more debug information than its lines, as the rest is slow to make.
+    pub is_lean: bool,
+    pub draft: Option<Draft>,
 }
 
 impl Recipe {
@@ -105,7 +132,17 @@ impl Recipe {
             || self.mix != Mix::default()
     }
 
-    /// The options of `whybroke-build` that follow it.
+    /// Whether the two differ at most in which units their drafts borrow.
+    pub fn has_flags_of(&self, other: &Recipe) -> bool {
+        self.draft.is_some() == other.draft.is_some()
+            && *self == Recipe { draft: self.draft.clone(), ..other.clone() }
+    }
+
+    pub fn may_be_stale(&self) -> bool {
+        self.draft.as_ref().is_some_and(|it| it.may_be_stale)
+    }
+
+    /// The options of `whybroke-build` that follow it, but borrow nothing.
     pub fn arguments(&self) -> Vec<OsString> {
         let options: [(&str, Option<OsString>); 3] = [
             ("--build=", Some((&self.build).into())),
@@ -119,6 +156,7 @@ impl Recipe {
             .chain(self.keep_optimisation.then(|| "--keep-optimisation".into()))
             .chain(self.ignore_warnings.then(|| "--ignore-warnings".into()))
             .chain(self.is_plain.then(|| "--plain".into()))
+            .chain(self.is_lean.then(|| "--lean".into()))
             .chain(self.mix.optimised.iter().map(|it| format!("--optimise={it}").into()))
             .collect()
     }

@@ -1,109 +1,184 @@
 //! What every analysis starts and ends with: its folders, and the report.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, bail, ensure};
 use whybroke_cli::Outputs;
 use whybroke_footprint::Places;
 use whybroke_schemas::Digest;
-use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::bisection::Bisection;
+use whybroke_schemas::changes::Side;
 use whybroke_schemas::footprint::Dependency;
-use whybroke_schemas::outcomes::{Outcome, Suite};
+use whybroke_schemas::outcomes::{Class, Oracle, Outcome, Suite, Test};
 use whybroke_sources::Version;
+use whybroke_wording::count;
 
-use crate::copies::Content;
+use crate::decisions::verdicts::{Ending, Goal};
+use crate::decisions::{Known, Surprise};
 use crate::engine::{Engine, Stop};
+use crate::events::Event;
 use crate::job::artifact;
-use crate::options::{Options, Running};
-use crate::pair::Pair;
+use crate::options::{Executor, Options};
+use crate::pair::{Pair, Round, Scope, Target, Way};
 use crate::question::Question;
 use crate::stored::Index;
-use crate::surprises::Surprise;
-use crate::verdicts::Unsteady;
 use crate::workspace::Workspace;
 
 pub(crate) const REGRESSED: u8 = 3;
 const QUESTION: &str = "jobs/question";
+/// With fewer commits, a bisection builds them all with the project's own flags anyway.
+const LONG_RANGE: usize = 4;
 
-/// What the phases leave for the report, besides their artifacts.
+/// What the phases leave for the report: the names of its artifacts, and its warnings.
 #[derive(Default)]
 pub(crate) struct Summary {
-    /// The artifacts that the report reads.
     pub inputs: Vec<String>,
-    /// Among them the bad build, once the verdicts are known, and those of each first bad commit.
+    /// The bad build, once the verdicts are known.
     pub build: Option<String>,
+    pub bisection: Option<String>,
+    /// By the numbers of the first bad commits.
     pub at_commits: Vec<(usize, String)>,
-    /// The bad build and the suite that gave the verdicts.
-    pub verdicts: Option<(String, String)>,
     pub is_incomplete: bool,
     pub warnings: Vec<String>,
-    /// How many tests.
-    pub regressed: usize,
 }
 
-pub(crate) struct Analysis<'a> {
-    pub options: &'a Options,
+pub(crate) struct Analysis {
+    pub options: Options,
     pub workspace: Workspace,
     pub engine: Engine,
-    /// The versions that there are.
-    pub sides: Vec<Side>,
-    pub suite: Suite,
-    contents: Sides<Content>,
-    /// The path from the top of the repository to the project.
-    prefix: Option<PathBuf>,
-    /// What `--bad` names, if that is a folder.
-    folder: Option<String>,
+    pub good: Option<Version>,
+    pub bad: Version,
+    question: Question,
     is_survey: bool,
+    /// Why an attempt with more shortcuts was given up.
+    pub surprise: Option<Surprise>,
+    can_ptrace: bool,
+    pub known: Known,
+    pub suite: Suite,
+    /// 0 until the suite is complete.
     pub shards: usize,
-    /// The user's versions with the project's own flags, and how the tests fared on the bad one.
+    /// What the next round may change in the suite.
+    pub delegated: HashMap<String, Test>,
+    pub new_cases: Vec<Test>,
+    /// The round that gave the verdicts, and how the tests fared on the bad version.
     pub own: Pair,
     pub verdicts: Vec<Outcome>,
+    pub bisection: Bisection,
+    /// The units whose optimisation a failure needs.
+    pub optimised: Vec<String>,
     pub summary: Summary,
     /// What the builds and tests have read outside the versions.
     pub outside: BTreeSet<Dependency>,
+    pub start: Instant,
+    /// The user's budgets are for the searches alone.
+    pub search_start: Option<Instant>,
+    pub builds_left: Option<u64>,
+    told: Vec<Event>,
 }
 
-impl<'a> Analysis<'a> {
+impl Analysis {
+    /// Finds which tests have regressed, and their first bad commits. With one version, each failing
+    /// test counts. A survey only wants to know which those are.
+    pub(crate) fn judge(
+        options: &Options,
+        good: Option<Version>,
+        bad: Version,
+        is_survey: bool,
+    ) -> Result<Analysis> {
+        let (mut options, mut surprise) = (options.clone(), None);
+        loop {
+            let opened = Analysis::open(&options, good.clone(), bad.clone())?;
+            let mut analysis = Analysis { is_survey, surprise, ..opened };
+            analysis.begin()?;
+            let goal = analysis.goal();
+            match analysis.settle(|known| goal.decide(known)).map_err(|it| analysis.salvage(it))? {
+                Ending::Verdicts(pair) => return analysis.accept(pair).map(|()| analysis),
+                Ending::Unbuilt(failure) => bail!(failure.message),
+                Ending::Surprised(own) => surprise = Some(own),
+            }
+            // Each call would start over with the options that it is given.
+            ensure!(
+                !options.running.print_jobs,
+                "{}; --print-jobs cannot do that by itself",
+                surprise.map_or("", excuse)
+            );
+            options.plain = true;
+            if surprise == Some(Surprise::Order) {
+                (options.running.jobs, options.running.executor) =
+                    (1.try_into().ok(), Executor::Local);
+            }
+        }
+    }
+
+    fn goal(&self) -> Goal {
+        let (options, history) = (&self.options, self.history());
+        let is_long = history.as_ref().is_some_and(|(repository, good, bad)| {
+            let commits = repository.commits_since(good, bad).unwrap_or_default();
+            commits.len() >= LONG_RANGE && commits.iter().any(|it| it.1.contains(good))
+        });
+        let may_draft = is_long && self.can_borrow() && self.can_ptrace;
+        let is_defined_by_good = options.flaky
+            || options.slower.is_some()
+            || options.good_env != options.bad_env
+            || self.suite.tests.iter().any(|it| it.oracle == Oracle::SameOutput);
+        let has_budget = options.max_builds.is_some() || options.max_time.is_some();
+        Goal {
+            has_good: self.good.is_some(),
+            is_plain: options.plain,
+            has_history: history.is_some(),
+            may_draft,
+            may_spare_good: may_draft && !is_defined_by_good && !has_budget,
+            may_repeat: self.good.is_some()
+                && !options.flaky
+                && !options.running.print_jobs
+                && !self.engine.has_cluster(),
+        }
+    }
+
+    /// Takes this round's outcomes for the verdicts.
+    pub(crate) fn accept(&mut self, pair: Pair) -> Result<()> {
+        let verdicts = self.outcomes(pair)?;
+        if self.good.is_some() {
+            self.announce(
+                "regression",
+                &Vec::from_iter(verdicts.iter().filter(|it| it.fails_anew())),
+            );
+        }
+        match pair.bad.way {
+            Way::Strict => {}
+            Way::Lenient => self.warn("a version does not build with its own -Werror, so that flag was dropped"),
+            Way::Recorded => self.warn("the bad version does not build, so no test was run; if a copy of it lacks a file that git ignores, give that with --keep"),
+        }
+        (self.own, self.verdicts) = (pair, verdicts);
+        self.summary.inputs = self.shards_of(pair, Side::Bad, "outcomes");
+        self.summary.inputs.extend(self.good.as_ref().map(|_| self.changes(pair)).transpose()?);
+        self.summary.build = Some(pair.bad.build());
+        self.question.outside.clone_from(&self.outside);
+        self.question.remember(&self.workspace)
+    }
+
     /// Has `explain` run its phases if some test regressed, and reports.
-    pub(crate) fn run(
-        options: &'a Options,
-        good: Option<&Version>,
-        bad: &Version,
+    pub(crate) fn conclude(
+        mut self,
         explain: impl FnOnce(&mut Analysis) -> Result<()>,
     ) -> Result<ExitCode> {
-        let mut analysis = Analysis::open(options, good, bad)?;
-        let versions =
-            Vec::from_iter(analysis.sides.iter().copied().zip(good.into_iter().chain([bad])));
-        let mut question = Question::new(options, &versions, analysis.contents, &analysis.suite)?;
-        if analysis.take_up(question.digest)? && options.surprise.is_none() {
-            question.tell_changes(&analysis.workspace);
-        }
-        question.remember(&analysis.workspace)?;
-        analysis.check_setting(&std::env::current_dir()?.to_string_lossy());
-        let explained = analysis.judge().and_then(|()| {
-            question.outside = std::mem::take(&mut analysis.outside);
-            question.remember(&analysis.workspace)?;
-            if analysis.summary.regressed > 0 {
-                explain(&mut analysis)?;
-            }
-            analysis.leave_bad_version_built()
-        });
-        if let Err(error) = explained {
-            return Err(analysis.salvage(error));
-        }
-        analysis.finish()
+        let explained = if self.regressed().next().is_some() { explain(&mut self) } else { Ok(()) };
+        explained.and_then(|()| self.leave_bad_version_built()).map_err(|it| self.salvage(it))?;
+        self.finish()
     }
 
     /// Reports what is known after an interrupt, or after a stage that follows the verdicts has failed.
     fn salvage(&mut self, error: Error) -> Error {
         let cause = match error.downcast_ref() {
+            _ if self.is_survey => return error,
             Some(Stop::Interrupted) => {
                 "the analysis was interrupted; run it again to go on from here".to_owned()
             }
-            None if self.summary.build.is_some() && !error.is::<Unsteady>() => {
+            None if self.summary.build.is_some() => {
                 format!("the analysis could not go on: {error:#}")
             }
             _ => return error,
@@ -130,54 +205,70 @@ impl<'a> Analysis<'a> {
         crate::cache::trim(&cache, size).map(|()| status)
     }
 
-    /// Only builds one version and runs its tests.
-    pub(crate) fn survey(
-        options: &'a Options,
-        version: &Version,
-    ) -> Result<(Analysis<'a>, Vec<Outcome>)> {
-        let mut analysis = Analysis::open(options, None, version)?;
-        analysis.workspace.clear(false)?;
-        analysis.is_survey = true;
-        analysis.judge()?;
-        analysis.summary.regressed = 0;
-        let outcomes = std::mem::take(&mut analysis.verdicts);
-        Ok((analysis, outcomes))
-    }
-
-    pub(crate) fn open(
-        options: &'a Options,
-        good: Option<&Version>,
-        bad: &Version,
-    ) -> Result<Analysis<'a>> {
+    pub(crate) fn open(options: &Options, good: Option<Version>, bad: Version) -> Result<Analysis> {
         if options.tracer == "gdb" {
             whybroke_process::require("gdb", "for --tracer gdb")?;
         }
-        let no_cache = options.running.no_cache || options.plain;
-        let (project, running) =
-            (std::env::current_dir()?, &Running { no_cache, ..options.running.clone() });
-        let workspace = Workspace::open(running, &project)?;
+        let (project, mut running) = (std::env::current_dir()?, options.running.clone());
+        running.no_cache |= options.plain;
+        let workspace = Workspace::open(&running, &project)?;
         let readable = options.good_env.iter().chain(&options.bad_env).map(|it| &it.1[..]);
         whybroke_cli::create_workspace(&workspace.trees, &Vec::from_iter(readable))?;
         notice_named_files(options, &project);
-        let engine = Engine::new(&workspace, running)?;
-        let (suite, contents) = workspace.export(good, bad, options, &project)?;
-        let sides = Vec::from_iter(good.map(|_| Side::Good).into_iter().chain([Side::Bad]));
+        let (start, engine) = (Instant::now(), Engine::new(&workspace, &running)?);
+        let (suite, contents) = workspace.export(good.as_ref(), &bad, options, &project)?;
+        let versions =
+            Vec::from_iter(good.iter().map(|it| (Side::Good, it)).chain([(Side::Bad, &bad)]));
+        let (is_survey, surprise, can_ptrace, known, shards, delegated, new_cases) =
+            Default::default();
+        let (verdicts, bisection, optimised, summary, outside, search_start, told) =
+            Default::default();
         Ok(Analysis {
-            options,
+            question: Question::new(options, &versions, contents, &suite)?,
+            own: Pair { good: None, bad: Target::own(Side::Bad, Way::Strict), round: Round::First },
+            builds_left: options.max_builds,
+            options: options.clone(),
             workspace,
             engine,
-            sides,
+            good,
+            bad,
+            is_survey,
+            surprise,
+            can_ptrace,
+            known,
             suite,
-            contents,
-            prefix: bad.last_commit().map(|it| it.0.prefix().to_owned()),
-            folder: options.bad.clone().filter(|_| matches!(bad, Version::Folder(_))),
-            is_survey: false,
-            shards: 0,
-            own: Pair::default(),
-            verdicts: Vec::new(),
-            summary: Summary::default(),
-            outside: BTreeSet::new(),
+            shards,
+            delegated,
+            new_cases,
+            verdicts,
+            bisection,
+            optimised,
+            summary,
+            outside,
+            start,
+            search_start,
+            told,
         })
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        if self.is_survey {
+            return self.workspace.clear(self.surprise == Some(Surprise::Order));
+        } else if self.take_up(self.question.digest)? && self.surprise.is_none() {
+            self.question.tell_changes(&self.workspace);
+        }
+        self.question.remember(&self.workspace)?;
+        let project = format!("{}/", std::env::current_dir()?.display());
+        let names_project = |it: &&Test| String::from_utf8_lossy(&it.command).contains(&project);
+        if let Some(test) = self.suite.tests.iter().find(names_project) {
+            self.warn(&format!("{} names your own folder, not the copy of each version; write its paths relative to the project", test.name));
+        }
+        self.surprise.into_iter().for_each(|it| self.warn(excuse(it)));
+        if !self.options.plain && !self.is_watched() {
+            self.warn("seccomp cannot watch files here, so each build was a clean one and the tests ran one at a time");
+        }
+        self.can_ptrace = whybroke_tracer::check_ptrace().is_ok();
+        Ok(())
     }
 
     /// Another scheduler's work stays from one call to the next, while the question does. Returns
@@ -186,7 +277,7 @@ impl<'a> Analysis<'a> {
         let (out, is_shared) = (&self.workspace.out, self.options.running.print_jobs);
         let is_new = !is_shared || fs::read(out.join(QUESTION)).ok() != Some(question.0.into());
         if is_new {
-            self.workspace.clear(self.options.surprise == Some(Surprise::Order))?;
+            self.workspace.clear(self.surprise == Some(Surprise::Order))?;
         }
         if is_shared {
             Outputs(out).write(QUESTION, &question.0)?;
@@ -194,26 +285,26 @@ impl<'a> Analysis<'a> {
         Ok(is_new)
     }
 
-    fn check_setting(&mut self, project: &str) {
-        let names_project =
-            |command: &[u8]| String::from_utf8_lossy(command).contains(&format!("{project}/"));
-        if let Some(test) = self.suite.tests.iter().find(|it| names_project(&it.command)) {
-            self.warn(&format!("{} names your own folder, not the copy of each version; write its paths relative to the project", test.name));
-        }
-        self.options.surprise.into_iter().for_each(|it| self.warn(&it.to_string()));
-        if !self.options.plain && !self.is_watched() {
-            self.warn("seccomp cannot watch files here, so each build was a clean one and the tests ran one at a time");
-        }
-    }
-
     pub(crate) fn is_watched(&self) -> bool {
         !self.options.plain && whybroke_footprint::can_watch()
     }
 
+    /// Whether drafts can borrow objects.
+    pub(crate) fn can_borrow(&self) -> bool {
+        self.is_watched() && self.engine.cache().is_some()
+    }
+
+    pub(crate) fn can_trace(&self, pair: Pair) -> bool {
+        self.can_ptrace && pair.bad.way != Way::Recorded
+    }
+
+    pub(crate) fn judges_build(&self) -> bool {
+        self.own.bad.way == Way::Recorded
+    }
+
     /// Runs outside Make, so that it sees the user's terminal and names files as they did.
-    fn report(&self) -> Result<ExitCode> {
+    fn reporting(&self) -> Result<Command> {
         let Analysis { options, summary, engine, .. } = self;
-        self.index().iter().try_for_each(|it| it.write(&self.workspace.out))?;
         let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
         command
             .arg(format!("--{}={}", whybroke_cli::WORKSPACE, self.workspace.trees.display()))
@@ -221,48 +312,91 @@ impl<'a> Analysis<'a> {
             .args(options.stacks.then_some("--stacks"))
             .args(summary.is_incomplete.then_some("--incomplete"))
             .args(self.is_survey.then_some("--survey"));
-        command.args(self.prefix.iter().map(|it| format!("--prefix={}", it.display())));
+        command
+            .args(self.bad.last_commit().map(|it| format!("--prefix={}", it.0.prefix().display())));
         command.args(summary.warnings.iter().map(|it| format!("--warning={it}")));
         let path = |name: &String| options.running.out.join(artifact(name));
-        command.args(summary.inputs.iter().chain(&summary.build).map(path));
+        command.args(self.outer_artifacts().map(path));
         for (number, name) in &summary.at_commits {
             command.arg("--at-commit").arg(number.to_string()).arg(path(name));
+        }
+        command.arg("-o").arg(options.running.out.join("report.json"));
+        Ok(command)
+    }
+
+    /// None before the verdicts are known.
+    fn outer_artifacts(&self) -> impl Iterator<Item = &String> {
+        let Summary { inputs, build, bisection, .. } = &self.summary;
+        inputs.iter().chain(build).chain(bisection.iter().filter(|_| build.is_some()))
+    }
+
+    /// Prints the chains so far, for a user who waits for the rest.
+    pub(crate) fn preview(&self) -> Result<()> {
+        if !self.options.running.print_jobs {
+            let steps = self.reporting()?.arg("--preview").output()?.stdout;
+            String::from_utf8_lossy(&steps)
+                .lines()
+                .for_each(|it| Event::Finding(it.to_owned()).emit());
+        }
+        Ok(())
+    }
+
+    fn report(&self) -> Result<ExitCode> {
+        let (Analysis { options, engine, .. }, mut command) = (self, self.reporting()?);
+        if self.summary.build.is_some() {
+            self.index().write(&self.workspace.out)?;
         }
         if options.running.print_jobs {
             command.stdout(std::io::stderr());
         }
-        if !command.arg("-o").arg(options.running.out.join("report.json")).status()?.success() {
+        if !command.status()?.success() {
             return Ok(ExitCode::FAILURE);
         }
         if options.running.print_jobs {
             println!("{:#}", engine.as_json("done", &[]));
         }
-        Ok(ExitCode::from(
-            REGRESSED * u8::from(summary.regressed > 0 && options.fail_on_regression),
-        ))
+        let has_regressed = !self.is_survey && self.regressed().next().is_some();
+        Ok(ExitCode::from(REGRESSED * u8::from(has_regressed && options.fail_on_regression)))
     }
 
-    /// `None` before the verdicts are known.
-    fn index(&self) -> Option<Index> {
-        let Summary { inputs, build, at_commits, verdicts, .. } = &self.summary;
-        let (build_of_verdicts, suite) = verdicts.clone()?;
-        Some(Index {
-            build: build_of_verdicts,
-            outcomes: inputs.iter().filter(|it| it.ends_with(".outcomes")).cloned().collect(),
-            suite,
-            published: inputs
-                .iter()
-                .chain(build)
-                .chain(at_commits.iter().map(|it| &it.1))
-                .cloned()
-                .collect(),
-            folder: self.folder.clone(),
-            slower: self.options.slower,
-        })
+    fn index(&self) -> Index {
+        let at_commits = self.summary.at_commits.iter().map(|it| &it.1);
+        Index {
+            build: self.own.bad.build(),
+            outcomes: self.shards_of(self.own, Side::Bad, "outcomes"),
+            suite: self.own.suite(),
+            published: self.outer_artifacts().chain(at_commits).cloned().collect(),
+            folder: self.options.bad.clone().filter(|_| matches!(self.bad, Version::Folder(_))),
+            slower: self.options.slower.filter(|_| !self.judges_build()),
+        }
     }
 
-    pub(crate) fn has_good(&self) -> bool {
-        self.sides.contains(&Side::Good)
+    pub(crate) fn regressed(&self) -> impl Iterator<Item = &Outcome> {
+        self.verdicts.iter().filter(|it| it.fails_anew())
+    }
+
+    pub(crate) fn passing(&self) -> impl Iterator<Item = &Outcome> {
+        self.verdicts.iter().filter(|it| it.class() == Class::Passing)
+    }
+
+    pub(crate) fn announce(&mut self, title: &str, tests: &[&Outcome]) {
+        if let [first, others @ ..] = tests {
+            let more =
+                (!others.is_empty()).then(|| format!(", and {}", count(others.len(), "more test")));
+            self.tell(Event::Finding(format!(
+                "{title}: {:.200}{}",
+                first.test.name,
+                more.unwrap_or_default()
+            )));
+        }
+    }
+
+    /// Unless it has been told.
+    pub(crate) fn tell(&mut self, event: Event) {
+        if !self.told.contains(&event) {
+            event.emit();
+            self.told.push(event);
+        }
     }
 
     pub(crate) fn warn(&mut self, warning: &str) {
@@ -272,11 +406,10 @@ impl<'a> Analysis<'a> {
     }
 
     /// Has the report read this artifact of the pair.
-    pub(crate) fn publish(&mut self, pair: &Pair, plain: &str) {
-        match pair.commit.filter(|&it| it != Pair::REVERTED) {
-            Some(number) => self.summary.at_commits.push((number, pair.name(plain))),
-            None if plain == "bad.build" => self.summary.build = Some(pair.name(plain)),
-            None => self.summary.inputs.push(pair.name(plain)),
+    pub(crate) fn publish(&mut self, pair: Pair, name: String) {
+        match pair.bad.scope {
+            Scope::Commit(number) => self.summary.at_commits.push((number, name)),
+            _ => self.summary.inputs.push(name),
         }
     }
 
@@ -287,6 +420,18 @@ impl<'a> Analysis<'a> {
     /// The path of an artifact that the driver itself is about to write.
     pub(crate) fn claim(&self, name: &str) -> Result<PathBuf> {
         Outputs(&self.workspace.out).claim(&artifact(name))
+    }
+}
+
+fn excuse(surprise: Surprise) -> &'static str {
+    match surprise {
+        Surprise::Build => "the project builds only with no shortcut, so this ran as --plain does",
+        Surprise::Test => {
+            "a test passes only on a build with no shortcut, so this ran as --plain does"
+        }
+        Surprise::Order => {
+            "the versions share files outside their copies, so they ran in turn, each after a new build"
+        }
     }
 }
 

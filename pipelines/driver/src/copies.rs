@@ -14,6 +14,7 @@ use whybroke_sources::{
 };
 
 use crate::options::Options;
+use crate::pair::Scope;
 use crate::workspace::Workspace;
 
 /// Lies beside a copy that is whole.
@@ -67,7 +68,7 @@ impl Workspace {
         for (side, own, other) in [(Side::Good, good, Some(bad)), (Side::Bad, Some(bad), good)] {
             let Some(own) = own else { continue };
             let (files, target) =
-                (own_files(&tests, options.variables()[side]), self.source(None, side));
+                (own_files(&tests, options.variables()[side]), self.source(Scope::Outer, side));
             added = Vec::from_iter(files.iter().map(|it| it.0.clone()));
             let stamp = Digest::of_value(&(
                 own.stamp()?,
@@ -92,13 +93,13 @@ impl Workspace {
     /// With the files that all versions keep. With no `id`, it copies the bad version, less a `patch`.
     pub(crate) fn export_commit(
         &self,
-        (number, side): (usize, Side),
+        (scope, side): (Scope, Side),
         bad: &Version,
         id: Option<&str>,
         patch: &[u8],
         suite: &Suite,
     ) -> Result<()> {
-        let (target, source) = (self.source(Some(number), side), self.source(None, Side::Bad));
+        let (target, source) = (self.source(scope, side), self.source(Scope::Outer, Side::Bad));
         let stamp = Digest::of_value(&(Receipt::read(&receipt(&source))?.stamp, id, patch));
         let commit = bad
             .last_commit()

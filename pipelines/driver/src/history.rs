@@ -15,6 +15,7 @@ use whybroke_schemas::outcomes::{Class, Outcome};
 use whybroke_schemas::{Artifact, Bytes, Digest, write_atomically};
 use whybroke_sources::{Surroundings, Tree, remove};
 
+use crate::pair::Scope;
 use crate::workspace::Workspace;
 
 pub(crate) struct Memory<'a> {
@@ -38,7 +39,7 @@ impl Memory<'_> {
 
     /// Adds the state that the workspace holds as its bad version.
     pub(crate) fn record(&mut self, outcomes: &[Outcome], failing: &[String]) -> Result<()> {
-        let mut tree = Tree::scan(&self.workspace.source(None, Side::Bad))?;
+        let mut tree = Tree::scan(&self.workspace.source(Scope::Outer, Side::Bad))?;
         // A state gets the private files of the day on which it is used.
         let (root, given) = (tree.root.clone(), tree.test_files());
         tree.files
@@ -94,7 +95,7 @@ impl Memory<'_> {
             &root,
             state.files.iter().map(|it| OsStr::from_bytes(&it.0)),
         )?;
-        Surroundings::of(&self.workspace.source(None, Side::Bad))?.copy_to(&root)?;
+        Surroundings::of(&self.workspace.source(Scope::Outer, Side::Bad))?.copy_to(&root)?;
         Ok(Some(root))
     }
 

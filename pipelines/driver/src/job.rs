@@ -17,8 +17,6 @@ pub(crate) struct Job {
     pub options: Vec<OsString>,
     /// What else it writes in the output folder.
     pub other_output: Option<String>,
-    /// What the user is told when it fails.
-    pub failure: Option<String>,
     pub is_trial: bool,
 }
 
@@ -34,7 +32,6 @@ impl Job {
             inputs: Vec::new(),
             options: Vec::new(),
             other_output: None,
-            failure: None,
             is_trial: false,
         }
     }

@@ -1,10 +1,12 @@
-//! The `whybroke` command. It plans the stages' jobs phase by phase, and has GNU Make run them.
+//! The `whybroke` command. `decisions` asks for what each claim needs, `queries` turns that into
+//! jobs of the stages, and `engine` has GNU Make, Slurm or another scheduler run them.
 
 mod analysis;
 mod analyze;
 mod cache;
 mod config;
 mod copies;
+mod decisions;
 mod engine;
 mod events;
 mod history;
@@ -13,16 +15,13 @@ mod job;
 mod localize;
 mod lsp;
 mod manual;
-mod optimisation;
 mod options;
 mod output;
 mod pair;
+mod queries;
 mod question;
 mod show;
 mod stored;
-mod suites;
-mod surprises;
-mod verdicts;
 mod verify;
 mod watch;
 mod why;
@@ -84,7 +83,7 @@ fn run() -> Result<ExitCode> {
         events::use_json();
     }
     match Command::from_arg_matches(&matches)? {
-        Command::Analyze(_) => analyze::run(config::complete(&matches)?),
+        Command::Analyze(_) => analyze::run(&config::complete(&matches)?),
         Command::Why(args) => why::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Verify(args) => verify::run(&args),
         Command::Localize(given) => localize::run(&given, &config::complete(&matches)?),

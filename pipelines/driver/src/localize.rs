@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use whybroke_cli::wrong_call;
 use whybroke_schemas::changes::Side;
 use whybroke_sources::Version;
@@ -45,51 +45,43 @@ pub(crate) fn run(given: &Options, options: &Options) -> Result<ExitCode> {
     );
     options.validate()?;
     let bad = Version::resolve(options.bad.as_deref(), &std::env::current_dir()?)?;
-    crate::surprises::retrying(options, |options| {
-        Analysis::run(options, None, &bad, |analysis| {
-            whybroke_tracer::check_ptrace()?;
-            analysis.rank()
-        })
-    })
+    whybroke_tracer::check_ptrace()?;
+    Analysis::judge(options, None, bad, false)?.conclude(Analysis::rank)
 }
 
-impl Analysis<'_> {
+impl Analysis {
     fn rank(&mut self) -> Result<()> {
-        let pair = &self.for_searching()?;
-        self.publish(pair, "bad.build");
-        let (traces, outcomes) =
-            (self.shards_of(Side::Bad, "traces"), self.shards_of(Side::Bad, "outcomes"));
-        let plan = Job::new("script-gen", "bad.plan").reading(["bad.build"]).argument("--all");
-        self.run_on(pair, "plan", "Planning the probes", [plan])?;
-        let trace = |(traces, outcomes): (&String, &String)| {
-            let job =
-                Job::new("trace-collect", traces).reading(["bad.plan", "bad.build", outcomes]);
-            job.option("tracer", &self.options.tracer).argument("--all").argument("--origins")
-        };
+        let pair = self.traceable(self.own)?.context("the tests did not fail again")?;
+        let (build, outcomes) = (pair.bad.build(), self.shards_of(pair, Side::Bad, "outcomes"));
+        self.summary.build = Some(build.clone());
+        let traces = Vec::from_iter((1..=self.shards).map(|it| format!("bad-{it}.traces")));
+        let mut jobs = vec![Job::new("script-gen", "bad.plan").reading([&build]).argument("--all")];
+        for (traces, outcomes) in traces.iter().zip(&outcomes) {
+            let job = Job::new("trace-collect", traces).reading(["bad.plan", &build, outcomes]);
+            jobs.push(
+                job.option("tracer", &self.options.tracer).argument("--all").argument("--origins"),
+            );
+        }
         // GDB cannot record dependences.
         let failing = (self.options.tracer != "gdb").then(|| {
             let job = Job::new("trace-collect", "sliced.traces")
-                .reading(["bad.plan", "bad.build"])
+                .reading(["bad.plan", &build])
                 .reading(&outcomes);
             ["--all", "--failing", "--dependences"].into_iter().fold(job, Job::argument)
         });
         let sliced = failing.as_ref().map(|it| it.name.clone());
-        self.run_on(
-            pair,
-            "trace",
-            "Tracing the tests",
-            traces.iter().zip(&outcomes).map(trace).chain(failing),
-        )?;
+        jobs.extend(failing);
+        self.engine.run("Tracing the tests", &jobs)?;
 
         let rank = Job::new("rank", "suspects")
             .reading(traces.iter().chain(&sliced).chain(&outcomes))
-            .reading(["bad.build"])
+            .reading([&build])
             .reading((!self.options.no_rerun).then_some("bad.plan"))
             .option_if_given(
                 "max-time",
                 self.options.max_time.map(|it| it.as_secs_f64().to_string()),
             );
-        self.run_on(pair, "rank", "Ranking the lines", [rank])?;
+        self.engine.run("Ranking the lines", &[rank])?;
         self.summary.inputs.extend(["bad.plan", "suspects"].map(String::from));
         Ok(())
     }

@@ -8,10 +8,7 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use whybroke_cli::wrong_call;
 use whybroke_schemas::changes::Sides;
-use whybroke_schemas::outcomes::Test;
 use whybroke_test_runner::SuiteOptions;
-
-use crate::surprises::Surprise;
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(args_override_self = true)]
@@ -97,16 +94,6 @@ pub(crate) struct Options {
     #[arg(long, help_heading = "Analysis")]
     pub fail_on_regression: bool,
 
-    /// Whether the build itself is the one test.
-    #[arg(skip)]
-    pub judges_build: bool,
-
-    /// Whether a failure that seemed steady has turned out not to be.
-    #[arg(skip)]
-    pub is_unsteady: bool,
-    /// Why an attempt with more shortcuts was given up.
-    #[arg(skip)]
-    pub surprise: Option<Surprise>,
     #[command(flatten)]
     pub running: Running,
 }
@@ -160,19 +147,6 @@ pub(crate) enum Executor {
 }
 
 impl Options {
-    /// For a bad version that does not build.
-    pub(crate) fn judging_build(&self) -> Options {
-        let build = self.build.as_deref().map(Test::recording);
-        Options {
-            build,
-            judges_build: true,
-            no_reduce: true,
-            flaky: false,
-            slower: None,
-            ..self.clone()
-        }
-    }
-
     pub(crate) fn variables(&self) -> Sides<&[(String, String)]> {
         Sides { good: &self.good_env, bad: &self.bad_env }
     }

@@ -1,181 +1,179 @@
-//! Two versions that are compared, and the names of their artifacts. It also builds and tests them.
+//! What can be built and tested, and the names of its artifacts. Equal names mean equal work.
 
-use std::path::PathBuf;
+use whybroke_schemas::changes::Side;
 
-use anyhow::{Error, Result};
-use whybroke_schemas::Artifact;
-use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
-use whybroke_test_runner::conceal;
-
-use crate::analysis::Analysis;
-use crate::job::Job;
-
-/// Jobs are written with plain names, such as `bad.build`, and a pair gives each its prefix.
-#[derive(Clone, Default)]
-pub(crate) struct Pair {
-    /// For a first bad commit and its parent, the commit's number. `None` for the user's versions.
-    pub commit: Option<usize>,
-    /// Tells its builds, suite and outcomes from others of the same sources.
-    pub label: &'static str,
-    /// Tells its suite and outcomes from earlier ones of the same builds.
-    pub round: &'static str,
-    pub is_unoptimised: bool,
-    /// The translation units that are optimised all the same.
-    pub optimised: Vec<String>,
-    pub ignores_warnings: bool,
-    pub is_plain: bool,
-    /// Slots that already hold its versions, built in this way.
-    pub slots: Sides<Option<String>>,
+/// Which two versions are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    /// The user's.
+    Outer,
+    /// The parent of the only first bad commit, where it stands in for the good version.
+    Parent,
+    /// The first bad commit of this number, and its parent.
+    Commit(usize),
+    /// The bad version, and the same with a culprit reverted.
+    Reverted,
 }
 
-impl Pair {
-    /// In place of a commit's number: the bad version, and the same with a culprit reverted.
-    pub(crate) const REVERTED: usize = 0;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Flags {
+    /// The project's own. Every claim rests on these.
+    Own,
+    /// The same, built once more from clean.
+    Rebuilt,
+    /// The same, with no shim and no watch.
+    Plain,
+    /// A draft with stale objects, which only says where to look.
+    Stale,
+    /// `-O0` for the units that the failing tests enter.
+    Draft,
+    /// `-O0` for all units.
+    Lowered,
+    /// `-O0` for all but those that the failure needs optimised.
+    Mixed,
+    /// The project's own, with all debug information.
+    Optimised,
+}
 
-    pub(crate) fn name(&self, plain: &str) -> String {
-        match [".outcomes", "suite"].iter().any(|it| plain.ends_with(it)) {
-            true => self.prefixed(&format!("{}{plain}", self.round), true),
-            false => self.prefixed(plain, plain.ends_with(".build")),
+/// What becomes of a build's errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Way {
+    Strict,
+    /// `-Werror` is dropped.
+    Lenient,
+    /// The build itself is the one test.
+    Recorded,
+}
+
+/// One version, built in one way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Target {
+    pub scope: Scope,
+    pub side: Side,
+    pub flags: Flags,
+    pub way: Way,
+}
+
+/// Which tests run, and how they are judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Round {
+    /// All, on the bad version alone, for as long as none takes long.
+    Alone,
+    /// Those that fail there, against a draft of the good version.
+    Provisional,
+    /// The same for those that are known to have regressed, to see whether drafts can be trusted.
+    Calibrating,
+    /// All, and those that fail against the parent of their first bad commit.
+    Proved,
+    First,
+    /// Some through their framework, which judges them otherwise than we do.
+    Delegated,
+    /// With the cases that fail anew within broken tests.
+    Cases,
+    /// A few more times, since none has regressed.
+    Repeated,
+    /// By their rates of failure.
+    Sampled,
+    /// So many regressed tests, and perhaps the passing ones that the models learn from.
+    Chosen {
+        regressed: usize,
+        with_passing: bool,
+    },
+}
+
+/// A round of tests on a bad version, and on a good one if there is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Pair {
+    pub good: Option<Target>,
+    pub bad: Target,
+    pub round: Round,
+}
+
+impl Scope {
+    pub(crate) fn name(self, plain: &str) -> String {
+        match self {
+            Scope::Outer => plain.to_owned(),
+            Scope::Parent => format!("parent-{plain}"),
+            Scope::Commit(number) => format!("commit-{number}-{plain}"),
+            Scope::Reverted => format!("commit-reverted-{plain}"),
         }
     }
+}
 
-    fn prefixed(&self, plain: &str, is_labelled: bool) -> String {
-        let commit = self.commit.map(|it| format!("commit-{it}-")).unwrap_or_default();
-        let label = if is_labelled && !self.label.is_empty() {
-            format!("{}-", self.label)
-        } else {
-            String::new()
-        };
-        format!("{commit}{label}{plain}")
+/// Nothing for the usual value.
+fn word<T: PartialEq + std::fmt::Debug>(value: T, usual: T) -> String {
+    if value == usual { String::new() } else { format!("{value:?}-").to_lowercase() }
+}
+
+impl Target {
+    pub(crate) fn own(side: Side, way: Way) -> Target {
+        Target { scope: Scope::Outer, side, flags: Flags::Own, way }
     }
 
-    pub(crate) fn adopt(&self, mut job: Job) -> Job {
-        job.name = self.name(&job.name);
-        job.inputs.iter_mut().for_each(|it| *it = self.name(it));
-        job
+    pub(crate) fn with(self, flags: Flags) -> Target {
+        Target { flags, ..self }
+    }
+
+    pub(crate) fn name(self, plain: &str) -> String {
+        let (way, flags) = (word(self.way, Way::Strict), word(self.flags, Flags::Own));
+        self.scope.name(&format!("{way}{flags}{plain}"))
+    }
+
+    pub(crate) fn build(self) -> String {
+        self.name(&format!("{}.build", self.side.name()))
+    }
+
+    pub(crate) fn has_own_flags(self) -> bool {
+        matches!(self.flags, Flags::Own | Flags::Rebuilt | Flags::Plain)
     }
 
     /// All slots have names of one length, since the length of a path moves a program's stack.
-    pub(crate) fn slot(&self, side: Side) -> String {
-        if let Some(slot) = &self.slots[side] {
-            return slot.clone();
-        }
-        match self.commit {
-            Some(number) => format!("{:.1}{number:03x}", side.name()),
-            None if self.is_unoptimised => format!("{:.1}-O0", side.name()),
-            None => format!("{:_<4}", side.name()),
+    pub(crate) fn slot(self) -> String {
+        let side = self.side.name();
+        let number = match self.scope {
+            Scope::Parent => Some(1),
+            Scope::Commit(number) => Some(number),
+            Scope::Reverted if self.side == Side::Good => Some(0),
+            Scope::Outer | Scope::Reverted => None,
+        };
+        match (self.flags, number) {
+            (Flags::Plain, _) => format!("{side:.1}-pl"),
+            (Flags::Stale, _) => format!("{side:.1}-st"),
+            (Flags::Own | Flags::Rebuilt, None) => format!("{side:_<4}"),
+            (Flags::Own | Flags::Rebuilt, Some(number)) => format!("{side:.1}{number:03x}"),
+            (_, None) => format!("{side:.1}-O0"),
+            (_, Some(number)) => format!("{side:.1}{number:02x}O"),
         }
     }
 }
 
-impl Analysis<'_> {
-    /// Runs jobs whose names are all the pair's own.
-    pub(crate) fn run_on(
-        &self,
-        pair: &Pair,
-        phase: &str,
-        title: &str,
-        jobs: impl IntoIterator<Item = Job>,
-    ) -> Result<()> {
-        self.engine.run(
-            &pair.prefixed(phase, true),
-            title,
-            &Vec::from_iter(jobs.into_iter().map(|it| pair.adopt(it))),
-        )
+impl Pair {
+    pub(crate) fn targets(self) -> Vec<Target> {
+        self.good.into_iter().chain([self.bad]).collect()
     }
 
-    pub(crate) fn source(&self, pair: &Pair, side: Side) -> PathBuf {
-        self.workspace.source(pair.commit, side)
+    /// Of an artifact that its two versions have only one of.
+    pub(crate) fn name(self, plain: &str) -> String {
+        self.bad.scope.name(plain)
     }
 
-    /// The inner error says that a version does not build.
-    pub(crate) fn build(
-        &self,
-        pair: &Pair,
-        sides: &[Side],
-        title: &str,
-        is_clean: bool,
-    ) -> Result<Result<(), Error>> {
-        let Analysis { options, workspace, .. } = self;
-        let build = |&side: &Side| Job {
-            failure: Some(match self.has_good() {
-                true => format!("the {} version does not build", side.name()),
-                false => "the project does not build".to_owned(),
-            }),
-            ..Job::new("build", format!("{}.build", side.name()))
-                .argument(self.source(pair, side))
-                .option("slot", workspace.trees.join(pair.slot(side)))
-                .option_if_given("configure", options.configure.as_deref().map(conceal))
-                .option_if_given("build", options.build.as_deref().map(conceal))
-                .option_if_given("build-timeout", options.build_timeout.map(|it| it.to_string()))
-                .flag_if(!pair.is_unoptimised, "keep-optimisation")
-                .flag_if(pair.ignores_warnings, "ignore-warnings")
-                .flag_if(pair.is_plain || options.plain, "plain")
-                .flag_if(is_clean, "clean")
-                .option_for_each("optimise", &pair.optimised)
+    /// Of an artifact that belongs to this round on one side.
+    pub(crate) fn of_round(self, side: Side, plain: &str) -> String {
+        let round = match self.round {
+            Round::Chosen { regressed, with_passing: true } => format!("passing-and-{regressed}-"),
+            Round::Chosen { regressed, .. } => format!("only-{regressed}-"),
+            round => word(round, Round::First),
         };
-        let mut jobs = Vec::from_iter(sides.iter().map(build));
-        if self.has_good() && !self.path(&pair.name("changes")).exists() {
-            let sources = Sides::from_fn(|side| self.source(pair, side));
-            jobs.push(Job::new("diff", "changes").argument(sources.good).argument(sources.bad));
-        }
-        let (phase, jobs) = (
-            pair.prefixed("build", true),
-            Vec::from_iter(jobs.into_iter().map(|it| pair.adopt(it))),
-        );
-        // With no watch, both builds may write the same files outside, and the bad one's must stand.
-        let (first, rest) = jobs.split_at(usize::from(sides.len() > 1 && !self.is_watched()));
-        if !first.is_empty()
-            && let error @ Err(_) = self.engine.attempt(&format!("{phase}-first"), title, first)?
-        {
-            return Ok(error);
-        }
-        self.engine.attempt(&phase, title, rest)
-    }
-
-    /// Runs the suite on each version. `finish` completes the jobs of the bad one.
-    pub(crate) fn test(
-        &self,
-        pair: &Pair,
-        suite: &Suite,
-        title: &str,
-        finish: impl Fn(Job) -> Job,
-    ) -> Result<Vec<Outcome>> {
-        suite.write(&self.claim(&pair.name("suite"))?, &[])?;
-        let (good, bad) =
-            (self.shards_of(Side::Good, "outcomes"), self.shards_of(Side::Bad, "outcomes"));
-        let mut jobs = Vec::new();
-        for (index, (good, bad)) in good.iter().zip(&bad).enumerate() {
-            let job = |name| {
-                Job::new("run-tests", name)
-                    .option("shard", format!("{}/{}", index + 1, self.shards))
-            };
-            if self.has_good() {
-                jobs.push(job(good).reading(["good.build", "suite"]));
-                jobs.push(finish(job(bad).reading(["bad.build", "good.build", good])));
-            } else {
-                jobs.push(finish(job(bad).reading(["bad.build", "suite"])));
+        match (side, self.good) {
+            (Side::Good, Some(good)) => good.name(&format!("{round}{plain}")),
+            (_, good) => {
+                let other = good.map_or(String::new(), |it| word(it.flags, self.bad.flags));
+                self.bad.name(&format!("{other}{round}{plain}"))
             }
         }
-        self.run_on(pair, &format!("{}outcomes", pair.round), title, jobs)?;
-        self.outcomes(pair)
     }
 
-    /// On the pair's bad side.
-    pub(crate) fn outcomes(&self, pair: &Pair) -> Result<Vec<Outcome>> {
-        let shards = self
-            .outcome_names(pair, Side::Bad)
-            .into_iter()
-            .map(|it| Ok(Outcomes::read(&self.path(&it))?.outcomes));
-        Ok(shards.collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    pub(crate) fn outcome_names(&self, pair: &Pair, side: Side) -> Vec<String> {
-        self.shards_of(side, "outcomes").iter().map(|it| pair.name(it)).collect()
-    }
-
-    pub(crate) fn shards_of(&self, side: Side, kind: &str) -> Vec<String> {
-        (1..=self.shards).map(|shard| format!("{}-{shard}.{kind}", side.name())).collect()
+    pub(crate) fn suite(self) -> String {
+        self.of_round(Side::Bad, "suite")
     }
 }

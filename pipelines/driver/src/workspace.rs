@@ -13,6 +13,7 @@ use whybroke_schemas::changes::Side;
 use whybroke_sources::{OWN_FOLDER_MARK, remove};
 
 use crate::options::Running;
+use crate::pair::Scope;
 use crate::{cache, output};
 
 const PRIVATE: u32 = 0o700;
@@ -53,9 +54,9 @@ impl Workspace {
     }
 
     /// Of one of the user's versions, or of a first bad commit or its parent.
-    pub(crate) fn source(&self, commit: Option<usize>, side: Side) -> PathBuf {
-        let prefix = commit.map(|it| format!("commit-{it}-")).unwrap_or_default();
-        self.trees.join(format!("{prefix}{}-source", side.name()))
+    pub(crate) fn source(&self, scope: Scope, side: Side) -> PathBuf {
+        let scope = if scope == Scope::Parent { Scope::Commit(1) } else { scope };
+        self.trees.join(scope.name(&format!("{}-source", side.name())))
     }
 }
 

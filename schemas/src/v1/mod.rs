@@ -55,6 +55,8 @@ impl From<Build> for build::Build {
             git_directory,
             timeout_seconds,
             is_plain: false,
+            is_lean: false,
+            draft: None,
         };
         let (is_optimised, time) = (keep_optimisation, Duration::from_secs(timeout_seconds));
         Self {
@@ -66,6 +68,9 @@ impl From<Build> for build::Build {
             root,
             binaries,
             is_optimised,
+            borrowed: Default::default(),
+            warnings: Default::default(),
+            scripted: None,
             time,
             compilations: Vec::new(),
         }

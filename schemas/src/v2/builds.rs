@@ -37,6 +37,9 @@ impl From<Build> for build::Build {
             root: old.root,
             binaries: old.binaries,
             is_optimised: old.is_optimised,
+            borrowed: Default::default(),
+            warnings: Default::default(),
+            scripted: None,
             time: old.time,
             compilations: old.compilations,
         }
@@ -65,6 +68,8 @@ impl From<Recipe> for build::Recipe {
             git_directory: old.git_directory,
             timeout_seconds: old.timeout_seconds,
             is_plain: false,
+            is_lean: false,
+            draft: None,
         }
     }
 }

@@ -1,38 +1,34 @@
 //! Finds the first bad commit of one test, proves it, and finds the other tests that it broke.
 
-use std::collections::HashMap;
 use std::time::Instant;
 
 use anyhow::Result;
 use whybroke_coverage::Coverage;
 use whybroke_schemas::bisection::{Commit, FirstBad, Mark};
 use whybroke_schemas::changes::{Changes, Sides};
-use whybroke_schemas::culprits::{Trial, TrialResult};
+use whybroke_schemas::culprits::Trial;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::companions;
-use whybroke_wording::count;
 
-use crate::choice::Prior;
 use crate::clues::Reader;
+use crate::course::{Course, Rigour, Step};
+use crate::graph::Graph;
+use crate::news::{News, describe, doubt};
 use crate::range::{Checkout, Range};
-use crate::search::{Next, Search};
 use crate::trials::Trials;
-
-const LISTED_COMMITS: usize = 8;
 
 pub(crate) struct Bisector<'b> {
     pub changes: &'b Changes,
     pub coverage: Coverage,
-    /// Builds as fast as it can, and perhaps without optimisation.
-    pub searcher: Trials<'b>,
-    /// Builds with the project's own flags, if those are others.
-    pub checker: Option<Trials<'b>>,
+    /// Builds with the project's own flags.
+    pub exact: Trials<'b>,
+    /// Builds faster, if there is a way to.
+    pub cheap: Option<Trials<'b>>,
     pub max_builds: Option<u64>,
     pub width: usize,
-    /// Whether the searcher's trials are left to others.
+    /// Whether the trials of the search are left to others.
     pub only_asks: bool,
-    pub warnings: Vec<String>,
 }
 
 /// Why there is no answer.
@@ -56,28 +52,17 @@ pub(crate) struct Boundary {
 impl Bisector<'_> {
     /// For the first of the `open` tests.
     pub(crate) fn first_bad(
-        &mut self,
+        &self,
         range: &Range,
         open: &[&Outcome],
     ) -> Result<Result<FirstBad, Halt>> {
         let tests = [&open[..1], &companions(&open[1..])].concat();
-        let mut found = self.search(&self.searcher, range, &tests, self.only_asks)?;
-        let judge = self.checker.as_ref().unwrap_or(&self.searcher);
-        if let Ok(boundary) = &found
-            && self.checker.is_some()
-            && self.broken(judge, range, boundary, &open[..1])?.is_some_and(|it| it.is_empty())
-        {
-            self.warnings.push(format!(
-                "without optimisation {} seemed the first bad commit, but not with the project's own flags, so the bisection was made again with those",
-                range.name(boundary.commit)
-            ));
-            found = self.search(judge, range, &tests, false)?;
-        }
-        let boundary = match found {
+        let boundary = match self.search(range, &tests, self.only_asks)? {
             Ok(boundary) => boundary,
             Err(halt) => return Ok(Err(halt)),
         };
-        let Some(tests) = self.broken(judge, range, &boundary, open)? else {
+        let judge = &self.exact;
+        let Some(tests) = self.broken(range, &boundary, open)? else {
             return Ok(Err(Halt::Spent(1)));
         };
         for id in [boundary.parent, boundary.commit].into_iter().flat_map(|it| &range.ids[it]) {
@@ -90,7 +75,6 @@ impl Bisector<'_> {
             range.ids[boundary.parent].clone().unwrap_or_default(),
         );
         let digest = |id: &str| judge.digest(&range.checkout, id);
-        let slot_of = |id: &str| self.searcher.slot_of(&range.checkout, id);
         Ok(Ok(FirstBad {
             tests,
             is_bad_version: match &commit {
@@ -105,159 +89,154 @@ impl Bisector<'_> {
                 .map(|it| self.in_submodule(range, &parent, &it.id, open[0]))
                 .transpose()?
                 .flatten(),
-            slots: Sides {
-                good: slot_of(&parent)?,
-                bad: commit.as_ref().map(|it| slot_of(&it.id)).transpose()?.flatten(),
-            },
+            slots: Sides::default(),
             commit,
             parent,
             trials: boundary.trials,
         }))
     }
 
+    /// The trials that a search starts with.
+    pub(crate) fn searcher(&self) -> &Trials<'_> {
+        self.cheap.as_ref().unwrap_or(&self.exact)
+    }
+
+    /// Carries out the steps of a [`Course`].
     fn search(
         &self,
-        trials: &Trials,
         range: &Range,
         tests: &[&Outcome],
         only_asks: bool,
     ) -> Result<Result<Boundary, Halt>> {
-        let (graph, target, base) = (&range.graph, tests[0], &trials.builder.base);
-        let clues = range.clues(&Reader::new(
-            self.changes,
-            &self.coverage,
-            &target.test.name,
-            &base.compilations,
-        ));
-        let prior = Prior::new(
-            clues,
-            base.compilations.iter().map(|it| it.time.as_secs_f64()).collect(),
-            base.time,
-        );
+        let (target, searcher) = (tests[0], self.searcher());
+        let compilations = &searcher.builder.base.compilations;
+        let reader = Reader::new(self.changes, &self.coverage, &target.test.name, compilations);
+        let prior = searcher.prior(range.clues(&reader));
         if target.regression() == Regression::Flaky {
-            return self.sample(trials, range, &prior, target, only_asks);
+            return self.sample(searcher, range, &prior, target, only_asks);
         }
-        let mut search = Search { graph, prior: &prior, marks: vec![None; graph.len()] };
-        (search.marks[0], search.marks[graph.inside]) =
-            (Some(Mark::SameFailure), Some(Mark::Passes));
-        let (start, mut rounds, mut log, mut news) =
-            (Instant::now(), 0.0, Vec::new(), Vec::<String>::new());
-        let mut reverters = HashMap::new();
+        let rigour = if self.cheap.is_some() { Rigour::Cheap } else { Rigour::Exact };
+        let may_revert = searcher.hasty.is_some() && !only_asks && range.checkout.host.is_none();
+        let mut course = Course::new(&range.graph, prior, rigour, may_revert);
+        let (mut log, mut news) = (Vec::new(), News::default());
         loop {
-            let mut next = search.next(self.width);
-            if let Next::Found { commit, .. } = next {
-                let all = reverters.entry(commit).or_insert_with(|| range.reverters(commit));
-                next = search.try_mends(all.clone(), self.width).unwrap_or(next);
-            }
-            let outlook = match next {
-                Next::Try { left, trials, .. } if rounds > 0.0 => {
-                    let to_go = (trials / (self.width as f64 + 1.0).log2()).ceil().max(1.0);
-                    format!(
-                        "; {} left, about {:.0} s to go",
-                        count(left, "commit"),
-                        start.elapsed().as_secs_f64() / rounds * to_go
-                    )
+            let step = course.next(self.width);
+            news.tell(&step, &course.prior, self.width);
+            match step {
+                Step::Revert(commit) => {
+                    let tree = range.reverting(commit, &reader)?.filter(|_| !self.is_spent());
+                    let label = format!("the revert of {}", range.name(commit));
+                    let mark = tree.map(|it| searcher.try_tree(&it, &label, tests)).transpose()?;
+                    news.extend(mark.flatten().map(|it| (label, it)));
+                    course.note_revert(commit, mark.flatten());
                 }
-                _ => String::new(),
-            };
-            news.drain(..).for_each(|it| whybroke_cli::announce(&format!("{it}{outlook}")));
-            let (commits, left) = match next {
-                Next::Try { commits, left, .. } => (commits, left),
-                Next::Found { commit, parent } => {
+                Step::Try { commits, rigour, left } => {
+                    let trials = if rigour == Rigour::Cheap { searcher } else { &self.exact };
+                    let is_new = |it: &usize| trials.recall(range.id(*it), target).is_none();
+                    let untried = Vec::from_iter(commits.iter().copied().filter(is_new));
+                    let ids = Vec::from_iter(untried.iter().map(|&it| range.id(it)));
+                    if !ids.is_empty() && self.is_spent() {
+                        return Ok(Err(Halt::Spent(left.len())));
+                    } else if !ids.is_empty() && only_asks && std::ptr::eq(trials, searcher) {
+                        return Ok(Err(Halt::Wanted(ids.into_iter().map(String::from).collect())));
+                    }
+                    let spared =
+                        closest(&range.graph, &course.marks).filter(|_| rigour == Rigour::Exact);
+                    let spared = Vec::from_iter(spared.map(|it| range.id(it)));
+                    trials.learn(trials.observe(&range.checkout, &ids, tests, &spared)?);
+                    for commit in commits {
+                        let Some(mark) = trials.recall(range.id(commit), target) else {
+                            return Ok(Err(Halt::Spent(left.len())));
+                        };
+                        course.note(commit, mark);
+                        log.push(Trial { hunks: None, result: describe(mark).0 });
+                        let label = format!("commit {}", range.name(commit));
+                        news.extend(untried.contains(&commit).then_some((label, mark)));
+                    }
+                }
+                Step::Suspect(commit) => {
+                    if let Some(Commit { id, subject }) =
+                        range.commit(commit)?.filter(|_| course.rigour == Rigour::Cheap)
+                    {
+                        whybroke_cli::announce(&format!(
+                            "likely, and not yet proved: {id:.10} {subject}"
+                        ));
+                    }
+                    course.note_reverters(commit, range.reverters(commit));
+                }
+                Step::Prove(commit) => {
+                    let spared =
+                        Vec::from_iter(closest(&range.graph, &course.marks).map(|it| range.id(it)));
+                    let Some(marks) = self.prove(range, commit, &[target], &spared)? else {
+                        return Ok(Err(Halt::Spent(1)));
+                    };
+                    if course.note_proof(commit, marks[0]) {
+                        whybroke_cli::announce(&format!(
+                            "commit {} {} with the project's own flags, so the search goes on with those",
+                            range.name(commit),
+                            describe(marks[0]).1
+                        ));
+                    }
+                }
+                Step::Found { commit, parent } => {
+                    let mark = course.proofs.get(&commit).copied();
                     return Ok(Ok(Boundary {
                         commit,
                         parent,
-                        mark: search.marks[commit],
+                        mark,
                         confidence: None,
                         trials: log,
                     }));
                 }
-                Next::Among(commits) => {
-                    return Ok(Err(Halt::Uncertain(doubt(range, &commits, &search.marks))));
+                Step::Among(commits) => {
+                    return Ok(Err(Halt::Uncertain(doubt(range, &commits, &course.marks))));
                 }
-            };
-            let id = |it: &usize| range.ids[*it].as_deref().unwrap_or_default();
-            let untried = Vec::from_iter(
-                commits.iter().map(id).filter(|it| trials.recall(it, target).is_none()),
-            );
-            if !untried.is_empty() {
-                if self.is_spent() {
-                    return Ok(Err(Halt::Spent(left)));
-                } else if only_asks {
-                    return Ok(Err(Halt::Wanted(untried.into_iter().map(String::from).collect())));
+                Step::GoodFails => {
+                    return Ok(Err(Halt::Uncertain("the good version does not pass".to_owned())));
                 }
-                // The later stages need the commit and its parent built. They are the closest on each side.
-                let marks = &search.marks;
-                let marked = |passes: bool| {
-                    (0..graph.len()).filter(move |&it| {
-                        marks[it].is_some_and(|it| (it == Mark::Passes) == passes)
-                    })
-                };
-                let passing = graph.ancestry(marked(true));
-                let spared = Vec::from_iter(
-                    marked(true)
-                        .next()
-                        .iter()
-                        .chain(&marked(false).rfind(|&it| !passing[it]))
-                        .map(id),
-                );
-                trials.learn(trials.observe(&range.checkout, &untried, tests, &spared)?);
-                rounds += 1.0;
-            }
-            for commit in &commits {
-                let Some(mark) = trials.recall(id(commit), target) else {
-                    return Ok(Err(Halt::Spent(left)));
-                };
-                search.marks[*commit] = Some(mark);
-                let (result, words) = describe(mark);
-                log.push(Trial { hunks: None, result });
-                news.extend(
-                    untried
-                        .contains(&id(commit))
-                        .then(|| format!("commit {} {words}", range.name(*commit))),
-                );
             }
         }
+    }
+
+    /// The marks of these tests on an exact build, from this analysis. `None` if the budget is spent.
+    fn prove(
+        &self,
+        range: &Range,
+        commit: usize,
+        tests: &[&Outcome],
+        spared: &[&str],
+    ) -> Result<Option<Vec<Mark>>> {
+        let (trials, id, mut due) = (&self.exact, range.id(commit), Vec::new());
+        for test in tests {
+            due.extend((!trials.has_run(&range.checkout, id, test)?).then_some(*test));
+        }
+        if !due.is_empty() {
+            if self.is_spent() {
+                return Ok(None);
+            }
+            trials.run_now(&range.checkout, id, &due, spared)?;
+        }
+        Ok(tests.iter().map(|it| trials.recall(id, it)).collect())
     }
 
     /// Those of the tests that fail on the commit and pass on its parent. `None` if the budget is spent.
     fn broken(
         &self,
-        trials: &Trials,
         range: &Range,
         boundary: &Boundary,
         tests: &[&Outcome],
     ) -> Result<Option<Vec<String>>> {
         let mut tests = tests.to_vec();
-        let both = [boundary.parent, boundary.commit]
-            .map(|it| range.ids[it].as_deref().unwrap_or_default());
-        for (number, wanted) in [
-            (boundary.parent, &[Mark::Passes][..]),
-            (boundary.commit, &[Mark::SameFailure, Mark::OtherFailure]),
-        ] {
-            // Every regressed test is known to fail on the bad version.
-            let Some(id) = range.ids[number].as_deref().filter(|_| number > 0) else { continue };
-            let mut due = Vec::new();
-            for test in &tests {
-                due.extend((!trials.has_run(&range.checkout, id, test)?).then_some(*test));
-            }
-            if !due.is_empty() {
-                if self.is_spent() {
-                    return Ok(None);
-                }
-                trials.run_now(&range.checkout, id, &due, &both)?;
-            }
-            let Some(marks) =
-                tests.iter().map(|it| trials.recall(id, it)).collect::<Option<Vec<_>>>()
+        let both = [boundary.parent, boundary.commit];
+        let wanted = [&[Mark::Passes][..], &[Mark::SameFailure, Mark::OtherFailure]];
+        // Every regressed test is known to fail on the bad version.
+        for (commit, wanted) in both.into_iter().zip(wanted).filter(|it| it.0 > 0) {
+            let Some(marks) = self.prove(range, commit, &tests, &both.map(|it| range.id(it)))?
             else {
                 return Ok(None);
             };
-            tests = tests
-                .into_iter()
-                .zip(marks)
-                .filter(|it| wanted.contains(&it.1))
-                .map(|it| it.0)
-                .collect();
+            let mut marks = marks.iter();
+            tests.retain(|_| marks.next().is_some_and(|it| wanted.contains(it)));
         }
         Ok(Some(tests.iter().map(|it| it.test.name.clone()).collect()))
     }
@@ -270,8 +249,7 @@ impl Bisector<'_> {
         commit: &str,
         test: &Outcome,
     ) -> Result<Option<(String, Commit)>> {
-        let (repository, trials) =
-            (range.checkout.repository, self.checker.as_ref().unwrap_or(&self.searcher));
+        let (repository, trials) = (range.checkout.repository, &self.exact);
         for bump in repository.bumps(parent, commit)? {
             let checkout = Checkout {
                 repository: &bump.repository,
@@ -286,8 +264,8 @@ impl Bisector<'_> {
             trials.run_now(&checkout, &bump.old, &[test], &[])?;
             let inner = Range::new(checkout, &bump.old, &bump.new, false)?;
             if trials.recall(&bump.old, test) == Some(Mark::Passes)
-                && let Ok(boundary) = self.search(trials, &inner, &[test], false)?
-                && self.broken(trials, &inner, &boundary, &[test])?.is_some_and(|it| !it.is_empty())
+                && let Ok(boundary) = self.search(&inner, &[test], false)?
+                && self.broken(&inner, &boundary, &[test])?.is_some_and(|it| !it.is_empty())
             {
                 return Ok(inner.commit(boundary.commit)?.map(|it| (bump.path.clone(), it)));
             }
@@ -296,43 +274,17 @@ impl Bisector<'_> {
     }
 
     pub(crate) fn is_spent(&self) -> bool {
-        let builds: u64 =
-            self.checker.iter().chain([&self.searcher]).map(|it| it.builder.builds()).sum();
-        self.max_builds.is_some_and(|it| builds >= it)
-            || self.searcher.deadline.is_some_and(|it| Instant::now() >= it)
+        self.max_builds.is_some_and(|it| whybroke_cli::Work::done().builds >= it)
+            || self.exact.deadline.is_some_and(|it| Instant::now() >= it)
     }
 }
 
-fn describe(mark: Mark) -> (TrialResult, &'static str) {
-    match mark {
-        Mark::Passes => (TrialResult::Passes, "passes"),
-        Mark::SameFailure => (TrialResult::Fails, "fails"),
-        Mark::OtherFailure => (TrialResult::Unresolved, "fails in another way"),
-        Mark::CannotTell => (TrialResult::Unresolved, "cannot tell"),
-        Mark::NoBuild => (TrialResult::NoBuild, "does not build"),
-    }
-}
-
-pub(crate) fn listed(range: &Range, commits: &[usize]) -> String {
-    let mut names = Vec::from_iter(commits.iter().take(LISTED_COMMITS).map(|&it| range.name(it)));
-    names.extend(
-        (commits.len() > LISTED_COMMITS)
-            .then(|| format!("{} more", commits.len() - LISTED_COMMITS)),
-    );
-    names.join(", ")
-}
-
-/// `commits` starts with the one that is known to fail.
-fn doubt(range: &Range, commits: &[usize], marks: &[Option<Mark>]) -> String {
-    let names = listed(range, commits);
-    let is_unbuilt = |&it: &usize| marks[it] == Some(Mark::NoBuild);
-    let cause = match commits[1..].iter().filter(|it| is_unbuilt(it)).count() {
-        _ if commits.len() == 1 => {
-            return format!("{names} fails, but none of its parents is known to pass");
-        }
-        0 => "the test can tell on no other",
-        unbuilt if unbuilt + 1 == commits.len() => "no other builds",
-        _ => "any other does not build, or the test cannot tell on it",
+/// The closest commit on each side of the boundary. The later stages need those two built.
+fn closest(graph: &Graph, marks: &[Option<Mark>]) -> impl Iterator<Item = usize> + use<> {
+    let marked = |passes: bool| {
+        (0..graph.len())
+            .filter(move |&it| marks[it].is_some_and(|it| (it == Mark::Passes) == passes))
     };
-    format!("it is one of {names}; the first fails, and {cause}")
+    let passing = graph.ancestry(marked(true));
+    marked(true).next().into_iter().chain(marked(false).rfind(|&it| !passing[it]))
 }

@@ -15,6 +15,9 @@ const SHARES: [(Tier, f64); 4] =
 const OVERHEAD: f64 = 0.15;
 /// The cost is worked out for so many of the most telling commits.
 const SHORTLIST: usize = 32;
+/// How much likelier a commit becomes if its revert cures the bad version, and how much less if not.
+const CURE_ODDS: f64 = 200.0;
+const NO_CURE_ODDS: f64 = 10.0;
 /// How many later commits are tried as mends. One that only edits a function of the first bad
 /// commit, and none of its lines, is tried if all such trials fit in this time.
 pub(crate) const MENDS: usize = 4;
@@ -74,14 +77,14 @@ impl Prior {
         }
     }
 
-    /// Up to `width` of the `open` commits that have no mark, and the bits of doubt among the open.
+    /// Up to `width` of the `open` commits that have no mark.
     pub(crate) fn choose(
         &self,
         graph: &Graph,
         open: &[bool],
         marks: &[Option<Mark>],
         width: usize,
-    ) -> (Vec<usize>, f64) {
+    ) -> Vec<usize> {
         let commits = || (0..graph.len()).filter(|&it| open[it]);
         let total: f64 = commits().map(|it| self.chances[it]).sum();
         // A trial cuts the chances in two: those of the commit's ancestry, and the rest.
@@ -95,9 +98,7 @@ impl Prior {
             let distances = skipped.iter().map(|&it| (heights[it] - heights[commit]).abs() + 0.5);
             distances.map(|it| 2.0 * it / size).fold(1.0, f64::min)
         };
-        let built = Vec::from_iter(
-            (0..graph.len()).filter(|&it| marks[it].is_some()).map(|it| graph.ancestry([it])),
-        );
+        let built = built(graph, marks);
 
         let mut chosen: Vec<usize> = Vec::new();
         while chosen.len() < width {
@@ -118,7 +119,44 @@ impl Prior {
             let Some((_, commit)) = worth.rev().max_by(|a, b| a.0.total_cmp(&b.0)) else { break };
             chosen.push(commit);
         }
-        (chosen, commits().map(|it| bits(self.chances[it] / total)).sum())
+        chosen
+    }
+
+    /// How many trials it should take to tell these commits apart.
+    pub(crate) fn doubt(&self, commits: &[usize]) -> f64 {
+        let total: f64 = commits.iter().map(|&it| self.chances[it]).sum();
+        commits.iter().map(|&it| bits(self.chances[it] / total)).sum()
+    }
+
+    /// Of the `suspects` among the commits `left`, one whose revert on the bad version tells more for
+    /// its cost than any trial of the `rival` can.
+    pub(crate) fn choose_revert(
+        &self,
+        graph: &Graph,
+        marks: &[Option<Mark>],
+        (left, rival): (&[usize], usize),
+        is_suspect: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        let total: f64 = left.iter().map(|&it| self.chances[it]).sum();
+        let worth = |commit: usize| {
+            let chance = self.chances[commit] / total;
+            (bits(chance) + bits(1.0 - chance)) / self.compiling(&self.clues[commit].compilations)
+        };
+        let to_beat = 1.0 / self.cost(graph, rival, &built(graph, marks));
+        let suspects = left
+            .iter()
+            .copied()
+            .filter(|&it| self.clues[it].tier >= Tier::Function && is_suspect(it));
+        // Once one is likelier than all others together, the trials go to it anyway.
+        let is_open = left.iter().all(|&it| self.chances[it] * 2.0 < total);
+        suspects
+            .filter(|&it| is_open && worth(it) > to_beat)
+            .max_by(|&a, &b| worth(a).total_cmp(&worth(b)))
+    }
+
+    /// A revert may only hide the fault, or fail for a later one, so it rules nothing out.
+    pub(crate) fn weigh_revert(&mut self, commit: usize, cures: bool) {
+        self.chances[commit] *= if cures { CURE_ODDS } else { 1.0 / NO_CURE_ODDS };
     }
 
     /// An object is in the cache if no commit has touched it between this one and some that was built.
@@ -135,11 +173,14 @@ impl Prior {
             }
             needed.iter_mut().zip(touched).for_each(|(all, it)| *all &= it);
         }
-        let costs = self
-            .costs
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| needed[index / 64] >> (index % 64) & 1 == 1);
+        self.compiling(&needed)
+    }
+
+    /// The cost of a trial that makes these compilations.
+    fn compiling(&self, needed: &[u64]) -> f64 {
+        let costs = self.costs.iter().enumerate().filter(|(index, _)| {
+            needed.get(index / 64).is_some_and(|it| it >> (index % 64) & 1 == 1)
+        });
         OVERHEAD + costs.map(|it| it.1).sum::<f64>()
     }
 
@@ -163,6 +204,11 @@ impl Prior {
     }
 }
 
+/// The ancestry of each commit that has been built.
+fn built(graph: &Graph, marks: &[Option<Mark>]) -> Vec<Vec<bool>> {
+    (0..graph.len()).filter(|&it| marks[it].is_some()).map(|it| graph.ancestry([it])).collect()
+}
+
 fn bits(chance: f64) -> f64 {
     if chance > 0.0 { -chance * chance.log2() } else { 0.0 }
 }
@@ -181,7 +227,7 @@ mod tests {
                 ..Clue::default()
             };
             let prior = Prior::new((0..4).map(clue).collect(), vec![1.0], Duration::ZERO);
-            assert_eq!(prior.choose(&graph, &[true, true, true, false], &marks, 1).0, [cheaper]);
+            assert_eq!(prior.choose(&graph, &[true, true, true, false], &marks, 1), [cheaper]);
         }
     }
 }

@@ -110,6 +110,10 @@ impl<'r> Reader<'r> {
         reader
     }
 
+    pub(crate) fn is_compiled(&self, path: &str) -> bool {
+        self.compiled.contains_key(path.as_bytes())
+    }
+
     /// `paths` has one a line, and `patch` is a unified diff.
     pub(crate) fn clue(&self, paths: &[u8], patch: &[u8]) -> Clue {
         let mut clue = Clue::default();

@@ -1,14 +1,16 @@
 //! The `bisect` stage: finds the commit that broke each regressed test.
 //!
 //! `clues` weighs the commits, `choice` picks those to try, `search` reads the results, and
-//! `bisector` joins them with `trials`, which builds. For a flaky test, `belief` and `sampler` take
-//! the place of `choice` and `search`.
+//! `course` says what to do next. `bisector` does that with `trials`, which builds. For a flaky test,
+//! `belief` and `sampler` take the place of `choice`, `search` and `course`.
 
 mod belief;
 mod bisector;
 mod choice;
 mod clues;
+mod course;
 mod graph;
+mod news;
 mod range;
 mod reverts;
 mod sampler;
@@ -28,7 +30,7 @@ use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{Class, Outcome, Suite};
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_sources::{Repository, Tree};
-use whybroke_variants::{Response, SearchOptions, Start, VariantBuilder};
+use whybroke_variants::{Response, SearchOptions, Start, VariantBuilder, by_recipe};
 use whybroke_wording::count;
 
 use crate::bisector::{Bisector, Halt};
@@ -52,6 +54,12 @@ pub struct Args {
     /// The project's folder in its repository
     #[arg(long, value_name = "DIR", default_value = ".")]
     project: PathBuf,
+    /// The tests have passed on the good version only in a draft
+    #[arg(long)]
+    unproved_good: bool,
+    /// A draft with stale objects has judged the good version rightly, so try those first
+    #[arg(long)]
+    stale: bool,
     /// Leave the trials to others: name up to so many commits that are wanted next, and stop
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=14))]
     ask: Option<u8>,
@@ -89,45 +97,48 @@ pub fn run(args: Args) -> Result<()> {
     let (cache, slots) = (args.common.cache()?, args.search.slots(&args.common)?);
     let checkout =
         Checkout { repository: &repository, host: None, bad: &bad, kept: &kept, cache: &cache };
-    let own = args
-        .search
-        .check_with
-        .as_deref()
-        .map(Build::read)
-        .transpose()?
-        .filter(|it| it.recipe != build.recipe);
-    let (build, own) = match own {
-        Some(own) if whybroke_variants::needs_own_flags(&own, &open) => (own, None),
-        own => (build, own),
+    let own = args.search.check_with.as_deref().map_or(Ok(build.clone()), Build::read)?;
+    let lowered = |may_be_stale| -> Result<Build> {
+        let draft = whybroke_drafts::first(&own, &open, may_be_stale, &cache)?;
+        Ok(by_recipe(&own, whybroke_drafts::lowered(&own.recipe, draft)))
+    };
+    let (sound, stale) = match () {
+        () if whybroke_variants::needs_own_flags(&own, &open) => (None, None),
+        () if build.recipe != own.recipe => (Some(build), None),
+        () if !own.recipe.is_lean => (None, None),
+        () => (
+            own.is_optimised.then(|| lowered(false)).transpose()?,
+            args.stale.then(|| lowered(true)).transpose()?.filter(|it| it.recipe.may_be_stale()),
+        ),
     };
     let builder = |base, letter| {
         let builder = VariantBuilder::new(base, Start::Warm, cache.clone(), slots.clone(), letter);
         for test in &open {
-            builder.assume(changes.trees.good, test, Response::PASSES);
+            if !args.unproved_good {
+                builder.assume(changes.trees.good, test, Response::PASSES);
+            }
             builder.assume(changes.trees.bad, test, Response::FAILS);
         }
         builder
     };
-    let (searcher, checker) = (builder(build, 'h'), own.map(|it| builder(it, 'i')));
-    let trials = |builder| {
-        let trials = Trials {
-            builder,
-            scratch: slots.join("history"),
-            deadline,
-            known: Default::default(),
-            tallies: Default::default(),
-            built: Default::default(),
-            digests: Default::default(),
-        };
-        let passing = open.iter().filter(|_| !has_other_variables(&changes));
+    let (sound, stale) = (sound.map(|it| builder(it, 'h')), stale.map(|it| builder(it, 's')));
+    let exact = builder(own, 'i');
+    let trials = |builder, hasty| {
+        let (known, tallies, built, digests) = Default::default();
+        let scratch = slots.join("history");
+        let trials = Trials { builder, hasty, scratch, deadline, known, tallies, built, digests };
+        let passing = open.iter().filter(|_| !has_other_variables(&changes) && !args.unproved_good);
         trials.learn(
             passing.map(|it| trials::observation(&ids.good, it, Mark::Passes, Default::default())),
         );
         trials
     };
+    let cheap = (sound.is_some() || stale.is_some())
+        .then(|| trials(sound.as_ref().unwrap_or(&exact), stale.as_ref()));
+    let exact = trials(&exact, None);
     let mut found = Bisection::default();
     if let Some(id) = &args.only_try {
-        let (trials, worker) = (trials(&searcher), usize::from(args.worker));
+        let (trials, worker) = (cheap.unwrap_or(exact), usize::from(args.worker));
         let (flaky, others): (Vec<_>, Vec<_>) =
             open.iter().partition(|it| it.regression() == Regression::Flaky);
         found.observations = trials.observe_by(&[worker], &checkout, &[id], &others)?;
@@ -138,15 +149,14 @@ pub fn run(args: Args) -> Result<()> {
         let bisector = Bisector {
             changes: &changes,
             coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
-            searcher: trials(&searcher),
-            checker: checker.as_ref().map(trials),
+            exact,
+            cheap,
             max_builds: args.search.max_builds,
             width: args.ask.map_or(args.search.workers(jobs), usize::from),
             only_asks: args.ask.is_some(),
-            warnings: Vec::new(),
         };
         bisector
-            .searcher
+            .searcher()
             .learn(inputs.all::<Bisection>()?.into_iter().flat_map(|it| it.observations));
         found = bisect_all(bisector, checkout, &ids, open.clone())?;
     }
@@ -159,7 +169,7 @@ fn has_other_variables(changes: &Changes) -> bool {
 }
 
 fn bisect_all(
-    mut bisector: Bisector,
+    bisector: Bisector,
     checkout: Checkout,
     ids: &Sides<String>,
     mut open: Vec<&Outcome>,
@@ -175,7 +185,7 @@ fn bisect_all(
         found.warnings.push(format!("no first bad commit was found: {reason}"));
         return Ok(found);
     };
-    let has_edits = bisector.searcher.digest(&checkout, &ids.bad)? != checkout.bad.digest();
+    let has_edits = bisector.exact.digest(&checkout, &ids.bad)? != checkout.bad.digest();
     if ids.good == ids.bad && !has_edits {
         return Ok(found);
     } else if base != ids.good || has_other_variables(bisector.changes) {
@@ -185,7 +195,7 @@ fn bisect_all(
                 "the good version is no ancestor of the bad one, and their merge base does not pass"
             }
         };
-        let searcher = &bisector.searcher;
+        let searcher = bisector.searcher();
         searcher.learn(searcher.observe(&checkout, &[&base], &open, &[])?);
         for test in open.extract_if(.., |it| searcher.recall(&base, it) != Some(Mark::Passes)) {
             found
@@ -218,8 +228,13 @@ fn bisect_all(
         found.warnings.push(format!("no first bad commit was found for {name}: {problem}"));
         // Tests that no commit has told apart from this one would meet the same doubt.
         let target = open.remove(0);
-        open.retain(|it| !found.was_cut_short && !bisector.searcher.agree(target, it));
+        open.retain(|it| !found.was_cut_short && !bisector.searcher().agree(target, it));
     }
-    found.warnings.append(&mut bisector.warnings);
+    // Only now is it known which builds the searches have left standing.
+    for first_bad in &mut found.first_bad {
+        let slot_of = |id: &str| bisector.exact.slot_of(&range.checkout, id);
+        let bad = first_bad.commit.as_ref().map(|it| slot_of(&it.id)).transpose()?.flatten();
+        first_bad.slots = Sides { good: slot_of(&first_bad.parent)?, bad };
+    }
     Ok(found)
 }

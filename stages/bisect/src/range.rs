@@ -1,13 +1,14 @@
 //! The commits between two versions, in the project's repository or in a submodule, and their trees.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use whybroke_cache::Cache;
-use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::Commit;
+use whybroke_schemas::changes::FileVersion;
+use whybroke_schemas::{Bytes, Digest};
 use whybroke_sources::{Repository, Tree, Version};
 
 use crate::choice::{Clue, MENDS, Tier};
@@ -159,6 +160,36 @@ impl<'r> Range<'r> {
             later[number] && patch(number).is_some_and(|it| made.are_taken_back_by(it))
         };
         (1..commit).rev().filter(reverts).take(MENDS).collect()
+    }
+
+    /// The bad version, less what this commit did to the files that are compiled. `None` if later
+    /// edits are in the way.
+    pub(crate) fn reverting(&self, commit: usize, reader: &Reader) -> Result<Option<Tree>> {
+        let (Checkout { repository, bad, .. }, id) = (&self.checkout, self.id(commit));
+        if commit == 0 {
+            return Ok(None);
+        }
+        let (parent, mut tree) = (self.id(self.graph.parents[commit][0]), (*bad).clone());
+        let paths = repository.changed_paths(parent, id)?.remove(id).unwrap_or_default();
+        for path in String::from_utf8_lossy(&paths).lines().filter(|it| reader.is_compiled(it)) {
+            let (Some(before), Some(after), Some(file)) = (
+                repository.file(parent, path),
+                repository.file(id, path),
+                bad.files.get(OsStr::new(path)),
+            ) else {
+                continue;
+            };
+            let Ok(merged) = diffy::merge_bytes(&after, &bad.read(&path.into())?, &before) else {
+                return Ok(None);
+            };
+            tree.put(&FileVersion { path: path.to_owned(), mode: file.mode, bytes: Bytes(merged) });
+        }
+        Ok((tree.digest() != bad.digest()).then_some(tree))
+    }
+
+    /// Empty for the edits that are not committed.
+    pub(crate) fn id(&self, number: usize) -> &str {
+        self.ids[number].as_deref().unwrap_or_default()
     }
 
     pub(crate) fn commit(&self, number: usize) -> Result<Option<Commit>> {

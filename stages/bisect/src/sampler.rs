@@ -12,8 +12,9 @@ use whybroke_variants::{batch_size, runs_for};
 use whybroke_wording::count;
 
 use crate::belief::{Belief, choose};
-use crate::bisector::{Bisector, Boundary, Halt, listed};
+use crate::bisector::{Bisector, Boundary, Halt};
 use crate::choice::Prior;
+use crate::news::listed;
 use crate::range::Range;
 use crate::trials::Trials;
 
@@ -34,7 +35,7 @@ impl Bisector<'_> {
         only_asks: bool,
     ) -> Result<Result<Boundary, Halt>> {
         let (graph, ends) = (&range.graph, target.rates.unwrap_or_default());
-        let id = |it: usize| range.ids[it].as_deref().unwrap_or_default();
+        let id = |it: usize| range.id(it);
         let mut building = (trials.builder.base.time / 4, 1);
         let mut running = (target.good_run().time.max(Duration::from_millis(1)), 1);
         let mut order = Vec::new();

@@ -9,19 +9,24 @@ use std::time::Instant;
 use anyhow::Result;
 use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::{Mark, Observation};
-use whybroke_schemas::build::Build;
+use whybroke_schemas::build::{Build, Compilation};
 use whybroke_schemas::measures::{Regression, Tally};
 use whybroke_schemas::outcomes::Outcome;
-use whybroke_variants::runs_for;
-use whybroke_variants::{Likeness, Response, Seat, VariantBuilder};
+use whybroke_sources::Tree;
+use whybroke_variants::{Likeness, Response, Seat, VariantBuilder, runs_for};
 
+use crate::choice::{Clue, Prior};
 use crate::range::Checkout;
 
 /// A trial on a cluster runs a flaky test as often as the bad version needs for so many failures.
 const REMOTE_FAILURES: f64 = 4.0;
+/// Compiling takes about so many times as long with optimisation as without.
+const LOWERING_GAIN: u32 = 3;
 
 pub(crate) struct Trials<'t> {
     pub builder: &'t VariantBuilder,
+    /// Builds with stale objects, and is asked first.
+    pub hasty: Option<&'t VariantBuilder>,
     /// Each worker exports commits to a folder of its own in here.
     pub scratch: PathBuf,
     pub deadline: Option<Instant>,
@@ -36,6 +41,36 @@ pub(crate) struct Trials<'t> {
 }
 
 impl Trials<'_> {
+    /// A trial with stale objects compiles only what the tests enter.
+    pub(crate) fn prior(&self, clues: Vec<Clue>) -> Prior {
+        let base = &self.hasty.unwrap_or(self.builder).base;
+        let entered = base.recipe.draft.as_ref().filter(|it| it.may_be_stale).map(|it| &it.entered);
+        let time = |own: &Compilation| {
+            let is_made = entered.is_none_or(|all| own.units.iter().any(|it| all.contains(it)));
+            if is_made { own.time.as_secs_f64() } else { 0.0 }
+        };
+        let is_lowered = base.is_optimised && !base.recipe.keep_optimisation;
+        let trial_time = if is_lowered { base.time / LOWERING_GAIN } else { base.time };
+        Prior::new(clues, base.compilations.iter().map(time).collect(), trial_time)
+    }
+
+    /// The mark of the first test on other sources than a commit's, with stale objects.
+    pub(crate) fn try_tree(
+        &self,
+        tree: &Tree,
+        label: &str,
+        tests: &[&Outcome],
+    ) -> Result<Option<Mark>> {
+        let Some(hasty) = self.hasty else { return Ok(None) };
+        if hasty.recall(tree.digest(), tests[0]).is_none()
+            && let Some(build) =
+                hasty.build_for(Seat { cause: 0, worker: 0 }, tree, label, self.deadline, tests)?
+        {
+            hasty.run(&build, tests[0])?;
+        }
+        Ok(hasty.recall(tree.digest(), tests[0]).map(mark))
+    }
+
     pub(crate) fn recall(&self, id: &str, test: &Outcome) -> Option<Mark> {
         self.known.borrow().get(&(id.to_owned(), test.test.name.clone())).copied()
     }
@@ -217,27 +252,45 @@ impl Trials<'_> {
         ids: &[&str],
         tests: &[&Outcome],
     ) -> Result<Vec<Observation>> {
-        let Trials { builder, scratch, deadline, digests, .. } = self;
+        let Trials { builder, hasty, scratch, deadline, digests, .. } = self;
         let observe = |worker: usize, id: &str| -> Result<Vec<Observation>> {
-            let is_known =
-                |digest: &Digest| tests.iter().all(|it| builder.recall(*digest, it).is_some());
-            let try_out = || -> Result<Digest> {
-                let tree = checkout.tree(id, &scratch.join(worker.to_string()))?;
-                let (seat, label) = (Seat { cause: 0, worker }, format!("commit {id:.10}"));
-                let digest = tree.digest();
-                if !is_known(&digest)
-                    && let Some(build) = builder.build(seat, &tree, &label, *deadline)?
-                {
-                    tests.iter().try_for_each(|it| builder.run(&build, it).map(drop))?;
-                }
-                Ok(digest)
+            let (seat, label) = (Seat { cause: 0, worker }, format!("commit {id:.10}"));
+            let export = || checkout.tree(id, &scratch.join(worker.to_string()));
+            let (digest, mut tree) = match checkout.known_digest(id)? {
+                Some(digest) => (digest, None),
+                None => export().map(|it| (it.digest(), Some(it)))?,
             };
-            let digest = checkout.known_digest(id)?.filter(is_known).map_or_else(try_out, Ok)?;
             digests.lock().expect("no trial panics").insert(id.to_owned(), digest);
-            let observed = |test: &&Outcome| {
-                Some(observation(id, test, mark(builder.recall(digest, test)?), Tally::default()))
-            };
-            Ok(tests.iter().filter_map(observed).collect())
+            let mut found = Vec::new();
+            for builder in hasty.iter().chain([builder]) {
+                if tests.iter().any(|it| builder.recall(digest, it).is_none()) {
+                    let own = tree.take().map_or_else(export, Ok)?;
+                    let watched = if builder.base.recipe.may_be_stale() { tests } else { &[] };
+                    if let Some(build) =
+                        builder.build_for(seat, &own, &label, *deadline, watched)?
+                    {
+                        tests.iter().try_for_each(|it| builder.run(&build, it).map(drop))?;
+                    }
+                    tree = Some(own);
+                }
+                let observed = |test: &&Outcome| {
+                    Some(observation(
+                        id,
+                        test,
+                        mark(builder.recall(digest, test)?),
+                        Tally::default(),
+                    ))
+                };
+                found = Vec::from_iter(tests.iter().filter_map(observed));
+                // Stale objects are the likeliest cause of anything else.
+                if found
+                    .first()
+                    .is_none_or(|it| matches!(it.mark, Mark::Passes | Mark::SameFailure))
+                {
+                    break;
+                }
+            }
+            Ok(found)
         };
         let found: Result<Vec<_>> = std::thread::scope(|scope| {
             let workers = Vec::from_iter(

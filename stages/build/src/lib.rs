@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use whybroke_builder::{Failure, Order, Slot, Start};
-use whybroke_cli::Common;
-use whybroke_schemas::Artifact;
-use whybroke_schemas::build::Mix;
-use whybroke_schemas::build::Recipe;
+use whybroke_cli::{Common, FailedBuild, Inputs, Manner};
+use whybroke_schemas::build::{Build, Mix, Recipe};
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::{Artifact, Kind};
 use whybroke_sources::{Tree, Version};
 use whybroke_wording::{ending, printable};
 
@@ -30,6 +30,16 @@ pub struct Args {
     /// Keep it only for this translation unit. Repeatable
     #[arg(long, value_name = "FILE")]
     optimise: Vec<String>,
+    /// With --keep-optimisation: give optimised code no more debug information than its lines
+    #[arg(long, requires = "keep_optimisation")]
+    lean: bool,
+    /// A lean build and outcomes of the bad version. Compile only the units that the failing tests
+    /// enter, and those that differ from that build; borrow the others. Repeatable
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["keep_optimisation", "optimise", "plain"])]
+    draft: Vec<PathBuf>,
+    /// With --draft: also borrow those that differ. The result only serves as a hint
+    #[arg(long, requires = "draft")]
+    stale: bool,
     /// Drop -Werror
     #[arg(long)]
     ignore_warnings: bool,
@@ -54,7 +64,13 @@ pub fn run(args: Args) -> Result<()> {
     let output = &args.common.output;
     let version = Version::resolve(args.source.as_deref(), &std::env::current_dir()?)?;
     let folder = args.slot.unwrap_or_else(|| output.with_added_extension("slot"));
-    let slot = Slot::open(&folder, args.common.cache()?.folder())?;
+    let cache = args.common.cache()?;
+    let lent = Inputs::open(&args.draft, &[Kind::Build, Kind::Outcomes])?;
+    let lender = lent.optional::<Build>()?;
+    let outcomes = lender.as_ref().map(|it| lent.outcomes_of(it.tree)).transpose()?;
+    let tests = Vec::from_iter(outcomes.iter().flatten().filter(|it| it.fails_anew()));
+    let draft = lender.map(|it| whybroke_drafts::first(&it, &tests, args.stale, &cache));
+    let slot = Slot::open(&folder, cache.folder())?;
     let tree = version.tree(&slot.folder().join("source"))?;
     let recipe = Recipe {
         configure: args.configure,
@@ -64,20 +80,28 @@ pub fn run(args: Args) -> Result<()> {
         mix: Mix { optimised: args.optimise.into_iter().collect(), ..Mix::default() },
         git_directory: None,
         is_plain: args.plain,
+        is_lean: args.lean,
+        draft: draft.transpose()?.flatten(),
         timeout_seconds: args.build_timeout,
     };
     let start = if args.clean { Start::Clean } else { Start::Warm };
     let order = Order { tree: &tree, recipe: &recipe, start, setting: None, deadline: None };
-    let build = slot.build(&order)?.result.map_err(|failure| {
-        let Failure { command, end, output, .. } = failure;
-        let end = ending(end);
-        anyhow!(
-            "`{command}` {end}:\n{}\n{} The copy is {}, and all of the output is in {}.",
+    let built = whybroke_drafts::build(&slot, &order, &tests, &cache)?;
+    let build = built.result.map_err(|Failure { command, end, output, .. }| FailedBuild {
+        message: format!(
+            "`{command}` {}:\n{}\n{} The copy is {}, and all of the output is in {}.",
+            ending(end),
             excerpt(&output),
             advice(&tree),
             slot.root(&tree).display(),
             slot.log().display()
-        )
+        ),
+        manner: Manner {
+            has_exited: matches!(end, End::Exited(_)),
+            is_configured: command == recipe.build,
+            // GCC and Clang both name the flag beside a warning that it has made an error.
+            is_strict: printable(&output).contains("[-Werror"),
+        },
     })?;
     build.write(output, &[build.tree])
 }

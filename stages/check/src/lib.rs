@@ -38,7 +38,7 @@ use crate::tell::STEP_LIMIT;
 #[derive(clap::Parser)]
 #[command(name = "whybroke-check", version)]
 pub struct Args {
-    /// Invariants and traces; perhaps the changes, automata, builds and culprits
+    /// Traces, and invariants or the changes or both; perhaps automata, builds and culprits
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// List each moment at which a run leaves the models, and not only the first of each kind

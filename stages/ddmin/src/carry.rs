@@ -134,19 +134,9 @@ fn cures(setting: &Setting, variant: &Variant, target: &Outcome, cause: usize) -
         return Ok(false);
     }
     // It is likely to be the answer, so it is built as the answer is checked.
-    let (builder, tried) = (&setting.checker, &Mutex::default());
     // One trial is worth making even past the user's time, since the other way gives a far larger revert.
-    let experiment = Experiment {
-        builder,
-        cause,
-        target,
-        guards: &[],
-        others: &[],
-        deadline: None,
-        allowance: None,
-        patience: None,
-        tried,
-    };
+    let tried = Mutex::default();
+    let experiment = Experiment::new(&setting.checker, cause, target, &tried);
     let effect = experiment.build(0, variant)?.ok().map(|it| experiment.test(0, it)).transpose()?;
     Ok(effect == Some(Effect::Shows))
 }

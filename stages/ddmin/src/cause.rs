@@ -13,13 +13,12 @@ use whybroke_variants::{Response, companions};
 
 use crate::dependencies::Dependencies;
 use crate::experiment::{Experiment, VariantLab};
-use crate::pace::Pace;
 use crate::revert::Revert;
 use crate::search::{Search, leave_out_each};
 use crate::setting::Setting;
 use crate::suspicion::{Suspicion, suspicion};
 use crate::variant::Variants;
-use crate::{patch, rewrite};
+use crate::{pace, patch, rewrite};
 
 /// The budget without `--max-builds`.
 const BUILDS_A_CAUSE: u64 = 90;
@@ -73,15 +72,9 @@ impl<'a> Investigation<'a> {
         ] {
             let (tried, deadline) = (Mutex::default(), setting.deadline);
             let experiment = Experiment {
-                builder,
-                cause,
-                target,
-                guards: &[],
                 others: &others,
-                deadline,
-                allowance: None,
-                patience: None,
-                tried: &tried,
+                budget: Budget { deadline, ..Budget::default() },
+                ..Experiment::new(builder, cause, target, &tried)
             };
             let revert = self.isolate(experiment, effort, found)?;
             let revert = if setting.builds_left() == Some(0) {
@@ -119,11 +112,11 @@ impl<'a> Investigation<'a> {
         };
         let ranking = self.dependencies.rank(&Vec::from_iter(changes.hunks.iter().map(key)));
         let most = (!is_full && setting.max_builds.is_none()).then_some(CARRYING_BUILDS);
-        let pace = Pace::new(setting, is_full);
+        let pace = pace::budget(setting, is_full);
 
-        (experiment.allowance, experiment.patience) = (pace.allowance, pace.patience);
+        experiment.budget = Budget { deadline: setting.deadline, ..pace };
         let mut lab = self.lab(experiment, most);
-        lab.budget.deadline = pace.last_start;
+        lab.budget.deadline = pace.deadline;
         let mut hunks = match effort {
             Effort::Confirming => changes.hunks.clone(),
             _ => self.search(&mut lab, &ranking)?,
@@ -139,7 +132,7 @@ impl<'a> Investigation<'a> {
         // A build that the deadline has ended shows nothing.
         minimal &= hunks.len() == 1 || !has_passed(setting.deadline);
         let has_met_users_limit =
-            has_passed(pace.last_start) || setting.is_spent() || setting.builds_left() == Some(1);
+            has_passed(pace.deadline) || setting.is_spent() || setting.builds_left() == Some(1);
         if !minimal && has_met_users_limit {
             found.was_cut_short = true;
         } else if !minimal && lab.is_spent() {
@@ -148,7 +141,7 @@ impl<'a> Investigation<'a> {
                 whybroke_wording::count(lab.trials() as usize, "trial")
             ));
         }
-        experiment.allowance = lab.budget.allowance;
+        experiment.budget.allowance = lab.budget.allowance;
         let revert = Revert { hunks, minimal, twin: None };
         if is_full { self.refine(experiment, &ranking, revert) } else { Ok(revert) }
     }
@@ -194,12 +187,7 @@ impl<'a> Investigation<'a> {
     pub(crate) fn lab<'t>(&self, experiment: Experiment<'t>, most: Option<u64>) -> VariantLab<'t> {
         let left = self.setting.builds_left().map(|it| it.saturating_sub(1));
         let trials = left.into_iter().chain(most).min().unwrap_or(BUILDS_A_CAUSE);
-        let budget = Budget {
-            trials: Some(trials),
-            deadline: experiment.deadline,
-            allowance: experiment.allowance,
-            patience: experiment.patience,
-        };
+        let budget = Budget { trials: Some(trials), ..experiment.budget };
         let mut lab = Lab::new(experiment, experiment, self.setting.workers, budget);
         for (variant, effect, response) in [
             (self.variants.of(&[]), Effect::Lacks, Response::FAILS),

@@ -1,11 +1,11 @@
 //! The Builder and the Tester of a search over code changes. The effect sought is a pass.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use whybroke_delta_debugging::{Allowance, Builder, Lab, Outcome as Effect, Tester};
+use whybroke_delta_debugging::{Budget, Builder, Lab, Outcome as Effect, Tester};
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::{Trial, TrialResult};
@@ -14,6 +14,7 @@ use whybroke_variants::{Likeness, Response, Seat, VariantBuilder};
 use whybroke_wording::count;
 
 use crate::variant::Variant;
+use crate::warnings::Usual;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Experiment<'a> {
@@ -23,19 +24,30 @@ pub(crate) struct Experiment<'a> {
     pub target: &'a Outcome,
     /// Tests that must pass too.
     pub guards: &'a [&'a Outcome],
+    /// If given, a variant that draws other warnings counts as one that does not build.
+    pub usual: Option<&'a Usual>,
     /// Other regressed tests. They run on each build only because a later search may ask for them.
     pub others: &'a [&'a Outcome],
-    pub deadline: Option<Instant>,
-    /// What each search may spend in all, and on variants that tell nothing.
-    pub allowance: Option<Allowance>,
-    pub patience: Option<Allowance>,
+    /// What each search may spend.
+    pub budget: Budget,
     /// The variants so far, with their numbers of reverted hunks.
     pub tried: &'a Mutex<IndexMap<Digest, usize>>,
 }
 
 pub(crate) type VariantLab<'a> = Lab<Experiment<'a>, Experiment<'a>>;
 
-impl Experiment<'_> {
+impl<'a> Experiment<'a> {
+    /// With one test, and no limit.
+    pub(crate) fn new(
+        builder: &'a VariantBuilder,
+        cause: usize,
+        target: &'a Outcome,
+        tried: &'a Mutex<IndexMap<Digest, usize>>,
+    ) -> Self {
+        let (guards, usual, others, budget) = Default::default();
+        Experiment { builder, cause, target, guards, usual, others, budget, tried }
+    }
+
     pub(crate) fn seat(&self, worker: usize) -> Seat {
         Seat { cause: self.cause, worker }
     }
@@ -69,6 +81,10 @@ impl Experiment<'_> {
     /// What the target and the guards together show; `None` until they have run.
     fn recall(&self, tree: Digest) -> Option<Response> {
         let response = self.builder.recall(tree, self.target)?;
+        if let Some(errors) = self.usual.and_then(|it| it.objections(&self.builder.warnings(tree)))
+        {
+            return Some(Response::NoBuild(errors));
+        }
         for guard in self.guards.iter().filter(|_| response == Response::PASSES) {
             if self.builder.recall(tree, guard)? != Response::PASSES {
                 return Some(Response::Ran(Likeness::OtherOutput));
@@ -101,7 +117,12 @@ impl Builder for Experiment<'_> {
         self.tried.lock().expect("no thread panics with the list").insert(tree, variant.hunks);
         if self.recall(tree).is_none() {
             let label = format!("{} reverted", count(variant.hunks, "hunk"));
-            build = self.builder.build(self.seat(worker), &variant.tree, &label, self.deadline)?;
+            build = self.builder.build(
+                self.seat(worker),
+                &variant.tree,
+                &label,
+                self.budget.deadline,
+            )?;
             if build.is_none() {
                 self.tell(tree, "it does not build");
             }
@@ -134,6 +155,7 @@ impl Tester<(Digest, Option<Build>)> for Experiment<'_> {
         Ok(match self.recall(tree) {
             Some(Response::Ran(Likeness::Passes)) => Effect::Shows,
             Some(Response::Ran(Likeness::SameFailure)) => Effect::Lacks,
+            Some(Response::NoBuild(errors)) => Effect::Unresolved(errors),
             _ => Effect::Unresolved(String::new()),
         })
     }

@@ -19,6 +19,7 @@ mod setting;
 mod statements;
 mod suspicion;
 mod variant;
+mod warnings;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -38,6 +39,7 @@ use whybroke_variants::{SearchOptions, Start, VariantBuilder};
 use crate::carry::Introduced;
 use crate::cause::{Effort, Investigation};
 use crate::setting::Setting;
+use crate::warnings::Usual;
 
 /// Isolates the hunks that break each regressed test. Without --max-builds, each cause gets 90 builds.
 #[derive(clap::Parser)]
@@ -49,6 +51,12 @@ pub struct Args {
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     search: SearchOptions,
+    /// A build of the good version, which may then serve as the twin of a whole revert. Repeatable
+    #[arg(long, value_name = "BUILD")]
+    good: Vec<PathBuf>,
+    /// Search with variants that are built as this build of another version is
+    #[arg(long, value_name = "BUILD")]
+    like: Option<PathBuf>,
     /// The versions are a first bad commit and its parent, so keep the search short
     #[arg(long)]
     at_commit: bool,
@@ -84,6 +92,15 @@ pub fn run(args: Args) -> Result<()> {
         |class| -> Vec<&Outcome> { outcomes.iter().filter(|it| it.class() == class).collect() };
     let mut open = of_class(Class::Regressed);
     let own = args.search.check_with.as_deref().map_or(Ok(build.clone()), Build::read)?;
+    let build = match args.like.as_deref().map(Build::read).transpose()? {
+        Some(Build { mut recipe, .. }) if recipe != own.recipe => {
+            recipe.draft.iter_mut().for_each(|it| it.lender.clone_from(&own.root));
+            whybroke_variants::by_recipe(&own, recipe)
+        }
+        _ => build,
+    };
+    let good: Vec<Build> = Inputs::open(&args.good, &[Kind::Build])?.all()?;
+    let usual = Usual::of(good.iter().chain([&build, &own]).flat_map(|it| &it.warnings));
     let (cache, slots) = (args.common.cache()?, args.search.slots(&args.common)?);
     // The twins at the commit must stay where they are until they have been traced.
     let [searching, checking] = if args.introduced.is_empty() { ['t', 'u'] } else { ['v', 'w'] };
@@ -98,6 +115,7 @@ pub fn run(args: Args) -> Result<()> {
         bad,
         searcher,
         tracer,
+        usual,
         checker: VariantBuilder::new(own, Start::Clean, cache, slots, checking),
         coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
         reach: Reach::read(&inputs.paths(Kind::Traces))?,
@@ -109,6 +127,12 @@ pub fn run(args: Args) -> Result<()> {
         repository: project.map(|it| Repository::containing(&it)).transpose()?.flatten(),
         prefix: args.prefix.clone(),
     };
+    if variant::is_good_version_its_revert(&changes, &setting.checker.base, &good, &open)? {
+        for builder in [&setting.searcher, &setting.checker] {
+            let is_alike = |it: &&Build| it.recipe.has_flags_of(&builder.base.recipe);
+            good.iter().find(is_alike).into_iter().for_each(|it| builder.adopt(it.clone()));
+        }
+    }
 
     let mut found = Culprits::default();
     if args.introduced.is_empty() {

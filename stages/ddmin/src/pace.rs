@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use whybroke_delta_debugging::Allowance;
+use whybroke_delta_debugging::{Allowance, Budget};
 
 use crate::setting::Setting;
 
@@ -22,29 +22,21 @@ const CARRYING: Rule = Rule { trials: 3, builds: 0.2, seconds: 6 };
 const SHORT_PATIENCE: Rule = Rule { trials: 6, builds: 0.1, seconds: 4 };
 const PATIENCE: Rule = Rule { trials: 16, builds: 16.0, seconds: 120 };
 
-#[derive(Clone, Copy)]
-pub(crate) struct Pace {
-    /// After this, no trial starts. Only the user sets a limit on the clock.
-    pub last_start: Option<Instant>,
-    pub allowance: Option<Allowance>,
-    pub patience: Option<Allowance>,
-}
-
-impl Pace {
-    /// A search that is not full is for a revert that was carried forward.
-    pub(crate) fn new(setting: &Setting, is_full: bool) -> Pace {
-        let (now, build) = (Instant::now(), setting.searcher.base.time);
-        let allow = |Rule { trials, builds, seconds }| {
-            let cpu_time = build.mul_f64(builds).max(Duration::from_secs(seconds));
-            setting.max_builds.is_none().then_some(Allowance { trials, cpu_time })
-        };
-        let own = if is_full { setting.is_at_commit.then_some(AT_COMMIT) } else { Some(CARRYING) };
-        // A third of the user's time is kept for the chain, which may yet find the lines.
-        let left = setting.deadline.map(|it| it.saturating_duration_since(now));
-        Pace {
-            last_start: left.map(|it| now + it * 2 / 3),
-            patience: allow(if own.is_some() { SHORT_PATIENCE } else { PATIENCE }),
-            allowance: own.and_then(allow),
-        }
+/// A search that is not full is for a revert that was carried forward. Only the user sets a limit
+/// on the clock, and the deadline is that for the start of a trial.
+pub(crate) fn budget(setting: &Setting, is_full: bool) -> Budget {
+    let (now, build) = (Instant::now(), setting.checker.base.time);
+    let allow = |Rule { trials, builds, seconds }| {
+        let cpu_time = build.mul_f64(builds).max(Duration::from_secs(seconds));
+        setting.max_builds.is_none().then_some(Allowance { trials, cpu_time })
+    };
+    let own = if is_full { setting.is_at_commit.then_some(AT_COMMIT) } else { Some(CARRYING) };
+    // A third of the user's time is kept for the chain, which may yet find the lines.
+    let left = setting.deadline.map(|it| it.saturating_duration_since(now));
+    Budget {
+        trials: None,
+        deadline: left.map(|it| now + it * 2 / 3),
+        patience: allow(if own.is_some() { SHORT_PATIENCE } else { PATIENCE }),
+        allowance: own.and_then(allow),
     }
 }

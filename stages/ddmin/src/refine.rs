@@ -1,4 +1,4 @@
-//! Improves a small culprit: a revert that breaks fewer tests, and fewer statements of its hunks.
+//! Improves a small culprit: a revert that draws no new warning, one that breaks fewer tests, and fewer statements of its hunks.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::statements;
 
 /// A culprit of more hunks is left as it is.
 const FEW_HUNKS: usize = 4;
-/// The most builds for each of the two refinements.
+/// The most builds for each refinement.
 const REFINING_BUILDS: u64 = 16;
 /// The passing tests that watch the trimming may take this long together.
 const GUARD_TIME: Duration = Duration::from_secs(10);
@@ -29,7 +29,12 @@ impl Investigation<'_> {
         if found.hunks.len() > FEW_HUNKS || !found.minimal {
             return Ok(found);
         }
+        let quiet = Experiment { usual: Some(&self.setting.usual), ..experiment };
         let mut revert = self.revert(&experiment, found.hunks, found.minimal)?;
+        if self.draws_warning(&experiment, &revert) {
+            revert = self.other(quiet, ranking, &revert)?.unwrap_or(revert);
+        }
+        let experiment = if self.draws_warning(&experiment, &revert) { experiment } else { quiet };
         revert = self.safer(experiment, ranking, &revert)?.unwrap_or(revert);
         Ok(self.trimmed(experiment, &revert)?.unwrap_or(revert))
     }
@@ -51,7 +56,23 @@ impl Investigation<'_> {
         if guards.is_empty() {
             return Ok(None);
         }
-        let mut lab = self.lab(Experiment { guards: &guards, ..experiment }, Some(REFINING_BUILDS));
+        let safer = self.other(Experiment { guards: &guards, ..experiment }, ranking, revert)?;
+        Ok(safer.filter(|it| it.twin.is_some() && it.breaks().len() < revert.breaks().len()))
+    }
+
+    fn draws_warning(&self, experiment: &Experiment, revert: &Revert) -> bool {
+        let tree = self.variants.reverting(&Vec::from_iter(&revert.hunks)).tree.digest();
+        self.setting.usual.objections(&experiment.builder.warnings(tree)).is_some()
+    }
+
+    /// A small revert that passes a stricter experiment than `revert` does.
+    fn other(
+        &mut self,
+        experiment: Experiment,
+        ranking: &[usize],
+        revert: &Revert,
+    ) -> Result<Option<Revert>> {
+        let mut lab = self.lab(experiment, Some(REFINING_BUILDS));
         let is_spared =
             |&index: &usize| !revert.hunks.contains(&self.variants.changes.hunks[index]);
         let elsewhere =
@@ -65,10 +86,9 @@ impl Investigation<'_> {
         if !complete || hunks.len() > revert.hunks.len() + FEW_HUNKS {
             return Ok(None);
         }
-        // A hunk that is only there for the passing tests could be left out.
+        // A hunk that is only there for the passing tests, or against a warning, could be left out.
         let minimal = self.is_minimal_for(experiment.builder, experiment.target, &hunks);
-        let safer = self.revert(&experiment, hunks, minimal)?;
-        Ok((safer.twin.is_some() && safer.breaks().len() < revert.breaks().len()).then_some(safer))
+        self.revert(&experiment, hunks, minimal).map(Some)
     }
 
     /// Half of a rewritten block may cure one test by luck, so the passing tests watch each trial.

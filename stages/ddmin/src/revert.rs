@@ -40,7 +40,7 @@ impl Investigation<'_> {
             && !self.setting.passing.is_empty()
             && self.setting.builds_left().is_none_or(|it| it > 1)
         {
-            build = builder.build(seat, &tree, "the revert", experiment.deadline)?;
+            build = builder.build(seat, &tree, "the revert", experiment.budget.deadline)?;
         }
         let twin = build.map(|it| self.twin(builder, it, &hunks)).transpose()?;
         Ok(Revert { twin, hunks, minimal })
@@ -84,7 +84,8 @@ impl Investigation<'_> {
         let tree = self.variants.reverting(&Vec::from_iter(&revert.hunks)).tree;
         // Rates and costs say nothing of a build with other flags.
         let is_steady = experiment.target.regression() == Regression::Steady;
-        match builder.build(experiment.seat(0), &tree, "the revert, for tracing", None)? {
+        let (seat, label) = (experiment.seat(0), "the revert, for tracing");
+        match builder.build_for(seat, &tree, label, None, &[experiment.target])? {
             Some(build)
                 if !is_steady || builder.prove(&build, experiment.target)? == Response::PASSES =>
             {

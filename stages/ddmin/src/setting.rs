@@ -7,6 +7,8 @@ use whybroke_schemas::outcomes::Outcome;
 use whybroke_sources::{Repository, Tree};
 use whybroke_variants::VariantBuilder;
 
+use crate::warnings::Usual;
+
 pub(crate) struct Setting<'a> {
     pub bad: Tree,
     /// Builds as fast as it can, and perhaps without optimisation.
@@ -15,6 +17,7 @@ pub(crate) struct Setting<'a> {
     pub checker: VariantBuilder,
     /// Builds as the traced bad version is built, where the searcher does not.
     pub tracer: Option<VariantBuilder>,
+    pub usual: Usual,
     pub coverage: Coverage,
     pub reach: Reach,
     pub passing: Vec<&'a Outcome>,

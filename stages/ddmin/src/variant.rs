@@ -1,10 +1,14 @@
 //! The bad version with some hunks reverted.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::ops::Range;
 
+use anyhow::Result;
 use whybroke_schemas::Bytes;
+use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, FileChange, FileVersion, Hunk, HunkKind, Side};
+use whybroke_schemas::outcomes::Outcome;
 use whybroke_sources::Tree;
 
 /// Sources to try.
@@ -46,6 +50,39 @@ impl<'a> Variants<'a> {
         }
         Variant { tree, hunks: hunks.len() }
     }
+}
+
+/// Whether the `good` builds are what the bad version would build to with all changes reverted.
+/// That has the same sources, but another head in git, and its reverted files are the newest.
+pub(crate) fn is_good_version_its_revert(
+    changes: &Changes,
+    bad: &Build,
+    good: &[Build],
+    tests: &[&Outcome],
+) -> Result<bool> {
+    let Some(exact) = good.iter().find(|it| it.recipe == bad.recipe) else { return Ok(false) };
+    let of_builds = exact.outside.iter().chain(&bad.outside).map(|it| &it.touch);
+    let mut touches = of_builds.chain(tests.iter().flat_map(|it| &it.good_run().touches));
+    let compilations = exact.compilations.iter().chain(&bad.compilations);
+    let compiled =
+        HashSet::<&[u8]>::from_iter(compilations.flat_map(|it| &it.sources).map(|it| &it[..]));
+    let versions = changes.files.iter().flat_map(|it| it.good.iter().chain(&it.bad));
+    let changed = HashSet::<&[u8]>::from_iter(versions.map(|it| it.path.as_bytes()));
+    let has_one_age = |build: &Build| -> Result<bool> {
+        let tree = Tree::scan(&build.source)?;
+        let others = tree
+            .files
+            .keys()
+            .zip(tree.ages())
+            .filter(|it| !changed.contains(it.0.as_encoded_bytes()));
+        Ok(HashSet::<u32>::from_iter(others.map(|it| it.1)).len() <= 1)
+    };
+    Ok(!whybroke_variants::needs_own_flags(bad, tests)
+        && exact.scripted.is_some()
+        && !touches.any(|it| it.path().iter().any(|it| it == ".git"))
+        && changed.is_subset(&compiled)
+        && has_one_age(exact)?
+        && has_one_age(bad)?)
 }
 
 /// One file with these of its hunks reverted; `None` when it then does not exist.

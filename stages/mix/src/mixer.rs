@@ -73,8 +73,7 @@ impl Builder for &Mixer<'_> {
         worker: usize,
         (tree, recipe): &Variant,
     ) -> Result<Result<Option<Response>, String>> {
-        let setting = Digest::of_value(&(self.bad.setting, recipe.keep_optimisation, &recipe.mix));
-        let base = Build { recipe: recipe.clone(), setting, ..self.bad.clone() };
+        let base = whybroke_variants::by_recipe(self.bad, recipe.clone());
         let builder =
             VariantBuilder::new(base, Start::Warm, self.cache.clone(), self.slots.clone(), 'm');
         if builder.recall(tree.digest(), self.test).is_none()

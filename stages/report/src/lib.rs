@@ -75,6 +75,9 @@ pub struct Args {
     /// The tests were only run: those that fail are not known to have ever passed
     #[arg(long)]
     survey: bool,
+    /// Only print the steps of each chain, one a line, and write nothing
+    #[arg(long)]
+    preview: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -95,6 +98,9 @@ pub fn run(args: Args) -> Result<()> {
     };
     let analysis =
         Analysis::gather(&args, &inputs, files.into_iter().map(pair).collect::<Result<_>>()?)?;
+    if args.preview {
+        return Ok(std::io::stdout().write_all(terminal::preview(&analysis).as_bytes())?);
+    }
 
     let outputs = Outputs(&analysis.folder);
     for failure in &analysis.failures {

@@ -44,6 +44,16 @@ pub(crate) fn report(analysis: &Analysis, json: &Path, stacks: bool) -> String {
     page.text
 }
 
+/// The chains in brief, for a user who waits for the rest.
+pub(crate) fn preview(analysis: &Analysis) -> String {
+    let chains = analysis.failures.iter().take(FAILURES).filter_map(|it| it.chain.as_ref());
+    let line = |(number, step): (usize, &Finding)| {
+        let (Place { file, line, .. }, text) = (&step.place, whybroke_wording::finding_text(step));
+        one_line(format!("step {number}: {file}:{line}: {text}")) + "\n"
+    };
+    chains.flat_map(|it| (1..).zip(&it.steps)).map(line).collect()
+}
+
 struct Page<'a> {
     analysis: &'a Analysis,
     /// Whether each step comes with its callers.

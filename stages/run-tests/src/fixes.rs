@@ -14,7 +14,7 @@ const ODDS: f64 = 1000.0;
 
 /// Runs the tests that pass or fail anew in `known`, the outcomes of the bad version.
 pub(crate) fn judge(known: Vec<Outcome>, build: &Build, cache: &Cache) -> Result<Vec<Outcome>> {
-    let memory = Memory { build, cache, suite_size: known.len() };
+    let memory = Memory { build, cache, suite_size: known.len(), patience: None };
     let due = known.into_par_iter().filter(|it| it.fails_anew() || it.class() == Class::Passing);
     due.map(|known| {
         let run = if known.fails_anew() && known.rates.is_some() {

@@ -9,6 +9,8 @@ mod slowdowns;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -17,7 +19,7 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Sides;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::measures::Regression;
-use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Run, Suite, Test, Verdict};
+use whybroke_schemas::outcomes::{End, Oracle, Outcome, Outcomes, Run, Suite, Test, Verdict};
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::{Artifact, Kind};
 use whybroke_test_runner::{Memory, Recalled, SuiteOptions};
@@ -58,6 +60,12 @@ pub struct Args {
     /// tests come from an older commit, and count only if they hold on the revert. Repeatable
     #[arg(long, value_name = "CULPRITS", requires = "fix")]
     carried: Vec<PathBuf>,
+    /// Also run those tests of the suite that the good version's outcomes lack
+    #[arg(long)]
+    whole_suite: bool,
+    /// Cut a test short after this time, and then start no other
+    #[arg(long, value_name = "SECONDS", value_parser = whybroke_cli::seconds, conflicts_with = "find_flaky")]
+    patience: Option<Duration>,
     /// Run only this share of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -74,7 +82,8 @@ pub fn run(args: Args) -> Result<()> {
     let (cache, earlier) = (args.common.cache()?, inputs.all::<Outcomes>()?);
     let (build, good) = builds(&inputs, &earlier)?;
     let mut tests = tests_to_run(&args, &inputs, earlier, &build)?;
-    let memory = |build| Memory { build, cache: &cache, suite_size: tests.len() };
+    let memory =
+        |build| Memory { build, cache: &cache, suite_size: tests.len(), patience: args.patience };
     let (own_memory, good_memory) = (memory(&build), good.as_ref().map(memory));
     tests.retain(|(test, _)| args.shard.is_none_or(|shard| shard.contains(&test.name)));
     let outside = Mutex::new(BTreeSet::new());
@@ -82,7 +91,9 @@ pub fn run(args: Args) -> Result<()> {
         .then(|| Inputs::open(&args.like, &[Kind::Outcomes])?.outcomes(None));
     let like = like.transpose()?.unwrap_or_default().1;
     let models = HashMap::<&String, _>::from_iter(like.iter().map(|it| (&it.test.name, it)));
-    let outcomes = tests.into_par_iter().map(|(mut test, baseline)| {
+    let is_cut_short = AtomicBool::new(false);
+    let tests = tests.into_par_iter().filter(|_| !is_cut_short.load(Relaxed));
+    let outcomes = tests.map(|(mut test, baseline)| {
         if let Some(model) = models
             .get(&test.name)
             .filter(|it| it.fails_anew() && it.regression() != Regression::Steady)
@@ -92,6 +103,7 @@ pub fn run(args: Args) -> Result<()> {
             test = slowdowns::with_patience(test, baseline.as_ref());
         }
         let (own, baseline) = run_one(&test, baseline, own_memory, good_memory)?;
+        is_cut_short.fetch_or(args.patience.is_some() && own.run.end == End::TimedOut, Relaxed);
         outside.lock().expect("adding does not panic").extend(own.outside().cloned());
         Ok(Outcome::new(own.test, own.run, baseline))
     });
@@ -184,11 +196,13 @@ fn tests_to_run(
                 .concat()
         }
         (suite, false, false) => {
-            let names = suite.map(|it| BTreeSet::from_iter(it.tests.into_iter().map(|it| it.name)));
             let outcomes = earlier.into_iter().flat_map(|shard| shard.outcomes);
-            let outcomes =
-                outcomes.filter(|own| names.as_ref().is_none_or(|it| it.contains(&own.test.name)));
-            return Ok(outcomes.map(|it| (it.test, Some(it.baseline.unwrap_or(it.run)))).collect());
+            let known = outcomes.map(|it| (it.test, Some(it.baseline.unwrap_or(it.run))));
+            let Some(suite) = suite else { return Ok(known.collect()) };
+            let mut known = HashMap::<_, _>::from_iter(known.map(|it| (it.0.name.clone(), it)));
+            let with_run =
+                |test: Test| known.remove(&test.name).or(args.whole_suite.then_some((test, None)));
+            return Ok(suite.tests.into_iter().filter_map(with_run).collect());
         }
         _ => return Err(wrong_call!("give the tests one way: by options, a suite or outcomes")),
     };

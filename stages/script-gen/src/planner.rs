@@ -152,21 +152,23 @@ impl Planner<'_> {
         let binary = Binary::parse(&bytes, debug_bytes.as_ref().unwrap_or(&bytes))?;
         draft.leak_sanitizer |= binary.knows("__asan_init") || binary.knows("__lsan_init");
         draft.undebuggable += usize::from(binary.dwarf().units().next()?.is_none());
-        let program = DebugInfo::read(&binary, root)?;
+        let program = DebugInfo::read(&binary, self.build)?;
         let bodies = program.functions.iter().flat_map(|it| &it.bodies);
         draft.own_functions.extend(bodies.map(|body| body.name.clone()));
         let is_target = |it: &Subprogram| {
             it.bodies.iter().any(|it| self.targets.at(&it.file, it.line).is_some())
         };
-        let chosen: Vec<&Subprogram> = program
-            .functions
-            .iter()
-            .filter(|it| self.extent == Extent::All || is_target(it))
-            .collect();
+        // A borrowed function has no variables to read, and no failing test enters it.
+        let values = self.extent != Extent::Coverage;
+        let (borrowed, mut chosen): (Vec<_>, Vec<_>) =
+            program.functions.iter().partition(|it| it.is_borrowed && values);
+        chosen.retain(|it| self.extent == Extent::All || is_target(it));
         if chosen.is_empty() {
             return Ok(());
         }
-        if let Some(function) = chosen.iter().find(|it| it.optimised && !self.build.is_optimised) {
+        let has_escaped = |it: &&&Subprogram| it.optimised && !it.is_borrowed;
+        if let Some(function) = chosen.iter().find(has_escaped).filter(|_| !self.build.is_optimised)
+        {
             draft.warnings.insert(format!(
                 "{} was compiled with optimisation, past the compiler shim, so values may be \
                  missing; let the build find its compiler on PATH",
@@ -174,7 +176,6 @@ impl Planner<'_> {
             ));
         }
 
-        let values = self.extent != Extent::Coverage;
         let files = program.files.iter().filter(|_| values);
         // A `#line` directive may name a folder, so a file that cannot be read is no error.
         let texts: Vec<_> =
@@ -195,8 +196,10 @@ impl Planner<'_> {
         }
         let mut module = module.finish(paths, digest, binary.symbols());
         if self.extent == Extent::All {
-            let foreign =
-                program.foreign.iter().map(|it| Ok(binary.routine(it, &binary.frames(it)?)));
+            let mut foreign = Vec::from_iter(program.foreign.iter());
+            foreign.extend(borrowed.iter().map(|it| &it.ranges));
+            foreign.sort_by_key(|it| it[0].start);
+            let foreign = foreign.iter().map(|it| Ok(binary.routine(it, &binary.frames(it)?)));
             (module.foreign, module.imports) = (foreign.collect::<Result<_>>()?, binary.imported());
         }
         draft.modules.push(module);

@@ -32,6 +32,7 @@ impl<'a> Oracle<'a> {
         let healthy = versions
             .twin
             .into_iter()
+            .filter(|it| it.root != versions.good.root)
             .chain([versions.good])
             .map(ScratchCopy::of)
             .collect::<Result<_>>()?;

@@ -78,7 +78,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
     let cache = args.common.cache()?;
     let method = cache.key(&(&plan.points, plan.first_hit_only, settings));
-    let memory = Memory { build: &build, cache: &cache, suite_size: outcomes.len() };
+    let memory =
+        Memory { build: &build, cache: &cache, suite_size: outcomes.len(), patience: None };
     for outcome in &outcomes {
         let basis = match is_own {
             true => [outcome.run.basis; 2],

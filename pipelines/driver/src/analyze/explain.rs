@@ -1,171 +1,179 @@
-//! The phases that find the chain: trace and learn, compare, and confirm.
-
-use std::collections::BTreeSet;
+//! The phases that find the chain: trace, learn, compare, and confirm.
 
 use anyhow::Result;
 use whybroke_schemas::Artifact;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits::Culprits;
-use whybroke_schemas::findings::{Findings, Flaw};
+use whybroke_schemas::findings::{Basis, Findings, Flaw};
 
+use super::commits::Subject;
 use crate::analysis::Analysis;
 use crate::job::Job;
-use crate::pair::Pair;
+use crate::pair::{Pair, Target};
 
-impl Analysis<'_> {
-    /// `culprits` and `reductions` name artifacts.
+/// Makes the jobs for one pair. `culprits` and `reductions` name artifacts.
+struct Planner<'p> {
+    analysis: &'p Analysis,
+    pair: Pair,
+    culprits: &'p Option<String>,
+    reductions: &'p Option<String>,
+}
+
+/// What the failing run is compared with, besides its twin.
+#[derive(Clone, Copy, PartialEq)]
+struct Evidence {
+    good_run: bool,
+    models: bool,
+}
+
+impl Analysis {
     pub(super) fn explain(
         &mut self,
-        pair: &Pair,
-        culprits: Option<&str>,
-        reductions: Option<&str>,
+        subject: Subject,
+        culprits: Option<String>,
+        reductions: Option<String>,
     ) -> Result<()> {
-        let mut jobs = self.learning(pair, culprits);
-        let outcomes = self.shards_of(Side::Bad, "outcomes");
-        let trace = |name: &str, plan: &str| {
-            let job = Job::new("trace-collect", format!("{name}.traces"))
-                .reading([plan])
-                .reading(&outcomes);
-            // GDB cannot record dependences.
-            let tracer = Some(&self.options.tracer).filter(|it| *it != "gdb");
-            job.reading(reductions).option_if_given("tracer", tracer)
-        };
-        let failing = |name| {
-            trace(name, "bad-all.plan")
-                .reading(culprits)
-                .reading(["bad.build"])
-                .argument("--regressed")
-        };
-        let plan_all =
-            |name: &str| Job::new("script-gen", format!("{name}-all.plan")).argument("--all");
-        let bad_plan = plan_all("bad").reading(["changes", "bad.build"]).reading(culprits);
-        jobs.push(bad_plan.flag_if(self.options.library_calls, "library-calls"));
-        jobs.push(failing("failing").argument("--dependences"));
-        self.run_on(pair, "trace", "Tracing and learning", jobs)?;
-
-        // The passing runs lie between the two failing ones, so that a clock differs in those too.
+        let (mut pair, name) = (subject.traced, |plain| subject.traced.name(plain));
         let found = culprits
-            .map(|it| Culprits::read(&self.path(&pair.name(it))))
+            .as_ref()
+            .map(|it| Culprits::read(&self.path(it)))
             .transpose()?
             .unwrap_or_default();
+        let twinned = found.culprits.iter().filter(|it| it.twin.is_some()).map(|it| it.tests.len());
+        let regressed = self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count();
+        // Only the models' traces can be GDB's, so who asks for those gets them.
+        let models = self.passing().next().is_some() || self.options.tracer == "gdb";
+        let (mut wanted, mut used) =
+            (Evidence { good_run: twinned.sum::<usize>() < regressed, models }, None);
+        self.changes(pair)?;
+        while used != Some(wanted) {
+            let mut evidence = wanted;
+            if wanted.good_run || wanted.models {
+                let traced = self.with_good_traced(pair, subject.exact)?;
+                evidence = traced.map_or(Evidence { good_run: false, models: false }, |_| wanted);
+                pair = traced.unwrap_or(pair);
+            }
+            let planner =
+                Planner { analysis: self, pair, culprits: &culprits, reductions: &reductions };
+            planner.run(&found, evidence)?;
+            used = Some(wanted);
+            for chain in Findings::read(&self.path(&name("findings")))?.chains {
+                wanted.good_run |= chain.flaw == Some(Flaw::UnsoundTwin);
+                wanted.models |= chain.basis == Basis::Models;
+            }
+        }
+        if let Some(culprits) = culprits.filter(|_| !self.options.no_impact) {
+            let inputs = [name("changes"), culprits, pair.bad.build(), name("failing.traces")];
+            self.engine.run(
+                "Finding what depends on the culprit",
+                &[Job::new("impact", name("impact")).reading(inputs)],
+            )?;
+        }
+        for name in ["bad-all.plan", "invariants", "findings", "impact"].map(name) {
+            if self.engine.has_run(&name) {
+                self.publish(pair, name);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Planner<'_> {
+    fn run(&self, found: &Culprits, evidence: Evidence) -> Result<()> {
+        let Planner { analysis: Analysis { engine, options, .. }, pair, culprits, reductions } =
+            *self;
+        let (changes, bad) = (pair.name("changes"), pair.bad.build());
+        let outcomes = self.analysis.shards_of(pair, Side::Bad, "outcomes");
+        let plan = |name: &str| {
+            Job::new("script-gen", pair.name(&format!("{name}-all.plan"))).argument("--all")
+        };
+        let trace = |name: &str, side: &str| {
+            Job::new("trace-collect", pair.name(&format!("{name}.traces")))
+                .reading([pair.name(&format!("{side}-all.plan"))])
+                .reading(outcomes.iter().chain(reductions).chain(culprits))
+                // GDB cannot record dependences.
+                .option_if_given("tracer", Some(&options.tracer).filter(|it| *it != "gdb"))
+        };
+        let failing = |name| trace(name, "bad").reading([&bad]).argument("--regressed");
+        let mut jobs = if evidence.models { self.learning()? } else { Vec::new() };
+        let bad_plan = plan("bad").reading([&changes, &bad]).reading(culprits);
+        jobs.push(bad_plan.flag_if(options.library_calls, "library-calls"));
+        jobs.push(failing("failing").argument("--dependences"));
+        engine.run("Tracing the failing run", &jobs)?;
+        let models = ["invariants", "automata"]
+            .map(|it| pair.name(it))
+            .into_iter()
+            .chain(self.shards(Side::Bad, "traces"));
+        let mut inputs = Vec::from_iter(models.filter(|_| evidence.models));
+
+        // The passing runs lie between the two failing ones, so that a clock differs in those too.
         let mut jobs = Vec::new();
         for (number, _) in (1..).zip(&found.culprits).filter(|it| it.1.twin.is_some()) {
             let (name, twin) = (format!("twin-{number}"), number.to_string());
-            jobs.push(plan_all(&name).reading(culprits).option("twin", &twin));
+            jobs.push(plan(&name).reading(culprits).option("twin", &twin));
+            jobs.push(trace(&name, &name).option("twin", &twin).argument("--dependences"));
+        }
+        if let Some(good) = pair.good.filter(|_| evidence.good_run).map(Target::build) {
+            jobs.push(plan("good").reading([&good]));
             jobs.push(
-                trace(&name, &format!("{name}-all.plan"))
-                    .reading(culprits)
-                    .option("twin", &twin)
+                trace("good-all", "good")
+                    .reading([good])
+                    .argument("--regressed")
                     .argument("--dependences"),
             );
         }
-        let twinned = found.culprits.iter().filter(|it| it.twin.is_some()).map(|it| it.tests.len());
-        let good = |job: Job| {
-            [
-                plan_all("good").reading(["good.build"]),
-                job.reading(["good.build"]).argument("--regressed").argument("--dependences"),
-            ]
-        };
-        let lacks_twin = twinned.sum::<usize>()
-            < self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count();
-        if lacks_twin {
-            jobs.extend(good(trace("good-all", "good-all.plan").reading(culprits)));
-        }
-        let passing = jobs.iter().filter(|it| it.stage == "trace-collect");
-        let mut passing: Vec<String> = passing.map(|it| it.name.clone()).collect();
-        self.run_on(pair, "passing", "Tracing the passing run", jobs)?;
+        engine.run("Tracing the passing run", &jobs)?;
+        inputs.extend(jobs.into_iter().filter(|it| it.stage == "trace-collect").map(|it| it.name));
 
-        let mut jobs = vec![
-            failing("again").argument("--randomise"),
-            Job::new("infer-invariants", "invariants")
-                .reading(self.shards_of(Side::Good, "invariants")),
-            Job::new("infer-fsa", "automata")
-                .reading(self.shards_of(Side::Good, "sequences"))
-                .reading(["changes"]),
-        ];
-        jobs.extend(self.checking(&passing, culprits, reductions));
-        let with_impact = culprits.filter(|_| !self.options.no_impact);
-        if let Some(culprits) = with_impact {
-            jobs.push(Job::new("impact", "impact").reading([
-                "changes",
-                culprits,
-                "bad.build",
-                "failing.traces",
-            ]));
-        }
-        self.run_on(pair, "check", "Finding the chain", jobs)?;
-
-        let chains = Findings::read(&self.path(&pair.name("findings")))?.chains;
-        if !lacks_twin && chains.iter().any(|it| it.flaw == Some(Flaw::UnsoundTwin)) {
-            passing.push("good-all.traces".to_owned());
-            let jobs = good(trace("good-all", "good-all.plan"))
-                .into_iter()
-                .chain(self.checking(&passing, culprits, reductions));
-            self.run_on(
-                pair,
-                "recheck",
-                "Comparing with the good version, as the revert is unsound",
-                jobs,
-            )?;
-        }
-        ["bad-all.plan", "invariants", "findings"]
-            .into_iter()
-            .chain(with_impact.map(|_| "impact"))
-            .for_each(|it| self.publish(pair, it));
-        Ok(())
+        let checked = pair.name(if options.no_rerun { "findings" } else { "unconfirmed" });
+        let check = Job::new("check", &checked)
+            .reading([changes, pair.name("failing.traces"), pair.name("again.traces")])
+            .reading(pair.targets().into_iter().rev().map(Target::build))
+            .reading(inputs.iter().chain(culprits));
+        let confirm = Job::new("confirm", pair.name("findings"))
+            .reading([&checked, &pair.name("bad-all.plan"), &bad])
+            .reading(outcomes.iter().chain(reductions));
+        let mut jobs =
+            Vec::from_iter([check].into_iter().chain((!options.no_rerun).then_some(confirm)));
+        jobs.iter().for_each(|it| engine.forget(&it.name));
+        jobs.insert(0, failing("again").argument("--randomise"));
+        engine.run("Finding the chain", &jobs)
     }
 
-    /// `passing` names the traces that the failing run is compared with.
-    fn checking(
-        &self,
-        passing: &[String],
-        culprits: Option<&str>,
-        reductions: Option<&str>,
-    ) -> Vec<Job> {
-        let check =
-            Job::new("check", if self.options.no_rerun { "findings" } else { "unconfirmed" })
-                .reading(["changes", "invariants", "automata", "bad.build", "good.build"])
-                .reading(["failing.traces", "again.traces"])
-                .reading(passing)
-                .reading(self.shards_of(Side::Bad, "traces"))
-                .reading(culprits);
-        let confirm = Job::new("confirm", "findings")
-            .reading(["unconfirmed", "bad-all.plan", "bad.build"])
-            .reading(self.shards_of(Side::Bad, "outcomes"))
-            .reading(reductions);
-        [check].into_iter().chain((!self.options.no_rerun).then_some(confirm)).collect()
+    fn shards(&self, side: Side, kind: &str) -> Vec<String> {
+        let name = |shard| self.pair.name(&format!("{}-{shard}.{kind}", side.name()));
+        (1..=self.analysis.shards).map(name).collect()
     }
 
     /// Traces the targets in the passing tests that reach them, on each version, and learns from the good one.
-    fn learning(&self, pair: &Pair, culprits: Option<&str>) -> Vec<Job> {
+    fn learning(&self) -> Result<Vec<Job>> {
+        let Planner { analysis, pair, culprits, .. } = *self;
+        let (changes, coverage, options) =
+            (pair.name("changes"), analysis.cover(pair)?, &analysis.options);
         let mut jobs = Vec::new();
-        for side in Side::BOTH {
-            let name = side.name();
-            let (build, plan) = (format!("{name}.build"), format!("{name}.plan"));
+        for target in pair.targets() {
+            let (side, build) = (target.side, target.build());
+            let plan = pair.name(&format!("{}.plan", side.name()));
             jobs.push(
                 Job::new("script-gen", &plan)
-                    .reading(["changes", &build])
-                    .reading(culprits)
-                    .writing("script", format!("probes-{}.gdb", pair.name(name)))
-                    .flag_if(self.options.library_calls, "library-calls"),
+                    .reading([&changes, &build].into_iter().chain(culprits))
+                    .writing("script", format!("probes-{}.gdb", pair.name(side.name())))
+                    .flag_if(options.library_calls, "library-calls"),
             );
-            for shard in 1..=self.shards {
-                // The bad version's outcomes name the flaky tests.
-                let own = BTreeSet::from([name, "bad"].map(|it| format!("{it}-{shard}.outcomes")));
-                let job = Job::new("trace-collect", format!("{name}-{shard}.traces"))
-                    .reading([&plan, &build])
-                    .reading(own);
-                let job =
-                    job.reading(["changes", &format!("bad-{shard}.coverage")]).reading(culprits);
+            // The bad version's outcomes name the flaky tests.
+            let [own, bad] = [side, Side::Bad].map(|it| analysis.shards_of(pair, it, "outcomes"));
+            for (index, name) in self.shards(side, "traces").iter().enumerate() {
+                let job = Job::new("trace-collect", name)
+                    .reading([&plan, &build, &changes, &coverage[index], &own[index]])
+                    .reading(culprits.iter().chain((side == Side::Good).then_some(&bad[index])));
                 jobs.push(
-                    job.option("tracer", &self.options.tracer)
-                        .flag_if(side == Side::Bad, "passing"),
+                    job.option("tracer", &options.tracer).flag_if(side == Side::Bad, "passing"),
                 );
             }
         }
         let [traces, invariants, sequences] =
-            ["traces", "invariants", "sequences"].map(|it| self.shards_of(Side::Good, it));
-        for index in 0..self.shards {
+            ["traces", "invariants", "sequences"].map(|it| self.shards(Side::Good, it));
+        for index in 0..analysis.shards {
             jobs.push(Job::new("infer-invariants", &invariants[index]).reading([&traces[index]]));
             jobs.push(
                 Job::new("infer-fsa", &sequences[index])
@@ -173,6 +181,10 @@ impl Analysis<'_> {
                     .argument("--partial"),
             );
         }
-        jobs
+        jobs.push(Job::new("infer-invariants", pair.name("invariants")).reading(invariants));
+        jobs.push(
+            Job::new("infer-fsa", pair.name("automata")).reading(sequences).reading([changes]),
+        );
+        Ok(jobs)
     }
 }

@@ -5,8 +5,8 @@ mod make;
 mod progress;
 mod slurm;
 
-use std::cell::Cell;
-use std::collections::HashMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -14,7 +14,8 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result, anyhow};
 use serde_json::{Value, json};
-use whybroke_cli::{Outputs, Work};
+use whybroke_cli::{Manner, Outputs, Work};
+use whybroke_schemas::Digest;
 use whybroke_sources::remove;
 
 use self::make::Make;
@@ -36,6 +37,8 @@ pub(crate) struct Engine {
     slurm: Option<Slurm>,
     only_prints: bool,
     farms_builds: bool,
+    /// The jobs that have succeeded.
+    done: RefCell<HashSet<String>>,
     /// Of all jobs so far.
     pub work: Cell<Work>,
 }
@@ -69,6 +72,7 @@ impl Engine {
             slurm: slurm.transpose()?,
             only_prints: running.print_jobs,
             farms_builds: running.slurm_builds,
+            done: RefCell::default(),
             work: Cell::default(),
         })
     }
@@ -80,29 +84,41 @@ impl Engine {
         tests.div_ceil(SHARD_SIZE).next_power_of_two().max(least).min(tests)
     }
 
-    /// Each job comes after those that it reads.
-    pub(crate) fn run(&self, phase: &str, title: &str, jobs: &[Job]) -> Result<()> {
-        let failed = self.run_all(phase, title, jobs)?;
-        failed.map_or(Ok(()), |job| {
-            let error = self.error_of(job);
-            // The next call of --print-jobs offers the job again.
-            remove(&self.folder.join(job.receipt_file())).and(Err(error))
-        })
+    /// Each job comes after those that it reads. One whose name has run before is left out.
+    pub(crate) fn run(&self, title: &str, jobs: &[Job]) -> Result<()> {
+        self.run_all(title, jobs)?.map_or(Ok(()), |index| Err(self.final_error(&jobs[index])))
     }
 
-    /// As [`Engine::run`], for jobs whose failure, the inner error, the analysis can work around.
-    pub(crate) fn attempt(&self, phase: &str, title: &str, jobs: &[Job]) -> Result<Result<()>> {
-        match self.run_all(phase, title, jobs)? {
-            None => Ok(Ok(())),
-            // A job that was killed has shown nothing about the project.
-            Some(job) if job.receipt(&self.folder).error.is_none() => Err(self.error_of(job)),
-            Some(job) => Ok(Err(self.error_of(job))),
-        }
+    /// As [`Engine::run`], for builds. The inner error has the index of one that the analysis can work around.
+    pub(crate) fn attempt(
+        &self,
+        title: &str,
+        jobs: &[Job],
+    ) -> Result<Result<(), (usize, Manner, Error)>> {
+        let Some(index) = self.run_all(title, jobs)? else { return Ok(Ok(())) };
+        // A job that was killed, or met with an error of its own, has shown nothing about the project.
+        let manner = jobs[index]
+            .receipt(&self.folder)
+            .manner
+            .ok_or_else(|| self.final_error(&jobs[index]))?;
+        Ok(Err((index, manner, self.error_of(&jobs[index]))))
     }
 
-    /// Returns the job that failed, if any.
-    fn run_all<'j>(&self, phase: &str, title: &str, jobs: &'j [Job]) -> Result<Option<&'j Job>> {
+    pub(crate) fn has_run(&self, job: &str) -> bool {
+        self.done.borrow().contains(job)
+    }
+
+    /// Lets a job of this name run again, with other inputs.
+    pub(crate) fn forget(&self, job: &str) {
+        self.done.borrow_mut().remove(job);
+    }
+
+    /// Returns the index of the job that failed, if any.
+    fn run_all(&self, title: &str, all: &[Job]) -> Result<Option<usize>> {
         interrupt::check()?;
+        let jobs = &Vec::from_iter(all.iter().filter(|it| !self.has_run(&it.name)).cloned());
+        let Some(last) = jobs.last() else { return Ok(None) };
+        let phase = &last.name;
         let failed = if self.only_prints {
             self.hand_over(phase, jobs)
         } else {
@@ -112,7 +128,9 @@ impl Engine {
         let mut work = self.work.get();
         jobs.iter().for_each(|job| work += job.receipt(&self.folder).work);
         self.work.set(work);
-        failed
+        let done = jobs.iter().filter(|it| it.is_done(&self.folder));
+        self.done.borrow_mut().extend(done.map(|it| it.name.clone()));
+        Ok(failed?.and_then(|job| all.iter().position(|it| it.name == job.name)))
     }
 
     pub(crate) fn cache(&self) -> Option<&Path> {
@@ -187,7 +205,12 @@ impl Engine {
 
     /// Stops the analysis, unless the jobs have been printed before and all have run.
     fn hand_over<'j>(&self, phase: &str, jobs: &'j [Job]) -> Result<Option<&'j Job>> {
-        let listing = format!("jobs/{phase}.json");
+        let digest =
+            Digest::of_value(&Vec::from_iter(jobs.iter().map(|it| (&it.name, &it.inputs))));
+        let (listing, phase) = (
+            format!("jobs/{phase}-{digest:.8}.json"),
+            phase.rsplit(['.', '-']).next().unwrap_or(phase),
+        );
         if !self.folder.join(&listing).exists() {
             self.prepare(jobs)?;
             Outputs(&self.folder).write(
@@ -205,15 +228,20 @@ impl Engine {
     }
 
     fn error_of(&self, job: &Job) -> Error {
-        let error = match job.receipt(&self.folder).error {
+        match job.receipt(&self.folder).error {
             Some(message) => anyhow!("{message}"),
             None => anyhow!(
                 "whybroke-{} left no error in {}. Was it killed, or is the disk full? Run this again",
                 job.stage,
                 self.folder.join(job.log()).display()
             ),
-        };
-        job.failure.iter().fold(error, |error, failure| error.context(failure.clone()))
+        }
+    }
+
+    /// The next call of `--print-jobs` offers the job again.
+    fn final_error(&self, job: &Job) -> Error {
+        let error = self.error_of(job);
+        remove(&self.folder.join(job.receipt_file())).err().unwrap_or(error)
     }
 }
 

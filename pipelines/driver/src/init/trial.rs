@@ -1,14 +1,12 @@
 //! Tries a new configuration: builds the project and lists its tests, but runs none.
 
-use anyhow::Result;
-use whybroke_schemas::changes::Side;
+use anyhow::{Result, anyhow};
 use whybroke_sources::Version;
 use whybroke_wording::{count, one_line, printable};
 
 use crate::analysis::Analysis;
 use crate::config;
 use crate::engine::Stop;
-use crate::pair::Pair;
 
 /// Says how it went. The build is the one that an analysis starts with, so it is not wasted.
 pub(super) fn describe() -> Result<String> {
@@ -23,12 +21,13 @@ pub(super) fn describe() -> Result<String> {
 }
 
 fn tests() -> Result<String> {
-    let (options, pair) = (config::options(&[])?, Pair::default());
-    let analysis =
-        Analysis::open(&options, None, &Version::resolve(None, &std::env::current_dir()?)?)?;
-    analysis.build(&pair, &[Side::Bad], "Building, to try it", false)??;
+    let (options, bad) =
+        (config::options(&[])?, Version::resolve(None, &std::env::current_dir()?)?);
+    let mut analysis = Analysis::open(&options, None, bad)?;
+    let target = analysis.own.bad;
+    analysis.build(&[target], None)?.map_err(|it| anyhow!(it.message))?;
     let tests =
-        [options.suite.ask_frameworks(&analysis.bad_build(&pair)?.root)?, analysis.suite.tests]
+        [options.suite.ask_frameworks(&analysis.built(target)?.root)?, analysis.suite.tests]
             .concat();
     let unbuilt = Vec::from_iter(tests.iter().filter(|it| whybroke_test_runner::is_unbuilt(it)));
     let lack = unbuilt.first().map(|it| {

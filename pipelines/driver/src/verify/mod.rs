@@ -21,7 +21,7 @@ use crate::analysis::REGRESSED;
 use crate::engine::Engine;
 use crate::job::{Job, artifact};
 use crate::options::{Executor, Running};
-use crate::pair::Pair;
+use crate::pair::{Scope, Target, Way};
 use crate::stored::Stored;
 use crate::workspace::Workspace;
 
@@ -81,8 +81,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     own.export(args.patch.as_deref(), &bad)?;
 
     let say = |text: &str| writeln!(anstream::stdout(), "{}", printable(text));
-    let build = own.building("fix.build", &bad, &Pair::default().slot(Side::Bad), &own.source);
-    if let Err(error) = own.engine.attempt("fix-build", "Building the fix", &[build])? {
+    let build =
+        own.building("fix.build", &bad, &Target::own(Side::Bad, Way::Strict).slot(), &own.source);
+    if let Err((_, _, error)) = own.engine.attempt("Building the fix", &[build])? {
         say(&format!("not fixed: it does not build. {error:#}"))?;
         return Ok(REGRESSED.into());
     }
@@ -149,8 +150,10 @@ impl Verification {
     fn test(&self, bad: &Build) -> Result<Vec<Outcome>> {
         let (index, mut jobs) = (&self.stored.index, Vec::new());
         if index.slower.is_some() {
-            let (slot, source) =
-                (Pair::default().slot(Side::Good), self.workspace.source(None, Side::Good));
+            let (slot, source) = (
+                Target::own(Side::Good, Way::Strict).slot(),
+                self.workspace.source(Scope::Outer, Side::Good),
+            );
             jobs.push(self.building("fix-good.build", bad, &slot, &source));
         }
         let tests = Job::new("run-tests", "fix.outcomes")
@@ -160,7 +163,7 @@ impl Verification {
             .option_for_each("carried", self.stored.all("carried").map(|it| artifact(it)))
             .option_if_given("slower", index.slower.map(|it| it.to_string()));
         jobs.push(tests.argument("--fix"));
-        self.engine.run("fix-outcomes", "Running the tests", &jobs)?;
+        self.engine.run("Running the tests", &jobs)?;
         Ok(self.stored.read::<Outcomes>("fix.outcomes")?.outcomes)
     }
 }

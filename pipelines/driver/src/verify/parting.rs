@@ -10,7 +10,7 @@ use whybroke_wording::{finding_text, one_line};
 
 use super::Verification;
 use crate::job::Job;
-use crate::pair::Pair;
+use crate::pair::{Flags, Target, Way};
 use whybroke_schemas::changes::Side;
 
 impl Verification {
@@ -19,9 +19,9 @@ impl Verification {
         let Some(old) = self.stored.explanation(failure)? else { return Ok(Vec::new()) };
         let traced: Build = self.stored.read(&old.build)?;
         // A commit's slot is further from the fix than that of the bad version.
-        let pair = Pair { is_unoptimised: !traced.recipe.keep_optimisation, ..Pair::default() };
-        let mut jobs =
-            vec![self.building("fix-traced.build", &traced, &pair.slot(Side::Bad), &self.source)];
+        let flags = if traced.recipe.is_lean { Flags::Own } else { Flags::Lowered };
+        let slot = Target::own(Side::Bad, Way::Strict).with(flags).slot();
+        let mut jobs = vec![self.building("fix-traced.build", &traced, &slot, &self.source)];
         let mut outcomes: Outcomes = self.stored.read("fix.outcomes")?;
         outcomes.outcomes.retain(|it| it.test.name == old.chain.test);
         outcomes.write(&self.stored.claim("fix-traced.outcomes")?, &[])?;
@@ -40,7 +40,7 @@ impl Verification {
                 .reading(culprits)
                 .argument("--no-models"),
         ]);
-        self.engine.run("fix-chain", "Finding where the runs now part", &jobs)?;
+        self.engine.run("Finding where the runs now part", &jobs)?;
         let chains = self.stored.read::<Findings>("fix-chain")?.chains;
         let Some(new) = chains.iter().find(|it| it.basis != Basis::Models) else {
             return Ok(Vec::new());

@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_cli::Inputs;
 use whybroke_flow::Calls;
-use whybroke_schemas::Digest;
 use whybroke_schemas::automata::Automata;
 use whybroke_schemas::changes::{Changes, Sides};
 use whybroke_schemas::facts::Fact;
@@ -18,6 +17,7 @@ use whybroke_schemas::findings::{Finding, FindingKind, Range};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::points::{Point, Points, Value};
 use whybroke_schemas::trace::{Run, TraceFile};
+use whybroke_schemas::{Digest, Kind};
 
 use self::counterparts::Counterparts;
 pub(crate) use self::log::Anomalies;
@@ -45,8 +45,13 @@ const WITNESSES_OF_A_WAY: usize = 3;
 
 impl Models {
     pub(crate) fn read(inputs: &Inputs) -> Result<Models> {
-        let (changes, invariants): (Option<Changes>, Invariants) =
-            (inputs.optional()?, inputs.one()?);
+        let changes: Option<Changes> = inputs.optional()?;
+        let invariants = match &changes {
+            Some(changes) if inputs.paths(Kind::Invariants).is_empty() => {
+                Invariants { tree: Some(changes.trees.good), ..Invariants::default() }
+            }
+            _ => inputs.one()?,
+        };
         let tree = invariants
             .tree
             .context("these invariants come from Daikon's files; infer them from traces")?;

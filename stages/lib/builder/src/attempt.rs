@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
@@ -59,6 +59,12 @@ pub(crate) struct State {
 
 impl Private for State {}
 
+impl State {
+    pub(crate) fn file(slot: &Path) -> PathBuf {
+        slot.join("state")
+    }
+}
+
 pub(crate) struct Attempt<'a> {
     pub commands: Commands<'a>,
     pub order: &'a Order<'a>,
@@ -80,14 +86,17 @@ impl Attempt<'_> {
         let mut earlier =
             earlier.filter(|it| is_warm && copy::changed(root, &it.stamps).next().is_none());
         earlier.iter_mut().try_for_each(|it| self.update_surroundings(it))?;
+        if self.order.recipe.may_be_stale() {
+            return self.hurry(earlier.filter(|it| it.is_built));
+        }
         earlier.take_if(|it| !whybroke_cache::hold(root, &it.outside) || !self.suits_session(it));
-        if let Some(state) = earlier.take_if(|it| it.is_built && it.sources == self.sources) {
+        if let Some(state) = earlier.take_if(|it| self.will_do(it) && it.sources == self.sources) {
             return Ok((state, None));
         }
         // Who has read git's index may have asked which files are edited.
         earlier.take_if(|it| it.outside.iter().any(|it| it.touch.path().ends_with(".git/index")));
-        if let Some(mut state) =
-            earlier.take_if(|it| it.is_built && !is_erratic && self.has_only_unread_changes(it))
+        if let Some(mut state) = earlier
+            .take_if(|it| self.will_do(it) && !is_erratic && self.has_only_unread_changes(it))
         {
             copy::update(root, &state.sources, &self.sources, self.order.tree, state.start)?;
             return self.take_sources(&mut state).map(|()| (state, None));
@@ -110,6 +119,39 @@ impl Attempt<'_> {
         }
         state.is_erratic |= is_erratic;
         Ok((state, failure))
+    }
+
+    /// Trusts the build files, as one does after a checkout by hand, and starts over if that fails.
+    fn hurry(&self, earlier: Option<State>) -> Result<(State, Option<Failure>)> {
+        remove(&self.commands.slot.log())?;
+        let (state, failure, may_start_over) = match earlier {
+            Some(state) if self.will_do(&state) && state.sources == self.sources => {
+                (state, None, false)
+            }
+            Some(mut state) => {
+                state.start = SystemTime::now();
+                let failure = self.incremental(&mut state)?;
+                (state, failure, true)
+            }
+            None => self.clean(true)?,
+        };
+        match &failure {
+            Some(Failure { end: End::Exited(_), .. }) if may_start_over => {
+                self.clean(false).map(|(state, failure, _)| (state, failure))
+            }
+            _ => Ok((state, failure)),
+        }
+    }
+
+    /// Those that a draft must not borrow.
+    fn entered(&self) -> &BTreeSet<String> {
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        self.order.recipe.draft.as_ref().map_or(&NONE, |it| &it.entered)
+    }
+
+    /// Whether the slot holds its sources built as this order wants.
+    fn will_do(&self, state: &State) -> bool {
+        state.is_built && state.ledger.borrowed().is_disjoint(self.entered())
     }
 
     /// Whether each variable of a login or a job that the builds may have asked for is still the same.
@@ -143,7 +185,7 @@ impl Attempt<'_> {
         let is_source = |path: &OsStr| self.sources.files.contains_key(path);
         let before =
             copy::stamps(root, state.ledger.files_read().into_iter().filter(|it| !is_source(it)));
-        for outdated in state.ledger.outdate(&state.sources, &self.sources) {
+        for outdated in state.ledger.outdate(&state.sources, &self.sources, self.entered()) {
             // A folder that a compiler has made may hold the work of others.
             let written = outdated.paths(Access::Write).map(|it| root.join(it));
             written.filter(|it| !it.is_dir()).try_for_each(|it| remove(&it))?;

@@ -1,15 +1,16 @@
 //! Runs one of the user's commands in a slot, and watches it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use whybroke_footprint::{Places, Purpose};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Recipe;
-use whybroke_schemas::footprint::Access;
+use whybroke_schemas::footprint::{Access, Footprint, Touch};
 use whybroke_schemas::outcomes::End;
 
 use crate::compilers::Compilers;
@@ -62,6 +63,9 @@ impl Commands<'_> {
             .touches
             .retain(|it| it.access == Access::Read || it.path().iter().all(|it| it != ".git"));
         whybroke_secrets::notice_reads(&footprint.touches);
+        if recipe.draft.is_some() {
+            overlook_git(&mut footprint);
+        }
 
         if !configuring || finished.end != End::Exited(0) {
             whybroke_cli::Work::BUILD.count();
@@ -94,4 +98,20 @@ impl Commands<'_> {
         });
         Ok((Observed { footprint, invocations, has_succeeded }, failure))
     }
+}
+
+/// Leaves out what git has read, and of the tree's files those that git alone has read. A draft may
+/// do with the version string of another commit, and so is spared a clean build for each.
+pub(crate) fn overlook_git(footprint: &mut Footprint) {
+    let is_gits = |path: &Path| path.iter().any(|it| it == ".git");
+    let (gits, others): (Vec<_>, Vec<_>) = std::mem::take(&mut footprint.readers)
+        .into_iter()
+        .partition(|(_, files)| files.iter().any(|it| is_gits(it.as_ref())));
+    let mut only_gits = BTreeSet::from_iter(gits.into_iter().flat_map(|it| it.1));
+    others.iter().flat_map(|it| &it.1).for_each(|it| _ = only_gits.remove(it));
+    footprint.readers = others.into_iter().collect();
+    footprint.touches.retain(|it: &Touch| {
+        !is_gits(it.path())
+            && (it.access != Access::Read || !only_gits.contains(it.path().as_os_str()))
+    });
 }

@@ -75,6 +75,7 @@ impl Compilers {
         if recipe.mix != Mix::default() {
             recipe.mix.write(&crate::mix::file(slot), &[])?;
         }
+        recipe.draft.iter().try_for_each(|it| it.write(&draft_file(slot), &[]))?;
         let (shim, secrets) = (sibling("whybroke-shim")?, whybroke_secrets::registry_folder());
         for (name, real) in &tools(variables) {
             let toolchain = toolchain.to_string();
@@ -90,6 +91,7 @@ impl Compilers {
                 ("--strip", base_name(name) == Some("strip")),
                 ("--keep-optimisation", recipe.keep_optimisation),
                 ("--ignore-warnings", recipe.ignore_warnings),
+                ("--lean", recipe.is_lean),
                 ("--", true),
             ];
             words.extend(flags.iter().filter(|it| it.1).map(|it| OsStr::new(it.0)));
@@ -115,6 +117,11 @@ impl Compilers {
 /// The folder of a slot that comes first on PATH.
 pub(crate) fn stand_ins(slot: &Path) -> PathBuf {
     slot.join("bin")
+}
+
+/// Holds the recipe's draft, if it has one.
+pub(crate) fn draft_file(slot: &Path) -> PathBuf {
+    stand_ins(slot).join(".draft")
 }
 
 /// A wrapper such as ccache looks along PATH for the compiler, and must not find the shim again.

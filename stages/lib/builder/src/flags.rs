@@ -67,9 +67,16 @@ pub(crate) struct Rewrite {
     pub keep_optimisation: bool,
     #[arg(long)]
     pub ignore_warnings: bool,
+    #[arg(long)]
+    pub lean: bool,
 }
 
 impl Rewrite {
+    /// That of the build from which a draft borrows.
+    pub(crate) fn of_lender(self) -> Rewrite {
+        Rewrite { keep_optimisation: true, lean: true, ..self }
+    }
+
     pub(crate) fn apply(self, given: &[OsString]) -> Vec<OsString> {
         // A build that is not optimised stays as it is, and so shares its objects.
         let lowers = !self.keep_optimisation && is_optimised(given);
@@ -111,7 +118,8 @@ impl Rewrite {
                 _ => arguments.push(argument.clone()),
             }
         }
-        arguments.push("-g".into());
+        let is_lean = self.lean && self.keep_optimisation && is_optimised(given);
+        arguments.push(if is_lean { "-g1" } else { "-g" }.into());
         if lowers {
             // Last, to override any in a response file.
             arguments.extend(["-O0".into(), "-fno-omit-frame-pointer".into()]);
@@ -201,10 +209,11 @@ pub(crate) fn is_value(arguments: &[OsString], index: usize) -> bool {
     arguments[..index].last().is_some_and(|flag| WITH_VALUE.iter().any(|it| flag == it))
 }
 
-/// Keeps the root out of the debug information. GCC and Clang disagree on a path that has an `=`.
-pub(crate) fn hiding(root: &Path) -> Option<OsString> {
-    let flag =
-        ["-fdebug-prefix-map=".as_ref(), root.as_os_str(), "=".as_ref(), DEBUG_ROOT.as_ref()];
+/// Keeps the root out of the debug information, or with `macro` out of `__FILE__`. GCC and Clang
+/// disagree on a path that has an `=`.
+pub(crate) fn hiding(kind: &str, root: &Path) -> Option<OsString> {
+    let name = format!("-f{kind}-prefix-map=");
+    let flag = [name.as_ref(), root.as_os_str(), "=".as_ref(), DEBUG_ROOT.as_ref()];
     (!root.as_os_str().as_bytes().contains(&b'=')).then(|| OsString::from_iter(flag))
 }
 
@@ -228,7 +237,7 @@ mod tests {
 
     fn rewritten(line: &str, keep_optimisation: bool, ignore_warnings: bool) -> String {
         let given: Vec<OsString> = line.split(' ').map(OsString::from).collect();
-        let arguments = Rewrite { keep_optimisation, ignore_warnings }.apply(&given);
+        let arguments = Rewrite { keep_optimisation, ignore_warnings, lean: false }.apply(&given);
         arguments.join(" ".as_ref()).into_string().unwrap()
     }
 

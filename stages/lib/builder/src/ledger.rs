@@ -30,6 +30,11 @@ pub(crate) struct Invocation {
     pub spared: Duration,
     pub units: Vec<String>,
     pub compiler: Compiler,
+    /// Those of the units whose objects come from another build.
+    pub borrowed: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Whether a source or a flag has a macro for the date or the time.
+    pub tells_time: bool,
 }
 
 impl Private for Invocation {}
@@ -45,6 +50,8 @@ impl Invocation {
 pub(crate) struct Ledger {
     /// What anything but a compiler has looked at. Any of it may have decided how to build.
     steering: BTreeSet<Touch>,
+    /// What anything but a compiler has written.
+    pub scripted: BTreeSet<OsString>,
     /// By command.
     pub invocations: BTreeMap<Digest, Invocation>,
     /// The files that each other command read in the clean build.
@@ -74,12 +81,23 @@ impl Ledger {
             && self.steering.iter().all(|it| old.find(it) == new.find(it))
     }
 
-    /// Makes the invocations due that the new sources outdate, and those that use their outputs.
-    pub(crate) fn outdate(&mut self, old: &Listing, new: &Listing) -> Vec<&Invocation> {
+    pub(crate) fn borrowed(&self) -> BTreeSet<String> {
+        self.invocations.values().flat_map(|it| it.borrowed.clone()).collect()
+    }
+
+    /// Makes the invocations due that the new sources outdate or that have borrowed an `entered`
+    /// unit, and those that use their outputs.
+    pub(crate) fn outdate(
+        &mut self,
+        old: &Listing,
+        new: &Listing,
+        entered: &BTreeSet<String>,
+    ) -> Vec<&Invocation> {
         let all = || self.invocations.values();
-        let mut outdated = Vec::from_iter(
-            all().filter(|own| own.touches.iter().any(|it| old.find(it) != new.find(it))),
-        );
+        let mut outdated = Vec::from_iter(all().filter(|own| {
+            own.touches.iter().any(|it| old.find(it) != new.find(it))
+                || own.borrowed.iter().any(|it| entered.contains(it))
+        }));
         self.due.extend(outdated.iter().map(|it| it.command));
         let mut done = 0;
         while done < outdated.len() {
@@ -124,6 +142,8 @@ impl Ledger {
     ) {
         self.has_gaps |= !observed.is_complete();
         let Observed { footprint, invocations, has_succeeded } = observed;
+        let written = footprint.touches.iter().filter(|it| it.access == Access::Write);
+        self.scripted.extend(written.map(|it| it.path().into()));
         self.steer(footprint.touches);
         if let Some(changed) = changed {
             let compilers = self
@@ -236,7 +256,7 @@ mod tests {
             let (mut ledger, old, new) =
                 (built(), listing(SOURCES), listing(&format!("{SOURCES} {edit}")));
             assert_eq!(
-                ledger.allows(&old, &new).then(|| ledger.outdate(&old, &new).len()),
+                ledger.allows(&old, &new).then(|| ledger.outdate(&old, &new, &[].into()).len()),
                 outdated,
                 "{edit}"
             );
@@ -252,7 +272,7 @@ mod tests {
             (2..5, "a.o lib.a", true),
         ] {
             let mut ledger = built();
-            ledger.outdate(&listing(SOURCES), &listing(&format!("{SOURCES} a.c=2")));
+            ledger.outdate(&listing(SOURCES), &listing(&format!("{SOURCES} a.c=2")), &[].into());
             let changed = changed.split(' ').map(Into::into).collect();
             ledger.add(observed(&CLEAN[ran.clone()]), Some(&changed), |_| true);
             assert_eq!(ledger.is_settled(), is_settled, "{ran:?}");

@@ -68,6 +68,11 @@ impl Listing {
         Listing { files, folders, tests: BTreeSet::new() }
     }
 
+    pub(crate) fn of_one_age(mut self) -> Listing {
+        self.files.values_mut().for_each(|it| it.age = 0);
+        self
+    }
+
     pub(crate) fn find(&self, touch: &Touch) -> Found<'_> {
         let path = touch.path().as_os_str();
         match (self.files.get(path), self.folders.get(path)) {

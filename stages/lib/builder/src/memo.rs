@@ -33,6 +33,10 @@ pub(crate) struct Memo<'m> {
     pub command: Digest,
     /// Whether the outputs may hold the slot's path in a packed form.
     pub is_opaque: bool,
+    /// Another slot whose own entries will do, although they hold its path.
+    pub lender: Option<&'m Path>,
+    /// Under this name [`latest`] finds what was last recalled or kept in this slot.
+    pub name: Option<Digest>,
 }
 
 /// All that a command has left behind.
@@ -97,6 +101,18 @@ impl Effect {
         files.chain([&mut self.stdout, &mut self.stderr]).map(|it| &mut it.0)
     }
 
+    pub(crate) fn retain(&mut self, is_wanted: impl Fn(&Path) -> bool) {
+        self.files.retain(|(path, _)| is_wanted(OsStr::from_bytes(path).as_ref()));
+    }
+
+    /// Of the files alone.
+    pub(crate) fn contents(&mut self) -> impl Iterator<Item = &mut Vec<u8>> {
+        self.files.iter_mut().filter_map(|(_, product)| match product {
+            Product::File { content, .. } => Some(&mut content.0),
+            _ => None,
+        })
+    }
+
     pub(crate) fn restore(&self, root: &Path) -> Result<()> {
         for (path, product) in &self.files {
             let place = root.join(OsStr::from_bytes(path));
@@ -122,14 +138,21 @@ impl Memo<'_> {
             let mut of =
                 |it: &Touch| *known.entry(it.clone()).or_insert_with(|| self.state_of(it, &state));
             let states = Vec::from_iter(inputs.iter().map(&mut of));
-            let (slot, mut effect): (PathBuf, Effect) = [true, false]
-                .into_iter()
-                .find_map(|it| self.cache.get(self.key(&inputs, &states, it)))?;
-            for text in effect.texts().filter(|it| portability::is_text(it)) {
-                *text = portability::moved(text, &slot, self.slot);
-            }
+            let owners = [None, Some(self.slot)].into_iter().chain(self.lender.map(Some));
+            let mut keys = owners.map(|owner| self.key(&inputs, &states, owner));
+            let (key, effect) =
+                keys.find_map(|it| Some((it, fetch(self.cache, it, self.slot)?)))?;
+            self.note_latest(key);
             Some((inputs, effect))
         })
+    }
+
+    fn note_latest(&self, entry: Digest) {
+        if let Some(key) = self.name.map(|it| latest_key(self.cache, self.slot, it))
+            && self.cache.get(key) != Some(entry)
+        {
+            self.cache.put(key, entry);
+        }
     }
 
     pub(crate) fn keep(
@@ -145,7 +168,9 @@ impl Memo<'_> {
         let is_portable =
             !self.is_opaque && effect.texts().all(|it| portability::is_portable(it, self.slot));
         let states = Vec::from_iter(inputs.iter().map(|it| self.state_of(it, &state)));
-        self.cache.put(self.key(&inputs, &states, is_portable), (self.slot.to_owned(), effect));
+        let key = self.key(&inputs, &states, (!is_portable).then_some(self.slot));
+        self.cache.put(key, (self.slot.to_owned(), effect));
+        self.note_latest(key);
         let mut sets = self.input_sets();
         if !sets.contains(&inputs) {
             sets.insert(0, inputs);
@@ -158,9 +183,10 @@ impl Memo<'_> {
         self.cache.get(self.cache.key(&("inputs", self.command))).unwrap_or_default()
     }
 
-    fn key(&self, inputs: &[Touch], states: &[Digest], is_portable: bool) -> Digest {
-        let slot = self.slot.as_os_str();
-        self.cache.key(&(self.command, inputs, states, slot.len(), (!is_portable).then_some(slot)))
+    /// An entry that serves only one slot has that for its `owner`.
+    fn key(&self, inputs: &[Touch], states: &[Digest], owner: Option<&Path>) -> Digest {
+        let (length, owner) = (self.slot.as_os_str().len(), owner.map(Path::as_os_str));
+        self.cache.key(&(self.command, inputs, states, length, owner))
     }
 
     /// Outside the tree a file is known by its size and times, which spares hashing the compiler.
@@ -182,6 +208,24 @@ impl Memo<'_> {
         });
         Digest::of_value(&stamp)
     }
+}
+
+/// What the command of this name has last left in the `lender` slot, whatever it was made from.
+pub(crate) fn latest(cache: &Cache, name: Digest, lender: &Path, slot: &Path) -> Option<Effect> {
+    fetch(cache, cache.get(latest_key(cache, lender, name))?, slot)
+}
+
+fn latest_key(cache: &Cache, slot: &Path, name: Digest) -> Digest {
+    cache.key(&("latest", slot.as_os_str(), name))
+}
+
+/// An entry, with its texts as they would be in this slot.
+fn fetch(cache: &Cache, key: Digest, slot: &Path) -> Option<Effect> {
+    let (origin, mut effect): (PathBuf, Effect) = cache.get(key)?;
+    for text in effect.texts().filter(|it| portability::is_text(it)) {
+        *text = portability::moved(text, &origin, slot);
+    }
+    Some(effect)
 }
 
 /// What a footprint depends on. Of a file that is missing, only the first missing folder is kept,
@@ -230,6 +274,8 @@ mod tests {
             slot: slot.as_ref(),
             command: Digest::default(),
             is_opaque: false,
+            lender: None,
+            name: None,
         };
         let (good, bad) = (memo("/cache/0123456789ab/good"), memo("/cache/0123456789ab/bad_"));
         let keep = |content: u8, text: &str| {

@@ -15,15 +15,21 @@ pub(crate) fn file(slot: &Path) -> PathBuf {
     compilers::stand_ins(slot).join(".mix")
 }
 
-/// The index of each argument that is a translation unit of the project, and its path in the tree.
+/// The index of each argument that is a translation unit.
+pub(crate) fn sources(arguments: &[OsString]) -> impl Iterator<Item = usize> {
+    (0..arguments.len()).filter(|&index| {
+        let role = whybroke_syntax::classify(&arguments[index]).map(|it| it.1);
+        role == Some(FileRole::TranslationUnit) && !flags::is_value(arguments, index)
+    })
+}
+
+/// Those of them that are the project's, each with its path in the tree.
 pub(crate) fn units(arguments: &[OsString], root: &Path) -> Vec<(usize, String)> {
-    let unit = |(index, argument): (usize, &OsString)| {
-        whybroke_syntax::classify(argument).filter(|it| it.1 == FileRole::TranslationUnit)?;
-        (!flags::is_value(arguments, index)).then_some(())?;
-        let whole = Path::new(argument).canonicalize().ok()?;
+    let unit = |index: usize| {
+        let whole = Path::new(&arguments[index]).canonicalize().ok()?;
         Some((index, whole.strip_prefix(root).ok()?.to_str()?.to_owned()))
     };
-    arguments.iter().enumerate().filter_map(unit).collect()
+    sources(arguments).filter_map(unit).collect()
 }
 
 /// The arguments less the sources, the output, and what only a linker takes.

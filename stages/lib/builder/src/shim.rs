@@ -11,12 +11,13 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use whybroke_cache::Cache;
-use whybroke_schemas::build::Mix;
+use whybroke_footprint::CompilerWatch;
+use whybroke_schemas::build::{Draft, Mix};
 use whybroke_schemas::{Artifact, Digest};
 use whybroke_secrets::Registry;
 
-use crate::compilers::real_command;
-use crate::compiling::Compiling;
+use crate::compilers::{draft_file, real_command};
+use crate::compiling::{Compiling, Site};
 use crate::flags::{self, Rewrite};
 use crate::mix;
 
@@ -76,9 +77,15 @@ impl Shim {
         if let Ok(mix) = Mix::read(&mix::file(&self.slot)) {
             self.follow(&mix)?;
         }
-        let cache = Cache::for_program(&self.cache, Digest::of(self.toolchain.as_bytes()));
-        let compiling = Compiling::new(&self.tool, &self.slot, &self.root, here, cache);
-        compiling.perform(&self.given, &self.rewrite.apply(&self.given))
+        let site = Site {
+            tool: &self.tool,
+            slot: &self.slot,
+            root: &self.root,
+            cache: Cache::for_program(&self.cache, Digest::of(self.toolchain.as_bytes())),
+            rewrite: self.rewrite,
+            draft: Draft::read(&draft_file(&self.slot)).ok(),
+        };
+        Compiling::new(&site, here, CompilerWatch::begin()).perform(&self.given)
     }
 
     /// Takes another compiler or other flags for a unit that the mix names. Where the command has

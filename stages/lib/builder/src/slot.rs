@@ -1,5 +1,7 @@
 //! A fixed place where versions are built, so that the next one costs an incremental build.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -18,6 +20,7 @@ use crate::commands::{Commands, Failure};
 use crate::compilers::{Compilers, Variables, toolchain};
 use crate::ledger::Invocation;
 use crate::listing::Listing;
+use crate::portability::without_slot;
 use crate::{copy, turns};
 
 pub struct Slot {
@@ -121,8 +124,11 @@ impl Slot {
         let variables = Variables::of(tree)?;
         let tools = Digest::of_value(&(toolchain(&variables), shim));
         let Recipe { configure, build, keep_optimisation, ignore_warnings, mix, .. } = recipe;
+        // More entered units only outdate some objects.
+        let draft = recipe.draft.as_ref().map(|it| (&it.lender, &it.unused, it.may_be_stale));
         let method = Digest::of_value(&(
-            (configure, build, keep_optimisation, ignore_warnings, mix, recipe.is_plain),
+            (configure, build, keep_optimisation, ignore_warnings, mix),
+            (recipe.is_plain, recipe.is_lean, draft),
             (tools, whybroke_process::lasting_environment(), &variables),
         ));
         let install =
@@ -138,12 +144,15 @@ impl Slot {
                 deadline,
             },
             order,
-            sources: Listing::of(tree),
+            sources: match recipe.may_be_stale() {
+                true => Listing::of(tree).of_one_age(),
+                false => Listing::of(tree),
+            },
             cache: Cache::for_program(&self.cache, Digest::of_value(&(tools, &variables))),
             method: Digest::of_value(&(root.as_os_str(), tree.surroundings.rest(), method)),
         };
 
-        let file = self.folder.join("state");
+        let file = State::file(&self.folder);
         // With no watch, nothing says that what a build has read is still the same.
         let earlier =
             State::read(&file).ok().filter(|it| is_watched && it.method == attempt.method);
@@ -171,6 +180,7 @@ impl Slot {
                 sources: sources.map(|it| Bytes(it.as_encoded_bytes().to_vec())).collect(),
             }
         };
+        let (borrowed, binaries) = (state.ledger.borrowed(), copy::binaries(&root));
         let build = Build {
             tree: tree.digest(),
             recipe: recipe.clone(),
@@ -181,13 +191,20 @@ impl Slot {
                 // What no watch has followed may come out otherwise in each build.
                 let time = (!state.is_accounted).then_some(state.start);
                 let around = (&state.outside, &state.session);
-                Digest::of_value(&(method, state.sources.order(), around, tests, time))
+                Digest::of_value(&(method, state.sources.order(), around, tests, time, &borrowed))
             }),
             outside: state.outside.iter().cloned().collect(),
             source: tree.root.clone(),
-            binaries: copy::binaries(&root),
+            warnings: invocations().flat_map(|it| it.warnings.clone()).collect(),
+            scripted: order
+                .setting
+                .is_none()
+                .then(|| self.scripted(&state, &root, &binaries))
+                .flatten(),
+            binaries,
             root,
             is_optimised: invocations().any(|it| it.is_optimised),
+            borrowed,
             time: state.time,
             compilations: invocations()
                 .filter(|_| order.setting.is_none())
@@ -195,5 +212,26 @@ impl Slot {
                 .collect(),
         };
         Ok(Built { result: Ok(build), outside })
+    }
+
+    /// See [`Build::scripted`].
+    fn scripted(&self, state: &State, root: &Path, binaries: &[PathBuf]) -> Option<Digest> {
+        let (ledger, all) = (&state.ledger, || state.ledger.invocations.values());
+        let compiled = BTreeSet::from_iter(all().flat_map(|it| it.paths(Access::Write)));
+        let is_compiled = |path: &OsStr| compiled.contains(path) && !ledger.scripted.contains(path);
+        let is_known = state.is_accounted
+            && !all().any(|it| it.tells_time)
+            && binaries.iter().all(|it| is_compiled(it.as_os_str()));
+        let mut read = BTreeSet::from_iter(all().flat_map(|it| it.paths(Access::Read)));
+        // An archive differs whenever one of its objects does.
+        read.retain(|it| {
+            !state.sources.files.contains_key(*it)
+                && !is_compiled(it)
+                && Path::new(it).extension().is_none_or(|it| it != "a")
+        });
+        let content =
+            |path| Some(Digest::of(&without_slot(&fs::read(root.join(path)).ok()?, &self.folder)));
+        let flags = BTreeSet::from_iter(all().flat_map(|it| &it.compiler.words));
+        is_known.then(|| Digest::of_value(&(flags, Vec::from_iter(read.into_iter().map(content)))))
     }
 }

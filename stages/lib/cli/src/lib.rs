@@ -2,6 +2,7 @@
 
 mod inputs;
 mod outputs;
+mod receipt;
 mod shard;
 mod texts;
 mod work;
@@ -16,12 +17,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, ensure};
 use clap::Arg;
-use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
-use whybroke_schemas::{Artifact, Private};
+use whybroke_schemas::Artifact;
 
 pub use inputs::{Inputs, common_tree};
 pub use outputs::Outputs;
+pub use receipt::{FailedBuild, Manner, RECEIPT, Receipt};
 pub use shard::Shard;
 pub use texts::{read_bytes, read_text, without_byte_order_mark};
 pub use work::Work;
@@ -34,26 +35,17 @@ pub fn main<Args: clap::Parser>(run: impl FnOnce(Args) -> Result<()>) -> ExitCod
     let matches = Args::command().args([RECEIPT, WORKSPACE].map(option)).get_matches();
     matches.get_one::<PathBuf>(WORKSPACE).into_iter().for_each(|it| workspace::join(it));
     let result = run(Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()));
-    let error = result.as_ref().err().map(shown);
-    let receipt = Receipt { work: Work::done(), error };
+    let receipt = Receipt::of(&result);
     if receipt.work != Work::NONE {
         eprintln!("builds, test runs, traces and events: {}", receipt.work);
+    }
+    if matches.contains_id(RECEIPT) {
+        let [own, children] = whybroke_process::cpu_times().map(|it| it.as_secs_f64());
+        eprintln!("CPU seconds: {own:.3}, and {children:.3} in commands");
     }
     let kept = matches.get_one(RECEIPT).map_or(Ok(()), |path: &PathBuf| receipt.write(path, &[]));
     result.and(kept).map_or_else(report, |()| ExitCode::SUCCESS)
 }
-
-/// The option of each stage that names the file for its [`Receipt`].
-pub const RECEIPT: &str = "receipt";
-
-/// What a stage tells the driver when it ends.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Receipt {
-    pub work: Work,
-    pub error: Option<String>,
-}
-
-impl Private for Receipt {}
 
 /// Starts a line of a stage's standard output that the driver shows at once, and leaves on the screen.
 pub const ANNOUNCEMENT: &str = "- ";

@@ -27,7 +27,8 @@ impl Work {
         *DONE.lock().expect("adding does not panic") += self;
     }
 
-    pub(crate) fn done() -> Work {
+    /// By this process.
+    pub fn done() -> Work {
         *DONE.lock().expect("adding does not panic")
     }
 }

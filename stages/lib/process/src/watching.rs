@@ -39,10 +39,16 @@ pub fn run_with_footprint(
     Ok((finished, footprint))
 }
 
-/// Of all descendants of this process that have ended.
+/// Of this process, and of all its descendants that have ended.
+pub fn cpu_times() -> [Duration; 2] {
+    [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(|who| {
+        let usage = getrusage(who).map(|it| it.user_time() + it.system_time());
+        usage.map_or(Duration::ZERO, |it| Duration::from_micros(it.num_microseconds() as u64))
+    })
+}
+
 pub fn children_cpu_time() -> Duration {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).map(|it| it.user_time() + it.system_time());
-    usage.map_or(Duration::ZERO, |it| Duration::from_micros(it.num_microseconds() as u64))
+    cpu_times()[1]
 }
 
 /// Runs `command` in the guard, with a watch if one was asked for.

@@ -59,6 +59,11 @@ impl Repository {
         Ok(String::from_utf8_lossy(subject.trim_ascii()).into_owned())
     }
 
+    /// As git stores it. `None` if the commit lacks it.
+    pub fn file(&self, commit: &str, path: &str) -> Option<Vec<u8>> {
+        self.ask(&["cat-file", "blob", &format!("{commit}:./{path}")]).ok()
+    }
+
     /// For each of those commits, the paths that it changed, one a line.
     pub fn changed_paths(&self, base: &str, tip: &str) -> Result<HashMap<String, Vec<u8>>> {
         self.log(&["--name-only", tip, "--not", base, "--"])

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use whybroke_process::Session;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::footprint::{Access, Dependency, Footprint, Touch};
-use whybroke_schemas::outcomes::{Oracle, Run, Test, Verdict};
+use whybroke_schemas::outcomes::{End, Oracle, Run, Test, Verdict};
 use whybroke_sources::TEST_FILES;
 
 use crate::execution::time_limit;
@@ -33,6 +33,8 @@ pub struct Memory<'m> {
     pub cache: &'m Cache,
     /// How many tests there are.
     pub suite_size: usize,
+    /// Cuts short a run that has no time limit yet. Such a run is not remembered.
+    pub patience: Option<Duration>,
 }
 
 /// A run, with what was learnt on the way.
@@ -90,7 +92,11 @@ impl Memory<'_> {
     pub fn run(&self, test: &Test, good: Option<&Run>) -> Result<Recalled> {
         let (Memory { build, cache, .. }, question) = (self, self.question(test, good));
         let key = key(question);
-        let (test, mut run, mut footprint) = first_run::run(test, good, &build.root)?;
+        let (test, mut run, mut footprint) =
+            first_run::run(test, good, &build.root, self.patience)?;
+        if self.patience.is_some() && run.end == End::TimedOut {
+            return Ok(Recalled { test, run, dependencies: Vec::new() });
+        }
         let expected = if let Oracle::Expect(file) = &test.oracle { Some(file) } else { None };
         let given = expected.into_iter().chain(&test.input);
         footprint.touches.extend(given.map(|it| Touch::new(Path::new(it), Access::Read)));

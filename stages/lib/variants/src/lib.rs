@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use whybroke_builder::{Built, Order, Slot};
 use whybroke_cache::Cache;
 use whybroke_schemas::Digest;
-use whybroke_schemas::build::Build;
+use whybroke_schemas::build::{Build, Recipe};
 use whybroke_schemas::outcomes::{Class, End, Outcome};
 use whybroke_sources::Tree;
 use whybroke_wording::{one_line, printable};
@@ -97,6 +97,11 @@ impl VariantBuilder {
         VariantBuilder { base, start, cache, slots, letter, memory: Mutex::default() }
     }
 
+    /// Takes a build that stands elsewhere for that of its sources.
+    pub fn adopt(&self, build: Build) {
+        self.memory().adopted = Some(build);
+    }
+
     /// So far, in this run.
     pub fn builds(&self) -> u64 {
         self.memory().builds
@@ -115,7 +120,8 @@ impl VariantBuilder {
 
     /// The build in that seat, if it is of these sources.
     pub fn standing(&self, seat: Seat, tree: Digest) -> Option<Build> {
-        self.held(seat).filter(|build| build.tree == tree)
+        let adopted = self.memory().adopted.clone();
+        adopted.into_iter().chain(self.held(seat)).find(|build| build.tree == tree)
     }
 
     pub fn held(&self, seat: Seat) -> Option<Build> {
@@ -130,8 +136,23 @@ impl VariantBuilder {
         label: &str,
         deadline: Option<Instant>,
     ) -> Result<Option<Build>> {
+        match self.standing(seat, tree.digest()) {
+            None => self.build_for(seat, tree, label, deadline, &[]),
+            standing => Ok(standing),
+        }
+    }
+
+    /// The same, where a draft must hold no borrowed code that these tests enter.
+    pub fn build_for(
+        &self,
+        seat: Seat,
+        tree: &Tree,
+        label: &str,
+        deadline: Option<Instant>,
+        tests: &[&Outcome],
+    ) -> Result<Option<Build>> {
         let (slot, digest) = (self.slot(seat), tree.digest());
-        if let Some(build) = self.standing(seat, digest) {
+        if let Some(build) = self.memory().adopted.clone().filter(|it| it.tree == digest) {
             return Ok(Some(build));
         }
         if tree.has_clash() {
@@ -140,8 +161,8 @@ impl VariantBuilder {
         }
         {
             let mut memory = self.memory();
-            memory.standing.remove(&slot);
-            memory.builds += 1;
+            let held = memory.standing.remove(&slot);
+            memory.builds += u64::from(held.is_none_or(|it| it.tree != digest));
         }
         let (began, base) = (Instant::now(), &self.base);
         let limit = began + base.time * PATIENCE + GRACE;
@@ -149,10 +170,11 @@ impl VariantBuilder {
         // A tree that an earlier analysis has built from clean need not be built so again.
         let proof = self.cache.key(&("clean", self.key(digest, None), &slot));
         let start = if self.cache.get::<()>(proof).is_some() { Start::Warm } else { self.start };
-        let order =
-            Order { tree, recipe: &base.recipe, start, setting: Some(base.setting), deadline };
-        let Built { result, outside } =
-            Slot::open(&self.slots.join(&slot), self.cache.folder())?.build(&order)?;
+        let mut recipe = base.recipe.clone();
+        recipe.draft.iter_mut().for_each(|it| it.entered.extend(self.memory().entered.clone()));
+        let order = Order { tree, recipe: &recipe, start, setting: Some(base.setting), deadline };
+        let place = Slot::open(&self.slots.join(&slot), self.cache.folder())?;
+        let Built { result, outside } = whybroke_drafts::build(&place, &order, tests, &self.cache)?;
         self.note_build(digest, outside);
         match result {
             Ok(build) => {
@@ -160,7 +182,10 @@ impl VariantBuilder {
                 if start == Start::Clean {
                     self.cache.put(proof, ());
                 }
-                self.memory().standing.insert(slot, build.clone());
+                self.note_warnings(&build);
+                let mut memory = self.memory();
+                memory.entered.extend(build.recipe.draft.iter().flat_map(|it| it.entered.clone()));
+                memory.standing.insert(slot, build.clone());
                 Ok(Some(build))
             }
             Err(failure) => {
@@ -320,4 +345,12 @@ fn hurried(test: &Outcome) -> Outcome {
 /// are a shortcut that a plain analysis does not take.
 pub fn needs_own_flags(own: &Build, tests: &[&Outcome]) -> bool {
     own.recipe.is_plain || tests.iter().any(|it| it.regression() != Regression::Steady)
+}
+
+/// Stands for `own` made by another recipe, as the base of variants.
+pub fn by_recipe(own: &Build, recipe: Recipe) -> Build {
+    let Recipe { keep_optimisation, mix, .. } = &recipe;
+    let draft = recipe.draft.as_ref().map(|it| it.may_be_stale);
+    let setting = Digest::of_value(&(own.setting, keep_optimisation, mix, draft));
+    Build { recipe, setting, ..own.clone() }
 }

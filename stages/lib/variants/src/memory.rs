@@ -1,6 +1,6 @@
 //! What is known of the variants: from this analysis, and from earlier ones.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use whybroke_builder::Start;
 use whybroke_schemas::Digest;
@@ -23,6 +23,10 @@ pub(crate) struct Memory {
     pub measurements: HashMap<Digest, Measurement>,
     /// What each slot holds now.
     pub standing: HashMap<String, Build>,
+    warnings: HashMap<Digest, BTreeSet<String>>,
+    pub adopted: Option<Build>,
+    /// The units that drafts have turned out to need.
+    pub entered: BTreeSet<String>,
     pub builds: u64,
 }
 
@@ -44,6 +48,23 @@ impl VariantBuilder {
             failed.or_else(|| memory.responses.get(&(tree, test.test.name.clone())).cloned());
         let of_job = |test| self.cache.get(self.cache.key_for_now(&self.key(tree, test)));
         known.or_else(|| [None, Some(test)].into_iter().find_map(of_job))
+    }
+
+    /// What the compilers have warned of in these sources. Empty unless they have been built.
+    pub fn warnings(&self, tree: Digest) -> BTreeSet<String> {
+        let known = self.memory().warnings.get(&tree).cloned();
+        known.or_else(|| self.cache.get(self.warnings_key(tree))).unwrap_or_default()
+    }
+
+    pub(crate) fn note_warnings(&self, build: &Build) {
+        if !build.warnings.is_empty() {
+            self.cache.put(self.warnings_key(build.tree), build.warnings.clone());
+            self.memory().warnings.insert(build.tree, build.warnings.clone());
+        }
+    }
+
+    fn warnings_key(&self, tree: Digest) -> Digest {
+        self.cache.key(&("warnings", self.key(tree, None)))
     }
 
     pub(crate) fn note_build(&self, tree: Digest, mut outside: Option<Vec<Dependency>>) {

@@ -15,6 +15,7 @@ pub(crate) struct Subprogram {
     pub unit: usize,
     /// Whether the compiler says that it optimised the unit.
     pub optimised: bool,
+    pub is_borrowed: bool,
     /// The address ranges of the code. The first holds the entry point.
     pub ranges: Vec<Range<u64>>,
     pub result: Option<TypeId>,
@@ -90,6 +91,7 @@ impl Subprogram {
         let mut function = Subprogram {
             unit: unit.index,
             optimised: unit.optimised,
+            is_borrowed: unit.is_borrowed,
             ranges,
             result: unit.type_of(entry),
             bodies: vec![body],

@@ -7,13 +7,13 @@ mod unit;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use gimli::UnitOffset;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use whybroke_schemas::build::Build;
 use whybroke_schemas::expr::Expr;
 
 use self::functions::Subprogram;
@@ -72,12 +72,12 @@ struct UnitContents {
 }
 
 impl DebugInfo {
-    pub(crate) fn read(binary: &Binary, root: &Path) -> Result<DebugInfo> {
+    pub(crate) fn read(binary: &Binary, build: &Build) -> Result<DebugInfo> {
         let dwarf = binary.dwarf();
         let mut units = dwarf.units();
         let headers: Vec<_> =
             std::iter::from_fn(|| units.next().transpose()).collect::<Result<_, _>>()?;
-        let project = ProjectFiles::new(root);
+        let project = ProjectFiles::new(build);
         let read_unit = |(index, header)| {
             let parsed = dwarf.unit(header)?;
             let unit = CompilationUnit::read(parsed.unit_ref(&dwarf), binary, index, &project)?;

@@ -1,5 +1,6 @@
 //! One compilation unit: its line table, and access to its entries.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -9,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use gimli::{AttributeValue, ColumnType, DwAt, UnitOffset, UnitRef};
 use rustc_hash::FxHashMap;
+use whybroke_schemas::build::Build;
 
 use crate::binary::{Binary, Slice};
 
@@ -34,12 +36,13 @@ pub(crate) struct LineRow {
 /// Resolves each path once, since most units name the same headers.
 pub(super) struct ProjectFiles<'p> {
     root: &'p Path,
+    borrowed: &'p BTreeSet<String>,
     known: Mutex<FxHashMap<PathBuf, Option<Arc<str>>>>,
 }
 
 impl<'p> ProjectFiles<'p> {
-    pub(super) fn new(root: &'p Path) -> ProjectFiles<'p> {
-        ProjectFiles { root, known: Mutex::default() }
+    pub(super) fn new(build: &'p Build) -> ProjectFiles<'p> {
+        ProjectFiles { root: &build.root, borrowed: &build.borrowed, known: Mutex::default() }
     }
 
     /// `None` for a file outside the project.
@@ -65,6 +68,8 @@ pub(super) struct CompilationUnit<'u, 'a> {
     pub index: usize,
     /// Whether the compiler says that it optimised the unit. Only gcc records its flags.
     pub optimised: bool,
+    /// Whether a draft has taken its code from another build.
+    pub is_borrowed: bool,
     /// By the line table's index; `None` for a file outside the project.
     files: Vec<Option<Arc<str>>>,
     /// Ordered by address.
@@ -79,7 +84,12 @@ impl<'u, 'a> CompilationUnit<'u, 'a> {
         project: &ProjectFiles,
     ) -> Result<CompilationUnit<'u, 'a>> {
         let (files, rows) = Default::default();
-        let mut unit = CompilationUnit { dwarf, binary, index, optimised: false, files, rows };
+        let [folder, name] = [dwarf.comp_dir, dwarf.name]
+            .map(|it| Path::new(OsStr::from_bytes(it.map_or(&[], |it| it.slice()))));
+        let source = project.relative(folder.join(name));
+        let is_borrowed = source.is_some_and(|it| project.borrowed.contains(&*it));
+        let mut unit =
+            CompilationUnit { dwarf, binary, index, optimised: false, is_borrowed, files, rows };
         unit.read_lines(project)?;
         let producer = unit.text(&unit.root()?, gimli::DW_AT_producer).unwrap_or_default();
         let level = producer.rsplit(' ').find(|flag| flag.starts_with("-O"));

@@ -1,6 +1,8 @@
 //! Carries out one command of a compiler for the shim: takes its objects from the cache or makes
 //! them, and records what it has touched.
 
+mod borrowing;
+
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
@@ -14,10 +16,12 @@ use memchr::memmem;
 use whybroke_cache::Cache;
 use whybroke_footprint::CompilerWatch;
 use whybroke_process::shell_status;
+use whybroke_schemas::build::Draft;
 use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Artifact, Bytes, Digest};
 
 use crate::compilers::real_command;
+use crate::flags::Rewrite;
 use crate::ledger::Invocation;
 use crate::memo::{self, Effect, Memo};
 use crate::portability::without_slot;
@@ -50,12 +54,19 @@ pub(crate) fn invocations(slot: &Path) -> PathBuf {
     slot.join("invocations")
 }
 
+/// What stays the same for all commands of a build.
+pub(crate) struct Site<'s> {
+    pub tool: &'s Path,
+    pub slot: &'s Path,
+    pub root: &'s Path,
+    pub cache: Cache,
+    pub rewrite: Rewrite,
+    pub draft: Option<Draft>,
+}
+
 pub(crate) struct Compiling<'c> {
-    tool: &'c Path,
-    slot: &'c Path,
-    root: &'c Path,
+    site: &'c Site<'c>,
     here: PathBuf,
-    cache: Cache,
     /// Without it, nothing is known of the inputs, and so nothing is kept.
     watch: Option<CompilerWatch>,
     /// These gather all runs of the compiler that the command takes.
@@ -65,45 +76,53 @@ pub(crate) struct Compiling<'c> {
 }
 
 impl<'c> Compiling<'c> {
-    pub(crate) fn new(
-        tool: &'c Path,
-        slot: &'c Path,
-        root: &'c Path,
-        here: PathBuf,
-        cache: Cache,
-    ) -> Self {
+    pub(crate) fn new(site: &'c Site, here: PathBuf, watch: Option<CompilerWatch>) -> Self {
         let (invocation, stdout, stderr) = Default::default();
-        let watch = CompilerWatch::begin();
-        Compiling { tool, slot, root, here, cache, watch, invocation, stdout, stderr }
+        Compiling { site, here, watch, invocation, stdout, stderr }
     }
 
     /// If the rewritten arguments fail, the given ones decide, so that we break no build that works.
-    pub(crate) fn perform(mut self, given: &[OsString], rewritten: &[OsString]) -> Result<i32> {
-        let only_adds_debugging = rewritten.split_last().is_some_and(|it| it.1 == given);
-        let rewritten = &[rewritten, flags::hiding(self.root).as_slice()].concat();
+    pub(crate) fn perform(mut self, given: &[OsString]) -> Result<i32> {
+        let Site { tool, slot, root, rewrite, draft, .. } = self.site;
+        let (own, lent) = (rewrite.apply(given), rewrite.of_lender().apply(given));
+        let only_adds_debugging = own.split_last().is_some_and(|it| it.1 == given);
+        // So that drafts share the objects whose asserts name their files.
+        let is_mapped = draft.is_some() && own != lent;
+        let mapping = flags::hiding("macro", root).filter(|_| is_mapped);
+        let hiding = flags::hiding("debug", root);
+        let own = &[&own[..], hiding.as_slice(), mapping.as_slice()].concat();
+        let lent = &[&lent[..], hiding.as_slice()].concat();
         self.invocation = Invocation {
-            command: self.digest(rewritten),
+            command: self.digest(own),
             is_complete: true,
-            is_optimised: flags::is_optimised(rewritten),
-            units: mix::units(given, self.root).into_iter().map(|it| it.1).collect(),
-            compiler: mix::describe(self.tool, given, self.slot),
+            is_optimised: flags::is_optimised(own),
+            units: mix::units(given, root).into_iter().map(|it| it.1).collect(),
+            compiler: mix::describe(tool, given, slot),
             ..Invocation::default()
         };
-        let mut status = match flags::for_each_unit(rewritten).filter(|_| self.watch.is_some()) {
-            Some(flags) => self.compile_and_link(rewritten, &flags)?,
-            None if rewritten.iter().any(|it| it == "-c") => self.compile(rewritten)?,
-            None => self.run(rewritten, None)?,
+        let mut status = if own.iter().any(|it| it == "-c") {
+            self.compile(own, Some(lent))?
+        } else if self.borrow_program(own)? {
+            0
+        } else if let Some(flags) = flags::for_each_unit(own).filter(|_| self.watch.is_some()) {
+            self.compile_and_link(own, &flags, flags::for_each_unit(lent))?
+        } else {
+            self.link(own)?
         };
         // A higher status stands for a signal.
-        if !only_adds_debugging && (1..128).contains(&status) {
+        if !only_adds_debugging && (1..128).contains(&status) && !self.may_be_stale() {
             (self.stdout, self.stderr) = Default::default();
             status = self.run(given, None)?;
             self.invocation.is_optimised |= flags::is_optimised(given);
         }
         if self.watch.is_some() {
             self.invocation.has_succeeded = status == 0;
+            let printed =
+                String::from_utf8_lossy(&self.stderr).replace(&format!("{}/", root.display()), "");
+            let warnings = printed.lines().filter(|it| it.contains(": warning: "));
+            self.invocation.warnings = warnings.map(whybroke_secrets::mask_text).collect();
             let name = format!("{:.16}-{}", self.invocation.command, std::process::id());
-            self.invocation.write(&invocations(self.slot).join(name), &[])?;
+            self.invocation.write(&invocations(slot).join(name), &[])?;
         }
         io::stdout().write_all(&self.stdout)?;
         io::stderr().write_all(&self.stderr)?;
@@ -112,63 +131,97 @@ impl<'c> Compiling<'c> {
 
     /// Compiles each unit by itself, so that `cc *.c` costs only the files that have changed. As in
     /// a compiler, an error in one does not stop the others.
-    fn compile_and_link(&mut self, arguments: &[OsString], flags: &[OsString]) -> Result<i32> {
-        let output = flags::value_of(arguments, "-o").unwrap_or_default();
+    fn compile_and_link(
+        &mut self,
+        arguments: &[OsString],
+        flags: &[OsString],
+        lenders_flags: Option<Vec<OsString>>,
+    ) -> Result<i32> {
+        let (root, output) = (self.site.root, flags::value_of(arguments, "-o").unwrap_or_default());
         let (mut link, mut objects, mut status) = (arguments.to_vec(), Vec::new(), 0);
-        for (index, _) in mix::units(arguments, self.root) {
+        for index in mix::sources(arguments) {
             // The name is part of the object's key, and must differ between commands that run at once.
             let name = self.digest(&[output.into(), arguments[index].clone()]);
             let object = PathBuf::from(format!(".whybroke-{name:.16}"));
-            link[index] = self.root.join(&object).into();
+            link[index] = root.join(&object).into();
             let rest = ["-c".into(), arguments[index].clone(), "-o".into(), link[index].clone()];
-            status = status.max(self.compile(&[flags, &rest].concat())?);
+            let lent = lenders_flags.as_ref().map(|it| [it, &rest[..]].concat());
+            status = status.max(self.compile(&[flags, &rest].concat(), lent.as_deref())?);
             objects.push(object);
         }
         if status == 0 {
-            status = self.run(&link, None)?;
+            status = self.link(&link)?;
         }
         self.invocation.touches.retain(|touch| objects.iter().all(|it| it != touch.path()));
-        objects.iter().try_for_each(|it| whybroke_sources::remove(&self.root.join(it)))?;
+        objects.iter().try_for_each(|it| whybroke_sources::remove(&root.join(it)))?;
         Ok(status)
     }
 
-    fn compile(&mut self, arguments: &[OsString]) -> Result<i32> {
-        let cache = self.cache.clone();
-        let is_opaque = flags::is_for_link_time(arguments) || flags::hiding(self.root).is_none();
-        let memo =
-            Memo { cache: &cache, slot: self.slot, command: self.digest(arguments), is_opaque };
+    /// `lent` has the arguments as they would be in a lender.
+    fn compile(&mut self, arguments: &[OsString], lent: Option<&[OsString]>) -> Result<i32> {
+        if self.watch.is_some() && lent.is_some_and(|it| self.borrow_object(it).is_some()) {
+            return Ok(0);
+        }
+        let memo = self.memo(arguments);
         let recalled = self.watch.as_ref().and_then(|_| memo.recall(|it| self.state(it)));
-        let Some((inputs, effect)) = recalled.filter(|it| it.1.restore(self.root).is_ok()) else {
-            return self.run(arguments, Some(&memo));
-        };
+        match recalled.and_then(|(inputs, effect)| self.restore(inputs, &effect)) {
+            Some(()) => Ok(0),
+            None => self.run(arguments, Some(&memo)),
+        }
+    }
+
+    fn memo(&self, arguments: &[OsString]) -> Memo<'c> {
+        let Site { slot, root, cache, rewrite, draft, .. } = self.site;
+        Memo {
+            cache,
+            slot,
+            command: self.digest(arguments),
+            is_opaque: flags::is_for_link_time(arguments) || flags::hiding("debug", root).is_none(),
+            lender: None,
+            name: (rewrite.lean && draft.is_none()).then(|| self.name(arguments)),
+        }
+    }
+
+    /// Tells a compilation from the build's others, and stays the same when its flags change.
+    fn name(&self, arguments: &[OsString]) -> Digest {
+        let output = flags::value_of(arguments, "-o").unwrap_or_default().into();
+        let sources = mix::sources(arguments).map(|it| arguments[it].clone());
+        self.digest(&Vec::from_iter(sources.chain([output])))
+    }
+
+    fn restore(&mut self, inputs: Vec<Touch>, effect: &Effect) -> Option<()> {
+        effect.restore(self.site.root).ok()?;
         let outputs = effect.paths().map(|it| Touch::new(it, Access::Write));
         self.invocation.spared += effect.time;
         let files = inputs.into_iter().filter(|it| *it != memo::environment());
-        self.gather(&effect, files.chain(outputs));
-        Ok(0)
+        self.gather(effect, files.chain(outputs));
+        Some(())
     }
 
     /// Runs the compiler, and has `memo` keep what it makes.
     fn run(&mut self, arguments: &[OsString], memo: Option<&Memo>) -> Result<i32> {
         let start = SystemTime::now();
-        let Output { status, stdout, stderr } = real_command(self.tool, self.slot)?
+        let Output { status, stdout, stderr } = real_command(self.site.tool, self.site.slot)?
             .args(arguments)
             .stdin(Stdio::inherit())
             .output()
-            .with_context(|| format!("cannot run {}", self.tool.display()))?;
+            .with_context(|| format!("cannot run {}", self.site.tool.display()))?;
         let effect = Effect::new(Bytes(stdout), Bytes(stderr), start.elapsed().unwrap_or_default());
-        let footprint = self.watch.as_ref().map(|it| it.take_footprint(self.slot));
+        let footprint = self.watch.as_ref().map(|it| it.take_footprint(self.site.slot));
         let footprint = footprint.transpose()?.unwrap_or_default();
-        let inputs = memo::inputs(self.root, &footprint.touches);
+        let inputs = memo::inputs(self.site.root, &footprint.touches);
         whybroke_secrets::notice_reads(&inputs);
         let outputs = footprint.touches.into_iter().filter(|it| it.access == Access::Write);
         let touches = Vec::from_iter(inputs.iter().cloned().chain(outputs));
+        let tells_time = self.tells_time(arguments, &inputs);
+        self.invocation.tells_time |= tells_time;
         if let Some(memo) = memo
+            && !tells_time
             && status.success()
             && footprint.is_complete
             && !footprint.is_volatile
-            && !memo::has_raced(self.root, &inputs, start)
-            && let Some(whole) = self.worth_keeping(arguments, &touches, &effect)
+            && !memo::has_raced(self.site.root, &inputs, start)
+            && let Some(whole) = self.worth_keeping(&touches, &effect)
         {
             let environment = footprint.has_run_script.then(memo::environment);
             memo.keep(inputs.into_iter().chain(environment).collect(), |it| self.state(it), whole);
@@ -190,34 +243,29 @@ impl<'c> Compiling<'c> {
     fn digest(&self, arguments: &[OsString]) -> Digest {
         let variables =
             COMPILER_VARIABLES.iter().map(|it| std::env::var_os(it).unwrap_or_default());
-        let words =
-            variables.chain([self.tool.into(), self.here.clone().into()]).chain(arguments.to_vec());
+        let words = variables
+            .chain([self.site.tool.into(), self.here.clone().into()])
+            .chain(arguments.to_vec());
         Digest::of_parts(
-            words.map(|it| without_slot(it.as_encoded_bytes(), self.slot).into_owned()),
+            words.map(|it| without_slot(it.as_encoded_bytes(), self.site.slot).into_owned()),
         )
     }
 
-    /// The effect with its files, unless it is no object or tells the time.
-    fn worth_keeping(
-        &self,
-        arguments: &[OsString],
-        touches: &[Touch],
-        effect: &Effect,
-    ) -> Option<Effect> {
-        let paths = |access| {
-            touches
-                .iter()
-                .filter(move |it| it.access == access && !it.is_outside())
-                .map(Touch::path)
+    fn tells_time(&self, arguments: &[OsString], inputs: &[Touch]) -> bool {
+        let read = inputs.iter().filter(|it| it.access == Access::Read && !it.is_outside());
+        let is_source = |it: &&Touch| {
+            !["o", "a", "so"].map(|it| Some(it.as_ref())).contains(&it.path().extension())
         };
-        let sources = paths(Access::Read).filter_map(|it| fs::read(self.root.join(it)).ok());
+        let sources =
+            read.filter(is_source).filter_map(|it| fs::read(self.site.root.join(it.path())).ok());
         let mut texts = sources.chain(arguments.iter().map(|it| it.as_encoded_bytes().to_vec()));
-        if texts
-            .any(|text| CLOCK_MACROS.iter().any(|it| memmem::find(&text, it.as_bytes()).is_some()))
-        {
-            return None;
-        }
-        let mut whole = effect.clone().with_files(self.root, paths(Access::Write))?;
+        texts.any(|text| CLOCK_MACROS.iter().any(|it| memmem::find(&text, it.as_bytes()).is_some()))
+    }
+
+    /// The effect with its files, unless it is no object.
+    fn worth_keeping(&self, touches: &[Touch], effect: &Effect) -> Option<Effect> {
+        let written = touches.iter().filter(|it| it.access == Access::Write && !it.is_outside());
+        let mut whole = effect.clone().with_files(self.site.root, written.map(Touch::path))?;
         let has_object =
             whole.texts().any(|text| OBJECT_MARKS.iter().any(|it| text.starts_with(it)));
         has_object.then_some(whole)
@@ -225,10 +273,10 @@ impl<'c> Compiling<'c> {
 
     /// Of a path in the tree as it is now. A generated header may name its slot.
     fn state(&self, touch: &Touch) -> Digest {
-        let place = self.root.join(touch.path());
+        let place = self.site.root.join(touch.path());
         let content = match touch.access {
             Access::Read => {
-                fs::read(&place).ok().map(|it| Digest::of(&without_slot(&it, self.slot)))
+                fs::read(&place).ok().map(|it| Digest::of(&without_slot(&it, self.site.slot)))
             }
             Access::List => fs::read_dir(&place).ok().map(|all| {
                 Digest::of_value(&BTreeSet::from_iter(all.flatten().map(|it| it.file_name())))
@@ -238,8 +286,8 @@ impl<'c> Compiling<'c> {
         let is_folder =
             if content.is_some() { None } else { place.metadata().ok().map(|it| it.is_dir()) };
         let link = (touch.access == Access::Probe).then(|| place.read_link().ok()).flatten();
-        let link =
-            link.map(|it| without_slot(it.as_os_str().as_encoded_bytes(), self.slot).into_owned());
+        let link = link
+            .map(|it| without_slot(it.as_os_str().as_encoded_bytes(), self.site.slot).into_owned());
         Digest::of_value(&(content, is_folder, link))
     }
 }

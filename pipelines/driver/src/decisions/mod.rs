@@ -1,0 +1,112 @@
+//! The decisions of an analysis, as state machines that start no process.
+//!
+//! Each is a function of what is [`Known`]. It returns its result, or else the first [`Query`] whose
+//! answer it lacks, and is called again once that is known. So nothing is built that no claim asks for.
+
+pub(crate) mod flags;
+#[cfg(test)]
+mod tests;
+pub(crate) mod verdicts;
+
+use std::collections::HashMap;
+
+use whybroke_cli::Manner;
+use whybroke_schemas::changes::Side;
+
+use crate::pair::{Pair, Target};
+
+pub(crate) type Asked<T> = Result<T, Query>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Query {
+    /// Do these build?
+    Build(Vec<Target>),
+    /// How do the tests fare?
+    Test(Pair),
+    /// Do the tests that have regressed in the model do so here, in the same way?
+    Compare { pair: Pair, model: Pair },
+    /// Does a framework judge some test otherwise than we do?
+    Frameworks(Pair),
+    /// Has a shortcut changed a verdict?
+    Doubt(Pair),
+    /// Which commits broke the tests? Only a draft of the good version that passes allows stale objects.
+    Bisect { pair: Pair, may_be_stale: bool },
+    /// Are there a few units whose optimisation the test's failure needs?
+    Mix { pair: Pair, test: String },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Answer {
+    Built(Result<(), Failure>),
+    Tested(Results),
+    Compared(Option<Difference>),
+    Doubted(Option<Surprise>),
+    Bisected(Commits),
+    YesOrNo(bool),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Failure {
+    pub side: Side,
+    pub manner: Manner,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Results {
+    /// How many tests. With no good version, each that fails counts.
+    pub regressed: usize,
+    /// Whether none of those is flaky or slower.
+    pub are_steady: bool,
+    pub has_timeout: bool,
+    /// Whether the whole suite takes next to no time.
+    pub is_quick: bool,
+    /// Whether a case fails anew within a test that is broken.
+    pub has_new_cases: bool,
+    /// Whether an output that has changed may tell when its program was built.
+    pub may_tell_time: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Difference {
+    NoBuild,
+    /// This test passes.
+    Vanishes(String),
+    /// This test fails in another way, or on the good side too.
+    Other(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Commits {
+    /// One commit broke all of the tests, and they fail there as on the bad version.
+    One,
+    Other,
+    /// A test that seemed steady has both passed and failed on one commit.
+    Unsteady,
+}
+
+/// A shortcut has changed a result, so the analysis must be made again without shortcuts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Surprise {
+    /// A version builds only with no shim and no watch.
+    Build,
+    /// A test passes on the good version only when that is built so.
+    Test,
+    /// A test's verdict on a version depends on which one was built last.
+    Order,
+}
+
+#[derive(Default)]
+pub(crate) struct Known(pub HashMap<Query, Answer>);
+
+/// The answer to a query, which must be of this variant; or else returns the query.
+macro_rules! ask {
+    ($known:expr, $query:expr, $variant:ident) => {{
+        let query = $query;
+        match $known.0.get(&query) {
+            Some($crate::decisions::Answer::$variant(answer)) => answer.clone(),
+            _ => return Err(query),
+        }
+    }};
+}
+use ask;

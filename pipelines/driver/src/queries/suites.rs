@@ -1,0 +1,130 @@
+//! Says which tests a round runs, and mends the suite in the light of its first verdicts.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use whybroke_schemas::Digest;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::outcomes::{End, Oracle, Outcome, Suite, Test, Verdict};
+use whybroke_wording::count;
+
+use crate::analysis::Analysis;
+use crate::pair::{Flags, Pair, Round, Way};
+
+/// The most passing tests that the models learn from, and that a revert is tried on.
+const WITNESSES: usize = 1000;
+
+impl Analysis {
+    /// Adds the tests that only a build or an earlier round can name.
+    pub(super) fn complete_suite(&mut self, pair: Pair) -> Result<()> {
+        if pair.bad.way == Way::Recorded {
+            (self.suite.tests, self.shards) = (vec![Test::of_build()], 1);
+        } else if self.shards == 0 {
+            self.suite
+                .tests
+                .extend(self.options.suite.ask_frameworks(&self.built(pair.bad)?.root)?);
+            self.suite.tests.iter_mut().for_each(|it| it.is_randomised = self.options.flaky);
+            let fitting = self.engine.shards(self.suite.tests.len());
+            self.shards = self.options.running.shards.map_or(fitting, usize::from).max(1);
+        }
+        let mut delegated = std::mem::take(&mut self.delegated);
+        for test in self.suite.tests.iter_mut().filter(|_| pair.round == Round::Delegated) {
+            *test = delegated.remove(&test.name).unwrap_or(test.clone());
+        }
+        if pair.round == Round::Cases && pair.bad.flags == Flags::Own {
+            self.suite.tests.append(&mut self.new_cases);
+        }
+        Ok(())
+    }
+
+    /// Has each framework run the tests whose verdicts matter: those that do not pass, or all if
+    /// none has regressed. One that it judges otherwise is left to it from the next round on.
+    /// Returns whether there is any.
+    pub(super) fn defer_to_frameworks(&mut self, pair: Pair) -> Result<bool> {
+        let outcomes = self.outcomes(pair)?;
+        let is_quiet = !outcomes.iter().any(Outcome::fails_anew);
+        let cache = whybroke_cli::open_cache(self.engine.cache())?;
+        let mut delegated = HashMap::new();
+        for framework in self.options.suite.frameworks() {
+            for target in pair.targets() {
+                let (side, build) = (target.side, self.built(target)?);
+                let run = |it: &'_ Outcome| {
+                    if side == Side::Bad { it.run.clone() } else { it.good_run().clone() }
+                };
+                // The framework may wait far longer for a test that hangs.
+                let is_due = |it: &&Outcome| {
+                    matches!(it.test.oracle, Oracle::Framework(_))
+                        && !it.is_flaky
+                        && it.regression() == Default::default()
+                        && (side == Side::Good || it.run.end != End::TimedOut)
+                        && (it.run.verdict != Verdict::Pass || is_quiet && side == Side::Bad)
+                };
+                let due = Vec::from_iter(outcomes.iter().filter(is_due));
+                let key = |it: &Outcome| {
+                    let key = cache.key(&("framework", format!("{framework:?}"), run(it).basis));
+                    if it.run.verdict == Verdict::Pass { key } else { cache.key_for_now(&key) }
+                };
+                let known = |it: &Outcome| cache.get::<Option<Verdict>>(key(it));
+                let names = Vec::from_iter(
+                    due.iter().filter(|it| known(it).is_none()).map(|it| &it.test.name[..]),
+                );
+                let verdicts = framework.own_verdicts(&build.root, &names, self.engine.jobs())?;
+                for outcome in due {
+                    let own = known(outcome).unwrap_or(verdicts.get(&outcome.test.name).copied());
+                    cache.put(key(outcome), own);
+                    if own.is_some_and(|it| it != run(outcome).verdict) {
+                        delegated.insert(
+                            outcome.test.name.clone(),
+                            framework.delegated(&build.root, &outcome.test)?,
+                        );
+                    }
+                }
+            }
+        }
+        self.delegated = delegated;
+        Ok(!self.delegated.is_empty())
+    }
+
+    /// The round of so many regressed tests on these versions. It is that of the verdicts if it can be.
+    pub(crate) fn chosen(&self, pair: Pair, regressed: usize, with_passing: bool) -> Pair {
+        let passing = if with_passing { self.passing().count() } else { 0 };
+        let is_all = regressed + passing.min(WITNESSES) == self.verdicts.len();
+        let round = Round::Chosen { regressed, with_passing: passing > 0 };
+        Pair {
+            round: if is_all && pair.targets() == self.own.targets() {
+                self.own.round
+            } else {
+                round
+            },
+            ..pair
+        }
+    }
+
+    /// A large suite gives a fixed sample of its passing tests.
+    pub(crate) fn suite_of<'t>(
+        &'t self,
+        round: Round,
+        regressed: impl IntoIterator<Item = &'t String>,
+    ) -> Suite {
+        let mut passing = Vec::from_iter(self.passing().map(|it| &it.test.name));
+        passing.sort_by_cached_key(|it| Digest::of(it.as_bytes()));
+        match round {
+            Round::Chosen { with_passing: true, .. } => passing.truncate(WITNESSES),
+            Round::Chosen { .. } | Round::Provisional | Round::Calibrating => passing.clear(),
+            _ => return self.suite.clone(),
+        }
+        let wanted = HashSet::<&String>::from_iter(passing.into_iter().chain(regressed));
+        let tests = self.suite.tests.iter().filter(|it| wanted.contains(&it.name));
+        Suite { tests: tests.cloned().collect(), kept: self.suite.kept.clone() }
+    }
+
+    pub(crate) fn tell_of_sample(&mut self) {
+        let all = self.passing().count();
+        if all > WITNESSES {
+            let all = count(all, "passing test");
+            self.warn(&format!(
+                "{WITNESSES} of the {all} were used for the models, and to try each revert"
+            ));
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The course of one bisection, as a state machine that does no I/O.
+//!
+//! Cheap trials only say where to look. The boundary that they find is proved with exact trials, and
+//! if that fails, exact trials go on alone.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+
+use whybroke_schemas::bisection::Mark;
+
+use crate::choice::Prior;
+use crate::graph::Graph;
+use crate::search::{Next, Search};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rigour {
+    /// Without optimisation, and perhaps with stale objects.
+    Cheap,
+    /// With the project's own flags.
+    Exact,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    /// Try the bad version without this commit's changes. Answer with [`Course::note_revert`].
+    Revert(usize),
+    /// Answer with [`Course::note`] for each. One of those `left` is the first bad commit.
+    Try { commits: Vec<usize>, rigour: Rigour, left: Vec<usize> },
+    /// This commit seems the first bad one. Answer with [`Course::note_reverters`].
+    Suspect(usize),
+    /// Run the test there in this analysis, on an exact build. Answer with [`Course::note_proof`].
+    Prove(usize),
+    /// Both are proved, and no later commit is known to pass.
+    Found { commit: usize, parent: usize },
+    /// No trial can tell these apart.
+    Among(Vec<usize>),
+    /// The good version was taken to pass, and does not.
+    GoodFails,
+}
+
+pub(crate) struct Course<'c> {
+    graph: &'c Graph,
+    pub prior: Prior,
+    /// That of the search. It only ever rises.
+    pub rigour: Rigour,
+    /// Commit 0 has the same failure, and the good version passes.
+    pub marks: Vec<Option<Mark>>,
+    pub proofs: HashMap<usize, Mark>,
+    /// For each commit that has seemed the first bad one, the later ones that may have mended it.
+    mends: HashMap<usize, Vec<usize>>,
+    /// The commits whose revert has been asked for. `None` if none may be.
+    reverted: Option<HashSet<usize>>,
+}
+
+impl<'c> Course<'c> {
+    pub(crate) fn new(graph: &'c Graph, prior: Prior, rigour: Rigour, may_revert: bool) -> Self {
+        let proofs = HashMap::from([(0, Mark::SameFailure)]);
+        let (marks, mends, reverted) = (Vec::new(), HashMap::new(), may_revert.then(HashSet::new));
+        let mut course = Course { graph, prior, rigour, marks, proofs, mends, reverted };
+        course.keep_only_proofs();
+        course
+    }
+
+    /// Asks for at most `width` trials.
+    pub(crate) fn next(&self, width: usize) -> Step {
+        let (Course { graph, prior, marks, .. }, rigour) = (self, self.rigour);
+        if self.proofs.get(&graph.inside).is_some_and(|&it| it != Mark::Passes) {
+            return Step::GoodFails;
+        }
+        let (commit, parent) = match (Search { graph, prior, marks }).next(width) {
+            Next::Among(commits) => return Step::Among(commits),
+            Next::Found { commit, parent } => (commit, parent),
+            Next::Try { commits, left } => {
+                let revert = self.reverted.as_ref().and_then(|done| {
+                    let is_suspect =
+                        |it: usize| graph.parents[it].len() == 1 && !done.contains(&it);
+                    prior.choose_revert(graph, marks, (&left, commits[0]), is_suspect)
+                });
+                return revert.map_or(Step::Try { commits, rigour, left }, Step::Revert);
+            }
+        };
+        let Some(mends) = self.mends.get(&commit) else { return Step::Suspect(commit) };
+        // A fault that was mended and went in again leaves a later commit that passes.
+        let commits =
+            Vec::from_iter(mends.iter().copied().filter(|&it| marks[it].is_none()).take(width));
+        if !commits.is_empty() {
+            return Step::Try { commits, rigour, left: vec![commit] };
+        }
+        let unproved = [parent, commit].into_iter().find(|it| !self.proofs.contains_key(it));
+        unproved.map_or(Step::Found { commit, parent }, Step::Prove)
+    }
+
+    pub(crate) fn note(&mut self, commit: usize, mark: Mark) {
+        self.marks[commit] = Some(mark);
+    }
+
+    /// `mark` is `None` if the revert does not apply.
+    pub(crate) fn note_revert(&mut self, commit: usize, mark: Option<Mark>) {
+        self.reverted.iter_mut().for_each(|it| _ = it.insert(commit));
+        if let Some(mark @ (Mark::Passes | Mark::SameFailure)) = mark {
+            self.prior.weigh_revert(commit, mark == Mark::Passes);
+        }
+    }
+
+    /// `reverters` are the later commits that take back a part of this one.
+    pub(crate) fn note_reverters(&mut self, commit: usize, reverters: Vec<usize>) {
+        let mut mends = self.prior.possible_mends(self.graph, commit);
+        mends.retain(|it| !reverters.contains(it));
+        self.mends.insert(commit, [reverters, mends].concat());
+    }
+
+    /// Returns whether the proof has shown that cheap trials mislead.
+    pub(crate) fn note_proof(&mut self, commit: usize, mark: Mark) -> bool {
+        self.proofs.insert(commit, mark);
+        let fails = |it: Mark| matches!(it, Mark::SameFailure | Mark::OtherFailure);
+        if self.marks[commit].is_some_and(|it| it == mark || fails(it) && fails(mark)) {
+            return false;
+        }
+        let was_cheap = std::mem::replace(&mut self.rigour, Rigour::Exact) == Rigour::Cheap;
+        self.marks[commit] = Some(mark);
+        if was_cheap {
+            self.reverted = None;
+            self.keep_only_proofs();
+        }
+        was_cheap
+    }
+
+    fn keep_only_proofs(&mut self) {
+        self.marks = (0..self.graph.len()).map(|it| self.proofs.get(&it).copied()).collect();
+        self.marks[self.graph.inside] = Some(Mark::Passes);
+    }
+}
