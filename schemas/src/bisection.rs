@@ -14,6 +14,8 @@ pub struct Bisection {
     pub was_cut_short: bool,
     /// Whether a test that was taken for steady has both passed and failed on one commit.
     pub is_unsteady: bool,
+    /// Whether later commits may have mended a fault, and wait for its culprit to say which are worth a trial.
+    pub has_deferred_mends: bool,
     /// The commits that others are asked to try before the search can go on.
     pub wanted: Vec<String>,
     /// The answer to such a request.

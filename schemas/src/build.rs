@@ -44,6 +44,10 @@ pub struct Build {
     /// The digest of all that has gone into the programs besides the sources: the compilers' flags
     /// and the generated files. `None` if that is not known, or if a source tells the time.
     pub scripted: Option<Digest>,
+    /// Those of the binaries that the build runs to make sources.
+    pub generators: Vec<PathBuf>,
+    /// The CPU time that a clean run of the build command spends outside the compilers.
+    pub script_time: Duration,
     /// About how long the build takes with nothing cached.
     pub time: Duration,
     /// Empty for a variant.

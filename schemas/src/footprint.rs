@@ -30,6 +30,8 @@ pub struct Footprint {
     pub has_sanitizer_report: bool,
     /// Of all its processes, in user and in kernel mode.
     pub cpu_time: std::time::Duration,
+    /// The programs of the tree that it has run.
+    pub executed: BTreeSet<OsString>,
     /// Of a build: the files of the tree that each command line has read, the build's own
     /// products included.
     pub readers: BTreeMap<Digest, BTreeSet<OsString>>,

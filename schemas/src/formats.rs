@@ -56,7 +56,7 @@ formats! {
     Suspects: suspects::Suspects;
     History: history::History;
     Impact: impact::Impact;
-    Bisection: bisection::Bisection;
+    Bisection: bisection::Bisection, 1 => v1::Bisection;
     Mixture: mixture::Mixture;
 }
 

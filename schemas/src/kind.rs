@@ -42,7 +42,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Suspects, "suspects", 1, "whybroke-rank"),
     (Kind::History, "history", 1, "whybroke watch"),
     (Kind::Impact, "impact", 1, "whybroke-impact"),
-    (Kind::Bisection, "bisection", 1, "whybroke-bisect"),
+    (Kind::Bisection, "bisection", 2, "whybroke-bisect"),
     (Kind::Mixture, "mixture", 1, "whybroke-mix"),
 ];
 

@@ -198,10 +198,52 @@ def level(knobs: Knobs) -> Part:
     return Part(unit("level", knobs, head, spare="0"))
 
 
+def linked(files: Tree, header: str = "") -> Part:
+    """Adds the units in `lib` to the program."""
+    units = [it for it in files if it.startswith("lib/")]
+    objects = " ".join(it.replace(".c", ".o") for it in units)
+    users = " ".join(it.replace(".c", ".o") for it in files if it.endswith(".c"))
+    return Part(
+        files,
+        f"LIBS += {objects}\nprog: {objects}\n",
+        f"target_sources(prog PRIVATE {' '.join(units)})\n",
+        f"{users}: {header}\n" if header else "",
+    )
+
+
+def layout(knobs: Knobs) -> Part:
+    """The spare reorders a struct, whose one instance is in a unit that no test enters."""
+    fields = ["    int zero;\n", "    int one;\n"][:: 1 if knobs.spare % 2 else -1]
+    files = {
+        "include/layout.h": f"struct layout {{\n{''.join(fields)}}};\n\n"
+        "extern const struct layout layout;\n",
+        "lib/layout.c": '#include "layout.h"\n\nconst struct layout layout = {.one = 1};\n',
+    }
+    value = f"{knobs.value} + layout.zero"
+    return linked(files | unit("layout", knobs, '#include "layout.h"', value, "0"), "include/layout.h")
+
+
+def rates(knobs: Knobs) -> Part:
+    """The number is in a table, in a unit that no test enters."""
+    text = f"const int rates[] = {{\n    {knobs.value},\n    0,\n    {knobs.spare},\n}};\n"
+    head = "extern const int rates[];"
+    return linked({"lib/rates.c": text} | unit("rates", knobs, head, "rates[0]", "rates[2]"))
+
+
+def moved(knobs: Knobs) -> Part:
+    """The spare moves the function that gives the number to another unit, under another name."""
+    home = ["east", "west"][knobs.spare % 2]
+    name = f"moved_{home}" if knobs.note % 2 else "moved_get"
+    files = {f"lib/{it}.c": f"int {it}(void) {{\n    return 0;\n}}\n" for it in ("east", "west")}
+    files[f"lib/{home}.c"] += f"\nint {name}(void) {{\n    return {knobs.value};\n}}\n"
+    return linked(files | unit("moved", knobs, f"int {name}(void);", f"{name}()", "0"))
+
+
 PARTS: dict[str, Callable[[Knobs], Part]] = {
     it.__name__: it
     for it in (
         *(source, header, flag, option, table, script, tool),
         *(shadow, vendor, precompiled, library, member, level),
+        *(layout, rates, moved),
     )
 }

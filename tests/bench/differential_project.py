@@ -37,6 +37,8 @@ add_compile_options(-O{level} -DLEVEL={level})
 add_executable(prog {sources})
 target_include_directories(prog PRIVATE override include ${{CMAKE_BINARY_DIR}})
 """
+# The parts on which a trial with stale objects can go wrong.
+MISLEADING = {"layout", "rates", "moved"}
 IGNORED = "*.o\n*.d\n*.a\n*.gch\n*.inc\n/prog\n/mktool\n/build/\n"
 
 
@@ -93,6 +95,8 @@ def draw_tests(rng: random.Random, parts: int) -> Tree:
 def draw_design(rng: random.Random, setup: Setup) -> Design:
     system = rng.choices(["make", "cmake", "ninja"], [6, 1, 1])[0]
     parts = rng.sample(list(PARTS), 3 if system == "make" else 2)
+    if not MISLEADING.intersection(parts) and rng.random() < 0.3:
+        parts[-1] = rng.choice(sorted(MISLEADING))
     if system != "make" and "option" not in parts and rng.random() < 0.3:
         parts[0] = "option"
     return Design(
@@ -146,7 +150,7 @@ def render(design: Design, knobs: dict[str, Knobs]) -> Tree:
 def draw_history(rng: random.Random, design: Design) -> list[Version]:
     """The good version and those after it. Only a build tells which of them pass."""
     faults = rng.sample(design.parts, rng.choices([0, 1, 2], [1, 6, 2])[0])
-    edits = [("break", it) for it in faults] + [("", "")] * rng.randint(1, 3)
+    edits = [("break", it) for it in faults] + [("", "")] * rng.randint(1, 6)
     rng.shuffle(edits)
     if rng.random() < 0.1:
         slip = rng.choice(design.parts)

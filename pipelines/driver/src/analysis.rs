@@ -10,7 +10,7 @@ use anyhow::{Error, Result, bail, ensure};
 use whybroke_cli::Outputs;
 use whybroke_footprint::Places;
 use whybroke_schemas::Digest;
-use whybroke_schemas::bisection::Bisection;
+use whybroke_schemas::bisection::{Bisection, FirstBad};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::{Class, Oracle, Outcome, Suite, Test};
@@ -21,7 +21,7 @@ use crate::decisions::verdicts::{Ending, Goal};
 use crate::decisions::{Known, Surprise};
 use crate::engine::{Engine, Stop};
 use crate::events::Event;
-use crate::job::artifact;
+use crate::job::{Job, artifact};
 use crate::options::{Executor, Options};
 use crate::pair::{Pair, Round, Scope, Target, Way};
 use crate::question::Question;
@@ -67,7 +67,12 @@ pub(crate) struct Analysis {
     /// The round that gave the verdicts, and how the tests fared on the bad version.
     pub own: Pair,
     pub verdicts: Vec<Outcome>,
+    /// The latest, and its job.
     pub bisection: Bisection,
+    pub bisecting: Option<Job>,
+    /// The first bad commits that have been explained, and the one whose parent may serve as the good version.
+    pub commits: Vec<FirstBad>,
+    pub parent: Option<FirstBad>,
     /// The units whose optimisation a failure needs.
     pub optimised: Vec<String>,
     pub summary: Summary,
@@ -223,7 +228,11 @@ impl Analysis {
             Default::default();
         let (verdicts, bisection, optimised, summary, outside, search_start, told) =
             Default::default();
+        let (bisecting, commits, parent) = Default::default();
         Ok(Analysis {
+            bisecting,
+            commits,
+            parent,
             question: Question::new(options, &versions, contents, &suite)?,
             own: Pair { good: None, bad: Target::own(Side::Bad, Way::Strict), round: Round::First },
             builds_left: options.max_builds,
@@ -408,7 +417,11 @@ impl Analysis {
     /// Has the report read this artifact of the pair.
     pub(crate) fn publish(&mut self, pair: Pair, name: String) {
         match pair.bad.scope {
-            Scope::Commit(number) => self.summary.at_commits.push((number, name)),
+            Scope::Commit(number) => {
+                let parent = &self.commits[number - 1].parent;
+                let place = self.bisection.first_bad.iter().position(|it| it.parent == *parent);
+                self.summary.at_commits.extend(place.map(|it| (it + 1, name)));
+            }
             _ => self.summary.inputs.push(name),
         }
     }

@@ -1,5 +1,6 @@
 //! The types that have changed since format version 1, as they were then. Never edit their shape.
 
+mod bisections;
 mod chains;
 mod suites;
 mod tracing;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::bisections::Bisection;
 pub(crate) use self::chains::Findings;
 pub(crate) use self::suites::Suite;
 use self::suites::Test;
@@ -71,6 +73,8 @@ impl From<Build> for build::Build {
             borrowed: Default::default(),
             warnings: Default::default(),
             scripted: None,
+            generators: Vec::new(),
+            script_time: Duration::ZERO,
             time,
             compilations: Vec::new(),
         }

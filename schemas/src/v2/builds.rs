@@ -40,6 +40,8 @@ impl From<Build> for build::Build {
             borrowed: Default::default(),
             warnings: Default::default(),
             scripted: None,
+            generators: Vec::new(),
+            script_time: Duration::ZERO,
             time: old.time,
             compilations: old.compilations,
         }

@@ -1,22 +1,27 @@
 //! Finds the first bad commit of one test, proves it, and finds the other tests that it broke.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use anyhow::Result;
 use whybroke_coverage::Coverage;
 use whybroke_schemas::bisection::{Commit, FirstBad, Mark};
 use whybroke_schemas::changes::{Changes, Sides};
-use whybroke_schemas::culprits::Trial;
+use whybroke_schemas::culprits::{Culprits, Trial};
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::companions;
 
+use crate::choice::{MENDS, Prior};
 use crate::clues::Reader;
 use crate::course::{Course, Rigour, Step};
 use crate::graph::Graph;
 use crate::news::{News, describe, doubt};
 use crate::range::{Checkout, Range};
 use crate::trials::Trials;
+
+/// Trials that take fewer seconds are made at the least suspicion of a mend.
+const CHEAP_TRIAL: f64 = 1.5;
 
 pub(crate) struct Bisector<'b> {
     pub changes: &'b Changes,
@@ -25,10 +30,16 @@ pub(crate) struct Bisector<'b> {
     pub exact: Trials<'b>,
     /// Builds faster, if there is a way to.
     pub cheap: Option<Trials<'b>>,
+    /// Builds as that does, where that may use stale objects, but without them.
+    pub sound: Option<Trials<'b>>,
     pub max_builds: Option<u64>,
     pub width: usize,
     /// Whether the trials of the search are left to others.
     pub only_asks: bool,
+    /// Whether costly trials of later commits may wait for a culprit, and the culprits so far.
+    pub may_defer: bool,
+    pub culprits: Vec<Culprits>,
+    pub has_deferred: Cell<bool>,
 }
 
 /// Why there is no answer.
@@ -111,7 +122,9 @@ impl Bisector<'_> {
         let (target, searcher) = (tests[0], self.searcher());
         let compilations = &searcher.builder.base.compilations;
         let reader = Reader::new(self.changes, &self.coverage, &target.test.name, compilations);
-        let prior = searcher.prior(range.clues(&reader));
+        let costs = searcher.costs();
+        let is_cheap = costs.fixed + costs.compilations.iter().sum::<f64>() < CHEAP_TRIAL;
+        let prior = Prior::new(range.clues(&reader), costs);
         if target.regression() == Regression::Flaky {
             return self.sample(searcher, range, &prior, target, only_asks);
         }
@@ -131,7 +144,11 @@ impl Bisector<'_> {
                     course.note_revert(commit, mark.flatten());
                 }
                 Step::Try { commits, rigour, left } => {
-                    let trials = if rigour == Rigour::Cheap { searcher } else { &self.exact };
+                    let trials = match rigour {
+                        Rigour::Cheap => searcher,
+                        Rigour::Sound => self.sound.as_ref().unwrap_or(searcher),
+                        Rigour::Exact => &self.exact,
+                    };
                     let is_new = |it: &usize| trials.recall(range.id(*it), target).is_none();
                     let untried = Vec::from_iter(commits.iter().copied().filter(is_new));
                     let ids = Vec::from_iter(untried.iter().map(|&it| range.id(it)));
@@ -155,14 +172,17 @@ impl Bisector<'_> {
                     }
                 }
                 Step::Suspect(commit) => {
-                    if let Some(Commit { id, subject }) =
-                        range.commit(commit)?.filter(|_| course.rigour == Rigour::Cheap)
+                    if let Some(Commit { id, subject }) = range
+                        .commit(commit)?
+                        .filter(|_| course.rigour == Rigour::Cheap && self.culprits.is_empty())
                     {
                         whybroke_cli::announce(&format!(
                             "likely, and not yet proved: {id:.10} {subject}"
                         ));
                     }
-                    course.note_reverters(commit, range.reverters(commit));
+                    let mends =
+                        self.mends(range, &course.prior, &reader, (commit, target), is_cheap);
+                    course.note_mends(commit, mends);
                 }
                 Step::Prove(commit) => {
                     let spared =
@@ -196,6 +216,30 @@ impl Bisector<'_> {
                 }
             }
         }
+    }
+
+    /// The later commits that are worth a trial, as they may have mended the fault of this one.
+    fn mends(
+        &self,
+        range: &Range,
+        prior: &Prior,
+        reader: &Reader,
+        (commit, test): (usize, &Outcome),
+        is_cheap: bool,
+    ) -> Vec<usize> {
+        let may_wait = self.may_defer && !is_cheap && range.checkout.host.is_none();
+        let culprit = self.culprits.iter().rev().find_map(|it| it.of(&test.test.name));
+        let revert = culprit.filter(|_| may_wait).map(|(_, it)| &it.patch[..]);
+        let clue = revert.map(|it| reader.clue(&[], it));
+        let [undoing, others] = prior.possible_mends(&range.graph, commit, clue.as_ref());
+        let mut mends = range.reverters(commit, revert);
+        let more = undoing.into_iter().chain(others.into_iter().filter(|_| is_cheap));
+        mends.extend(Vec::from_iter(more.filter(|it| !mends.contains(it)).take(MENDS)));
+        if may_wait && revert.is_none() && !mends.is_empty() {
+            self.has_deferred.set(true);
+            mends.clear();
+        }
+        mends
     }
 
     /// The marks of these tests on an exact build, from this analysis. `None` if the budget is spent.

@@ -1,27 +1,26 @@
 //! Chooses the commits whose trial is expected to tell the most for what it costs. It does no I/O.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::Mark;
 
 use crate::graph::Graph;
 
-/// The chance that the fault is in a tier or a closer one is spread evenly over all their commits.
+/// The chance that the fault is in a tier or a closer one is spread over all their commits.
 const SHARES: [(Tier, f64); 4] =
     [(Tier::Line, 0.55), (Tier::Function, 0.3), (Tier::Compiled, 0.12), (Tier::Other, 0.03)];
-/// Linking and testing, as a share of compiling everything.
-const OVERHEAD: f64 = 0.15;
+/// What each trial costs at least, as a share of compiling everything.
+const LEAST_OVERHEAD: f64 = 0.15;
 /// The cost is worked out for so many of the most telling commits.
 const SHORTLIST: usize = 32;
 /// How much likelier a commit becomes if its revert cures the bad version, and how much less if not.
 const CURE_ODDS: f64 = 200.0;
 const NO_CURE_ODDS: f64 = 10.0;
-/// How many later commits are tried as mends. One that only edits a function of the first bad
-/// commit, and none of its lines, is tried if all such trials fit in this time.
+/// The first revert compiles the bad version, which serves a few more. This is its share of that.
+const WARMING: f64 = 0.3;
+/// How many later commits are tried as mends, of each kind.
 pub(crate) const MENDS: usize = 4;
-const MENDING_TIME: Duration = Duration::from_secs(6);
 
 /// How close a commit comes to what the failing test runs, the closest last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
@@ -39,6 +38,8 @@ pub(crate) enum Tier {
 #[derive(Clone, Default)]
 pub(crate) struct Clue {
     pub tier: Tier,
+    /// How many of the lines that the test runs it wrote.
+    pub run_lines: usize,
     /// Those that it changed, of the functions that the test enters.
     pub functions: Vec<usize>,
     /// The texts of the lines that it added, and of those that it removed.
@@ -48,33 +49,43 @@ pub(crate) struct Clue {
     pub compilations: Vec<u64>,
 }
 
+/// What trials cost, in any one unit.
+#[derive(Default)]
+pub(crate) struct Costs {
+    pub compilations: Vec<f64>,
+    /// Of each trial, whatever has changed.
+    pub fixed: f64,
+    /// Whether the cache holds the bad version's objects as trials compile them.
+    pub is_bad_cached: bool,
+}
+
 pub(crate) struct Prior {
     clues: Vec<Clue>,
     pub chances: Vec<f64>,
-    /// Of each compilation, as a share of all.
-    costs: Vec<f64>,
-    build_time: Duration,
+    /// As shares of all compilations.
+    costs: Costs,
 }
 
 impl Prior {
-    pub(crate) fn new(clues: Vec<Clue>, times: Vec<f64>, build_time: Duration) -> Prior {
-        let sizes =
-            SHARES.map(|(tier, _)| clues.iter().filter(|it| it.tier >= tier).count() as f64);
-        let chance = |clue: &Clue| {
-            SHARES
-                .iter()
-                .zip(sizes)
-                .filter(|it| clue.tier >= it.0.0)
-                .map(|((_, share), size)| share / size)
-                .sum()
+    pub(crate) fn new(clues: Vec<Clue>, mut costs: Costs) -> Prior {
+        // Each line is another chance to go wrong, but most of a large commit is alike.
+        let weight = |clue: &Clue, tier: Tier| match tier {
+            _ if clue.tier < tier => 0.0,
+            Tier::Line => (clue.run_lines.max(1) as f64).sqrt(),
+            _ => 1.0,
         };
-        let total = times.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        Prior {
-            chances: clues.iter().map(chance).collect(),
-            clues,
-            build_time,
-            costs: times.iter().map(|it| it / total).collect(),
+        let mut chances = vec![0.0; clues.len()];
+        for (tier, share) in SHARES {
+            let total = clues.iter().map(|it| weight(it, tier)).sum::<f64>().max(1.0);
+            chances
+                .iter_mut()
+                .zip(&clues)
+                .for_each(|(sum, it)| *sum += share * weight(it, tier) / total);
         }
+        let total = costs.compilations.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        costs.compilations.iter_mut().for_each(|it| *it /= total);
+        costs.fixed = (costs.fixed / total).clamp(LEAST_OVERHEAD, 1e6);
+        Prior { clues, chances, costs }
     }
 
     /// Up to `width` of the `open` commits that have no mark.
@@ -98,7 +109,7 @@ impl Prior {
             let distances = skipped.iter().map(|&it| (heights[it] - heights[commit]).abs() + 0.5);
             distances.map(|it| 2.0 * it / size).fold(1.0, f64::min)
         };
-        let built = built(graph, marks);
+        let built = self.built(graph, marks);
 
         let mut chosen: Vec<usize> = Vec::new();
         while chosen.len() < width {
@@ -140,9 +151,11 @@ impl Prior {
         let total: f64 = left.iter().map(|&it| self.chances[it]).sum();
         let worth = |commit: usize| {
             let chance = self.chances[commit] / total;
-            (bits(chance) + bits(1.0 - chance)) / self.compiling(&self.clues[commit].compilations)
+            let warming = if self.costs.is_bad_cached { 0.0 } else { WARMING };
+            (bits(chance) + bits(1.0 - chance))
+                / (warming + self.compiling(&self.clues[commit].compilations))
         };
-        let to_beat = 1.0 / self.cost(graph, rival, &built(graph, marks));
+        let to_beat = 1.0 / self.cost(graph, rival, &self.built(graph, marks));
         let suspects = left
             .iter()
             .copied()
@@ -156,13 +169,21 @@ impl Prior {
 
     /// A revert may only hide the fault, or fail for a later one, so it rules nothing out.
     pub(crate) fn weigh_revert(&mut self, commit: usize, cures: bool) {
+        self.costs.is_bad_cached = true;
         self.chances[commit] *= if cures { CURE_ODDS } else { 1.0 / NO_CURE_ODDS };
+    }
+
+    /// The ancestry of each commit whose objects are in the cache.
+    fn built(&self, graph: &Graph, marks: &[Option<Mark>]) -> Vec<Vec<bool>> {
+        let built =
+            (usize::from(!self.costs.is_bad_cached)..graph.len()).filter(|&it| marks[it].is_some());
+        built.map(|it| graph.ancestry([it])).collect()
     }
 
     /// An object is in the cache if no commit has touched it between this one and some that was built.
     fn cost(&self, graph: &Graph, commit: usize, built: &[Vec<bool>]) -> f64 {
         let own = graph.ancestry([commit]);
-        let mut needed = vec![u64::MAX; self.costs.len().div_ceil(64)];
+        let mut needed = vec![u64::MAX; self.costs.compilations.len().div_ceil(64)];
         for other in built {
             let mut touched = vec![0; needed.len()];
             for between in (0..graph.len()).filter(|&it| own[it] != other[it]) {
@@ -178,35 +199,33 @@ impl Prior {
 
     /// The cost of a trial that makes these compilations.
     fn compiling(&self, needed: &[u64]) -> f64 {
-        let costs = self.costs.iter().enumerate().filter(|(index, _)| {
+        let costs = self.costs.compilations.iter().enumerate().filter(|(index, _)| {
             needed.get(index / 64).is_some_and(|it| it >> (index % 64) & 1 == 1)
         });
-        OVERHEAD + costs.map(|it| it.1).sum::<f64>()
+        self.costs.fixed + costs.map(|it| it.1).sum::<f64>()
     }
 
     /// The later commits that edit a function of this one, and that some edit of code that the test
-    /// runs comes after; the earliest first.
-    pub(crate) fn possible_mends(&self, graph: &Graph, commit: usize) -> Vec<usize> {
+    /// runs comes after; the earliest first. First come those that undo a line of the commit or, if
+    /// that is given, do what this `revert` does to a line; and then the others.
+    pub(crate) fn possible_mends(
+        &self,
+        graph: &Graph,
+        commit: usize,
+        revert: Option<&Clue>,
+    ) -> [Vec<usize>; 2] {
         let (later, own) = (graph.progeny([commit]), &self.clues[commit]);
         let relevant = (0..commit).filter(|&it| later[it] && self.clues[it].tier >= Tier::Function);
         let is_followed = graph.ancestry(relevant.clone().flat_map(|it| graph.parents[it].clone()));
         let mends = relevant.rev().filter(|&it| {
             is_followed[it] && self.clues[it].functions.iter().any(|it| own.functions.contains(it))
         });
+        let (gone, back) = revert.map_or((&own.added, &own.removed), |it| (&it.removed, &it.added));
         let undoes = |it: &usize| {
-            !own.added.is_disjoint(&self.clues[*it].removed)
-                || !own.removed.is_disjoint(&self.clues[*it].added)
+            !gone.is_disjoint(&self.clues[*it].removed) || !back.is_disjoint(&self.clues[*it].added)
         };
-        let (undoing, others): (Vec<_>, Vec<_>) = mends.partition(undoes);
-        let affordable =
-            MENDING_TIME.div_duration_f64(self.build_time.max(Duration::from_millis(1))) as usize;
-        undoing.into_iter().chain(others.into_iter().take(affordable)).take(MENDS).collect()
+        mends.partition(undoes).into()
     }
-}
-
-/// The ancestry of each commit that has been built.
-fn built(graph: &Graph, marks: &[Option<Mark>]) -> Vec<Vec<bool>> {
-    (0..graph.len()).filter(|&it| marks[it].is_some()).map(|it| graph.ancestry([it])).collect()
 }
 
 fn bits(chance: f64) -> f64 {
@@ -226,7 +245,10 @@ mod tests {
                 compilations: vec![u64::from(touching.contains(&it))],
                 ..Clue::default()
             };
-            let prior = Prior::new((0..4).map(clue).collect(), vec![1.0], Duration::ZERO);
+            let prior = Prior::new(
+                (0..4).map(clue).collect(),
+                Costs { compilations: vec![1.0], fixed: 0.0, is_bad_cached: true },
+            );
             assert_eq!(prior.choose(&graph, &[true, true, true, false], &marks, 1), [cheaper]);
         }
     }

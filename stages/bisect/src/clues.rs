@@ -122,7 +122,6 @@ impl<'r> Reader<'r> {
             clue.compilations.resize(bits.len(), 0);
             clue.compilations.iter_mut().zip(bits).for_each(|(all, it)| *all |= it);
         }
-        let mut wrote_run_line = false;
         for line in patch.split(|&it| it == b'\n') {
             // Braces and the like stand in every patch.
             match line {
@@ -144,13 +143,13 @@ impl<'r> Reader<'r> {
                 && let Some(text) = self.texts.get(rest.trim_ascii())
             {
                 clue.functions.extend(text.function);
-                wrote_run_line |= *mark == b'+' && text.was_run;
+                clue.run_lines += usize::from(*mark == b'+' && text.was_run);
             }
         }
         // A line that only moves is neither.
         (clue.added, clue.removed) = (&clue.added - &clue.removed, &clue.removed - &clue.added);
         if !clue.functions.is_empty() {
-            clue.tier = if wrote_run_line { Tier::Line } else { Tier::Function };
+            clue.tier = if clue.run_lines > 0 { Tier::Line } else { Tier::Function };
         }
         clue
     }

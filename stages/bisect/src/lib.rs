@@ -18,6 +18,7 @@ mod search;
 mod trials;
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -60,6 +61,12 @@ pub struct Args {
     /// A draft with stale objects has judged the good version rightly, so try those first
     #[arg(long)]
     stale: bool,
+    /// Unless trials are cheap, try a later commit only if it undoes a line of a culprit among the inputs
+    #[arg(long)]
+    defer_mends: bool,
+    /// The bad version has no edits on top of its revision
+    #[arg(long)]
+    unedited: bool,
     /// Leave the trials to others: name up to so many commits that are wanted next, and stop
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=14))]
     ask: Option<u8>,
@@ -78,8 +85,15 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let jobs = args.common.start_threads()?;
     let deadline = args.search.max_time.map(|time| Instant::now() + time);
-    let accepted =
-        [Kind::Changes, Kind::Build, Kind::Outcomes, Kind::Traces, Kind::Suite, Kind::Bisection];
+    let accepted = [
+        Kind::Changes,
+        Kind::Build,
+        Kind::Outcomes,
+        Kind::Traces,
+        Kind::Suite,
+        Kind::Bisection,
+        Kind::Culprits,
+    ];
     let inputs = Inputs::open(&args.inputs, &accepted)?;
     let (changes, build): (Changes, Build) = (inputs.one()?, inputs.one()?);
     let (bad, outcomes) = (Tree::scan(&build.source)?, inputs.outcomes_of(build.tree)?);
@@ -124,7 +138,12 @@ pub fn run(args: Args) -> Result<()> {
     let (sound, stale) = (sound.map(|it| builder(it, 'h')), stale.map(|it| builder(it, 's')));
     let exact = builder(own, 'i');
     let trials = |builder, hasty| {
-        let (known, tallies, built, digests) = Default::default();
+        let (known, tallies, built) = Default::default();
+        // Exporting a large commit only to hash it takes seconds.
+        let good = (!has_other_variables(&changes)).then(|| (ids.good.clone(), changes.trees.good));
+        let ends =
+            good.into_iter().chain(args.unedited.then(|| (ids.bad.clone(), changes.trees.bad)));
+        let digests = Mutex::new(ends.collect());
         let scratch = slots.join("history");
         let trials = Trials { builder, hasty, scratch, deadline, known, tallies, built, digests };
         let passing = open.iter().filter(|_| !has_other_variables(&changes) && !args.unproved_good);
@@ -135,6 +154,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let cheap = (sound.is_some() || stale.is_some())
         .then(|| trials(sound.as_ref().unwrap_or(&exact), stale.as_ref()));
+    let sound = stale.as_ref().map(|_| trials(sound.as_ref().unwrap_or(&exact), None));
     let exact = trials(&exact, None);
     let mut found = Bisection::default();
     if let Some(id) = &args.only_try {
@@ -151,9 +171,13 @@ pub fn run(args: Args) -> Result<()> {
             coverage: Coverage::read(&inputs.paths(Kind::Traces), &open)?,
             exact,
             cheap,
+            sound,
             max_builds: args.search.max_builds,
             width: args.ask.map_or(args.search.workers(jobs), usize::from),
             only_asks: args.ask.is_some(),
+            may_defer: args.defer_mends,
+            culprits: inputs.all()?,
+            has_deferred: false.into(),
         };
         bisector
             .searcher()
@@ -230,6 +254,7 @@ fn bisect_all(
         let target = open.remove(0);
         open.retain(|it| !found.was_cut_short && !bisector.searcher().agree(target, it));
     }
+    found.has_deferred_mends = bisector.has_deferred.get();
     // Only now is it known which builds the searches have left standing.
     for first_bad in &mut found.first_bad {
         let slot_of = |id: &str| bisector.exact.slot_of(&range.checkout, id);

@@ -142,8 +142,9 @@ impl<'r> Range<'r> {
         self.ids.iter().map(clue).collect()
     }
 
-    /// The first few later commits that take back a part of this one, in any file.
-    pub(crate) fn reverters(&self, commit: usize) -> Vec<usize> {
+    /// The first few later commits that take back a part of this one, in any file; or, given a
+    /// `revert`, a part of what that does.
+    pub(crate) fn reverters(&self, commit: usize, revert: Option<&[u8]>) -> Vec<usize> {
         let (repository, later) = (self.checkout.repository, self.graph.progeny([commit]));
         let patches = || {
             let id = self.ids[commit].as_ref().filter(|_| commit > 1)?;
@@ -155,7 +156,8 @@ impl<'r> Range<'r> {
         };
         let patches = patches().unwrap_or_default();
         let patch = |number: usize| patches.get(self.ids[number].as_ref()?);
-        let made = Edits::of(patch(commit).map_or(&[], |own| own));
+        let made = revert
+            .map_or_else(|| Edits::of(patch(commit).map_or(&[], |own| own)), Edits::reverted_by);
         let reverts = |&number: &usize| {
             later[number] && patch(number).is_some_and(|it| made.are_taken_back_by(it))
         };

@@ -14,6 +14,11 @@ impl<'p> Edits<'p> {
         Edits(edits(patch).into_iter().collect())
     }
 
+    /// Those that this patch takes back.
+    pub(crate) fn reverted_by(patch: &'p [u8]) -> Edits<'p> {
+        Edits(edits(patch).into_iter().map(|[removed, added]| [added, removed]).collect())
+    }
+
     pub(crate) fn are_taken_back_by(&self, later: &'p [u8]) -> bool {
         edits(later).into_iter().any(|[removed, added]| self.0.contains(&[added, removed]))
     }

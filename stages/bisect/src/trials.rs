@@ -15,13 +15,13 @@ use whybroke_schemas::outcomes::Outcome;
 use whybroke_sources::Tree;
 use whybroke_variants::{Likeness, Response, Seat, VariantBuilder, runs_for};
 
-use crate::choice::{Clue, Prior};
+use crate::choice::Costs;
 use crate::range::Checkout;
 
 /// A trial on a cluster runs a flaky test as often as the bad version needs for so many failures.
 const REMOTE_FAILURES: f64 = 4.0;
 /// Compiling takes about so many times as long with optimisation as without.
-const LOWERING_GAIN: u32 = 3;
+const LOWERING_GAIN: f64 = 3.0;
 
 pub(crate) struct Trials<'t> {
     pub builder: &'t VariantBuilder,
@@ -41,17 +41,29 @@ pub(crate) struct Trials<'t> {
 }
 
 impl Trials<'_> {
-    /// A trial with stale objects compiles only what the tests enter.
-    pub(crate) fn prior(&self, clues: Vec<Clue>) -> Prior {
+    /// In seconds. A trial with stale objects compiles only what the tests enter.
+    pub(crate) fn costs(&self) -> Costs {
         let base = &self.hasty.unwrap_or(self.builder).base;
         let entered = base.recipe.draft.as_ref().filter(|it| it.may_be_stale).map(|it| &it.entered);
+        let is_lowered = base.is_optimised && !base.recipe.keep_optimisation;
         let time = |own: &Compilation| {
             let is_made = entered.is_none_or(|all| own.units.iter().any(|it| all.contains(it)));
-            if is_made { own.time.as_secs_f64() } else { 0.0 }
+            if is_made {
+                own.time.as_secs_f64() / if is_lowered { LOWERING_GAIN } else { 1.0 }
+            } else {
+                0.0
+            }
         };
-        let is_lowered = base.is_optimised && !base.recipe.keep_optimisation;
-        let trial_time = if is_lowered { base.time / LOWERING_GAIN } else { base.time };
-        Prior::new(clues, base.compilations.iter().map(time).collect(), trial_time)
+        // No clue says when a generated unit changes.
+        let is_generated = |own: &&Compilation| {
+            own.units.iter().any(|unit| !own.sources.iter().any(|it| **it == *unit.as_bytes()))
+        };
+        let generated: f64 = base.compilations.iter().filter(is_generated).map(time).sum();
+        Costs {
+            compilations: base.compilations.iter().map(time).collect(),
+            fixed: base.script_time.as_secs_f64() + generated,
+            is_bad_cached: !is_lowered,
+        }
     }
 
     /// The mark of the first test on other sources than a commit's, with stale objects.

@@ -85,7 +85,14 @@ pub fn run(args: Args) -> Result<()> {
         timeout_seconds: args.build_timeout,
     };
     let start = if args.clean { Start::Clean } else { Start::Warm };
-    let order = Order { tree: &tree, recipe: &recipe, start, setting: None, deadline: None };
+    let order = Order {
+        tree: &tree,
+        recipe: &recipe,
+        start,
+        setting: None,
+        deadline: None,
+        script_limit: None,
+    };
     let built = whybroke_drafts::build(&slot, &order, &tests, &cache)?;
     let build = built.result.map_err(|Failure { command, end, output, .. }| FailedBuild {
         message: format!(

@@ -112,7 +112,7 @@ impl<'a> Investigation<'a> {
         };
         let ranking = self.dependencies.rank(&Vec::from_iter(changes.hunks.iter().map(key)));
         let most = (!is_full && setting.max_builds.is_none()).then_some(CARRYING_BUILDS);
-        let pace = pace::budget(setting, is_full);
+        let pace = pace::budget(setting, effort, changes.hunks.len());
 
         experiment.budget = Budget { deadline: setting.deadline, ..pace };
         let mut lab = self.lab(experiment, most);

@@ -53,7 +53,7 @@ pub struct Args {
     search: SearchOptions,
     /// A build of the good version, which may then serve as the twin of a whole revert. Repeatable
     #[arg(long, value_name = "BUILD")]
-    good: Vec<PathBuf>,
+    good_build: Vec<PathBuf>,
     /// Search with variants that are built as this build of another version is
     #[arg(long, value_name = "BUILD")]
     like: Option<PathBuf>,
@@ -99,7 +99,7 @@ pub fn run(args: Args) -> Result<()> {
         }
         _ => build,
     };
-    let good: Vec<Build> = Inputs::open(&args.good, &[Kind::Build])?.all()?;
+    let good: Vec<Build> = Inputs::open(&args.good_build, &[Kind::Build])?.all()?;
     let usual = Usual::of(good.iter().chain([&build, &own]).flat_map(|it| &it.warnings));
     let (cache, slots) = (args.common.cache()?, args.search.slots(&args.common)?);
     // The twins at the commit must stay where they are until they have been traced.

@@ -1,36 +1,45 @@
 //! How much work a search may do, and how much of that may go to variants that tell nothing.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use whybroke_delta_debugging::{Allowance, Budget};
 
+use crate::cause::Effort;
 use crate::setting::Setting;
 
 /// A search gets its trials whatever they cost, and more while they are cheap.
 struct Rule {
     trials: u64,
-    /// Its CPU time, as a share of a full build's time and at least in seconds.
+    /// Its CPU time is so many full builds' time, within these seconds.
     builds: f64,
-    seconds: u64,
+    seconds: RangeInclusive<u64>,
 }
 
 /// Where a bisection has named the commit, its revert is already an answer. So the search there is
-/// short, and that for a revert of the bad version shorter.
-const AT_COMMIT: Rule = Rule { trials: 16, builds: 1.0, seconds: 20 };
-const CARRYING: Rule = Rule { trials: 3, builds: 0.2, seconds: 6 };
+/// short, though with a trial for each halving of its hunks; and that on the bad version is shorter.
+const AT_COMMIT: Rule = Rule { trials: 2, builds: 2.0, seconds: 2..=60 };
+const CARRYING: Rule = Rule { trials: 3, builds: 0.5, seconds: 2..=20 };
+/// A revert that was minimal at the commit hardly gets smaller.
+const CONFIRMING: Rule = Rule { trials: 0, builds: 0.2, seconds: 2..=10 };
 /// For the variants that do not build, or that fail in another way: in those searches, and in any other.
-const SHORT_PATIENCE: Rule = Rule { trials: 6, builds: 0.1, seconds: 4 };
-const PATIENCE: Rule = Rule { trials: 16, builds: 16.0, seconds: 120 };
+const SHORT_PATIENCE: Rule = Rule { trials: 4, builds: 0.2, seconds: 2..=20 };
+const PATIENCE: Rule = Rule { trials: 16, builds: 16.0, seconds: 120..=u64::MAX };
 
-/// A search that is not full is for a revert that was carried forward. Only the user sets a limit
-/// on the clock, and the deadline is that for the start of a trial.
-pub(crate) fn budget(setting: &Setting, is_full: bool) -> Budget {
+/// Only the user sets a limit on the clock, and the deadline is that for the start of a trial.
+pub(crate) fn budget(setting: &Setting, effort: Effort, hunks: usize) -> Budget {
     let (now, build) = (Instant::now(), setting.checker.base.time);
     let allow = |Rule { trials, builds, seconds }| {
-        let cpu_time = build.mul_f64(builds).max(Duration::from_secs(seconds));
+        let [least, most] = [seconds.start(), seconds.end()].map(|&it| Duration::from_secs(it));
+        let cpu_time = build.mul_f64(builds).clamp(least, most);
         setting.max_builds.is_none().then_some(Allowance { trials, cpu_time })
     };
-    let own = if is_full { setting.is_at_commit.then_some(AT_COMMIT) } else { Some(CARRYING) };
+    let trials = AT_COMMIT.trials + u64::from(hunks.next_power_of_two().ilog2());
+    let own = match effort {
+        Effort::Full => setting.is_at_commit.then_some(Rule { trials, ..AT_COMMIT }),
+        Effort::Modest(_) => Some(CARRYING),
+        Effort::Confirming => Some(CONFIRMING),
+    };
     // A third of the user's time is kept for the chain, which may yet find the lines.
     let left = setting.deadline.map(|it| it.saturating_duration_since(now));
     Budget {

@@ -37,21 +37,27 @@ impl Analysis {
         if let Err(error) = whybroke_tracer::check_ptrace() {
             self.warn(&error.to_string());
         }
-        let mut open = BTreeSet::from_iter(self.regressed().map(|it| it.test.name.clone()));
-        for (number, first_bad) in (1..).zip(self.bisection.first_bad.clone()) {
-            let is_outer = first_bad.is_bad_version && first_bad.follows_good_version;
-            if !is_outer && self.builds_left.is_none_or(|it| it >= BUILDS_A_PAIR) {
-                self.explain_commit(number, &first_bad)?.iter().for_each(|it| _ = open.remove(it));
+        let open = 'commits: loop {
+            self.summary.at_commits.clear();
+            let mut open = BTreeSet::from_iter(self.regressed().map(|it| it.test.name.clone()));
+            for first_bad in self.bisection.first_bad.clone() {
+                let is_outer = first_bad.is_bad_version && first_bad.follows_good_version;
+                if !is_outer && self.builds_left.is_none_or(|it| it >= BUILDS_A_PAIR) {
+                    let Some(tests) = self.explain_commit(&first_bad)? else { continue 'commits };
+                    open.retain(|it| !tests.contains(it));
+                }
             }
-        }
+            break open;
+        };
         if open.is_empty() { Ok(()) } else { self.explain_outer(&open) }
     }
 
-    /// Returns the tests that it has dealt with.
-    fn explain_commit(&mut self, number: usize, first_bad: &FirstBad) -> Result<Vec<String>> {
+    /// Returns the tests that it has dealt with. `None` if a later commit has mended the fault.
+    fn explain_commit(&mut self, first_bad: &FirstBad) -> Result<Option<Vec<String>>> {
+        let scope = self.scope_of(first_bad);
         let tests = BTreeSet::from_iter(first_bad.tests.iter().cloned());
-        let Some(subject) = self.subject(Scope::Commit(number), &tests)? else {
-            return Ok(Vec::new());
+        let Some(subject) = self.subject(scope, &tests)? else {
+            return Ok(Some(Vec::new()));
         };
         let (pair, culprits) = (subject.traced, self.isolate(subject)?);
         let mut published = vec![pair.bad.build(), pair.name("changes"), pair.name("culprits")];
@@ -64,14 +70,19 @@ impl Analysis {
             self.follow(subject, true)?;
             if !first_bad.is_bad_version {
                 self.preview()?;
+                if self.finds_mend(pair.name("culprits"))? {
+                    return Ok(None);
+                }
                 self.carry(pair)?;
                 self.publish(pair, pair.name("carried"));
             }
+        } else if self.finds_mend(pair.name("culprits"))? {
+            return Ok(None);
         } else {
             let mut carried = self.carry(pair)?.culprits.into_iter();
             let Some(revert) = carried.find(|it| it.carried.as_ref().is_some_and(|it| it.descends))
             else {
-                return Ok(Vec::new());
+                return Ok(Some(Vec::new()));
             };
             published
                 .into_iter()
@@ -82,7 +93,7 @@ impl Analysis {
                 false => self.follow(subject, true)?,
             }
         }
-        Ok(culprits.culprits.into_iter().flat_map(|it| it.tests).collect())
+        Ok(Some(culprits.culprits.into_iter().flat_map(|it| it.tests).collect()))
     }
 
     /// Finds the chain on the bad version, since the commit's would tell of another failure.

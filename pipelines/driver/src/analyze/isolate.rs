@@ -19,7 +19,7 @@ impl Analysis {
         let (name, changes, scope) = (pair.name("culprits"), self.changes(pair)?, pair.bad.scope);
         let good = exact.good.iter().chain(&pair.good).map(|it| artifact(&it.build()));
         let job =
-            self.isolating(&name, pair, exact)?.reading([&changes]).option_for_each("good", good);
+            self.isolating(&name, pair, exact)?.reading([&changes]).option_for_each("good-build", good);
         self.search("Isolating the culprit", job.flag_if(scope != Scope::Outer, "at-commit"))?;
         let (found, changes) = (self.read_culprits(&name)?, Changes::read(&self.path(&changes))?);
         for culprit in found.culprits.iter().filter(|_| scope != Scope::Reverted) {
@@ -34,7 +34,7 @@ impl Analysis {
             let noun =
                 if self.options.good_env == self.options.bad_env { "hunk" } else { "change" };
             let (size, places) = (count(culprit.hunks.len(), noun), places.join(", "));
-            Event::Finding(format!("{title}: {size}, at {places}")).emit();
+            self.tell(Event::Finding(format!("{title}: {size}, at {places}")));
         }
         Ok(found)
     }

@@ -26,7 +26,8 @@ impl Goal {
             let good = model.good.map(|it| if self.with_good { it.with(flags) } else { it });
             Pair { good, bad: model.bad.with(flags), round }
         };
-        let compare = |pair| Ok(ask!(known, Query::Compare { pair, model }, Compared));
+        let compare =
+            |pair| -> Asked<_> { Ok(ask!(known, Query::Compare { pair, model }, Compared)) };
         if self.is_traceable {
             let pair = Pair { round, ..model };
             return Ok(compare(pair)?.is_none().then_some((pair, None)));

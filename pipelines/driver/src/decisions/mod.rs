@@ -15,7 +15,7 @@ use whybroke_schemas::changes::Side;
 
 use crate::pair::{Pair, Target};
 
-pub(crate) type Asked<T> = Result<T, Query>;
+pub(crate) type Asked<T> = Result<T, Box<Query>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Query {
@@ -105,7 +105,7 @@ macro_rules! ask {
         let query = $query;
         match $known.0.get(&query) {
             Some($crate::decisions::Answer::$variant(answer)) => answer.clone(),
-            _ => return Err(query),
+            _ => return Err(Box::new(query)),
         }
     }};
 }

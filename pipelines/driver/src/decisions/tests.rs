@@ -16,7 +16,7 @@ fn run<T>(
     loop {
         let query = match decide(&known) {
             Ok(result) => return (result, log.join(", ")),
-            Err(query) => query,
+            Err(query) => *query,
         };
         let names = |all: Vec<Target>| {
             Vec::from_iter(all.iter().map(|it| it.build().replace(".build", ""))).join(" ")

@@ -73,7 +73,8 @@ impl Goal {
         else {
             return self.rounds(Way::Strict, known).map(Ending::Verdicts);
         };
-        let builds = |targets: Vec<Target>| Ok(ask!(known, Query::Build(targets), Built).is_ok());
+        let builds =
+            |targets| -> Asked<bool> { Ok(ask!(known, Query::Build(targets), Built).is_ok()) };
         let Failure { side, manner, .. } = failure;
         let own = |side| Target::own(side, Way::Strict);
         if !self.is_plain && manner.has_exited && builds(vec![own(side).with(Flags::Plain)])? {
@@ -100,7 +101,7 @@ impl Goal {
 
     /// Returns the last round.
     fn rounds(self, way: Way, known: &Known) -> Asked<Pair> {
-        let results = |pair| Ok(ask!(known, Query::Test(pair), Tested));
+        let results = |pair| -> Asked<Results> { Ok(ask!(known, Query::Test(pair), Tested)) };
         let mut pair = self.pair(way);
         results(pair)?;
         if ask!(known, Query::Frameworks(pair), YesOrNo) {

@@ -17,7 +17,7 @@ use crate::job::{Job, artifact};
 /// The users' commands are in the jobs' scripts, where neither Make nor this shell reads them.
 const RULES: &str = "\
 # Written by whybroke. Time stamps cannot see a moved branch, so every job runs every time.
-run = @+sh jobs/$1.sh && echo ':done' || { echo ':failed $1'; exit 1; }
+run = @+(. jobs/$1.sh) && echo ':done' || { echo ':failed $1'; exit 1; }
 ";
 
 pub(super) struct Make {

@@ -51,15 +51,46 @@ impl Analysis {
             .option("good", good)
             .option("bad", bad)
             .flag_if(is_provisional, "unproved-good")
-            .flag_if(may_be_stale, "stale");
+            .flag_if(may_be_stale, "stale")
+            .flag_if(matches!(self.bad, Version::Commit(..)), "unedited")
+            .flag_if(self.can_borrow() && !self.options.commit_only, "defer-mends");
+        self.bisect_by(job.reading(coverage))?;
+        if self.bisection.is_unsteady {
+            return Ok(Commits::Unsteady);
+        }
+        let regressed = self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count();
+        Ok(match &self.bisection.first_bad[..] {
+            [only]
+                if only.is_same_failure
+                    && only.tests.len() == regressed
+                    && !only.follows_good_version =>
+            {
+                self.parent.get_or_insert(only.clone());
+                Commits::One
+            }
+            _ => Commits::Other,
+        })
+    }
+
+    /// Tries the later commits that undo a line of these culprits. Returns whether one has mended the
+    /// fault, so that the first bad commit is another.
+    pub(crate) fn finds_mend(&mut self, culprits: String) -> Result<bool> {
+        let is_due = |it: &Job| self.bisection.has_deferred_mends && !it.inputs.contains(&culprits);
+        let Some(job) = self.bisecting.clone().filter(is_due) else { return Ok(false) };
+        let parents =
+            |it: &Bisection| Vec::from_iter(it.first_bad.iter().map(|it| it.parent.clone()));
+        let (before, name) = (parents(&self.bisection), format!("{culprits}-bisection"));
+        self.bisect_by(Job { name, ..job }.reading([culprits]))?;
+        Ok(parents(&self.bisection) != before)
+    }
+
+    fn bisect_by(&mut self, job: Job) -> Result<()> {
+        let name = job.name.clone();
         let asks = (self.engine.has_cluster() && self.options.max_builds.is_none())
             .then(|| CLUSTER_TRIALS.to_string());
         let mut trials = Vec::<String>::new();
         self.bisection = loop {
-            let search = job
-                .clone()
-                .reading(coverage.iter().chain(&trials))
-                .option_if_given("ask", asks.as_ref());
+            let search = job.clone().reading(&trials).option_if_given("ask", asks.as_ref());
             self.engine.forget(&name);
             self.search("Finding the first bad commit", search)?;
             let bisection = Bisection::read(&self.path(&name))?;
@@ -67,7 +98,7 @@ impl Analysis {
                 break bisection;
             }
             let trial = |(worker, id): (usize, &String)| Job {
-                name: format!("trial-{id:.12}-{earlier}-{}", trials.len()),
+                name: format!("trial-{id:.12}-{}-{name}", trials.len()),
                 is_trial: true,
                 ..self
                     .with_budget(job.clone())
@@ -78,34 +109,35 @@ impl Analysis {
             self.engine.run("Trying commits on the cluster", &jobs)?;
             trials.extend(jobs.into_iter().map(|it| it.name));
         };
-        self.summary.bisection = Some(name);
-        if self.bisection.is_unsteady {
-            return Ok(Commits::Unsteady);
-        }
-        let same = self.bisection.first_bad.iter().filter(|it| it.is_same_failure);
+        (self.summary.bisection, self.bisecting) = (Some(name), Some(job));
+        let same = self
+            .bisection
+            .first_bad
+            .iter()
+            .filter(|it| it.is_same_failure && !self.bisection.is_unsteady);
         for commit in Vec::from_iter(same.flat_map(|it| it.commit.clone())) {
             self.tell(Event::Finding(format!(
                 "first bad commit: {:.10} {}",
                 commit.id, commit.subject
             )));
         }
-        let regressed = self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count();
-        Ok(match &self.bisection.first_bad[..] {
-            [only]
-                if only.is_same_failure
-                    && only.tests.len() == regressed
-                    && !only.follows_good_version =>
-            {
-                Commits::One
-            }
-            _ => Commits::Other,
-        })
+        Ok(())
+    }
+
+    /// A commit keeps its number, also when the bisection is made again.
+    pub(crate) fn scope_of(&mut self, first_bad: &FirstBad) -> Scope {
+        let is_same =
+            |it: &FirstBad| (&it.parent, &it.tests) == (&first_bad.parent, &first_bad.tests);
+        if !self.commits.iter().any(is_same) {
+            self.commits.push(first_bad.clone());
+        }
+        Scope::Commit(1 + self.commits.iter().position(is_same).unwrap_or(0))
     }
 
     pub(crate) fn first_bad(&self, scope: Scope) -> Option<&FirstBad> {
         match scope {
-            Scope::Parent => self.bisection.first_bad.first(),
-            Scope::Commit(number) => self.bisection.first_bad.get(number - 1),
+            Scope::Parent => self.parent.as_ref(),
+            Scope::Commit(number) => self.commits.get(number - 1),
             Scope::Outer | Scope::Reverted => None,
         }
     }

@@ -20,7 +20,7 @@ impl Analysis {
         loop {
             let query = match decide(&self.known) {
                 Ok(result) => return Ok(result),
-                Err(query) => query,
+                Err(query) => *query,
             };
             let answer = match query.clone() {
                 Query::Build(targets) => Answer::Built(self.build(&targets, None)?),

@@ -18,6 +18,8 @@ use crate::search::{Next, Search};
 pub(crate) enum Rigour {
     /// Without optimisation, and perhaps with stale objects.
     Cheap,
+    /// The same with no stale object, for a trial that no proof follows.
+    Sound,
     /// With the project's own flags.
     Exact,
 }
@@ -28,7 +30,7 @@ pub(crate) enum Step {
     Revert(usize),
     /// Answer with [`Course::note`] for each. One of those `left` is the first bad commit.
     Try { commits: Vec<usize>, rigour: Rigour, left: Vec<usize> },
-    /// This commit seems the first bad one. Answer with [`Course::note_reverters`].
+    /// This commit seems the first bad one. Answer with [`Course::note_mends`].
     Suspect(usize),
     /// Run the test there in this analysis, on an exact build. Answer with [`Course::note_proof`].
     Prove(usize),
@@ -48,7 +50,8 @@ pub(crate) struct Course<'c> {
     /// Commit 0 has the same failure, and the good version passes.
     pub marks: Vec<Option<Mark>>,
     pub proofs: HashMap<usize, Mark>,
-    /// For each commit that has seemed the first bad one, the later ones that may have mended it.
+    /// For each commit that has seemed the first bad one, the later ones that may have mended it and
+    /// are still to be tried.
     mends: HashMap<usize, Vec<usize>>,
     /// The commits whose revert has been asked for. `None` if none may be.
     reverted: Option<HashSet<usize>>,
@@ -83,17 +86,17 @@ impl<'c> Course<'c> {
         };
         let Some(mends) = self.mends.get(&commit) else { return Step::Suspect(commit) };
         // A fault that was mended and went in again leaves a later commit that passes.
-        let commits =
-            Vec::from_iter(mends.iter().copied().filter(|&it| marks[it].is_none()).take(width));
-        if !commits.is_empty() {
-            return Step::Try { commits, rigour, left: vec![commit] };
+        if !mends.is_empty() {
+            let rigour = if rigour == Rigour::Cheap { Rigour::Sound } else { rigour };
+            return Step::Try { commits: mends.iter().copied().take(width).collect(), rigour, left: vec![commit] };
         }
         let unproved = [parent, commit].into_iter().find(|it| !self.proofs.contains_key(it));
         unproved.map_or(Step::Found { commit, parent }, Step::Prove)
     }
 
     pub(crate) fn note(&mut self, commit: usize, mark: Mark) {
-        self.marks[commit] = Some(mark);
+        self.marks[commit] = self.proofs.get(&commit).copied().or(Some(mark));
+        self.mends.values_mut().for_each(|all| all.retain(|&it| it != commit));
     }
 
     /// `mark` is `None` if the revert does not apply.
@@ -104,11 +107,9 @@ impl<'c> Course<'c> {
         }
     }
 
-    /// `reverters` are the later commits that take back a part of this one.
-    pub(crate) fn note_reverters(&mut self, commit: usize, reverters: Vec<usize>) {
-        let mut mends = self.prior.possible_mends(self.graph, commit);
-        mends.retain(|it| !reverters.contains(it));
-        self.mends.insert(commit, [reverters, mends].concat());
+    /// `mends` are the later commits that are to be tried, as they may have mended this one's fault.
+    pub(crate) fn note_mends(&mut self, commit: usize, mends: Vec<usize>) {
+        self.mends.insert(commit, mends);
     }
 
     /// Returns whether the proof has shown that cheap trials mislead.
@@ -121,7 +122,7 @@ impl<'c> Course<'c> {
         let was_cheap = std::mem::replace(&mut self.rigour, Rigour::Exact) == Rigour::Cheap;
         self.marks[commit] = Some(mark);
         if was_cheap {
-            self.reverted = None;
+            (self.reverted, self.mends) = Default::default();
             self.keep_only_proofs();
         }
         was_cheap

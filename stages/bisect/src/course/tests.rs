@@ -1,7 +1,7 @@
 //! Bisections with scripted verdicts.
 
 use super::*;
-use crate::choice::{Clue, Tier};
+use crate::choice::{Clue, Costs, MENDS, Tier};
 
 /// Commits are numbered back in time, and the last is the good version.
 fn random_graph(random: &mut fastrand::Rng) -> Graph {
@@ -31,7 +31,6 @@ fn script(
         match course.next(width) {
             Step::Try { commits, rigour, .. } => {
                 for commit in commits {
-                    assert!(course.marks[commit].is_none());
                     course.note(commit, verdict(commit, rigour));
                     log.push(format!("{rigour:?} {commit}"));
                 }
@@ -41,7 +40,10 @@ fn script(
                 course.note_revert(commit, Some(mark));
                 log.push(format!("Revert {commit}"));
             }
-            Step::Suspect(commit) => course.note_reverters(commit, Vec::new()),
+            Step::Suspect(commit) => {
+                let mends = course.prior.possible_mends(course.graph, commit, None).concat();
+                course.note_mends(commit, mends.into_iter().take(MENDS).collect());
+            }
             Step::Prove(commit) => {
                 course.note_proof(commit, verdict(commit, Rigour::Exact));
                 log.push(format!("Prove {commit}"));
@@ -64,7 +66,7 @@ fn finish(
 }
 
 fn prior(clues: Vec<Clue>) -> Prior {
-    Prior::new(clues, vec![1.0; 64], std::time::Duration::ZERO)
+    Prior::new(clues, Costs { compilations: vec![1.0; 64], fixed: 0.0, is_bad_cached: true })
 }
 
 fn line(commits: usize) -> Graph {
@@ -180,7 +182,7 @@ fn whatever_cheap_trials_say_the_answer_is_that_of_exact_ones() {
         let verdict = |it: usize, rigour| match rigour {
             Rigour::Cheap if seed % 2 == 0 => since(seed as usize % 40, it),
             Rigour::Cheap => since(if lies[it] { 40 } else { 0 }, it),
-            Rigour::Exact => since(fault, it),
+            Rigour::Sound | Rigour::Exact => since(fault, it),
         };
         let course = Course::new(&graph, prior(vec![Clue::default(); 41]), Rigour::Cheap, true);
         let (end, log) = script(course, random.usize(1..4), None, verdict);

@@ -50,6 +50,7 @@ pub(crate) struct State {
     /// When the last clean build began, and what it would have cost with nothing cached.
     pub start: SystemTime,
     pub time: Duration,
+    pub script_time: Duration,
     is_built: bool,
     /// Whether the watch has followed all that the builds did.
     pub is_accounted: bool,
@@ -228,6 +229,7 @@ impl Attempt<'_> {
             ledger: Ledger::default(),
             start,
             time: Duration::ZERO,
+            script_time: Duration::ZERO,
             is_built: false,
             is_accounted: false,
             is_erratic: false,
@@ -246,6 +248,8 @@ impl Attempt<'_> {
         let (mut observed, failure) = self.commands.execute(&self.order.recipe.build, false)?;
         let spared = observed.invocations.iter().map(|it| it.spared);
         state.time = configured.time + began.elapsed() + spared.sum();
+        let compiling = observed.invocations.iter().map(|it| it.cpu_time).sum();
+        state.script_time = observed.footprint.cpu_time.saturating_sub(compiling);
         observed.footprint.touches.extend(configured.inputs);
         observed.footprint.is_complete &= configured.is_complete;
         self.record(&mut state, observed, None);

@@ -35,6 +35,7 @@ pub(crate) struct Commands<'c> {
     pub compilers: Option<Compilers>,
     pub is_watched: bool,
     pub deadline: Option<Instant>,
+    pub script_limit: Option<Duration>,
 }
 
 impl Commands<'_> {
@@ -43,10 +44,16 @@ impl Commands<'_> {
         script: &str,
         configuring: bool,
     ) -> Result<(Observed, Option<Failure>)> {
-        let Commands { slot, recipe, root, compilers, is_watched, deadline } = self;
+        let Commands { slot, recipe, root, compilers, is_watched, deadline, script_limit } = self;
         let records = compiling::invocations(slot.folder());
         whybroke_sources::remove(&records)?;
-        let mut command = whybroke_process::shell(format!("exec 2>&1; {script}").as_bytes(), root)?;
+        // The shim lifts the limit for compilers.
+        let seconds =
+            script_limit.filter(|_| !configuring && compilers.is_some()).map(|it| it.as_secs());
+        let limiting =
+            seconds.map_or(String::new(), |it| format!("ulimit -S -t {it} 2>/dev/null; "));
+        let mut command =
+            whybroke_process::shell(format!("{limiting}exec 2>&1; {script}").as_bytes(), root)?;
         compilers.iter().try_for_each(|it| it.apply(&mut command, configuring))?;
         command
             .envs(std::env::var_os(whybroke_process::JOBSERVER).map(|flags| ("MAKEFLAGS", flags)));

@@ -1,6 +1,6 @@
 //! Puts the shim in front of every compiler that a build could name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStrExt;
@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use whybroke_process::{find_in, search_path, sibling};
@@ -31,20 +32,28 @@ pub(crate) struct Compilers {
 
 /// What a version adds to our environment.
 #[derive(Default, serde::Serialize)]
-pub(crate) struct Variables(BTreeMap<OsString, OsString>);
+pub(crate) struct Variables {
+    values: BTreeMap<OsString, OsString>,
+    #[serde(skip)]
+    tools: OnceLock<BTreeMap<OsString, PathBuf>>,
+}
 
 impl Variables {
     pub(crate) fn of(tree: &Tree) -> Result<Variables> {
         let name = |path| Some((path, Path::new(path).strip_prefix(VARIABLES_FOLDER).ok()?));
         let own = tree.files.keys().filter_map(name);
-        Ok(Variables(
-            own.map(|(path, name)| Ok((name.into(), OsString::from_vec(tree.read(path)?))))
-                .collect::<Result<_>>()?,
-        ))
+        let values =
+            own.map(|(path, name)| Ok((name.into(), OsString::from_vec(tree.read(path)?))));
+        Ok(Variables { values: values.collect::<Result<_>>()?, tools: OnceLock::new() })
+    }
+
+    /// By the name of its stand-in.
+    fn tools(&self) -> &BTreeMap<OsString, PathBuf> {
+        self.tools.get_or_init(|| find_tools(self))
     }
 
     fn get(&self, name: &str) -> Option<OsString> {
-        self.0
+        self.values
             .get(OsStr::new(name))
             .cloned()
             .or_else(|| whybroke_process::user_variables().get(OsStr::new(name)).cloned())
@@ -77,7 +86,7 @@ impl Compilers {
         }
         recipe.draft.iter().try_for_each(|it| it.write(&draft_file(slot), &[]))?;
         let (shim, secrets) = (sibling("whybroke-shim")?, whybroke_secrets::registry_folder());
-        for (name, real) in &tools(variables) {
+        for (name, real) in variables.tools() {
             let toolchain = toolchain.to_string();
             let mut words: Vec<&OsStr> =
                 vec![shim.as_ref(), "--toolchain".as_ref(), toolchain.as_ref()];
@@ -142,13 +151,14 @@ fn stamps(variables: &Variables) -> Digest {
     let stamp = |real: &PathBuf| {
         format!("{:?} {:?}", real.canonicalize(), real.metadata().and_then(|it| it.modified()))
     };
-    Digest::of_value(&Vec::from_iter(tools(variables).values().map(stamp)))
+    Digest::of_value(&Vec::from_iter(variables.tools().values().map(stamp)))
 }
 
-/// By the name of its stand-in.
-fn tools(variables: &Variables) -> BTreeMap<OsString, PathBuf> {
+fn find_tools(variables: &Variables) -> BTreeMap<OsString, PathBuf> {
     let folders = variables.search_path();
-    let names = folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.file_name());
+    // `/bin` is often a link to `/usr/bin`, which is large.
+    let distinct = BTreeSet::from_iter(folders.iter().flat_map(fs::canonicalize));
+    let names = distinct.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.file_name());
     let is_tool = |name: &OsString| {
         base_name(name).is_some_and(|base| base == "strip" || COMPILERS.contains(&base))
     };

@@ -217,6 +217,11 @@ pub(crate) fn hiding(kind: &str, root: &Path) -> Option<OsString> {
     (!root.as_os_str().as_bytes().contains(&b'=')).then(|| OsString::from_iter(flag))
 }
 
+/// Whether the name is that of an object or a library.
+pub(crate) fn is_compiled(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "o" || it == "a" || it == "so")
+}
+
 pub(crate) fn is_probe(path: &OsStr) -> bool {
     PROBE_NAMES.iter().any(|name| path.to_string_lossy().contains(name))
 }

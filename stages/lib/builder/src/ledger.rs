@@ -14,6 +14,7 @@ use whybroke_schemas::build::Compiler;
 use whybroke_schemas::footprint::{Access, Footprint, Touch};
 use whybroke_schemas::{Digest, Private};
 
+use crate::flags;
 use crate::listing::Listing;
 
 /// What the shim records of one run of a compiler or a linker.
@@ -28,6 +29,8 @@ pub(crate) struct Invocation {
     pub time: Duration,
     /// The part of that which the cache has spared.
     pub spared: Duration,
+    /// Of the shim and all that it has run.
+    pub cpu_time: Duration,
     pub units: Vec<String>,
     pub compiler: Compiler,
     /// Those of the units whose objects come from another build.
@@ -52,6 +55,7 @@ pub(crate) struct Ledger {
     steering: BTreeSet<Touch>,
     /// What anything but a compiler has written.
     pub scripted: BTreeSet<OsString>,
+    pub executed: BTreeSet<OsString>,
     /// By command.
     pub invocations: BTreeMap<Digest, Invocation>,
     /// The files that each other command read in the clean build.
@@ -79,6 +83,12 @@ impl Ledger {
         !self.has_gaps
             && old.links() == new.links()
             && self.steering.iter().all(|it| old.find(it) == new.find(it))
+    }
+
+    /// Whether a compiler has read a source that the build has made.
+    pub(crate) fn generates_sources(&self) -> bool {
+        let mut read = self.invocations.values().flat_map(|it| it.paths(Access::Read));
+        read.any(|it| self.scripted.contains(it) && !flags::is_compiled(it.as_ref()))
     }
 
     pub(crate) fn borrowed(&self) -> BTreeSet<String> {
@@ -144,6 +154,7 @@ impl Ledger {
         let Observed { footprint, invocations, has_succeeded } = observed;
         let written = footprint.touches.iter().filter(|it| it.access == Access::Write);
         self.scripted.extend(written.map(|it| it.path().into()));
+        self.executed.extend(footprint.executed);
         self.steer(footprint.touches);
         if let Some(changed) = changed {
             let compilers = self

@@ -35,11 +35,11 @@ pub(crate) fn units(arguments: &[OsString], root: &Path) -> Vec<(usize, String)>
 /// The arguments less the sources, the output, and what only a linker takes.
 pub(crate) fn flags(arguments: &[OsString]) -> Vec<OsString> {
     let is_flag = |(index, argument): &(usize, &OsString)| {
-        let (text, extension) = (argument.to_string_lossy(), Path::new(argument).extension());
+        let text = argument.to_string_lossy();
         let before = index.checked_sub(1).map_or(OsStr::new(""), |it| &arguments[it]);
         let is_input = whybroke_syntax::classify(argument)
             .is_some_and(|it| it.1 == FileRole::TranslationUnit)
-            || extension.is_some_and(|it| it == "o" || it == "a" || it == "so");
+            || flags::is_compiled(argument.as_ref());
         flags::is_value(arguments, *index) && !["-o", "-l", "-L"].iter().any(|it| before == *it)
             || !(before == "-o"
                 || is_input && !text.starts_with('-')

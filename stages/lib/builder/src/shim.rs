@@ -60,7 +60,7 @@ pub fn main() -> ExitCode {
 impl Shim {
     fn stand_in(mut self) -> Result<i32> {
         let here = std::env::current_dir()?;
-
+        whybroke_process::lift_cpu_limit();
         let is_probe =
             std::env::var_os(CONFIGURING).is_some()
                 || self.given.iter().map(Path::new).chain([here.as_path()]).any(|it| {

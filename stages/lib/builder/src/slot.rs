@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use whybroke_cache::Cache;
@@ -39,6 +39,8 @@ pub struct Order<'o> {
     /// For a variant, the setting of the build that it varies.
     pub setting: Option<Digest>,
     pub deadline: Option<Instant>,
+    /// The most CPU time for each process of the build command that is no compiler.
+    pub script_limit: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -120,7 +122,10 @@ impl Slot {
 
     fn build_in_turn(&self, order: &Order, is_watched: bool) -> Result<Built> {
         let (Order { tree, recipe, deadline, .. }, root) = (*order, self.root(order.tree));
-        let shim = Digest::of_file(&whybroke_process::sibling("whybroke-shim")?)?;
+        let shim = whybroke_cache::program_digest(
+            &self.cache,
+            &whybroke_process::sibling("whybroke-shim")?,
+        )?;
         let variables = Variables::of(tree)?;
         let tools = Digest::of_value(&(toolchain(&variables), shim));
         let Recipe { configure, build, keep_optimisation, ignore_warnings, mix, .. } = recipe;
@@ -142,6 +147,7 @@ impl Slot {
                 compilers,
                 is_watched,
                 deadline,
+                script_limit: order.script_limit,
             },
             order,
             sources: match recipe.may_be_stale() {
@@ -181,6 +187,9 @@ impl Slot {
             }
         };
         let (borrowed, binaries) = (state.ledger.borrowed(), copy::binaries(&root));
+        let generates = state.ledger.generates_sources();
+        let is_generator =
+            |it: &&PathBuf| generates && state.ledger.executed.contains(it.as_os_str());
         let build = Build {
             tree: tree.digest(),
             recipe: recipe.clone(),
@@ -201,6 +210,8 @@ impl Slot {
                 .is_none()
                 .then(|| self.scripted(&state, &root, &binaries))
                 .flatten(),
+            generators: Vec::from_iter(binaries.iter().filter(is_generator).cloned()),
+            script_time: state.script_time,
             binaries,
             root,
             is_optimised: invocations().any(|it| it.is_optimised),

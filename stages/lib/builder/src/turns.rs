@@ -72,8 +72,14 @@ pub fn rebuild_if_displaced(root: &Path) -> Result<()> {
     let folder = slot.join(FOLDER);
     let (tree, Kept(recipe)) =
         (Tree::scan(&folder.join("source"))?, Kept::read(&folder.join("recipe"))?);
-    let order =
-        Order { tree: &tree, recipe: &recipe, start: Start::Clean, setting: None, deadline: None };
+    let order = Order {
+        tree: &tree,
+        recipe: &recipe,
+        start: Start::Clean,
+        setting: None,
+        deadline: None,
+        script_limit: None,
+    };
     let built = Slot::open(&slot, None)?.build(&order)?.result;
     built.map(drop).map_err(|it| anyhow!("`{}` has failed where it worked before", it.command))
 }

@@ -43,7 +43,7 @@ impl Cache {
     pub fn open(folder: Option<&Path>, analysis: Option<Digest>) -> Result<Cache> {
         let analysis = analysis.unwrap_or_else(new_analysis);
         let Some(folder) = folder else { return Ok(Cache { analysis, ..Cache::default() }) };
-        let program = Digest::of_file(&std::env::current_exe()?)?;
+        let program = program_digest(folder, &std::env::current_exe()?)?;
         Ok(Cache { analysis, ..Cache::for_program(folder, program) })
     }
 
@@ -139,6 +139,17 @@ impl Cache {
         let _ = File::open(&path).ok()?.set_modified(SystemTime::now());
         Some(path)
     }
+}
+
+/// That of an executable's content. Hashing takes longer than most stages, so the cache in `folder` keeps it.
+pub fn program_digest(folder: &Path, program: &Path) -> Result<Digest> {
+    let (cache, file) = (Cache::for_program(folder, Digest::default()), program.metadata()?);
+    let key =
+        cache.key(&(program.as_os_str(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+    if let Some(known) = cache.get(key) {
+        return Ok(known);
+    }
+    Ok(Digest::of_file(program).inspect(|&digest| cache.put(key, digest))?)
 }
 
 pub fn new_analysis() -> Digest {

@@ -44,6 +44,7 @@ pub fn first(
     let read =
         BTreeSet::from_iter(touches.filter(|it| it.access == Access::Read).map(|it| it.path()));
     let unused = lender.binaries.iter().filter(|it| is_known && !read.contains(it.as_path()));
+    let unused = unused.filter(|it| !lender.generators.contains(it));
     let mut draft = Draft {
         lender: lender.root.clone(),
         entered: BTreeSet::new(),
@@ -51,6 +52,12 @@ pub fn first(
         may_be_stale,
     };
     draft.entered = entered(lender, &draft, tests, |_| true, cache)?;
+    // No breakpoint sees what a generator enters.
+    for generator in lender.generators.iter().filter(|_| may_be_stale) {
+        draft
+            .entered
+            .extend(entries::of(&lender.root, generator).into_iter().flatten().map(|it| it.path));
+    }
     let saving = compiling(&|it| !draft.entered.contains(it));
     Ok((!draft.entered.is_empty() && testing <= saving + SLACK).then_some(draft))
 }

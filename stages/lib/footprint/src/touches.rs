@@ -1,6 +1,6 @@
 //! Gathers what system calls do into a footprint.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
@@ -36,6 +36,7 @@ pub(crate) struct Touches {
     made: FxHashSet<OsString>,
     /// Those that were written and are not meant to be shared.
     claimed: FxHashSet<OsString>,
+    executed: BTreeSet<OsString>,
     has_gaps: bool,
     has_run_script: bool,
 }
@@ -89,6 +90,7 @@ impl Touches {
             Effect::List => self.look(&real, Access::List, claims),
             Effect::Read => self.look(&real, Access::Read, claims),
             Effect::Execute => {
+                self.executed.extend(real.strip_prefix(&self.root).map(Into::into));
                 self.has_run_script = self.has_run_script || is_script(&real);
                 self.look(&real, Access::Read, claims);
             }
@@ -187,7 +189,9 @@ impl Touches {
     pub(crate) fn footprint(self) -> Footprint {
         let Touches { root, places, touches, written, has_gaps, has_run_script, .. } = &self;
         let (is_complete, has_run_script) = (!has_gaps, *has_run_script);
-        let mut footprint = Footprint { is_complete, has_run_script, ..Footprint::default() };
+        let executed = self.executed.clone();
+        let mut footprint =
+            Footprint { is_complete, has_run_script, executed, ..Footprint::default() };
         let (top, mut touches) = (places.top(), Vec::from_iter(touches));
         touches.sort_unstable();
         for (path, access) in touches.into_iter().map(|(path, access)| (Path::new(path), *access)) {

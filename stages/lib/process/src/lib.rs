@@ -33,7 +33,7 @@ pub use environment::{
     machine, own_variables, umask, user_variables,
 };
 pub use session::{Session, names_session};
-pub use watching::{children_cpu_time, cpu_times, run_with_footprint};
+pub use watching::{children_cpu_time, cpu_times, lift_cpu_limit, run_with_footprint};
 
 /// Tells the guard to leave address randomisation on.
 pub const RANDOMISE: &str = "WHYBROKE_RANDOMISE";

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::time::TimeValLike;
 use whybroke_footprint::{Places, Purpose, Watch};
 use whybroke_schemas::Artifact;
@@ -45,6 +45,12 @@ pub fn cpu_times() -> [Duration; 2] {
         let usage = getrusage(who).map(|it| it.user_time() + it.system_time());
         usage.map_or(Duration::ZERO, |it| Duration::from_micros(it.num_microseconds() as u64))
     })
+}
+
+/// Raises the soft limit on CPU time to the hard one.
+pub fn lift_cpu_limit() {
+    let _ = getrlimit(Resource::RLIMIT_CPU)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_CPU, hard, hard));
 }
 
 pub fn children_cpu_time() -> Duration {

@@ -1,7 +1,8 @@
 //! What git says of a repository as a whole. It is asked once, since each question costs a process.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 
@@ -13,6 +14,8 @@ pub(crate) struct Facts {
     store: OnceLock<Store>,
     settings: OnceLock<Vec<u8>>,
     references: OnceLock<Vec<u8>>,
+    /// Their ids, by the revisions that name them.
+    pub commits: Mutex<HashMap<String, String>>,
 }
 
 /// Where the repository keeps its data.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -24,6 +24,10 @@ const OVERRIDES: &[&str] = &[
     "gc.auto=0",
     "maintenance.auto=false",
 ];
+
+/// These only read, start no filter and fetch no file, so they end soon without a guard.
+const BRIEF_COMMANDS: &[&str] =
+    &["rev-parse", "config", "for-each-ref", "symbolic-ref", "merge-base", "rev-list", "ls-files"];
 
 /// A project's folder inside a git working tree. It need not be the top.
 #[derive(Clone, Debug)]
@@ -47,10 +51,25 @@ impl Repository {
         if !folder.ancestors().any(|above| above.join(".git").exists()) {
             return Ok(None);
         }
+        // Both versions of an analysis mostly come from one repository.
+        static LAST: Mutex<Option<(PathBuf, PathBuf, Weak<Facts>)>> = Mutex::new(None);
+        let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, prefix, facts)) = last.clone().filter(|(own, ..)| own == folder)
+            && let Some(facts) = facts.upgrade()
+        {
+            return Ok(Some(Repository {
+                folder: folder.to_owned(),
+                prefix,
+                is_stored: false,
+                facts,
+            }));
+        }
         whybroke_process::require("git", "to read this repository")?;
         let mut repository = Repository::new(folder.to_owned(), false);
         let prefix = repository.ask(&["rev-parse", "--show-prefix"])?;
         repository.prefix = path(prefix.strip_suffix(b"\n").unwrap_or(&prefix));
+        *last =
+            Some((folder.to_owned(), repository.prefix.clone(), Arc::downgrade(&repository.facts)));
         Ok(Some(repository))
     }
 
@@ -61,9 +80,14 @@ impl Repository {
 
     /// The full id of the commit that `revision` names.
     pub fn commit(&self, revision: &str) -> Option<String> {
-        let revision = format!("{revision}^{{commit}}");
-        let id = self.ask(&["rev-parse", "--verify", "--quiet", "--end-of-options", &revision]);
-        Some(String::from_utf8(id.ok()?).ok()?.trim().to_owned())
+        let mut known = self.facts.commits.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.contains_key(revision) {
+            let asked = format!("{revision}^{{commit}}");
+            let id =
+                self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", &asked])?;
+            known.extend([(id.clone(), id.clone()), (revision.to_owned(), id)]);
+        }
+        known.get(revision).cloned()
     }
 
     /// With the reason for it.
@@ -110,23 +134,35 @@ impl Repository {
     }
 
     pub(crate) fn ask(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        run(self.git()?.args(arguments))
+        let is_brief = arguments.first().is_some_and(|it| BRIEF_COMMANDS.contains(it));
+        let command = if is_brief { unguarded_git(&self.folder) } else { git_in(&self.folder)? };
+        run(self.directed(command).args(arguments))
     }
 
     pub(crate) fn git(&self) -> Result<Command> {
-        let mut command = git_in(&self.folder)?;
+        git_in(&self.folder).map(|it| self.directed(it))
+    }
+
+    fn directed(&self, mut command: Command) -> Command {
         command.env_remove("GIT_CEILING_DIRECTORIES").env("GIT_OPTIONAL_LOCKS", "0");
         if self.is_stored {
             command.env("GIT_DIR", &self.folder).env("GIT_WORK_TREE", &self.folder);
         }
-        Ok(command)
+        command
     }
 }
 
 fn git_in(folder: &Path) -> Result<Command> {
-    let mut command = whybroke_process::guarded("git", folder)?;
+    whybroke_process::guarded("git", folder).map(with_overrides)
+}
+
+fn unguarded_git(folder: &Path) -> Command {
+    with_overrides(whybroke_process::unguarded("git", folder))
+}
+
+fn with_overrides(mut command: Command) -> Command {
     command.args(OVERRIDES.iter().flat_map(|setting| ["-c", setting]));
-    Ok(command)
+    command
 }
 
 /// Applies a patch to an exported version, as `git apply` would in the user's checkout.

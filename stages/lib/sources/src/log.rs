@@ -34,6 +34,9 @@ pub struct Bump {
 impl Repository {
     /// The commits that `tip` has and `base` lacks, each with its parents; children come first.
     pub fn commits_since(&self, base: &str, tip: &str) -> Result<Vec<(String, Vec<String>)>> {
+        if base == tip {
+            return Ok(Vec::new());
+        }
         let listing =
             self.ask(&["rev-list", "--topo-order", "--parents", tip, "--not", base, "--"])?;
         let commit = |line: &str| {
@@ -45,12 +48,7 @@ impl Repository {
 
     /// `None` when the two share no history.
     pub fn merge_base(&self, first: &str, second: &str) -> Option<String> {
-        Some(
-            String::from_utf8(self.ask(&["merge-base", first, second]).ok()?)
-                .ok()?
-                .trim()
-                .to_owned(),
-        )
+        if first == second { self.commit(first) } else { self.line(&["merge-base", first, second]) }
     }
 
     pub fn subject(&self, commit: &str) -> Result<String> {

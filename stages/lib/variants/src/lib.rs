@@ -31,6 +31,9 @@ pub use crate::options::SearchOptions;
 /// the project's own program can hang.
 const PATIENCE: u32 = 3;
 const GRACE: Duration = Duration::from_secs(10);
+/// The same for the CPU time of one of its programs that is no compiler, while a search goes on.
+const SCRIPT_PATIENCE: u32 = 10;
+const SCRIPT_GRACE: Duration = Duration::from_secs(3);
 /// The same for a regressed test.
 const TEST_PATIENCE: u32 = 10;
 const TEST_GRACE: Duration = Duration::from_secs(1);
@@ -172,7 +175,16 @@ impl VariantBuilder {
         let start = if self.cache.get::<()>(proof).is_some() { Start::Warm } else { self.start };
         let mut recipe = base.recipe.clone();
         recipe.draft.iter_mut().for_each(|it| it.entered.extend(self.memory().entered.clone()));
-        let order = Order { tree, recipe: &recipe, start, setting: Some(base.setting), deadline };
+        let script_limit =
+            (self.start == Start::Warm).then(|| base.script_time * SCRIPT_PATIENCE + SCRIPT_GRACE);
+        let order = Order {
+            tree,
+            recipe: &recipe,
+            start,
+            setting: Some(base.setting),
+            deadline,
+            script_limit,
+        };
         let place = Slot::open(&self.slots.join(&slot), self.cache.folder())?;
         let Built { result, outside } = whybroke_drafts::build(&place, &order, tests, &self.cache)?;
         self.note_build(digest, outside);

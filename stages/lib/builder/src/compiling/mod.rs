@@ -117,6 +117,7 @@ impl<'c> Compiling<'c> {
         }
         if self.watch.is_some() {
             self.invocation.has_succeeded = status == 0;
+            self.invocation.cpu_time = whybroke_process::cpu_times().iter().sum();
             let printed =
                 String::from_utf8_lossy(&self.stderr).replace(&format!("{}/", root.display()), "");
             let warnings = printed.lines().filter(|it| it.contains(": warning: "));
@@ -253,9 +254,7 @@ impl<'c> Compiling<'c> {
 
     fn tells_time(&self, arguments: &[OsString], inputs: &[Touch]) -> bool {
         let read = inputs.iter().filter(|it| it.access == Access::Read && !it.is_outside());
-        let is_source = |it: &&Touch| {
-            !["o", "a", "so"].map(|it| Some(it.as_ref())).contains(&it.path().extension())
-        };
+        let is_source = |it: &&Touch| !flags::is_compiled(it.path());
         let sources =
             read.filter(is_source).filter_map(|it| fs::read(self.site.root.join(it.path())).ok());
         let mut texts = sources.chain(arguments.iter().map(|it| it.as_encoded_bytes().to_vec()));

@@ -99,8 +99,8 @@ pub(super) struct ProbeInstaller<'a> {
     /// The latest image of each module. It is reused if it can be mapped at the same distance
     /// again.
     images: Vec<Option<Rc<Image>>>,
-    /// The offsets of the symbols that were looked up in the system's libraries.
-    symbols: HashMap<(PathBuf, &'static str), Option<u64>>,
+    /// The offsets of the symbols that matter, in each of the system's libraries that was asked.
+    symbols: HashMap<PathBuf, HashMap<&'static str, u64>>,
 }
 
 impl<'a> ProbeInstaller<'a> {
@@ -218,13 +218,24 @@ impl<'a> ProbeInstaller<'a> {
     }
 
     fn symbol(&mut self, library: &Path, name: &'static str) -> Option<u64> {
-        *self.symbols.entry((library.to_owned(), name)).or_insert_with(|| {
+        let read = |library: &PathBuf| {
             let bytes = fs::read(library).ok()?;
             let file = object::File::parse(&bytes[..]).ok()?;
-            file.dynamic_symbols()
-                .find(|it| it.is_definition() && it.name() == Ok(name))
-                .map(|it| it.address())
-        })
+            let wanted =
+                [&[LOADER_HOOK, STANDARD_OUTPUT][..], &whybroke_dependences::ALLOCATORS].concat();
+            let defined = Vec::from_iter(file.dynamic_symbols().filter(|it| it.is_definition()));
+            // Of several versions of one symbol, the first stands.
+            let found = defined.iter().rev().filter_map(|symbol| {
+                let name = symbol.name_bytes().ok()?;
+                Some((*wanted.iter().find(|it| it.as_bytes() == name)?, symbol.address()))
+            });
+            Some(found.collect())
+        };
+        let known = self
+            .symbols
+            .entry(library.to_owned())
+            .or_insert_with_key(|it| read(it).unwrap_or_default());
+        known.get(name).copied()
     }
 
     fn plant(
