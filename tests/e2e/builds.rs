@@ -38,7 +38,7 @@ fn each_version_loads_its_own_copy_of_a_cmake_shared_library() {
             ]
         );
         assert!(
-            project.sh("whybroke show whybroke-out/artifacts/bad-1.traces").contains(" unit=5")
+            project.sh("whybroke show whybroke-out/artifacts/failing.traces").contains(" unit=5")
         );
     }
     assert!(before == project.snapshot(), "the user's tree or git state changed");

@@ -12,7 +12,7 @@ fn is_only_retested(report: &Value) -> bool {
 }
 
 fn log(project: &Project, jobs: &str) -> String {
-    project.sh(&format!("cat whybroke-out/logs/{jobs}.log"))
+    project.sh(&format!("sed /^CPU/d whybroke-out/logs/{jobs}.log"))
 }
 
 #[test]

@@ -102,8 +102,9 @@ fn the_nodes_try_several_commits_at_once() {
         cluster.0.json("whybroke-out/report.json")["failures"][0]["introduced"]["commit"],
         first_bad
     );
-    assert_eq!(cluster.ask("ls whybroke-out/artifacts/trial-*-0 | wc -l"), "7\n");
-    assert_eq!(cluster.0.read("whybroke-out/logs/bisection.log"), "", "nothing was built here");
+    assert_eq!(cluster.ask("ls whybroke-out/artifacts/trial-*-0-bisection | wc -l"), "7\n");
+    let log = cluster.0.read("whybroke-out/logs/bisection.log");
+    assert!(log.matches("built in").count() <= 2, "only the proof is built here: {log}");
 }
 
 #[test]

@@ -61,14 +61,14 @@ fn finished_work_outlasts_a_kill() {
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    wait_until("the search starts", || project.root.join("whybroke-out/jobs/isolate.mk").exists());
+    wait_until("the search starts", || project.root.join("whybroke-out/jobs/culprits.mk").exists());
     driver.kill().unwrap();
     driver.wait().unwrap();
     let report = project.analyze("");
     assert_right(&report);
     assert_eq!(report["tests"]["cached"], report["tests"]["passing"]);
     assert_eq!(
-        project.sh("cd whybroke-out/logs && cat *.build.log *.coverage.log"),
+        project.sh("cd whybroke-out/logs && sed /^CPU/d *.build.log *.coverage.log"),
         "",
         "no work was counted"
     );

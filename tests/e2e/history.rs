@@ -308,9 +308,9 @@ fn a_build_that_hangs_is_ended_and_its_commit_skipped() {
 fn an_interrupt_leaves_what_is_known_and_a_rerun_goes_on() {
     let (project, first_bad) = with_history();
     let hold = project.root.with_file_name("hold");
-    // Only the check of the revert builds in a slot of this name.
+    // Only the check of the revert on the bad version builds in a slot of this name.
     let build = format!(
-        "case $PWD in */u010/*) touch {0}.reached; while test -e {0}; do sleep 0.1; done;; esac; cc main.c -o program",
+        "case $PWD in */w010/*) touch {0}.reached; while test -e {0}; do sleep 0.1; done;; esac; cc main.c -o program",
         hold.display()
     );
     let analyze = format!("exec whybroke analyze --good good --build '{build}' {THIRD} 2>../said");
@@ -350,7 +350,7 @@ fn a_later_stage_that_fails_leaves_the_culprit() {
 fn ddmin_by_hand_names_the_commit_too() {
     let (project, first_bad) = with_history();
     project.analyze(&format!("{C} {THIRD} --commit-only"));
-    project.sh("cd whybroke-out/artifacts && whybroke-ddmin changes bad.build bad-*.outcomes bisection --project ../.. -o ../../../culprits");
+    project.sh("cd whybroke-out/artifacts && whybroke-ddmin changes bad.build proved-bad-*.outcomes bisection --project ../.. -o ../../../culprits");
     assert_eq!(
         project.show_json("../culprits")["culprits"][0]["origin"]["Commit"]["id"],
         first_bad

@@ -70,8 +70,8 @@ fn coverage_finds_one_hunk_of_sixty_at_once() {
     let report =
         project.analyze(&format!("{C} --test './program 41' --test './program 7' --same-output"));
     assert_eq!(culprit(&report["failures"][0]), ["main.c:125"]);
-    // Each version twice, one trial, and the check.
-    assert_eq!(report["work"]["builds"], 6);
+    // Each version, one trial, and the check.
+    assert_eq!(report["work"]["builds"], 4);
 }
 
 /// Thirty text files change, and the test fails when two of them have.

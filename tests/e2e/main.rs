@@ -14,6 +14,7 @@ mod cluster;
 mod compatibility;
 mod confinement;
 mod dependences;
+mod drafts;
 mod editor;
 mod errors;
 mod evidence;

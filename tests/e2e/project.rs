@@ -162,7 +162,7 @@ pub fn is_running(word: &str) -> bool {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(300), "waited in vain until {what}");
+        assert!(start.elapsed() < Duration::from_secs(150), "waited in vain until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

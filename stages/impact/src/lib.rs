@@ -20,6 +20,8 @@ mod tests;
 mod verdicts;
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -57,13 +59,19 @@ pub fn run(args: Args) -> Result<()> {
         files: build.binaries.iter().map(|it| build.root.join(it)).collect(),
         root: build.root,
     };
-    Extraction::of(&build.source, &binaries, &inputs.paths(Kind::Traces), jobs)
-        .map(|it| of_culprits(it, &changes, &culprits))
-        .unwrap_or_else(|error| Impact {
-            warnings: vec![format!("{error:#}")],
-            ..Impact::default()
-        })
-        .write(&args.common.output, inputs.digests())
+    // What the build leaves out, such as a bundled test framework, is often most of the sources.
+    let compiled = BTreeSet::from_iter(build.compilations.iter().flat_map(|it| &it.sources));
+    let compiled =
+        Vec::from_iter(compiled.into_iter().map(|it| PathBuf::from(OsStr::from_bytes(it))));
+    let (is_native, traces) =
+        (changes.files.iter().all(|it| !it.path().ends_with(".java")), inputs.paths(Kind::Traces));
+    match is_native && !compiled.is_empty() {
+        true => Extraction::of_files(&build.source, &compiled, &binaries, &traces, jobs),
+        false => Extraction::of(&build.source, &binaries, &traces, jobs),
+    }
+    .map(|it| of_culprits(it, &changes, &culprits))
+    .unwrap_or_else(|error| Impact { warnings: vec![format!("{error:#}")], ..Impact::default() })
+    .write(&args.common.output, inputs.digests())
 }
 
 fn of_culprits(extraction: Extraction, changes: &Changes, culprits: &Culprits) -> Impact {

@@ -9,6 +9,7 @@ use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits::Culprit;
 
 use crate::analysis::Analysis;
+use crate::engine::Stop;
 use crate::job::Job;
 use crate::pair::{Flags, Pair, Scope, Target};
 
@@ -67,8 +68,9 @@ impl Analysis {
         // A commit that fails in another way may hold another fault, and waits for its revert to be tried.
         if first_bad.is_same_failure || first_bad.is_bad_version {
             published.into_iter().for_each(|it| self.publish(pair, it));
-            self.follow(subject, true)?;
-            if !first_bad.is_bad_version {
+            // The culprit does not need the chain.
+            let followed = self.follow(subject, true);
+            if !first_bad.is_bad_version && !followed.as_ref().is_err_and(|it| it.is::<Stop>()) {
                 self.preview()?;
                 if self.finds_mend(pair.name("culprits"))? {
                     return Ok(None);
@@ -76,6 +78,7 @@ impl Analysis {
                 self.carry(pair)?;
                 self.publish(pair, pair.name("carried"));
             }
+            followed?;
         } else if self.finds_mend(pair.name("culprits"))? {
             return Ok(None);
         } else {
@@ -93,6 +96,7 @@ impl Analysis {
                 false => self.follow(subject, true)?,
             }
         }
+        self.find_impact(pair)?;
         Ok(Some(culprits.culprits.into_iter().flat_map(|it| it.tests).collect()))
     }
 
@@ -111,7 +115,7 @@ impl Analysis {
         let Some(subject) = self.subject(Scope::Reverted, &tests)? else { return Ok(()) };
         self.summary.build = Some(subject.traced.bad.build());
         self.isolate(subject)?;
-        self.follow(subject, true)
+        self.follow(subject, true).and_then(|()| self.find_impact(subject.traced))
     }
 
     fn explain_outer(&mut self, tests: &BTreeSet<String>) -> Result<()> {
@@ -124,7 +128,7 @@ impl Analysis {
             self.publish(pair, pair.name("culprits"));
             self.mix(subject.exact, &found)?;
         }
-        self.follow(subject, isolates)
+        self.follow(subject, isolates).and_then(|()| self.find_impact(pair))
     }
 
     /// `None` unless these tests regress between the two versions of the scope.

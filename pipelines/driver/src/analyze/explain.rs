@@ -20,9 +20,11 @@ struct Planner<'p> {
 }
 
 /// What the failing run is compared with, besides its twin.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Evidence {
+    /// For the tests that have no twin, and for all.
     good_run: bool,
+    doubts_twin: bool,
     models: bool,
 }
 
@@ -43,14 +45,16 @@ impl Analysis {
         let regressed = self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count();
         // Only the models' traces can be GDB's, so who asks for those gets them.
         let models = self.passing().next().is_some() || self.options.tracer == "gdb";
-        let (mut wanted, mut used) =
-            (Evidence { good_run: twinned.sum::<usize>() < regressed, models }, None);
+        let (mut wanted, mut used) = (
+            Evidence { good_run: twinned.sum::<usize>() < regressed, doubts_twin: false, models },
+            None,
+        );
         self.changes(pair)?;
         while used != Some(wanted) {
             let mut evidence = wanted;
             if wanted.good_run || wanted.models {
                 let traced = self.with_good_traced(pair, subject.exact)?;
-                evidence = traced.map_or(Evidence { good_run: false, models: false }, |_| wanted);
+                evidence = traced.map_or(Evidence::default(), |_| wanted);
                 pair = traced.unwrap_or(pair);
             }
             let planner =
@@ -58,21 +62,27 @@ impl Analysis {
             planner.run(&found, evidence)?;
             used = Some(wanted);
             for chain in Findings::read(&self.path(&name("findings")))?.chains {
-                wanted.good_run |= chain.flaw == Some(Flaw::UnsoundTwin);
+                wanted.doubts_twin |= chain.flaw == Some(Flaw::UnsoundTwin);
+                wanted.good_run |= wanted.doubts_twin;
                 wanted.models |= chain.basis == Basis::Models;
             }
         }
-        if let Some(culprits) = culprits.filter(|_| !self.options.no_impact) {
-            let inputs = [name("changes"), culprits, pair.bad.build(), name("failing.traces")];
-            self.engine.run(
-                "Finding what depends on the culprit",
-                &[Job::new("impact", name("impact")).reading(inputs)],
-            )?;
-        }
-        for name in ["bad-all.plan", "invariants", "findings", "impact"].map(name) {
+        for name in ["bad-all.plan", "invariants", "findings"].map(name) {
             if self.engine.has_run(&name) {
                 self.publish(pair, name);
             }
+        }
+        Ok(())
+    }
+
+    /// Nothing waits for it, so it comes last.
+    pub(super) fn find_impact(&mut self, pair: Pair) -> Result<()> {
+        let inputs = ["changes", "culprits", "failing.traces"].map(|it| pair.name(it));
+        if !self.options.no_impact && inputs.iter().all(|it| self.engine.has_run(it)) {
+            let job =
+                Job::new("impact", pair.name("impact")).reading(inputs).reading([pair.bad.build()]);
+            self.engine.run("Finding what depends on the culprit", &[job])?;
+            self.publish(pair, pair.name("impact"));
         }
         Ok(())
     }
@@ -90,7 +100,8 @@ impl Planner<'_> {
         let trace = |name: &str, side: &str| {
             Job::new("trace-collect", pair.name(&format!("{name}.traces")))
                 .reading([pair.name(&format!("{side}-all.plan"))])
-                .reading(outcomes.iter().chain(reductions).chain(culprits))
+                .reading(outcomes.iter().chain(reductions))
+                .reading(culprits.iter().filter(|_| side != "good" || !evidence.doubts_twin))
                 // GDB cannot record dependences.
                 .option_if_given("tracer", Some(&options.tracer).filter(|it| *it != "gdb"))
         };
@@ -114,6 +125,7 @@ impl Planner<'_> {
             jobs.push(trace(&name, &name).option("twin", &twin).argument("--dependences"));
         }
         if let Some(good) = pair.good.filter(|_| evidence.good_run).map(Target::build) {
+            engine.forget(&pair.name("good-all.traces"));
             jobs.push(plan("good").reading([&good]));
             jobs.push(
                 trace("good-all", "good")

@@ -18,8 +18,10 @@ impl Analysis {
     pub(super) fn isolate(&mut self, Subject { exact, traced: pair }: Subject) -> Result<Culprits> {
         let (name, changes, scope) = (pair.name("culprits"), self.changes(pair)?, pair.bad.scope);
         let good = exact.good.iter().chain(&pair.good).map(|it| artifact(&it.build()));
-        let job =
-            self.isolating(&name, pair, exact)?.reading([&changes]).option_for_each("good-build", good);
+        let job = self
+            .isolating(&name, pair, exact)?
+            .reading([&changes])
+            .option_for_each("good-build", good);
         self.search("Isolating the culprit", job.flag_if(scope != Scope::Outer, "at-commit"))?;
         let (found, changes) = (self.read_culprits(&name)?, Changes::read(&self.path(&changes))?);
         for culprit in found.culprits.iter().filter(|_| scope != Scope::Reverted) {

@@ -88,7 +88,11 @@ impl<'c> Course<'c> {
         // A fault that was mended and went in again leaves a later commit that passes.
         if !mends.is_empty() {
             let rigour = if rigour == Rigour::Cheap { Rigour::Sound } else { rigour };
-            return Step::Try { commits: mends.iter().copied().take(width).collect(), rigour, left: vec![commit] };
+            return Step::Try {
+                commits: mends.iter().copied().take(width).collect(),
+                rigour,
+                left: vec![commit],
+            };
         }
         let unproved = [parent, commit].into_iter().find(|it| !self.proofs.contains_key(it));
         unproved.map_or(Step::Found { commit, parent }, Step::Prove)

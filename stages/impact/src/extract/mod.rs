@@ -10,7 +10,7 @@ mod typing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
@@ -54,7 +54,18 @@ impl Extraction {
         jobs: usize,
     ) -> Result<Extraction> {
         let files = Version::Folder(folder.to_owned()).files_on_disk()?;
-        let is_source = |it: &&std::path::PathBuf| {
+        Extraction::of_files(folder, &files, binaries, traces, jobs)
+    }
+
+    /// The same for only these files of the folder.
+    pub(crate) fn of_files(
+        folder: &Path,
+        files: &[PathBuf],
+        binaries: &Binaries,
+        traces: &[&Path],
+        jobs: usize,
+    ) -> Result<Extraction> {
+        let is_source = |it: &&PathBuf| {
             ParsedFile::is_source(&it.to_string_lossy()) && folder.join(it).is_file()
         };
         let (files, large): (Vec<_>, Vec<_>) = files.iter().filter(is_source).partition(|it| {
@@ -63,7 +74,7 @@ impl Extraction {
                 .metadata()
                 .is_ok_and(|it| it.len() as usize <= whybroke_syntax::SOURCE_SIZE_LIMIT)
         });
-        let read = |path: &std::path::PathBuf| {
+        let read = |path: &PathBuf| {
             let source = std::fs::read(folder.join(path))
                 .with_context(|| format!("cannot read {}", path.display()))?;
             Ok(ParsedFile::read(&path.to_string_lossy(), &source))

@@ -19,7 +19,7 @@ use whybroke_schemas::build::Recipe;
 use whybroke_schemas::changes::VARIABLES_FOLDER;
 use whybroke_sources::Tree;
 
-use crate::shim;
+use crate::{copy, shim};
 
 const COMPILERS: &[&str] = &["cc", "c++", "gcc", "g++", "clang", "clang++", "c89", "c99"];
 const COMPILER_VARIABLES: &[&str] = &["CC", "CXX"];
@@ -173,6 +173,12 @@ fn named_by_path(variables: &Variables) -> impl Iterator<Item = (&'static str, P
     let values =
         COMPILER_VARIABLES.iter().filter_map(|&it| Some((it, PathBuf::from(variables.get(it)?))));
     values.filter(|(_, real)| real.is_absolute() && real.is_file())
+}
+
+/// Whether the tool is GCC itself, and no wrapper.
+pub(crate) fn is_gcc(tool: &Path) -> bool {
+    let real = tool.canonicalize().unwrap_or_default();
+    matches!(real.file_name().and_then(base_name), Some("gcc" | "g++")) && copy::is_loadable(&real)
 }
 
 /// `gcc` for `x86_64-linux-gnu-gcc-12`.

@@ -133,7 +133,7 @@ pub(crate) fn binaries(root: &Path) -> Vec<PathBuf> {
 }
 
 /// Whether the file is an ELF executable or shared library, as opposed to an object.
-fn is_loadable(path: &Path) -> bool {
+pub(crate) fn is_loadable(path: &Path) -> bool {
     let mut header = [0; 18];
     File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
         && matches!(header, [0x7f, b'E', b'L', b'F', .., 2 | 3, 0])

@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
+use whybroke_footprint::unwatched::Status;
 use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Bytes, Digest};
 
@@ -202,10 +203,8 @@ impl Memo<'_> {
                 variables.map(|it| portability::without_slot(it.as_bytes(), self.slot)),
             );
         }
-        let stamp = touch.path().symlink_metadata().ok().map(|it| {
-            let has_content = !it.is_dir() || touch.access == Access::List;
-            has_content.then(|| (it.len(), it.ino(), it.ctime(), it.ctime_nsec()))
-        });
+        let stamp = Status::of(touch.path(), false)
+            .map(|it| (!it.is_folder() || touch.access == Access::List).then(|| it.stamp()));
         Digest::of_value(&stamp)
     }
 }
@@ -235,7 +234,9 @@ pub(crate) fn inputs<'t>(root: &Path, touches: &'t [Touch]) -> Vec<Touch> {
     let mut input = |touch: &'t Touch| {
         let above = touch.path().ancestors().skip(1);
         let missing = above.take_while(|&it| {
-            !*exists.entry(it.as_os_str()).or_insert_with(|| root.join(it).exists())
+            !*exists
+                .entry(it.as_os_str())
+                .or_insert_with(|| Status::of(&root.join(it), true).is_some())
         });
         missing.last().map_or(touch.clone(), |it| Touch::new(it, Access::Probe))
     };
@@ -249,12 +250,8 @@ pub(crate) fn inputs<'t>(root: &Path, touches: &'t [Touch]) -> Vec<Touch> {
 
 /// Whether some input was written after `start`, so that the command may have read another content.
 pub(crate) fn has_raced(root: &Path, inputs: &[Touch], start: SystemTime) -> bool {
-    let files = inputs
-        .iter()
-        .filter_map(|it| root.join(it.path()).metadata().ok())
-        .filter(|it| it.is_file());
-    let mut times = files.map(|it| Duration::new(it.ctime() as u64, it.ctime_nsec() as u32));
-    times.any(|it| SystemTime::UNIX_EPOCH + it > start)
+    let files = inputs.iter().filter_map(|it| Status::of(&root.join(it.path()), true));
+    files.filter(|it| !it.is_folder()).any(|it| SystemTime::UNIX_EPOCH + it.change_time() > start)
 }
 
 pub(crate) fn environment() -> Touch {

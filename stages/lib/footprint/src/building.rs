@@ -72,7 +72,9 @@ impl Building {
     }
 
     pub(crate) fn filter() -> Filter {
-        watch::filter()
+        let mut filter = watch::filter();
+        filter.exceptions.extend(crate::unwatched::exceptions());
+        filter
     }
 
     fn role(&mut self, thread: i32) -> Role {

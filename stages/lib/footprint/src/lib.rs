@@ -22,6 +22,7 @@ mod snapshot;
 mod testing;
 mod touches;
 mod turn;
+pub mod unwatched;
 mod watch;
 
 pub use building::CompilerWatch;

@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_notif, seccomp_notif_resp, sock_filter};
@@ -16,6 +16,10 @@ const ARCHITECTURE: u32 = 4;
 const FIRST_ARGUMENT: u32 = 16;
 /// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the caller and the listener take turns on one CPU.
 const SYNC_WAKE_UP: libc::c_ulong = 1;
+
+/// See [`crate::unwatched`].
+// SAFETY: like `AT_FDCWD`, it is negative, and so names no file that could be closed.
+pub(crate) const NO_FOLDER: BorrowedFd<'static> = unsafe { BorrowedFd::borrow_raw(-0x5742_4b45) };
 
 nix::ioctl_readwrite!(receive, b'!', 0, seccomp_notif);
 nix::ioctl_readwrite!(send, b'!', 1, seccomp_notif_resp);

@@ -15,12 +15,13 @@ use anyhow::{Context, Result};
 use memchr::memmem;
 use whybroke_cache::Cache;
 use whybroke_footprint::CompilerWatch;
+use whybroke_footprint::unwatched::{self, Status};
 use whybroke_process::shell_status;
 use whybroke_schemas::build::Draft;
 use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Artifact, Bytes, Digest};
 
-use crate::compilers::real_command;
+use crate::compilers::{is_gcc, real_command};
 use crate::flags::Rewrite;
 use crate::ledger::Invocation;
 use crate::memo::{self, Effect, Memo};
@@ -89,9 +90,13 @@ impl<'c> Compiling<'c> {
         // So that drafts share the objects whose asserts name their files.
         let is_mapped = draft.is_some() && own != lent;
         let mapping = flags::hiding("macro", root).filter(|_| is_mapped);
-        let hiding = flags::hiding("debug", root);
-        let own = &[&own[..], hiding.as_slice(), mapping.as_slice()].concat();
-        let lent = &[&lent[..], hiding.as_slice()].concat();
+        let mut added = Vec::from_iter(flags::hiding("debug", root));
+        // GCC resolves each part of each system header's path, which is most of what the watch sees.
+        added.extend(
+            (self.watch.is_some() && is_gcc(tool)).then(|| "-fno-canonical-system-headers".into()),
+        );
+        let own = &[&own[..], &added, mapping.as_slice()].concat();
+        let lent = &[&lent[..], &added].concat();
         self.invocation = Invocation {
             command: self.digest(own),
             is_complete: true,
@@ -255,8 +260,9 @@ impl<'c> Compiling<'c> {
     fn tells_time(&self, arguments: &[OsString], inputs: &[Touch]) -> bool {
         let read = inputs.iter().filter(|it| it.access == Access::Read && !it.is_outside());
         let is_source = |it: &&Touch| !flags::is_compiled(it.path());
-        let sources =
-            read.filter(is_source).filter_map(|it| fs::read(self.site.root.join(it.path())).ok());
+        let sources = read
+            .filter(is_source)
+            .filter_map(|it| unwatched::read(&self.site.root.join(it.path())));
         let mut texts = sources.chain(arguments.iter().map(|it| it.as_encoded_bytes().to_vec()));
         texts.any(|text| CLOCK_MACROS.iter().any(|it| memmem::find(&text, it.as_bytes()).is_some()))
     }
@@ -275,16 +281,21 @@ impl<'c> Compiling<'c> {
         let place = self.site.root.join(touch.path());
         let content = match touch.access {
             Access::Read => {
-                fs::read(&place).ok().map(|it| Digest::of(&without_slot(&it, self.site.slot)))
+                unwatched::read(&place).map(|it| Digest::of(&without_slot(&it, self.site.slot)))
             }
             Access::List => fs::read_dir(&place).ok().map(|all| {
                 Digest::of_value(&BTreeSet::from_iter(all.flatten().map(|it| it.file_name())))
             }),
             Access::Probe | Access::Write => None,
         };
-        let is_folder =
-            if content.is_some() { None } else { place.metadata().ok().map(|it| it.is_dir()) };
-        let link = (touch.access == Access::Probe).then(|| place.read_link().ok()).flatten();
+        let is_folder = if content.is_some() {
+            None
+        } else {
+            Status::of(&place, true).map(|it| it.is_folder())
+        };
+        let is_link = touch.access == Access::Probe
+            && Status::of(&place, false).is_some_and(|it| it.is_link());
+        let link = is_link.then(|| place.read_link().ok()).flatten();
         let link = link
             .map(|it| without_slot(it.as_os_str().as_encoded_bytes(), self.site.slot).into_owned());
         Digest::of_value(&(content, is_folder, link))
