@@ -23,8 +23,9 @@ analyze: release
 release:
 	cargo build --release --locked
 
+# Many tests only wait: for Slurm, or for a program that hangs.
 test: packages
-	cargo test --workspace --locked
+	RUST_TEST_THREADS=$$((2 * $$(nproc))) cargo test --workspace --locked
 
 lint: packages
 	cargo fmt --all --check

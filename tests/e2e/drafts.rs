@@ -124,6 +124,21 @@ fn a_struct_that_stale_objects_lay_out_otherwise_fails_the_proof_and_not_the_ans
 }
 
 #[test]
+fn a_generator_is_compiled_from_each_commit_although_no_test_enters_it() {
+    let makefile = "CFLAGS = -O2\napp: main.o out/value.o idle.o\n\t$(CC) -o $@ $^\n\
+                    out/value.c: gen\n\tmkdir -p out && ./gen >$@\n";
+    let generator =
+        "#include <stdio.h>\nint main(void) {\n    puts(\"int value(void) { return 1; }\");\n}\n";
+    let project = project(&[("Makefile", makefile), ("gen.c", generator)]);
+    idle(&project, 2);
+    project.edit("gen.c", "return 1", "return 2");
+    let fault = project.commit("the fault");
+    idle(&project, 2);
+    assert_eq!(analyze(&project, "--commit-only").0["failures"][0]["introduced"]["commit"], fault);
+    assert!(!project.root.join("whybroke-out/artifacts/good.build").exists());
+}
+
+#[test]
 fn costly_trials_of_a_mend_wait_for_the_culprit_and_still_find_the_later_commit() {
     let spin = "(ulimit -t 2; while :; do :; done)";
     let project = project(&[]);

@@ -1,50 +1,33 @@
-//! What every analysis starts and ends with: its folders, and the report.
+//! What an analysis knows, and how it starts: its folders, and the verdicts.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
 use std::time::Instant;
 
-use anyhow::{Error, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use whybroke_cli::Outputs;
-use whybroke_footprint::Places;
 use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::{Bisection, FirstBad};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::{Class, Oracle, Outcome, Suite, Test};
 use whybroke_sources::Version;
-use whybroke_wording::count;
 
 use crate::decisions::verdicts::{Ending, Goal};
 use crate::decisions::{Known, Surprise};
-use crate::engine::{Engine, Stop};
+use crate::engine::Engine;
 use crate::events::Event;
 use crate::job::{Job, artifact};
 use crate::options::{Executor, Options};
-use crate::pair::{Pair, Round, Scope, Target, Way};
+use crate::pair::{Pair, Round, Target, Way};
 use crate::question::Question;
-use crate::stored::Index;
+use crate::reporting::Summary;
 use crate::workspace::Workspace;
 
-pub(crate) const REGRESSED: u8 = 3;
-const QUESTION: &str = "jobs/question";
+pub(crate) const QUESTION: &str = "jobs/question";
 /// With fewer commits, a bisection builds them all with the project's own flags anyway.
 const LONG_RANGE: usize = 4;
-
-/// What the phases leave for the report: the names of its artifacts, and its warnings.
-#[derive(Default)]
-pub(crate) struct Summary {
-    pub inputs: Vec<String>,
-    /// The bad build, once the verdicts are known.
-    pub build: Option<String>,
-    pub bisection: Option<String>,
-    /// By the numbers of the first bad commits.
-    pub at_commits: Vec<(usize, String)>,
-    pub is_incomplete: bool,
-    pub warnings: Vec<String>,
-}
 
 pub(crate) struct Analysis {
     pub options: Options,
@@ -53,7 +36,7 @@ pub(crate) struct Analysis {
     pub good: Option<Version>,
     pub bad: Version,
     question: Question,
-    is_survey: bool,
+    pub is_survey: bool,
     /// Why an attempt with more shortcuts was given up.
     pub surprise: Option<Surprise>,
     can_ptrace: bool,
@@ -82,7 +65,7 @@ pub(crate) struct Analysis {
     /// The user's budgets are for the searches alone.
     pub search_start: Option<Instant>,
     pub builds_left: Option<u64>,
-    told: Vec<Event>,
+    pub told: Vec<Event>,
 }
 
 impl Analysis {
@@ -164,50 +147,6 @@ impl Analysis {
         self.summary.build = Some(pair.bad.build());
         self.question.outside.clone_from(&self.outside);
         self.question.remember(&self.workspace)
-    }
-
-    /// Has `explain` run its phases if some test regressed, and reports.
-    pub(crate) fn conclude(
-        mut self,
-        explain: impl FnOnce(&mut Analysis) -> Result<()>,
-    ) -> Result<ExitCode> {
-        let explained = if self.regressed().next().is_some() { explain(&mut self) } else { Ok(()) };
-        explained.and_then(|()| self.leave_bad_version_built()).map_err(|it| self.salvage(it))?;
-        self.finish()
-    }
-
-    /// Reports what is known after an interrupt, or after a stage that follows the verdicts has failed.
-    fn salvage(&mut self, error: Error) -> Error {
-        let cause = match error.downcast_ref() {
-            _ if self.is_survey => return error,
-            Some(Stop::Interrupted) => {
-                "the analysis was interrupted; run it again to go on from here".to_owned()
-            }
-            None if self.summary.build.is_some() => {
-                format!("the analysis could not go on: {error:#}")
-            }
-            _ => return error,
-        };
-        self.warn(&cause);
-        self.summary.is_incomplete = true;
-        // The first error is the one to tell.
-        let _ = self.report();
-        error
-    }
-
-    /// Reports, and then lets go of the copies and trims the cache.
-    pub(crate) fn finish(mut self) -> Result<ExitCode> {
-        if let Ok(file) = Places::shared_file(&self.workspace.trees).read_link() {
-            self.warn(&format!(
-                "builds or tests share {} outside their copies, so those ran in turn",
-                file.display()
-            ));
-        }
-        let status = self.report()?;
-        let _ = fs::remove_file(self.workspace.out.join(QUESTION));
-        let (cache, size) = (self.workspace.cache.clone(), self.options.running.cache_size);
-        drop(self);
-        crate::cache::trim(&cache, size).map(|()| status)
     }
 
     pub(crate) fn open(options: &Options, good: Option<Version>, bad: Version) -> Result<Analysis> {
@@ -311,119 +250,12 @@ impl Analysis {
         self.own.bad.way == Way::Recorded
     }
 
-    /// Runs outside Make, so that it sees the user's terminal and names files as they did.
-    fn reporting(&self) -> Result<Command> {
-        let Analysis { options, summary, engine, .. } = self;
-        let mut command = Command::new(whybroke_process::sibling("whybroke-report")?);
-        command
-            .arg(format!("--{}={}", whybroke_cli::WORKSPACE, self.workspace.trees.display()))
-            .arg(format!("--work={}", engine.work.get()))
-            .args(options.stacks.then_some("--stacks"))
-            .args(summary.is_incomplete.then_some("--incomplete"))
-            .args(self.is_survey.then_some("--survey"));
-        command
-            .args(self.bad.last_commit().map(|it| format!("--prefix={}", it.0.prefix().display())));
-        command.args(summary.warnings.iter().map(|it| format!("--warning={it}")));
-        let path = |name: &String| options.running.out.join(artifact(name));
-        command.args(self.outer_artifacts().map(path));
-        for (number, name) in &summary.at_commits {
-            command.arg("--at-commit").arg(number.to_string()).arg(path(name));
-        }
-        command.arg("-o").arg(options.running.out.join("report.json"));
-        Ok(command)
-    }
-
-    /// None before the verdicts are known.
-    fn outer_artifacts(&self) -> impl Iterator<Item = &String> {
-        let Summary { inputs, build, bisection, .. } = &self.summary;
-        inputs.iter().chain(build).chain(bisection.iter().filter(|_| build.is_some()))
-    }
-
-    /// Prints the chains so far, for a user who waits for the rest.
-    pub(crate) fn preview(&self) -> Result<()> {
-        if !self.options.running.print_jobs {
-            let steps = self.reporting()?.arg("--preview").output()?.stdout;
-            String::from_utf8_lossy(&steps)
-                .lines()
-                .for_each(|it| Event::Finding(it.to_owned()).emit());
-        }
-        Ok(())
-    }
-
-    fn report(&self) -> Result<ExitCode> {
-        let (Analysis { options, engine, .. }, mut command) = (self, self.reporting()?);
-        if self.summary.build.is_some() {
-            self.index().write(&self.workspace.out)?;
-        }
-        if options.running.print_jobs {
-            command.stdout(std::io::stderr());
-        }
-        if !command.status()?.success() {
-            return Ok(ExitCode::FAILURE);
-        }
-        if options.running.print_jobs {
-            println!("{:#}", engine.as_json("done", &[]));
-        }
-        let has_regressed = !self.is_survey && self.regressed().next().is_some();
-        Ok(ExitCode::from(REGRESSED * u8::from(has_regressed && options.fail_on_regression)))
-    }
-
-    fn index(&self) -> Index {
-        let at_commits = self.summary.at_commits.iter().map(|it| &it.1);
-        Index {
-            build: self.own.bad.build(),
-            outcomes: self.shards_of(self.own, Side::Bad, "outcomes"),
-            suite: self.own.suite(),
-            published: self.outer_artifacts().chain(at_commits).cloned().collect(),
-            folder: self.options.bad.clone().filter(|_| matches!(self.bad, Version::Folder(_))),
-            slower: self.options.slower.filter(|_| !self.judges_build()),
-        }
-    }
-
     pub(crate) fn regressed(&self) -> impl Iterator<Item = &Outcome> {
         self.verdicts.iter().filter(|it| it.fails_anew())
     }
 
     pub(crate) fn passing(&self) -> impl Iterator<Item = &Outcome> {
         self.verdicts.iter().filter(|it| it.class() == Class::Passing)
-    }
-
-    pub(crate) fn announce(&mut self, title: &str, tests: &[&Outcome]) {
-        if let [first, others @ ..] = tests {
-            let more =
-                (!others.is_empty()).then(|| format!(", and {}", count(others.len(), "more test")));
-            self.tell(Event::Finding(format!(
-                "{title}: {:.200}{}",
-                first.test.name,
-                more.unwrap_or_default()
-            )));
-        }
-    }
-
-    /// Unless it has been told.
-    pub(crate) fn tell(&mut self, event: Event) {
-        if !self.told.contains(&event) {
-            event.emit();
-            self.told.push(event);
-        }
-    }
-
-    pub(crate) fn warn(&mut self, warning: &str) {
-        if !self.summary.warnings.iter().any(|it| it == warning) {
-            self.summary.warnings.push(warning.to_owned());
-        }
-    }
-
-    /// Has the report read this artifact of the pair.
-    pub(crate) fn publish(&mut self, pair: Pair, name: String) {
-        match pair.bad.scope {
-            Scope::Commit(number) => {
-                let parent = &self.commits[number - 1].parent;
-                let place = self.bisection.first_bad.iter().position(|it| it.parent == *parent);
-                self.summary.at_commits.extend(place.map(|it| (it + 1, name)));
-            }
-            _ => self.summary.inputs.push(name),
-        }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

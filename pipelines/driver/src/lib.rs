@@ -20,6 +20,7 @@ mod output;
 mod pair;
 mod queries;
 mod question;
+mod reporting;
 mod show;
 mod stored;
 mod verify;

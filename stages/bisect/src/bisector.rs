@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Instant;
 
 use anyhow::Result;
+use whybroke_cli::Work;
 use whybroke_coverage::Coverage;
 use whybroke_schemas::bisection::{Commit, FirstBad, Mark};
 use whybroke_schemas::changes::{Changes, Sides};
@@ -140,7 +141,9 @@ impl Bisector<'_> {
                     let tree = range.reverting(commit, &reader)?.filter(|_| !self.is_spent());
                     let label = format!("the revert of {}", range.name(commit));
                     let mark = tree.map(|it| searcher.try_tree(&it, &label, tests)).transpose()?;
-                    news.extend(mark.flatten().map(|it| (label, it)));
+                    news.extend(
+                        mark.flatten().filter(|_| self.culprits.is_empty()).map(|it| (label, it)),
+                    );
                     course.note_revert(commit, mark.flatten());
                 }
                 Step::Try { commits, rigour, left } => {
@@ -160,7 +163,10 @@ impl Bisector<'_> {
                     let spared =
                         closest(&range.graph, &course.marks).filter(|_| rigour == Rigour::Exact);
                     let spared = Vec::from_iter(spared.map(|it| range.id(it)));
+                    let before = Work::done();
                     trials.learn(trials.observe(&range.checkout, &ids, tests, &spared)?);
+                    // With culprits, the search first goes the way that it has told already.
+                    let is_news = self.culprits.is_empty() || Work::done() != before;
                     for commit in commits {
                         let Some(mark) = trials.recall(range.id(commit), target) else {
                             return Ok(Err(Halt::Spent(left.len())));
@@ -168,7 +174,9 @@ impl Bisector<'_> {
                         course.note(commit, mark);
                         log.push(Trial { hunks: None, result: describe(mark).0 });
                         let label = format!("commit {}", range.name(commit));
-                        news.extend(untried.contains(&commit).then_some((label, mark)));
+                        news.extend(
+                            (is_news && untried.contains(&commit)).then_some((label, mark)),
+                        );
                     }
                 }
                 Step::Suspect(commit) => {
@@ -318,7 +326,7 @@ impl Bisector<'_> {
     }
 
     pub(crate) fn is_spent(&self) -> bool {
-        self.max_builds.is_some_and(|it| whybroke_cli::Work::done().builds >= it)
+        self.max_builds.is_some_and(|it| Work::done().builds >= it)
             || self.exact.deadline.is_some_and(|it| Instant::now() >= it)
     }
 }

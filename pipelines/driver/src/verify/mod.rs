@@ -17,11 +17,11 @@ use whybroke_sources::{Version, copy_files};
 use whybroke_wording::{count, one_line, printable};
 
 use self::summary::Summary;
-use crate::analysis::REGRESSED;
 use crate::engine::Engine;
 use crate::job::{Job, artifact};
 use crate::options::{Executor, Running};
 use crate::pair::{Scope, Target, Way};
+use crate::reporting::REGRESSED;
 use crate::stored::Stored;
 use crate::workspace::Workspace;
 

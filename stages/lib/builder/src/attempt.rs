@@ -16,6 +16,7 @@ use whybroke_schemas::{Digest, Private};
 use whybroke_sources::{OWN_FOLDER_MARK, remove};
 
 use crate::commands::{Commands, Failure};
+use crate::configuring::Recall;
 use crate::copy::{self, Stamps};
 use crate::ledger::{Ledger, Observed};
 use crate::listing::Listing;
@@ -114,9 +115,10 @@ impl Attempt<'_> {
         }
         // A user's version is built from clean to see what differs by itself, also in configuring.
         let may_recall = is_warm || self.order.setting.is_some();
-        let (mut state, mut failure, was_recalled) = self.clean(may_recall)?;
+        let (mut state, mut failure, was_recalled) =
+            self.clean(if may_recall { Recall::SameInputs } else { Recall::Nothing })?;
         if was_recalled && is_doubtful(&failure) {
-            (state, failure, _) = self.clean(false)?;
+            (state, failure, _) = self.clean(Recall::Nothing)?;
         }
         state.is_erratic |= is_erratic;
         Ok((state, failure))
@@ -134,14 +136,17 @@ impl Attempt<'_> {
                 let failure = self.incremental(&mut state)?;
                 (state, failure, true)
             }
-            None => self.clean(true)?,
+            None => self.clean(Recall::Lenders)?,
         };
-        match &failure {
-            Some(Failure { end: End::Exited(_), .. }) if may_start_over => {
-                self.clean(false).map(|(state, failure, _)| (state, failure))
-            }
-            _ => Ok((state, failure)),
+        // A symbol may be missing because its file is new to what the configure command wrote.
+        let is_doubtful = match &failure {
+            Some(failure) => matches!(failure.end, End::Exited(_)),
+            None => self.order.recipe.configure.is_some() && state.ledger.has_traps(),
+        };
+        if may_start_over && is_doubtful {
+            return self.clean(Recall::SameInputs).map(|(state, failure, _)| (state, failure));
         }
+        Ok((state, failure))
     }
 
     /// Those that a draft must not borrow.
@@ -205,7 +210,7 @@ impl Attempt<'_> {
     }
 
     /// Also returns whether the configure command was spared.
-    fn clean(&self, may_recall: bool) -> Result<(State, Option<Failure>, bool)> {
+    fn clean(&self, recall: Recall) -> Result<(State, Option<Failure>, bool)> {
         let (slot, root) = (self.commands.slot, &self.commands.root);
         for entry in slot
             .folder()
@@ -236,7 +241,7 @@ impl Attempt<'_> {
         };
         self.update_surroundings(&mut state)?;
         self.take_sources(&mut state)?;
-        let configured = match self.commands.configure(&self.sources, &self.cache, may_recall)? {
+        let configured = match self.commands.configure(&self.sources, &self.cache, recall)? {
             Ok(configured) => configured,
             Err(failure) => {
                 state.ledger.give_up();

@@ -100,6 +100,7 @@ impl Compilers {
                 ("--strip", base_name(name) == Some("strip")),
                 ("--keep-optimisation", recipe.keep_optimisation),
                 ("--ignore-warnings", recipe.ignore_warnings),
+                ("--watched", !recipe.is_plain),
                 ("--lean", recipe.is_lean),
                 ("--", true),
             ];
@@ -175,10 +176,13 @@ fn named_by_path(variables: &Variables) -> impl Iterator<Item = (&'static str, P
     values.filter(|(_, real)| real.is_absolute() && real.is_file())
 }
 
-/// Whether the tool is GCC itself, and no wrapper.
-pub(crate) fn is_gcc(tool: &Path) -> bool {
-    let real = tool.canonicalize().unwrap_or_default();
-    matches!(real.file_name().and_then(base_name), Some("gcc" | "g++")) && copy::is_loadable(&real)
+/// GCC resolves each part of each system header's path, which is most of what a watch sees of it.
+/// The flag against that, if the tool is GCC itself and no wrapper.
+pub(crate) fn quieting(tool: &Path) -> Option<OsString> {
+    let real = tool.canonicalize().ok()?;
+    let is_gcc =
+        matches!(base_name(real.file_name()?), Some("gcc" | "g++")) && copy::is_loadable(&real);
+    is_gcc.then(|| "-fno-canonical-system-headers".into())
 }
 
 /// `gcc` for `x86_64-linux-gnu-gcc-12`.

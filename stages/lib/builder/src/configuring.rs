@@ -16,6 +16,16 @@ use crate::copy;
 use crate::listing::Listing;
 use crate::memo::{self, Effect, Memo};
 
+/// What may stand for a run of the command.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Recall {
+    Nothing,
+    /// What it has written for the same inputs.
+    SameInputs,
+    /// For a draft with stale objects: also what it has written for the lender.
+    Lenders,
+}
+
 #[derive(Default)]
 pub(crate) struct Configured {
     pub inputs: Vec<Touch>,
@@ -31,7 +41,7 @@ impl Commands<'_> {
         &self,
         sources: &Listing,
         cache: &Cache,
-        may_recall: bool,
+        recall: Recall,
     ) -> Result<Result<Configured, Failure>> {
         let Some(script) = &self.recipe.configure else {
             return Ok(Ok(Configured { is_complete: true, ..Configured::default() }));
@@ -53,16 +63,18 @@ impl Commands<'_> {
             false => Digest::of_value(&sources.find(touch)),
         };
         let (draft, shared) = (self.recipe.draft.as_ref(), || memo(false).recall(state));
-        let recall = || match draft {
+        let recalled = || match draft {
             Some(_) => shared().or_else(|| memo(true).recall(state)),
             None => shared(),
         };
-        if let Some(draft) = draft.filter(|it| may_recall && it.may_be_stale)
+        if let Some(draft) = draft.filter(|_| recall == Recall::Lenders)
             && let Some(configured) = self.configure_like(&draft.lender, name, sources, cache)?
         {
             return Ok(Ok(configured));
         }
-        if may_recall && let Some((inputs, effect)) = recall() {
+        if recall != Recall::Nothing
+            && let Some((inputs, effect)) = recalled()
+        {
             effect.restore(root)?;
             return Ok(Ok(Configured {
                 inputs,

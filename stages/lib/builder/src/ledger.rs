@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,8 @@ pub(crate) struct Invocation {
     pub compiler: Compiler,
     /// Those of the units whose objects come from another build.
     pub borrowed: Vec<String>,
+    /// Whether it has linked traps in place of symbols that are missing.
+    pub has_traps: bool,
     pub warnings: Vec<String>,
     /// Whether a source or a flag has a macro for the date or the time.
     pub tells_time: bool,
@@ -54,7 +57,7 @@ pub(crate) struct Ledger {
     /// What anything but a compiler has looked at. Any of it may have decided how to build.
     steering: BTreeSet<Touch>,
     /// What anything but a compiler has written.
-    pub scripted: BTreeSet<OsString>,
+    scripted: BTreeSet<OsString>,
     pub executed: BTreeSet<OsString>,
     /// By command.
     pub invocations: BTreeMap<Digest, Invocation>,
@@ -85,10 +88,20 @@ impl Ledger {
             && self.steering.iter().all(|it| old.find(it) == new.find(it))
     }
 
+    /// Whether anything but a compiler may have written the file. Of a folder that the build has
+    /// made, the watch names no file.
+    pub(crate) fn is_scripted(&self, path: &OsStr) -> bool {
+        Path::new(path).ancestors().any(|it| self.scripted.contains(it.as_os_str()))
+    }
+
+    pub(crate) fn has_traps(&self) -> bool {
+        self.invocations.values().any(|it| it.has_traps)
+    }
+
     /// Whether a compiler has read a source that the build has made.
     pub(crate) fn generates_sources(&self) -> bool {
         let mut read = self.invocations.values().flat_map(|it| it.paths(Access::Read));
-        read.any(|it| self.scripted.contains(it) && !flags::is_compiled(it.as_ref()))
+        read.any(|it| self.is_scripted(it) && !flags::is_compiled(it.as_ref()))
     }
 
     pub(crate) fn borrowed(&self) -> BTreeSet<String> {

@@ -16,7 +16,7 @@ use whybroke_schemas::build::{Draft, Mix};
 use whybroke_schemas::{Artifact, Digest};
 use whybroke_secrets::Registry;
 
-use crate::compilers::{draft_file, real_command};
+use crate::compilers::{draft_file, quieting, real_command};
 use crate::compiling::{Compiling, Site};
 use crate::flags::{self, Rewrite};
 use crate::mix;
@@ -42,6 +42,8 @@ struct Shim {
     toolchain: String,
     #[arg(long)]
     strip: bool,
+    #[arg(long)]
+    watched: bool,
     #[command(flatten)]
     rewrite: Rewrite,
     #[arg(long)]
@@ -70,8 +72,13 @@ impl Shim {
             return self.copy_unstripped().map(|()| 0);
         }
         if is_probe || !flags::makes_code(&self.given) {
-            return Err(real_command(&self.tool, &self.slot)?.args(&self.given).exec())
-                .with_context(|| format!("cannot run {}", self.tool.display()));
+            let quieting = (is_probe && self.watched && flags::makes_code(&self.given))
+                .then(|| quieting(&self.tool));
+            return Err(real_command(&self.tool, &self.slot)?
+                .args(&self.given)
+                .args(quieting.flatten())
+                .exec())
+            .with_context(|| format!("cannot run {}", self.tool.display()));
         }
         self.secrets.iter().for_each(|it| whybroke_secrets::join(Registry::open_within_build(it)));
         if let Ok(mix) = Mix::read(&mix::file(&self.slot)) {

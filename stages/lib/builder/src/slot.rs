@@ -229,7 +229,7 @@ impl Slot {
     fn scripted(&self, state: &State, root: &Path, binaries: &[PathBuf]) -> Option<Digest> {
         let (ledger, all) = (&state.ledger, || state.ledger.invocations.values());
         let compiled = BTreeSet::from_iter(all().flat_map(|it| it.paths(Access::Write)));
-        let is_compiled = |path: &OsStr| compiled.contains(path) && !ledger.scripted.contains(path);
+        let is_compiled = |path: &OsStr| compiled.contains(path) && !ledger.is_scripted(path);
         let is_known = state.is_accounted
             && !all().any(|it| it.tells_time)
             && binaries.iter().all(|it| is_compiled(it.as_os_str()));

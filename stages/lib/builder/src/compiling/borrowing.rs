@@ -74,6 +74,7 @@ impl Compiling<'_> {
             return Ok(status);
         }
         let stubs = tempfile::Builder::new().suffix(".s").tempfile_in(self.site.slot)?;
+        self.invocation.has_traps = true;
         fs::write(&stubs, traps(&missing))?;
         self.run(&[arguments, &lenient, &[stubs.path().into()]].concat(), None)
     }

@@ -21,7 +21,7 @@ use whybroke_schemas::build::Draft;
 use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Artifact, Bytes, Digest};
 
-use crate::compilers::{is_gcc, real_command};
+use crate::compilers::{quieting, real_command};
 use crate::flags::Rewrite;
 use crate::ledger::Invocation;
 use crate::memo::{self, Effect, Memo};
@@ -91,10 +91,7 @@ impl<'c> Compiling<'c> {
         let is_mapped = draft.is_some() && own != lent;
         let mapping = flags::hiding("macro", root).filter(|_| is_mapped);
         let mut added = Vec::from_iter(flags::hiding("debug", root));
-        // GCC resolves each part of each system header's path, which is most of what the watch sees.
-        added.extend(
-            (self.watch.is_some() && is_gcc(tool)).then(|| "-fno-canonical-system-headers".into()),
-        );
+        added.extend(self.watch.as_ref().and_then(|_| quieting(tool)));
         let own = &[&own[..], &added, mapping.as_slice()].concat();
         let lent = &[&lent[..], &added].concat();
         self.invocation = Invocation {
