@@ -27,6 +27,7 @@ use whybroke_coverage::Coverage;
 use whybroke_schemas::bisection::{Bisection, Mark};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Sides};
+use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::{Class, Outcome, Suite};
 use whybroke_schemas::{Artifact, Kind};
@@ -136,7 +137,9 @@ pub fn run(args: Args) -> Result<()> {
         builder
     };
     let (sound, stale) = (sound.map(|it| builder(it, 'h')), stale.map(|it| builder(it, 's')));
-    let exact = builder(own, 'i');
+    let culprits: Vec<Culprits> = inputs.all()?;
+    // The builds on which those were traced must stay, for the steps' scripts.
+    let exact = builder(own, if culprits.is_empty() { 'i' } else { 'j' });
     let trials = |builder, hasty| {
         let (known, tallies, built) = Default::default();
         // Exporting a large commit only to hash it takes seconds.
@@ -176,7 +179,7 @@ pub fn run(args: Args) -> Result<()> {
             width: args.ask.map_or(args.search.workers(jobs), usize::from),
             only_asks: args.ask.is_some(),
             may_defer: args.defer_mends,
-            culprits: inputs.all()?,
+            culprits,
             has_deferred: false.into(),
         };
         bisector

@@ -12,6 +12,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use walkdir::WalkDir;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::VARIABLES_FOLDER;
+use whybroke_schemas::footprint::Access;
 use whybroke_schemas::outcomes::{Oracle, Outcome};
 use whybroke_test_runner::ScratchCopy;
 
@@ -36,9 +37,18 @@ const ANSWER_WORDS: &[&str] = &[
 /// The test's own file, or else the largest data file of the project that it reads.
 pub(crate) fn find(outcome: &Outcome, bad: &Build) -> Result<Option<(String, Vec<u8>)>> {
     let test = &outcome.test;
-    let copy = ScratchCopy::of(bad)?;
-    let limit = whybroke_test_runner::time_limit(test, Some(outcome.good_run()));
-    let read = files_read(&copy.root(), || copy.run(outcome, limit).map(drop))?;
+    let touched = |access| {
+        let own = outcome.run.touches.iter().filter(|it| it.access == access && !it.is_outside());
+        BTreeSet::from_iter(own.filter(|it| !it.is_around()).map(|it| it.path().to_owned()))
+    };
+    // A run with no touches was not watched.
+    let read = if outcome.run.touches.is_empty() {
+        let copy = ScratchCopy::of(bad)?;
+        let limit = whybroke_test_runner::time_limit(test, Some(outcome.good_run()));
+        files_read(&copy.root(), || copy.run(outcome, limit).map(drop))?
+    } else {
+        &touched(Access::Read) - &touched(Access::Write)
+    };
     let is_expected = |path: &Path| matches!(&test.oracle, Oracle::Expect(file) if path.ends_with(file.trim_start_matches("./")));
     let is_compiled = |path: &Path| {
         bad.compilations

@@ -175,8 +175,8 @@ impl VariantBuilder {
         let start = if self.cache.get::<()>(proof).is_some() { Start::Warm } else { self.start };
         let mut recipe = base.recipe.clone();
         recipe.draft.iter_mut().for_each(|it| it.entered.extend(self.memory().entered.clone()));
-        let script_limit =
-            (self.start == Start::Warm).then(|| base.script_time * SCRIPT_PATIENCE + SCRIPT_GRACE);
+        // A build of an earlier release has no such time.
+        let script_limit = (self.start == Start::Warm && !base.script_time.is_zero()).then(|| base.script_time * SCRIPT_PATIENCE + SCRIPT_GRACE);
         let order = Order {
             tree,
             recipe: &recipe,
