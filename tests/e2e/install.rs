@@ -19,7 +19,7 @@ fn explains_the_example(project: &Project, prefix: &str) {
 fn from_the_tarball_and_the_debian_package() {
     let project = Project::new();
     project.sh(&format!(
-        "GZIP=-1 DPKG_DEB_COMPRESSOR_LEVEL=1 make -C '{REPOSITORY}' -o release dist RELEASE='{}' DIST=\"$PWD/..\" && \
+        "GZIP=-1 DPKG_DEB_COMPRESSOR_LEVEL=0 make -C '{REPOSITORY}' -o release dist RELEASE='{}' DIST=\"$PWD/..\" && \
          mkdir ../local && tar -xf ../whybroke-*.tar.gz -C ../local --strip-components=1",
         executables().display()
     ));

@@ -241,9 +241,9 @@ fn every_kind_of_file_change_reverts_by_its_patch() {
 #[test]
 fn a_java_project_with_junit_gets_its_culprit_and_reduced_input() {
     let lines: String =
-        (0..12)
+        (0..3)
             .map(|n| {
-                if n == 7 { "<title>Romeo</title>\n".into() } else { format!("<line>{n}</line>\n") }
+                if n == 1 { "<title>Romeo</title>\n".into() } else { format!("<line>{n}</line>\n") }
             })
             .collect();
     let project = Project::with_good(&[

@@ -82,6 +82,8 @@ impl Project {
         command.env("XDG_CACHE_HOME", self.scratch.path().join("cache"));
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("EMAIL", "tests@example.invalid");
         command.env("GIT_AUTHOR_NAME", "tests").env("GIT_COMMITTER_NAME", "tests");
+        // Cargo sets this, and each program would then look for each library in its folders.
+        command.env_remove("LD_LIBRARY_PATH");
         command.env_remove("MAKEFLAGS").env_remove("MAKELEVEL");
         command
     }

@@ -148,7 +148,8 @@ fn a_fixture_that_has_expired_is_noticed() {
     let (end, options) = in_time.unwrap();
     assert_eq!(project.json("whybroke-out/report.json")["tests"]["passing"], 1);
     // The pass stands for a hundred times as long as it took.
-    let time = &project.show_json("whybroke-out/artifacts/bad-1.outcomes")["outcomes"][0]["run"]["time"];
+    let time =
+        &project.show_json("whybroke-out/artifacts/bad-1.outcomes")["outcomes"][0]["run"]["time"];
     let life = 100 * time["secs"].as_u64().unwrap() + time["nanos"].as_u64().unwrap() / 10_000_000;
     let end_of_life = end.max(now() + life + 1);
     project.sh(&format!("while test $(date +%s) -le {end_of_life}; do sleep 0.2; done"));

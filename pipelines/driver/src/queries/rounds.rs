@@ -94,8 +94,13 @@ impl Analysis {
             }
         };
         // With no run on the good side, a failure is no regression.
-        let unfounded = outcomes.values().find(|it| pair.good.is_some() && it.fails_anew() && it.baseline.is_none());
-        Ok(known.iter().find_map(difference).or(unfounded.map(|it| Difference::Other(it.test.name.clone()))))
+        let unfounded = outcomes
+            .values()
+            .find(|it| pair.good.is_some() && it.fails_anew() && it.baseline.is_none());
+        Ok(known
+            .iter()
+            .find_map(difference)
+            .or(unfounded.map(|it| Difference::Other(it.test.name.clone()))))
     }
 
     /// Returns the outcomes on the bad side. In a proved round, the good side runs the suite of `model`.

@@ -122,10 +122,7 @@ impl Slot {
 
     fn build_in_turn(&self, order: &Order, is_watched: bool) -> Result<Built> {
         let (Order { tree, recipe, deadline, .. }, root) = (*order, self.root(order.tree));
-        let shim = whybroke_cache::program_digest(
-            &self.cache,
-            &whybroke_process::sibling("whybroke-shim")?,
-        )?;
+        let shim = whybroke_cache::program_digest(&whybroke_process::sibling("whybroke-shim")?)?;
         let variables = Variables::of(tree)?;
         let tools = Digest::of_value(&(toolchain(&variables), shim));
         let Recipe { configure, build, keep_optimisation, ignore_warnings, mix, .. } = recipe;

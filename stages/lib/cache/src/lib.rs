@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
+use object::{Object, ReadCache};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use whybroke_schemas::{Artifact, Digest, Private, copy_atomically};
@@ -43,11 +44,11 @@ impl Cache {
     pub fn open(folder: Option<&Path>, analysis: Option<Digest>) -> Result<Cache> {
         let analysis = analysis.unwrap_or_else(new_analysis);
         let Some(folder) = folder else { return Ok(Cache { analysis, ..Cache::default() }) };
-        let program = program_digest(folder, &std::env::current_exe()?)?;
+        let program = program_digest(&std::env::current_exe()?)?;
         Ok(Cache { analysis, ..Cache::for_program(folder, program) })
     }
 
-    /// For a process that is too short to hash its own executable. `program` stands for that.
+    /// For results that several executables share. `program` stands for what has computed them.
     pub fn for_program(folder: &Path, program: Digest) -> Cache {
         Cache { folder: Some(folder.join(RESULTS)), program, analysis: Digest::default() }
     }
@@ -141,15 +142,11 @@ impl Cache {
     }
 }
 
-/// That of an executable's content. Hashing takes longer than most stages, so the cache in `folder` keeps it.
-pub fn program_digest(folder: &Path, program: &Path) -> Result<Digest> {
-    let (cache, file) = (Cache::for_program(folder, Digest::default()), program.metadata()?);
-    let key =
-        cache.key(&(program.as_os_str(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
-    if let Some(known) = cache.get(key) {
-        return Ok(known);
-    }
-    Ok(Digest::of_file(program).inspect(|&digest| cache.put(key, digest))?)
+/// Stands for an executable's content. Hashing that takes longer than most stages, and most linkers have done it.
+pub fn program_digest(program: &Path) -> Result<Digest> {
+    let bytes = ReadCache::new(File::open(program)?);
+    let id = object::File::parse(&bytes)?.build_id()?.map(Digest::of);
+    Ok(id.map_or_else(|| Digest::of_file(program), Ok)?)
 }
 
 pub fn new_analysis() -> Digest {

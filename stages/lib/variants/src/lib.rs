@@ -176,7 +176,8 @@ impl VariantBuilder {
         let mut recipe = base.recipe.clone();
         recipe.draft.iter_mut().for_each(|it| it.entered.extend(self.memory().entered.clone()));
         // A build of an earlier release has no such time.
-        let script_limit = (self.start == Start::Warm && !base.script_time.is_zero()).then(|| base.script_time * SCRIPT_PATIENCE + SCRIPT_GRACE);
+        let script_limit = (self.start == Start::Warm && !base.script_time.is_zero())
+            .then(|| base.script_time * SCRIPT_PATIENCE + SCRIPT_GRACE);
         let order = Order {
             tree,
             recipe: &recipe,
