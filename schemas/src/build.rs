@@ -123,7 +123,7 @@ pub struct Recipe {
     pub timeout_seconds: u64,
     /// Always from clean, with no watch and no cache; and with no shim, unless flags must change.
     pub is_plain: bool,
-    /// Optimised code gets no more debug information than its lines, as the rest is slow to make.
+    /// Optimised code gets only its lines for debug information, unless the project asks for more.
     pub is_lean: bool,
     pub draft: Option<Draft>,
 }

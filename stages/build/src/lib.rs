@@ -30,7 +30,7 @@ pub struct Args {
     /// Keep it only for this translation unit. Repeatable
     #[arg(long, value_name = "FILE")]
     optimise: Vec<String>,
-    /// With --keep-optimisation: give optimised code no more debug information than its lines
+    /// With --keep-optimisation: add only lines to the debug information of optimised code
     #[arg(long, requires = "keep_optimisation")]
     lean: bool,
     /// A lean build and outcomes of the bad version. Compile only the units that the failing tests

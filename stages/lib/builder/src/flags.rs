@@ -118,7 +118,9 @@ impl Rewrite {
                 _ => arguments.push(argument.clone()),
             }
         }
-        let is_lean = self.lean && self.keep_optimisation && is_optimised(given);
+        // A test may read the debug information that its project asks for.
+        let has_own = words(&arguments).iter().any(|it| it.starts_with("-g"));
+        let is_lean = self.lean && self.keep_optimisation && is_optimised(given) && !has_own;
         arguments.push(if is_lean { "-g1" } else { "-g" }.into());
         if lowers {
             // Last, to override any in a response file.
@@ -257,6 +259,15 @@ mod tests {
             rewritten(release, false, true),
             "-Wshadow -Wl,--as-needed a.c -g -O0 -fno-omit-frame-pointer"
         );
+    }
+
+    #[test]
+    fn a_lean_build_takes_away_no_debug_information_of_the_projects_own() {
+        let lean = Rewrite { keep_optimisation: true, ignore_warnings: false, lean: true };
+        for (flag, expected) in [("-O2", "-g1"), ("-O2 -ggdb", "-g"), ("-O0", "-g")] {
+            let given = Vec::from_iter(flag.split(' ').map(OsString::from));
+            assert_eq!(lean.apply(&given).last().unwrap(), expected, "{flag}");
+        }
     }
 
     #[test]
