@@ -220,7 +220,8 @@ def layout(knobs: Knobs) -> Part:
         "lib/layout.c": '#include "layout.h"\n\nconst struct layout layout = {.one = 1};\n',
     }
     value = f"{knobs.value} + layout.zero"
-    return linked(files | unit("layout", knobs, '#include "layout.h"', value, "0"), "include/layout.h")
+    files |= unit("layout", knobs, '#include "layout.h"', value, "0")
+    return linked(files, "include/layout.h")
 
 
 def rates(knobs: Knobs) -> Part:
