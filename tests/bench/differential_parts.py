@@ -220,7 +220,7 @@ def layout(knobs: Knobs) -> Part:
         "lib/layout.c": '#include "layout.h"\n\nconst struct layout layout = {.one = 1};\n',
     }
     value = f"{knobs.value} + layout.zero"
-    files |= unit("layout", knobs, '#include "layout.h"', value, "0")
+    files |= unit("layout", knobs, '#include "layout.h"', value, str(knobs.spare))
     return linked(files, "include/layout.h")
 
 
@@ -237,7 +237,8 @@ def moved(knobs: Knobs) -> Part:
     name = f"moved_{home}" if knobs.note % 2 else "moved_get"
     files = {f"lib/{it}.c": f"int {it}(void) {{\n    return 0;\n}}\n" for it in ("east", "west")}
     files[f"lib/{home}.c"] += f"\nint {name}(void) {{\n    return {knobs.value};\n}}\n"
-    return linked(files | unit("moved", knobs, f"int {name}(void);", f"{name}()", "0"))
+    files |= unit("moved", knobs, f"int {name}(void);", f"{name}()", str(knobs.spare))
+    return linked(files)
 
 
 PARTS: dict[str, Callable[[Knobs], Part]] = {

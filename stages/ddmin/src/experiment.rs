@@ -13,6 +13,7 @@ use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::{Likeness, Response, Seat, VariantBuilder};
 use whybroke_wording::count;
 
+use crate::search::Oracle;
 use crate::variant::Variant;
 use crate::warnings::Usual;
 
@@ -77,8 +78,10 @@ impl<'a> Experiment<'a> {
             println!("trial {}, with {} reverted: {verdict}", index + 1, count(hunks, "hunk"));
         }
     }
+}
 
-    /// What the target and the guards together show; `None` until they have run.
+impl Oracle for Experiment<'_> {
+    /// What the target and the guards together show.
     fn recall(&self, tree: Digest) -> Option<Response> {
         let response = self.builder.recall(tree, self.target)?;
         if let Some(errors) = self.usual.and_then(|it| it.objections(&self.builder.warnings(tree)))
@@ -92,11 +95,6 @@ impl<'a> Experiment<'a> {
         }
         Some(response)
     }
-}
-
-/// Tries one variant. `None` means that the budget is spent.
-pub(crate) fn attempt(lab: &mut VariantLab, variant: &Variant) -> Result<Option<Response>> {
-    Ok(lab.test(variant, [])?.and_then(|_| lab.tester.recall(variant.tree.digest())))
 }
 
 impl Builder for Experiment<'_> {

@@ -7,9 +7,9 @@ use whybroke_schemas::outcomes::Outcome;
 use whybroke_variants::{EXTRA_TESTS, Response};
 
 use crate::cause::Investigation;
-use crate::experiment::{Experiment, attempt};
+use crate::experiment::Experiment;
 use crate::revert::Revert;
-use crate::search::leave_out_each;
+use crate::search::{attempt, leave_out_each};
 use crate::statements;
 
 /// A culprit of more hunks is left as it is.

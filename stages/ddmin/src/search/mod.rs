@@ -1,21 +1,25 @@
 //! Finds a minimal set of hunks whose reversal makes the test pass, in few builds.
 //!
 //! It reverts ever more of the most suspect hunks until the test passes, and then shrinks that set.
-//! Each hunk is reverted with all that it needs, so that most variants build.
+//! Each hunk is reverted with all that it needs, so that most variants build. It starts no process:
+//! an [`Oracle`] answers for each variant.
+
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use anyhow::Result;
 use whybroke_delta_debugging::{
-    Deltas, EvenSplitter, NoResolver, Resolver, Splitter, ddmin, sweep, union,
+    Builder, Deltas, EvenSplitter, Lab, NoResolver, Resolver, Splitter, Tester, ddmin, sweep, union,
 };
+use whybroke_schemas::Digest;
 use whybroke_schemas::changes::Hunk;
+use whybroke_variants::{Likeness, Response};
 
 use crate::dependencies::Dependencies;
-use crate::experiment::{VariantLab, attempt};
-use crate::variant::Variants;
-use whybroke_variants::{Likeness, Response};
+use crate::variant::{Variant, Variants};
 
 /// Each batch of suspects is this many times the one before.
 const GROWTH: usize = 3;
@@ -24,13 +28,24 @@ const SPLITS: usize = 6;
 /// How often a batch is built again with what the errors asked for, before it counts as spoilt.
 const LEARNING_ROUNDS: usize = 3;
 
-pub(crate) struct Search<'s, 'b, 'c> {
-    pub lab: &'s mut VariantLab<'b>,
+/// Judges variants. The effect sought is a pass.
+pub(crate) trait Oracle: Builder<Config = Variant> + Tester<Self::Product> {
+    /// `None` until the variant has been tried.
+    fn recall(&self, tree: Digest) -> Option<Response>;
+}
+
+/// Tries one variant. `None` means that the budget is spent.
+pub(crate) fn attempt<O: Oracle>(lab: &mut Lab<O, O>, variant: &Variant) -> Result<Option<Response>> {
+    Ok(lab.test(variant, [])?.and_then(|_| lab.tester.recall(variant.tree.digest())))
+}
+
+pub(crate) struct Search<'s, 'c, O> {
+    pub lab: &'s mut Lab<O, O>,
     pub variants: Variants<'c>,
     pub dependencies: &'s mut Dependencies<'c>,
 }
 
-impl Search<'_, '_, '_> {
+impl<O: Oracle> Search<'_, '_, O> {
     /// `ranking` has the most suspect hunk first. Reverting all of it is known to pass.
     pub(crate) fn isolate(&mut self, ranking: &[usize]) -> Result<Deltas> {
         let everything = union(ranking, &[]);
@@ -154,8 +169,8 @@ impl Search<'_, '_, '_> {
 
 /// Leaves out each hunk alone, whatever it is thought to be needed for, until none can go.
 /// Also returns whether the budget allowed that.
-pub(crate) fn leave_out_each(
-    lab: &mut VariantLab,
+pub(crate) fn leave_out_each<O: Oracle>(
+    lab: &mut Lab<O, O>,
     variants: Variants,
     hunks: Vec<Hunk>,
 ) -> Result<(Vec<Hunk>, bool)> {
