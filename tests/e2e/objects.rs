@@ -33,3 +33,25 @@ fn a_source_that_a_flag_includes_is_not_compiled_alone() {
     assert_found(&report);
     assert!(!report["warnings"].to_string().contains("--plain"), "{report:#}");
 }
+
+#[test]
+fn an_object_serves_other_definitions_only_if_its_unit_does_not_use_them() {
+    let packed = "#pragma pack(SIZE)\nint packed = sizeof(struct { char a; int b; });\n";
+    let project = Project::with_good(&[
+        ("size", "4"),
+        ("idle.c", "int idle;\n"),
+        ("packed.c", packed),
+        ("main.c", "extern int packed;\nint main(void) {\n    return SIZE + packed != 12;\n}\n"),
+    ]);
+    project.write("size", "1");
+    let build = "for it in *.c; do clang -DSIZE=$(cat size) -c $it; done && clang *.o";
+    project.analyze(&format!("--good good --build '{build}' --test ./a.out -j1 --commit-only"));
+    // An object from the cache comes with the time that it once took.
+    let time = |side: &str, unit: &str| {
+        let build = project.show_json(&format!("whybroke-out/artifacts/{side}.build"));
+        let mut all = build["compilations"].as_array().unwrap().iter();
+        all.find(|it| it["units"][0] == unit).unwrap()["time"].clone()
+    };
+    let shared = ["idle.c", "packed.c", "main.c"].map(|it| time("good", it) == time("bad", it));
+    assert_eq!(shared, [true, false, false]);
+}

@@ -105,8 +105,7 @@ impl Analysis {
     fn goal(&self) -> Goal {
         let (options, history) = (&self.options, self.history());
         let is_long = history.as_ref().is_some_and(|(repository, good, bad)| {
-            let commits = repository.commits_since(good, bad).unwrap_or_default();
-            commits.len() >= LONG_RANGE && commits.iter().any(|it| it.1.contains(good))
+            repository.commits_since(good, bad).is_ok_and(|it| it.len() >= LONG_RANGE)
         });
         let may_draft = is_long && self.can_borrow() && self.can_ptrace;
         let is_defined_by_good = options.flaky

@@ -137,6 +137,19 @@ impl Bisector<'_> {
             let step = course.next(self.width);
             news.tell(&step, &course.prior, self.width);
             match step {
+                Step::Calibrate => {
+                    let bad = Some(range.checkout.bad).filter(|_| {
+                        !only_asks && range.checkout.host.is_none() && !self.is_spent()
+                    });
+                    let mark = bad
+                        .map(|it| searcher.try_tree(it, "the bad version", tests))
+                        .transpose()?;
+                    if course.note_calibration(mark.flatten()) {
+                        whybroke_cli::announce(
+                            "the bad version passes without optimisation, so the search goes on with the project's own flags",
+                        );
+                    }
+                }
                 Step::Revert(commit) => {
                     let tree = range.reverting(commit, &reader)?.filter(|_| !self.is_spent());
                     let label = format!("the revert of {}", range.name(commit));

@@ -133,6 +133,11 @@ impl Prior {
         chosen
     }
 
+    /// Of all chances, those of these commits.
+    pub(crate) fn share(&self, commits: &[usize]) -> f64 {
+        commits.iter().map(|&it| self.chances[it]).sum::<f64>() / self.chances.iter().sum::<f64>()
+    }
+
     /// How many trials it should take to tell these commits apart.
     pub(crate) fn doubt(&self, commits: &[usize]) -> f64 {
         let total: f64 = commits.iter().map(|&it| self.chances[it]).sum();

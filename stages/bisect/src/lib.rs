@@ -128,11 +128,8 @@ pub fn run(args: Args) -> Result<()> {
     };
     let builder = |base, letter| {
         let builder = VariantBuilder::new(base, Start::Warm, cache.clone(), slots.clone(), letter);
-        for test in &open {
-            if !args.unproved_good {
-                builder.assume(changes.trees.good, test, Response::PASSES);
-            }
-            builder.assume(changes.trees.bad, test, Response::FAILS);
+        for test in open.iter().filter(|_| !args.unproved_good) {
+            builder.assume(changes.trees.good, test, Response::PASSES);
         }
         builder
     };
@@ -140,6 +137,7 @@ pub fn run(args: Args) -> Result<()> {
     let culprits: Vec<Culprits> = inputs.all()?;
     // The builds on which those were traced must stay, for the steps' scripts.
     let exact = builder(own, if culprits.is_empty() { 'i' } else { 'j' });
+    open.iter().for_each(|test| exact.assume(changes.trees.bad, test, Response::FAILS));
     let trials = |builder, hasty| {
         let (known, tallies, built) = Default::default();
         // Exporting a large commit only to hash it takes seconds.

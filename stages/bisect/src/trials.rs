@@ -66,21 +66,20 @@ impl Trials<'_> {
         }
     }
 
-    /// The mark of the first test on other sources than a commit's, with stale objects.
+    /// The mark of the first test on other sources than a commit's, in the cheapest trial.
     pub(crate) fn try_tree(
         &self,
         tree: &Tree,
         label: &str,
         tests: &[&Outcome],
     ) -> Result<Option<Mark>> {
-        let Some(hasty) = self.hasty else { return Ok(None) };
-        if hasty.recall(tree.digest(), tests[0]).is_none()
-            && let Some(build) =
-                hasty.build_for(Seat { cause: 0, worker: 0 }, tree, label, self.deadline, tests)?
+        let (builder, seat) = (self.hasty.unwrap_or(self.builder), Seat { cause: 0, worker: 0 });
+        if builder.recall(tree.digest(), tests[0]).is_none()
+            && let Some(build) = builder.build_for(seat, tree, label, self.deadline, tests)?
         {
-            hasty.run(&build, tests[0])?;
+            builder.run(&build, tests[0])?;
         }
-        Ok(hasty.recall(tree.digest(), tests[0]).map(mark))
+        Ok(builder.recall(tree.digest(), tests[0]).map(mark))
     }
 
     pub(crate) fn recall(&self, id: &str, test: &Outcome) -> Option<Mark> {

@@ -92,6 +92,7 @@ pub fn run(args: Args) -> Result<()> {
         setting: None,
         deadline: None,
         script_limit: None,
+        builds_lowered: false,
     };
     let built = whybroke_drafts::build(&slot, &order, &tests, &cache)?;
     let build = built.result.map_err(|Failure { command, end, output, .. }| FailedBuild {

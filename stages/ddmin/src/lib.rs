@@ -93,9 +93,9 @@ pub fn run(args: Args) -> Result<()> {
     let mut open = of_class(Class::Regressed);
     let own = args.search.check_with.as_deref().map_or(Ok(build.clone()), Build::read)?;
     let build = match args.like.as_deref().map(Build::read).transpose()? {
-        Some(Build { mut recipe, .. }) if recipe != own.recipe => {
+        Some(Build { mut recipe, is_optimised, .. }) if recipe != own.recipe => {
             recipe.draft.iter_mut().for_each(|it| it.lender.clone_from(&own.root));
-            whybroke_variants::by_recipe(&own, recipe)
+            Build { is_optimised, ..whybroke_variants::by_recipe(&own, recipe) }
         }
         _ => build,
     };

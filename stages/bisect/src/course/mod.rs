@@ -14,6 +14,10 @@ use crate::choice::Prior;
 use crate::graph::Graph;
 use crate::search::{Next, Search};
 
+/// A failure may need optimisation. Once cheap trials that only passed have left less than this share
+/// of the chances, that is likely enough to be worth a trial of the bad version.
+const DOUBTFUL_SHARE: f64 = 0.25;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Rigour {
     /// Without optimisation, and perhaps with stale objects.
@@ -26,6 +30,8 @@ pub(crate) enum Rigour {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
+    /// Make a cheap trial of the bad version. Answer with [`Course::note_calibration`].
+    Calibrate,
     /// Try the bad version without this commit's changes. Answer with [`Course::note_revert`].
     Revert(usize),
     /// Answer with [`Course::note`] for each. One of those `left` is the first bad commit.
@@ -55,13 +61,24 @@ pub(crate) struct Course<'c> {
     mends: HashMap<usize, Vec<usize>>,
     /// The commits whose revert has been asked for. `None` if none may be.
     reverted: Option<HashSet<usize>>,
+    /// Whether some trial has shown the bad version's failure.
+    has_seen_failure: bool,
 }
 
 impl<'c> Course<'c> {
     pub(crate) fn new(graph: &'c Graph, prior: Prior, rigour: Rigour, may_revert: bool) -> Self {
         let proofs = HashMap::from([(0, Mark::SameFailure)]);
         let (marks, mends, reverted) = (Vec::new(), HashMap::new(), may_revert.then(HashSet::new));
-        let mut course = Course { graph, prior, rigour, marks, proofs, mends, reverted };
+        let mut course = Course {
+            graph,
+            prior,
+            rigour,
+            marks,
+            proofs,
+            mends,
+            reverted,
+            has_seen_failure: false,
+        };
         course.keep_only_proofs();
         course
     }
@@ -75,6 +92,7 @@ impl<'c> Course<'c> {
         let (commit, parent) = match (Search { graph, prior, marks }).next(width) {
             Next::Among(commits) => return Step::Among(commits),
             Next::Found { commit, parent } => (commit, parent),
+            Next::Try { left, .. } if self.doubts_cheap_trials(&left) => return Step::Calibrate,
             Next::Try { commits, left } => {
                 let revert = self.reverted.as_ref().and_then(|done| {
                     let is_suspect =
@@ -98,7 +116,20 @@ impl<'c> Course<'c> {
         unproved.map_or(Step::Found { commit, parent }, Step::Prove)
     }
 
+    fn doubts_cheap_trials(&self, left: &[usize]) -> bool {
+        self.rigour == Rigour::Cheap
+            && !self.has_seen_failure
+            && self.prior.share(left) < DOUBTFUL_SHARE
+    }
+
+    /// `mark` is `None` if the trial could not be made. Returns whether cheap trials hide the failure.
+    pub(crate) fn note_calibration(&mut self, mark: Option<Mark>) -> bool {
+        self.has_seen_failure = true;
+        mark == Some(Mark::Passes) && self.become_exact()
+    }
+
     pub(crate) fn note(&mut self, commit: usize, mark: Mark) {
+        self.has_seen_failure |= mark == Mark::SameFailure;
         self.marks[commit] = self.proofs.get(&commit).copied().or(Some(mark));
         self.mends.values_mut().for_each(|all| all.retain(|&it| it != commit));
     }
@@ -106,6 +137,7 @@ impl<'c> Course<'c> {
     /// `mark` is `None` if the revert does not apply.
     pub(crate) fn note_revert(&mut self, commit: usize, mark: Option<Mark>) {
         self.reverted.iter_mut().for_each(|it| _ = it.insert(commit));
+        self.has_seen_failure |= mark == Some(Mark::SameFailure);
         if let Some(mark @ (Mark::Passes | Mark::SameFailure)) = mark {
             self.prior.weigh_revert(commit, mark == Mark::Passes);
         }
@@ -123,8 +155,13 @@ impl<'c> Course<'c> {
         if self.marks[commit].is_some_and(|it| it == mark || fails(it) && fails(mark)) {
             return false;
         }
-        let was_cheap = std::mem::replace(&mut self.rigour, Rigour::Exact) == Rigour::Cheap;
         self.marks[commit] = Some(mark);
+        self.become_exact()
+    }
+
+    /// Forgets what cheap trials have said. Returns whether there were any.
+    fn become_exact(&mut self) -> bool {
+        let was_cheap = std::mem::replace(&mut self.rigour, Rigour::Exact) == Rigour::Cheap;
         if was_cheap {
             (self.reverted, self.mends) = Default::default();
             self.keep_only_proofs();

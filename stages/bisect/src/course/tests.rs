@@ -35,6 +35,10 @@ fn script(
                     log.push(format!("{rigour:?} {commit}"));
                 }
             }
+            Step::Calibrate => {
+                course.note_calibration(Some(verdict(0, Rigour::Cheap)));
+                log.push("Calibrate".to_owned());
+            }
             Step::Revert(commit) => {
                 let mark = if cure == Some(commit) { Mark::Passes } else { Mark::SameFailure };
                 course.note_revert(commit, Some(mark));
@@ -188,6 +192,16 @@ fn whatever_cheap_trials_say_the_answer_is_that_of_exact_ones() {
         let (end, log) = script(course, random.usize(1..4), None, verdict);
         assert_eq!(end, Step::Found { commit: fault, parent: fault + 1 }, "seed {seed}: {log:?}");
     }
+}
+
+#[test]
+fn cheap_trials_that_only_pass_are_soon_tried_on_the_bad_version() {
+    let graph = line(256);
+    let course = Course::new(&graph, prior(vec![Clue::default(); 257]), Rigour::Cheap, true);
+    let verdict = |it, rigour| if rigour == Rigour::Exact { since(200, it) } else { Mark::Passes };
+    let (end, log) = script(course, 1, None, verdict);
+    assert_eq!(end, Step::Found { commit: 200, parent: 201 });
+    assert_eq!(log[..4], ["Cheap 128", "Cheap 64", "Calibrate", "Exact 128"]);
 }
 
 #[test]

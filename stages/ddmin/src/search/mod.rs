@@ -35,7 +35,10 @@ pub(crate) trait Oracle: Builder<Config = Variant> + Tester<Self::Product> {
 }
 
 /// Tries one variant. `None` means that the budget is spent.
-pub(crate) fn attempt<O: Oracle>(lab: &mut Lab<O, O>, variant: &Variant) -> Result<Option<Response>> {
+pub(crate) fn attempt<O: Oracle>(
+    lab: &mut Lab<O, O>,
+    variant: &Variant,
+) -> Result<Option<Response>> {
     Ok(lab.test(variant, [])?.and_then(|_| lab.tester.recall(variant.tree.digest())))
 }
 

@@ -60,7 +60,10 @@ fn version(word: &str) -> Tree {
 }
 
 /// The culprit, whether it is minimal, and the number of trials. Hunk 0 is the most suspect.
-fn search(budget: Option<u64>, script: impl Fn(&[usize]) -> Response + Sync) -> (Deltas, bool, u64) {
+fn search(
+    budget: Option<u64>,
+    script: impl Fn(&[usize]) -> Response + Sync,
+) -> (Deltas, bool, u64) {
     let trees = Sides { good: version("old"), bad: version("new") };
     let changes = whybroke_differ::compare(&trees, Cut::ByLine).unwrap();
     let (variants, script) =

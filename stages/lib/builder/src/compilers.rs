@@ -15,11 +15,11 @@ use whybroke_process::{find_in, search_path, sibling};
 use whybroke_schemas::Artifact;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Mix;
-use whybroke_schemas::build::Recipe;
+
 use whybroke_schemas::changes::VARIABLES_FOLDER;
 use whybroke_sources::Tree;
 
-use crate::{copy, shim};
+use crate::{Order, copy, shim};
 
 const COMPILERS: &[&str] = &["cc", "c++", "gcc", "g++", "clang", "clang++", "c89", "c99"];
 const COMPILER_VARIABLES: &[&str] = &["CC", "CXX"];
@@ -69,7 +69,7 @@ impl Compilers {
     /// path and may call it later, outside our environment.
     pub(crate) fn install(
         (slot, root): (&Path, &Path),
-        recipe: &Recipe,
+        Order { recipe, builds_lowered, .. }: &Order,
         cache: &Path,
         toolchain: Digest,
         variables: &Variables,
@@ -102,6 +102,7 @@ impl Compilers {
                 ("--ignore-warnings", recipe.ignore_warnings),
                 ("--watched", !recipe.is_plain),
                 ("--lean", recipe.is_lean),
+                ("--builds-lowered", *builds_lowered),
                 ("--", true),
             ];
             words.extend(flags.iter().filter(|it| it.1).map(|it| OsStr::new(it.0)));

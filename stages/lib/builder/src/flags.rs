@@ -34,7 +34,7 @@ const COMPILING: &[&str] = &[
     "-pthread",
     "-pipe",
 ];
-/// These have the compiler read or write other files, whose names may follow from the output's.
+/// These have the compiler record its command, or use other files whose names may follow from the output's.
 const AUXILIARY: &[&str] = &[
     "-Wp,",
     "-Wa,",
@@ -50,6 +50,7 @@ const AUXILIARY: &[&str] = &[
     "-fsave",
     "-fopt-info",
     "-fmodule",
+    "-frecord",
 ];
 /// Alone, these take the next argument for their value.
 #[rustfmt::skip]
@@ -206,6 +207,27 @@ pub(crate) fn for_each_unit(arguments: &[OsString]) -> Option<Vec<OsString>> {
     Some(flags)
 }
 
+/// For a command with `-c`, one that prints the preprocessed text and writes no file. `None` if
+/// that is not known to be all that the compiler goes by.
+pub(crate) fn preprocessing(arguments: &[OsString]) -> Option<Vec<OsString>> {
+    let rest = without(arguments, |it| it == "-c" || it.starts_with("-M"));
+    let operands = without(arguments, |it| it.starts_with('-'));
+    // Assembly that needs no preprocessor would pass for an empty text.
+    (crate::mix::sources(&operands).count() == operands.len()).then_some(())?;
+    Some([for_each_unit(&rest)?, vec!["-E".into()], operands].concat())
+}
+
+pub(crate) fn without_definitions(arguments: &[OsString]) -> Vec<OsString> {
+    without(arguments, |it| it.starts_with("-D"))
+}
+
+/// Leaves out these flags, with their values.
+fn without(arguments: &[OsString], is_unwanted: impl Fn(&str) -> bool) -> Vec<OsString> {
+    let flag_of = |index: usize| &arguments[index - usize::from(is_value(arguments, index))];
+    let kept = (0..arguments.len()).filter(|&it| !flag_of(it).to_str().is_some_and(&is_unwanted));
+    kept.map(|it| arguments[it].clone()).collect()
+}
+
 /// Whether the argument belongs to the flag before it.
 pub(crate) fn is_value(arguments: &[OsString], index: usize) -> bool {
     arguments[..index].last().is_some_and(|flag| WITH_VALUE.iter().any(|it| flag == it))
@@ -277,6 +299,18 @@ mod tests {
         assert_eq!(for_each_unit(&plain), Some(words("-O2 -I inc -DX -Wall")));
         for flag in ["-c", "-S", "-MMD", "-Wp,-MD,a.d", "-xc++", "--coverage", "-flto", "@more"] {
             assert_eq!(for_each_unit(&words(&format!("a.c {flag} -o out"))), None, "{flag}");
+        }
+    }
+
+    #[test]
+    fn preprocessing_keeps_the_definitions_and_writes_nothing() {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(OsString::from));
+        let command = words("-DA=1 -D B -Xlinker -Dx -O2 -MT a.o -MD -MF a.d -c a.c -o a.o");
+        assert_eq!(without_definitions(&command), command[3..]);
+        let command = words("-DA=1 -D B -O2 -MT a.o -MD -MF a.d -c a.c -o a.o");
+        assert_eq!(preprocessing(&command), Some(words("-DA=1 -D B -O2 -E a.c")));
+        for other in ["--coverage", "b.s"] {
+            assert_eq!(preprocessing(&words(&format!("-DA -c a.c {other}"))), None);
         }
     }
 

@@ -44,6 +44,8 @@ struct Shim {
     strip: bool,
     #[arg(long)]
     watched: bool,
+    #[arg(long)]
+    builds_lowered: bool,
     #[command(flatten)]
     rewrite: Rewrite,
     #[arg(long)]
@@ -90,6 +92,7 @@ impl Shim {
             root: &self.root,
             cache: Cache::for_program(&self.cache, Digest::of(self.toolchain.as_bytes())),
             rewrite: self.rewrite,
+            builds_lowered: self.builds_lowered,
             draft: Draft::read(&draft_file(&self.slot)).ok(),
         };
         Compiling::new(&site, here, CompilerWatch::begin()).perform(&self.given)

@@ -41,6 +41,8 @@ pub struct Order<'o> {
     pub deadline: Option<Instant>,
     /// The most CPU time for each process of the build command that is no compiler.
     pub script_limit: Option<Duration>,
+    /// Whether the project is known to build at `-O0`, so that an error there is the sources' own.
+    pub builds_lowered: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -134,7 +136,7 @@ impl Slot {
             (tools, whybroke_process::lasting_environment(), &variables),
         ));
         let install =
-            || Compilers::install((&self.folder, &root), recipe, &self.cache, tools, &variables);
+            || Compilers::install((&self.folder, &root), order, &self.cache, tools, &variables);
         let compilers = recipe.needs_shim().then(install).transpose()?;
         let attempt = Attempt {
             commands: Commands {

@@ -79,6 +79,7 @@ pub fn rebuild_if_displaced(root: &Path) -> Result<()> {
         setting: None,
         deadline: None,
         script_limit: None,
+        builds_lowered: false,
     };
     let built = Slot::open(&slot, None)?.build(&order)?.result;
     built.map(drop).map_err(|it| anyhow!("`{}` has failed where it worked before", it.command))

@@ -185,6 +185,7 @@ impl VariantBuilder {
             setting: Some(base.setting),
             deadline,
             script_limit,
+            builds_lowered: !base.recipe.keep_optimisation && !base.is_optimised,
         };
         let place = Slot::open(&self.slots.join(&slot), self.cache.folder())?;
         let Built { result, outside } = whybroke_drafts::build(&place, &order, tests, &self.cache)?;

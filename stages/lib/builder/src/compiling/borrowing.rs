@@ -11,8 +11,7 @@ use whybroke_footprint::Places;
 use whybroke_schemas::footprint::{Access, Touch};
 
 use super::{Compiling, Site};
-use crate::memo::{self, Memo};
-use crate::{flags, mix, portability};
+use crate::{flags, memo, mix, portability};
 
 /// How GNU ld and gold, and how lld, start to name a symbol that no object defines.
 const UNDEFINED: [&str; 3] =
@@ -38,7 +37,7 @@ impl Compiling<'_> {
             }
             (vec![Touch::new(unit.as_ref(), Access::Probe)], effect)
         } else {
-            Memo { lender: Some(&lender), ..self.memo(arguments) }.recall(|it| self.state(it))?
+            self.recall(arguments, Some(&lender))?
         };
         self.restore(inputs, &effect)?;
         self.invocation.borrowed.push(unit);

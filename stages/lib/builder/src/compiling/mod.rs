@@ -2,6 +2,7 @@
 //! them, and records what it has touched.
 
 mod borrowing;
+mod recalling;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -62,6 +63,7 @@ pub(crate) struct Site<'s> {
     pub root: &'s Path,
     pub cache: Cache,
     pub rewrite: Rewrite,
+    pub builds_lowered: bool,
     pub draft: Option<Draft>,
 }
 
@@ -111,8 +113,11 @@ impl<'c> Compiling<'c> {
         } else {
             self.link(own)?
         };
+        let is_final = only_adds_debugging
+            || self.may_be_stale()
+            || self.site.builds_lowered && flags::is_optimised(given);
         // A higher status stands for a signal.
-        if !only_adds_debugging && (1..128).contains(&status) && !self.may_be_stale() {
+        if !is_final && (1..128).contains(&status) {
             (self.stdout, self.stderr) = Default::default();
             status = self.run(given, None)?;
             self.invocation.is_optimised |= flags::is_optimised(given);
@@ -165,11 +170,12 @@ impl<'c> Compiling<'c> {
         if self.watch.is_some() && lent.is_some_and(|it| self.borrow_object(it).is_some()) {
             return Ok(0);
         }
-        let memo = self.memo(arguments);
-        let recalled = self.watch.as_ref().and_then(|_| memo.recall(|it| self.state(it)));
-        match recalled.and_then(|(inputs, effect)| self.restore(inputs, &effect)) {
+        match self
+            .recall(arguments, None)
+            .and_then(|(inputs, effect)| self.restore(inputs, &effect))
+        {
             Some(()) => Ok(0),
-            None => self.run(arguments, Some(&memo)),
+            None => self.run(arguments, Some(&self.memo(arguments))),
         }
     }
 
@@ -228,6 +234,7 @@ impl<'c> Compiling<'c> {
         {
             let environment = footprint.has_run_script.then(memo::environment);
             memo.keep(inputs.into_iter().chain(environment).collect(), |it| self.state(it), whole);
+            self.note_definitions(arguments);
         }
         self.invocation.is_complete &= footprint.is_complete;
         self.gather(&effect, touches);
