@@ -48,6 +48,7 @@ bench: release
 	python3 tests/bench/saves.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/impact.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/history.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/overhead.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/flaky.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/slowdowns.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/differential.py "$$WHYBROKE_BIN/whybroke" 0 500 --jobs 2

@@ -6,36 +6,17 @@ Both get the same build and test commands, and start with nothing built or cache
 unless both name the commit that has the fault.
 """
 
-import contextlib
-import ctypes
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from cpu_time import cpu_seconds
 from history_project import generate
-from repository import ENVIRONMENT, git
+from repository import git
 
 BUILD = "make -j2"
-PR_SET_CHILD_SUBREAPER = 36
-
-
-def cpu_seconds(command: list[str], folder: Path) -> float:
-    """Counts all descendants, also those that outlive their parent, as in a build that is ended."""
-    if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)):
-        sys.exit("cannot adopt orphaned processes, and so cannot count their time")
-    before = os.times()
-    result = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-    if result.returncode:
-        sys.exit(f"{command[0]} failed: {result.stderr}")
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            os.wait()
-    after = os.times()
-    user = after.children_user - before.children_user
-    return user + after.children_system - before.children_system
 
 
 def main() -> None:
