@@ -176,3 +176,27 @@ fn a_revert_that_passes_with_a_new_warning_gives_way_to_one_without() {
         project.analyze("--good good --build 'cc main.c' --test ./a.out --no-reduce --no-impact");
     assert_eq!(culprit(&report["failures"][0]).len(), 2, "{report:#}");
 }
+
+#[test]
+fn copies_share_an_object_that_names_its_file_only_to_assert() {
+    let asserting = "#include <assert.h>\nint value(void);\nint reads(void);\n\
+                     int main(void) {\n    assert(value() + reads() == 2);\n}\n";
+    let reading = "#include <stdio.h>\nint reads(void) {\n    \
+                   return getc(fopen(__FILE__ \".txt\", \"r\")) - '0';\n}\n";
+    let makefile =
+        "app: main.o value.o reads.o\n\t$(CC) -o $@ $^\n%.o: %.c\n\t$(CC) -c $(CURDIR)/$<\n";
+    let files = [("Makefile", makefile), ("main.c", asserting), ("reads.c", reading)];
+    let project = project(&[&files[..], &[("reads.c.txt", "1")]].concat());
+    idle(&project, 2);
+    project.write("reads.c.txt", "2");
+    let fault = project.commit("the fault");
+    idle(&project, 2);
+    let (report, said) = analyze(&project, "");
+    let failure = &report["failures"][0];
+    assert_eq!(failure["culprit"]["commit"], fault, "{said}");
+    assert_eq!(culprit(failure), ["reads.c.txt:1"]);
+    assert!(!report.to_string().contains("/trees/"), "{report:#}");
+    let root = project.built_root("whybroke-out/artifacts/commit-1-bad.build");
+    let own = project.sh(&format!("cd '{root}' && grep -lF '{root}' main.o reads.o"));
+    assert_eq!(own, "reads.o\n");
+}

@@ -110,6 +110,16 @@ fn automake_judges_each_test_and_its_hook() {
     );
 }
 
+/// The object with a framework's `main`. It is slow to compile, and so is kept between runs.
+fn main_of(header: &str, switch: &str) -> String {
+    let object = format!("{}/{switch}.o", env!("CARGO_TARGET_TMPDIR"));
+    Project::new().sh(&format!(
+        "test '{object}' -nt /usr/include/{header} || \
+         {{ echo '#include <{header}>' | c++ -D{switch} -xc++ -c - -o main.o && mv main.o '{object}'; }}"
+    ));
+    object
+}
+
 #[test]
 fn programs_of_doctest_catch2_and_googletest_give_one_test_a_case() {
     let cases = "extern \"C\" int twice(int);
@@ -117,22 +127,21 @@ TEST_CASE(\"a, b [c] \\\\ d\") { CHECK(twice(3) == 6); }
 TEST_CASE(\"zero\") { CHECK(twice(0) == 0); }
 TEST_CASE(\"old\") { CHECK(twice(1) == 5); }
 ";
-    let doctest = format!(
-        "#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN\n#include <doctest/doctest.h>\n{cases}"
-    );
-    let catch2 = format!(
-        "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n{}",
-        cases.replace("zero", "#zero")
-    );
+    let doctest = format!("#include <doctest/doctest.h>\n{cases}");
+    let catch2 = format!("#include <catch2/catch.hpp>\n{}", cases.replace("zero", "#zero"));
     let gtest = "#include <gtest/gtest.h>
 extern \"C\" int twice(int);
 struct S : testing::Test { static void SetUpTestSuite() { ASSERT_EQ(twice(3), 6); } };
 TEST_F(S, One) {}
 ";
-    let rules =
-        "all: d c g\nd c g: %: %.o lib.o\n\t$(CXX) -o $@ $^ -lgtest_main -lgtest -pthread\n";
+    let rules = format!(
+        "all: d c g\nd: MAIN = '{}'\nc: MAIN = '{}'\ng: MAIN = -lgtest_main -lgtest -pthread\n\
+         d c g: %: %.o lib.o\n\t$(CXX) -o $@ $^ $(MAIN)\n",
+        main_of("doctest/doctest.h", "DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN"),
+        main_of("catch2/catch.hpp", "CATCH_CONFIG_MAIN"),
+    );
     let files =
-        [("d.cpp", &doctest[..]), ("c.cpp", &catch2), ("g.cpp", gtest), ("Makefile", rules)];
+        [("d.cpp", &doctest[..]), ("c.cpp", &catch2), ("g.cpp", gtest), ("Makefile", &rules)];
     let (tests, said) =
         analyze(&files, "-j1 --doctest d --catch2 c --gtest g --test ./c --test ./d");
     let name = r"a, b [c] \ d";

@@ -264,8 +264,8 @@ fn a_java_project_with_junit_gets_its_culprit_and_reduced_input() {
     project.edit("Words.java", "\"words\"", "\"Words\"");
     project.write("Names.java", "class Names {\n    static boolean isHero(String word) { return word.equals(\"Romeo\"); }\n}\n");
     let report = project.analyze(
-        "--good good --build 'javac -J-XX:TieredStopAtLevel=1 -cp /usr/share/java/junit4.jar *.java' --reduce-time 600 \
-         --test 'java -XX:TieredStopAtLevel=1 -cp .:/usr/share/java/junit4.jar org.junit.runner.JUnitCore WordsTest'",
+        "--good good --build 'javac -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -cp /usr/share/java/junit4.jar *.java' --reduce-time 600 \
+         --test 'java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -cp .:/usr/share/java/junit4.jar org.junit.runner.JUnitCore WordsTest'",
     );
     let failure = &report["failures"][0];
     assert_eq!(culprit(failure), ["Words.java:3"]);

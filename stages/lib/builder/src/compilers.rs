@@ -69,7 +69,7 @@ impl Compilers {
     /// path and may call it later, outside our environment.
     pub(crate) fn install(
         (slot, root): (&Path, &Path),
-        Order { recipe, builds_lowered, .. }: &Order,
+        Order { recipe, setting, builds_lowered, .. }: &Order,
         cache: &Path,
         toolchain: Digest,
         variables: &Variables,
@@ -103,6 +103,7 @@ impl Compilers {
                 ("--watched", !recipe.is_plain),
                 ("--lean", recipe.is_lean),
                 ("--builds-lowered", *builds_lowered),
+                ("--variant", setting.is_some()),
                 ("--", true),
             ];
             words.extend(flags.iter().filter(|it| it.1).map(|it| OsStr::new(it.0)));

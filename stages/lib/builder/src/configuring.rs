@@ -55,7 +55,7 @@ impl Commands<'_> {
             slot: self.slot.folder(),
             command: Digest::of_value(&("configure", is_for_drafts, command)),
             is_opaque: false,
-            lender: None,
+            lenders: &[],
             name: (self.recipe.is_lean && !is_for_drafts).then_some(name),
         };
         let state = |touch: &Touch| match touch.is_around() {

@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use whybroke_cache::Cache;
+use whybroke_footprint::Places;
 use whybroke_footprint::unwatched::Status;
 use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Bytes, Digest};
@@ -34,8 +35,8 @@ pub(crate) struct Memo<'m> {
     pub command: Digest,
     /// Whether the outputs may hold the slot's path in a packed form.
     pub is_opaque: bool,
-    /// Another slot whose own entries will do, although they hold its path.
-    pub lender: Option<&'m Path>,
+    /// Other slots whose own entries will do, although they hold their paths.
+    pub lenders: &'m [PathBuf],
     /// Under this name [`latest`] finds what was last recalled or kept in this slot.
     pub name: Option<Digest>,
 }
@@ -139,7 +140,9 @@ impl Memo<'_> {
             let mut of =
                 |it: &Touch| *known.entry(it.clone()).or_insert_with(|| self.state_of(it, &state));
             let states = Vec::from_iter(inputs.iter().map(&mut of));
-            let owners = [None, Some(self.slot)].into_iter().chain(self.lender.map(Some));
+            let owners = [None, Some(self.slot)]
+                .into_iter()
+                .chain(self.lenders.iter().map(|it| Some(it.as_path())));
             let mut keys = owners.map(|owner| self.key(&inputs, &states, owner));
             let (key, effect) =
                 keys.find_map(|it| Some((it, fetch(self.cache, it, self.slot)?)))?;
@@ -172,12 +175,32 @@ impl Memo<'_> {
         let key = self.key(&inputs, &states, (!is_portable).then_some(self.slot));
         self.cache.put(key, (self.slot.to_owned(), effect));
         self.note_latest(key);
+        if !is_portable {
+            self.note_owner();
+        }
         let mut sets = self.input_sets();
         if !sets.contains(&inputs) {
             sets.insert(0, inputs);
             sets.truncate(INPUT_SETS);
             self.cache.put(self.cache.key(&("inputs", self.command)), sets);
         }
+    }
+
+    /// The slots of this workspace for which the command has written something that holds their path.
+    pub(crate) fn owners(&self) -> Vec<PathBuf> {
+        self.cache.get(self.owners_key()).unwrap_or_default()
+    }
+
+    fn note_owner(&self) {
+        let mut owners = self.owners();
+        if !owners.iter().any(|it| it == self.slot) {
+            owners.push(self.slot.to_owned());
+            self.cache.put(self.owners_key(), owners);
+        }
+    }
+
+    fn owners_key(&self) -> Digest {
+        self.cache.key(&("owners", self.command, Places::of_slot(self.slot).workspace.as_os_str()))
     }
 
     fn input_sets(&self) -> Vec<Vec<Touch>> {
@@ -271,7 +294,7 @@ mod tests {
             slot: slot.as_ref(),
             command: Digest::default(),
             is_opaque: false,
-            lender: None,
+            lenders: &[],
             name: None,
         };
         let (good, bad) = (memo("/cache/0123456789ab/good"), memo("/cache/0123456789ab/bad_"));

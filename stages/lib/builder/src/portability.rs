@@ -1,7 +1,8 @@
 //! Tells whether what a command wrote in one slot would have come out the same in another.
 //!
 //! Nothing but text is ever edited. A compiler is told to keep the slot's path out of its debug
-//! information, and an object that holds the path all the same serves only its own slot.
+//! information, and an object that holds the path all the same serves only its own slot, unless only
+//! `assert` has put it there.
 
 use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
@@ -13,6 +14,10 @@ use memchr::memmem;
 const MARK: &[u8] = b"\0slot\0";
 /// A compiler may cut a string into numbers of this many bytes.
 const WORD: usize = 8;
+/// The argument of `__assert_fail` that follows the file and the line.
+const ASSERT_END: &[u8] = b" __extension__ __PRETTY_FUNCTION__)";
+/// These put a path into an object after the preprocessor has run.
+const HIDDEN_USES: [&str; 3] = ["__builtin_FILE", "__builtin_source_location", ".incbin"];
 
 pub(crate) fn is_text(content: &[u8]) -> bool {
     memchr::memchr(0, content).is_none()
@@ -50,6 +55,19 @@ pub(crate) fn is_portable(content: &[u8], slot: &Path) -> bool {
         && !has_piece(&Vec::from_iter(content.iter().copied().filter(|&it| it != 0)))
 }
 
+/// Whether a preprocessed unit has the slot's path in the messages of glibc's `assert`, and in nothing else.
+pub(crate) fn names_slot_only_to_assert(text: &[u8], slot: &Path) -> bool {
+    let is_asserts = |rest: &[u8]| {
+        rest.split(|&it| it == b',').nth(2).is_some_and(|it| it.starts_with(ASSERT_END))
+    };
+    let lines = text.split(|&it| it == b'\n').filter(|it| !it.starts_with(b"# "));
+    let finder = memmem::Finder::new(spelling(slot));
+    let mut uses = lines.flat_map(|line| finder.find_iter(line).map(|it| &line[it..])).peekable();
+    uses.peek().is_some()
+        && uses.all(is_asserts)
+        && HIDDEN_USES.iter().all(|it| memmem::find(text, it.as_bytes()).is_none())
+}
+
 /// Without the first slash, since CMake also puts a whole path into the name of an object.
 fn spelling(slot: &Path) -> &[u8] {
     slot.strip_prefix("/").unwrap_or(slot).as_os_str().as_bytes()
@@ -78,4 +96,18 @@ fn only_text_may_hold_the_path_and_only_whole() {
     ] {
         assert_eq!(is_portable(content, slot), expected, "{}", content.escape_ascii());
     }
+}
+
+#[test]
+fn a_path_that_only_assert_is_given_is_told_from_one_that_the_program_uses() {
+    let check = r#"__assert_fail ("x", "/trees/good/a.c", 2, __extension__ __PRETTY_FUNCTION__);"#;
+    for (more, expected) in [
+        ("\n# 2 \"/trees/good/a.c\" 3 4", true),
+        (r#"fopen("/trees/good/a.c", "r");"#, false),
+        ("\nfopen(__builtin_FILE(), mode);", false),
+    ] {
+        let text = format!("{check}{more}");
+        assert_eq!(names_slot_only_to_assert(text.as_bytes(), "/trees/good".as_ref()), expected);
+    }
+    assert!(!names_slot_only_to_assert(b"int x;", "/trees/good".as_ref()));
 }

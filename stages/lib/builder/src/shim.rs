@@ -46,6 +46,8 @@ struct Shim {
     watched: bool,
     #[arg(long)]
     builds_lowered: bool,
+    #[arg(long)]
+    variant: bool,
     #[command(flatten)]
     rewrite: Rewrite,
     #[arg(long)]
@@ -93,6 +95,7 @@ impl Shim {
             cache: Cache::for_program(&self.cache, Digest::of(self.toolchain.as_bytes())),
             rewrite: self.rewrite,
             builds_lowered: self.builds_lowered,
+            is_variant: self.variant,
             draft: Draft::read(&draft_file(&self.slot)).ok(),
         };
         Compiling::new(&site, here, CompilerWatch::begin()).perform(&self.given)

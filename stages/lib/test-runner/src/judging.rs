@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use whybroke_footprint::Places;
 use whybroke_process::Finished;
 use whybroke_schemas::build::DEBUG_ROOT;
 use whybroke_schemas::outcomes::{End, Oracle, Run, Test, Verdict};
@@ -78,18 +80,29 @@ pub fn judge(test: &Test, good: Option<&Run>, root: &Path, finished: Finished) -
     })
 }
 
-/// Each version is built in another place, which must not count as a difference in output.
+/// Each version is built in another place, which must not count as a difference in output. An
+/// object that the slots share may name any of them.
 fn without_root(output: &[u8], root: &Path) -> Vec<u8> {
-    with_dots(&with_dots(output, root.as_os_str().as_bytes()), DEBUG_ROOT.as_bytes())
+    let Places { slot, workspace } = Places::of_root(root);
+    let (root, fixed) = (root.as_os_str().as_bytes(), DEBUG_ROOT.len());
+    let slot_name = match slot == workspace {
+        true => root.len()..root.len(),
+        false => workspace.as_os_str().len()..slot.as_os_str().len(),
+    };
+    with_dots(&with_dots(output, root, slot_name), DEBUG_ROOT.as_bytes(), fixed..fixed)
 }
 
-fn with_dots(output: &[u8], root: &[u8]) -> Vec<u8> {
+/// Puts a dot for each `root`, whatever stands in its `free` part.
+fn with_dots(output: &[u8], root: &[u8], free: Range<usize>) -> Vec<u8> {
     let mut portable = Vec::with_capacity(output.len());
     let mut copied = 0;
-    for start in memchr::memmem::find_iter(output, root) {
-        portable.extend(&output[copied..start]);
-        portable.push(b'.');
-        copied = start + root.len();
+    for start in memchr::memmem::find_iter(output, &root[..free.start]) {
+        let end = start + root.len();
+        if start >= copied && output.get(start + free.end..end) == Some(&root[free.end..]) {
+            portable.extend(&output[copied..start]);
+            portable.push(b'.');
+            copied = end;
+        }
     }
     portable.extend(&output[copied..]);
     portable

@@ -37,7 +37,7 @@ impl Compiling<'_> {
             }
             (vec![Touch::new(unit.as_ref(), Access::Probe)], effect)
         } else {
-            self.recall(arguments, Some(&lender))?
+            self.recall(arguments, &[lender])?
         };
         self.restore(inputs, &effect)?;
         self.invocation.borrowed.push(unit);

@@ -64,6 +64,7 @@ pub(crate) struct Site<'s> {
     pub cache: Cache,
     pub rewrite: Rewrite,
     pub builds_lowered: bool,
+    pub is_variant: bool,
     pub draft: Option<Draft>,
 }
 
@@ -170,9 +171,7 @@ impl<'c> Compiling<'c> {
         if self.watch.is_some() && lent.is_some_and(|it| self.borrow_object(it).is_some()) {
             return Ok(0);
         }
-        match self
-            .recall(arguments, None)
-            .and_then(|(inputs, effect)| self.restore(inputs, &effect))
+        match self.recall(arguments, &[]).and_then(|(inputs, effect)| self.restore(inputs, &effect))
         {
             Some(()) => Ok(0),
             None => self.run(arguments, Some(&self.memo(arguments))),
@@ -186,7 +185,7 @@ impl<'c> Compiling<'c> {
             slot,
             command: self.digest(arguments),
             is_opaque: flags::is_for_link_time(arguments) || flags::hiding("debug", root).is_none(),
-            lender: None,
+            lenders: &[],
             name: (rewrite.lean && draft.is_none()).then(|| self.name(arguments)),
         }
     }

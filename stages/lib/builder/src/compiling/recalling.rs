@@ -1,18 +1,18 @@
-//! Finds a compilation's object in the cache, also where it was made with other `-D` flags.
+//! Finds a compilation's object in the cache, also where the preprocessor must show that it will do.
 //!
-//! Many builds give every unit a version string that few of them use. If the preprocessor makes the
-//! same text of a unit with both sets of flags, the compiler would make the same object.
+//! Many builds give every unit a version string that few of them use, and many units name their
+//! file only to `assert`. Either would have each copy of the project compile all of its units.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Output;
 
 use memchr::memmem;
 use whybroke_schemas::footprint::{Access, Touch};
 use whybroke_schemas::{Bytes, Digest};
 
-use super::{Compiling, Site};
+use super::Compiling;
 use crate::compilers::real_command;
 use crate::memo::{self, Effect, Memo};
 use crate::{flags, portability};
@@ -20,38 +20,66 @@ use crate::{flags, portability};
 /// So many commands are remembered that differ only in their definitions.
 const SIBLINGS: usize = 4;
 
+/// With its inputs.
+type Recalled = (Vec<Touch>, Effect);
+
 impl Compiling<'_> {
-    /// Also returns the inputs. The objects that only serve the `lender` slot will do too.
-    pub(super) fn recall(
+    /// The objects that only serve the `lenders`' slots will do too.
+    pub(super) fn recall(&self, arguments: &[OsString], lenders: &[PathBuf]) -> Option<Recalled> {
+        self.watch.as_ref()?;
+        self.recall_exactly(arguments, lenders)
+            .or_else(|| self.recall_with_other_asserts(arguments))
+            .or_else(|| self.recall_with_other_definitions(arguments, lenders))
+    }
+
+    fn recall_exactly(&self, arguments: &[OsString], lenders: &[PathBuf]) -> Option<Recalled> {
+        Memo { lenders, ..self.memo(arguments) }.recall(|it| self.state(it))
+    }
+
+    /// Takes another slot's object, whose failed asserts would print that slot's path. The user's
+    /// own versions get no such object.
+    fn recall_with_other_asserts(&self, arguments: &[OsString]) -> Option<Recalled> {
+        let memo = self.memo(arguments);
+        ((self.site.is_variant || self.site.draft.is_some()) && !memo.is_opaque).then_some(())?;
+        let owners = Some(memo.owners()).filter(|it| !it.is_empty())?;
+        let mut recalled = self.recall_exactly(arguments, &owners)?;
+        let text = self.preprocess(arguments, &mut recalled.0)?.stdout;
+        portability::names_slot_only_to_assert(&text, self.site.slot).then_some(recalled)
+    }
+
+    /// Takes the object of a command with other `-D` flags, if the preprocessor makes the same text.
+    fn recall_with_other_definitions(
         &self,
         arguments: &[OsString],
-        lender: Option<&Path>,
-    ) -> Option<(Vec<Touch>, Effect)> {
-        let (watch, Site { slot, root, .. }) = (self.watch.as_ref()?, self.site);
-        let recall = |it: &[OsString]| Memo { lender, ..self.memo(it) }.recall(|it| self.state(it));
-        if let found @ Some(_) = recall(arguments) {
-            return found;
-        }
-        let word = |it: &Bytes| OsString::from_vec(portability::with_slot(it, slot));
+        lenders: &[PathBuf],
+    ) -> Option<Recalled> {
+        let word = |it: &Bytes| OsString::from_vec(portability::with_slot(it, self.site.slot));
         let siblings = self.siblings(self.family(arguments)?).into_iter();
-        let (sibling, (mut inputs, effect)) = siblings
+        let (sibling, mut recalled) = siblings
             .map(|it| Vec::from_iter(it.iter().map(word)))
             .filter(|it| it != arguments)
-            .find_map(|it| recall(&it).map(|found| (it, found)))?;
+            .find_map(|it| self.recall_exactly(&it, lenders).map(|found| (it, found)))?;
+        let own = self.preprocess(arguments, &mut recalled.0)?;
+        // A macro in a `#pragma` is left for the compiler to expand.
+        let is_named = |name| memmem::find(&own.stdout, name).is_some();
+        let is_same = !redefined(arguments, &sibling).any(is_named)
+            && own == self.preprocess(&sibling, &mut recalled.0)?;
+        is_same.then_some(recalled)
+    }
+
+    /// Adds what that reads to the object's `inputs`. `None` unless the text is all that the compiler goes by.
+    fn preprocess(&self, arguments: &[OsString], inputs: &mut Vec<Touch>) -> Option<Output> {
         // A script may read the flags itself, and the preprocessor passes over a precompiled header.
         let is_opaque = |it: &Touch| {
             let is_precompiled = it.path().extension().is_some_and(|it| it == "gch" || it == "pch");
             *it == memo::environment() || is_precompiled && it.access == Access::Read
         };
-        (!inputs.iter().any(is_opaque)).then_some(())?;
-        let [own, other] = [arguments, &sibling].map(|it| self.preprocess(it));
-        let footprint = watch.take_footprint(slot).ok()?;
-        inputs.extend(memo::inputs(root, &footprint.touches));
-        let (own, other) = own.zip(other)?;
-        // A macro in a `#pragma` is left for the compiler to expand.
-        let is_named = |name| memmem::find(&own.stdout, name).is_some();
-        (own == other && footprint.is_complete && !redefined(arguments, &sibling).any(is_named))
-            .then_some((inputs, effect))
+        let arguments =
+            flags::preprocessing(arguments).filter(|_| !inputs.iter().any(is_opaque))?;
+        let output = real_command(self.site.tool, self.site.slot).ok()?.args(arguments).output();
+        let footprint = self.watch.as_ref()?.take_footprint(self.site.slot).ok()?;
+        inputs.extend(memo::inputs(self.site.root, &footprint.touches));
+        output.ok().filter(|it| it.status.success() && footprint.is_complete)
     }
 
     /// Lets commands with other definitions find this one.
@@ -80,16 +108,6 @@ impl Compiling<'_> {
 
     fn siblings(&self, family: Digest) -> Vec<Vec<Bytes>> {
         self.site.cache.get(family).unwrap_or_default()
-    }
-
-    /// With its warnings.
-    fn preprocess(&self, arguments: &[OsString]) -> Option<Output> {
-        let mut command = real_command(self.site.tool, self.site.slot).ok()?;
-        command
-            .args(flags::preprocessing(arguments)?)
-            .output()
-            .ok()
-            .filter(|it| it.status.success())
     }
 }
 
