@@ -57,6 +57,7 @@ pub struct Build {
 /// One run of a compiler, from which a search can tell what another version will cost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compilation {
+    /// CPU time.
     pub time: Duration,
     /// The sources and headers of the project that it has read.
     pub sources: Vec<Bytes>,
@@ -101,6 +102,11 @@ pub struct Draft {
 impl crate::Private for Draft {}
 
 impl Build {
+    /// Of the build command, with nothing cached.
+    pub fn cpu_time(&self) -> Duration {
+        self.script_time + self.compilations.iter().map(|it| it.time).sum::<Duration>()
+    }
+
     /// The same wherever these sources are built in this way.
     pub fn identity(&self) -> Digest {
         Digest::of_parts([self.tree.0, self.setting.0])

@@ -11,7 +11,7 @@ use crate::setting::Setting;
 /// A search gets its trials whatever they cost, and more while they are cheap.
 struct Rule {
     trials: u64,
-    /// Its CPU time is so many full builds' time, within these seconds.
+    /// Its CPU time is that of so many full builds, within these seconds.
     builds: f64,
     seconds: RangeInclusive<u64>,
 }
@@ -28,7 +28,7 @@ const PATIENCE: Rule = Rule { trials: 16, builds: 16.0, seconds: 120..=u64::MAX 
 
 /// Only the user sets a limit on the clock, and the deadline is that for the start of a trial.
 pub(crate) fn budget(setting: &Setting, effort: Effort, hunks: usize) -> Budget {
-    let (now, build) = (Instant::now(), setting.checker.base.time);
+    let (now, build) = (Instant::now(), setting.checker.base.cpu_time());
     let allow = |Rule { trials, builds, seconds }| {
         let [least, most] = [seconds.start(), seconds.end()].map(|&it| Duration::from_secs(it));
         let cpu_time = build.mul_f64(builds).clamp(least, most);

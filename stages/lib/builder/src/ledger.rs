@@ -26,7 +26,7 @@ pub(crate) struct Invocation {
     pub is_complete: bool,
     pub has_succeeded: bool,
     pub is_optimised: bool,
-    /// When it really ran, even if its output now came from the cache.
+    /// The compiler's CPU time when it really ran, even if its output now came from the cache.
     pub time: Duration,
     /// The part of that which the cache has spared.
     pub spared: Duration,

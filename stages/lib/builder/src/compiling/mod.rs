@@ -208,13 +208,14 @@ impl<'c> Compiling<'c> {
 
     /// Runs the compiler, and has `memo` keep what it makes.
     fn run(&mut self, arguments: &[OsString], memo: Option<&Memo>) -> Result<i32> {
-        let start = SystemTime::now();
+        let (start, spent) = (SystemTime::now(), whybroke_process::children_cpu_time());
         let Output { status, stdout, stderr } = real_command(self.site.tool, self.site.slot)?
             .args(arguments)
             .stdin(Stdio::inherit())
             .output()
             .with_context(|| format!("cannot run {}", self.site.tool.display()))?;
-        let effect = Effect::new(Bytes(stdout), Bytes(stderr), start.elapsed().unwrap_or_default());
+        let cpu_time = whybroke_process::children_cpu_time().saturating_sub(spent);
+        let effect = Effect::new(Bytes(stdout), Bytes(stderr), cpu_time);
         let footprint = self.watch.as_ref().map(|it| it.take_footprint(self.site.slot));
         let footprint = footprint.transpose()?.unwrap_or_default();
         let inputs = memo::inputs(self.site.root, &footprint.touches);

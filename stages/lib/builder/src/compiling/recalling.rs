@@ -3,10 +3,12 @@
 //! Many builds give every unit a version string that few of them use, and many units name their
 //! file only to `assert`. Either would have each copy of the project compile all of its units.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::process::Output;
+use std::time::SystemTime;
 
 use memchr::memmem;
 use whybroke_schemas::footprint::{Access, Touch};
@@ -54,7 +56,8 @@ impl Compiling<'_> {
         lenders: &[PathBuf],
     ) -> Option<Recalled> {
         let word = |it: &Bytes| OsString::from_vec(portability::with_slot(it, self.site.slot));
-        let siblings = self.siblings(self.family(arguments)?).into_iter();
+        let (siblings, start) =
+            (self.siblings(self.family(arguments)?).into_iter(), SystemTime::now());
         let (sibling, mut recalled) = siblings
             .map(|it| Vec::from_iter(it.iter().map(word)))
             .filter(|it| it != arguments)
@@ -64,7 +67,14 @@ impl Compiling<'_> {
         let is_named = |name| memmem::find(&own.stdout, name).is_some();
         let is_same = !redefined(arguments, &sibling).any(is_named)
             && own == self.preprocess(&sibling, &mut recalled.0)?;
-        is_same.then_some(recalled)
+        let (inputs, effect) = is_same.then_some(recalled)?;
+        let inputs = Vec::from_iter(BTreeSet::from_iter(inputs));
+        // The sibling may soon be forgotten. A lender's object would pass for one that names no slot.
+        if lenders.is_empty() && !memo::has_raced(self.site.root, &inputs, start) {
+            self.memo(arguments).keep(inputs.clone(), |it| self.state(it), effect.clone());
+            self.note_definitions(arguments);
+        }
+        Some((inputs, effect))
     }
 
     /// Adds what that reads to the object's `inputs`. `None` unless the text is all that the compiler goes by.
