@@ -51,8 +51,8 @@ class Function(NamedTuple):
 modules: list[list[bytes]] = []
 functions: list[Function] = []
 planted: set[int] = set()
-# GDB lets a script add breakpoints only while the program is stopped.
-unplanted: list[Function] = []
+# GDB lets a script add breakpoints only during a stop. Each waits with the thread that has stopped.
+unplanted: list[tuple[Function, gdb.InferiorThread]] = []
 # Where each module is mapped, by process.
 bases: dict[int, dict[int, int]] = {}
 # The thread and number of the last signal, by inferior.
@@ -179,7 +179,7 @@ class Site(gdb.Breakpoint):
         if index not in bases.get(process, {}) or self.planting not in (None, planting):
             return False
         if not planting:
-            unplanted.append(self.function)
+            unplanted.append((self.function, gdb.selected_thread()))
         base = gdb.Value(bases[process][index]).cast(gdb.lookup_type("unsigned long"))
         gdb.set_convenience_variable("base", base)
         probes = by_offset.get(self.offset, [])
@@ -236,7 +236,8 @@ def plant() -> None:
                     Site(function, function.entry)
 
 
-def plant_function(function: Function) -> None:
+def plant_function(function: Function, thread: gdb.InferiorThread) -> None:
+    thread.switch()
     planting = (gdb.selected_inferior().num, max(it.num for it in gdb.inferiors()))
     function.plantings.append(planting)
     for offset in function.probes.keys() - {function.entry}:
@@ -272,6 +273,9 @@ def on_exit(event: gdb.ExitedEvent) -> None:
 
 
 def run() -> None:
+    # To stop all processes, GDB waits for ever for one that is within `vfork`. So it stops only one
+    # thread at a time, unless a listener is to hand the whole program over to the user.
+    is_non_stop = not listeners
     Place("place")
     Signalled("signalled")
     for command in (
@@ -282,6 +286,7 @@ def run() -> None:
         "set print symbol-loading off",
         "set detach-on-fork off",
         "set schedule-multiple on",
+        f"set non-stop {'on' if is_non_stop else 'off'}",
         "set breakpoint always-inserted on",
         # The end of one process can cut another's displaced step short, which loses a hit.
         "set displaced-stepping off",
@@ -304,13 +309,13 @@ def run() -> None:
     first = gdb.selected_inferior()
     gdb.events.new_objfile.connect(on_objfile)
     plant()
-    # GDB stops all processes whenever one ends.
+    # `continue` also returns whenever a process ends.
     while first.pid:
+        while unplanted:
+            plant_function(*unplanted.pop())
         if not gdb.selected_inferior().pid:
             first.threads()[0].switch()
-        while unplanted:
-            plant_function(unplanted.pop())
-        gdb.execute("continue")
+        gdb.execute("continue -a" if is_non_stop else "continue")
         if Site.is_over:
             return
     signal = gdb.convenience_variable("_exitsignal")
