@@ -106,7 +106,7 @@ macro_rules! subjects {
 
 subjects! {
     backtrace.c classes.cpp containers.cpp crash.c debug_file.c exceptions.cpp fault_handler.c
-    fork_exec.c included.c lambdas.cpp leak_sanitizer.c libcxx.cpp libraries.c libtool.c longjmp.c
+    fork_exec.c ignored_signal.c included.c lambdas.cpp leak_sanitizer.c libcxx.cpp libraries.c libtool.c longjmp.c
     macros.c optimised.c python_wrapper.c signal_handler.c stack_overflow.c switches.c system_call.c
     thread_locals.c threads.c timer.c values.c wild_pointers.c
 }

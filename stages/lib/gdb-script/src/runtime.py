@@ -5,6 +5,7 @@ With WHYBROKE_EVENTS set, the report goes to that file as JSON lines.
 
 import json
 import os
+import re
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -178,6 +179,8 @@ class Site(gdb.Breakpoint):
         planting = self.function.planting_for(gdb.selected_inferior().num)
         if index not in bases.get(process, {}) or self.planting not in (None, planting):
             return False
+        if is_back_from_signal():
+            return False
         if not planting:
             unplanted.append((self.function, gdb.selected_thread()))
         base = gdb.Value(bases[process][index]).cast(gdb.lookup_type("unsigned long"))
@@ -191,6 +194,19 @@ class Site(gdb.Breakpoint):
         Site.events += sum(probe.opens for probe in probes)
         Site.is_over |= Site.events > MAX_HITS
         return bool(unplanted) or Site.is_over
+
+
+def is_back_from_signal() -> bool:
+    """Whether this hit has been reported before.
+
+    When a signal comes as GDB steps past a breakpoint, it lets the thread take the signal and hit
+    the breakpoint again. It waits for that with a breakpoint of its own, which has the number 0.
+    """
+    own = gdb.execute("maint info breakpoints 0", to_string=True) or ""
+    waits = re.findall(r"high-priority step resume .*? (0x\w+) .*\n\s+stop only in thread (\S+)", own)
+    thread = gdb.selected_thread()
+    names = (str(thread.num), f"{thread.inferior.num}.{thread.num}")
+    return any(int(at, 16) == gdb.selected_frame().pc() and name in names for at, name in waits)
 
 
 class Place(gdb.Function):
