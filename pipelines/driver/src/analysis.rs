@@ -1,6 +1,6 @@
 //! What an analysis knows, and how it starts: its folders, and the verdicts.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -10,14 +10,12 @@ use whybroke_cli::Outputs;
 use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::{Bisection, FirstBad};
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::footprint::Dependency;
 use whybroke_schemas::outcomes::{Class, Oracle, Outcome, Suite, Test};
 use whybroke_sources::Version;
 
 use crate::decisions::verdicts::{Ending, Goal};
 use crate::decisions::{Known, Surprise};
 use crate::engine::Engine;
-use crate::events::Event;
 use crate::job::{Job, artifact};
 use crate::options::{Executor, Options};
 use crate::pair::{Pair, Round, Target, Way};
@@ -35,7 +33,7 @@ pub(crate) struct Analysis {
     pub engine: Engine,
     pub good: Option<Version>,
     pub bad: Version,
-    question: Question,
+    pub question: Question,
     pub is_survey: bool,
     /// Why an attempt with more shortcuts was given up.
     pub surprise: Option<Surprise>,
@@ -50,6 +48,14 @@ pub(crate) struct Analysis {
     /// The round that gave the verdicts, and how the tests fared on the bad version.
     pub own: Pair,
     pub verdicts: Vec<Outcome>,
+    pub searches: Searches,
+    pub summary: Summary,
+    pub start: Instant,
+}
+
+/// What the searches have found, and what they have spent of the user's budgets.
+#[derive(Default)]
+pub(crate) struct Searches {
     /// The latest, and its job.
     pub bisection: Bisection,
     pub bisecting: Option<Job>,
@@ -58,14 +64,8 @@ pub(crate) struct Analysis {
     pub parent: Option<FirstBad>,
     /// The units whose optimisation a failure needs.
     pub optimised: Vec<String>,
-    pub summary: Summary,
-    /// What the builds and tests have read outside the versions.
-    pub outside: BTreeSet<Dependency>,
-    pub start: Instant,
-    /// The user's budgets are for the searches alone.
-    pub search_start: Option<Instant>,
+    pub start: Option<Instant>,
     pub builds_left: Option<u64>,
-    pub told: Vec<Event>,
 }
 
 impl Analysis {
@@ -144,7 +144,6 @@ impl Analysis {
         self.summary.inputs = self.shards_of(pair, Side::Bad, "outcomes");
         self.summary.inputs.extend(self.good.as_ref().map(|_| self.changes(pair)).transpose()?);
         self.summary.build = Some(pair.bad.build());
-        self.question.outside.clone_from(&self.outside);
         self.question.remember(&self.workspace)
     }
 
@@ -162,39 +161,26 @@ impl Analysis {
         let (suite, contents) = workspace.export(good.as_ref(), &bad, options, &project)?;
         let versions =
             Vec::from_iter(good.iter().map(|it| (Side::Good, it)).chain([(Side::Bad, &bad)]));
-        let (is_survey, surprise, can_ptrace, known, shards, delegated, new_cases) =
-            Default::default();
-        let (verdicts, bisection, optimised, summary, outside, search_start, told) =
-            Default::default();
-        let (bisecting, commits, parent) = Default::default();
         Ok(Analysis {
-            bisecting,
-            commits,
-            parent,
             question: Question::new(options, &versions, contents, &suite)?,
-            own: Pair { good: None, bad: Target::own(Side::Bad, Way::Strict), round: Round::First },
-            builds_left: options.max_builds,
             options: options.clone(),
             workspace,
             engine,
             good,
             bad,
-            is_survey,
-            surprise,
-            can_ptrace,
-            known,
+            is_survey: false,
+            surprise: None,
+            can_ptrace: false,
+            known: Known::default(),
             suite,
-            shards,
-            delegated,
-            new_cases,
-            verdicts,
-            bisection,
-            optimised,
-            summary,
-            outside,
+            shards: 0,
+            delegated: HashMap::new(),
+            new_cases: Vec::new(),
+            own: Pair { good: None, bad: Target::own(Side::Bad, Way::Strict), round: Round::First },
+            verdicts: Vec::new(),
+            searches: Searches { builds_left: options.max_builds, ..Searches::default() },
+            summary: Summary::default(),
             start,
-            search_start,
-            told,
         })
     }
 

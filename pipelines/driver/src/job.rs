@@ -2,19 +2,20 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::time::Duration;
 
 use whybroke_cli::{RECEIPT, Receipt, WORKSPACE};
 use whybroke_schemas::Artifact;
 
 /// Artifacts have generated names, relative to the output folder, because Make cannot take spaces.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Job {
     /// Also the name of its artifact and of its log.
     pub name: String,
     pub stage: &'static str,
     /// The names of the artifacts that it reads.
     pub inputs: Vec<String>,
-    pub options: Vec<OsString>,
+    pub arguments: Vec<OsString>,
     /// What else it writes in the output folder.
     pub other_output: Option<String>,
     pub is_trial: bool,
@@ -26,14 +27,7 @@ pub(crate) fn artifact(name: &str) -> String {
 
 impl Job {
     pub(crate) fn new(stage: &'static str, name: impl Into<String>) -> Job {
-        Job {
-            name: name.into(),
-            stage,
-            inputs: Vec::new(),
-            options: Vec::new(),
-            other_output: None,
-            is_trial: false,
-        }
+        Job { name: name.into(), stage, ..Job::default() }
     }
 
     pub(crate) fn reading(mut self, inputs: impl IntoIterator<Item = impl AsRef<str>>) -> Job {
@@ -42,7 +36,7 @@ impl Job {
     }
 
     pub(crate) fn argument(mut self, argument: impl Into<OsString>) -> Job {
-        self.options.push(argument.into());
+        self.arguments.push(argument.into());
         self
     }
 
@@ -51,16 +45,22 @@ impl Job {
         self.argument(OsString::from_iter([OsStr::new(&format!("--{name}=")), value.as_ref()]))
     }
 
-    pub(crate) fn option_if_given(self, name: &str, value: Option<impl AsRef<OsStr>>) -> Job {
-        self.option_for_each(name, value)
+    /// Once for each of the values, which may be an `Option`.
+    pub(crate) fn options(self, name: &str, values: impl IntoIterator<Item: AsRef<OsStr>>) -> Job {
+        values.into_iter().fold(self, |job, value| job.option(name, value))
     }
 
-    pub(crate) fn option_for_each(
-        self,
-        name: &str,
-        values: impl IntoIterator<Item = impl AsRef<OsStr>>,
-    ) -> Job {
-        values.into_iter().fold(self, |job, value| job.option(name, value))
+    /// For an option that names artifacts.
+    pub(crate) fn artifacts(self, name: &str, names: impl IntoIterator<Item: AsRef<str>>) -> Job {
+        self.options(name, names.into_iter().map(|it| artifact(it.as_ref())))
+    }
+
+    pub(crate) fn number(self, name: &str, value: Option<impl ToString>) -> Job {
+        self.options(name, value.map(|it| it.to_string()))
+    }
+
+    pub(crate) fn seconds(self, name: &str, time: Option<Duration>) -> Job {
+        self.number(name, time.map(|it| it.as_secs_f64()))
     }
 
     /// For an option that names a second file to write.
@@ -110,16 +110,8 @@ impl Job {
         let program = whybroke_process::sibling(&format!("whybroke-{}", self.stage))?;
         let files = self.inputs.iter().map(|name| artifact(name));
         let ours = files.chain([format!("-j{threads}"), "-o".to_owned(), artifact(&self.name)]);
-        Ok([program.into()]
-            .into_iter()
-            .chain(
-                self.clone()
-                    .option(RECEIPT, self.receipt_file())
-                    .option(WORKSPACE, workspace)
-                    .option_if_given("cache", cache)
-                    .options,
-            )
-            .chain(ours.map(OsString::from))
-            .collect())
+        let job = self.clone().option(RECEIPT, self.receipt_file()).option(WORKSPACE, workspace);
+        let words = job.options("cache", cache).arguments.into_iter().chain(ours.map(Into::into));
+        Ok([program.into()].into_iter().chain(words).collect())
     }
 }

@@ -77,10 +77,7 @@ impl Analysis {
             .reading(traces.iter().chain(&sliced).chain(&outcomes))
             .reading([&build])
             .reading((!self.options.no_rerun).then_some("bad.plan"))
-            .option_if_given(
-                "max-time",
-                self.options.max_time.map(|it| it.as_secs_f64().to_string()),
-            );
+            .seconds("max-time", self.options.max_time);
         self.engine.run("Ranking the lines", &[rank])?;
         self.summary.inputs.extend(["bad.plan", "suspects"].map(String::from));
         Ok(())

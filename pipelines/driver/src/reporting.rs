@@ -30,6 +30,7 @@ pub(crate) struct Summary {
     pub at_commits: Vec<(usize, String)>,
     pub is_incomplete: bool,
     pub warnings: Vec<String>,
+    told: Vec<Event>,
 }
 
 impl Analysis {
@@ -160,9 +161,9 @@ impl Analysis {
 
     /// Unless it has been told.
     pub(crate) fn tell(&mut self, event: Event) {
-        if !self.told.contains(&event) {
+        if !self.summary.told.contains(&event) {
             event.emit();
-            self.told.push(event);
+            self.summary.told.push(event);
         }
     }
 
@@ -176,8 +177,9 @@ impl Analysis {
     pub(crate) fn publish(&mut self, pair: Pair, name: String) {
         match pair.bad.scope {
             Scope::Commit(number) => {
-                let parent = &self.commits[number - 1].parent;
-                let place = self.bisection.first_bad.iter().position(|it| it.parent == *parent);
+                let parent = &self.searches.commits[number - 1].parent;
+                let place =
+                    self.searches.bisection.first_bad.iter().position(|it| it.parent == *parent);
                 self.summary.at_commits.extend(place.map(|it| (it + 1, name)));
             }
             _ => self.summary.inputs.push(name),

@@ -41,9 +41,9 @@ impl Analysis {
         let open = 'commits: loop {
             self.summary.at_commits.clear();
             let mut open = BTreeSet::from_iter(self.regressed().map(|it| it.test.name.clone()));
-            for first_bad in self.bisection.first_bad.clone() {
+            for first_bad in self.searches.bisection.first_bad.clone() {
                 let is_outer = first_bad.is_bad_version && first_bad.follows_good_version;
-                if !is_outer && self.builds_left.is_none_or(|it| it >= BUILDS_A_PAIR) {
+                if !is_outer && self.searches.builds_left.is_none_or(|it| it >= BUILDS_A_PAIR) {
                     let Some(tests) = self.explain_commit(&first_bad)? else { continue 'commits };
                     open.retain(|it| !tests.contains(it));
                 }
@@ -166,7 +166,7 @@ impl Analysis {
             let job = Job::new("shrink", &name)
                 .reading(pair.targets().into_iter().map(Target::build))
                 .reading(self.shards_of(pair, Side::Bad, "outcomes").iter().chain(&culprits))
-                .option("max-time", time.as_secs_f64().to_string())
+                .seconds("max-time", Some(time))
                 .flag_if(self.options.reduce, "unconfined");
             self.engine.run("Shrinking the input", &[job])?;
             self.publish(pair, name);

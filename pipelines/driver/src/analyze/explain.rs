@@ -103,7 +103,7 @@ impl Planner<'_> {
                 .reading(outcomes.iter().chain(reductions))
                 .reading(culprits.iter().filter(|_| side != "good" || !evidence.doubts_twin))
                 // GDB cannot record dependences.
-                .option_if_given("tracer", Some(&options.tracer).filter(|it| *it != "gdb"))
+                .options("tracer", Some(&options.tracer).filter(|it| *it != "gdb"))
         };
         let failing = |name| trace(name, "bad").reading([&bad]).argument("--regressed");
         let mut jobs = if evidence.models { self.learning()? } else { Vec::new() };

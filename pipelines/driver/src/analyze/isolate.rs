@@ -9,19 +9,17 @@ use whybroke_wording::count;
 use super::commits::Subject;
 use crate::analysis::Analysis;
 use crate::events::Event;
-use crate::job::{Job, artifact};
-use crate::pair::{Pair, Scope};
+use crate::job::Job;
+use crate::pair::{Pair, Scope, Target};
 
 const ANNOUNCED_HUNKS: usize = 3;
 
 impl Analysis {
     pub(super) fn isolate(&mut self, Subject { exact, traced: pair }: Subject) -> Result<Culprits> {
         let (name, changes, scope) = (pair.name("culprits"), self.changes(pair)?, pair.bad.scope);
-        let good = exact.good.iter().chain(&pair.good).map(|it| artifact(&it.build()));
-        let job = self
-            .isolating(&name, pair, exact)?
-            .reading([&changes])
-            .option_for_each("good-build", good);
+        let good = exact.good.iter().chain(&pair.good).map(|it| it.build());
+        let job =
+            self.isolating(&name, pair, exact)?.reading([&changes]).artifacts("good-build", good);
         self.search("Isolating the culprit", job.flag_if(scope != Scope::Outer, "at-commit"))?;
         let (found, changes) = (self.read_culprits(&name)?, Changes::read(&self.path(&changes))?);
         for culprit in found.culprits.iter().filter(|_| scope != Scope::Reverted) {
@@ -46,12 +44,9 @@ impl Analysis {
         let files = Changes::read(&self.path(&exact.name("changes")))?.files;
         for (number, culprit) in (1..).zip(&found.culprits) {
             if culprit.hunks.iter().any(|it| files[it.hunk.file].variable().is_some()) {
-                let (name, good) =
-                    (format!("mixture-{number}"), exact.good.map(|it| artifact(&it.build())));
-                let job = self
-                    .mixing(name.clone(), exact, &culprit.tests[0])
-                    .option_if_given("against", good);
-                self.search("Mixing the two builds", job)?;
+                let (name, good) = (format!("mixture-{number}"), exact.good.map(Target::build));
+                let job = self.mixing(name.clone(), exact, &culprit.tests[0]);
+                self.search("Mixing the two builds", job.artifacts("against", good))?;
                 self.summary.inputs.push(name);
             }
         }
@@ -77,11 +72,8 @@ impl Analysis {
         let job = self
             .isolating(&name, covered, self.own)?
             .reading([pair.name("since")])
-            .option("like", artifact(&pair.bad.build()))
-            .option_for_each(
-                "introduced",
-                ["changes", "culprits"].map(|it| artifact(&pair.name(it))),
-            );
+            .artifacts("like", [pair.bad.build()])
+            .artifacts("introduced", ["changes", "culprits"].map(|it| pair.name(it)));
         self.search("Carrying the revert to the bad version", job)?;
         self.read_culprits(&name)
     }

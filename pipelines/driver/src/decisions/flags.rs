@@ -1,6 +1,8 @@
 //! Decides how little optimisation the failures need, since a search is faster and a chain fuller with less.
 
-use super::{Asked, Difference, Known, Query, ask};
+use whybroke_test_runner::Difference;
+
+use super::{Asked, Known, Query, ask};
 use crate::pair::{Flags, Pair, Round};
 
 pub(crate) struct Goal {

@@ -12,6 +12,7 @@ use std::collections::HashMap;
 
 use whybroke_cli::Manner;
 use whybroke_schemas::changes::Side;
+use whybroke_test_runner::{Difference, Results};
 
 use crate::pair::{Pair, Target};
 
@@ -50,30 +51,6 @@ pub(crate) struct Failure {
     pub side: Side,
     pub manner: Manner,
     pub message: String,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Results {
-    /// How many tests. With no good version, each that fails counts.
-    pub regressed: usize,
-    /// Whether none of those is flaky or slower.
-    pub are_steady: bool,
-    pub has_timeout: bool,
-    /// Whether the whole suite takes next to no time.
-    pub is_quick: bool,
-    /// Whether a case fails anew within a test that is broken.
-    pub has_new_cases: bool,
-    /// Whether an output that has changed may tell when its program was built.
-    pub may_tell_time: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Difference {
-    NoBuild,
-    /// This test passes.
-    Vanishes(String),
-    /// This test fails in another way, or on the good side too.
-    Other(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,8 +1,9 @@
 //! Decides which builds and which round of tests say what has regressed.
 
 use whybroke_schemas::changes::Side;
+use whybroke_test_runner::Results;
 
-use super::{Asked, Commits, Failure, Known, Query, Results, Surprise, ask};
+use super::{Asked, Commits, Failure, Known, Query, Surprise, ask};
 use crate::pair::{Flags, Pair, Round, Scope, Target, Way};
 
 #[derive(Clone, Copy, Default)]

@@ -11,7 +11,7 @@ use whybroke_sources::{Repository, Version};
 use crate::analysis::Analysis;
 use crate::decisions::{Commits, Query};
 use crate::events::Event;
-use crate::job::{Job, artifact};
+use crate::job::Job;
 use crate::pair::{Pair, Round, Scope};
 
 /// How many commits a cluster tries at once. Each round then does the work of three steps.
@@ -55,17 +55,17 @@ impl Analysis {
             .flag_if(matches!(self.bad, Version::Commit(..)), "unedited")
             .flag_if(self.can_borrow() && !self.options.commit_only, "defer-mends");
         self.bisect_by(job.reading(coverage))?;
-        if self.bisection.is_unsteady {
+        if self.searches.bisection.is_unsteady {
             return Ok(Commits::Unsteady);
         }
         let regressed = self.outcomes(pair)?.iter().filter(|it| it.fails_anew()).count();
-        Ok(match &self.bisection.first_bad[..] {
+        Ok(match &self.searches.bisection.first_bad[..] {
             [only]
                 if only.is_same_failure
                     && only.tests.len() == regressed
                     && !only.follows_good_version =>
             {
-                self.parent.get_or_insert(only.clone());
+                self.searches.parent.get_or_insert(only.clone());
                 Commits::One
             }
             _ => Commits::Other,
@@ -75,22 +75,22 @@ impl Analysis {
     /// Tries the later commits that undo a line of these culprits. Returns whether one has mended the
     /// fault, so that the first bad commit is another.
     pub(crate) fn finds_mend(&mut self, culprits: String) -> Result<bool> {
-        let is_due = |it: &Job| self.bisection.has_deferred_mends && !it.inputs.contains(&culprits);
-        let Some(job) = self.bisecting.clone().filter(is_due) else { return Ok(false) };
+        let is_due =
+            |it: &Job| self.searches.bisection.has_deferred_mends && !it.inputs.contains(&culprits);
+        let Some(job) = self.searches.bisecting.clone().filter(is_due) else { return Ok(false) };
         let parents =
             |it: &Bisection| Vec::from_iter(it.first_bad.iter().map(|it| it.parent.clone()));
-        let (before, name) = (parents(&self.bisection), format!("{culprits}-bisection"));
+        let (before, name) = (parents(&self.searches.bisection), format!("{culprits}-bisection"));
         self.bisect_by(Job { name, ..job }.reading([culprits]))?;
-        Ok(parents(&self.bisection) != before)
+        Ok(parents(&self.searches.bisection) != before)
     }
 
     fn bisect_by(&mut self, job: Job) -> Result<()> {
         let name = job.name.clone();
-        let asks = (self.engine.has_cluster() && self.options.max_builds.is_none())
-            .then(|| CLUSTER_TRIALS.to_string());
+        let asks = self.engine.has_cluster() && self.options.max_builds.is_none();
         let mut trials = Vec::<String>::new();
-        self.bisection = loop {
-            let search = job.clone().reading(&trials).option_if_given("ask", asks.as_ref());
+        self.searches.bisection = loop {
+            let search = job.clone().reading(&trials).number("ask", asks.then_some(CLUSTER_TRIALS));
             self.engine.forget(&name);
             self.search("Finding the first bad commit", search)?;
             let bisection = Bisection::read(&self.path(&name))?;
@@ -100,21 +100,19 @@ impl Analysis {
             let trial = |(worker, id): (usize, &String)| Job {
                 name: format!("trial-{id:.12}-{}-{name}", trials.len()),
                 is_trial: true,
-                ..self
-                    .with_budget(job.clone())
-                    .option("try", id)
-                    .option("worker", worker.to_string())
+                ..self.with_budget(job.clone()).option("try", id).number("worker", Some(worker))
             };
             let jobs = Vec::from_iter(bisection.wanted.iter().enumerate().map(trial));
             self.engine.run("Trying commits on the cluster", &jobs)?;
             trials.extend(jobs.into_iter().map(|it| it.name));
         };
-        (self.summary.bisection, self.bisecting) = (Some(name), Some(job));
+        (self.summary.bisection, self.searches.bisecting) = (Some(name), Some(job));
         let same = self
+            .searches
             .bisection
             .first_bad
             .iter()
-            .filter(|it| it.is_same_failure && !self.bisection.is_unsteady);
+            .filter(|it| it.is_same_failure && !self.searches.bisection.is_unsteady);
         for commit in Vec::from_iter(same.flat_map(|it| it.commit.clone())) {
             self.tell(Event::Finding(format!(
                 "first bad commit: {:.10} {}",
@@ -128,37 +126,37 @@ impl Analysis {
     pub(crate) fn scope_of(&mut self, first_bad: &FirstBad) -> Scope {
         let is_same =
             |it: &FirstBad| (&it.parent, &it.tests) == (&first_bad.parent, &first_bad.tests);
-        if !self.commits.iter().any(is_same) {
-            self.commits.push(first_bad.clone());
+        if !self.searches.commits.iter().any(is_same) {
+            self.searches.commits.push(first_bad.clone());
         }
-        Scope::Commit(1 + self.commits.iter().position(is_same).unwrap_or(0))
+        Scope::Commit(1 + self.searches.commits.iter().position(is_same).unwrap_or(0))
     }
 
     pub(crate) fn first_bad(&self, scope: Scope) -> Option<&FirstBad> {
         match scope {
-            Scope::Parent => self.parent.as_ref(),
-            Scope::Commit(number) => self.commits.get(number - 1),
+            Scope::Parent => self.searches.parent.as_ref(),
+            Scope::Commit(number) => self.searches.commits.get(number - 1),
             Scope::Outer | Scope::Reverted => None,
         }
     }
 
     /// Runs a job that builds variants, with what is left of the user's budget.
     pub(crate) fn search(&mut self, title: &str, job: Job) -> Result<()> {
-        self.search_start.get_or_insert_with(Instant::now);
+        self.searches.start.get_or_insert_with(Instant::now);
         let before = self.engine.work.get().builds;
         self.engine.run(title, &[self.with_budget(job)])?;
         let spent = self.engine.work.get().builds - before;
-        self.builds_left = self.builds_left.map(|it| it.saturating_sub(spent));
+        self.searches.builds_left = self.searches.builds_left.map(|it| it.saturating_sub(spent));
         Ok(())
     }
 
     fn with_budget(&self, job: Job) -> Job {
-        let spent = self.search_start.map(|it| it.elapsed()).unwrap_or_default();
+        let spent = self.searches.start.map(|it| it.elapsed()).unwrap_or_default();
         let time =
             self.options.max_time.map(|it| it.saturating_sub(spent).max(Duration::from_micros(1)));
         job.option("slots", &self.workspace.trees)
-            .option_if_given("max-builds", self.builds_left.map(|it| it.to_string()))
-            .option_if_given("max-time", time.map(|it| it.as_secs_f64().to_string()))
+            .number("max-builds", self.searches.builds_left)
+            .seconds("max-time", time)
     }
 
     /// A job of the `mix` stage on the pair's bad side.
@@ -175,8 +173,8 @@ impl Analysis {
             .reading(
                 self.shards_of(pair, Side::Bad, "outcomes").into_iter().chain(self.cover(pair)?),
             )
-            .option("check-with", artifact(&exact.bad.build()))
-            .option_if_given("prefix", repository.map(|it| it.prefix()))
-            .option_if_given("project", repository.map(|it| it.folder())))
+            .artifacts("check-with", [exact.bad.build()])
+            .options("prefix", repository.map(|it| it.prefix()))
+            .options("project", repository.map(|it| it.folder())))
     }
 }

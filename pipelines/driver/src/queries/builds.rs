@@ -11,7 +11,7 @@ use whybroke_test_runner::conceal;
 
 use crate::analysis::Analysis;
 use crate::decisions::Failure;
-use crate::job::{Job, artifact};
+use crate::job::Job;
 use crate::pair::{Flags, Pair, Scope, Target, Way};
 
 impl Analysis {
@@ -47,16 +47,10 @@ impl Analysis {
             let jobs = Vec::from_iter(group.iter().map(|it| self.building(*it, lender)));
             if let Err((index, manner, error)) = self.engine.attempt(title, &jobs)? {
                 let side = group[index].side;
-                let what = if self.good.is_some() {
-                    format!("{} version", side.name())
-                } else {
-                    "project".to_owned()
-                };
-                return Ok(Err(Failure {
-                    side,
-                    manner,
-                    message: format!("the {what} does not build: {error:#}"),
-                }));
+                let version = self.good.as_ref().map(|_| format!("{} version", side.name()));
+                let what = version.as_deref().unwrap_or("project");
+                let message = format!("the {what} does not build: {error:#}");
+                return Ok(Err(Failure { side, manner, message }));
             }
         }
         Ok(Ok(()))
@@ -73,17 +67,17 @@ impl Analysis {
         Job::new("build", target.build())
             .argument(self.workspace.source(target.scope, target.side))
             .option("slot", self.workspace.trees.join(self.slot(target)))
-            .option_if_given("configure", options.configure.as_deref().map(conceal))
+            .options("configure", options.configure.as_deref().map(conceal))
             .option("build", conceal(&script))
-            .option_if_given("build-timeout", options.build_timeout.map(|it| it.to_string()))
+            .number("build-timeout", options.build_timeout)
             .flag_if(target.has_own_flags() || flags == Flags::Optimised, "keep-optimisation")
             .flag_if(target.has_own_flags(), "lean")
             .flag_if(way == Way::Lenient, "ignore-warnings")
             .flag_if(flags == Flags::Plain || options.plain, "plain")
             .flag_if(flags == Flags::Rebuilt, "clean")
             .flag_if(flags == Flags::Stale, "stale")
-            .option_for_each("draft", lent.map(|it| artifact(&it)))
-            .option_for_each("optimise", self.optimised.iter().filter(|_| flags == Flags::Mixed))
+            .artifacts("draft", lent)
+            .options("optimise", self.searches.optimised.iter().filter(|_| flags == Flags::Mixed))
     }
 
     /// A commit and its parent are built where they already stand.

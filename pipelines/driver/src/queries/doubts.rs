@@ -4,19 +4,16 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use whybroke_footprint::{Places, SharedWrites};
+use whybroke_schemas::Artifact;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::footprint::Access;
-use whybroke_schemas::outcomes::{Oracle, Outcome, Outcomes, Suite, Verdict};
-use whybroke_schemas::{Artifact, Digest};
+use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
 
 use crate::analysis::Analysis;
 use crate::decisions::Surprise;
 use crate::job::Job;
 use crate::pair::{Flags, Pair, Way};
-
-/// So many of the tests that surprise are tried. A shortcut that breaks one mostly breaks many.
-const SAMPLE: usize = 8;
 
 impl Analysis {
     /// Also gathers what the builds and tests have read outside the versions.
@@ -35,17 +32,19 @@ impl Analysis {
                     return Ok(Some(Surprise::Order));
                 }
                 self.check_programs(outside.iter().map(|it| it.touch.path()), &build, &outcomes)?;
-                self.outside.extend(outside);
+                self.question.outside.extend(outside);
             }
-            self.outside.extend(build.outside.into_iter().filter(|it| it.touch.is_outside()));
+            self.question
+                .outside
+                .extend(build.outside.into_iter().filter(|it| it.touch.is_outside()));
         }
         Ok(None)
     }
 
     /// Builds the good version the plain way, and runs some of the tests there that fail on both.
     fn differ_on_plain_build(&mut self, pair: Pair, outcomes: &[Outcome]) -> Result<bool> {
-        let (tests, cache) =
-            (self.surprising(outcomes), whybroke_cli::open_cache(self.engine.cache())?);
+        let tests = whybroke_test_runner::surprising(outcomes, self.is_watched());
+        let cache = whybroke_cli::open_cache(self.engine.cache())?;
         let key = cache.key(&("plain", Vec::from_iter(tests.iter().map(|it| it.good_run().basis))));
         // With no watch, that build would replace the user's own files there.
         let is_shared = Places::shared_file(&self.workspace.trees).is_symlink();
@@ -73,22 +72,6 @@ impl Analysis {
         }
         cache.put(key, ());
         Ok(false)
-    }
-
-    /// With no watch, two outputs may also be the same because both come from the version built last.
-    fn surprising<'o>(&self, outcomes: &'o [Outcome]) -> Vec<&'o Outcome> {
-        let may_be_one = !self.is_watched() && !outcomes.iter().any(Outcome::fails_anew);
-        let surprises = |it: &&Outcome| {
-            let is_broken =
-                it.good_run().verdict == Verdict::Fail && it.run.verdict == Verdict::Fail;
-            it.baseline.is_some()
-                && !it.is_flaky
-                && (is_broken || may_be_one && it.test.oracle == Oracle::SameOutput)
-        };
-        let mut tests = Vec::from_iter(outcomes.iter().filter(surprises));
-        tests.sort_by_cached_key(|it| Digest::of(it.test.name.as_bytes()));
-        tests.truncate(if may_be_one { usize::MAX } else { SAMPLE });
-        tests
     }
 
     /// A test that runs the user's own build of a program cannot tell the versions apart.

@@ -34,8 +34,9 @@ impl Analysis {
                 Query::Mix { pair, test } => {
                     let job = self.mixing(pair.name("optimised"), pair, &test);
                     self.search("Finding the files that must be optimised", job)?;
-                    self.optimised = Mixture::read(&self.path(&pair.name("optimised")))?.files;
-                    Answer::YesOrNo(!self.optimised.is_empty())
+                    self.searches.optimised =
+                        Mixture::read(&self.path(&pair.name("optimised")))?.files;
+                    Answer::YesOrNo(!self.searches.optimised.is_empty())
                 }
             };
             self.known.0.insert(query, answer);

@@ -1,25 +1,20 @@
 //! Runs rounds of tests.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use whybroke_schemas::Artifact;
-use whybroke_schemas::changes::Side;
-use whybroke_schemas::footprint::Access;
-use whybroke_schemas::measures::Regression;
-use whybroke_schemas::outcomes::{End, Oracle, Outcome, Outcomes, Suite, Verdict};
-use whybroke_test_runner::{Likeness, new_failures};
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::outcomes::{Outcome, Outcomes, Suite};
+use whybroke_test_runner::{Difference, Results, new_failures};
 
 use crate::analysis::Analysis;
-use crate::decisions::{Difference, Results};
-use crate::job::{Job, artifact};
+use crate::job::Job;
 use crate::pair::{Flags, Pair, Round, Way};
 
 /// With `--flaky` and no `--max-time`, a test is run up to so many times.
 const HUNT: u64 = 1000;
-/// Before "no test regressed" is said, a suite that is this quick is run so many times.
-const QUICK_SUITE: Duration = Duration::from_millis(250);
+/// Before "no test regressed" is said, a quick suite is run so many times.
 const REPEATS: u64 = 6;
 /// Only the good version can say how long a test may take. It is built once a test has taken half
 /// as long as that will, and at least this long.
@@ -31,39 +26,9 @@ impl Analysis {
         self.build(&pair.targets(), None)?.map_err(|it| anyhow!(it.message))?;
         self.complete_suite(pair)?;
         let outcomes = self.test(pair, &self.suite, None)?;
-        let regressed = Vec::from_iter(outcomes.iter().filter(|it| it.fails_anew()));
-        let is_steady = |it: &&Outcome| it.regression() == Regression::Steady;
-        let by_output = Vec::from_iter(
-            regressed
-                .iter()
-                .copied()
-                .filter(is_steady)
-                .filter(|it| it.test.oracle == Oracle::SameOutput),
-        );
         self.new_cases = outcomes.iter().flat_map(new_failures).collect();
-        Ok(Results {
-            regressed: regressed.len(),
-            are_steady: regressed.iter().all(is_steady),
-            has_timeout: outcomes.iter().any(|it| it.run.end == End::TimedOut),
-            is_quick: outcomes.iter().map(|it| it.run.time).sum::<Duration>() < QUICK_SUITE,
-            has_new_cases: !self.new_cases.is_empty(),
-            may_tell_time: !by_output.is_empty()
-                && !self.differ_only_by_sources(pair, &by_output)?,
-        })
-    }
-
-    /// Whether the builds' scripts have put the same into both versions' programs, and the tests
-    /// read nothing else that the builds have made.
-    fn differ_only_by_sources(&self, pair: Pair, tests: &[&Outcome]) -> Result<bool> {
         let (good, bad) = (self.built(pair.good.unwrap_or(pair.bad))?, self.built(pair.bad)?);
-        let reads_only_sources = |test: &&Outcome| {
-            let read = test.run.touches.iter().filter(|it| it.access == Access::Read);
-            let mut made = read.map(|it| it.path()).filter(|it| !bad.source.join(it).exists());
-            !test.run.touches.is_empty() && made.all(|own| bad.binaries.iter().any(|it| it == own))
-        };
-        Ok(bad.scripted.is_some()
-            && good.scripted == bad.scripted
-            && tests.iter().all(reads_only_sources))
+        Ok(Results::of(&outcomes, Sides { good: &good, bad: &bad }))
     }
 
     /// Builds and tests the pair. `None` if each test that has regressed in the model does so here too.
@@ -75,32 +40,7 @@ impl Analysis {
         known.retain(Outcome::fails_anew);
         let suite = self.suite_of(pair.round, known.iter().map(|it| &it.test.name));
         let outcomes = self.test(pair, &suite, Some(model))?;
-        let outcomes = HashMap::<_, _>::from_iter(outcomes.iter().map(|it| (&it.test.name, it)));
-        let difference = |own: &Outcome| {
-            let other = outcomes.get(&own.test.name);
-            let is_alike = |it: &&Outcome| match own.regression() {
-                Regression::Steady => {
-                    it.regression() == Regression::Steady
-                        && Likeness::of(&it.run, own) == Likeness::SameFailure
-                }
-                _ => true,
-            };
-            match other {
-                Some(it) if it.fails_anew() && is_alike(it) => None,
-                Some(it) if it.run.verdict == Verdict::Pass => {
-                    Some(Difference::Vanishes(own.test.name.clone()))
-                }
-                _ => Some(Difference::Other(own.test.name.clone())),
-            }
-        };
-        // With no run on the good side, a failure is no regression.
-        let unfounded = outcomes
-            .values()
-            .find(|it| pair.good.is_some() && it.fails_anew() && it.baseline.is_none());
-        Ok(known
-            .iter()
-            .find_map(difference)
-            .or(unfounded.map(|it| Difference::Other(it.test.name.clone()))))
+        Ok(Difference::between(&known, &outcomes, pair.good.is_some()))
     }
 
     /// Returns the outcomes on the bad side. In a proved round, the good side runs the suite of `model`.
@@ -144,20 +84,17 @@ impl Analysis {
     fn judging(&self, job: Job, pair: Pair) -> Result<Job> {
         let (options, is_of_tests) = (&self.options, pair.bad.way != Way::Recorded);
         let is_flaky = options.flaky && is_of_tests;
-        let seconds = |time: Duration| time.as_secs_f64().to_string();
         let hunt = match pair.round {
             Round::Alone => {
-                return Ok(job.option(
-                    "patience",
-                    seconds(LEAST_PATIENCE.max(self.built(pair.bad)?.time / 2)),
-                ));
+                let patience = LEAST_PATIENCE.max(self.built(pair.bad)?.time / 2);
+                return Ok(job.seconds("patience", Some(patience)));
             }
             // The provisional round and the bisection have rerun these tests.
             Round::Proved => return Ok(job.argument("--whole-suite")),
             Round::Calibrating => return Ok(job),
             Round::Chosen { .. } => {
                 let verdicts = self.shards_of(self.own, Side::Bad, "outcomes");
-                return Ok(job.option_for_each("like", verdicts.iter().map(|it| artifact(it))));
+                return Ok(job.artifacts("like", verdicts));
             }
             _ if pair.bad.flags == Flags::Rebuilt => None,
             Round::Repeated => Some(REPEATS),
@@ -167,12 +104,9 @@ impl Analysis {
             .argument("--find-flaky")
             .flag_if(is_flaky || pair.round == Round::Sampled, "by-rates")
             .flag_if(pair.good.is_some_and(|it| it.flags == Flags::Rebuilt), "rebuilt")
-            .option_if_given("hunt", hunt.map(|it| it.to_string()))
-            .option_if_given("max-time", options.max_time.map(seconds))
-            .option_if_given(
-                "slower",
-                options.slower.filter(|_| is_of_tests).map(|it| it.to_string()),
-            ))
+            .number("hunt", hunt)
+            .seconds("max-time", options.max_time)
+            .number("slower", options.slower.filter(|_| is_of_tests)))
     }
 
     /// On the pair's bad side.

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use whybroke_schemas::Digest;
-use whybroke_schemas::changes::Side;
-use whybroke_schemas::outcomes::{End, Oracle, Outcome, Suite, Test, Verdict};
+use whybroke_schemas::outcomes::{Suite, Test};
 use whybroke_wording::count;
 
 use crate::analysis::Analysis;
@@ -37,48 +36,16 @@ impl Analysis {
         Ok(())
     }
 
-    /// Has each framework run the tests whose verdicts matter: those that do not pass, or all if
-    /// none has regressed. One that it judges otherwise is left to it from the next round on.
-    /// Returns whether there is any.
+    /// A test that its framework judges otherwise is left to it from the next round on. Returns
+    /// whether there is any.
     pub(super) fn defer_to_frameworks(&mut self, pair: Pair) -> Result<bool> {
-        let outcomes = self.outcomes(pair)?;
-        let is_quiet = !outcomes.iter().any(Outcome::fails_anew);
+        let (outcomes, mut delegated) = (self.outcomes(pair)?, HashMap::new());
         let cache = whybroke_cli::open_cache(self.engine.cache())?;
-        let mut delegated = HashMap::new();
         for framework in self.options.suite.frameworks() {
             for target in pair.targets() {
-                let (side, build) = (target.side, self.built(target)?);
-                let run = |it: &'_ Outcome| {
-                    if side == Side::Bad { it.run.clone() } else { it.good_run().clone() }
-                };
-                // The framework may wait far longer for a test that hangs.
-                let is_due = |it: &&Outcome| {
-                    matches!(it.test.oracle, Oracle::Framework(_))
-                        && !it.is_flaky
-                        && it.regression() == Default::default()
-                        && (side == Side::Good || it.run.end != End::TimedOut)
-                        && (it.run.verdict != Verdict::Pass || is_quiet && side == Side::Bad)
-                };
-                let due = Vec::from_iter(outcomes.iter().filter(is_due));
-                let key = |it: &Outcome| {
-                    let key = cache.key(&("framework", format!("{framework:?}"), run(it).basis));
-                    if it.run.verdict == Verdict::Pass { key } else { cache.key_for_now(&key) }
-                };
-                let known = |it: &Outcome| cache.get::<Option<Verdict>>(key(it));
-                let names = Vec::from_iter(
-                    due.iter().filter(|it| known(it).is_none()).map(|it| &it.test.name[..]),
-                );
-                let verdicts = framework.own_verdicts(&build.root, &names, self.engine.jobs())?;
-                for outcome in due {
-                    let own = known(outcome).unwrap_or(verdicts.get(&outcome.test.name).copied());
-                    cache.put(key(outcome), own);
-                    if own.is_some_and(|it| it != run(outcome).verdict) {
-                        delegated.insert(
-                            outcome.test.name.clone(),
-                            framework.delegated(&build.root, &outcome.test)?,
-                        );
-                    }
-                }
+                let tree = (target.side, &*self.built(target)?.root);
+                let disputed = framework.disputed(&outcomes, tree, &cache, self.engine.jobs())?;
+                delegated.extend(disputed.into_iter().map(|it| (it.name.clone(), it)));
             }
         }
         self.delegated = delegated;
@@ -89,14 +56,9 @@ impl Analysis {
     pub(crate) fn chosen(&self, pair: Pair, regressed: usize, with_passing: bool) -> Pair {
         let passing = if with_passing { self.passing().count() } else { 0 };
         let is_all = regressed + passing.min(WITNESSES) == self.verdicts.len();
-        let round = Round::Chosen { regressed, with_passing: passing > 0 };
-        Pair {
-            round: if is_all && pair.targets() == self.own.targets() {
-                self.own.round
-            } else {
-                round
-            },
-            ..pair
+        match is_all && pair.targets() == self.own.targets() {
+            true => self.own,
+            false => Pair { round: Round::Chosen { regressed, with_passing: passing > 0 }, ..pair },
         }
     }
 

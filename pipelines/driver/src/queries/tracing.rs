@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 use whybroke_schemas::measures::Regression;
+use whybroke_test_runner::Difference;
 
 use crate::analysis::Analysis;
-use crate::decisions::{Difference, flags};
+use crate::decisions::flags;
 use crate::pair::{Flags, Pair, Round};
 
 impl Analysis {
@@ -47,7 +48,7 @@ impl Analysis {
             None => return Ok(Some(pair)),
         };
         self.warn(&match pair.bad.flags {
-            Flags::Mixed => format!("{problem} at -O0, so optimisation was kept in {}; some values there may be missing", self.optimised.join(", ")),
+            Flags::Mixed => format!("{problem} at -O0, so optimisation was kept in {}; some values there may be missing", self.searches.optimised.join(", ")),
             _ => format!("{problem} at -O0, so the project's own optimisation was kept; some values may be missing"),
         });
         Ok(Some(pair))

@@ -18,7 +18,7 @@ use whybroke_wording::{count, one_line, printable};
 
 use self::summary::Summary;
 use crate::engine::Engine;
-use crate::job::{Job, artifact};
+use crate::job::Job;
 use crate::options::{Executor, Running};
 use crate::pair::{Scope, Target, Way};
 use crate::reporting::REGRESSED;
@@ -160,8 +160,8 @@ impl Verification {
             .reading(["fix.build"])
             .reading(jobs.iter().map(|it| &it.name))
             .reading(index.outcomes.iter().chain(self.stored.all("reductions")))
-            .option_for_each("carried", self.stored.all("carried").map(|it| artifact(it)))
-            .option_if_given("slower", index.slower.map(|it| it.to_string()));
+            .artifacts("carried", self.stored.all("carried"))
+            .number("slower", index.slower);
         jobs.push(tests.argument("--fix"));
         self.engine.run("Running the tests", &jobs)?;
         Ok(self.stored.read::<Outcomes>("fix.outcomes")?.outcomes)

@@ -2,6 +2,7 @@
 
 mod automake;
 mod ctest;
+mod disputes;
 mod meson;
 mod programs;
 
@@ -59,7 +60,7 @@ impl Framework {
     }
 
     /// Has the framework itself run these tests. Empty where our commands already do that.
-    pub fn own_verdicts(
+    fn own_verdicts(
         &self,
         root: &Path,
         names: &[&str],
@@ -74,7 +75,7 @@ impl Framework {
     }
 
     /// The same test, started and judged by the framework. That is slower.
-    pub fn delegated(&self, root: &Path, test: &Test) -> Result<Test> {
+    fn delegated(&self, root: &Path, test: &Test) -> Result<Test> {
         let (script, rules) = match self {
             Framework::CTest(folder) => ctest::delegated(root, folder, &test.name)?,
             Framework::Meson(folder) => meson::delegated(root, folder, &test.name),
