@@ -25,7 +25,7 @@ release:
 
 # Many tests only wait: for Slurm, or for a program that hangs.
 test: packages
-	RUST_TEST_THREADS=$$((3 * $$(nproc))) cargo test --workspace --locked
+	RUST_TEST_THREADS=$$((3 * $$(nproc))) tests/in-memory cargo test --workspace --locked
 
 lint: packages
 	cargo fmt --all --check

@@ -21,7 +21,6 @@ mod pair;
 mod queries;
 mod question;
 mod reporting;
-mod show;
 mod stored;
 mod verify;
 mod watch;
@@ -65,7 +64,7 @@ enum Command {
     /// Show or trim the cache
     Cache(cache::Args),
     /// Print any artifact
-    Show(show::Args),
+    Show(whybroke_show::Args),
     /// Write the man pages, and completions for bash, zsh and fish
     Manual(manual::Args),
 }
@@ -98,6 +97,6 @@ fn run() -> Result<ExitCode> {
         Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Cache(args) => cache::run(args).map(|()| ExitCode::SUCCESS),
         Command::Manual(args) => manual::run(&args, command).map(|()| ExitCode::SUCCESS),
-        Command::Show(args) => show::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Show(args) => whybroke_show::run(&args).map(|()| ExitCode::SUCCESS),
     }
 }

@@ -15,7 +15,7 @@ use whybroke_schemas::suspects::{Suspect, Suspects};
 use whybroke_wording::impact::{defect_name, harm};
 use whybroke_wording::{count, ending, suspect_text};
 
-pub(super) fn changes(changes: &Changes) -> Vec<String> {
+pub(crate) fn changes(changes: &Changes) -> Vec<String> {
     let mut lines = vec![format!(
         "{} in {}",
         count(changes.hunks.len(), "hunk"),
@@ -55,7 +55,7 @@ pub(super) fn changes(changes: &Changes) -> Vec<String> {
     lines
 }
 
-pub(super) fn build(build: &Build) -> Vec<String> {
+pub(crate) fn build(build: &Build) -> Vec<String> {
     let head = format!(
         "sources {:.12}, built by `{}` in {}",
         build.tree,
@@ -68,7 +68,7 @@ pub(super) fn build(build: &Build) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn suite(suite: &Suite) -> Vec<String> {
+pub(crate) fn suite(suite: &Suite) -> Vec<String> {
     suite
         .tests
         .iter()
@@ -76,7 +76,7 @@ pub(super) fn suite(suite: &Suite) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn outcomes(outcomes: &Outcomes) -> Vec<String> {
+pub(crate) fn outcomes(outcomes: &Outcomes) -> Vec<String> {
     let line = |outcome: &Outcome| {
         let class = format!("{:?}", outcome.class()).to_lowercase();
         format!(
@@ -89,7 +89,7 @@ pub(super) fn outcomes(outcomes: &Outcomes) -> Vec<String> {
     outcomes.outcomes.iter().map(line).collect()
 }
 
-pub(super) fn bisection(found: &Bisection) -> Vec<String> {
+pub(crate) fn bisection(found: &Bisection) -> Vec<String> {
     let first_bad = found.first_bad.iter().map(|it| {
         let commit = it.commit.as_ref().map_or("the uncommitted edits".to_owned(), |it| {
             format!("{:.10} {}", it.id, it.subject)
@@ -102,7 +102,7 @@ pub(super) fn bisection(found: &Bisection) -> Vec<String> {
     first_bad.chain(wanted).chain(observed).chain(found.warnings.clone()).collect()
 }
 
-pub(super) fn culprits(found: &Culprits) -> Vec<String> {
+pub(crate) fn culprits(found: &Culprits) -> Vec<String> {
     let mut lines = vec![count(found.culprits.len(), "culprit")];
     for culprit in &found.culprits {
         lines.push(format!(
@@ -115,7 +115,7 @@ pub(super) fn culprits(found: &Culprits) -> Vec<String> {
     lines
 }
 
-pub(super) fn reductions(found: &Reductions) -> Vec<String> {
+pub(crate) fn reductions(found: &Reductions) -> Vec<String> {
     let lines = |it: &Reduction| {
         let head = format!(
             "{} for {}, from {} bytes to {}",
@@ -129,7 +129,7 @@ pub(super) fn reductions(found: &Reductions) -> Vec<String> {
     found.reductions.iter().flat_map(lines).collect()
 }
 
-pub(super) fn suspects(found: &Suspects) -> Vec<String> {
+pub(crate) fn suspects(found: &Suspects) -> Vec<String> {
     let line = |it: &Suspect| {
         let Place { file, line, function } = &it.place;
         format!("{:.3} {file}:{line} {function}: {}", it.score, suspect_text(it))
@@ -137,7 +137,7 @@ pub(super) fn suspects(found: &Suspects) -> Vec<String> {
     found.suspects.iter().map(line).collect()
 }
 
-pub(super) fn plan(plan: &Plan) -> Vec<String> {
+pub(crate) fn plan(plan: &Plan) -> Vec<String> {
     let probes: usize = plan.modules.iter().map(|module| module.probes.len()).sum();
     let mut lines = vec![format!(
         "{} in {}",
@@ -152,7 +152,7 @@ pub(super) fn plan(plan: &Plan) -> Vec<String> {
             lines.push(format!(
                 "  {:#x} {} {}",
                 probe.address,
-                super::traces::label(&plan.points, point),
+                crate::traces::label(&plan.points, point),
                 names.join(", ")
             ));
         }
@@ -160,7 +160,7 @@ pub(super) fn plan(plan: &Plan) -> Vec<String> {
     lines
 }
 
-pub(super) fn history(history: &History) -> Vec<String> {
+pub(crate) fn history(history: &History) -> Vec<String> {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let results = history.results.iter().map(|it| {
         let age =
@@ -179,7 +179,7 @@ pub(super) fn history(history: &History) -> Vec<String> {
     results.chain(states).collect()
 }
 
-pub(super) fn impact(impact: &Impact) -> Vec<String> {
+pub(crate) fn impact(impact: &Impact) -> Vec<String> {
     let edges = impact.network.edges.iter().map(|it| {
         format!(
             "{} -> {}{}",
@@ -194,7 +194,7 @@ pub(super) fn impact(impact: &Impact) -> Vec<String> {
     edges.chain(defects).collect()
 }
 
-pub(super) fn mixture(Mixture { test, files, functions }: &Mixture) -> Vec<String> {
+pub(crate) fn mixture(Mixture { test, files, functions }: &Mixture) -> Vec<String> {
     let parts = files
         .iter()
         .map(|it| format!("  file {it}"))

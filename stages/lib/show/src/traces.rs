@@ -9,12 +9,12 @@ use whybroke_schemas::points::{Point, Points, Role};
 use whybroke_schemas::trace::{Item, TraceReader};
 use whybroke_wording::{count, ending, printable};
 
-pub(super) fn label(points: &Points, point: &Point) -> String {
+pub(crate) fn label(points: &Points, point: &Point) -> String {
     let function = points.function_of(point);
     format!("{}:{} {} {}", points.file_of(point), point.line, function.name, point.kind)
 }
 
-pub(super) fn text(path: &Path, out: &mut impl Write) -> Result<()> {
+pub(crate) fn text(path: &Path, out: &mut impl Write) -> Result<()> {
     let (preamble, mut reader) = TraceReader::open(path)?;
     let points = &preamble.points;
     while let Some(item) = reader.next_item()? {
@@ -64,7 +64,7 @@ pub(super) fn text(path: &Path, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn summary(path: &Path, out: &mut impl Write) -> Result<()> {
+pub(crate) fn summary(path: &Path, out: &mut impl Write) -> Result<()> {
     let (_, mut reader) = TraceReader::open(path)?;
     let (mut runs, mut changed, mut events, mut traps) = (0u64, 0, 0, 0);
     while let Some(item) = reader.next_item()? {
@@ -79,7 +79,7 @@ pub(super) fn summary(path: &Path, out: &mut impl Write) -> Result<()> {
 }
 
 /// One JSON document, written piece by piece.
-pub(super) fn json(path: &Path, out: &mut impl Write) -> Result<()> {
+pub(crate) fn json(path: &Path, out: &mut impl Write) -> Result<()> {
     let (preamble, mut reader) = TraceReader::open(path)?;
     let points = &preamble.points;
     write!(out, "{{\"tree\": {}, \"runs\": [", json!(preamble.tree))?;

@@ -6,7 +6,7 @@ use whybroke_wording::facts::{Sentence, sentence};
 use whybroke_wording::{count, finding_text};
 
 /// Each finding also has its sentences.
-pub(super) fn json(findings: &Findings) -> Value {
+pub(crate) fn json(findings: &Findings) -> Value {
     let mut all = json!(findings);
     for (index, chain) in findings.chains.iter().enumerate() {
         for (name, list) in [
@@ -23,7 +23,7 @@ pub(super) fn json(findings: &Findings) -> Value {
     all
 }
 
-pub(super) fn text(findings: &Findings) -> Vec<String> {
+pub(crate) fn text(findings: &Findings) -> Vec<String> {
     let mut lines = Vec::new();
     for chain in &findings.chains {
         lines.push(format!("{}{}", chain.test, if chain.reduced { ", reduced" } else { "" }));

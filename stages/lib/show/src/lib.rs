@@ -15,7 +15,7 @@ use whybroke_cli::wrong_call;
 use whybroke_schemas::{Artifact, Header, Kind};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub struct Args {
     /// A file that a stage wrote
     artifact: PathBuf,
     /// Print all of it as JSON
@@ -32,7 +32,7 @@ pub(crate) struct Args {
     summary: bool,
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
+pub fn run(args: &Args) -> Result<()> {
     let out = &mut BufWriter::new(io::stdout().lock());
     let kind = Header::read(&args.artifact)?.kind;
     for (is_given, flag, own) in

@@ -3,7 +3,7 @@
 use whybroke_schemas::automata::Automata;
 use whybroke_wording::{count, transition};
 
-pub(super) fn text(models: &Automata) -> Vec<String> {
+pub(crate) fn text(models: &Automata) -> Vec<String> {
     let mut lines = Vec::new();
     for model in &models.functions {
         let (function, sequences) =
@@ -26,7 +26,7 @@ pub(super) fn text(models: &Automata) -> Vec<String> {
 }
 
 /// One graph, with a cluster for each function.
-pub(super) fn dot(models: &Automata) -> Vec<String> {
+pub(crate) fn dot(models: &Automata) -> Vec<String> {
     let mut lines = vec!["digraph automata {".to_owned(), "  node [shape=circle];".to_owned()];
     for (number, model) in models.functions.iter().enumerate() {
         let Some(automaton) = &model.automaton else { continue };

@@ -28,7 +28,7 @@ struct Export<'e, W> {
     symbols: IndexSet<String>,
 }
 
-pub(super) fn write(path: &Path, out: &mut impl Write) -> Result<()> {
+pub(crate) fn write(path: &Path, out: &mut impl Write) -> Result<()> {
     let (preamble, mut reader) = TraceReader::open(path)?;
     let mut export = Export::new(&preamble.points, out);
     export.declarations()?;

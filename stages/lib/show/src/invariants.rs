@@ -10,7 +10,7 @@ use whybroke_schemas::invariants::{
 use whybroke_wording::count;
 use whybroke_wording::invariants::condition;
 
-pub(super) fn text(model: &Invariants) -> Vec<String> {
+pub(crate) fn text(model: &Invariants) -> Vec<String> {
     let runs: u64 = model.runs.iter().sum();
     let mut lines =
         vec![format!("learned from {} with {}", count(runs, "run"), count(model.events, "event"))];
@@ -29,7 +29,7 @@ pub(super) fn text(model: &Invariants) -> Vec<String> {
     lines
 }
 
-pub(super) fn json(model: &Invariants) -> Value {
+pub(crate) fn json(model: &Invariants) -> Value {
     let point = |point: &PointModel| {
         let invariant = |Invariant { claim, samples, confidence, .. }: &Invariant| {
             let variables =
