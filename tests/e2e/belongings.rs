@@ -77,6 +77,17 @@ fn what_a_failed_build_leaves_outside_is_removed_and_makes_no_turns() {
     assert!(!litter.exists() && !report["warnings"].to_string().contains("in turn"), "{report:#}");
 }
 
+/// GCC's link-time optimiser opens a new file without truncating it, as one would a database.
+#[test]
+fn a_temporary_file_that_a_build_has_removed_does_not_come_back() {
+    let project = tiny(&[]);
+    let report = project.sh("mkdir ../temporary && TMPDIR=$PWD/../temporary \
+         whybroke analyze --build 'gcc -O2 -flto main.c value.c -o app' --test ./app");
+    assert_found(&project.json("whybroke-out/report.json"));
+    assert!(!report.contains("in turn"), "{report}");
+    assert_eq!(project.sh("ls -A ../temporary"), "");
+}
+
 #[test]
 fn git_commands_of_a_build_leave_the_users_repository_alone() {
     let project = tiny(&[]);

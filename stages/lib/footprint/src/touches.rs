@@ -173,12 +173,15 @@ impl Touches {
         if changes_nothing {
             return;
         }
+        // A journal would take such a file for one that was there before, and put it back.
+        let was_made_shared =
+            self.written.get(real) == Some(&false) && !self.claimed.contains(real.as_os_str());
         self.written.entry(real.to_owned()).or_insert(found.is_some());
         self.touches.insert((real.into(), Access::Write));
         if matches!(effect, Effect::Replace | Effect::Create | Effect::MoveTo) {
             self.made.insert(real.into());
         }
-        if real.starts_with(&self.places.slot) || !is_shared(real, effect) {
+        if real.starts_with(&self.places.slot) || !(was_made_shared || is_shared(real, effect)) {
             self.claimed.insert(real.into());
             self.has_gaps |= claims.claim(real, Access::Write).is_err();
         } else {
