@@ -35,7 +35,7 @@ lint: packages
 
 bench: release
 	@tests/install-packages --bench
-	WHYBROKE_THOROUGH=1 WHYBROKE_NETWORKS=40 cargo test --locked --test e2e -- example:: failures:: faults:: impact::
+	WHYBROKE_THOROUGH=1 WHYBROKE_NETWORKS=40 cargo test --locked --test e2e -- example:: failures:: faults:: impact:: tracing::
 	python3 tests/bench/reducer.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/diagnostics.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/seeded_lines.py "$$WHYBROKE_BIN/whybroke"

@@ -26,7 +26,8 @@ fn assert_tells_the_story(report: &Value) {
 #[test]
 fn both_back_ends_tell_the_story_with_and_without_isolation() {
     let project = example();
-    for tracer in ["native", "gdb"] {
+    // The next test has the usual back end with isolation.
+    for tracer in ["gdb"].into_iter().chain(is_thorough().then_some("native")) {
         let isolated = project.analyze(&format!("--tracer {tracer}"));
         assert_tells_the_story(&isolated);
         let hunk = json!({"file": "src/payroll.cpp", "line": 16, "lines": 1, "function": "Payroll::getSalary"});

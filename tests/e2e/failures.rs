@@ -7,7 +7,7 @@
 
 use std::fs;
 
-use crate::project::{Project, REPOSITORY, chain, culprit, is_thorough};
+use crate::project::{Project, REPOSITORY, chain, compilers_for, culprit};
 
 fn check(file: &str) {
     let text = fs::read_to_string(format!("{REPOSITORY}/tests/failures/{file}")).unwrap();
@@ -27,9 +27,9 @@ fn check(file: &str) {
         let [flags, options] = ["flags", "options"].map(|it| given(it).concat());
         let mut tried = Vec::from_iter(["gcc", "clang"].into_iter().zip(compilers));
         tried.retain(|(family, _)| given("only").iter().all(|it| it == family));
-        // The compilers word their errors and their sanitizers' reports differently.
-        if !(is_thorough() || flags.contains("-fsanitize") || given("symptom") == ["build"]) {
-            tried.truncate(1);
+        // The compilers word their errors differently, and such a case costs little.
+        if given("symptom") != ["build"] {
+            tried = compilers_for(file, tried);
         }
         for (_, compiler) in tried {
             let project = Project::with_good(&[(name, source)]);

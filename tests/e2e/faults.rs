@@ -33,7 +33,7 @@ fn a_sigkill_of_the_driver_or_a_stage_at_any_moment() {
     let start = Instant::now();
     assert_right(&project.analyze(""));
     let (whole, expected) = (start.elapsed(), answer(&project, "whybroke-out"));
-    for round in 0..if is_thorough() { 30 } else { 6 } {
+    for round in 0..if is_thorough() { 30 } else { 4 } {
         project.sh("whybroke cache --clear");
         let mut command = project.shell(&format!("exec env {mark} whybroke analyze"));
         let mut driver = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

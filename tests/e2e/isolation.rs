@@ -240,14 +240,8 @@ fn every_kind_of_file_change_reverts_by_its_patch() {
 
 #[test]
 fn a_java_project_with_junit_gets_its_culprit_and_reduced_input() {
-    let lines: String =
-        (0..3)
-            .map(|n| {
-                if n == 1 { "<title>Romeo</title>\n".into() } else { format!("<line>{n}</line>\n") }
-            })
-            .collect();
     let project = Project::with_good(&[
-        ("play.xml", &format!("<play>\n{lines}</play>\n")),
+        ("play.xml", "<play>\n<title>Romeo</title>\n<line>1</line>\n</play>\n"),
         (
             "Words.java",
             "class Words {\n    static int length(String word) {\n        return word.length();\n    }\n\n    \

@@ -21,6 +21,16 @@ pub fn is_thorough() -> bool {
     std::env::var_os("WHYBROKE_THOROUGH").is_some()
 }
 
+/// All of these compilers if the run is thorough. Otherwise the cases share them out by their names.
+pub fn compilers_for<T>(case: &str, mut compilers: Vec<T>) -> Vec<T> {
+    if !is_thorough() {
+        let first = case.len() % compilers.len();
+        compilers.rotate_left(first);
+        compilers.truncate(1);
+    }
+    compilers
+}
+
 pub struct Project {
     scratch: TempDir,
     pub root: PathBuf,

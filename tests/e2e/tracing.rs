@@ -1,10 +1,9 @@
-//! The programs of `tests/subjects` under all three methods and both compilers, and the limits of
-//! tracing.
+//! The programs of `tests/subjects` under all three methods, and the limits of tracing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use crate::project::{Project, REPOSITORY, culprit};
+use crate::project::{Project, REPOSITORY, compilers_for, culprit};
 
 const METHODS: [&str; 3] = ["native", "breakpoints", "gdb"];
 
@@ -41,6 +40,7 @@ fn check_subject(source: &str) {
     let given = |key| Vec::from_iter(comments.iter().filter_map(|it| it.strip_prefix(key)));
     let or = |key, default| Some(given(key)).filter(|it| !it.is_empty()).unwrap_or(vec![default]);
     let compilers = if source.ends_with(".c") { ["gcc", "clang"] } else { ["g++", "clang++"] };
+    let compilers = compilers_for(source, compilers.into());
     let flags = if comments.contains(&"optimised") { "--keep-optimisation" } else { "" };
     let builds = or("build: ", "$CC $SOURCE -o subject");
     let origins = regex::Regex::new(r"@-\d+").unwrap();

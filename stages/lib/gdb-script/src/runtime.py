@@ -202,8 +202,10 @@ def is_back_from_signal() -> bool:
     When a signal comes as GDB steps past a breakpoint, it lets the thread take the signal and hit
     the breakpoint again. It waits for that with a breakpoint of its own, which has the number 0.
     """
-    own = gdb.execute("maint info breakpoints 0", to_string=True) or ""
-    waits = re.findall(r"high-priority step resume .*? (0x\w+) .*\n\s+stop only in thread (\S+)", own)
+    waits = re.findall(
+        r"high-priority step resume .*? (0x\w+) .*\n\s+stop only in thread (\S+)",
+        gdb.execute("maint info breakpoints 0", to_string=True) or "",
+    )
     thread = gdb.selected_thread()
     names = (str(thread.num), f"{thread.inferior.num}.{thread.num}")
     return any(int(at, 16) == gdb.selected_frame().pc() and name in names for at, name in waits)
