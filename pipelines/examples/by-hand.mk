@@ -8,7 +8,7 @@ EXAMPLE := $(dir $(lastword $(MAKEFILE_LIST)))salary
 STAGE = $(BIN)whybroke-
 SHARDS = 1 2
 
-report.json: changes bad.build bad.outcomes culprits all.plan invariants findings
+report.json: changes bad.build bad.outcomes culprits all.plan twin.plan invariants findings
 	$(STAGE)report $^ -o $@
 
 changes:

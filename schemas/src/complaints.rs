@@ -46,8 +46,11 @@ impl Complaint {
 
     /// Lines, addresses and values differ between versions and inputs.
     pub fn is_like(&self, other: &Complaint) -> bool {
-        let [own, others] =
-            [self, other].map(|it| (&it.source, &it.kind, it.place().map(|it| &it.function)));
+        // Some tools name no function, and then the file must tell two places apart.
+        fn site(place: &Place) -> &String {
+            if place.function.is_empty() { &place.file } else { &place.function }
+        }
+        let [own, others] = [self, other].map(|it| (&it.source, &it.kind, it.place().map(site)));
         own == others
     }
 }

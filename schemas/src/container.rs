@@ -294,6 +294,12 @@ impl Writer {
         Ok(file)
     }
 
+    /// Drops the closed frames from this position on.
+    pub(crate) fn rewind(&mut self, position: u64) -> Result<()> {
+        self.file.temporary.as_file().set_len(position)?;
+        Ok(self.file.temporary.seek(SeekFrom::Start(position)).map(drop)?)
+    }
+
     pub(crate) fn push_frames(&mut self, frames: File) -> Result<()> {
         self.close_frame()?;
         self.file.append_rest(frames)

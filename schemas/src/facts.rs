@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::Bytes;
 use crate::changes::Sides;
 use crate::complaints::Complaint;
-use crate::findings::Place;
+use crate::evidence::Sighting;
+use crate::findings::{Moment, Place};
 use crate::outcomes::End;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +105,26 @@ pub enum Deed {
     },
     /// A changed line makes a value that has no name.
     Compute,
+    /// What a library call leaves in memory that it was given, as a later read finds it.
+    Fill {
+        callee: String,
+        written: Operand,
+    },
+}
+
+impl Deed {
+    /// The function that is called, if the deed is a call or a part of one.
+    pub fn callee(&self) -> Option<&str> {
+        match self {
+            Deed::Call(callee)
+            | Deed::Jump { callee, .. }
+            | Deed::Fill { callee, .. }
+            | Deed::Use { callee: Some(callee), .. }
+            | Deed::Receive { function: callee, .. }
+            | Deed::Return { function: callee, .. } => Some(callee),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,10 +192,18 @@ pub enum Way {
 }
 
 /// A run has no value where it has no such moment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operand {
     pub name: String,
     pub values: Sides<Option<Datum>>,
+    pub sightings: Sides<Option<Sighting>>,
+}
+
+/// Two operands tell the same, at whichever moments they were seen.
+impl PartialEq for Operand {
+    fn eq(&self, other: &Operand) -> bool {
+        (&self.name, &self.values) == (&other.name, &other.values)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,10 +212,49 @@ pub enum Datum {
     Literal(String),
     Text(Bytes),
     Null,
-    /// Any other pointer.
+    /// A pointer that leads into no known variable or block.
     Pointer,
-    /// Memory that nothing was seen to write.
+    /// Memory that nothing has written since it was allocated.
     Unwritten,
+    Into(Box<Pointee>),
+}
+
+impl Datum {
+    /// Whether it is a pointer that is neither null, a string, nor the address of a global.
+    pub fn is_address(&self) -> bool {
+        matches!(self, Datum::Pointer | Datum::Into(_))
+    }
+}
+
+/// Where a pointer leads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pointee {
+    pub home: Home,
+    /// In bytes.
+    pub offset: u64,
+    /// Only a pointer to bytes has them, where it is written.
+    pub bytes: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Home {
+    Variable(String),
+    /// With the call that has allocated it, and that call's place in the bad version.
+    Block {
+        allocation: Moment,
+        place: Place,
+    },
+}
+
+/// Two runs number their allocations differently as soon as one has made another.
+impl PartialEq for Home {
+    fn eq(&self, other: &Home) -> bool {
+        match (self, other) {
+            (Home::Variable(own), Home::Variable(other)) => own == other,
+            (Home::Block { place: own, .. }, Home::Block { place: other, .. }) => own == other,
+            _ => false,
+        }
+    }
 }
 
 /// How a step follows from an earlier one. A link through several dependences is named after the
@@ -201,4 +269,6 @@ pub enum Link {
     Library,
     Thread,
     Process,
+    /// Nothing between the steps was recorded, but a rerun with the earlier one undone passes.
+    Rerun,
 }

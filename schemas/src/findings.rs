@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::changes::Sides;
 use crate::complaints::Complaint;
+use crate::evidence::Evidence;
 use crate::facts::{Fact, Link, Operand};
 use crate::points::{Point, Points, Value};
+use crate::trace::extent::Limit;
+use crate::trace::watches::Watch;
 
 /// The most callers of a step.
 pub const CALLER_LIMIT: usize = 32;
@@ -43,6 +46,14 @@ pub struct Chain {
     pub flaw: Option<Flaw>,
     /// What a tool has said of the failure, be it only to a file or a pipe of the test's.
     pub complaint: Option<Complaint>,
+    /// Whether each run had the fixed clock and randomness, which its moments then depend on.
+    pub pinned: Sides<bool>,
+    /// Whether the runs were too long to record whole.
+    pub has_windows: bool,
+    /// What has ended the recording of a run early.
+    pub limit: Option<Limit>,
+    /// Where each run has the earliest wrong value, if that was written before its window.
+    pub inherited: Sides<Option<Watch>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +64,9 @@ pub enum Flaw {
     Unanchored,
     /// The passing run uses memory that it has not written.
     UnsoundTwin,
+    /// The way to the step with this index was too long to record or to follow, and no rerun has
+    /// proved it.
+    Unbridged(u32),
 }
 
 /// What the failing run was compared with to find the steps.
@@ -99,6 +113,7 @@ pub struct Finding {
     pub onward: Sides<Option<u32>>,
     pub range: Option<Range>,
     pub course: Course,
+    pub evidence: Evidence,
 }
 
 /// One variable, in the words of a report.

@@ -46,12 +46,12 @@ formats! {
     Suite: outcomes::Suite, 1 => v1::Suite, 2 => v2::Suite;
     Outcomes: outcomes::Outcomes, 1 => v1::Outcomes, 2 => v2::Outcomes;
     Culprits: culprits::Culprits, 1 => v1::Culprits, 2 => v2::Culprits;
-    Plan: plan::Plan, 1 => v1::Plan;
-    Traces: trace::Preamble, 1 => v1::Preamble;
-    Traces: trace::Entry, 1 => v1::Entry;
+    Plan: plan::Plan, 1 => v1::Plan, 2 => v2::Plan;
+    Traces: trace::Preamble, 1 => v1::Preamble, 2 => trace::Preamble;
+    Traces: trace::Entry, 1 => v1::Entry, 2 => v2::Entry;
     Invariants: invariants::Invariants;
     Automata: automata::Automata;
-    Findings: findings::Findings, 1 => v1::Findings;
+    Findings: findings::Findings, 1 => v1::Findings, 2 => v2::Findings;
     Reductions: reductions::Reductions, 1 => v1::Reductions, 2 => v2::Reductions;
     Suspects: suspects::Suspects;
     History: history::History;

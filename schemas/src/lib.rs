@@ -11,6 +11,7 @@ pub mod changes;
 pub mod complaints;
 mod container;
 pub mod culprits;
+pub mod evidence;
 pub mod expr;
 pub mod facts;
 pub mod findings;

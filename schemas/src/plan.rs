@@ -44,6 +44,19 @@ pub struct Module {
     pub foreign: Vec<Routine>,
     /// The functions of other modules, by the addresses of their stubs and of their slots, in order.
     pub imports: Vec<(u64, String)>,
+    /// In a plan of every line: the variables that a pointer may lead into, by the entries of their
+    /// routines, in order.
+    pub locals: Vec<(u64, Vec<Local>)>,
+    /// The instructions that the source makes atomic, in order. Most are plain moves on x86-64.
+    pub atomics: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Local {
+    pub name: String,
+    /// From the canonical frame address.
+    pub offset: i64,
+    pub size: u64,
 }
 
 impl Module {

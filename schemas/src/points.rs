@@ -114,7 +114,15 @@ pub enum Role {
     Result,
 }
 
+/// How many bytes are recorded behind a pointer to bytes that is written.
+pub const POINTEE_BYTES: u8 = 16;
+
 impl Variable {
+    /// The name of the variable that holds the bytes behind a pointer, as GDB writes it.
+    pub fn pointee_of(pointer: &str) -> String {
+        format!("*({pointer})@{POINTEE_BYTES}")
+    }
+
     /// Unique within a point: a value that is written has a prime, as `x'`.
     pub fn key(&self) -> String {
         format!("{}{}", self.name, if self.role == Role::Write { "'" } else { "" })
@@ -147,7 +155,8 @@ pub enum Value {
     Null,
     /// A pointer to a function or a global.
     Symbol(Arc<str>),
-    /// Any other pointer, numbered in order of first sight in its stream.
+    /// Any other pointer, numbered in order of first sight in its stream. With dependences, the
+    /// number is the address itself.
     Address(u64),
     /// A string, cut at [`TEXT_LIMIT`] bytes.
     Text(Bytes),

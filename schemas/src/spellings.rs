@@ -89,18 +89,12 @@ fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.next().filter(|_| items.next().is_none())
 }
 
-/// The names of the bits that are set, and then those without a name as one number.
+/// The names of the bits that are set. A bit without a name may be part of a wider field, whose
+/// other bits then do not mean their names either.
 fn flags<'n>(word: u64, name_of: impl Fn(u64) -> Option<&'n String>) -> Option<String> {
-    let (mut parts, mut rest) = (Vec::new(), 0);
-    for bit in (0..u64::BITS).map(|it| 1 << it).filter(|it| word & it != 0) {
-        match name_of(bit) {
-            Some(name) => parts.push(name.clone()),
-            None => rest |= bit,
-        }
-    }
-    parts.first()?;
-    parts.extend((rest != 0).then(|| format!("{rest:#x}")));
-    Some(parts.join(" | "))
+    let bits = (0..u64::BITS).map(|it| 1 << it).filter(|it| word & it != 0);
+    let names: Option<Vec<&str>> = bits.map(|bit| Some(name_of(bit)?.as_str())).collect();
+    Some(names?.join(" | "))
 }
 
 fn character(number: i128) -> Option<String> {
@@ -136,7 +130,7 @@ mod tests {
     #[test]
     fn flags_are_named_bit_by_bit() {
         let written = |number| literal(&[(1, "A"), (4, "C"), (4, "NONE | C")], true, number);
-        assert_eq!([4, 5, 25].map(|it| written(it).unwrap()), ["NONE | C", "A | C", "A | 0x18"]);
-        assert_eq!([0, 2, -1].map(written), [None, None, None]);
+        assert_eq!([4, 5].map(|it| written(it).unwrap()), ["NONE | C", "A | C"]);
+        assert_eq!([0, 2, 25, -1].map(written), [None, None, None, None]);
     }
 }

@@ -4,13 +4,18 @@ use serde_json::{Value, json};
 
 use crate::project::{Project, chain};
 
-const OPTIONS: &str = "--good good --build 'cc main.c -o program -pthread' --test ./program";
+pub const OPTIONS: &str = "--good good --build 'cc main.c -o program -pthread' --test ./program";
 
-/// The one failure of a program whose good version has the first text of each edit.
-pub fn failure(source: &str, edits: &[(&str, &str)], options: &str) -> Value {
+/// A program whose good version has the first text of each edit.
+pub fn broken(source: &str, edits: &[(&str, &str)]) -> Project {
     let project = Project::with_good(&[("main.c", source)]);
     edits.iter().for_each(|(old, new)| project.edit("main.c", old, new));
-    project.analyze(&format!("{OPTIONS} {options}"))["failures"][0].take()
+    project
+}
+
+/// Its one failure.
+pub fn failure(source: &str, edits: &[(&str, &str)], options: &str) -> Value {
+    broken(source, edits).explain(&format!("{OPTIONS} {options}"))
 }
 
 /// That field of each step.
@@ -147,7 +152,7 @@ int main(void) {
         ),
         (("rate = 1.5f", "rate = 2.5f"), "state->rate becomes 2.5; the passing run has 1.5"),
         (("step = up", "step = down"), "state->step becomes &down; the passing run has &up"),
-        (("spare = 0", "spare = room"), "state->spare is set; the passing run has NULL"),
+        (("spare = 0", "spare = room"), "state->spare becomes &room; the passing run has NULL"),
         (("x / 2", "x / 4"), "half returns 0.75, with x = 3.0; the passing run has 1.5"),
     ] {
         let step = &failure(source, &[edit], "")["chain"][0];
@@ -201,9 +206,11 @@ int main(void) {
         "--same-output",
     ));
     assert!(steps[0].starts_with("value start:6 text->size becomes 4,"), "{steps:#?}");
-    assert!(steps[1].starts_with(
-        r"value trim:9 text->letters[2] becomes '\0'; the passing run goes by that newer value"
-    ));
+    assert!(
+        steps[1].starts_with(
+            r"value trim:9 text->letters[2] becomes '\0'; the passing run has the same"
+        )
+    );
     assert!(
         steps[2].starts_with(
             "value size:12 size returns 4, with text->size = 4; the passing run has 2"
@@ -298,8 +305,9 @@ int main(int argc, char **argv) {
     project.edit("main.c", "? 2 : 1", "? 3 : 1");
     let options =
         "--good good --build 'cc main.c' --tests input.txt --run './a.out {}' --same-output";
-    let whole = chain(&project.analyze(&format!("{options} --no-reduce"))["failures"][0]);
+    let whole = chain(&project.explain(&format!("{options} --no-reduce")));
     let terminal = project.sh(&format!("whybroke analyze {options} --stacks"));
+    project.check_claims("");
     let reduced = &project.json("whybroke-out/report.json")["failures"][0];
     assert_eq!(chain(reduced).len() + 2, whole.len(), "{whole:#?}");
     assert!(
@@ -330,84 +338,19 @@ int main(int argc, char **argv) {
         let project = Project::with_good(&[("main.c", source), ("list", &list)]);
         project.edit("main.c", "n % 2", "n % 2 + 5 * (mode > 0)");
         let options = "--good good --build 'cc main.c -o program' --test-list list --same-output";
-        project.analyze(options)["failures"][0]["chain"][0]["unusual"].take()
+        project.explain(options)["chain"][0]["unusual"].take()
     };
     assert_eq!([judged(&[0, 9]), judged(&[0, 1, 9])], [true, false]);
     assert_eq!(judged(&[9]), false, "with no passing test, nothing is unusual");
 }
 
 #[test]
-fn a_null_is_followed_back_from_the_crash_through_a_rewrite() {
-    let source = "#include <stddef.h>
-static int table[3] = {1, 2, 3};
-static int *lookup(int key) {
-    if (key >= 2)
-        return NULL;
-    return &table[key];
-}
-static int first(int *slot) {
-    return *slot;
-}
-int main(void) {
-    int *own = table; while (*own != 3) own++; return *own - 3;
-}
-";
-    let edit = (
-        "int *own = table; while (*own != 3) own++; return *own - 3;",
-        "int *found = lookup(2);\n    return first(found) - 3;",
-    );
-    let steps = chain(&failure(source, &[edit], ""));
-    let [.., crash] = &steps[..] else { panic!("{steps:?}") };
-    assert!(
-        steps.iter().any(|it| it.starts_with("value lookup:5 lookup returns NULL")),
-        "{steps:?}"
-    );
-    assert!(crash.starts_with("crash first:9"), "{crash}");
-}
-
-#[test]
-fn a_double_free_names_the_first_free() {
-    let source = "#include <stdio.h>
-#include <stdlib.h>
-static void release(void *memory) {
-    free(memory);
-}
-static void make(int **out) {
-    int *number = malloc(sizeof *number);
-    *out = number;
-}
-int main(void) {
-    int *own;
-    release(malloc(sizeof *own));
-    make(&own);
-    release(own);
-    puts(\"done\");
-}
-";
-    let found = failure(source, &[("*out = number;", "*out = number;\n    release(number);")], "");
-    assert_eq!(
-        chain(&found),
-        [
-            "flow make:7 malloc allocates a block of 4 bytes",
-            "flow make:9 make calls release",
-            "flow release:4 free frees the block; at this point the passing run does not come here",
-            "crash release:4 double free: free is given the freed block",
-        ]
-    );
-}
-
-#[test]
 fn a_test_that_closes_its_output_and_hangs_is_ended_when_traced() {
     let source =
         "#include <unistd.h>\nint main(void) {\n    close(1), close(2);\n    return 0;\n}\n";
-    let project = Project::with_good(&[("main.c", source)]);
-    project.edit("main.c", "return 0", "return pause()");
-    let report = project
-        .analyze("--good good --build 'cc main.c' --test 'exec ./a.out' --timeout 1 --no-rerun");
-    assert!(
-        chain(&report["failures"][0]).last().unwrap().starts_with("crash main:4"),
-        "{report:#}"
-    );
+    let found = broken(source, &[("return 0", "return pause()")])
+        .explain("--good good --build 'cc main.c' --test 'exec ./a.out' --timeout 1 --no-rerun");
+    assert!(chain(&found).last().unwrap().starts_with("crash main:4"), "{found:#}");
 }
 
 #[test]
@@ -426,57 +369,8 @@ int main(void) {
     printf(\"%d\\n\", size);
 }
 ";
-    let project = Project::with_good(&[("main.c", source)]);
-    project.edit("main.c", "size = 16", "size = 64");
-    let steps =
-        chain(&project.analyze(&format!("{OPTIONS} --same-output"))["failures"][0]).concat();
+    let steps = chain(&failure(source, &[("size = 16", "size = 64")], "--same-output")).concat();
     assert!(steps.contains("size becomes 64") && !steps.contains("bucket"), "{steps}");
-}
-
-const POINTERS: &str = r#"#include <stdio.h>
-struct item { int price; struct item *next; };
-struct cart { int *top; };
-static int peek(const int *at) {
-    return *at * 2;
-}
-static int *slot(int *base, int n) {
-    return base + n;
-}
-static struct item *second(struct item *list) {
-    struct item *found = list->next;
-    return found;
-}
-static void fill(struct cart *cart, int *base) {
-    cart->top = base + 2;
-}
-int main(void) {
-    int prices[6] = {3, 5, 8, 13, 21, 34};
-    struct item c = {30, 0}, b = {20, &c}, a = {10, &b};
-    struct cart cart;
-    int x = peek(prices + 1);
-    int *third = slot(prices, 3);
-    struct item *item = second(&a);
-    fill(&cart, prices);
-    int y = peek(third);
-    int z = item->price;
-    int top = *cart.top;
-    printf("%d %d %d %d\n", x, y, z, top);
-}
-"#;
-
-#[test]
-fn a_wrong_pointer_is_followed_back_to_the_changed_line() {
-    for (edit, line) in [
-        (("prices + 1", "prices + 4"), 21),
-        (("base + n", "base + n + 1"), 8),
-        (("list->next", "list->next->next"), 11),
-        (("base + 2", "base + 5"), 15),
-    ] {
-        let failure = failure(POINTERS, &[edit], "--same-output --no-rerun");
-        let steps = chain(&failure);
-        assert!(steps[0].ends_with("the passing run has another pointer"), "{steps:?}");
-        assert_eq!(failure["chain"][0]["line"], line, "{steps:?}");
-    }
 }
 
 const SIZES: &str = r#"#include <stdio.h>
@@ -505,19 +399,6 @@ fn a_jump_table_is_told_by_its_value_and_not_by_its_range_check() {
         chain(&found)[1],
         "flow describe:6 kind() = 3, size = 5, so describe calls printf; in the passing run kind() = 2, and describe calls puts"
     );
-}
-
-#[test]
-fn a_pointer_that_moves_as_it_is_read_is_followed_back_too() {
-    for read in ["*at++", "*++at", "(at--, at--, at[1])"] {
-        let source = format!(
-            "#include <stdio.h>\nstatic int next(int *at) {{\n    int value = {read};\n    return value;\n}}\n\
-             int main(void) {{\n    int prices[6] = {{3, 5, 8, 13, 21, 34}};\n    \
-             int *at = prices + 1;\n    printf(\"%d\", next(at));\n}}\n"
-        );
-        let failure = failure(&source, &[("prices + 1", "prices + 4")], "--same-output --no-rerun");
-        assert_eq!(failure["chain"][0]["line"], 8, "{:?}", chain(&failure));
-    }
 }
 
 const DIGITS: &str = r#"#include <cstdio>
@@ -552,11 +433,10 @@ fn a_branch_is_told_when_either_run_throws_out_of_its_call() {
     ] {
         let project = Project::with_good(&[("main.cpp", &DIGITS.replace("> LIMIT", good))]);
         project.edit("main.cpp", good, bad);
-        let report = project.analyze(
+        let found = project.explain(
             "--good good --build 'c++ main.cpp -o program' --test ./program --same-output",
         );
-        let (steps, proofs) =
-            (chain(&report["failures"][0]), field(&report["failures"][0], "proof"));
+        let (steps, proofs) = (chain(&found), field(&found, "proof"));
         let first = format!("flow digits:3 `count {bad}` is {outcome}");
         assert!(steps[0].starts_with(&first), "{steps:?}");
         assert!(!steps[0].contains("say"), "{steps:?}");
@@ -607,7 +487,7 @@ int main(void) {
     let shortcut = "    attach(list->last, item);\n    list->last = item;\n";
     let steps = chain(&failure(source, &[(walk, shortcut)], "--no-rerun"));
     let position = |text| steps.iter().position(|it| it.contains(text));
-    let (stale, newer) = (position("list->last is set"), position("cut_after:11"));
+    let (stale, newer) = (position("list->last becomes &c"), position("cut_after:11"));
     assert!(stale.is_some() && stale < newer, "{steps:#?}");
 }
 
@@ -650,28 +530,4 @@ int main(void) {
     ];
     let steps = chain(&failure(source, &edits, "--no-rerun --no-isolate"));
     assert!(steps.iter().any(|it| it.contains("quoted becomes 1")), "{steps:#?}");
-}
-
-#[test]
-fn a_block_that_a_library_has_grown_is_neither_overrun_nor_unwritten() {
-    let source = r#"#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-static char TEXT[] = "abcdefghijklmnopqrst\n";
-static int place(void) {
-    return 2;
-}
-int main(void) {
-    FILE *file = fmemopen(TEXT, strlen(TEXT), "r");
-    size_t size = 4;
-    char *line = malloc(size);
-    getline(&line, &size, file);
-    return line[place()] != 'c';
-}
-"#;
-    for place in ["return 3", "return 12"] {
-        let steps = chain(&failure(source, &[("return 2", place)], "")).join("\n");
-        assert!(steps.contains("place returns"), "{steps}");
-        assert!(!steps.contains("overrun") && !steps.contains("never written"), "{steps}");
-    }
 }

@@ -77,6 +77,94 @@ fn a_call_without_a_summary_says_so() {
 }
 
 #[test]
+fn a_value_crosses_the_stack_of_a_library_call_and_the_working_folder() {
+    for body in [
+        r#"printf("%d %d %d %d %d %d %d\n", 1, 2, 3, 4, 5, 6, size());"#,
+        r#"chdir(size() == 4 ? "/" : "/proc"); printf("%d\n", access("self", F_OK));"#,
+    ] {
+        assert!(chain(&carrying(body, "")).last().unwrap().contains("printf writes"));
+    }
+}
+
+#[test]
+fn a_threads_result_comes_through_its_join() {
+    for exit in ["return (void *)own", "pthread_exit((void *)own)"] {
+        let source = format!(
+            "#include <pthread.h>\nstatic void *work(void *unused) {{\n    long own = 42;\n    {exit};\n}}\n\
+             int main(void) {{\n    pthread_t thread;\n    void *result;\n    pthread_create(&thread, 0, work, 0);\n    \
+             pthread_join(thread, &result);\n    return (long)result != 42;\n}}\n"
+        );
+        let found = failure(&source, &[("own = 42", "own = 41")], "");
+        assert!(
+            chain(&found)[0].starts_with("value work:3")
+                && found["comparison"]["weakness"].is_null()
+        );
+    }
+}
+
+#[test]
+fn a_fault_is_the_symptom_when_its_handler_exits() {
+    let source = "#include <signal.h>
+#include <unistd.h>
+static int rate = 3;
+static void report(int signal) {
+    _exit(70);
+}
+static int fee(int *own) {
+    return *own - 3;
+}
+int main(void) {
+    signal(SIGSEGV, report);
+    int *own = &rate;
+    return fee(own);
+}
+";
+    let steps = chain(&failure(source, &[("own = &rate", "own = 0")], ""));
+    assert!(steps[0].contains("own becomes NULL"), "{steps:#?}");
+    let last = steps.last().unwrap();
+    assert!(
+        last.starts_with("crash fee:8") && last.contains("its handler exits with status 70"),
+        "{last}"
+    );
+}
+
+#[test]
+fn a_constructor_that_runs_too_early_is_told_by_what_it_reads() {
+    let project = Project::with_good(&[
+        ("rate.cc", "int base() { return 3; }\nint rate = base();\n"),
+        (
+            "main.cc",
+            "extern int rate;\nint price = rate * 4;\nint main() {\n    return price != 12;\n}\n",
+        ),
+        ("build", "c++ rate.cc main.cc\n"),
+    ]);
+    project.edit("build", "rate.cc main.cc", "main.cc rate.cc");
+    let steps = chain(&project.explain("--good good --build 'sh build' --test ./a.out"));
+    assert!(steps[0].contains("price becomes 0, from rate = 0"), "{steps:#?}");
+}
+
+#[test]
+fn accesses_that_something_orders_are_no_race() {
+    let threads =
+        |own: &str, main: &str| format!("std::thread other([] {{ {own} }}); {main} other.join();");
+    for (flags, body) in [
+        ("", threads("shared = size(); __atomic_store_n(&is_ready, 1, __ATOMIC_RELEASE);", "while (!__atomic_load_n(&is_ready, __ATOMIC_ACQUIRE)); seen = shared;")),
+        ("", threads("once();", "std::this_thread::sleep_for(std::chrono::milliseconds(200)); seen = once();")),
+        ("-fopenmp", "\n#pragma omp parallel num_threads(2)\n{\nif (omp_get_thread_num()) shared = size();\n#pragma omp barrier\nif (!omp_get_thread_num()) seen = shared;\n}".to_owned()),
+    ] {
+        let source = format!(
+            "#include <thread>\nextern \"C\" int omp_get_thread_num();\nint shared, is_ready, seen;\nint size() {{\n    return 4;\n}}\n\
+             int once() {{\n    static int own = size();\n    return own;\n}}\nint main() {{\n{body}\nreturn seen != 4;\n}}\n"
+        );
+        let project = Project::with_good(&[("main.cc", &source)]);
+        project.edit("main.cc", "return 4", "return 5");
+        let found = project.analyze(&format!("--good good --build 'g++ main.cc -pthread {flags}' --test ./a.out --no-rerun"));
+        let steps = chain(&found["failures"][0]).join("\n");
+        assert!(steps.contains("size returns 5") && !steps.contains("race"), "{steps}");
+    }
+}
+
+#[test]
 fn a_debug_log_never_ends_a_chain() {
     let body = r#"int own = size();
     fprintf(stderr, "debug: %d\n", own);
@@ -96,13 +184,10 @@ fn a_debug_log_never_ends_a_chain() {
         ),
     )]);
     project.edit("main.c", "size = 4", "size = 5");
-    let report = project.analyze(
+    let found = project.explain(
         "--good good --build 'cc main.c' --test './a.out > out; grep -qx 8 out' --no-rerun",
     );
-    assert!(
-        chain(&report["failures"][0]).last().unwrap().contains(r#"printf writes "10\n""#),
-        "{report:#}"
-    );
+    assert!(chain(&found).last().unwrap().contains(r#"printf writes "10\n""#), "{found:#}");
 }
 
 #[test]
@@ -166,8 +251,8 @@ fn the_failure_is_found_in_the_last_of_many_processes() {
     let project = Project::with_good(&[("main.c", source)]);
     project.edit("main.c", "<=", "<");
     let test = "for n in $(seq 300); do ./a.out $n || exit; done";
-    let report =
-        project.analyze(&format!("--good good --build 'cc main.c' --test '{test}' --no-rerun"));
-    let steps = chain(&report["failures"][0]);
+    let steps = chain(
+        &project.explain(&format!("--good good --build 'cc main.c' --test '{test}' --no-rerun")),
+    );
     assert!(steps[0].contains("is_small:3") && steps[0].contains("n = 300"), "{steps:#?}");
 }

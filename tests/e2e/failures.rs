@@ -47,6 +47,7 @@ fn check(file: &str) {
             assert_eq!(failure["symptom"]["kind"], given("symptom")[0], "{context}");
             assert_eq!(culprit(&failure).len(), 1, "{context}");
             assert!(given("says").iter().all(|it| said.contains(it)), "{context}");
+            project.check_claims("");
             let steps = chain(&failure);
             let mut rest = &steps[..];
             let holds =

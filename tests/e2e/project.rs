@@ -121,6 +121,20 @@ impl Project {
         self.json("whybroke-out/report.json")
     }
 
+    /// The first failure of that report, once GDB has tested all that its chain claims.
+    pub fn explain(&self, options: &str) -> Value {
+        let mut report = self.analyze(options);
+        self.check_claims("");
+        report["failures"][0].take()
+    }
+
+    /// Runs the checker on the last analysis, with these arguments, and returns what it prints.
+    pub fn check_claims(&self, arguments: &str) -> String {
+        let (checker, whybroke) =
+            (format!("{REPOSITORY}/tests/bench/claims.py"), "$(command -v whybroke)");
+        self.sh(&format!("python3 -B '{checker}' \"{whybroke}\" whybroke-out {arguments}"))
+    }
+
     pub fn json(&self, path: &str) -> Value {
         serde_json::from_str(&self.read(path)).unwrap()
     }

@@ -3,7 +3,7 @@
 // test: ulimit -n 50; ./program
 // symptom: status
 // step: `size > 0` is false
-// step: leak: the descriptor is not closed
+// step: leak: close is not called
 // step: open fails, since the process has no descriptor left
 // step: exited with status 1
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 // flags: -pthread
 // options: --flaky
 // symptom: status
-// step: no lock is taken
+// step: pthread_mutex_lock is not called
 // step: writes total
 // step: data race: ... total
 // step: exited with status 1

@@ -5,7 +5,7 @@
 // symptom: deadlock
 // step: thread 1 takes a lock
 // step: `*(int *)amount <= 0` is true
-// step: the lock is not released
+// step: pthread_mutex_unlock is not called
 // step: the main thread waits for a lock that thread 1 holds
 #include <pthread.h>
 

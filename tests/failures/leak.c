@@ -5,13 +5,13 @@
 // says: LeakSanitizer reports: memory leak
 // step: allocates a block of 4 bytes
 // step: `sum > 15` is false, as sum = 6
-// step: leak: the block is not freed
+// step: leak: free is not called
 //
 // test: valgrind -q --leak-check=full --error-exitcode=9 ./program
 // symptom: sanitizer
 // says: Valgrind reports: memory leak
 // step: `sum > 15` is false, as sum = 6
-// step: leak: the block is not freed
+// step: leak: free is not called
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 // flags: -pthread
 // options: --flaky
 // symptom: status
-// step: do not wait for each other ... join
+// step: thread::join is not called
 // step: thread 1 writes answer
 // step: data race: the main thread reads answer
 // step: exited with status 1

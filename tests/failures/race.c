@@ -5,7 +5,7 @@
 // says: ThreadSanitizer reports: data race
 // says: Previous write of size 4
 // step: is_shared becomes 0
-// step: no lock is taken
+// step: pthread_mutex_lock is not called
 // step: data race
 #include <pthread.h>
 

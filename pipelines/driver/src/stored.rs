@@ -1,9 +1,11 @@
 //! The last analysis in an output folder, as `why` and `verify` need it.
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use whybroke_cli::Outputs;
@@ -12,7 +14,10 @@ use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::{Basis, Chain, Findings};
 
+use crate::engine::Engine;
 use crate::job::artifact;
+use crate::options::{Executor, Running};
+use crate::workspace::Workspace;
 
 const INDEX: &str = "jobs/analysis.json";
 
@@ -93,6 +98,38 @@ impl Stored {
 
     pub(crate) fn build(&self) -> Result<Build> {
         self.read(&self.index.build)
+    }
+
+    pub(crate) fn read_job_file<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let path = self.out.join("jobs").join(name);
+        let damaged = || format!("cannot read {}; run `whybroke analyze` again", path.display());
+        serde_json::from_slice(&fs::read(&path).with_context(damaged)?).with_context(damaged)
+    }
+
+    /// To run more jobs on this machine, in the copies that the analysis has built.
+    pub(crate) fn engine(
+        &self,
+        cache: Option<PathBuf>,
+        jobs: Option<NonZeroUsize>,
+    ) -> Result<(Workspace, Engine)> {
+        let (configured, bad) = (crate::config::options(&[])?.running, self.build()?);
+        ensure!(
+            bad.source.exists(),
+            "the cache no longer holds the bad version; run `whybroke analyze` again"
+        );
+        let running = Running {
+            // The copies lie in `CACHE/trees/KEY`.
+            cache: cache.or(bad.source.ancestors().nth(3).map(Path::to_owned)),
+            jobs: jobs.or(configured.jobs),
+            executor: Executor::Local,
+            no_cache: configured.no_cache || bad.recipe.is_plain,
+            print_jobs: false,
+            out: self.out.clone(),
+            ..configured
+        };
+        let workspace = Workspace::open(&running, &std::env::current_dir()?)?;
+        let engine = Engine::new(&workspace, &running)?;
+        Ok((workspace, engine))
     }
 
     /// The published artifacts with this plain name, of all pairs of versions.

@@ -3,7 +3,11 @@
 pub mod dependences;
 pub mod effects;
 mod events;
+pub mod extent;
+pub mod objects;
 mod reader;
+pub mod survey;
+pub mod watches;
 mod writer;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +15,10 @@ use serde::{Deserialize, Serialize};
 use self::effects::Effects;
 pub(crate) use self::events::Columns;
 pub use self::events::{Encoder, Sample};
-pub use self::reader::{Run, StreamReader, TraceFile, TraceReader};
+use self::extent::Extent;
+use self::objects::Object;
+pub use self::reader::{Details, Run, StreamReader, TraceFile, TraceReader};
+use self::survey::Survey;
 pub use self::writer::TraceWriter;
 use crate::outcomes::End;
 use crate::points::{Points, Value};
@@ -42,6 +49,9 @@ pub(crate) enum Entry {
     /// The next part of the run's dependence graph.
     Nodes(Bytes),
     Effects(Effects),
+    Objects(Vec<Object>),
+    Survey(Survey),
+    Extent(Extent),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

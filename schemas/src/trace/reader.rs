@@ -9,6 +9,9 @@ use anyhow::Result;
 use super::dependences::Graph;
 use super::effects::Effects;
 use super::events::{Decoder, History};
+use super::extent::{Extent, Window};
+use super::objects::Object;
+use super::survey::Survey;
 use super::{Entry, Event, Item, Origin, Preamble, RunEnd};
 use crate::Kind;
 use crate::container::Reader;
@@ -91,7 +94,7 @@ impl TraceReader {
                     streams.get_mut(stream as usize).into_iter().for_each(|it| it.1 = None);
                 }
                 Some(Entry::End(end)) => return Ok(Some(Item::End(end))),
-                Some(Entry::Nodes(_) | Entry::Effects(_)) => {}
+                Some(_) => {}
             }
         }
         Ok(Some(Item::Event(self.next_in_block()?)))
@@ -145,23 +148,48 @@ pub struct Run {
     /// By their numbers.
     pub streams: Vec<String>,
     pub end: RunEnd,
+    pub extent: Extent,
     /// For each stream, the frames with its events, so that reading one does not cost them all.
     frames: OnceLock<Vec<Vec<u64>>>,
+}
+
+impl Run {
+    /// `None` if the run was recorded with no gap.
+    pub fn window(&self, stream: u32) -> Option<&Window> {
+        self.extent.windows.as_ref()?.streams.get(stream as usize)
+    }
+
+    /// Whether the trace holds all that the run did.
+    pub fn is_whole(&self) -> bool {
+        !self.end.truncated && self.extent.windows.is_none()
+    }
+}
+
+/// What a run has besides its events. Parts that were not recorded are empty.
+pub struct Details {
+    pub graph: Graph,
+    pub effects: Effects,
+    /// In the order of time.
+    pub objects: Vec<Object>,
+    pub survey: Survey,
 }
 
 impl TraceFile {
     pub fn open(path: &Path) -> Result<TraceFile> {
         let (preamble, mut reader) = TraceReader::open(path)?;
         let (mut runs, mut test, mut streams) = (Vec::new(), String::new(), Vec::new());
+        let mut extent = Extent::default();
         while let Some(record) = reader.events.reader.next_in_outline()? {
             match record {
                 Entry::Run(name) => test = name,
                 Entry::NewStream(name) => streams.push(name),
+                Entry::Extent(own) => extent = own,
                 Entry::End(end) => {
                     runs.push(Run {
                         test: test.clone(),
                         streams: std::mem::take(&mut streams),
                         end,
+                        extent: std::mem::take(&mut extent),
                         frames: OnceLock::new(),
                     });
                 }
@@ -179,20 +207,23 @@ impl TraceFile {
         Ok(TraceReader { events, streams: Vec::new(), current: 0 })
     }
 
-    /// The dependences and the effects of the run with this index.
-    pub fn graph(&self, run: usize) -> Result<(Graph, Effects)> {
-        let (mut reader, mut bytes, mut effects) =
-            (self.at_run(run)?, Vec::new(), Effects::default());
+    /// Those of the run with this index.
+    pub fn details(&self, run: usize) -> Result<Details> {
+        let mut reader = self.at_run(run)?;
+        let (mut bytes, mut effects, mut objects, mut survey) = <(Vec<u8>, _, _, _)>::default();
         loop {
             match reader.next()? {
                 Some(Entry::Nodes(part)) => bytes.extend(part.0),
                 Some(Entry::Effects(all)) => effects = all,
+                Some(Entry::Objects(all)) => objects = all,
+                Some(Entry::Survey(own)) => survey = own,
                 None | Some(Entry::End(_)) => break,
                 _ => {}
             }
         }
         let graph = Graph::new(bytes, self.runs[run].streams.len().max(1));
-        Ok((graph.ok_or_else(|| reader.damaged("a dependence leads nowhere"))?, effects))
+        let graph = graph.ok_or_else(|| reader.damaged("a dependence leads nowhere"))?;
+        Ok(Details { graph, effects, objects, survey })
     }
 
     /// Stands at the stream's first event. `run` and `stream` are indexes.

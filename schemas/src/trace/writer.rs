@@ -7,6 +7,9 @@ use anyhow::Result;
 
 use super::dependences::GraphWriter;
 use super::effects::Effects;
+use super::extent::Extent;
+use super::objects::Object;
+use super::survey::Survey;
 use super::{Encoder, Entry, Preamble, RunEnd};
 use crate::container::Writer;
 use crate::points::Points;
@@ -70,13 +73,24 @@ impl TraceWriter {
         Ok(())
     }
 
-    pub fn end_graph(&mut self, graph: GraphWriter, effects: Effects) -> Result<()> {
+    pub fn end_graph(
+        &mut self,
+        graph: GraphWriter,
+        effects: Effects,
+        objects: Vec<Object>,
+    ) -> Result<()> {
         self.writer.push_detail(&Entry::Nodes(Bytes(graph.bytes)))?;
-        self.writer.push_detail(&Entry::Effects(effects))
+        self.writer.push_detail(&Entry::Effects(effects))?;
+        self.writer.push_detail(&Entry::Objects(objects))
     }
 
-    pub fn end_run(&mut self, end: RunEnd) -> Result<()> {
+    pub fn add_survey(&mut self, survey: Survey) -> Result<()> {
+        self.writer.push_detail(&Entry::Survey(survey))
+    }
+
+    pub fn end_run(&mut self, end: RunEnd, extent: Extent) -> Result<()> {
         self.streams = 0;
+        self.writer.push(&Entry::Extent(extent))?;
         self.writer.push(&Entry::End(end))?;
         // In frames of its own, so that it can be copied as it is.
         self.writer.close_frame()
@@ -85,6 +99,11 @@ impl TraceWriter {
     /// The run that has just ended, for [`TraceWriter::repeat_run`]. Read it before the next.
     pub fn last_run(&self) -> Result<File> {
         self.writer.frames_from(self.run_start)
+    }
+
+    /// Takes back the run that has just ended.
+    pub fn discard_run(&mut self) -> Result<()> {
+        self.writer.rewind(self.run_start)
     }
 
     pub fn repeat_run(&mut self, run: File) -> Result<()> {

@@ -55,8 +55,20 @@ struct Module {
 
 impl From<Module> for plan::Module {
     fn from(Module { path, digest, probes, captures, routines, symbols }: Module) -> Self {
-        let (aliases, foreign, imports) = Default::default();
-        Self { path, aliases, digest, probes, captures, routines, symbols, foreign, imports }
+        let (aliases, foreign, imports, locals, atomics) = Default::default();
+        Self {
+            path,
+            aliases,
+            digest,
+            probes,
+            captures,
+            routines,
+            symbols,
+            foreign,
+            imports,
+            locals,
+            atomics,
+        }
     }
 }
 

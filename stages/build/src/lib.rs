@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use whybroke_builder::{Failure, Order, Slot, Start};
 use whybroke_cli::{Common, FailedBuild, Inputs, Manner};
 use whybroke_schemas::build::{Build, Mix, Recipe};
@@ -55,6 +55,9 @@ pub struct Args {
     /// The folder that keeps the copy between builds [default: the output's name plus .slot]
     #[arg(long, value_name = "DIR")]
     slot: Option<PathBuf>,
+    /// Build only sources with this digest. If they are others, the slot must hold these built
+    #[arg(long, value_name = "DIGEST", requires = "slot")]
+    only: Option<String>,
     #[command(flatten)]
     common: Common,
 }
@@ -72,6 +75,11 @@ pub fn run(args: Args) -> Result<()> {
     let draft = lender.map(|it| whybroke_drafts::first(&it, &tests, args.stale, &cache));
     let slot = Slot::open(&folder, cache.folder())?;
     let tree = version.tree(&slot.folder().join("source"))?;
+    if let Some(wanted) = args.only.filter(|it| *it != tree.digest().to_string()) {
+        let is_built = Slot::content(slot.folder()).is_some_and(|it| it.to_string() == wanted);
+        ensure!(is_built, "that version is no longer in the cache; run the analysis again");
+        return Ok(());
+    }
     let recipe = Recipe {
         configure: args.configure,
         build: args.build,

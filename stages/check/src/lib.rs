@@ -3,9 +3,11 @@
 
 mod compare;
 mod models;
+mod moments;
 mod runs;
 mod slice;
 mod tell;
+mod trail;
 pub mod why;
 
 use std::path::PathBuf;
@@ -22,7 +24,7 @@ use whybroke_schemas::findings::{Basis, Chain, Findings, Flaw};
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Header, Kind};
-use whybroke_wording::{count, ending};
+use whybroke_wording::{count, ending, limit};
 
 use crate::models::{Anomalies, Models};
 use crate::runs::{Runs, Traced};
@@ -105,21 +107,25 @@ fn check(args: &Args, inputs: &Inputs) -> Result<()> {
             run.end.regressed && (file.preamble.dependences || !sliceable.contains(&&run.test))
         };
         for (index, anomalies) in evidence.models.check(file, is_wanted)? {
-            let mut chain = evidence.chain(Traced { file, index }, anomalies)?;
-            // Valgrind and LeakSanitizer are left out of a traced run, which then has nothing to fail it.
-            let lacks_tool = file.runs[index].end.passed
-                && matches!(chain.complaint, Some(Complaint { source: Source::Sanitizer(_), .. }));
-            chain.steps.iter_mut().filter(|_| lacks_tool).for_each(|it| it.remedies.clear());
-            let tells_rounds = chain.steps.iter().any(|it| {
-                matches!(
-                    it.fact,
-                    Fact::Observed { deed: Deed::Spin { .. } | Deed::Repeat { .. }, .. }
-                )
-            });
-            findings
-                .warnings
-                .extend(warning(&file.runs[index]).filter(|_| !lacks_tool && !tells_rounds));
-            chains.push(chain);
+            for mut chain in evidence.chains(Traced { file, index }, anomalies)? {
+                // Valgrind and LeakSanitizer are left out of a traced run, which then has nothing to fail it.
+                let lacks_tool = file.runs[index].end.passed
+                    && matches!(
+                        chain.complaint,
+                        Some(Complaint { source: Source::Sanitizer(_), .. })
+                    );
+                chain.steps.iter_mut().filter(|_| lacks_tool).for_each(|it| it.remedies.clear());
+                let tells_rounds = chain.steps.iter().any(|it| {
+                    matches!(
+                        it.fact,
+                        Fact::Observed { deed: Deed::Spin { .. } | Deed::Repeat { .. }, .. }
+                    )
+                });
+                findings
+                    .warnings
+                    .extend(warning(&file.runs[index]).filter(|_| !lacks_tool && !tells_rounds));
+                chains.push(chain);
+            }
         }
     }
     // The reduced input's story comes first when it is whole and shorter.
@@ -133,14 +139,18 @@ fn check(args: &Args, inputs: &Inputs) -> Result<()> {
         findings.warnings.extend(doubt(&evidence.models.invariants.convergence));
     }
     findings.warnings.sort();
+    findings.warnings.dedup();
     findings.write(&args.common.output, inputs.digests())
 }
 
 impl Evidence {
-    fn chain(&self, failing: Traced, anomalies: Anomalies) -> Result<Chain> {
+    fn chains(&self, failing: Traced, anomalies: Anomalies) -> Result<Vec<Chain>> {
         let (trees, Run { test, end, .. }) = (self.models.trees, failing.run());
         let (reduced, events, filtered) = (end.reduced, end.events, anomalies.filtered);
-        let mut chain = Chain { test: test.clone(), reduced, filtered, events, ..Chain::default() };
+        let pinned = Sides { bad: failing.run().extent.is_pinned, good: false };
+        let blank =
+            Chain { test: test.clone(), reduced, filtered, events, pinned, ..Chain::default() };
+        let mut chains = vec![blank.clone()];
         let find = |holds: &dyn Fn(&TraceFile) -> bool| {
             self.files
                 .iter()
@@ -161,29 +171,31 @@ impl Evidence {
         {
             let (tree, runs) = (passing.file.preamble.tree, Sides { bad: failing, good: passing });
             let roots = Sides::from_fn(|side| self.root(runs[side].file.preamble.tree));
-            (chain.steps, chain.folded, chain.omitted) = Default::default();
             let runs = Runs::compare(runs, again, roots)?;
-            runs.tell(&mut chain, &judge)?;
-            is_slower = runs.effects.bad.regression == Regression::Slower;
-            chain.basis =
+            let basis =
                 if tree != trees.good || self.is_twin(tree) { Basis::Twin } else { Basis::Good };
-            if chain.flaw != Some(Flaw::UnsoundTwin) {
+            chains = runs.tell(Chain { basis, ..blank.clone() }, &judge)?;
+            is_slower = runs.effects.bad.regression == Regression::Slower;
+            if chains.iter().all(|it| it.flaw != Some(Flaw::UnsoundTwin)) {
                 break;
             }
         }
-        // The models know nothing of costs.
-        if chain.steps.is_empty() && !is_slower {
-            (chain.basis, chain.steps, chain.flaw) =
-                (Basis::Models, anomalies.findings.clone(), None);
-            // The start is nearest to the cause, and the last may be the crash.
-            if chain.steps.len() > STEP_LIMIT {
-                chain.omitted =
-                    chain.steps.drain(STEP_LIMIT - 1..chain.steps.len() - 1).count() as u64;
+        for chain in &mut chains {
+            // The models know nothing of costs.
+            if chain.steps.is_empty() && !is_slower {
+                (chain.basis, chain.steps, chain.flaw) =
+                    (Basis::Models, anomalies.findings.clone(), None);
+                // The start is nearest to the cause, and the last may be the crash.
+                if chain.steps.len() > STEP_LIMIT {
+                    chain.omitted =
+                        chain.steps.drain(STEP_LIMIT - 1..chain.steps.len() - 1).count() as u64;
+                }
             }
+            self.models.add_courses(failing.file, failing.index, &mut chain.steps)?;
+            chain.steps.iter_mut().for_each(|it| self.models.qualify(it));
+            chain.anomalies.clone_from(&anomalies.findings);
         }
-        self.models.add_courses(failing.file, failing.index, &mut chain.steps)?;
-        chain.steps.iter_mut().for_each(|it| self.models.qualify(it));
-        Ok(Chain { anomalies: anomalies.findings, ..chain })
+        Ok(chains)
     }
 
     /// When the culprit is the whole diff, the twin has the good version's sources.
@@ -198,13 +210,13 @@ impl Evidence {
     }
 }
 
-fn warning(Run { test, end, .. }: &Run) -> Option<String> {
+fn warning(Run { test, end, extent, .. }: &Run) -> Option<String> {
     if end.reduced {
         None
     } else if end.truncated {
+        let (events, reached) = (count(end.events, "event"), limit(extent.limit?));
         Some(format!(
-            "the trace of {test} stops after {}; what came later was left out",
-            count(end.events, "event")
+            "the trace of {test} stops after {events}, at the limit on {reached}; what came later was left out"
         ))
     } else if end.end != end.untraced_end {
         Some(format!(

@@ -8,9 +8,13 @@ use whybroke_schemas::points::{Point, Points, Role, Variable};
 use whybroke_schemas::spellings::Clause;
 use whybroke_schemas::trace::dependences::{Graph, Node, NodeId, Operation, Position};
 use whybroke_schemas::trace::effects::Effects;
+use whybroke_schemas::trace::objects::Object;
+use whybroke_schemas::trace::watches::Inherited;
 use whybroke_schemas::trace::{Run, TraceFile};
 
 use crate::compare::{Alignment, Contrast, Matching, Track, compare};
+use crate::tell::values::Cell;
+use crate::trail::{Trail, meeting};
 
 /// The most streams of a run that are read. The rest count as only one run's.
 const STREAM_LIMIT: usize = 4096;
@@ -37,8 +41,13 @@ impl<'t> Traced<'t> {
         Track { file: self.file, run: self.index, stream }
     }
 
-    pub(crate) fn stream(self, name: &str) -> Option<u32> {
-        self.run().streams.iter().position(|it| it == name).map(|it| it as u32)
+    /// The stream of the same thread and the same window as one of another run.
+    fn counterpart(self, other: Track) -> Option<Track<'t>> {
+        let name = &other.file.runs[other.run].streams[other.stream as usize];
+        let named =
+            (0..).zip(&self.run().streams).take(STREAM_LIMIT).filter(|&(_, own)| own == name);
+        let number = |track: Track| track.window().map(|it| it.number);
+        named.map(|(stream, _)| self.track(stream)).find(|&own| number(own) == number(other))
     }
 }
 
@@ -47,6 +56,14 @@ pub(crate) struct Runs<'r> {
     pub points: Sides<&'r Points>,
     pub graphs: Sides<Graph>,
     pub effects: Sides<Effects>,
+    pub objects: Sides<Vec<Object>>,
+    pub inherited: Sides<Vec<Inherited>>,
+    /// Those of a second run of the bad version.
+    pub effects_again: Option<Effects>,
+    /// For streams of the failing run, how they align with that second run.
+    repeats: FxHashMap<u32, Alignment>,
+    /// For windows that start apart, the first event that can be compared.
+    meetings: Sides<FxHashMap<u32, u32>>,
     pub matching: Matching,
     /// The root of each version's built tree.
     pub roots: Sides<Vec<u8>>,
@@ -58,12 +75,6 @@ pub(crate) struct Runs<'r> {
     pub alignments: Vec<(Sides<u32>, Alignment)>,
     /// The index there of each stream.
     alignment_of: Sides<FxHashMap<u32, usize>>,
-}
-
-#[derive(Default)]
-pub(crate) struct Trail {
-    pub points: Vec<u32>,
-    pub depths: Vec<u16>,
 }
 
 /// A node of one of the runs.
@@ -94,45 +105,61 @@ impl<'r> Runs<'r> {
         let points = Sides::from_fn(|side| &traced[side].file.preamble.points);
         let matching = Matching::new(points);
         let Sides { bad, good } =
-            Sides::try_from_fn(|side| traced[side].file.graph(traced[side].index))?;
+            Sides::try_from_fn(|side| traced[side].file.details(traced[side].index))?;
         // What differs between two runs of a flaky test may be just what fails it.
-        let again = again.filter(|_| bad.1.regression != Regression::Flaky).map(|it| {
+        let again = again.filter(|_| bad.effects.regression != Regression::Flaky).map(|it| {
             (it, Matching::new(Sides { bad: points.bad, good: &it.file.preamble.points }))
         });
+        let effects_again = again
+            .as_ref()
+            .map(|(run, _)| run.file.details(run.index))
+            .transpose()?
+            .map(|it| it.effects);
         let folder = Vec::from_iter(
             roots.bad.iter().zip(&roots.good).take_while(|(a, b)| a == b).map(|it| *it.0),
         );
-        let mut alignments = Vec::new();
-        for (bad, name) in (0..).zip(&traced.bad.run().streams).take(STREAM_LIMIT) {
-            let Some(good) = traced.good.stream(name).filter(|&it| (it as usize) < STREAM_LIMIT)
-            else {
-                continue;
-            };
-            let tracks = Sides { bad: traced.bad.track(bad), good: traced.good.track(good) };
-            let mut alignment = compare(tracks, &matching, &folder)?;
-            if let Some((run, matching)) = &again
-                && let Some(stream) = run.stream(name)
-                && !alignment.differences.is_empty()
-            {
-                alignment.discount(&compare(
-                    Sides { good: run.track(stream), ..tracks },
-                    matching,
-                    &[],
-                )?);
-            }
-            alignments.push((Sides { bad, good }, alignment));
-        }
         let streams = |side: Side| 0..traced[side].run().streams.len().min(STREAM_LIMIT) as u32;
         let trails: Sides<Vec<Trail>> = Sides::try_from_fn(|side| {
             streams(side).map(|it| Trail::read(traced[side].track(it))).collect::<Result<_>>()
         })?;
+        let (mut alignments, mut repeats, mut meetings) =
+            (Vec::new(), FxHashMap::default(), Sides::<FxHashMap<_, _>>::default());
+        for failing in streams(Side::Bad).map(|it| traced.bad.track(it)) {
+            let Some(passing) = traced.good.counterpart(failing) else { continue };
+            let tracks = Sides { bad: failing, good: passing };
+            let own = Sides::from_fn(|side| &trails[side][tracks[side].stream as usize]);
+            let Some((starts, mut alignment)) = align(tracks, own, &matching, &folder)? else {
+                continue;
+            };
+            if let Some((run, matching)) = &again
+                && let Some(second) = run.counterpart(failing)
+                && !alignment.differences.is_empty()
+            {
+                let trail =
+                    if second.window().is_some() { Trail::read(second)? } else { Trail::default() };
+                let (tracks, own) =
+                    (Sides { good: second, ..tracks }, Sides { good: &trail, ..own });
+                if let Some((_, repeat)) = align(tracks, own, matching, &[])? {
+                    alignment.discount(&repeat);
+                    repeats.insert(failing.stream, repeat);
+                }
+            }
+            for side in Side::BOTH.into_iter().filter(|&it| starts[it] > 0) {
+                meetings[side].insert(tracks[side].stream, starts[side]);
+            }
+            alignments.push((Sides::from_fn(|side| tracks[side].stream), alignment));
+        }
         let hits = Sides::from_fn(|side| {
             let mut hits = vec![0; points[side].points.len()];
             trails[side].iter().flat_map(|it| &it.points).for_each(|&it| hits[it as usize] += 1);
             hits
         });
-        let (graphs, effects) =
-            (Sides { bad: bad.0, good: good.0 }, Sides { bad: bad.1, good: good.1 });
+        let (graphs, effects) = (
+            Sides { bad: bad.graph, good: good.graph },
+            Sides { bad: bad.effects, good: good.effects },
+        );
+        let objects = Sides { bad: bad.objects, good: good.objects };
+        let inherited = Sides { bad: bad.survey.inherited, good: good.survey.inherited };
         let alignment_of =
             Sides::from_fn(|side| alignments.iter().map(|it| it.0[side]).zip(0..).collect());
         Ok(Runs {
@@ -140,6 +167,11 @@ impl<'r> Runs<'r> {
             points,
             graphs,
             effects,
+            objects,
+            inherited,
+            effects_again,
+            repeats,
+            meetings,
             matching,
             roots,
             trails,
@@ -149,8 +181,25 @@ impl<'r> Runs<'r> {
         })
     }
 
+    /// What one window has from before the other begins counts as not recorded.
     pub(crate) fn node(&self, handle: Handle) -> Option<Node> {
-        self.graphs[handle.side].node(handle.id)
+        let meetings = &self.meetings[handle.side];
+        let is_early =
+            |Position { stream, event }| meetings.get(&stream).is_some_and(|&start| event < start);
+        self.graphs[handle.side].node(handle.id).filter(|it| !is_early(it.position))
+    }
+
+    /// Whether a value is another in a second run of the bad version.
+    pub(crate) fn varies(&self, side: Side, cell: Cell) -> bool {
+        let failing = if side == Side::Bad {
+            Some(cell)
+        } else {
+            self.paired(side, cell.0, cell.1).map(|it| it.bad)
+        };
+        let contrast = failing.and_then(|(position, variable)| {
+            self.repeats.get(&position.stream)?.contrast(position.event, variable)
+        });
+        contrast.is_some_and(|it| it != Contrast::Address)
     }
 
     pub(crate) fn point_at(&self, side: Side, position: Position) -> Option<u32> {
@@ -275,14 +324,18 @@ impl<'r> Runs<'r> {
     }
 }
 
-impl Trail {
-    fn read(track: Track) -> Result<Trail> {
-        let (mut reader, mut trail) = (track.open()?, Trail::default());
-        while reader.depth() > 0 {
-            trail.points.push(reader.point());
-            trail.depths.push(reader.depth().try_into().unwrap_or(u16::MAX));
-            reader.advance()?;
+/// Aligns two streams, and gives the events at which that starts.
+fn align(
+    tracks: Sides<Track>,
+    trails: Sides<&Trail>,
+    matching: &Matching,
+    folder: &[u8],
+) -> Result<Option<(Sides<u32>, Alignment)>> {
+    let starts = match tracks.bad.window().zip(tracks.good.window()) {
+        Some((bad, good)) if bad.follows_gap() || good.follows_gap() => {
+            meeting(trails, Sides { bad, good }, matching)
         }
-        Ok(trail)
-    }
+        _ => Some(Sides::default()),
+    };
+    starts.map(|starts| Ok((starts, compare(tracks, starts, matching, folder)?))).transpose()
 }

@@ -12,16 +12,17 @@ use whybroke_delta_debugging::{
     Budget, Builder, EvenSplitter, Lab, NoResolver, Outcome as Effect, Tester,
 };
 use whybroke_schemas::build::Build;
-use whybroke_schemas::findings::{Finding, Findings, Force, Proof};
+use whybroke_schemas::facts::Link;
+use whybroke_schemas::findings::{Chain, Finding, Findings, Flaw, Force, Proof};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::{Artifact, Digest, Kind};
 use whybroke_tracer::Rerunner;
 
-/// A rerun stops at each visit up to the moment, so a later one would take too long.
-const HIT_LIMIT: u64 = 200_000;
 /// A rerun that stops more often has missed its moment, and is going round in circles.
-const EVENT_LIMIT: u64 = 5 * HIT_LIMIT;
+const EVENT_LIMIT: u64 = 1_000_000;
+/// The most reruns for the chain of a test that was too long to record whole.
+const LONG_RERUNS: u64 = 3;
 
 /// Marks the steps whose undoing makes the test pass.
 #[derive(clap::Parser)]
@@ -63,7 +64,8 @@ pub fn run(args: Args) -> Result<()> {
             reductions.iter().find(|it| it.test == *test).with_context(|| missing("reduced input"))
         };
         let reduction = chain.reduced.then(reduction).transpose()?;
-        let has_vanished = AtomicBool::new(false);
+        let (has_vanished, is_pinned) = (AtomicBool::new(false), chain.pinned.bad);
+        rerunner.lock().expect("there is one worker").is_pinned = is_pinned;
         let passes = |forces: &[Force]| {
             let input = reduction.map(|it| &it.content);
             let key = cache.key_for_now(&(
@@ -73,6 +75,7 @@ pub fn run(args: Args) -> Result<()> {
                 outcome.good_run().basis,
                 input,
                 forces,
+                is_pinned,
             ));
             let (passes, vanishes) = match cache.get(key) {
                 Some(known) => known,
@@ -89,7 +92,11 @@ pub fn run(args: Args) -> Result<()> {
             Ok(passes)
         };
         let budget = Budget {
-            trials: Some(args.max_reruns),
+            trials: Some(if chain.has_windows {
+                args.max_reruns.min(LONG_RERUNS)
+            } else {
+                args.max_reruns
+            }),
             deadline: Some(Instant::now() + args.max_time),
             ..Budget::default()
         };
@@ -100,6 +107,7 @@ pub fn run(args: Args) -> Result<()> {
                 "{test} passes under the tracer with nothing forced, so no step can be confirmed"
             ));
         }
+        bridge(chain);
         proven = chain.is_proven().then(|| chain.test.clone());
     }
     findings.warnings.dedup();
@@ -116,8 +124,6 @@ fn prove(
     budget: Budget,
 ) -> Result<()> {
     let mut lab = Lab::new(Forcing, Rerun(passes), 1, budget);
-    let is_near = |remedy: &Vec<Force>| remedy.iter().all(|it| it.moment.hit <= HIT_LIMIT);
-    steps.iter_mut().for_each(|it| it.remedies.retain(is_near));
     // The steps after a proven one only carry its effect, so their proofs would tell nothing.
     for step in steps.iter_mut() {
         for remedy in &step.remedies {
@@ -148,6 +154,16 @@ fn prove(
             .for_each(|&it| steps[it].proof = Some(Proof::Together));
     }
     Ok(())
+}
+
+/// A proven step before a gap leads to the failure, and so to the steps past the gap.
+fn bridge(chain: &mut Chain) {
+    if let Some(Flaw::Unbridged(first)) = chain.flaw
+        && let Some(proven) = chain.steps.iter().rposition(|it| it.proof.is_some())
+        && let Some(step) = chain.steps.get_mut(first as usize)
+    {
+        (step.follows, chain.flaw) = (Some((proven as u32, Link::Rerun)), None);
+    }
 }
 
 struct Forcing;

@@ -4,9 +4,9 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::Role;
-use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::trace::dependences::{Graph, NONE, NodeId, Position};
 use whybroke_schemas::trace::effects::{Channel, Effects};
+use whybroke_schemas::trace::{Details, TraceFile};
 
 use crate::lines::Lines;
 
@@ -37,7 +37,7 @@ impl Slice {
         if run.end.passed || run.end.truncated || run.end.end == End::TimedOut {
             return Ok(None);
         }
-        let (graph, effects) = file.graph(index)?;
+        let Details { graph, effects, .. } = file.details(index)?;
         let mut events = Vec::from_iter(reached(&graph, symptom(&effects, expected)));
         events.sort_unstable();
         let mut slice = Slice {

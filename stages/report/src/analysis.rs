@@ -230,6 +230,7 @@ impl Analysis {
         }
         let pair = failure.pair.clone();
         failure.chain = pair.chains.iter().find(|it| it.test == *test).cloned();
+        failure.traced_steps = failure.steps().to_vec();
         if let Some((chain, since)) = failure.chain.as_mut().zip(pair.since.as_ref()) {
             failure.at_commit = forward::carry(chain, since);
         }

@@ -42,6 +42,8 @@ pub(crate) struct Failure {
     pub culprit: Option<Revert>,
     /// In the lines of the bad version.
     pub chain: Option<Chain>,
+    /// Its steps in the lines of the version that ran.
+    pub traced_steps: Vec<Finding>,
     /// For each step, if the chain was found at an earlier commit.
     pub at_commit: Vec<AtCommit>,
     /// The reduced input, with its path in the output folder.
@@ -154,10 +156,21 @@ impl Failure {
     }
 
     /// Why the chain says less than one against a close twin would.
-    pub(crate) fn weakness(&self) -> Option<&'static str> {
+    pub(crate) fn weakness(&self) -> Option<String> {
+        let limit = self.chain.as_ref()?.limit.map(whybroke_wording::limit);
+        let cut = limit.map(|it| format!("a trace ends early, at the limit on {it}"));
+        cut.into_iter()
+            .chain(self.flaw().map(str::to_owned))
+            .reduce(|cut, flaw| format!("{cut}, and {flaw}"))
+    }
+
+    fn flaw(&self) -> Option<&'static str> {
         let hunks = self.reverts().next().map_or(0, |it| it.culprit.hunks.len());
         let chain = self.chain.as_ref().filter(|it| !it.steps.is_empty())?;
         match chain.basis {
+            _ if matches!(chain.flaw, Some(Flaw::Unbridged(_))) => Some(
+                "the way from its first steps to its last is too long to follow, and no rerun has proved that they lead there",
+            ),
             _ if chain.flaw == Some(Flaw::Unrooted) => {
                 Some("no recorded dependence leads from changed code to its first step")
             }

@@ -1,7 +1,7 @@
 //! `report.json`. Programs depend on its fields: add to them, and never rename or remove one.
 
 use serde_json::{Value, json};
-use whybroke_schemas::changes::Hunk;
+use whybroke_schemas::changes::{Hunk, Side};
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::impact::{Defect, Impact};
 use whybroke_schemas::outcomes::Class;
@@ -115,7 +115,8 @@ fn step(finding: &Finding, failure: &Failure, number: usize) -> Value {
         "unusual": finding.unusual.is_some(),
         "callers": finding.callers,
         "values": finding.values,
-        "gdb": debugger::command("".as_ref(), failure, number),
+        "gdb": debugger::command("".as_ref(), failure, number, Side::Bad),
+        "gdb_passing": debugger::command("".as_ref(), failure, number, Side::Good),
         "at_commit": failure.at_commit.get(number - 1).map(|it| json!({ "file": it.place.file, "line": it.place.line, "edited_since": it.text.is_some() })),
     })
 }

@@ -27,6 +27,9 @@ pub(crate) struct Pair {
     pub culprits: Vec<Culprit>,
     /// The one that the steps' moments refer to.
     pub plan: Option<Plan>,
+    /// Those of the passing runs, and the build of the good version if one of them is of that.
+    pub passing_plans: Vec<Plan>,
+    pub good_build: Option<Build>,
     /// How many invariants the models had after so many passing runs.
     pub curve: Vec<(u64, u64)>,
     pub chains: Vec<Chain>,
@@ -40,9 +43,14 @@ pub(crate) struct Pair {
 
 impl Pair {
     pub(crate) fn read(inputs: &Inputs) -> Result<Pair> {
-        let mut pair = Pair { build: inputs.optional()?, ..Pair::default() };
+        let mut builds = inputs.all::<Build>()?;
+        let changes = inputs.all::<Changes>()?;
+        let is_good = |build: &mut Build| changes.iter().all(|it| it.trees.bad != build.tree);
+        let good_build =
+            (builds.len() > 1).then(|| builds.extract_if(.., is_good).next()).flatten();
+        let mut pair = Pair { build: builds.pop(), good_build, ..Pair::default() };
         let tree = pair.build.as_ref().map(|it| it.tree);
-        for changes in inputs.all::<Changes>()? {
+        for changes in changes {
             let is_since = Some(changes.trees.bad) != tree && Some(changes.trees.good) == tree;
             *(if is_since { &mut pair.since } else { &mut pair.changes }) = Some(changes);
         }
@@ -57,10 +65,9 @@ impl Pair {
         let plans: Vec<Plan> = inputs.all()?;
         pair.warnings
             .extend(plans.iter().flat_map(|plan| plan.warnings.clone()).collect::<BTreeSet<_>>());
-        pair.plan = plans
-            .into_iter()
-            .filter(|it| Some(it.tree) == tree)
-            .max_by_key(|it| it.points.points.len());
+        let (own, others): (Vec<_>, _) = plans.into_iter().partition(|it| Some(it.tree) == tree);
+        (pair.plan, pair.passing_plans) =
+            (own.into_iter().max_by_key(|it| it.points.points.len()), others);
         for models in inputs.optional::<Invariants>()?.iter() {
             pair.curve.extend(
                 models.convergence.stages.iter().map(|it| (it.runs, it.invariants.values().sum())),

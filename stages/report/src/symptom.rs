@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Serialize;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::facts::{Deed, Fact, Usage};
-use whybroke_schemas::findings::Finding;
+use whybroke_schemas::findings::{Finding, Flaw};
 use whybroke_schemas::outcomes::{End, Outcome, Run};
 use whybroke_wording::complaints::headline;
 use whybroke_wording::{ending, one_line, printable};
@@ -92,6 +93,14 @@ impl Analysis {
             _ if kind == SymptomKind::Deadlock => {
                 facts.push(("error", "the program is deadlocked".to_owned()))
             }
+            (
+                _,
+                Some(Deed::End {
+                    ends: Sides { bad: Some(End::Exited(_)), .. },
+                    is_crash: true,
+                    ..
+                }),
+            ) => facts.push(("error", "the program faults, and its handler exits".to_owned())),
             (_, Some(Deed::End { ends, .. }))
                 if ends.bad != Some(end) && !matches!(ends.bad, Some(End::Exited(_))) =>
             {
@@ -103,8 +112,15 @@ impl Analysis {
             }
             _ => {}
         }
-        if complaint.is_none() || outcome.test.oracle.compares_output() {
-            facts.extend(output_differences(outcome));
+        // What the test itself prints may be only the words of `diff`, or of a harness.
+        match own_output(failure)
+            .filter(|_| complaint.is_none() && !outcome.test.oracle.compares_output())
+        {
+            Some(lines) => facts.extend(lines),
+            None if complaint.is_none() || outcome.test.oracle.compares_output() => {
+                facts.extend(output_differences(outcome))
+            }
+            None => {}
         }
         let (before, now) =
             (printable(&outcome.good_run().stderr[..]), printable(&outcome.run.stderr[..]));
@@ -167,6 +183,20 @@ fn quote(complaint: &Complaint) -> Vec<(&'static str, String)> {
         .chain(std::iter::repeat(""))
         .zip(lines.into_iter().map(one_line))
         .collect()
+}
+
+/// The program's own line at which the chain of the whole input ends, if the test looks at that.
+fn own_output(failure: &Failure) -> Option<[(&'static str, String); 2]> {
+    let chain = failure.pair.chains.iter().find(|it| it.test == failure.tests[0] && !it.reduced)?;
+    let last = chain.steps.last().filter(|_| chain.flaw != Some(Flaw::Unanchored))?;
+    let Fact::Observed { deed: Deed::Output { lines, .. }, .. } = &last.fact else { return None };
+    let line = |side: Side| {
+        let shown = lines[side]
+            .as_ref()
+            .map(|it| format!("{:.200}", one_line(it.strip_suffix(b"\n").unwrap_or(it))));
+        shown.unwrap_or("(no more output)".to_owned())
+    };
+    Some([("expected", line(Side::Good)), ("seen", line(Side::Bad))])
 }
 
 fn output_differences(outcome: &Outcome) -> Vec<(&'static str, String)> {

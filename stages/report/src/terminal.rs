@@ -186,7 +186,7 @@ impl Page<'_> {
         (1..)
             .zip(&chain.steps)
             .try_for_each(|(number, step)| self.step(number, step, failure.old_line(number)))?;
-        match debugger::command(&self.analysis.folder, failure, 1) {
+        match debugger::command(&self.analysis.folder, failure, 1, Side::Bad) {
             Some(command) => {
                 writeln!(self.text, "Each step has a script that stops the run there: {command}\n")
             }
@@ -264,7 +264,7 @@ impl Page<'_> {
     fn step(&mut self, number: usize, step: &Finding, old_line: Option<String>) -> fmt::Result {
         let repeats =
             if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
-        let Sentence { seen, expected } = sentence(step);
+        let Sentence { seen, expected, .. } = sentence(step);
         let place = if seen.contains(step.place.function.rsplit("::").next().unwrap_or_default()) {
             String::new()
         } else {

@@ -295,6 +295,7 @@ pub(crate) fn link(step: &Finding, number: usize) -> Option<String> {
         Link::Library => ", through a library",
         Link::Thread => ", in another thread",
         Link::Process => ", in another process",
+        Link::Rerun => ", as a rerun has shown; what lies between was not followed",
     };
     Some(format!("follows from step {earlier}{way}"))
 }

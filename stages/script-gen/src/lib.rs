@@ -9,6 +9,7 @@ mod containers;
 mod context;
 mod debug;
 mod debug_file;
+mod frames;
 mod leaves;
 mod libcxx;
 mod lines;

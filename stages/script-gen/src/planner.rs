@@ -188,7 +188,12 @@ impl Planner<'_> {
             let plan = |function: &&Subprogram| {
                 let context =
                     FunctionContext::new(&binary, &program, &sources, self.targets, function)?;
-                Ok(FunctionPlan::new(&context, sites(&context, values), literals.as_ref()))
+                Ok(FunctionPlan::new(
+                    &context,
+                    sites(&context, values),
+                    literals.as_ref(),
+                    self.extent == Extent::All,
+                ))
             };
             for function in batch.par_iter().map(plan).collect::<Result<Vec<_>>>()? {
                 draft.tables.add(function, &mut module);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use whybroke_schemas::Digest;
-use whybroke_schemas::plan::{Capture, Layout, Module, Probe, Purpose, Routine};
+use whybroke_schemas::plan::{Capture, Layout, Local, Module, Probe, Purpose, Routine};
 use whybroke_schemas::points::{Enumerators, Function, Point, Points, Role, ValueKind, Variable};
 use whybroke_schemas::spellings::Spelling;
 
@@ -21,6 +21,8 @@ type Interner<T> = indexmap::IndexSet<T, FxBuildHasher>;
 /// The probes of one function, with nothing numbered yet.
 pub(crate) struct FunctionPlan {
     routine: Routine,
+    locals: Vec<Local>,
+    atomics: Vec<u64>,
     /// One function for each body, with the constants that it names.
     functions: Vec<(Function, Enumerators)>,
     events: Vec<EventPlan>,
@@ -40,6 +42,7 @@ impl FunctionPlan {
         context: &FunctionContext<'c>,
         sites: Vec<ProbeSite>,
         literals: Option<&Literals<'c>>,
+        has_dependences: bool,
     ) -> FunctionPlan {
         let FunctionContext { binary, function, frames, .. } = context;
         let mut parts: FxHashMap<_, u32> = FxHashMap::default();
@@ -82,6 +85,8 @@ impl FunctionPlan {
         let constants = (0..).map(|body| context.sources.constants(context.words(body)));
         FunctionPlan {
             routine: binary.routine(&function.ranges, frames),
+            locals: if has_dependences { crate::frames::locals(context) } else { Vec::new() },
+            atomics: if has_dependences { crate::frames::atomics(context) } else { Vec::new() },
             functions: named.zip(constants).collect(),
             events: sites.into_iter().map(event).collect(),
         }
@@ -105,6 +110,8 @@ pub(crate) struct ModuleTables {
     probes: Vec<Probe>,
     captures: Interner<Capture>,
     routines: Vec<Routine>,
+    locals: Vec<(u64, Vec<Local>)>,
+    atomics: Vec<u64>,
 }
 
 impl Tables {
@@ -116,6 +123,10 @@ impl Tables {
                 self.constants.push(constants);
             }
         }
+        module
+            .locals
+            .extend((!plan.locals.is_empty()).then(|| (plan.routine.ranges[0].start, plan.locals)));
+        module.atomics.extend(plan.atomics);
         module.routines.push(plan.routine);
         for EventPlan { mut point, opening, value_probes, spellings } in plan.events {
             let mut probes = vec![opening];
@@ -180,7 +191,9 @@ impl ModuleTables {
         digest: Digest,
         symbols: Vec<(u64, String)>,
     ) -> Module {
-        let ModuleTables { mut probes, captures, routines } = self;
+        let ModuleTables { mut probes, captures, routines, mut locals, mut atomics } = self;
+        locals.sort_by_key(|&(entry, _)| entry);
+        atomics.sort_unstable();
         probes.sort_by_key(|probe| probe.address);
         let captures = Vec::from_iter(captures);
         Module {
@@ -193,6 +206,8 @@ impl ModuleTables {
             symbols,
             foreign: Vec::new(),
             imports: Vec::new(),
+            locals,
+            atomics,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use whybroke_schemas::expr::{Expr, register};
 use whybroke_schemas::plan::{Capture, Layout};
-use whybroke_schemas::points::Role;
+use whybroke_schemas::points::{POINTEE_BYTES, Role, ValueKind, Variable};
 
 use crate::debug::types::Scalar;
 
@@ -21,6 +21,16 @@ impl ValueProbe {
     pub(crate) fn new(name: String, role: Role, scalar: Scalar, word: Expr) -> ValueProbe {
         let capture = Capture::new(word, scalar.layout.clone());
         ValueProbe { name, role, scalar, capture, by_name: false, is_after: false }
+    }
+
+    /// The bytes behind a pointer, which show where it leads.
+    pub(crate) fn pointee(pointer: &str, word: Expr) -> ValueProbe {
+        let scalar = Scalar::new(
+            8,
+            Layout::CountedText(Expr::Constant(POINTEE_BYTES.into())),
+            ValueKind::Text,
+        );
+        ValueProbe::new(Variable::pointee_of(pointer), Role::Unmentioned, scalar, word)
     }
 
     /// A function's result, where the calling convention puts it.

@@ -1,13 +1,18 @@
 //! The `trace-collect` stage: runs tests on a build, and records each probe that they reach.
 
 mod catching;
+mod long;
 mod selection;
+mod surveys;
+mod windows;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use whybroke_cli::{Common, Inputs};
 use whybroke_schemas::Kind;
+use whybroke_schemas::changes::Changes;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::Outcome;
@@ -15,8 +20,9 @@ use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
 use whybroke_test_runner::Memory;
-use whybroke_tracer::{Method, Settings, Tracer};
+use whybroke_tracer::{Coverage, Method, Settings, Subject, Traced, Tracer};
 
+use crate::long::Long;
 use crate::selection::{Chosen, Selection};
 
 /// Traces the tests that pass on the good version, or those that regressed on the bad one.
@@ -33,7 +39,7 @@ pub struct Args {
     /// The back end
     #[arg(long, value_enum, default_value_t)]
     tracer: Method,
-    /// End a run after this many events [default: 50000000 with jumps, 20000000 with dependences too, else 2000000]
+    /// End a run after this many events [default: 50000000 with jumps, 5000000 with dependences too, else 2000000]
     #[arg(long, value_name = "N")]
     max_events: Option<u64>,
     /// Also record which event wrote each value that is read; without --all, implies --dependences
@@ -45,6 +51,11 @@ pub struct Args {
     /// Leave address randomisation on, to see what differs between two runs by itself
     #[arg(long)]
     randomise: bool,
+    /// With --dependences or --randomise, give this test the real clock and randomness. Repeatable
+    #[arg(long, value_name = "TEST")]
+    unpinned: Vec<String>,
+    #[command(flatten)]
+    long: Long,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -72,7 +83,7 @@ pub fn run(args: Args) -> Result<()> {
     let Args { tracer: method, max_events, origins, randomise: randomised, .. } = args;
     let dependences = args.dependences || origins && !args.selection.all && method != Method::Gdb;
     let settings = Settings { method, max_events, origins, dependences, randomised };
-    let mut tracer = Tracer::new(&plan, &build, settings, None)?;
+    let (surveys, mut whole) = (args.long.surveys()?, None);
     let preamble =
         Preamble { tree: build.tree, origins, dependences, randomised, points: &plan.points };
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
@@ -91,19 +102,41 @@ pub fn run(args: Args) -> Result<()> {
         let reduced = reductions.iter().filter(|it| it.test == outcome.test.name);
         for reduction in [None].into_iter().chain(reduced.map(Some)) {
             let input = reduction.map(|it| (&it.file, &it.content, it.outcome.good_run().output));
-            let key = cache.key(&(method, basis, input));
+            let is_flaky = outcome.regression() == Regression::Flaky;
+            // Chance may be just what fails a flaky test, or one that needs random addresses.
+            let is_pinned = !args.selection.all
+                && (dependences || randomised || args.long.is_surveying())
+                && !(is_flaky
+                    || outcome.test.is_randomised
+                    || args.unpinned.contains(&outcome.test.name));
+            let mut subject = Subject { outcome, reduction, is_own, is_pinned };
+            let functions = || culprit_functions(&inputs, outcome);
+            let Some(coverage) = args.long.coverage(&mut subject, &surveys, functions)? else {
+                continue;
+            };
+            let key = cache.key(&(method, basis, input, subject.is_pinned, &coverage));
             if let Some(run) = cache.get_file(key) {
                 writer.repeat_run(run)?;
                 continue;
             }
-            let traced = if dependences && outcome.regression() == Regression::Flaky {
-                let functions = culprit_functions(&inputs, outcome)?;
-                let provoker = is_own
-                    .then(|| Tracer::new(&plan, &build, settings, Some(&functions)))
-                    .transpose()?;
-                catching::catch(outcome, is_own, (&mut tracer, provoker), &preamble, &mut writer)?
+            let tracer =
+                |coverage, provoked| Tracer::new(&plan, &build, settings, coverage, provoked);
+            let (provoked, mut partial);
+            let own = match (coverage, &mut whole) {
+                (Coverage::Whole, Some(known)) => known,
+                (Coverage::Whole, whole) => whole.insert(tracer(Coverage::Whole, None)?),
+                (coverage, _) => {
+                    partial = tracer(coverage, None)?;
+                    &mut partial
+                }
+            };
+            let traced = if dependences && is_flaky {
+                provoked = Vec::from_iter(functions()?);
+                let provoker =
+                    is_own.then(|| tracer(Coverage::Whole, Some(&provoked))).transpose()?;
+                catching::catch(subject, own, provoker, &mut writer)?
             } else {
-                tracer.trace(outcome, reduction, is_own, &mut writer)?
+                trace_faithfully(subject, own, &mut writer)?
             };
             // A run that the tracing or the machine has upset may go better the next time.
             if traced.is_faithful {
@@ -114,8 +147,35 @@ pub fn run(args: Args) -> Result<()> {
     writer.finish()
 }
 
-fn culprit_functions(inputs: &Inputs, outcome: &Outcome) -> Result<Vec<String>> {
-    let culprits = inputs.optional::<Culprits>()?.unwrap_or_default();
-    let hunks = culprits.of(&outcome.test.name).into_iter().flat_map(|it| &it.1.hunks);
-    Ok(hunks.filter_map(|it| it.hunk.function.clone()).collect())
+/// A run that ends otherwise with the fixed clock and randomness is made again without them.
+fn trace_faithfully(
+    subject: Subject,
+    tracer: &mut Tracer,
+    writer: &mut TraceWriter,
+) -> Result<Traced> {
+    let traced = tracer.trace(subject, writer)?;
+    if traced.is_faithful || !subject.is_pinned {
+        return Ok(traced);
+    }
+    writer.discard_run()?;
+    tracer.trace(Subject { is_pinned: false, ..subject }, writer)
+}
+
+/// Those that hold its hunks; and given the changes, those that use what the hunks define. Without a
+/// culprit, all hunks count.
+fn culprit_functions(inputs: &Inputs, outcome: &Outcome) -> Result<BTreeSet<String>> {
+    let (culprits, changes) =
+        (inputs.optional::<Culprits>()?.unwrap_or_default(), inputs.optional::<Changes>()?);
+    let hunks = match culprits.of(&outcome.test.name) {
+        Some((_, culprit)) => Vec::from_iter(culprit.hunks.iter().map(|it| &it.hunk)),
+        None => changes.iter().flat_map(|it| &it.hunks).collect(),
+    };
+    let affected = hunks
+        .iter()
+        .flat_map(|it| &it.affects)
+        .filter_map(|&index| changes.as_ref()?.functions.get(index));
+    Ok(affected
+        .map(|it| it.name.clone())
+        .chain(hunks.iter().filter_map(|it| it.function.clone()))
+        .collect())
 }

@@ -1,12 +1,18 @@
 //! The phases that find the chain: trace, learn, compare, and confirm.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use whybroke_cli::Outputs;
 use whybroke_schemas::Artifact;
-use whybroke_schemas::changes::Side;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::{Basis, Findings, Flaw};
+use whybroke_schemas::measures::Regression;
+use whybroke_schemas::trace::watches::WATCH_LIMIT;
 
 use super::commits::Subject;
+use super::recording::{Recording, Tracing, rerun, watch_option};
 use crate::analysis::Analysis;
 use crate::job::Job;
 use crate::pair::{Pair, Target};
@@ -35,7 +41,7 @@ impl Analysis {
         culprits: Option<String>,
         reductions: Option<String>,
     ) -> Result<()> {
-        let (mut pair, name) = (subject.traced, |plain| subject.traced.name(plain));
+        let (mut pair, name) = (subject.traced, |plain: &str| subject.traced.name(plain));
         let found = culprits
             .as_ref()
             .map(|it| Culprits::read(&self.path(it)))
@@ -67,10 +73,19 @@ impl Analysis {
                 wanted.models |= chain.basis == Basis::Models;
             }
         }
-        for name in ["bad-all.plan", "invariants", "findings"].map(name) {
+        let twins =
+            (1..=found.culprits.len()).map(|number| name(&format!("twin-{number}-all.plan")));
+        for name in ["bad-all.plan", "good-all.plan", "invariants", "findings"]
+            .map(name)
+            .into_iter()
+            .chain(twins)
+        {
             if self.engine.has_run(&name) {
                 self.publish(pair, name);
             }
+        }
+        if let Some(good) = pair.good.filter(|_| self.engine.has_run(&name("good-all.traces"))) {
+            self.publish(pair, good.build());
         }
         Ok(())
     }
@@ -97,19 +112,27 @@ impl Planner<'_> {
         let plan = |name: &str| {
             Job::new("script-gen", pair.name(&format!("{name}-all.plan"))).argument("--all")
         };
-        let trace = |name: &str, side: &str| {
-            Job::new("trace-collect", pair.name(&format!("{name}.traces")))
-                .reading([pair.name(&format!("{side}-all.plan"))])
-                .reading(outcomes.iter().chain(reductions))
-                .reading(culprits.iter().filter(|_| side != "good" || !evidence.doubts_twin))
-                // GDB cannot record dependences.
-                .options("tracer", Some(&options.tracer).filter(|it| *it != "gdb"))
+        // GDB cannot record dependences.
+        let tracer =
+            Some(format!("--tracer={}", options.tracer)).filter(|_| options.tracer != "gdb");
+        let tracing = |name: &str, side: &str, build: Option<String>, choice: String| {
+            let own =
+                [pair.name(&format!("{side}-all.plan")), changes.clone()].into_iter().chain(build);
+            let culprits = culprits.iter().filter(|_| side != "good" || !evidence.doubts_twin);
+            Tracing {
+                name: pair.name(&format!("{name}.traces")),
+                inputs: own
+                    .chain(outcomes.iter().chain(reductions).chain(culprits).cloned())
+                    .collect(),
+                arguments: tracer.iter().cloned().chain([choice]).collect(),
+            }
         };
-        let failing = |name| trace(name, "bad").reading([&bad]).argument("--regressed");
+        let failing = tracing("failing", "bad", Some(bad.clone()), "--regressed".to_owned());
+        let mut recording = Recording { failing, passing: Vec::new() };
         let mut jobs = if evidence.models { self.learning()? } else { Vec::new() };
         let bad_plan = plan("bad").reading([&changes, &bad]).reading(culprits);
         jobs.push(bad_plan.flag_if(options.library_calls, "library-calls"));
-        jobs.push(failing("failing").argument("--dependences"));
+        jobs.push(recording.failing.dependences());
         engine.run("Tracing the failing run", &jobs)?;
         let models = ["invariants", "automata"]
             .map(|it| pair.name(it))
@@ -122,20 +145,33 @@ impl Planner<'_> {
         for (number, _) in (1..).zip(&found.culprits).filter(|it| it.1.twin.is_some()) {
             let (name, twin) = (format!("twin-{number}"), number.to_string());
             jobs.push(plan(&name).reading(culprits).option("twin", &twin));
-            jobs.push(trace(&name, &name).option("twin", &twin).argument("--dependences"));
+            recording.passing.push(tracing(&name, &name, None, format!("--twin={twin}")));
         }
         if let Some(good) = pair.good.filter(|_| evidence.good_run).map(Target::build) {
             engine.forget(&pair.name("good-all.traces"));
             jobs.push(plan("good").reading([&good]));
-            jobs.push(
-                trace("good-all", "good")
-                    .reading([good])
-                    .argument("--regressed")
-                    .argument("--dependences"),
-            );
+            recording.passing.push(tracing(
+                "good-all",
+                "good",
+                Some(good),
+                "--regressed".to_owned(),
+            ));
         }
+        jobs.extend(recording.passing.iter().map(Tracing::dependences));
         engine.run("Tracing the passing run", &jobs)?;
-        inputs.extend(jobs.into_iter().filter(|it| it.stage == "trace-collect").map(|it| it.name));
+        inputs.extend(recording.passing.iter().map(|it| it.name.clone()));
+        let known = self.analysis.outcomes(pair)?;
+        let is_steady = |test: &str| {
+            options.tracer != "breakpoints"
+                && known
+                    .iter()
+                    .any(|it| it.test.name == test && it.regression() == Regression::Steady)
+        };
+        let long = recording.settle(engine, is_steady)?;
+        Outputs(&options.running.out).write(
+            &format!("jobs/{}", pair.name("recording.json")),
+            &serde_json::to_vec(&recording)?,
+        )?;
 
         let checked = pair.name(if options.no_rerun { "findings" } else { "unconfirmed" });
         let check = Job::new("check", &checked)
@@ -145,11 +181,31 @@ impl Planner<'_> {
         let confirm = Job::new("confirm", pair.name("findings"))
             .reading([&checked, &pair.name("bad-all.plan"), &bad])
             .reading(outcomes.iter().chain(reductions));
-        let mut jobs =
-            Vec::from_iter([check].into_iter().chain((!options.no_rerun).then_some(confirm)));
-        jobs.iter().for_each(|it| engine.forget(&it.name));
-        jobs.insert(0, failing("again").argument("--randomise"));
-        engine.run("Finding the chain", &jobs)
+        let again = recording.failing.job(&pair.name("again.traces")).argument("--randomise");
+        let mut watches = Sides::default();
+        for _ in 0..WATCH_LIMIT {
+            let surveys = recording.record_windows(engine, &long, &watches)?;
+            let jobs = [again.clone().artifacts("windows", &surveys), check.clone()];
+            let confirm = (!options.no_rerun).then(|| confirm.clone());
+            rerun(engine, "Finding the chain", jobs.into_iter().chain(confirm))?;
+            if long.is_empty() || options.no_rerun || !self.add_watches(&mut watches)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// For the chains that stop short at the start of a window. Returns whether any is new.
+    fn add_watches(&self, watches: &mut Sides<BTreeSet<String>>) -> Result<bool> {
+        let chains = Findings::read(&self.analysis.path(&self.pair.name("findings")))?.chains;
+        let mut is_new = false;
+        for chain in chains.chunk_by(|a, b| a.test == b.test).map(|own| &own[0]) {
+            for side in Side::BOTH.into_iter().filter(|_| chain.flaw.is_some()) {
+                let own = chain.inherited[side].as_ref().map(|it| watch_option(&chain.test, it));
+                is_new |= own.is_some_and(|it| watches[side].insert(it));
+            }
+        }
+        Ok(is_new)
     }
 
     fn shards(&self, side: Side, kind: &str) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod commits;
 mod explain;
 mod isolate;
+pub(crate) mod recording;
 
 use std::process::ExitCode;
 

@@ -104,6 +104,10 @@ impl Engine {
         Ok(Err((index, manner, self.error_of(&jobs[index]))))
     }
 
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(artifact(name))
+    }
+
     pub(crate) fn has_run(&self, job: &str) -> bool {
         self.done.borrow().contains(job)
     }

@@ -19,7 +19,7 @@ use whybroke_wording::{count, one_line, printable};
 use self::summary::Summary;
 use crate::engine::Engine;
 use crate::job::Job;
-use crate::options::{Executor, Running};
+
 use crate::pair::{Scope, Target, Way};
 use crate::reporting::REGRESSED;
 use crate::stored::Stored;
@@ -53,30 +53,18 @@ struct Verification {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let configured = crate::config::options(&[])?.running;
-    let out = args.out.clone().unwrap_or(configured.out.clone());
+    let out = args
+        .out
+        .clone()
+        .map_or_else(|| crate::config::options(&[]).map(|it| it.running.out), Ok)?;
     let stored = Stored::open(&out)?;
     let bad = stored.build()?;
-    ensure!(
-        bad.source.exists(),
-        "the cache no longer holds the bad version; run `whybroke analyze` again"
-    );
-    let running = Running {
-        // The copies lie in `CACHE/trees/KEY`.
-        cache: args.cache.clone().or(bad.source.ancestors().nth(3).map(Path::to_owned)),
-        jobs: args.jobs.or(configured.jobs),
-        executor: Executor::Local,
-        no_cache: configured.no_cache || bad.recipe.is_plain,
-        print_jobs: false,
-        out,
-        ..configured
-    };
-    let workspace = Workspace::open(&running, &std::env::current_dir()?)?;
+    let (workspace, engine) = stored.engine(args.cache.clone(), args.jobs)?;
     let variables = whybroke_process::own_variables(&bad.source);
     let readable = Vec::from_iter(variables.values().filter_map(|it| it.to_str()));
     whybroke_cli::create_workspace(&workspace.trees, &readable)?;
     whybroke_cli::begin_analysis(&workspace.trees)?;
-    let (engine, source) = (Engine::new(&workspace, &running)?, workspace.trees.join("fix-source"));
+    let source = workspace.trees.join("fix-source");
     let own = Verification { stored, workspace, engine, source };
     own.export(args.patch.as_deref(), &bad)?;
 
@@ -88,7 +76,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         return Ok(REGRESSED.into());
     }
     let summary = Summary::new(&own.stored.failures, own.known()?, own.test(&bad)?);
-    say(&summary.text(&running.out))?;
+    say(&summary.text(&out))?;
     for failure in summary.unmended() {
         match own.parting(failure) {
             Ok(lines) => lines.iter().try_for_each(|it| say(it))?,

@@ -4,20 +4,22 @@ use serde_json::{Value, json};
 use whybroke_check::why::{Observation, Visit};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::points::Role;
-use whybroke_wording::facts::datum;
+use whybroke_wording::claims::Ledger;
+use whybroke_wording::values::datum;
 
 use super::text::{RUNS, course};
 use super::{Reply, run_name};
 
 pub(super) fn reply(
-    Reply { test, is_reduced, place, source, edited_from, answer }: &Reply,
+    Reply { test, is_reduced, place, source, edited_from, answer, .. }: &Reply,
 ) -> Value {
     let run = |side: Side| {
         json!({
-            "visits": answer.visits[side],
+            "visits": answer.tallies[side].times,
+            "at_least": answer.tallies[side].is_least,
             "visit": answer.visit[side],
             "because": answer.reasons[side].visit.as_ref().map(visit),
-            "text": course(answer, side),
+            "text": course(answer, side, &Ledger::default()),
         })
     };
     json!({
@@ -42,10 +44,10 @@ fn observation(own: &Observation) -> Value {
         _ => "read",
     };
     json!({
-        "name": own.name,
+        "name": own.operand.name,
         "access": access,
-        "failing": own.values.bad.as_ref().map(datum),
-        "passing": own.values.good.as_ref().map(datum),
+        "failing": own.operand.values.bad.as_ref().map(datum),
+        "passing": own.operand.values.good.as_ref().map(datum),
         "from": by_run(|side| own.origins[side].as_ref().map(visit).into()),
         "last_seen": own.last_seen.as_ref().map(visit),
     })
@@ -55,6 +57,6 @@ fn by_run(value: impl Fn(Side) -> Value) -> Value {
     RUNS.into_iter().map(|side| (run_name(side), value(side))).collect()
 }
 
-fn visit(Visit { place, number }: &Visit) -> Value {
-    json!({ "file": place.file, "line": place.line, "function": place.function, "visit": number })
+fn visit(Visit { place, number, is_of_passing_version, .. }: &Visit) -> Value {
+    json!({ "file": place.file, "line": place.line, "function": place.function, "visit": number, "passing_version": is_of_passing_version })
 }

@@ -1,11 +1,12 @@
 //! `whybroke why`: asks the stored runs of the last analysis about one line.
 
+mod again;
 mod json;
 mod text;
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -13,13 +14,16 @@ use whybroke_check::why::{Answer, Cause, Question, Recording};
 use whybroke_differ::Carrier;
 use whybroke_schemas::changes::{Changes, Side, Sides};
 use whybroke_schemas::findings::Place;
+use whybroke_schemas::plan::Plan;
+use whybroke_wording::claims::Ledger;
 use whybroke_wording::{count, printable};
 
-use crate::stored::Stored;
+use crate::stored::{Explanation, Stored};
 
 /// Show the values at a line in the failing and the passing run, and where each came from
 ///
-/// It answers from the runs that the last analysis has stored, and builds nothing.
+/// It answers from the runs that the last analysis has stored, and builds nothing. A long test
+/// runs again if that visit was not recorded, or the origin of a value that is named.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A line of the bad version
@@ -29,13 +33,16 @@ pub(crate) struct Args {
     name: Option<String>,
     /// Which time the line runs [default: that of a step, or the first at which the runs differ]
     #[arg(long, value_name = "N")]
-    visit: Option<NonZeroUsize>,
+    visit: Option<NonZeroU64>,
     /// Which failure of the report [default: the first whose runs come to the line]
     #[arg(long, value_name = "N")]
     failure: Option<NonZeroUsize>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print the claims that the answer makes, for a checker under GDB
+    #[arg(long, conflicts_with = "json")]
+    claims: bool,
     /// The folder of the analysis [default: as for analyze]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -50,6 +57,8 @@ struct Reply {
     /// Where the line stood at the first bad commit, if the runs are of that and it was edited since.
     edited_from: Option<(String, u32)>,
     answer: Answer,
+    /// If they were asked for.
+    claims: Option<serde_json::Value>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -57,20 +66,32 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         .out
         .clone()
         .map_or_else(|| crate::config::options(&[]).map(|it| it.running.out), Ok)?;
-    let reply = args.reply(&Stored::open(&out)?)?;
-    let text = if args.json { format!("{:#}", json::reply(&reply)) } else { text::reply(&reply) };
+    let reply = args.reply(&Stored::open(&out)?, true)?;
+    let text = match &reply.claims {
+        Some(claims) => claims.to_string(),
+        None if args.json => format!("{:#}", json::reply(&reply)),
+        None => text::reply(&reply),
+    };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
-/// The same for an editor. `file` is relative to the project.
+/// The same for an editor, for which no test runs again. `file` is relative to the project.
 pub(crate) fn hover(out: &Path, file: &Path, line: u32) -> Result<String> {
     let position = (file.to_string_lossy().into_owned(), line);
-    let args = Args { position, name: None, visit: None, failure: None, json: false, out: None };
-    Ok(text::reply(&args.reply(&Stored::open(out)?)?))
+    let args = Args {
+        position,
+        name: None,
+        visit: None,
+        failure: None,
+        json: false,
+        claims: false,
+        out: None,
+    };
+    Ok(text::reply(&args.reply(&Stored::open(out)?, false)?))
 }
 
 impl Args {
-    fn reply(&self, stored: &Stored) -> Result<Reply> {
+    fn reply(&self, stored: &Stored, may_run: bool) -> Result<Reply> {
         let failures = match self.failure {
             Some(number) => {
                 stored.failures.get(number.get() - 1..number.get()).with_context(|| {
@@ -84,8 +105,12 @@ impl Args {
         };
         let mut first = None;
         for failure in failures {
-            match self.ask(stored, failure).transpose() {
-                Some(Ok(reply)) if reply.answer.visits != Sides::default() => return Ok(reply),
+            match self.ask(stored, failure, may_run).transpose() {
+                Some(Ok(reply))
+                    if Side::BOTH.iter().any(|&it| reply.answer.tallies[it].times > 0) =>
+                {
+                    return Ok(reply);
+                }
                 other => first = first.or(other),
             }
         }
@@ -94,14 +119,19 @@ impl Args {
         )?
     }
 
-    fn ask(&self, stored: &Stored, failure: &serde_json::Value) -> Result<Option<Reply>> {
+    fn ask(
+        &self,
+        stored: &Stored,
+        failure: &serde_json::Value,
+        may_run: bool,
+    ) -> Result<Option<Reply>> {
         let Some(own) = stored.explanation(failure)? else { return Ok(None) };
         let path = |plain| stored.path(&own.name(plain));
-        let recording = Recording::open(
+        let recording = Recording::open(vec![
             path("failing.traces"),
             stored.path(&own.passing),
             path("again.traces"),
-        )?;
+        ])?;
         let since = path("since").exists().then(|| stored.read::<Changes>(&own.name("since")));
         let forward = since.transpose()?.unwrap_or_default().files;
         let renamed = forward.iter().filter_map(|it| it.bad.as_ref()).map(|it| &it.path[..]);
@@ -124,9 +154,18 @@ impl Args {
             file: &then_file,
             line: then_line,
             name: self.name.as_deref(),
-            visit: self.visit.map(NonZeroUsize::get),
+            visit: self.visit.map(NonZeroU64::get),
         };
         let mut answer = recording.answer(&question)?;
+        // The first round may find the visit, and the second the origins.
+        for _ in 0..2 {
+            let Some(wanted) = answer.unrecorded.as_ref().filter(|_| may_run) else { break };
+            let was_watched = Side::BOTH.iter().any(|&it| !wanted.watches[it].is_empty());
+            let question = Question { visit: Some(wanted.visit), ..question };
+            answer = again::record(stored, &own, wanted)?.answer(&question)?;
+            answer.unrecorded.take_if(|_| was_watched);
+        }
+        let claims = self.claims.then(|| claims(stored, &own, &answer)).transpose()?;
         carry(&mut answer, &then_file, &Carrier::new(&forward));
         let source = std::fs::read(stored.build()?.source.join(&file)).ok();
         let source = source.and_then(|it| {
@@ -139,8 +178,22 @@ impl Args {
             source,
             edited_from: was_edited.then_some((then_file, then_line)),
             answer,
+            claims,
         }))
     }
+}
+
+fn claims(stored: &Stored, own: &Explanation, answer: &Answer) -> Result<serde_json::Value> {
+    let passing = own.passing.replace("-all.traces", ".traces").replace(".traces", "-all.plan");
+    let plans: Sides<Plan> =
+        Sides { bad: stored.read(&own.name("bad-all.plan"))?, good: stored.read(&passing)? };
+    let ledger = Ledger::default();
+    let text = text::facts(answer, &ledger);
+    Ok(whybroke_gdb_script::claims(
+        &text,
+        &ledger.claims_of(&text),
+        Sides::from_fn(|side| Some(&plans[side])),
+    ))
 }
 
 /// From the first bad commit, where the line is in `file`, to the bad version.
@@ -148,7 +201,7 @@ fn carry(answer: &mut Answer, file: &str, carrier: &Carrier) {
     let Sides { good, bad } = &mut answer.reasons;
     let mut visits = Vec::new();
     for reason in [good, bad] {
-        if let Cause::Leap(line) = &mut reason.cause {
+        if let Cause::Leap { line, .. } = &mut reason.cause {
             *line = carrier.line(file, *line).map_or(*line, |it| it.1);
         }
         visits.push(&mut reason.visit);
@@ -159,7 +212,9 @@ fn carry(answer: &mut Answer, file: &str, carrier: &Carrier) {
             .iter_mut()
             .flat_map(|it| [&mut it.origins.good, &mut it.origins.bad, &mut it.last_seen]),
     );
-    for place in visits.into_iter().flatten().map(|it| &mut it.place) {
+    for place in
+        visits.into_iter().flatten().filter(|it| !it.is_of_passing_version).map(|it| &mut it.place)
+    {
         if let Some((file, line, _)) = carrier.line(&place.file, place.line) {
             (place.file, place.line) = (file, line);
         }

@@ -51,6 +51,11 @@ impl Alignment {
         Some(Sides::from_fn(|side| start[side] + offset))
     }
 
+    /// The first pair of events after one that has no partner.
+    pub(crate) fn next_pair(&self, side: Side, event: u32) -> Option<Sides<u32>> {
+        Some(self.stretches.get(self.stretches.partition_point(|it| it.0[side] <= event))?.0)
+    }
+
     pub(crate) fn contrast(&self, event: u32, variable: u16) -> Option<Contrast> {
         let index =
             self.differences.binary_search_by_key(&(event, variable), |it| (it.event, it.variable));

@@ -2,7 +2,7 @@
 
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::invariants::Outcomes;
-use whybroke_schemas::points::{PointKind, Points, Value, ValueKind};
+use whybroke_schemas::points::{PointKind, Points, Role, Value, ValueKind};
 use whybroke_schemas::trace::StreamReader;
 
 use super::pointers::Pointers;
@@ -48,6 +48,14 @@ impl<'c> Comparer<'c> {
                     continue;
                 }
                 (Value::Address(_), Value::Address(_)) => Contrast::Address,
+                // The bytes behind a pointer only show where it leads.
+                _ if variable.role == Role::Unmentioned
+                    && own.kind != PointKind::Entry
+                    && own.kind != PointKind::Exit
+                    && variable.kind == ValueKind::Text =>
+                {
+                    continue;
+                }
                 (bad, good) if bad == good || !bad.is_known() || !good.is_known() => continue,
                 // Only the sign of `strcmp` and its kin means anything.
                 (bad, good)

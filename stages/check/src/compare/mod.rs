@@ -10,8 +10,9 @@ mod renames;
 mod rewrites;
 
 use anyhow::Result;
-use whybroke_schemas::changes::Sides;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::points::Points;
+use whybroke_schemas::trace::extent::Window;
 use whybroke_schemas::trace::{StreamReader, TraceFile};
 
 use self::align::Aligner;
@@ -33,15 +34,20 @@ impl<'t> Track<'t> {
         self.file.stream(self.run, self.stream)
     }
 
+    pub(crate) fn window(self) -> Option<&'t Window> {
+        self.file.runs[self.run].window(self.stream)
+    }
+
     pub(crate) fn points(self) -> &'t Points {
         &self.file.preamble.points
     }
 }
 
 /// The passing run is on the good side, whichever version it is of. `folder` is how the paths of
-/// both built trees start.
+/// both built trees start. The events before `starts` are left out.
 pub(crate) fn compare(
     tracks: Sides<Track>,
+    starts: Sides<u32>,
     matching: &Matching,
     folder: &[u8],
 ) -> Result<Alignment> {
@@ -49,7 +55,10 @@ pub(crate) fn compare(
     let mut notes = Sides::default();
     let joins = Joins::learn(tracks, matching, &mut notes)?;
     let mut differences = Comparer::new(points, matching, folder);
-    let readers = Sides::try_from_fn(|side| tracks[side].open())?;
+    let mut readers = Sides::try_from_fn(|side| tracks[side].open())?;
+    for side in Side::BOTH {
+        (0..starts[side]).try_for_each(|_| readers[side].advance())?;
+    }
     Aligner { readers, points: points.bad, matching, joins, notes, differences: &mut differences }
         .align(Sides::default(), 0)?;
     Ok(differences.alignment)

@@ -32,6 +32,9 @@ impl Models {
     ) -> Result<()> {
         let counterparts = Counterparts::new(&file.preamble.points, self.changes.as_ref());
         for (stream, name) in (0..).zip(&file.runs[run].streams) {
+            if file.runs[run].window(stream).is_some() {
+                break;
+            }
             let mut own = Vec::from_iter(steps.iter_mut().filter(|it| it.moment.stream == *name));
             if own.is_empty() {
                 continue;

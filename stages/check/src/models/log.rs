@@ -26,6 +26,7 @@ pub(crate) enum Topic {
 pub(crate) type Subject = (Function, Topic);
 
 /// Where one run leaves the models.
+#[derive(Default)]
 pub(crate) struct Anomalies {
     /// The functions that the run came to.
     pub entered: FxHashSet<u32>,

@@ -114,7 +114,9 @@ impl Models {
         let mut order = OrderCheck::new(points, &counterparts, &self.automata)?;
         let (mut runs, mut all) = (file.read()?, Vec::new());
         for (index, run @ Run { end, .. }) in file.runs.iter().enumerate() {
-            if !is_wanted(run) {
+            // A call that was open when a window began would seem to start in its middle.
+            if !is_wanted(run) || run.extent.windows.is_some() {
+                all.extend(is_wanted(run).then(|| (index, Anomalies::default())));
                 runs.skip_run()?;
                 continue;
             }

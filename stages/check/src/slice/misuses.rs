@@ -41,6 +41,8 @@ impl Runs<'_> {
 
     /// Of a resource that fits and is never released. It is best told by the passing run's release.
     pub(super) fn leak_story(&self, fits: impl Fn(&Tenure) -> bool) -> Option<Story> {
+        // A release may lie in a part that was not recorded.
+        self.traced.bad.run().is_whole().then_some(())?;
         let leaks = Vec::from_iter(
             self.effects.bad.tenures.iter().filter(|it| it.release == NONE && fits(it)),
         );

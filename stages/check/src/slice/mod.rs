@@ -3,12 +3,14 @@
 //! The slice is cut down to a tree. Its trunk leads from the symptom, by way of the values that
 //! differ, to changed code. Its twigs hold what has decided within that code.
 
+mod bridges;
 mod complaints;
 mod excess;
 mod hop;
 mod inside;
 mod misuses;
 mod origins;
+mod outputs;
 mod provenance;
 mod races;
 mod stories;
@@ -30,7 +32,7 @@ use crate::compare::Contrast;
 use crate::runs::{Handle, Runs, Standing};
 
 /// The most nodes that the hops of one slice visit.
-const VISIT_LIMIT: usize = 5_000_000;
+const VISIT_LIMIT: usize = 1_000_000;
 
 #[derive(Clone, Default)]
 pub(crate) struct Slice {
@@ -38,6 +40,8 @@ pub(crate) struct Slice {
     pub members: Vec<Member>,
     /// Whether its trunk ends in changed code, or in code that computes otherwise from the same values.
     pub is_rooted: bool,
+    /// Whether its trunk goes on past the start of a window, or past the limit on visits.
+    pub is_cut: bool,
 }
 
 #[derive(Clone)]
@@ -126,11 +130,17 @@ impl Runs<'_> {
             let across = || self.across_rewrite(last.filter(|_| !is_empty(&hop))?, &dead);
             match hop.difference.clone().or_else(across) {
                 Some(path) if visits < VISIT_LIMIT => trunk.push(path),
+                path if path.is_some() || last.is_some_and(|it| self.is_inherited(it)) => {
+                    return Slice { is_cut: true, ..self.grow(&trunk, Hop::default(), false) };
+                }
                 _ if !is_empty(&hop) || last.is_some_and(|it| self.is_computed(it)) => {
                     return self.grow(&trunk, hop, true);
                 }
                 _ => {
-                    let slice = fallback.get_or_insert_with(|| self.grow(&trunk, hop, false));
+                    let slice = fallback.get_or_insert_with(|| {
+                        let write = last.and_then(|it| self.lone_write(it));
+                        self.grow(&[&trunk[..], write.as_slice()].concat(), hop, false)
+                    });
                     if last.is_none() || visits >= VISIT_LIMIT {
                         return std::mem::take(slice);
                     }
@@ -165,7 +175,7 @@ impl Runs<'_> {
 
     /// Joins the hops, and adds what the last has found.
     fn grow(&self, trunk: &[Path], last: Hop, is_rooted: bool) -> Slice {
-        let mut slice = Slice { members: Vec::new(), is_rooted };
+        let mut slice = Slice { is_rooted, ..Slice::default() };
         let mut end = None;
         for path in trunk {
             let start = end;
@@ -248,7 +258,7 @@ impl Slice {
             Some(own) => Member { effect: Some(own + offset), ..it },
             None => Member { effect, link, ..it },
         }));
-        self.is_rooted = inner.is_rooted;
+        (self.is_rooted, self.is_cut) = (inner.is_rooted, inner.is_cut);
     }
 }
 

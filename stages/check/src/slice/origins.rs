@@ -9,6 +9,7 @@ use whybroke_schemas::facts::Link;
 use whybroke_schemas::points::Role;
 use whybroke_schemas::trace::dependences::{Dependence, Node, NodeId, Operation, Position};
 
+use super::hop::Path;
 use super::{Member, Part, Slice};
 use crate::runs::{Handle, Runs, Standing};
 
@@ -18,6 +19,16 @@ const REACH: usize = 200;
 const ONWARD: u32 = 6;
 
 impl Runs<'_> {
+    /// The way from a value to its write, if only the failing run makes that at that time. With no
+    /// changed code to end at, as when constructors run in another order, a slice ends there.
+    pub(super) fn lone_write(&self, read: Handle) -> Option<Path> {
+        let own = self.node(self.in_failing_run(read)?)?;
+        let write = Handle { side: Side::Bad, id: data(&own).max()? };
+        let node = self.node(write).filter(|it| self.standing(Side::Bad, it) == Standing::Alone)?;
+        (self.variable(Side::Bad, &node)?.role == Role::Write)
+            .then(|| vec![(read, Link::Data), (write, Link::Data)])
+    }
+
     /// Where the passing run's write is missing from the failing run, adds the write that stands
     /// in its place.
     pub(super) fn add_stale_write(

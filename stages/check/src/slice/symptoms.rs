@@ -1,6 +1,5 @@
 //! Where a slice may start: what the failing run has done wrong, as far as its test can see.
 
-use imara_diff::{Algorithm, Diff, InternedInput};
 use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::{Complaint, Source};
@@ -8,15 +7,11 @@ use whybroke_schemas::facts::Usage;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::trace::dependences::{NONE, NodeId};
-use whybroke_schemas::trace::effects::{Channel, Ending, Output};
+use whybroke_schemas::trace::effects::{Channel, Effects, Ending, Output};
 
 use super::misuses::{Story, bad};
+use super::outputs::{WINDOW, is_noise, line_at, wrong_offsets};
 use crate::runs::{Handle, Runs};
-
-/// How many wrong places of one output are tried, since the first may be a time or a process id.
-const WRONG_PLACES: usize = 6;
-/// How many bytes past the first wrong one are compared.
-const WINDOW: usize = 1 << 16;
 
 #[derive(Clone)]
 pub(crate) struct Symptom {
@@ -29,6 +24,10 @@ pub(crate) struct Symptom {
     pub is_judged: bool,
     /// Whether the failing run's line of output is the work of several calls.
     pub is_part: bool,
+    /// Whether a second failing run has other bytes there.
+    pub is_noise: bool,
+    /// The process that ends or writes, by its name.
+    pub process: String,
     /// The uses of resources that belong to it.
     pub story: Story,
 }
@@ -50,6 +49,8 @@ impl Symptom {
             before: Vec::new(),
             is_judged: true,
             is_part: false,
+            is_noise: false,
+            process: String::new(),
             story: Story::new(),
         }
     }
@@ -78,13 +79,11 @@ impl Runs<'_> {
         if self.effects.bad.regression == Regression::Slower {
             return Vec::from_iter(self.excess());
         }
-        let end = &self.traced.bad.run().end;
-        // A run that goes on to the limit where the other has long ended is taken for a hang.
-        let is_cut = end.truncated
-            && end.untraced_end != End::TimedOut
-            && self.traced.good.run().end.events > end.events / 2;
-        let endings =
-            self.effects.bad.endings.iter().filter(|it| !is_cut || it.end != End::TimedOut);
+        let is_cut = Sides::from_fn(|side| self.is_cut_short(side));
+        let is_ours = |it: &&Ending| {
+            !is_cut.bad || !matches!(it.end, End::TimedOut | End::Signalled(SIGKILL))
+        };
+        let endings = self.effects.bad.endings.iter().filter(is_ours);
         let mut endings =
             Vec::from_iter(endings.filter_map(|it| Some((it, self.wrong_ending(it)?))));
         endings.sort_by_key(|it| (!it.0.is_crash, it.0.is_inner));
@@ -112,8 +111,14 @@ impl Runs<'_> {
             it.bad.or(it.good).is_some_and(|it| matches!(it.channel, Channel::Descriptor(_)))
         };
         let wrong = outputs.filter(is_written).flat_map(|it| self.wrong_places(it));
-        let (judged, others): (Vec<_>, Vec<_>) =
-            wrong.filter(|it| !is_cut || it.nodes.bad.is_some()).partition(|it| it.is_judged);
+        // What a run has not written by the end of its recording, it may have written later.
+        let is_known =
+            |it: &Symptom| Side::BOTH.iter().all(|&side| !is_cut[side] || it.nodes[side].is_some());
+        let (noise, wrong): (Vec<_>, Vec<_>) = wrong.filter(is_known).partition(|it| it.is_noise);
+        let (judged, others): (Vec<_>, Vec<_>) = wrong.into_iter().partition(|it| it.is_judged);
+        // A value that varies is the failure only if nothing else is, as when memory was never written.
+        let noise = noise.into_iter().filter(|it| it.is_judged && judged.is_empty());
+        let noise = Vec::from_iter(noise);
         let statuses = statuses.into_iter().filter(|it| !it.0.is_inner).map(|it| it.1);
         let has_crashed = deaths.iter().any(|it| it.0.is_crash);
         let double_free = || {
@@ -133,8 +138,22 @@ impl Runs<'_> {
             .chain(deaths.into_iter().map(|it| it.1))
             .chain(judged)
             .chain(statuses)
+            .chain(noise)
             .chain(others)
             .collect()
+    }
+
+    /// Whether the tracer has ended a run that would have gone on to an end of its own.
+    pub(crate) fn is_cut_short(&self, side: Side) -> bool {
+        let run = self.traced[side].run();
+        let is_stopped = |end| matches!(end, End::TimedOut | End::Flooded);
+        // A survey has seen that a run with windows hangs.
+        let is_limited = if run.extent.windows.is_some() {
+            run.extent.limit.is_some()
+        } else {
+            run.end.truncated
+        };
+        (is_limited || is_stopped(run.end.end)) && !is_stopped(run.end.untraced_end)
     }
 
     /// If the node is an `exec`: the first difference of its command from the other run's.
@@ -185,6 +204,8 @@ impl Runs<'_> {
 
     fn wrong_ending(&self, own: &Ending) -> Option<Symptom> {
         let other = self.effects.good.endings.iter().find(|it| it.process == own.process);
+        let other =
+            other.filter(|it| !self.is_cut_short(Side::Good) || matches!(it.end, End::Exited(_)));
         let differs =
             other.map_or(own.is_crash || own.end == End::TimedOut, |it| it.end != own.end);
         differs.then(|| Symptom {
@@ -195,17 +216,30 @@ impl Runs<'_> {
             // Where a process dies says nothing of how the other goes on to end.
             nodes: Sides {
                 bad: Some(own.node),
-                good: other.filter(|_| matches!(own.end, End::Exited(_))).map(|it| it.node),
+                good: other
+                    .filter(|_| matches!(own.end, End::Exited(_)) && !own.is_crash)
+                    .map(|it| it.node),
             },
             before: Vec::new(),
             is_judged: true,
             is_part: false,
+            is_noise: false,
+            process: own.process.clone(),
             story: Story::new(),
         })
     }
 
     /// The output that has the same place among those of its writer and its channel.
     fn counterpart(&self, side: Side, own: &Output) -> Option<&Output> {
+        self.counterpart_in(&self.effects[side.other()], side, own)
+    }
+
+    fn counterpart_in<'e>(
+        &self,
+        others: &'e Effects,
+        side: Side,
+        own: &Output,
+    ) -> Option<&'e Output> {
         let is_alike = |it: &&Output| match (it.channel, own.channel) {
             (Channel::Command(_), Channel::Command(_)) => it.writer == own.writer,
             (one, other) => one == other && it.writer == own.writer,
@@ -215,7 +249,7 @@ impl Runs<'_> {
             .iter()
             .filter(is_alike)
             .position(|it| std::ptr::eq(it, own))?;
-        self.effects[side.other()].outputs.iter().filter(is_alike).nth(place)
+        others.outputs.iter().filter(is_alike).nth(place)
     }
 
     fn wrong_places(&self, outputs: Sides<Option<&Output>>) -> Vec<Symptom> {
@@ -231,6 +265,11 @@ impl Runs<'_> {
             }
         }
         let end = if matches!(channel, Channel::Command(_)) { 0 } else { b'\n' };
+        let again = outputs
+            .bad
+            .zip(self.effects_again.as_ref())
+            .and_then(|(own, all)| self.counterpart_in(all, Side::Bad, own));
+        let again = again.map(|it| &it.bytes[..]);
         let symptom = |offsets: Sides<usize>| {
             let node =
                 |side: Side, offset: usize| outputs[side]?.node_at(offset).filter(|&it| it != NONE);
@@ -256,81 +295,17 @@ impl Runs<'_> {
                 is_judged: Side::BOTH
                     .iter()
                     .any(|&side| outputs[side].is_some_and(|it| it.is_judged)),
+                is_noise: again.is_some_and(|it| is_noise(&bytes.bad, it, offsets.bad)),
+                process: outputs.bad.or(outputs.good).map_or(String::new(), |it| it.writer.clone()),
                 story: Story::new(),
             }
         };
-        wrong_offsets(Sides::from_fn(|side| &bytes[side][..]))
+        wrong_offsets(Sides::from_fn(|side| &bytes[side][..]), again)
             .into_iter()
             .map(|it| self.without_displaced(symptom(it), outputs.bad, it.bad))
             .collect()
     }
 }
 
+const SIGKILL: i32 = 9;
 const SIGPIPE: i32 = 13;
-
-/// The first wrong byte, and that of each later run of wrong words.
-fn wrong_offsets(bytes: Sides<&[u8]>) -> Vec<Sides<usize>> {
-    let common = |starts: Sides<usize>| {
-        bytes.bad[starts.bad..]
-            .iter()
-            .zip(&bytes.good[starts.good..])
-            .take_while(|(a, b)| a == b)
-            .count()
-    };
-    let first = common(Sides::default());
-    if bytes.bad == bytes.good {
-        return Vec::new();
-    }
-    let words = Sides::from_fn(|side| {
-        let window = &bytes[side][first..bytes[side].len().min(first + WINDOW)];
-        Vec::from_iter(
-            window.chunk_by(|a, b| a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric()),
-        )
-    });
-    let mut input = InternedInput::default();
-    input.update_before(words.good.iter().copied());
-    input.update_after(words.bad.iter().copied());
-    let diff = Diff::compute(Algorithm::Myers, &input);
-    let later = diff.hunks().skip(1).map(|hunk| {
-        let counts = Sides { good: hunk.before.start, bad: hunk.after.start };
-        let starts = Sides::from_fn(|side| {
-            first + words[side][..counts[side] as usize].iter().map(|it| it.len()).sum::<usize>()
-        });
-        Sides::from_fn(|side| starts[side] + common(starts))
-    });
-    [Sides::from_fn(|_| first)].into_iter().chain(later).take(WRONG_PLACES).collect()
-}
-
-/// `None` if the bytes end before that line.
-fn line_at(bytes: &[u8], offset: usize, end: u8) -> Option<Bytes> {
-    let start = memchr::memrchr(end, &bytes[..offset]).map_or(0, |it| it + 1);
-    let line = bytes[start..].split_inclusive(|&it| it == end).next()?;
-    // A newline is output, but the NUL after an argument of a command is no part of it.
-    let line = line.strip_suffix(&[0]).filter(|_| end == 0).unwrap_or(line);
-    Some(Bytes(line.iter().copied().take(offset - start + WINDOW / 64).collect()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_run_of_wrong_words_gives_its_first_wrong_byte() {
-        let offsets =
-            wrong_offsets(Sides { bad: b"at 125 ms: 41 ok\n", good: b"at 1300 ms: 42 ok\n" });
-        assert_eq!(Vec::from_iter(offsets.iter().map(|it| (it.bad, it.good))), [(4, 4), (12, 13)]);
-        assert!(wrong_offsets(Sides { bad: b"a", good: b"a" }).is_empty());
-    }
-
-    #[test]
-    fn output_that_has_ended_has_no_line() {
-        assert_eq!(line_at(b"a\nbc\nd", 3, b'\n'), Some(Bytes(b"bc\n".into())));
-        assert_eq!(line_at(b"a\n", 2, b'\n'), None);
-    }
-
-    #[test]
-    fn a_nul_ends_an_argument_and_is_part_of_an_output() {
-        assert_eq!(line_at(b"ls\0-l\0", 3, 0), Some(Bytes(b"-l".into())));
-        assert_eq!(line_at(b"a\n\0\0", 2, b'\n'), Some(Bytes(b"\0\0".into())));
-    }
-}

@@ -103,23 +103,26 @@ fn write(path: &Path, runs: Sides<&[&str]>, side: Side) -> TraceFile {
         is_in_allocator: false,
     }];
     writer.end_stream(stream, encoder).unwrap();
-    writer.end_graph(graph, Effects { endings, ..Effects::default() }).unwrap();
+    writer.end_graph(graph, Effects { endings, ..Effects::default() }, Vec::new()).unwrap();
     let (passed, regressed, reduced, same_output, crash, truncated, stacks, events, traps) =
         Default::default();
     writer
-        .end_run(RunEnd {
-            end,
-            passed,
-            regressed,
-            reduced,
-            untraced_end: end,
-            same_output,
-            crash,
-            truncated,
-            stacks,
-            events,
-            traps,
-        })
+        .end_run(
+            RunEnd {
+                end,
+                passed,
+                regressed,
+                reduced,
+                untraced_end: end,
+                same_output,
+                crash,
+                truncated,
+                stacks,
+                events,
+                traps,
+            },
+            Default::default(),
+        )
         .unwrap();
     writer.finish().unwrap();
     TraceFile::open(path).unwrap()

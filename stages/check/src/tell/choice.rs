@@ -119,8 +119,10 @@ impl Runs<'_> {
         for own in trunk {
             let values = subject(&own.fact).map(|it| it.values.clone());
             let is_paired = matches!(own.fact, Fact::Observed { doer: Doer::Both, .. });
-            let is_carried = !matches!(own.fact, Fact::Observed { deed: Deed::Branch { .. }, .. })
-                && wrong_texts(&own.fact).iter().any(|it| texts.contains(it));
+            let is_carried = !matches!(
+                own.fact,
+                Fact::Observed { deed: Deed::Branch { .. } | Deed::Fill { .. }, .. }
+            ) && wrong_texts(&own.fact).iter().any(|it| texts.contains(it));
             if (is_carried || values.is_some() && values == shown)
                 && !self.is_in_change(&slice.members[own.member])
             {
@@ -185,7 +187,11 @@ impl Runs<'_> {
             (Deed::Branch { .. } | Deed::Pass(_), _) if is_paired || is_changed => 6,
             (Deed::Branch { .. }, Part::Decision) => 4,
             (Deed::Write(_), _) if is_lasting(fact) && (is_trunk || is_changed) => 6,
-            (Deed::Write(_) | Deed::Return { .. }, _) if is_paired && is_trunk => 4,
+            (Deed::Write(_) | Deed::Fill { .. } | Deed::Return { .. }, _)
+                if is_paired && is_trunk =>
+            {
+                4
+            }
             (Deed::Read(_) | Deed::Receive { .. }, _) if is_paired && is_trunk => 3,
             (Deed::Call(_), _) if is_paired && subject(fact).is_some() => 3,
             (Deed::Call(_), _) if is_paired => return 0,
@@ -195,9 +201,7 @@ impl Runs<'_> {
             (Deed::Return { .. }, _) if !is_passing => 2,
             _ => return 0,
         };
-        let is_blank = |values: &Sides<Option<Datum>>| {
-            Side::BOTH.iter().all(|&it| matches!(values[it], None | Some(Datum::Pointer)))
-        };
+        let is_blank = |values: &Sides<Option<Datum>>| !super::facts::is_telling(values);
         let blankness = match deed {
             Deed::Branch { clause: None, .. } => {
                 if operands.is_empty() {
@@ -253,6 +257,7 @@ pub(super) fn subject(fact: &Fact) -> Option<&Operand> {
     match deed {
         Deed::Read(it)
         | Deed::Write(it)
+        | Deed::Fill { written: it, .. }
         | Deed::Receive { parameter: it, .. }
         | Deed::Return { result: it, .. } => Some(it),
         Deed::Call(_) => operands.iter().find(differs),

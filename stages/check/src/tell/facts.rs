@@ -15,6 +15,18 @@ use crate::slice::{Member, Part, Sign, Slice, Symptom};
 /// The most operands of a step.
 const OPERANDS: usize = 4;
 
+/// Where a pointer leads says something only if the other run's leads elsewhere.
+pub(super) fn is_telling(values: &Sides<Option<Datum>>) -> bool {
+    match (&values.bad, &values.good) {
+        (Some(Datum::Into(bad)), Some(Datum::Into(good))) => {
+            (&bad.home, bad.offset) != (&good.home, good.offset)
+        }
+        _ => {
+            Side::BOTH.iter().any(|&side| values[side].as_ref().is_some_and(|it| !it.is_address()))
+        }
+    }
+}
+
 impl Member {
     pub(super) fn cell(&self) -> Option<Cell> {
         match self.node.operation {
@@ -106,7 +118,13 @@ impl Values<'_> {
                 Some(Sign::Bytes(_, strings)) => {
                     Deed::Start { callee: runs.callee_at(side, node.position), strings }
                 }
-                _ => Deed::Call(runs.callee_at(side, node.position)?),
+                _ => {
+                    let callee = runs.callee_at(side, node.position)?;
+                    match self.written_by(slice, member) {
+                        Some(written) => Deed::Fill { callee, written },
+                        None => Deed::Call(callee),
+                    }
+                }
             },
         };
         let deed = match deed {
@@ -134,7 +152,26 @@ impl Values<'_> {
             }
             _ => self.operands(side, node),
         };
+        let mut deed = deed;
+        if let Deed::Spin { still, .. } = &mut deed {
+            still.retain(|name| operands.iter().any(|it| it.name == *name));
+        }
         Some(Fact::Observed { deed, operands, doer })
+    }
+
+    /// The value that the slice next reads, if a library call without a summary has written it in both runs.
+    fn written_by(&self, slice: &Slice, call: &Member) -> Option<Operand> {
+        let (runs, side) = (self.runs, call.handle.side);
+        let mut effects = std::iter::successors(Some(call), |it| Some(&slice.members[it.effect?]));
+        let reader = effects.find(|it| it.node.position != call.node.position)?;
+        let cells = runs.paired(reader.handle.side, reader.node.position, reader.cell()?.1)?;
+        let calls = runs.aligned(side, call.node.position)?;
+        let is_read = runs.variable(reader.handle.side, &reader.node)?.role == Role::Read;
+        let is_its_work = Side::BOTH
+            .iter()
+            .all(|&it| runs.writer(it, cells[it]).is_some_and(|own| own.position == calls[it]));
+        (call.node.operation == Operation::Opaque && is_read && is_its_work)
+            .then(|| self.operand(Side::Bad, cells.bad))?
     }
 
     pub(super) fn symptom(&self, symptom: &Symptom, side: Side, node: &Node) -> Fact {
@@ -235,7 +272,7 @@ impl Values<'_> {
         Fact::Observed { deed, operands, doer }
     }
 
-    /// Those that differ come first. A pointer that is not null says nothing.
+    /// Those that differ come first.
     fn operands(&self, side: Side, node: &Node) -> Vec<Operand> {
         let (runs, mut all) = (self.runs, Vec::<Operand>::new());
         let calls = Sides::from_fn(|it| {
@@ -262,10 +299,7 @@ impl Values<'_> {
                     text.0.truncate(extent);
                 }
             }
-            let is_telling = Side::BOTH
-                .iter()
-                .any(|&it| !matches!(operand.values[it], None | Some(Datum::Pointer)));
-            if is_telling && all.iter().all(|it| it.name != operand.name) {
+            if is_telling(&operand.values) && all.iter().all(|it| it.name != operand.name) {
                 all.insert(0, operand);
             }
         }

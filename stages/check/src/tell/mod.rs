@@ -4,8 +4,10 @@ mod choice;
 mod facts;
 mod folding;
 mod loops;
+mod omissions;
 mod operands;
 mod places;
+mod pointers;
 mod steps;
 mod strands;
 pub(crate) mod values;
@@ -14,7 +16,7 @@ mod ways;
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use whybroke_schemas::changes::Side;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::{Deed, Doer, Fact, Link, Usage};
 use whybroke_schemas::findings::{Chain, Finding, Flaw};
 use whybroke_schemas::measures::Regression;
@@ -31,6 +33,8 @@ use crate::slice::{Member, Part, Slice, Symptom};
 /// The most steps in a chain, and in each strand but the first.
 pub(crate) const STEP_LIMIT: usize = 10;
 const SIDE_STEPS: usize = 2;
+/// The most chains that start at different places, where a gap hides which one leads to the symptom.
+const HEAD_LIMIT: usize = 3;
 /// The most folded steps of a strand that are kept for a reader to unfold.
 const FOLDED_LIMIT: usize = 20;
 
@@ -45,12 +49,68 @@ struct Told {
 }
 
 impl Runs<'_> {
-    /// Fills in the steps and the differences.
-    pub(crate) fn tell(&self, chain: &mut Chain, judge: &Judge) -> Result<()> {
-        chain.differences = self.differences()?;
-        chain.complaint = self.complaint();
+    /// `chain` with its steps and differences. There are several if only a rerun can tell which is right.
+    pub(crate) fn tell(&self, chain: Chain, judge: &Judge) -> Result<Vec<Chain>> {
+        let extents = Sides::from_fn(|side| &self.traced[side].run().extent);
+        let chain = Chain {
+            differences: self.differences()?,
+            complaint: self.complaint(),
+            pinned: Sides::from_fn(|side| extents[side].is_pinned),
+            has_windows: extents.bad.windows.is_some(),
+            limit: Side::BOTH
+                .into_iter()
+                .filter(|&it| self.is_cut_short(it))
+                .find_map(|it| extents[it].limit),
+            ..chain
+        };
         let strands = self.strands(chain.complaint.as_ref());
-        let Some(first) = strands.first() else { return Ok(()) };
+        let inherited = strands.first().map(|it| self.watches(&it.slice)).unwrap_or_default();
+        let chain = Chain { inherited, ..chain };
+        let is_open = |it: &&Strand| it.slice.is_cut || chain.has_windows && !it.slice.is_rooted;
+        let mut chains = Vec::new();
+        if let Some(tail) = strands.first().filter(is_open).filter(|it| it.symptom.is_some()) {
+            for slice in self.heads().into_iter().take(HEAD_LIMIT) {
+                chains.push(self.bridged(
+                    chain.clone(),
+                    &Strand { symptom: None, slice },
+                    tail,
+                    judge,
+                )?);
+            }
+        }
+        if chains.is_empty() {
+            chains.push(self.woven(chain, &strands, judge)?);
+        }
+        Ok(chains)
+    }
+
+    fn bridged(
+        &self,
+        mut chain: Chain,
+        head: &Strand,
+        tail: &Strand,
+        judge: &Judge,
+    ) -> Result<Chain> {
+        let [head, tail] = [head, tail].map(|it| self.strand(it, STEP_LIMIT / 2, true, judge));
+        let (head, tail) = (head?, tail?);
+        let first = head.steps.len() as u32;
+        chain.steps.extend(head.steps.into_iter().map(|(_, step)| step));
+        // Undoing a step past the gap would prove nothing of those before it.
+        chain.steps.extend(tail.steps.into_iter().map(|(_, step)| Finding {
+            follows: step.follows.map(|(index, link)| (index + first, link)),
+            remedies: Vec::new(),
+            ..step
+        }));
+        Ok(Chain {
+            omitted: head.omitted + tail.omitted,
+            flaw: Some(Flaw::Unbridged(first)),
+            ..chain
+        })
+    }
+
+    /// The steps of all strands, in the order of time.
+    fn woven(&self, mut chain: Chain, strands: &[Strand], judge: &Judge) -> Result<Chain> {
+        let Some(first) = strands.first() else { return Ok(chain) };
         let is_garbage = |it: &Member| {
             let own = if it.handle.side == Side::Good {
                 Some(it.node.clone())
@@ -103,7 +163,7 @@ impl Runs<'_> {
             step.remedies.retain(|_| self.effects.bad.regression != Regression::Slower);
             chain.steps.push(step);
         }
-        Ok(())
+        Ok(chain)
     }
 
     /// At most `room` steps, in their order.
@@ -134,6 +194,7 @@ impl Runs<'_> {
                 .into_iter()
                 .map(|it| it.0)
                 .chain([node.position])
+                .chain(self.line_reads(side, node.position).into_values().map(|(event, _)| event))
                 .map(move |it| (side, it))
         });
         let loops = places.iter().map(|it| &slice.members[it.0]).filter(|it| it.part == Part::Loop);
@@ -147,7 +208,10 @@ impl Runs<'_> {
         self.weigh(slice, &mut candidates);
         values.weigh_sources(slice, &mut candidates);
         let mut last = ending.and_then(|(symptom, (side, node))| {
-            values.step(side, node.position, values.symptom(symptom, side, &node))
+            let mut step =
+                values.step(side, node.position, values.symptom(symptom, side, &node))?;
+            values.add_symptom(&mut step, symptom);
+            Some(step)
         });
         last.iter_mut().for_each(|it| self.fold_into(it, slice, &mut candidates));
 
@@ -174,7 +238,12 @@ impl Runs<'_> {
         let contexts = own.clone().flat_map(|(side, position)| {
             self.context_cells(side, position).into_iter().map(move |it| (side, it.0))
         });
-        let details = Values::fetch(self, repeats.chain(own).chain(contexts))?;
+        let reads = own.clone().flat_map(|(side, position)| {
+            let (side, failing) =
+                self.aligned(side, position).map_or((side, position), |it| (Side::Bad, it.bad));
+            self.line_reads(side, failing).into_values().map(move |(event, _)| (side, event))
+        });
+        let details = Values::fetch(self, repeats.chain(own).chain(contexts).chain(reads))?;
         let (mut steps, mut members) = (Vec::new(), Vec::new());
         for Candidate { member: index, count, fact, .. } in candidates {
             let member = &slice.members[index];
@@ -183,6 +252,10 @@ impl Runs<'_> {
                 continue;
             };
             details.complete(&mut step, member, judge);
+            details.add_tests(&mut step, member);
+            let mut uses = slice.members.iter().filter_map(|it| Some((it.handle, it.usage?)));
+            step.evidence.allocation =
+                member.usage.and_then(|_| uses.find_map(|it| self.allocation(&it)));
             step.context = details.context(member, &step.fact).filter(|it| {
                 steps.iter().all(|(_, step): &Timed| step.context.as_ref() != Some(it))
             });
@@ -305,7 +378,10 @@ impl Runs<'_> {
             }
         };
         let process = |stream: u32| self.effects[side].processes.get(stream as usize);
-        let own = match effect.and_then(stream).filter(|&it| it != cause.node.position.stream) {
+        // Each window of a thread is a stream.
+        let thread = |stream: u32| self.traced[side].run().streams.get(stream as usize);
+        let is_elsewhere = |&it: &u32| thread(it) != thread(cause.node.position.stream);
+        let own = match effect.and_then(stream).filter(is_elsewhere) {
             Some(other) if process(other) == process(cause.node.position.stream) => Link::Thread,
             Some(_) => Link::Process,
             None if self.is_started(side, &cause.node) => Link::Process,

@@ -38,21 +38,21 @@ impl Runs<'_> {
         cells
     }
 
-    /// The latest event that has made a part of a value which is read, received or returned by a call.
-    pub(crate) fn writer(&self, side: Side, cell: Cell) -> Option<Position> {
+    /// The latest node that has made a part of a value which is read, received or returned by a call.
+    pub(crate) fn writer(&self, side: Side, cell: Cell) -> Option<Node> {
         let node = self.node(self.value_node(side, cell)?)?;
         let (kind, role) = (&self.point(side, cell.0)?.kind, self.variable(side, &node)?.role);
         if matches!(role, Role::Write | Role::Test) || *kind == PointKind::Exit {
             return None;
         } else if *kind == PointKind::Entry {
-            return Some(cell.0);
+            return Some(node);
         }
         let data =
             |it: &Node| it.inputs.iter().filter(|it| it.0 == Dependence::Data).map(|it| it.1).max();
         let inputs =
             std::iter::successors(Some(node), |it| self.node(Handle { side, id: data(it)? }));
         let is_load = |it: &Node| it.operation == Operation::Temporary && it.position == cell.0;
-        inputs.skip(1).take(STATEMENT_NODES).find(|it| !is_load(it)).map(|it| it.position)
+        inputs.skip(1).take(STATEMENT_NODES).find(|it| !is_load(it))
     }
 
     /// How much of its strings a library call at this event reads.

@@ -1,7 +1,7 @@
 //! Where an event of either run stands in the bad version.
 
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::findings::{CALLER_LIMIT, Moment, Place};
+use whybroke_schemas::findings::{CALLER_LIMIT, Place};
 use whybroke_schemas::points::{Point, PointKind};
 use whybroke_schemas::trace::dependences::Position;
 
@@ -99,19 +99,6 @@ impl Runs<'_> {
             .take(CALLER_LIMIT)
             .filter_map(|it| self.place(side, it))
             .collect()
-    }
-
-    /// Of the failing run.
-    pub(super) fn moment(&self, position: Position) -> Option<Moment> {
-        let (point, trail) =
-            (self.point_at(Side::Bad, position)?, &self.trails.bad[position.stream as usize]);
-        let hit = trail.points[..=position.event as usize].iter().filter(|&&it| it == point).count()
-            as u64;
-        Some(Moment {
-            stream: self.traced.bad.run().streams[position.stream as usize].clone(),
-            point,
-            hit,
-        })
     }
 
     /// The function that an event calls.

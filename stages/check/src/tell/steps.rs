@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::Source;
-use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand, Usage};
-use whybroke_schemas::findings::Place;
-use whybroke_schemas::findings::{Change, Finding, FindingKind, Force, Reading};
+use whybroke_schemas::evidence::Evidence;
+use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand, Resource, Usage};
+
+use whybroke_schemas::findings::{Change, Finding, FindingKind, Force, Moment, Reading};
 use whybroke_schemas::outcomes::End;
-use whybroke_schemas::points::{Role, Value};
+use whybroke_schemas::points::{PointKind, Role, Value};
 use whybroke_schemas::trace::dependences::Position;
 
 use super::values::{Cell, Values};
 use crate::compare::{Contrast, Difference};
 use crate::models::Judge;
-use crate::runs::{Runs, Standing};
-use crate::slice::Member;
+use crate::runs::{Handle, Runs, Standing};
+use crate::slice::{Member, Sign, Symptom};
 
 /// The most times that a rerun forces one variable.
 const REPEAT_LIMIT: usize = 16;
@@ -49,29 +50,35 @@ impl Runs<'_> {
             .collect()
     }
 
-    /// Of the values that an event's line has read so far in the failing run.
-    fn origins(&self, side: Side, position: Position) -> BTreeMap<String, Place> {
+    /// The first read of each name on an event's line so far, in the failing run.
+    pub(super) fn line_reads(&self, side: Side, position: Position) -> BTreeMap<&str, Cell> {
         let line = |it: Position| self.point(side, it).map(|it| it.line);
         let statement = self.statement(side, position);
         let before = self
             .earlier(side, statement)
             .take(LINE_EVENTS)
             .take_while(|&it| line(it) == line(statement));
-        let mut origins = BTreeMap::new();
+        let mut reads = BTreeMap::new();
         for event in [position, statement].into_iter().chain(before).filter(|_| side == Side::Bad) {
             for (variable, _) in self.graphs.bad.values_at(event) {
-                let writer =
-                    self.writer(side, (event, variable)).map(|it| self.statement(side, it));
-                if let Some((point, place)) =
-                    self.point(side, event).zip(writer.and_then(|it| self.place(side, it)))
+                if let Some((point, _)) =
+                    self.point(side, event).zip(self.writer(side, (event, variable)))
                 {
-                    origins
-                        .entry(point.variables[usize::from(variable)].name.clone())
-                        .or_insert(place);
+                    reads
+                        .entry(&point.variables[usize::from(variable)].name[..])
+                        .or_insert((event, variable));
                 }
             }
         }
-        origins
+        reads
+    }
+
+    /// The moment of a use, if it is the failing run's allocation of a block.
+    pub(super) fn allocation(&self, &(handle, usage): &(Handle, Usage)) -> Option<Moment> {
+        let is_it =
+            matches!(usage, Usage::Acquires(Resource::Block(_)) | Usage::Leaks(Resource::Block(_)));
+        (is_it && handle.side == Side::Bad)
+            .then(|| self.moment(Side::Bad, self.node(handle)?.position))?
     }
 
     /// The next line of each run after an event that both have, if those differ.
@@ -168,16 +175,26 @@ impl Values<'_> {
             } => FindingKind::Flow,
             _ => FindingKind::Value,
         };
+        let mut evidence = self.evidence(side, position, &fact);
+        let mut origins = BTreeMap::new();
+        for (name, cell) in runs.line_reads(side, position) {
+            let write = runs.write_of(side, cell).filter(|(it, _)| !it.is_possible);
+            if let Some((read, (write, _))) = self.sighting(side, cell).zip(write) {
+                origins.insert(name.to_owned(), write.statement.place.clone());
+                evidence.writes.push((name.to_owned(), read, write));
+            }
+        }
         Some(Finding {
+            evidence,
             kind,
             place: runs.place(side, statement)?,
             callers: runs.call_stack(side, statement),
             moment: runs
                 .failing_position(side, position)
-                .and_then(|it| runs.moment(it))
+                .and_then(|it| runs.moment(Side::Bad, it))
                 .unwrap_or_default(),
             values: self.readings(side, position, &fact),
-            origins: runs.origins(side, position),
+            origins,
             onward: runs
                 .onward(side, position)
                 .filter(|_| matches!(fact, Fact::Observed { deed: Deed::Branch { .. }, .. }))
@@ -186,6 +203,67 @@ impl Values<'_> {
             count: 1,
             ..Finding::default()
         })
+    }
+
+    fn evidence(&self, side: Side, position: Position, fact: &Fact) -> Evidence {
+        let runs = self.runs;
+        let Fact::Observed { deed, doer, .. } = fact else { return Evidence::default() };
+        let events = Sides::from_fn(|it| {
+            if it == side { Some(position) } else { Some(runs.aligned(side, position)?[it]) }
+        });
+        let is_alone = matches!(doer, Doer::Failing { is_changed: false } | Doer::Passing { .. });
+        // A result is no call of the function that returns it.
+        let is_own_result = matches!(deed, Deed::Return { .. })
+            && runs.point(side, position).is_some_and(|it| it.kind == PointKind::Exit);
+        let is_sayable = matches!(doer, Doer::Failing { .. }) || !is_own_result;
+        Evidence {
+            moments: Sides::from_fn(|it| runs.moment(it, events[it]?)),
+            parting: events
+                .good
+                .is_none()
+                .then(|| runs.moment(Side::Good, runs.anchor(side, position)?.good))
+                .flatten(),
+            statement: runs.located(side, runs.statement(side, position)),
+            omission: (is_alone && is_sayable)
+                .then(|| runs.omission(side, position, deed, doer))
+                .flatten(),
+            ..Evidence::default()
+        }
+    }
+
+    /// Adds the test of a member that is a branch, as each run has it.
+    pub(super) fn add_tests(&self, step: &mut Finding, member: &Member) -> Option<()> {
+        let (side, cell) = (member.handle.side, member.cell()?);
+        let paired = self.runs.paired(side, cell.0, cell.1);
+        step.evidence.tests =
+            Sides::from_fn(|it| self.test(it, if it == side { cell } else { paired?[it] }));
+        Some(())
+    }
+
+    /// Adds the moments of a step that tells the symptom, which each run may come to in its own way.
+    pub(super) fn add_symptom(&self, step: &mut Finding, symptom: &Symptom) {
+        let runs = self.runs;
+        if let (Sign::Excess { .. }, Some(own)) = (&symptom.sign, &step.evidence.moments.bad) {
+            let partner = runs.matching.partner(Side::Bad, own.point);
+            step.evidence.moments.good =
+                partner.map(|point| Moment { point, hit: 0, ..own.clone() });
+        }
+        if matches!(symptom.sign, Sign::Bytes(..) | Sign::End { .. }) {
+            let own = Sides::from_fn(|side| {
+                runs.moment(side, runs.node(Handle { side, id: symptom.nodes[side]? })?.position)
+            });
+            // An output has the name of the first process that holds it, which need not be its writer.
+            let writer = own
+                .bad
+                .as_ref()
+                .or(own.good.as_ref())
+                .filter(|_| matches!(symptom.sign, Sign::Bytes(..)));
+            let stream = writer.map_or(&symptom.process, |it| &it.stream).clone();
+            let whole_run = Moment { stream, ..Moment::default() };
+            step.evidence.moments =
+                Sides::from_fn(|side| own[side].clone().or(Some(whole_run.clone())));
+        }
+        step.evidence.allocation = symptom.story.iter().find_map(|it| runs.allocation(it));
     }
 
     /// Adds what is known of the member's own value: its clause, what the models say, and the ways to undo it.
@@ -211,7 +289,11 @@ impl Values<'_> {
                 onward.find(|it| it.line != step.place.line).and_then(|it| judge.way(it));
         }
         let force = |(position, variable): Cell, value: Value| {
-            Some(Force { moment: runs.moment(position)?, variable, change: Change::To(value) })
+            Some(Force {
+                moment: runs.moment(Side::Bad, position)?,
+                variable,
+                change: Change::To(value),
+            })
         };
         match (member.standing, cells) {
             (Standing::Differs(_), Some(cells)) => {
@@ -273,7 +355,7 @@ impl Values<'_> {
             super::choice::subject(fact).into_iter().chain(operands).cloned().chain(others)
         {
             let Sides { bad, good } = Sides::from_fn(|side| {
-                operand.values[side].as_ref().map(whybroke_wording::facts::datum)
+                operand.values[side].as_ref().map(whybroke_wording::values::datum)
             });
             if let Some(failing) = bad.filter(|_| readings.iter().all(|it| it.name != operand.name))
             {

@@ -38,8 +38,10 @@ impl Runs<'_> {
         };
         let mut tried = symptoms.iter().take(SYMPTOM_LIMIT).map(|it| strand(it, &none));
         let first = match tried.next() {
-            Some(first) if !first.slice.is_rooted && !symptoms[0].is_named() => {
-                tried.find(|it| it.slice.is_rooted).unwrap_or(first)
+            Some(first)
+                if !first.slice.is_rooted && !first.slice.is_cut && !symptoms[0].is_named() =>
+            {
+                tried.find(|it| it.slice.is_rooted || it.slice.is_cut).unwrap_or(first)
             }
             Some(first) => first,
             None => match self.last_difference() {
@@ -51,7 +53,7 @@ impl Runs<'_> {
             return Vec::from_iter(race);
         }
         let mut unexplained = self.changed_functions();
-        let is_few = unexplained.len() <= FEW_FUNCTIONS;
+        let is_few = unexplained.len() <= FEW_FUNCTIONS && !first.slice.is_cut;
         let mut strands = vec![first];
         for symptom in symptoms.iter().take(SYMPTOM_LIMIT).filter(|_| is_few) {
             let members = || strands.iter().flat_map(|it| &it.slice.members);

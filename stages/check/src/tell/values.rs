@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::evidence::{Sighting, Test};
 use whybroke_schemas::facts::{Datum, Operand};
 use whybroke_schemas::points::Role;
 use whybroke_schemas::points::{PointKind, Value, ValueKind};
@@ -67,7 +68,19 @@ impl<'v> Values<'v> {
         let paired = paired.filter(|_| contrast != Some(Contrast::Noise));
         let values =
             Sides::from_fn(|it| self.datum(it, if it == side { cell } else { paired?[it] }));
-        values[side].is_some().then_some(Operand { name, values })
+        let sightings =
+            Sides::from_fn(|it| self.sighting(it, if it == side { cell } else { paired?[it] }));
+        values[side].is_some().then_some(Operand { name, values, sightings })
+    }
+
+    pub(crate) fn sighting(&self, side: Side, cell: Cell) -> Option<Sighting> {
+        let (moment, value) = (self.runs.moment(side, cell.0)?, self.value(side, cell)?.clone());
+        Some(Sighting { moment, variable: cell.1, value, varies: self.runs.varies(side, cell) })
+    }
+
+    pub(crate) fn test(&self, side: Side, cell: Cell) -> Option<Test> {
+        let (clause, holds) = self.truth(side, cell)?;
+        Some(Test { clause, holds, sighting: self.sighting(side, cell)? })
     }
 
     /// As [`Values::operand`], with a test in the words of the source.
@@ -78,6 +91,9 @@ impl<'v> Values<'v> {
         Some(Operand {
             name,
             values: Sides::from_fn(|it| Some(Datum::Literal(truth(it)?.1.to_string()))),
+            sightings: Sides::from_fn(|it| {
+                self.sighting(it, if it == side { cell } else { paired?[it] })
+            }),
         })
     }
 
@@ -111,7 +127,9 @@ impl<'v> Values<'v> {
             (Some(literal), _) => Datum::Literal(literal),
             (_, Value::Text(text)) => Datum::Text(text.clone()),
             (_, Value::Null) => Datum::Null,
-            (_, Value::Address(_)) => Datum::Pointer,
+            (_, &Value::Address(address)) => self
+                .pointee(side, cell, address)
+                .map_or(Datum::Pointer, |it| Datum::Into(it.into())),
             _ if kind == ValueKind::Untyped
                 && points.points[point as usize].kind != PointKind::Returned =>
             {

@@ -2,6 +2,7 @@
 //! and why it ran or did not. The answers are facts, and the driver makes the sentences.
 
 mod reasons;
+mod tallies;
 mod visits;
 
 use std::collections::BTreeSet;
@@ -10,19 +11,22 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::{Datum, Operand};
+use whybroke_schemas::evidence::{Statement, Test, Write};
+use whybroke_schemas::facts::Operand;
 use whybroke_schemas::findings::{Chain, Place};
 use whybroke_schemas::points::{PointKind, Role};
 use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::trace::dependences::Position;
+use whybroke_schemas::trace::watches::Watch;
 use whybroke_wording::count;
 
 pub use self::reasons::{Cause, Reason};
+pub use self::tallies::{Tally, ThreadTally};
 use self::visits::Line;
 use crate::runs::{Runs, Traced};
 use crate::tell::values::{Cell, Values};
 
-/// The traces of a failing run, of a passing one, and of the failing one again.
+/// The traces of a failing run, of a passing one, and perhaps of the failing one again.
 pub struct Recording(Vec<TraceFile>);
 
 pub struct Question<'q> {
@@ -32,25 +36,37 @@ pub struct Question<'q> {
     pub line: u32,
     pub name: Option<&'q str>,
     /// Counted from 1.
-    pub visit: Option<usize>,
+    pub visit: Option<u64>,
 }
 
 pub struct Answer {
     pub function: String,
     /// How often each run comes to the line, and which of those times is told.
-    pub visits: Sides<usize>,
-    pub visit: Sides<Option<usize>>,
+    pub tallies: Sides<Tally>,
+    pub visit: Sides<Option<u64>>,
+    /// If the visit to tell lies outside the windows, or the origin of the value that was named.
+    pub unrecorded: Option<Unrecorded>,
     pub values: Vec<Observation>,
     /// Why each run comes there that time, or why it does not.
     pub reasons: Sides<Reason>,
 }
 
+/// One of the visits to some points.
+pub struct Unrecorded {
+    pub points: Sides<Vec<u32>>,
+    pub visit: u64,
+    pub watches: Sides<Vec<Watch>>,
+}
+
 pub struct Observation {
-    pub name: String,
+    pub operand: Operand,
     pub role: Role,
-    pub values: Sides<Option<Datum>>,
+    pub tests: Sides<Option<Test>>,
     /// The statement that has written it, unless that is this one or nothing was seen to.
     pub origins: Sides<Option<Visit>>,
+    pub writes: Sides<Option<Write>>,
+    /// Its memory, if that was written before the window.
+    pub inherited: Sides<Option<Watch>>,
     /// If the line does not use the name: where the call last did.
     pub last_seen: Option<Visit>,
 }
@@ -58,16 +74,15 @@ pub struct Observation {
 /// One time that a run comes to a line. Only those of the failing run are numbered.
 pub struct Visit {
     pub place: Place,
-    pub number: Option<usize>,
+    pub number: Option<u64>,
+    /// Whether only the passing version has the line, so that the place is one of that version.
+    pub is_of_passing_version: bool,
+    pub statement: Option<Statement>,
 }
 
 impl Recording {
-    pub fn open(failing: PathBuf, passing: PathBuf, again: PathBuf) -> Result<Recording> {
-        [failing, passing, again]
-            .par_iter()
-            .map(|it| TraceFile::open(it))
-            .collect::<Result<_>>()
-            .map(Recording)
+    pub fn open(traces: Vec<PathBuf>) -> Result<Recording> {
+        traces.par_iter().map(|it| TraceFile::open(it)).collect::<Result<_>>().map(Recording)
     }
 
     /// The sources that hold code of the failing run's programs.
@@ -79,13 +94,19 @@ impl Recording {
 
     pub fn answer(&self, question: &Question) -> Result<Answer> {
         let Chain { test, reduced, .. } = question.chain;
-        let run = |number: usize| Traced::find(&self.0[number], test, *reduced);
+        let run = |number: usize| Traced::find(self.0.get(number)?, test, *reduced);
         let (bad, good) =
             run(0).zip(run(1)).with_context(|| format!("no runs of {test} are stored"))?;
         let runs = Runs::compare(Sides { bad, good }, run(2), Sides::default())?;
         let line = runs.visits_of(question.file, question.line)?;
-        let chosen = runs.choose(&line, question)?;
+        let thread = question.chain.steps.last().map_or("0", |it| &it.moment.stream);
+        let counted = Sides::from_fn(|side| runs.tally(side, &line, None, thread));
+        let side = if counted.bad.times > 0 { Side::Bad } else { Side::Good };
+        let chosen = runs.choose(side, &line, &counted[side], question)?;
         let starts = Sides::from_fn(|side| chosen[side].map(|it| line.starts[side][it]));
+        let is_missing =
+            starts[side].is_none() && counted[side].times > 0 && bad.run().extent.windows.is_some();
+        let points = Sides::from_fn(|side| runs.openers(side, &line).0);
         let mut values =
             match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
                 Some((side, start)) => runs.observations(side, start, question.name)?,
@@ -93,12 +114,27 @@ impl Recording {
             };
         // Two different `return`s lead to one exit.
         for side in Side::BOTH.into_iter().filter(|&it| starts[it].is_none()) {
-            values.iter_mut().for_each(|it| (it.values[side], it.origins[side]) = (None, None));
+            values
+                .iter_mut()
+                .for_each(|it| (it.operand.values[side], it.origins[side]) = (None, None));
         }
+        let visit = Sides::from_fn(|side| runs.number(side, &line, starts[side]?));
+        let named = values.iter().filter(|_| question.name.is_some());
+        let watches: Sides<Vec<Watch>> = Sides::from_fn(|side| {
+            named.clone().filter_map(|it| it.inherited[side].clone()).collect()
+        });
+        let is_missing = is_missing || Side::BOTH.iter().any(|&it| !watches[it].is_empty());
+        let wanted = question.visit.or(visit[side]).unwrap_or(1);
         Ok(Answer {
             function: runs.points.bad.functions[line.function as usize].name.clone(),
-            visits: Sides::from_fn(|side| line.starts[side].len()),
-            visit: Sides::from_fn(|side| chosen[side].map(|it| it + 1)),
+            tallies: Sides::from_fn(|side| {
+                let own = runs.tally(side, &line, starts[side], thread);
+                let is_covered =
+                    starts[side.other()].is_some_and(|it| runs.is_covered(side.other(), it));
+                Tally { is_recorded: own.is_recorded || is_covered, ..own }
+            }),
+            visit,
+            unrecorded: is_missing.then_some(Unrecorded { points, visit: wanted, watches }),
             values,
             reasons: Sides::try_from_fn(|side| runs.reason(side, &line, starts))?,
         })
@@ -108,8 +144,13 @@ impl Recording {
 impl Runs<'_> {
     /// The index of the visit to tell in each run. Unless the question names one, that is the one
     /// of a step, or else the first at which the runs differ, or else the last.
-    fn choose(&self, line: &Line, question: &Question) -> Result<Sides<Option<usize>>> {
-        let side = if line.starts.bad.is_empty() { Side::Good } else { Side::Bad };
+    fn choose(
+        &self,
+        side: Side,
+        line: &Line,
+        tally: &Tally,
+        question: &Question,
+    ) -> Result<Sides<Option<usize>>> {
         let starts = &line.starts[side];
         let is_here = |it: &Place| it.file == question.file && it.line == question.line;
         let step = question.chain.steps.iter().find(|it| is_here(&it.place));
@@ -117,12 +158,20 @@ impl Runs<'_> {
             step.and_then(|it| self.position_of(&it.moment)).filter(|_| side == Side::Bad);
         let index = match question.visit {
             Some(number) => {
-                let times = count(starts.len(), "time");
+                let times = count(tally.times, "time");
                 ensure!(
-                    number <= starts.len(),
+                    number <= tally.times || tally.is_least,
                     "there is no visit {number}; the line runs {times}"
                 );
-                Some(number - 1)
+                // Within one window, the numbers go on one by one.
+                let mut first = 0;
+                starts.chunk_by(|a, b| a.stream == b.stream).find_map(|own| {
+                    let offset =
+                        self.number(side, line, own[0]).and_then(|it| number.checked_sub(it));
+                    let base = first;
+                    first += own.len();
+                    offset.filter(|&it| it < own.len() as u64).map(|it| base + it as usize)
+                })
             }
             None => of_step
                 .and_then(|step| starts.partition_point(|it| *it <= step).checked_sub(1))
@@ -152,14 +201,14 @@ impl Runs<'_> {
         let values = Values::fetch(self, cells.iter().map(|it| (side, it.0)))?;
         let mut all = Vec::<Observation>::new();
         for own in cells.into_iter().filter_map(|it| values.observation(side, it)) {
-            if all.iter().all(|it| (&it.name, it.role) != (&own.name, own.role)) {
+            if all.iter().all(|it| (&it.operand.name, it.role) != (&own.operand.name, own.role)) {
                 all.push(own);
             }
         }
         let Some(name) = name else { return Ok(all) };
-        if all.iter().any(|it| it.name == name) {
-            let is_written = all.iter().any(|it| it.name == name && it.role == Role::Write);
-            all.retain(|it| is_written || it.name == name);
+        if all.iter().any(|it| it.operand.name == name) {
+            let is_written = all.iter().any(|it| it.operand.name == name && it.role == Role::Write);
+            all.retain(|it| is_written || it.operand.name == name);
             return Ok(all);
         }
         if let Some(cell) = self.last_use(side, start, name)
@@ -168,7 +217,7 @@ impl Runs<'_> {
             return Ok(vec![Observation { last_seen: self.visit(side, cell.0), ..own }]);
         }
         let names = BTreeSet::from_iter(
-            all.iter().filter(|it| it.role != Role::Test).map(|it| &it.name[..]),
+            all.iter().filter(|it| it.role != Role::Test).map(|it| &it.operand.name[..]),
         );
         let known =
             if names.is_empty() { "no value".to_owned() } else { Vec::from_iter(names).join(", ") };
@@ -186,7 +235,11 @@ impl Runs<'_> {
                 .into_iter()
                 .map(|it| (position, it.0))
                 .collect(),
-            _ => (0..point.variables.len() as u16).map(|it| (position, it)).collect(),
+            _ => (0..)
+                .zip(&point.variables)
+                .filter(|(_, it)| it.role != Role::Unmentioned)
+                .map(|(index, _)| (position, index))
+                .collect(),
         }
     }
 
@@ -209,8 +262,15 @@ impl Values<'_> {
         let cells = Sides::from_fn(|it| {
             if it == side { Some(cell) } else { Some(runs.paired(side, cell.0, cell.1)?[it]) }
         });
-        let Operand { name, values } = self.reading(side, cell)?;
-        let origins = Sides::from_fn(|it| runs.visit(it, runs.writer(it, cells[it]?)?));
-        Some(Observation { name, role, values, origins, last_seen: None })
+        let writes = Sides::from_fn(|it| runs.write_of(it, cells[it]?));
+        Some(Observation {
+            operand: self.reading(side, cell)?,
+            role,
+            tests: Sides::from_fn(|it| self.test(it, cells[it]?)),
+            origins: Sides::from_fn(|it| runs.visit(it, writes[it].as_ref()?.1)),
+            writes: Sides::from_fn(|it| Some(writes[it].clone()?.0)),
+            inherited: Sides::from_fn(|it| runs.watch(runs.value_node(it, cells[it]?)?)),
+            last_seen: None,
+        })
     }
 }

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::Datum;
+use whybroke_schemas::evidence::Test;
+use whybroke_schemas::facts::{Operand, Way};
 use whybroke_schemas::trace::dependences::{Node, Operation, Position};
 
 use super::Visit;
@@ -17,20 +18,23 @@ pub struct Reason {
     pub cause: Cause,
     pub visit: Option<Visit>,
     /// The values that a branch has gone by.
-    pub operands: Vec<(String, Datum)>,
+    pub operands: Vec<Operand>,
 }
 
 pub enum Cause {
-    /// With its clause and whether that holds. A `switch` has none.
-    Branch(Option<(String, bool)>),
+    /// A `switch` has no test.
+    Branch(Option<Test>),
     /// The line's function is called there.
     Call,
     /// The run comes from there, and no dependence is recorded.
     Follows,
     /// The line is among the first of its thread.
     Start,
-    /// The run goes from there to this line, past the one in question.
-    Leap(u32),
+    /// The run goes from there to this line, past the one in question. `way` has the line of its own version.
+    Leap {
+        line: u32,
+        way: Way,
+    },
     /// That is the last place which both runs come to before only one goes on to the line.
     Parting,
     NoCall,
@@ -55,13 +59,18 @@ impl Runs<'_> {
     ) -> Result<Reason> {
         match (starts[side], starts[side.other()]) {
             (Some(start), _) => self.reason_to_run(side, start),
-            _ if side == Side::Good && !line.is_shared => Ok(Reason::bare(Cause::OtherCode, None)),
+            _ if side == Side::Good && line.points.good.is_empty() => {
+                Ok(Reason::bare(Cause::OtherCode, None))
+            }
             (None, Some(start)) => self.reason_to_part(side, line, start),
             (None, None) => {
-                let (leaps, is_called) = self.leaps(side, line);
-                let unknown =
-                    Reason::bare(if is_called { Cause::Unknown } else { Cause::NoCall }, None);
-                leaps.last().map_or(Ok(unknown), |&it| self.leap_reason(side, it))
+                let cause = if self.never_enters(side, line.function) {
+                    Cause::NoCall
+                } else {
+                    Cause::Unknown
+                };
+                let unknown = Reason::bare(cause, None);
+                self.leaps(side, line).last().map_or(Ok(unknown), |&it| self.leap_reason(side, it))
             }
         }
     }
@@ -94,7 +103,7 @@ impl Runs<'_> {
             let own = Vec::from_iter(
                 [anchor].into_iter().chain(self.later(side, anchor).take(CLAUSE_EVENTS)),
             );
-            self.leaps(side, line).0.into_iter().find(|it| own.contains(&it.0))
+            self.leaps(side, line).into_iter().find(|it| own.contains(&it.0))
         });
         match (differing.and_then(|it| self.node(self.partner(other, &it)?)), leap) {
             (Some(node), _) => self.branch_reason(side, &node),
@@ -105,20 +114,20 @@ impl Runs<'_> {
         }
     }
 
-    /// The moves that lead past the line, each from an event to a line; and whether its function runs at all.
-    fn leaps(&self, side: Side, line: &Line) -> (Vec<(Position, u32)>, bool) {
+    /// The moves that lead past the line, each from an event to a line.
+    fn leaps(&self, side: Side, line: &Line) -> Vec<(Position, u32)> {
         let own = |point: u32| {
             let own = &self.points.bad.points
                 [self.matching.key(side, point).or((side == Side::Bad).then_some(point))? as usize];
             (own.function == line.function).then_some(own.line)
         };
-        let (mut is_called, mut leaps) = (false, Vec::new());
+        let mut leaps = Vec::new();
         self.each_move(
             side,
             |it| own(it).is_some(),
             |before, (_, point)| {
-                is_called = true;
-                let is_earlier = |it: &(Position, u32)| own(it.1) < Some(line.number);
+                let is_earlier =
+                    |it: &(Position, u32)| own(it.1).is_some_and(|it| it < line.number);
                 leaps.extend(
                     before
                         .filter(is_earlier)
@@ -127,13 +136,23 @@ impl Runs<'_> {
                 );
             },
         );
-        (leaps, is_called)
+        leaps
     }
 
     fn leap_reason(&self, side: Side, (from, to): (Position, u32)) -> Result<Reason> {
         match self.last_test(side, from) {
             Some(node) => self.branch_reason(side, &node),
-            None => Ok(Reason::bare(Cause::Leap(to), self.visit(side, from))),
+            None => {
+                let own = self
+                    .later(side, from)
+                    .next()
+                    .and_then(|it| self.point(side, it))
+                    .map_or(to, |it| it.line);
+                Ok(Reason::bare(
+                    Cause::Leap { line: to, way: Way::GoesTo(own) },
+                    self.visit(side, from),
+                ))
+            }
         }
     }
 
@@ -161,13 +180,13 @@ impl Runs<'_> {
             self,
             cells.iter().map(|it| it.0).chain([node.position]).map(|it| (side, it)),
         )?;
-        let mut operands = Vec::from_iter(cells.into_iter().filter_map(|it| {
-            let operand = values.operand(side, it)?;
-            Some((operand.name, operand.values[side].clone().filter(|it| *it != Datum::Pointer)?))
-        }));
+        let is_shown = |it: &Operand| it.values[side].as_ref().is_some_and(|it| !it.is_address());
+        let mut operands = Vec::from_iter(
+            cells.into_iter().filter_map(|it| values.operand(side, it)).filter(is_shown),
+        );
         operands.dedup();
         let clause = match node.operation {
-            Operation::Value { variable, .. } => values.truth(side, (node.position, variable)),
+            Operation::Value { variable, .. } => values.test(side, (node.position, variable)),
             _ => None,
         };
         Ok(Reason {

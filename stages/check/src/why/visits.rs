@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::findings::Moment;
+use whybroke_schemas::findings::Place;
 use whybroke_schemas::points::{Point, PointKind};
 use whybroke_schemas::trace::dependences::Position;
 
@@ -17,8 +17,8 @@ const EPILOGUE: usize = 8;
 pub(super) struct Line {
     pub number: u32,
     pub function: u32,
-    /// Whether the passing version has it too.
-    pub is_shared: bool,
+    /// Its points in each version.
+    pub points: Sides<Vec<u32>>,
     /// The first event of each visit, in order.
     pub starts: Sides<Vec<Position>>,
 }
@@ -43,21 +43,47 @@ impl Runs<'_> {
         let bad = Vec::from_iter(
             points.points.iter().map(|it| it.line == number && points.file_of(it) == file),
         );
-        let is_partner =
-            |own| self.matching.partner(Side::Good, own).is_some_and(|it| bad[it as usize]);
-        let good = Vec::from_iter((0..self.points.good.points.len() as u32).map(is_partner));
+        // The passing version's line is the one with a counterpart here, and all of its points count.
+        let others = self.points.good;
+        let partners = (0..)
+            .zip(&bad)
+            .filter(|(_, is_on_line)| **is_on_line)
+            .filter_map(|(own, _)| self.matching.partner(Side::Bad, own));
+        let place = |point: &Point| (others.file_of(point).to_owned(), point.line);
+        let lines = Vec::from_iter(partners.map(|it| place(&others.points[it as usize])));
+        let is_there = |point: &Point| {
+            lines
+                .first()
+                .is_some_and(|(file, line)| point.line == *line && others.file_of(point) == file)
+        };
+        let good = Vec::from_iter(others.points.iter().map(is_there));
         let starts = Sides {
             bad: self.starts(Side::Bad, |it| bad[it as usize]),
             good: self.starts(Side::Good, |it| good[it as usize]),
         };
-        Ok(Line { number, function: first.function, is_shared: good.contains(&true), starts })
+        let listed = |own: &[bool]| {
+            (0..).zip(own).filter(|(_, is_on_line)| **is_on_line).map(|(index, _)| index).collect()
+        };
+        Ok(Line {
+            number,
+            function: first.function,
+            points: Sides { bad: listed(&bad), good: listed(&good) },
+            starts,
+        })
     }
 
     fn starts(&self, side: Side, is_on_line: impl Fn(u32) -> bool) -> Vec<Position> {
         let mut starts = Vec::new();
         self.each_move(side, &is_on_line, |before, (position, own)| {
             let point = |it: u32| &self.points[side].points[it as usize];
-            if before.is_none_or(|it| !is_on_line(it.1) || !goes_on(point(it.1), point(own))) {
+            // A window may open within a visit.
+            let is_open = self.traced[side].run().window(position.stream).is_some_and(|it| {
+                position.event < it.open_calls
+                    || it.follows_gap() && before.is_none() && point(own).part > 0
+            });
+            if !is_open
+                && before.is_none_or(|it| !is_on_line(it.1) || !goes_on(point(it.1), point(own)))
+            {
                 starts.push(position);
             }
         });
@@ -130,21 +156,14 @@ impl Runs<'_> {
     /// That of an event's statement.
     pub(super) fn visit(&self, side: Side, position: Position) -> Option<Visit> {
         let position = self.statement(side, position);
-        let place = self.place(side, position)?;
+        let statement = self.located(side, position);
+        let point = self.matching.key(side, self.point_at(side, position)?);
+        let is_of_passing_version = side == Side::Good && point.is_none();
+        let own = Place::of(self.points[side], self.point(side, position)?);
+        let place = if is_of_passing_version { own } else { self.place(side, position)? };
         let line =
             (side == Side::Bad).then(|| self.visits_of(&place.file, place.line).ok()).flatten();
-        Some(Visit {
-            place,
-            number: line.map(|it| it.starts.bad.partition_point(|it| *it <= position)),
-        })
-    }
-
-    /// In the failing run.
-    pub(super) fn position_of(&self, moment: &Moment) -> Option<Position> {
-        let stream = self.traced.bad.stream(&moment.stream)?;
-        let mut hits = (0..)
-            .zip(&self.trails.bad.get(stream as usize)?.points)
-            .filter(|it| *it.1 == moment.point);
-        Some(Position { stream, event: hits.nth(moment.hit.checked_sub(1)? as usize)?.0 })
+        let number = line.and_then(|it| self.number(side, &it, position));
+        Some(Visit { place, number, is_of_passing_version, statement })
     }
 }

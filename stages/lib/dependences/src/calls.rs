@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 
+use whybroke_schemas::plan::Local;
 use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation};
 
 use crate::code::{Callee, Fork, Function, Op, Place};
 use crate::library::LibraryCall;
 use crate::machine::Machine;
+use crate::races::TEAM;
 use crate::registers::{Part, Registers};
 
 /// How many of a call's latest branches are kept for the writes that they went past.
@@ -88,8 +90,8 @@ impl<'p> Machine<'_, 'p> {
         let node = self.add(Operation::Call);
         let library = match callee {
             Callee::Routine => None,
-            Callee::Outside { summary, arguments, floats } => {
-                Some(self.begin_library_call(node, summary, arguments, floats))
+            Callee::Outside { summary, arguments, floats, stacked } => {
+                Some(self.begin_library_call(node, summary, [arguments, floats, stacked]))
             }
         };
         if let Some(frame) = self.thread.frames.last_mut() {
@@ -114,13 +116,19 @@ impl<'p> Machine<'_, 'p> {
             {
                 (control, host, *library) = (*node, *outer, None);
             }
+            // The caller ran before the window opened.
+            None if self.space.has_gaps && !run.function.is_main => host = None,
             caller => {
                 host = caller
                     .and_then(|it| if it.library.is_some() { Some(depth - 1) } else { it.host });
-                control = self.library_inputs().unwrap_or(control);
+                let fault = self.thread.fault.filter(|it| it.open_calls == depth).map(|it| it.node);
+                control = fault.or_else(|| self.library_inputs()).unwrap_or(control);
                 interrupted = Some(Box::new(std::mem::take(&mut self.thread.registers)));
                 Part::ARGUMENTS.into_iter().for_each(|it| self.thread.registers.fill(it, control));
             }
+        }
+        if run.function.is_parallel {
+            self.acquire(&[TEAM], false);
         }
         self.thread.regions.push((control, None));
         let size = run.function.frame_size.min(FRAME_LIMIT);
@@ -132,16 +140,23 @@ impl<'p> Machine<'_, 'p> {
         let Some(frame) = self.thread.frames.last_mut() else { return };
         let (interrupted, host, is_main) =
             (frame.interrupted.take(), frame.host, frame.function.is_main);
-        if let Some(registers) = interrupted {
+        if interrupted.is_some() || is_main {
             self.use_register(Dependence::Data, Part::RAX.cut(4));
             let result = self.add(Operation::Temporary);
-            self.thread.registers = *registers;
+            interrupted.into_iter().for_each(|registers| self.thread.registers = *registers);
+            if self.thread.frames.len() == 1 && self.thread.result == NONE {
+                self.thread.result = result;
+            }
             self.tell_library(host, result);
             if is_main {
                 self.process.status = result;
             }
         }
-        self.pop_frames(self.thread.frames.len() - 1);
+        let callers = self.thread.frames.len() - 1;
+        if let Some(fault) = self.thread.fault.filter(|it| it.open_calls == callers) {
+            self.thread.run = fault.interrupted;
+        }
+        self.pop_frames(callers);
     }
 
     /// Control is back in a function: after a call, at a `setjmp` or at a landing pad.
@@ -152,8 +167,7 @@ impl<'p> Machine<'_, 'p> {
             frames.iter().rposition(|it| it.top > stack && std::ptr::eq(it.function, run.function))
         else {
             // A coroutine on a stack of its own.
-            self.thread.regions.push((self.thread.control(), None));
-            return self.push_frame(run.function, stack + run.function.frame_size, None, None);
+            return self.adopt_frame(run.function, stack + run.function.frame_size);
         };
         // A branch may lead to the instruction after a call too.
         if own + 1 == frames.len() && frames[own].call.is_none() {
@@ -187,6 +201,22 @@ impl<'p> Machine<'_, 'p> {
         (start..frame.top).contains(&address).then_some((start, frame.born))
     }
 
+    /// The top and the variables of the frame that holds an address.
+    #[inline]
+    pub(crate) fn variables_at(&self, address: u64) -> Option<(u64, &'p [Local])> {
+        let frames = &self.thread.frames;
+        let innermost = frames.last()?;
+        (address >= innermost.top.wrapping_sub(innermost.function.frame_size)).then_some(())?;
+        let frame = &frames[frames.partition_point(|it| it.top > address).checked_sub(1)?];
+        Some((frame.top, &frame.function.variables))
+    }
+
+    /// For a call whose entry was not replayed.
+    pub(crate) fn adopt_frame(&mut self, function: &'p Function, top: u64) {
+        self.thread.regions.push((self.thread.control(), None));
+        self.push_frame(function, top, None, None);
+    }
+
     fn push_frame(
         &mut self,
         function: &'p Function,
@@ -214,6 +244,7 @@ impl<'p> Machine<'_, 'p> {
         if let Some(outermost) = self.thread.frames.get(kept) {
             self.thread.regions.truncate(outermost.regions - 1);
             self.thread.frames.truncate(kept);
+            self.thread.fault.take_if(|it| kept <= it.open_calls);
         }
     }
 }

@@ -11,8 +11,9 @@ use crate::binding::Binding;
 use crate::calls::Frame;
 use crate::channels::Channels;
 use crate::code::{Action, Cue, Function, Op, Operand, Program, Repeat, slot};
+use crate::gaps::Attention;
 use crate::memory::Space;
-use crate::races::Clock;
+use crate::races::{Clock, TEAM};
 use crate::registers::{Part, Registers, WIDTH};
 use crate::resources::Resources;
 use crate::system::Process;
@@ -39,8 +40,8 @@ pub(crate) struct Thread<'p> {
     pub position: Position,
     pub run: Option<Run<'p>>,
     /// The words of the probes, and the op that the latest belongs to.
-    pub words: [u64; slot::COUNT],
-    worded: u32,
+    pub words: Words,
+    pub worded: u32,
     /// The values of the op that is next.
     pub named: Vec<Named>,
     /// The latest event's reads, which a second load of the same bytes stands for.
@@ -50,8 +51,24 @@ pub(crate) struct Thread<'p> {
     /// The address of each lock that it holds, with the tenure.
     pub locks: Vec<(u64, u32)>,
     pub clock: Clock,
-    constant: (Position, NodeId, NodeId),
+    pub attention: Attention,
+    /// What it has returned, or given to `pthread_exit`.
+    pub result: NodeId,
+    /// While it handles a fault of its own.
+    pub fault: Option<Fault<'p>>,
+    pub constant: (Position, NodeId, NodeId),
 }
+
+#[derive(Clone, Copy)]
+pub(crate) struct Fault<'p> {
+    pub node: NodeId,
+    pub open_calls: usize,
+    /// The rest of it is replayed only if the handler returns.
+    pub interrupted: Option<Run<'p>>,
+}
+
+/// By their [`slot`].
+pub(crate) type Words = [u64; slot::COUNT];
 
 /// Instructions that execute in order.
 #[derive(Clone, Copy)]
@@ -81,6 +98,10 @@ impl<'p> Machine<'_, 'p> {
         match probe.cue {
             Cue::Run => {
                 let (function, next) = (program.function(probe.routine), probe.op);
+                // A window may open in the middle of a function.
+                if self.thread.frames.is_empty() && !function.is_entry(next) {
+                    self.adopt_frame(function, word.wrapping_add(8));
+                }
                 self.leave_regions(function, next);
                 self.thread.run =
                     Some(Run { module, function, next, frame_pointer: word, has_ended: false });
@@ -102,6 +123,7 @@ impl<'p> Machine<'_, 'p> {
                     |run: Run| Some(self.address(run.function.ops[probe.op as usize].access?, run));
                 self.release(self.thread.run.and_then(address).as_slice());
             }
+            Cue::LeaveTeam => self.release(&[TEAM]),
             Cue::Nothing => {}
         }
     }

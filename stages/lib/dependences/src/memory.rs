@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation};
+use whybroke_schemas::trace::watches::{Inherited, MemoryCell};
 
 use crate::binding::Binding;
 use crate::code::{Access, Op, Place, slot};
@@ -31,6 +33,12 @@ pub(crate) struct Space {
     /// The pointers that calls without a summary were given, each with the latest such call.
     pub handed: BTreeMap<u64, NodeId>,
     pub sharing: Sharing,
+    /// What each thread that has ended leaves for `pthread_join`, by its `pthread_t`.
+    pub thread_results: FxHashMap<u64, NodeId>,
+    /// For each word that a pointer has led to, the start and the name of the variable last noted there.
+    pub homes: FxHashMap<u64, (u64, usize)>,
+    /// Whether some of its threads have run unrecorded, so that no byte is known to be unwritten.
+    pub has_gaps: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +51,21 @@ enum Origin {
 }
 
 impl Space {
+    /// After a gap, only the layout still holds, and the cells that a watch has found untouched.
+    pub(crate) fn forget(&mut self, untouched: &[MemoryCell]) {
+        let old = std::mem::take(&mut self.shadow);
+        let (bases, allocators) =
+            (std::mem::take(&mut self.bases), std::mem::take(&mut self.allocators));
+        *self = Space { bases, allocators, ..Space::default() };
+        for &MemoryCell { address, size } in untouched {
+            self.shadow.restore(
+                address,
+                &old.runs(address, size.into()),
+                &old.known(address, size.into()),
+            );
+        }
+    }
+
     pub(crate) fn live_block(&self, address: u64) -> Option<Block> {
         self.blocks.get(&address).copied().filter(|it| it.release == NONE)
     }
@@ -119,6 +142,10 @@ impl Machine<'_, '_> {
             self.thread.depend(Dependence::Omitted, skipped);
             let node = self.value(named, is_unwritten);
             if is_whole {
+                if self.space.has_gaps && tags.iter().all(|&it| it == NONE) {
+                    let cell = MemoryCell { address, size: tags.len() as u8 };
+                    self.resources.inherited.push(Inherited { node, cell });
+                }
                 self.thread.recent.push((address, node));
                 return tags.fill(node);
             }
@@ -256,6 +283,9 @@ impl Machine<'_, '_> {
 
     /// What has written a byte, later than the node `after`, if no replayed instruction has.
     fn origin(&self, address: u64, after: NodeId) -> Origin {
+        if self.space.shadow.has_overflowed {
+            return Origin::Unknown;
+        }
         let block = self
             .space
             .blocks
@@ -280,9 +310,20 @@ impl Machine<'_, '_> {
                 })
                 || self.space.shadow.runs(pointer, 1) == [(1, NONE)]
         };
+        let reaches = |pointer: u64| {
+            self.variable_at(pointer)
+                .is_none_or(|(start, size, name)| name.is_empty() || address - start < size)
+        };
         handed
             .take(HANDED_TRIES)
-            .find(|it| *it.1 > born.max(after) && is_output(*it.0))
-            .map_or(fresh, |it| Origin::Node(*it.1))
+            .find(|it| *it.1 > born.max(after) && is_output(*it.0) && reaches(*it.0))
+            .map_or(
+                if fresh == Origin::Unwritten && self.space.has_gaps {
+                    Origin::Unknown
+                } else {
+                    fresh
+                },
+                |it| Origin::Node(*it.1),
+            )
     }
 }

@@ -19,10 +19,12 @@ const CELL_LIMIT: usize = 1 << 20;
 /// The most accesses that are kept for one address, and the most sets of instructions that race.
 const ACCESS_LIMIT: usize = 6;
 const RACE_LIMIT: usize = 1024;
-/// Stands for the object of a call that names none, such as OpenMP's barrier, and for the
+/// Stands for the object of a call that names none, and for the
 /// end of any thread. The end of one thread is that bit on its `pthread_t`.
 const ANY_OBJECT: u64 = 0;
 const ANY_THREAD: u64 = 1;
+/// Stands for all that OpenMP's runtime orders.
+pub(crate) const TEAM: u64 = 2;
 const LOWEST_ADDRESS: u64 = 0x10000;
 
 /// For each thread, how many of its releases come before.
@@ -168,7 +170,8 @@ impl Races {
 impl Machine<'_, '_> {
     #[inline]
     pub(crate) fn share(&mut self, op: &Op, address: u64, is_write: bool) {
-        if self.space.sharing.is_on() {
+        // A gap may hold what orders two accesses.
+        if self.space.sharing.is_on() && !self.space.has_gaps {
             self.share_slowly(op, address, is_write);
         }
     }
@@ -236,7 +239,9 @@ impl Machine<'_, '_> {
 
     /// The thread is about to end. Its `pthread_t` is the base of its own variables.
     pub fn leave_threads(&mut self, base: u64) {
+        self.reach(u64::MAX);
         self.release(&[base | ANY_THREAD, ANY_THREAD]);
+        self.space.thread_results.insert(base, self.thread.result);
     }
 }
 

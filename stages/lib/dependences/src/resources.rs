@@ -7,6 +7,8 @@ use whybroke_schemas::facts::{Resource, Usage};
 use whybroke_schemas::trace::dependences::Dependence::{Address, Data};
 use whybroke_schemas::trace::dependences::{NONE, NodeId, Operation};
 use whybroke_schemas::trace::effects::{Misuse, Tenure};
+use whybroke_schemas::trace::objects::Object;
+use whybroke_schemas::trace::watches::Inherited;
 
 use crate::machine::Machine;
 use crate::races::Races;
@@ -24,6 +26,8 @@ pub(crate) struct Resources {
     pub sites: FxHashSet<(u64, u32)>,
     pub synchronisations: Vec<NodeId>,
     pub races: Races,
+    pub objects: Vec<Object>,
+    pub inherited: Vec<Inherited>,
 }
 
 #[derive(Clone, Copy)]
@@ -87,6 +91,7 @@ impl Machine<'_, '_> {
             Block { size, may_have_grown: false, allocation, is_zeroed, tenure, release: NONE },
         );
         self.space.handed.remove(&address);
+        self.note_object(address, size, None);
         // No block follows within the allocator's header, whose bytes must have no tags.
         self.space.shadow.fill(address, size.saturating_add(8), NONE, None);
     }

@@ -1,14 +1,21 @@
 //! The tag of each byte of an address space, and the byte itself where it is known.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use whybroke_schemas::trace::dependences::{NONE, NodeId};
 
-const PAGE: usize = 4096;
-/// The most pages, which cover 64 MiB of the program's memory in six times that.
-const PAGE_LIMIT: usize = 1 << 14;
+const PAGE: usize = 1024;
+/// The most pages, which cover 32 MiB of the program's memory in six times that.
+const PAGE_LIMIT: usize = 1 << 15;
+/// So many bytes that are filled at once get no pages of their own.
+const LARGE: u64 = 16 * PAGE as u64;
+/// A size comes from the traced program, and may be wild.
+const SIZE_LIMIT: u64 = 1 << 32;
+/// The most bytes of one copy whose values stay known.
+const KNOWN_LIMIT: u64 = 1 << 20;
 /// Marks a byte as known.
 const KNOWN: u16 = 1 << 8;
 
@@ -16,8 +23,18 @@ const KNOWN: u16 = 1 << 8;
 #[derive(Clone, Default)]
 pub(crate) struct Shadow {
     pages: FxHashMap<u64, Rc<Page>>,
-    /// Whether a write was dropped at the limit.
-    pub is_full: bool,
+    /// What the bytes without a page hold, by the number of the first page. The rest have no tag.
+    stretches: BTreeMap<u64, Stretch>,
+    /// Whether all was forgotten at the limit.
+    pub has_overflowed: bool,
+}
+
+/// Whole pages that were filled at once.
+#[derive(Clone, Copy, Default)]
+struct Stretch {
+    end: u64,
+    tag: NodeId,
+    byte: u16,
 }
 
 #[derive(Clone)]
@@ -47,7 +64,7 @@ impl Shadow {
             let tags = &mut tags[done..done + range.len()];
             match self.pages.get(&page) {
                 Some(page) => tags.copy_from_slice(&page.tags[range]),
-                None => tags.fill(NONE),
+                None => tags.fill(self.stretch(page).tag),
             }
         }
     }
@@ -59,12 +76,12 @@ impl Shadow {
             Some(last) if last.1 == tag => last.0 += length as u64,
             _ => runs.push((length as u64, tag)),
         };
-        for (page, range, _) in pieces(address, bounded(size)) {
+        for (page, range, _) in pieces(address, size.min(SIZE_LIMIT) as usize) {
             match self.pages.get(&page) {
                 Some(page) => {
                     page.tags[range].chunk_by(PartialEq::eq).for_each(|it| add(it.len(), it[0]))
                 }
-                None => add(range.len(), NONE),
+                None => add(range.len(), self.stretch(page).tag),
             }
         }
         runs
@@ -73,12 +90,49 @@ impl Shadow {
     /// `byte` is the value of all, if it is known.
     #[inline]
     pub(crate) fn fill(&mut self, address: u64, size: u64, tag: NodeId, byte: Option<u8>) {
-        for (number, range, _) in pieces(address, bounded(size)) {
+        let byte = byte.map_or(0, |it| KNOWN | u16::from(it));
+        if size < LARGE {
+            return self.fill_pages(address, size, tag, byte);
+        }
+        let (end, page) = (address.saturating_add(size.min(SIZE_LIMIT)), PAGE as u64);
+        let whole = address.div_ceil(page)..end / page;
+        self.fill_pages(address, address.wrapping_neg() % page, tag, byte);
+        self.fill_pages(whole.end * page, end % page, tag, byte);
+        self.cover(whole, tag, byte);
+    }
+
+    #[inline]
+    fn fill_pages(&mut self, address: u64, size: u64, tag: NodeId, byte: u16) {
+        for (number, range, _) in pieces(address, size as usize) {
             if let Some(page) = self.page(number, tag != NONE) {
                 page.tags[range.clone()].fill(tag);
-                page.bytes[range].fill(byte.map_or(0, |it| KNOWN | u16::from(it)));
+                page.bytes[range].fill(byte);
             }
         }
+    }
+
+    /// Puts one stretch in the place of these pages.
+    fn cover(&mut self, numbers: Range<u64>, tag: NodeId, byte: u16) {
+        if numbers.is_empty() {
+            return;
+        } else if numbers.end - numbers.start < self.pages.len() as u64 {
+            numbers.clone().for_each(|it| _ = self.pages.remove(&it));
+        } else {
+            self.pages.retain(|it, _| !numbers.contains(it));
+        }
+        let rest = self.stretch(numbers.end);
+        if let Some((_, before)) = self.stretches.range_mut(..numbers.start).next_back() {
+            before.end = before.end.min(numbers.start);
+        }
+        self.stretches.extract_if(numbers.clone(), |_, _| true).for_each(drop);
+        let own = [(numbers.start, Stretch { end: numbers.end, tag, byte }), (numbers.end, rest)];
+        self.stretches.extend(own.into_iter().filter(|(_, it)| it.tag != NONE));
+    }
+
+    #[inline]
+    fn stretch(&self, page: u64) -> Stretch {
+        let latest = self.stretches.range(..=page).next_back();
+        latest.map(|(_, it)| *it).filter(|it| page < it.end).unwrap_or_default()
     }
 
     /// Notes the bytes that were seen, and returns whether they are what was known of them.
@@ -103,7 +157,7 @@ impl Shadow {
 
     /// What is known of some bytes, for [`Shadow::restore`].
     pub(crate) fn known(&self, from: u64, size: u64) -> Vec<u16> {
-        let mut known = vec![0; bounded(size)];
+        let mut known = vec![0; size.min(KNOWN_LIMIT) as usize];
         for (number, range, done) in pieces(from, known.len()) {
             if let Some(page) = self.pages.get(&number) {
                 known[done..done + range.len()].copy_from_slice(&page.bytes[range]);
@@ -112,11 +166,14 @@ impl Shadow {
         known
     }
 
-    /// The pointer at an address, if it has been recorded.
-    pub(crate) fn known_word(&self, address: u64) -> Option<u64> {
-        let bytes = self.known(address, 8);
-        let word = bytes.iter().rev().fold(0, |word, &it| word << 8 | u64::from(it as u8));
-        bytes.iter().all(|it| it & KNOWN != 0).then_some(word)
+    /// The first words at an address, as far as they have been recorded.
+    pub(crate) fn known_words(&self, address: u64) -> [Option<u64>; 4] {
+        let known = self.known(address, 32);
+        std::array::from_fn(|index| {
+            let bytes = &known[8 * index..][..8];
+            let word = bytes.iter().rev().fold(0, |word, &it| word << 8 | u64::from(it as u8));
+            bytes.iter().all(|it| it & KNOWN != 0).then_some(word)
+        })
     }
 
     pub(crate) fn restore(&mut self, to: u64, runs: &[(u64, NodeId)], known: &[u16]) {
@@ -137,19 +194,23 @@ impl Shadow {
 
     #[inline]
     fn page(&mut self, number: u64, creates: bool) -> Option<&mut Page> {
-        if creates && self.pages.len() < PAGE_LIMIT {
-            let new = || Rc::new(Page { tags: [NONE; PAGE], bytes: [0; PAGE] });
-            return Some(Rc::make_mut(self.pages.entry(number).or_insert_with(new)));
+        if !self.pages.contains_key(&number) {
+            self.add_page(number, creates)?;
         }
-        let page = self.pages.get_mut(&number);
-        self.is_full |= creates && page.is_none();
-        page.map(Rc::make_mut)
+        self.pages.get_mut(&number).map(Rc::make_mut)
     }
-}
 
-/// A size comes from the traced program, and may be wild.
-fn bounded(size: u64) -> usize {
-    size.min((PAGE_LIMIT * PAGE) as u64) as usize
+    /// A page of a stretch is made for any change, and another only if it `creates`.
+    #[cold]
+    fn add_page(&mut self, number: u64, creates: bool) -> Option<()> {
+        (creates || self.stretch(number).tag != NONE).then_some(())?;
+        if self.pages.len() == PAGE_LIMIT {
+            *self = Shadow { has_overflowed: true, ..Shadow::default() };
+        }
+        let Stretch { tag, byte, .. } = self.stretch(number);
+        self.pages.insert(number, Rc::new(Page { tags: [tag; PAGE], bytes: [byte; PAGE] }));
+        Some(())
+    }
 }
 
 #[cfg(test)]
@@ -168,6 +229,30 @@ mod tests {
         );
         assert_eq!(before.runs(0x7fff_0000_0ffe, 4), [(4, 1)]);
         assert_eq!(shadow.runs(0xffe, 4), [(4, NONE)]);
+    }
+
+    #[test]
+    fn a_large_fill_takes_pages_only_where_it_is_changed() {
+        const GIB: u64 = 1 << 30;
+        let mut shadow = Shadow::default();
+        shadow.fill(5000, 1, 1, None);
+        shadow.fill(100, GIB, 2, Some(0));
+        shadow.fill(GIB / 2, 1, 3, None);
+        shadow.fill(LARGE, LARGE, NONE, None);
+        assert_eq!(
+            shadow.runs(99, GIB + 2),
+            [
+                (1, NONE),
+                (LARGE - 100, 2),
+                (LARGE, NONE),
+                (GIB / 2 - 2 * LARGE, 2),
+                (1, 3),
+                (GIB / 2 + 99, 2),
+                (1, NONE)
+            ]
+        );
+        assert_eq!(shadow.pages.len(), 3);
+        assert!(!shadow.observe(GIB / 4, &[1]));
     }
 
     #[test]

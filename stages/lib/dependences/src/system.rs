@@ -11,6 +11,7 @@ use whybroke_schemas::trace::dependences::{NONE, NodeId, Operation};
 
 use crate::channels::OpenFile;
 use crate::code::Action;
+use crate::library::State;
 use crate::machine::Machine;
 
 /// The arguments and then the environment of a program, each with its address.
@@ -26,6 +27,8 @@ pub(crate) struct Process {
     pub status: NodeId,
     /// The call that last set each variable of the environment.
     pub variables: FxHashMap<Vec<u8>, NodeId>,
+    /// The call that last set each other part of its state.
+    pub states: FxHashMap<State, NodeId>,
     /// What the C library has yet to write to each descriptor.
     buffers: FxHashMap<i32, Buffer>,
     /// The runs of each string of the latest `exec`, and its node.
@@ -58,6 +61,20 @@ impl Process {
     pub(crate) fn replaced(&mut self) -> Process {
         let Process { name, is_inner, passed, exec, .. } = std::mem::take(self);
         Process { name, is_inner, status: exec, passed, exec, ..Process::default() }
+    }
+
+    pub(crate) fn state(&self, state: State) -> NodeId {
+        self.states.get(&state).copied().unwrap_or(NONE)
+    }
+
+    /// How many of the bytes that wait for a descriptor have their tags.
+    pub(crate) fn buffered(&self, descriptor: i32) -> u64 {
+        self.buffers.get(&descriptor).map_or(0, |it| it.tags.len() as u64)
+    }
+
+    /// The bytes that come next are not those of the latest call that printed.
+    pub(crate) fn forget_printing(&mut self) {
+        self.buffers.values_mut().for_each(|it| it.rest = NONE);
     }
 
     /// A call prints these runs and then `rest`, while `waiting` bytes are still in the buffer.
@@ -137,7 +154,11 @@ impl Machine<'_, '_> {
     /// The thread is about to call `exec`.
     pub fn execute_command(&mut self, command: &Command) {
         let cause = self.cause();
-        let exec = if self.process.is_own { self.add(Operation::Temporary) } else { cause };
+        let exec = if self.process.is_own {
+            self.gap().unwrap_or_else(|| self.add(Operation::Temporary))
+        } else {
+            cause
+        };
         let (mut bytes, mut all, mut passed) =
             (Vec::new(), Vec::<(u64, NodeId)>::new(), FxHashMap::default());
         for (address, text) in command {
@@ -154,6 +175,7 @@ impl Machine<'_, '_> {
         }
         all.iter().for_each(|it| self.thread.depend(Data, it.1));
         self.thread.depend(Data, cause);
+        self.thread.depend(Data, self.process.state(State::Files));
         self.process.exec =
             if self.thread.inputs.is_empty() { NONE } else { self.add(Operation::Opaque) };
         self.process.passed = passed;
@@ -183,6 +205,8 @@ impl Machine<'_, '_> {
         self.reach(address.unwrap_or(u64::MAX));
         if !self.process.is_own {
             return self.process.status;
+        } else if let Some(gap) = self.gap() {
+            return gap;
         }
         let next = self.thread.run.and_then(|it| it.function.ops.get(it.next as usize));
         match next.filter(|it| Some(it.address) == address) {
@@ -205,7 +229,7 @@ impl Machine<'_, '_> {
     pub(crate) fn cause(&mut self) -> NodeId {
         self.reach(u64::MAX);
         if self.process.is_own {
-            self.library_inputs().unwrap_or(NONE)
+            self.gap().or_else(|| self.library_inputs()).unwrap_or(NONE)
         } else {
             self.process.status
         }

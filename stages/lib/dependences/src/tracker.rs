@@ -8,16 +8,19 @@ use whybroke_schemas::facts::Usage;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::trace::dependences::{GraphWriter, NONE, NodeId};
 use whybroke_schemas::trace::effects::{Effects, Ending, Misuse};
+use whybroke_schemas::trace::extent::Limit;
+use whybroke_schemas::trace::objects::Object;
+use whybroke_schemas::trace::watches::Inherited;
 
 use crate::channels::{Channels, OpenFile};
 use crate::code::Program;
-use crate::machine::{Machine, Thread};
+use crate::machine::{Fault, Machine, Thread};
 use crate::memory::Space;
 use crate::resources::Resources;
 use crate::system::Process;
 
-/// The most nodes, which keeps a graph within about 500 MB.
-const NODE_LIMIT: NodeId = 100_000_000;
+/// The most nodes, which keeps a graph within about 150 MB.
+const NODE_LIMIT: NodeId = 30_000_000;
 
 /// Threads and processes go by their ids.
 pub struct Tracker<'p> {
@@ -32,7 +35,7 @@ pub struct Tracker<'p> {
     /// For each process, its threads that have ended while they held a lock or waited for one.
     stands: FxHashMap<i32, Vec<Stand>>,
     endings: Vec<Ending>,
-    is_full: bool,
+    limit: Option<Limit>,
 }
 
 /// Where a signal came.
@@ -42,6 +45,8 @@ struct Signal {
     /// Whether the process has brought it on itself.
     is_crash: bool,
     is_in_allocator: bool,
+    /// Whether the process has ended within the signal's handler.
+    is_last: bool,
 }
 
 /// How a thread stood at its end.
@@ -63,7 +68,7 @@ struct Task<'p> {
 impl<'p> Tracker<'p> {
     /// With a program for each module of the plan.
     pub fn new(programs: &'p [Program<'p>]) -> Tracker<'p> {
-        let (graph, threads, processes, signals, channels, resources, stands, endings, is_full) =
+        let (graph, threads, processes, signals, channels, resources, stands, endings, limit) =
             Default::default();
         Tracker {
             programs,
@@ -75,7 +80,7 @@ impl<'p> Tracker<'p> {
             resources,
             stands,
             endings,
-            is_full,
+            limit,
         }
     }
 
@@ -94,14 +99,17 @@ impl<'p> Tracker<'p> {
             channels,
             resources: &mut self.resources,
         });
-        self.is_full |=
-            space.shadow.is_full || self.graph.latest() > NODE_LIMIT || self.channels.is_full();
+        // A run with gaps does without what it has forgotten.
+        let is_full = space.shadow.has_overflowed && !space.has_gaps;
+        self.limit = (self.limit.or(is_full.then_some(Limit::Memory)))
+            .or((self.graph.latest() > NODE_LIMIT).then_some(Limit::Nodes))
+            .or(self.channels.is_full().then_some(Limit::Output));
         result
     }
 
-    /// Whether a limit is reached, so that dependences would be missed from here on.
-    pub fn is_full(&self) -> bool {
-        self.is_full
+    /// The one that is reached, so that dependences would be missed from here on.
+    pub fn limit(&self) -> Option<Limit> {
+        self.limit
     }
 
     /// The test's first process, with those of its output and error that the verdict looks at.
@@ -152,9 +160,11 @@ impl<'p> Tracker<'p> {
         let (mut thread, own) = (Thread::default(), self.processes.entry(process).or_default());
         own.is_inner |= own.is_own;
         *own = own.replaced();
-        (thread.origin, thread.position) =
-            (own.exec, self.threads.remove(&former).unwrap_or_default().thread.position);
-        self.threads.insert(process, Task { process, space: Rc::default(), thread });
+        let old = self.threads.remove(&former).unwrap_or_default();
+        (thread.origin, thread.position, thread.attention) =
+            (own.exec, old.thread.position, old.thread.attention);
+        let space = Space { has_gaps: old.space.borrow().has_gaps, ..Space::default() };
+        self.threads.insert(process, Task { process, space: Rc::new(space.into()), thread });
     }
 
     /// The thread's process has these modules at these addresses.
@@ -166,7 +176,9 @@ impl<'p> Tracker<'p> {
         standard: [Option<OpenFile>; 2],
     ) {
         let outermost = self.with(thread, |it| {
-            bases.iter().for_each(|&(module, base)| it.space.bases[module] = base);
+            for &(module, base) in bases {
+                it.space.bases.get_mut(module).into_iter().for_each(|own| *own = base);
+            }
             it.space.allocators = allocators.to_vec();
             let is_new = !bases.is_empty() && !std::mem::replace(&mut it.process.is_own, true);
             if is_new {
@@ -185,11 +197,24 @@ impl<'p> Tracker<'p> {
 
     /// A signal reaches the thread, at an address of a module or else in a library.
     pub fn signalled(&mut self, thread: i32, address: Option<u64>, is_crash: bool) {
-        let node = self.with(thread, |it| it.halt(address));
+        // A handler may end the process by raising its signal again.
+        if self.with(thread, |it| it.thread.fault.is_some()) {
+            return;
+        }
+        let node = self.with(thread, |it| {
+            let node = it.halt(address);
+            if is_crash && node != NONE {
+                let (open_calls, interrupted) = (it.thread.frames.len(), it.thread.run.take());
+                it.thread.fault = Some(Fault { node, open_calls, interrupted });
+            }
+            node
+        });
         let is_in_allocator = is_crash
             && self.with(thread, |it| it.library_call().is_some_and(|it| it.is_of_allocator()));
-        self.signals
-            .insert(self.threads[&thread].process, Signal { node, is_crash, is_in_allocator });
+        self.signals.insert(
+            self.threads[&thread].process,
+            Signal { node, is_crash, is_in_allocator, is_last: false },
+        );
     }
 
     /// A process ends with its first thread.
@@ -202,19 +227,21 @@ impl<'p> Tracker<'p> {
             is_stuck: it.thread.frames.is_empty()
                 || it.library_call().is_some_and(|it| it.is_blocking()),
         });
-        let process = self.threads.remove(&thread).map_or(0, |it| it.process);
+        let Task { process, thread: Thread { fault, .. }, .. } =
+            self.threads.remove(&thread).unwrap_or_default();
+        self.signals.entry(process).and_modify(|it| it.is_last |= fault.is_some());
         if !stand.locks.is_empty() || stand.awaited.is_some() {
             self.stands.entry(process).or_default().push(stand);
         }
         let Some(own) = self.processes.get_mut(&process).filter(|_| thread == process) else {
             return;
         };
-        let signal = self
-            .signals
-            .remove(&process)
-            .filter(|_| !matches!(end, End::Exited(_) | End::TimedOut));
+        let signal = self.signals.remove(&process).filter(|it| match end {
+            End::Exited(_) => it.is_last,
+            end => end != End::TimedOut,
+        });
         let status = Some(own.status).filter(|&it| it != NONE && matches!(end, End::Exited(_)));
-        let Signal { node, is_crash, is_in_allocator } =
+        let Signal { node, is_crash, is_in_allocator, .. } =
             signal.unwrap_or(Signal { node: status.unwrap_or(halt), ..Signal::default() });
         own.status = node;
         if own.is_own {
@@ -229,12 +256,16 @@ impl<'p> Tracker<'p> {
         }
     }
 
+    pub fn take_inherited(&mut self) -> Vec<Inherited> {
+        std::mem::take(&mut self.resources.inherited)
+    }
+
     /// `processes` has a number for each stream's process.
-    pub fn finish(self, processes: Vec<u32>) -> (GraphWriter, Effects) {
+    pub fn finish(self, processes: Vec<u32>) -> (GraphWriter, Effects, Vec<Object>) {
         let Tracker {
             mut graph,
             channels,
-            resources: Resources { tenures, misuses, synchronisations, races, .. },
+            resources: Resources { tenures, misuses, synchronisations, races, objects, .. },
             stands,
             endings,
             ..
@@ -266,6 +297,7 @@ impl<'p> Tracker<'p> {
                 races,
                 ..Effects::default()
             },
+            objects,
         )
     }
 

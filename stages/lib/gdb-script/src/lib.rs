@@ -1,5 +1,6 @@
 //! Writes a plan as a GDB script: a fixed runtime, then one line a probe.
 
+mod claims;
 mod moment;
 
 use std::fmt::Write;
@@ -8,6 +9,7 @@ use whybroke_schemas::expr::{Expr, Operator, register};
 use whybroke_schemas::plan::{Capture, Layout, Module, Plan, Probe, Purpose};
 use whybroke_schemas::points::{Points, TEXT_LIMIT};
 
+pub use crate::claims::claims;
 pub use crate::moment::{Rerun, stopping_script};
 
 const RUNTIME: &str = include_str!("runtime.py");

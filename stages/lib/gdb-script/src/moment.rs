@@ -1,82 +1,102 @@
 //! Writes a script that stops a run at one moment, and leaves GDB to the user.
 
-use std::ffi::OsString;
-use std::fmt::Write;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
 use whybroke_schemas::findings::Moment;
-use whybroke_schemas::plan::{Plan, Probe, Purpose};
+use whybroke_schemas::plan::{Module, Plan, Probe, Purpose};
 use whybroke_schemas::points::PointKind;
 use whybroke_schemas::reductions::Reduction;
 
-use crate::{RUNTIME, bytes, line, quoted};
+use crate::quoted;
 
-/// What is needed to repeat the failing run.
+const REPEAT: &str = include_str!("repeat.py");
+
+/// What is needed to repeat a traced run.
 pub struct Rerun<'a> {
     /// The command that builds `root`, without its output argument.
-    pub build: &'a [OsString],
+    pub build: Vec<OsString>,
     pub root: &'a Path,
     /// The folder above the root that also holds its neighbours.
-    pub top: &'a Path,
+    pub top: PathBuf,
     /// The program that confines a run on the reduced input.
-    pub guard: &'a Path,
-    pub test: &'a [u8],
+    pub guard: PathBuf,
+    pub test: Vec<u8>,
     pub input: Option<&'a Reduction>,
+    /// Where the test expects the library that pins it, and that library.
+    pub library: Option<(PathBuf, &'a [u8])>,
 }
 
-pub fn stopping_script(plan: &Plan, rerun: &Rerun, moment: &Moment, title: &str) -> String {
-    let build =
-        Vec::from_iter(rerun.build.iter().map(|it| bytes(it.as_encoded_bytes()))).join(", ");
-    let (root, test) = (bytes(rerun.root.as_os_str().as_encoded_bytes()), bytes(rerun.test));
-    let mut text = format!(
-        "# Stops the failing run at one step: gdb -q -x THIS_FILE\npython\n{}\n\n\
-         scratch = prepare([{build}], {root}, {test})\n\n{RUNTIME}\n\n\
-         moment = Moment({}, {})\n",
-        include_str!("moment.py"),
-        quoted(&moment.stream),
-        moment.hit
-    );
-    for (number, module) in plan.modules.iter().enumerate() {
-        let _ = writeln!(text, "{}", crate::declaration(module));
-        for routine in &module.routines {
-            let probes =
-                routine.ranges.iter().flat_map(|it| &module.probes[module.probes_in(it.clone())]);
-            let openings = probes.filter(|it| it.purpose.variable().is_none());
-            let is_wanted = |probe: &Probe| probe.point == moment.point;
-            let Some(wanted) = openings.clone().find(|it| is_wanted(it)) else { continue };
-            let needs_others = matches!(kind(plan, wanted), "returned" | "looping entry");
-            let _ = writeln!(text, "function({:#x})", routine.ranges[0].start);
-            for probe in openings.filter(|it| needs_others || is_wanted(it)) {
-                let (kind, wanted) =
-                    (kind(plan, probe), if is_wanted(probe) { "True" } else { "False" });
-                let _ = writeln!(text, "{}", line(&plan.points, module, probe));
-                let _ = writeln!(
-                    text,
-                    "moment.probe({number}, {:#x}, {kind:?}, {wanted})",
-                    probe.address
-                );
-            }
-        }
+impl Rerun<'_> {
+    /// As `repeat.py` reads it.
+    pub fn json(&self, plan: &Plan) -> Value {
+        let path = |path: &Path| word(path.as_os_str());
+        let module = |module: &Module| Value::from_iter(module.paths().map(|it| path(it)));
+        json!({
+            "build": Value::from_iter(self.build.iter().map(|it| word(it))),
+            "root": path(self.root),
+            "top": path(&self.top),
+            "guard": path(&self.guard),
+            "test": bytes(&self.test),
+            "input": self.input.map(|it| [bytes(it.file.as_bytes()), bytes(&it.content)]),
+            "library": self.library.as_ref().map(|(place, library)| [path(place), bytes(library)]),
+            "modules": Value::from_iter(plan.modules.iter().map(module)),
+        })
     }
-    if let Some(input) = rerun.input {
-        let (name, content) = (bytes(input.file.as_bytes()), bytes(&input.content));
-        let [top, guard] =
-            [rerun.top, rerun.guard].map(|it| bytes(it.as_os_str().as_encoded_bytes()));
-        let _ = writeln!(text, "use_input(scratch, modules, {top}, {name}, {content})");
-        let _ = writeln!(text, "confine(scratch, {guard})");
-    }
-    text + &format!(
-        "listeners.append(moment.hear)\nrun()\nmoment.hand_over(sites, {})\nend\n",
+}
+
+/// `run` comes from [`Rerun::json`].
+pub fn stopping_script(plan: &Plan, run: &Value, own: &Moment, title: &str) -> String {
+    let [run, moment] = [run, &moment(plan, own)].map(|it| quoted(&it.to_string()));
+    format!(
+        "# Stops a run at one step: gdb -q -x THIS_FILE\npython\n{REPEAT}\n\n\
+         import json\nstop_at(json.loads({run}), json.loads({moment}), {})\nend\n",
         quoted(title)
     )
 }
 
-fn kind(plan: &Plan, probe: &Probe) -> &'static str {
-    match &plan.points.points[probe.point as usize].kind {
-        PointKind::Entry if probe.purpose == Purpose::OpenOnce => "looping entry",
-        PointKind::Returned => "returned",
-        PointKind::Exit => "exit",
-        kind if kind.is_call() => "call",
-        _ => "line",
+/// With hit 0, it is the start of its stream.
+pub(crate) fn moment(plan: &Plan, Moment { stream, point, hit }: &Moment) -> Value {
+    let sites = if *hit > 0 { sites(plan, &[*point]) } else { Value::Array(Vec::new()) };
+    json!({ "stream": stream, "hit": hit, "sites": sites })
+}
+
+/// Where the events of these points open. A loop may come by an entry, and a jump by the place to
+/// which a call returns; such a site counts only `after` the instruction that must precede it.
+pub(crate) fn sites(plan: &Plan, points: &[u32]) -> Value {
+    let mut all = Vec::new();
+    for (number, module) in plan.modules.iter().enumerate() {
+        let is_wanted = |it: &&Probe| it.purpose.variable().is_none() && points.contains(&it.point);
+        for probe in module.probes.iter().filter(is_wanted) {
+            let kind = |probe: &Probe| &plan.points.points[probe.point as usize].kind;
+            let routine = || {
+                module
+                    .routines
+                    .iter()
+                    .find(|it| it.ranges.iter().any(|it| it.contains(&probe.address)))
+            };
+            let after = match (probe.purpose, kind(probe)) {
+                (Purpose::OpenOnce, _) => {
+                    routine().map(|it| it.ranges[0].start).filter(|&it| it != probe.address)
+                }
+                (_, PointKind::Returned) => {
+                    let before = &module.probes[module.probes_in(0..probe.address)];
+                    before.iter().rfind(|it| kind(it).is_call()).map(|it| it.address)
+                }
+                _ => None,
+            };
+            all.push(json!({ "module": number, "offset": probe.address, "after": after }));
+        }
     }
+    all.into()
+}
+
+/// JSON holds no bytes, so each becomes the character of that number.
+pub(crate) fn bytes(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+fn word(word: &OsStr) -> String {
+    bytes(word.as_encoded_bytes())
 }

@@ -8,7 +8,7 @@ import os
 import re
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gdb
 
@@ -58,9 +58,6 @@ unplanted: list[tuple[Function, gdb.InferiorThread]] = []
 bases: dict[int, dict[int, int]] = {}
 # The thread and number of the last signal, by inferior.
 signals: dict[int, tuple[int, int]] = {}
-# Each hears what is reported, and says whether the program is to stop there.
-listeners: list[Callable[[str, dict[str, Any]], bool]] = []
-sites: list[gdb.Breakpoint] = []
 
 
 def module(*paths: bytes) -> None:
@@ -159,7 +156,6 @@ def emit(kind: str, **fields: object) -> None:
     if EVENTS:
         EVENTS.write(json.dumps({kind: fields}) + "\n")
         EVENTS.flush()
-    Site.is_over |= any(listen(kind, fields) for listen in listeners)
 
 
 class Site(gdb.Breakpoint):
@@ -171,7 +167,6 @@ class Site(gdb.Breakpoint):
     def __init__(self, function: Function, offset: int, planting: object = None) -> None:
         super().__init__(f"*$place({function.module}, {offset})", internal=True)
         self.function, self.offset, self.planting = function, offset, planting
-        sites.append(self)
 
     def stop(self) -> bool:
         process, thread, _ = gdb.selected_thread().ptid
@@ -186,7 +181,7 @@ class Site(gdb.Breakpoint):
         base = gdb.Value(bases[process][index]).cast(gdb.lookup_type("unsigned long"))
         gdb.set_convenience_variable("base", base)
         probes = by_offset.get(self.offset, [])
-        if not EVENTS and not listeners:
+        if not EVENTS:
             print(*(shown(probe, read(probe)) for probe in probes), sep="", end="", flush=True)
             return bool(unplanted)
         values = [(read(it), int(gdb.parse_and_eval(it.memory or "0"))) for it in probes]
@@ -291,9 +286,6 @@ def on_exit(event: gdb.ExitedEvent) -> None:
 
 
 def run() -> None:
-    # To stop all processes, GDB waits for ever for one that is within `vfork`. So it stops only one
-    # thread at a time, unless a listener is to hand the whole program over to the user.
-    is_non_stop = not listeners
     Place("place")
     Signalled("signalled")
     for command in (
@@ -304,7 +296,8 @@ def run() -> None:
         "set print symbol-loading off",
         "set detach-on-fork off",
         "set schedule-multiple on",
-        f"set non-stop {'on' if is_non_stop else 'off'}",
+        # To stop all processes, GDB would wait for ever for one that is within `vfork`.
+        "set non-stop on",
         "set breakpoint always-inserted on",
         # The end of one process can cut another's displaced step short, which loses a hit.
         "set displaced-stepping off",
@@ -333,7 +326,7 @@ def run() -> None:
             plant_function(*unplanted.pop())
         if not gdb.selected_inferior().pid:
             first.threads()[0].switch()
-        gdb.execute("continue -a" if is_non_stop else "continue")
+        gdb.execute("continue -a")
         if Site.is_over:
             return
     signal = gdb.convenience_variable("_exitsignal")

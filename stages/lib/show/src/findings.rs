@@ -14,7 +14,7 @@ pub(crate) fn json(findings: &Findings) -> Value {
             ("differences", &chain.differences),
             ("anomalies", &chain.anomalies),
         ] {
-            for (number, Sentence { seen, expected }) in list.iter().map(sentence).enumerate() {
+            for (number, Sentence { seen, expected, .. }) in list.iter().map(sentence).enumerate() {
                 let own = &mut all["chains"][index][name][number];
                 (own["seen"], own["expected"]) = (seen.into(), expected.into());
             }

@@ -12,12 +12,14 @@ mod reaching;
 mod recorder;
 mod replay;
 mod rerun;
+mod schedule;
 mod shadow;
 mod stack;
 mod stream;
 mod summary;
 mod trial;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
@@ -30,22 +32,25 @@ use whybroke_schemas::outcomes::{End, Outcome};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::trace::TraceWriter;
+use whybroke_schemas::trace::watches::Watch;
 
 use crate::back_end::BackEnd;
 pub use crate::edits::{Edit, Formula, Scope};
-pub use crate::native::check_ptrace;
+pub use crate::native::{ASKED_SERIES, check_ptrace};
+use crate::native::{Metering, SERIES_LIMIT, series_name};
 pub use crate::reaching::{Sites, reached};
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, Recording};
 use crate::replay::Flow;
 pub use crate::rerun::Rerunner;
+pub use crate::schedule::{Schedule, Slot};
 use crate::stream::Sink;
 use crate::trial::Trial;
 
 /// The limit on events is divided by this for a run that hangs, since such a run only repeats
 /// itself.
-const HANG_SHARE: u64 = 10;
-/// The same for a test that has become slower, whose counts soon tell.
-const SLOW_SHARE: u64 = 4;
+const HANG_SHARE: u64 = 4;
+/// The most events of a run that is to be compared with another. A longer one gets windows.
+const COMPARED_EVENTS: u64 = 5_000_000;
 
 pub struct Traced {
     /// Whether the run ended as the untraced one did, or at the limit on events.
@@ -78,13 +83,42 @@ pub struct Settings {
     pub randomised: bool,
 }
 
+/// Which part of a run is recorded.
+#[derive(Clone, Serialize)]
+pub enum Coverage {
+    Whole,
+    /// No events, but checkpoints of what these functions do, and of the visits to these points.
+    Survey {
+        functions: BTreeSet<String>,
+        points: Vec<u32>,
+        watches: Vec<Watch>,
+    },
+    Windows(Schedule),
+}
+
+/// One run to trace.
+#[derive(Clone, Copy)]
+pub struct Subject<'s> {
+    pub outcome: &'s Outcome,
+    /// With one, the test runs on that input.
+    pub reduction: Option<&'s Reduction>,
+    /// Whether `outcome` was observed on this build. Otherwise the test is expected to pass here.
+    pub is_own: bool,
+    /// Whether it gets the fixed clock and randomness.
+    pub is_pinned: bool,
+}
+
 pub struct Tracer<'t> {
     plan: &'t Plan,
     build: &'t Build,
     back_end: Box<dyn BackEnd + 't>,
     max_events: u64,
-    origins: bool,
+    settings: Settings,
     flow: Option<Rc<Flow<'t>>>,
+    has_windows: bool,
+    /// For a survey, the names of its series.
+    series: Option<Vec<String>>,
+    watches: Vec<Watch>,
 }
 
 impl<'t> Tracer<'t> {
@@ -93,6 +127,7 @@ impl<'t> Tracer<'t> {
         plan: &'t Plan,
         build: &'t Build,
         settings: Settings,
+        coverage: Coverage,
         provoked: Option<&[String]>,
     ) -> Result<Tracer<'t>> {
         check_fit(plan, build)?;
@@ -101,14 +136,28 @@ impl<'t> Tracer<'t> {
             !dependences || method != Method::Gdb,
             "GDB cannot record dependences; use another tracer"
         );
-        let flow = (dependences && !plan.modules.is_empty())
-            .then(|| Flow::new(plan, build))
-            .transpose()?
-            .map(Rc::new);
+        // All runs of a long test must count the same ticks, so they copy the same functions.
+        let flow = ((dependences || !matches!(coverage, Coverage::Whole))
+            && !plan.modules.is_empty())
+        .then(|| Flow::new(plan, build))
+        .transpose()?
+        .map(Rc::new);
         let jumps = method == Method::Native;
+        let (metering, schedule, series, watches) = match coverage {
+            Coverage::Whole => Default::default(),
+            Coverage::Windows(schedule) => (Some(Metering::Windows), schedule, None, Vec::new()),
+            Coverage::Survey { functions, points, watches } => {
+                let names = series_of(plan, &functions);
+                let series = names.iter().cloned().zip(0..).collect();
+                let metering = Metering::Survey { series, asked: points };
+                (Some(metering), Schedule::default(), Some(names), watches)
+            }
+        };
+        ensure!(jumps || metering.is_none(), "only the native tracer records in windows");
+        let has_windows = matches!(metering, Some(Metering::Windows));
         let back_end: Box<dyn BackEnd> = match method {
             Method::Native | Method::Breakpoints => {
-                let options = native::Options { jumps, origins, randomised };
+                let options = native::Options { metering, schedule, jumps, origins, randomised };
                 let mut native = native::Native::new(plan, &build.root, options, flow.clone())?;
                 provoked.into_iter().for_each(|it| native.provoke(it));
                 Box::new(native)
@@ -117,43 +166,61 @@ impl<'t> Tracer<'t> {
         };
         let max_events = max_events.unwrap_or(match (jumps, dependences) {
             (false, _) => 2_000_000,
-            (true, true) => 20_000_000,
-            (true, false) => 50_000_000,
+            (true, false) if !randomised => 50_000_000,
+            (true, _) => COMPARED_EVENTS,
         });
-        Ok(Tracer { plan, build, back_end, max_events, origins, flow })
+        Ok(Tracer {
+            plan,
+            build,
+            back_end,
+            max_events,
+            settings,
+            flow,
+            has_windows,
+            series,
+            watches,
+        })
     }
 
-    /// Traces one run of the test, on its reduced input if one is given. `is_own` says that
-    /// `outcome` was observed on this build. Otherwise the test is expected to pass here.
-    pub fn trace(
-        &mut self,
-        outcome: &Outcome,
-        reduction: Option<&Reduction>,
-        is_own: bool,
-        writer: &mut TraceWriter,
-    ) -> Result<Traced> {
-        let trial = Trial::new(self.build, outcome, reduction)?;
+    pub fn trace(&mut self, subject: Subject, writer: &mut TraceWriter) -> Result<Traced> {
+        let Subject { outcome, reduction, is_own, is_pinned } = subject;
+        let trial = Trial::new(self.build, outcome, reduction, is_pinned)?;
         let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
-        let is_slower = outcome.regression() == Regression::Slower;
-        let share = if untraced.end == End::TimedOut {
-            HANG_SHARE
-        } else if is_slower {
-            SLOW_SHARE
-        } else {
-            1
+        let share = if untraced.end == End::TimedOut && !self.has_windows { HANG_SHARE } else { 1 };
+        let sink = Sink { plan: self.plan, writer, events: 0, max_events: self.max_events / share };
+        let Settings { origins, dependences, randomised, method, .. } = self.settings;
+        let recording = Recording {
+            origins,
+            effects: self.flow.is_some() || (dependences || randomised) && method != Method::Gdb,
+            flow: self.flow.as_deref(),
+            has_windows: self.has_windows,
+            series: self.series.as_deref(),
+            watches: &self.watches,
         };
-        let max_events = self.max_events / share;
-        let sink = Sink { plan: self.plan, writer, events: 0, max_events };
-        let mut recorder =
-            Recorder::begin(sink, &outcome.test.name, self.origins, self.flow.as_deref())?;
+        let mut recorder = Recorder::begin(sink, &outcome.test.name, recording)?;
         let traced = trial.judge(self.back_end.trace(&trial, &mut recorder)?)?;
-        let events = recorder.end(&trial, &traced, untraced)?;
-        let trace = Work { traces: 1, events, ..Work::NONE };
+        let ended = recorder.end(&trial, &traced, untraced)?;
+        let trace = Work { traces: 1, events: ended.events, ..Work::NONE };
         Work::count(if self.plan.first_hit_only { Work::TEST_RUN } else { trace });
+        let is_slower = outcome.regression() == Regression::Slower;
         let is_alike =
             traced.end == untraced.end && (traced.verdict == untraced.verdict || is_slower);
-        Ok(Traced { is_faithful: is_alike || events >= max_events, events })
+        Ok(Traced { is_faithful: is_alike || ended.is_cut, events: ended.events })
     }
+}
+
+/// The names of the series of these functions. Past the limit, those of whole functions come first.
+fn series_of(plan: &Plan, functions: &BTreeSet<String>) -> Vec<String> {
+    let points = &plan.points;
+    let is_wanted = Vec::from_iter(points.functions.iter().map(|it| functions.contains(&it.name)));
+    let probes = plan.modules.iter().flat_map(|it| &it.probes);
+    let own = probes.filter(|it| is_wanted[points.points[it.point as usize].function as usize]);
+    let mut names =
+        Vec::from_iter(BTreeSet::from_iter(own.filter_map(|it| series_name(points, it))));
+    names.sort_by_key(|name| !functions.contains(name));
+    names.insert(0, ASKED_SERIES.to_owned());
+    names.truncate(SERIES_LIMIT);
+    names
 }
 
 /// Checks that the plan was made for this build. Its probes would corrupt any other binary.

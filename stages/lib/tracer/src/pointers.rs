@@ -14,6 +14,8 @@ pub(crate) type Base = (usize, u64);
 #[derive(Default)]
 pub(crate) struct PointerNames {
     pub bases: Vec<Base>,
+    /// Whether a pointer's number is its address, by which its variable or block can be found later.
+    keeps_addresses: bool,
     seen: FxHashMap<u64, PointerName>,
     numbered: u64,
 }
@@ -26,10 +28,16 @@ enum PointerName {
 }
 
 impl PointerNames {
+    pub(crate) fn new(keeps_addresses: bool) -> PointerNames {
+        PointerNames { keeps_addresses, ..PointerNames::default() }
+    }
+
     #[inline(always)]
     pub(crate) fn name<'p>(&mut self, plan: &'p Plan, address: u64) -> Sample<'p> {
         if address == 0 {
             return Sample::Null;
+        } else if self.keeps_addresses && !self.may_be_symbol(plan, address) {
+            return Sample::Address(address);
         }
         match self.seen.get(&address).copied().unwrap_or_else(|| self.first_sight(plan, address)) {
             PointerName::Number(number) => Sample::Address(number),
@@ -37,6 +45,16 @@ impl PointerNames {
                 Sample::Symbol(&plan.modules[module as usize].symbols[index as usize].1)
             }
         }
+    }
+
+    #[inline(always)]
+    fn may_be_symbol(&self, plan: &Plan, address: u64) -> bool {
+        self.bases.iter().any(|&(module, base)| {
+            plan.modules[module]
+                .symbols
+                .last()
+                .is_some_and(|last| address.wrapping_sub(base) <= last.0)
+        })
     }
 
     #[cold]
@@ -49,7 +67,7 @@ impl PointerNames {
         };
         let name = self.bases.iter().find_map(symbol).unwrap_or_else(|| {
             self.numbered += 1;
-            PointerName::Number(self.numbered)
+            PointerName::Number(if self.keeps_addresses { address } else { self.numbered })
         });
         if self.seen.len() == REMEMBERED {
             self.seen.clear();

@@ -15,7 +15,7 @@ use whybroke_schemas::trace::{Item, Preamble, TraceReader, TraceWriter};
 
 use crate::BackEnd;
 use crate::native::{Native, Options};
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, Recording};
 use crate::stream::Sink;
 use crate::trial::Trial;
 
@@ -42,9 +42,9 @@ pub fn reached(build: &Build, sites: Vec<Sites>, tests: &[Outcome]) -> Result<BT
     let mut writer = TraceWriter::create(&file, &[], &preamble)?;
     let mut native = Native::new(&plan, &build.root, Options::default(), None)?;
     for outcome in tests {
-        let trial = Trial::new(build, outcome, None)?;
+        let trial = Trial::new(build, outcome, None, false)?;
         let sink = Sink { plan: &plan, writer: &mut writer, events: 0, max_events: u64::MAX };
-        let mut recorder = Recorder::begin(sink, &outcome.test.name, false, None)?;
+        let mut recorder = Recorder::begin(sink, &outcome.test.name, Recording::default())?;
         let run = trial.judge(native.trace(&trial, &mut recorder)?)?;
         recorder.end(&trial, &run, &run)?;
         Work::TEST_RUN.count();
@@ -93,6 +93,8 @@ fn plan(tree: Digest, sites: Vec<Sites>) -> Plan {
             symbols: Vec::new(),
             foreign: Vec::new(),
             imports: Vec::new(),
+            locals: Vec::new(),
+            atomics: Vec::new(),
         }
     };
     let modules = sites.into_iter().map(module).collect();

@@ -1,18 +1,23 @@
 //! Keeps the streams of one run, and names them by their order of spawning, not by process id.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use whybroke_dependences::Tracker;
+use whybroke_dependences::{Machine, Tracker};
 use whybroke_schemas::outcomes::{End, Mishap, Run, Verdict};
+use whybroke_schemas::trace::dependences::Position;
 use whybroke_schemas::trace::effects::{Effects, Output};
+use whybroke_schemas::trace::extent::{Extent, Limit, Visits, Window, Windows};
+use whybroke_schemas::trace::survey::{Checkpoint, Series, Survey};
+use whybroke_schemas::trace::watches::{Watch, Watched};
 use whybroke_schemas::trace::{RunEnd, Stack};
 use whybroke_secrets::Span;
 
-use crate::pointers::Base;
+use crate::pointers::{Base, PointerNames};
 use crate::replay::{Dependences, Events, Flow, Records};
 use crate::shadow::ShadowMemory;
+use crate::stack::OpenCall;
 use crate::stream::{Sink, StreamWriter};
 use crate::trial::Trial;
 
@@ -20,10 +25,24 @@ use crate::trial::Trial;
 /// to reach.
 const TRAP_LIMIT: u64 = 6_000_000;
 
+/// What is recorded besides the events.
+#[derive(Default)]
+pub(crate) struct Recording<'a> {
+    pub origins: bool,
+    /// Whether to note what the programs write, and how they end.
+    pub effects: bool,
+    /// For the dependences, which need the effects.
+    pub flow: Option<&'a Flow<'a>>,
+    pub has_windows: bool,
+    /// For a survey, the names of its series.
+    pub series: Option<&'a [String]>,
+    pub watches: &'a [Watch],
+}
+
 pub(crate) struct Recorder<'a> {
     sink: Sink<'a>,
     origins: bool,
-    /// Present when dependences are recorded.
+    /// Present when effects are recorded.
     pub tracker: Option<Tracker<'a>>,
     flow: Option<&'a Flow<'a>>,
     /// For each stream, the number of the first one of its process.
@@ -32,10 +51,21 @@ pub(crate) struct Recorder<'a> {
     processes: FxHashMap<i32, Process>,
     crash: Option<(u32, i32)>,
     stacks: Vec<Stack>,
-    gave_up: bool,
+    windows: Option<Windows>,
+    /// The names of a survey's series, and those that have begun, by stream and index.
+    series: Option<(&'a [String], BTreeMap<(u32, usize), Series>)>,
+    pub watched: Vec<Watched>,
+    limit: Option<Limit>,
+    is_over: bool,
     pub traps: u64,
     /// The signals that have killed processes of the project.
     pub mishaps: BTreeSet<Mishap>,
+}
+
+pub(crate) struct Ended {
+    pub events: u64,
+    /// Whether the recorder has ended the run.
+    pub is_cut: bool,
 }
 
 #[derive(Default)]
@@ -59,23 +89,29 @@ impl<'a> Recorder<'a> {
     pub(crate) fn begin(
         sink: Sink<'a>,
         test: &str,
-        origins: bool,
-        flow: Option<&'a Flow<'a>>,
+        recording: Recording<'a>,
     ) -> Result<Recorder<'a>> {
         sink.writer.begin_run(test)?;
-        let (threads, processes, crash, stacks, gave_up, traps, mishaps) = Default::default();
-        let (tracker, first_streams) = (flow.map(|it| Tracker::new(&it.programs)), Vec::new());
+        let Recording { origins, effects, flow, has_windows, series, watches } = recording;
+        let (first_streams, threads, processes, crash, stacks, traps, mishaps) = Default::default();
         Ok(Recorder {
             sink,
             origins,
-            tracker,
+            tracker: effects.then(|| Tracker::new(flow.map_or(&[], |it| &it.programs))),
             flow,
             first_streams,
             threads,
             processes,
             crash,
             stacks,
-            gave_up,
+            windows: has_windows.then(Windows::default),
+            series: series.map(|names| (names, BTreeMap::new())),
+            watched: watches
+                .iter()
+                .map(|it| Watched { watch: it.clone(), last: None, next: None })
+                .collect(),
+            limit: None,
+            is_over: false,
             traps,
             mishaps,
         })
@@ -99,7 +135,8 @@ impl<'a> Recorder<'a> {
     /// first thread.
     pub(crate) fn executed(&mut self, process: i32) {
         if let Some(stream) = self.threads.get_mut(&process).and_then(|it| it.stream.as_mut()) {
-            (stream.stack, stream.pointers) = Default::default();
+            stream.stack.clear();
+            stream.pointers = PointerNames::new(self.flow.is_some());
             stream.shadow = self.origins.then(ShadowMemory::default);
         }
     }
@@ -117,6 +154,7 @@ impl<'a> Recorder<'a> {
             None => {
                 let mut new = StreamWriter::begin(&mut self.sink, name, self.origins)?;
                 let process = self.processes.entry(*process).or_default();
+                new.pointers = PointerNames::new(self.flow.is_some());
                 new.pointers.bases.clone_from(&process.bases);
                 self.first_streams.push(*process.first_stream.get_or_insert(new.number));
                 stream.insert(new)
@@ -164,59 +202,126 @@ impl<'a> Recorder<'a> {
         stream.end(&mut self.sink)
     }
 
-    /// Whether the run has reached a limit, in which case the back end must end it.
+    pub(crate) fn with_machine(&mut self, thread: i32, work: impl FnOnce(&mut Machine)) {
+        if let Some(tracker) = &mut self.tracker {
+            tracker.with(thread, |machine| work(machine));
+        }
+    }
+
+    /// Begins a new stream of the thread.
+    pub(crate) fn open_window(
+        &mut self,
+        thread: i32,
+        window: Window,
+        calls: &[OpenCall],
+    ) -> Result<()> {
+        let (stream, sink) = self.stream(thread)?;
+        stream.open_calls(sink, calls)?;
+        let start = Position { stream: stream.number, event: stream.events.saturating_sub(1) };
+        self.with_machine(thread, |machine| machine.open(start));
+        self.windows.get_or_insert_default().streams.push(window);
+        Ok(())
+    }
+
+    pub(crate) fn close_window(&mut self, thread: i32) -> Result<()> {
+        let Some(stream) = self.threads.get_mut(&thread).and_then(|it| it.stream.take()) else {
+            return Ok(());
+        };
+        self.windows.get_or_insert_default().streams[stream.number as usize].precedes_gap = true;
+        stream.end(&mut self.sink)
+    }
+
+    pub(crate) fn add_totals(&mut self, thread: i32, visits: Visits) {
+        let name = self.name(thread).to_owned();
+        self.windows.get_or_insert_default().totals.push((name, visits));
+    }
+
+    pub(crate) fn add_checkpoint(
+        &mut self,
+        thread: i32,
+        index: usize,
+        checkpoint: Checkpoint,
+    ) -> Result<()> {
+        let stream = self.stream(thread)?.0.number;
+        if let Some((names, all)) =
+            self.series.as_mut().filter(|it| checkpoint.count > 0 && index < it.0.len())
+        {
+            all.entry((stream, index))
+                .or_insert_with(|| Series::new(stream, names[index].clone()))
+                .push(checkpoint);
+        }
+        Ok(())
+    }
+
+    /// Whether the back end must end the run.
     pub(crate) fn is_full(&self) -> bool {
-        self.gave_up
-            || self.tracker.as_ref().is_some_and(Tracker::is_full)
-            || self.traps >= TRAP_LIMIT
-            || self.sink.events >= self.sink.max_events
+        self.is_over || self.limit().is_some()
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        (self.limit.or_else(|| self.tracker.as_ref()?.limit()))
+            .or((self.traps >= TRAP_LIMIT).then_some(Limit::Stops))
+            .or((self.sink.events >= self.sink.max_events).then_some(Limit::Events))
     }
 
     /// Ends the recording early, because the back end cannot follow the run any further.
-    pub(crate) fn give_up(&mut self) {
-        self.gave_up = true;
+    pub(crate) fn give_up(&mut self, limit: Limit) {
+        self.limit = Some(limit);
+    }
+
+    /// Ends a run that would not end by itself.
+    pub(crate) fn stop_watching(&mut self) {
+        self.is_over = true;
     }
 
     pub(crate) fn max_events(&self) -> u64 {
         self.sink.max_events
     }
 
-    /// Finishes the run's record, and returns its number of events.
-    pub(crate) fn end(mut self, trial: &Trial, traced: &Run, untraced: &Run) -> Result<u64> {
+    /// Finishes the run's record.
+    pub(crate) fn end(mut self, trial: &Trial, traced: &Run, untraced: &Run) -> Result<Ended> {
         let (end, untraced_end) = (traced.end, untraced.end);
         let same_output = traced.output == untraced.output;
         let (passed, reduced) = (traced.verdict == Verdict::Pass, trial.is_reduced());
         let regressed = untraced.verdict == Verdict::Fail;
-        let truncated = self.is_full();
+        let (truncated, limit) = (self.is_full(), self.limit());
         let is_cut = truncated || matches!(end, End::TimedOut | End::Flooded);
         for thread in Vec::from_iter(self.threads.keys().copied()) {
             self.close(thread, is_cut, None)?;
         }
+        let inherited = self.tracker.as_mut().map_or(Vec::new(), Tracker::take_inherited);
         if let Some(tracker) = self.tracker {
-            let (graph, mut effects) = tracker.finish(self.first_streams);
+            let (graph, mut effects, objects) = tracker.finish(self.first_streams);
             effects.outputs.iter_mut().for_each(mask);
             let complaint = trial.outcome.complaint().filter(|_| regressed).cloned();
             self.sink.writer.end_graph(
                 graph,
                 Effects { complaint, regression: trial.outcome.regression(), ..effects },
+                objects,
             )?;
         }
+        let series = self.series.into_iter().flat_map(|(_, all)| all.into_values()).collect();
+        self.sink.writer.add_survey(Survey { series, watched: self.watched, inherited })?;
+        let extent = Extent { is_pinned: trial.is_pinned(), limit, windows: self.windows };
         let Recorder { crash, mut stacks, traps, sink: Sink { writer, events, .. }, .. } = self;
         stacks.sort_by(|a, b| a.stream.cmp(&b.stream));
-        writer.end_run(RunEnd {
-            end,
-            passed,
-            regressed,
-            reduced,
-            untraced_end,
-            same_output,
-            crash,
-            truncated,
-            stacks,
-            events,
-            traps,
-        })?;
-        Ok(events)
+        writer.end_run(
+            RunEnd {
+                end,
+                passed,
+                regressed,
+                reduced,
+                untraced_end,
+                same_output,
+                crash,
+                truncated,
+                stacks,
+                events,
+                traps,
+            },
+            extent,
+        )?;
+        Ok(Ended { events, is_cut: truncated })
     }
 }
 

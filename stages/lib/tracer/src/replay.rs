@@ -93,10 +93,20 @@ impl Consumer for Dependences<'_, '_, '_> {
         let Dependences { events: Events { stream, sink }, machine, flow } = self;
         let (site, variable, binding) = flow.sites[probe];
         machine.reach(site);
-        if let (ProbeValue::Text(pointer, text), Action::Fill { form: ValueFormat::Text, .. }) =
-            (seen, summary.action)
-        {
-            seen = ProbeValue::Text(pointer, &text[..machine.written_length(pointer, text.len())]);
+        match (seen, summary.action) {
+            (
+                ProbeValue::Text(pointer, text),
+                Action::Fill { form: ValueFormat::Text | ValueFormat::Pointee, .. },
+            ) => {
+                seen =
+                    ProbeValue::Text(pointer, &text[..machine.written_length(pointer, text.len())]);
+            }
+            (ProbeValue::Word(pointer), Action::Fill { form: ValueFormat::Pointer, .. })
+                if binding != Binding::View =>
+            {
+                machine.note_pointer(pointer)
+            }
+            _ => {}
         }
         let before = stream.events;
         stream.take(sink, summary, seen, address)?;

@@ -16,8 +16,8 @@ use whybroke_schemas::trace::{Preamble, TraceWriter};
 
 use crate::BackEnd;
 use crate::edits::Edit;
-use crate::native::{Forcer, Native, Options};
-use crate::recorder::Recorder;
+use crate::native::{Forcer, Metering, Native, Options};
+use crate::recorder::{Recorder, Recording};
 use crate::stream::Sink;
 use crate::trial::Trial;
 
@@ -29,6 +29,8 @@ const PATIENCE: f64 = 20.0;
 const ROUND_LIMIT: usize = 200;
 
 pub struct Rerunner<'r> {
+    /// Whether the runs get the fixed clock and randomness, as the one whose moments they look for.
+    pub is_pinned: bool,
     build: &'r Build,
     /// Has only the probes that the latest rerun needed.
     plan: Plan,
@@ -54,6 +56,7 @@ impl<'r> Rerunner<'r> {
         };
         let writer = TraceWriter::create(&folder.path().join("traces"), &[], &preamble)?;
         Ok(Rerunner {
+            is_pinned: false,
             build,
             plan,
             probes,
@@ -107,7 +110,7 @@ impl<'r> Rerunner<'r> {
             return Ok(passes);
         }
         // The control has the same probes and forces nothing. If that passes too, the probes did it.
-        let control = applied && self.run(outcome, reduction, &Forcer::default(), max_events)?.0;
+        let control = applied && self.run(outcome, reduction, &forces.control(), max_events)?.0;
         self.vanished.extend(control.then(|| outcome.test.name.clone()));
         Ok(applied && !control && !self.vanished.contains(&outcome.test.name))
     }
@@ -127,7 +130,7 @@ impl<'r> Rerunner<'r> {
             if applied {
                 own.good += Tally::of_run(!passes);
                 own.bad +=
-                    Tally::of_run(!self.run(outcome, None, &Forcer::default(), max_events)?.0);
+                    Tally::of_run(!self.run(outcome, None, &forces.control(), max_events)?.0);
             }
             let (is_cured, is_not) = (
                 Rates(own).regression_odds() >= PROOF_ODDS,
@@ -168,12 +171,14 @@ impl<'r> Rerunner<'r> {
         forces: &Forcer,
         max_events: u64,
     ) -> Result<(bool, bool)> {
-        let trial = Trial::new(self.build, outcome, reduction)?;
+        let trial = Trial::new(self.build, outcome, reduction, self.is_pinned)?;
         Work::TEST_RUN.count();
-        let mut native = Native::new(&self.plan, &self.build.root, Options::default(), None)?;
+        let metering = forces.gates().map(Metering::Gates);
+        let options = Options { jumps: metering.is_some(), metering, ..Options::default() };
+        let mut native = Native::new(&self.plan, &self.build.root, options, None)?;
         native.forcer = forces.clone();
         let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };
-        let mut recorder = Recorder::begin(sink, &outcome.test.name, false, None)?;
+        let mut recorder = Recorder::begin(sink, &outcome.test.name, Recording::default())?;
         let mut run = trial.judge(native.trace(&trial, &mut recorder)?)?;
         run.mishaps = std::mem::take(&mut recorder.mishaps);
         run.mishaps

@@ -14,8 +14,21 @@ pub(crate) struct StackFrame {
     pub is_calling: bool,
 }
 
+/// A call that was made before a window opened.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenCall {
+    pub point: u32,
+    /// That of the function which has made it.
+    pub frame: u64,
+}
+
+/// The depth below a window's known calls. It leaves room for callers that are not known.
+const UNKNOWN_CALLERS: u32 = 32;
+
 #[derive(Default)]
 pub(crate) struct FrameStack {
+    /// The depth below the outermost call.
+    base: u32,
     pub calls: Vec<StackFrame>,
     /// Calls that seemed to have ended, and how many calls lay below them. They are kept because a
     /// signal handler or a coroutine on its own stack only suspends them.
@@ -23,6 +36,23 @@ pub(crate) struct FrameStack {
 }
 
 impl FrameStack {
+    pub(crate) fn in_window() -> FrameStack {
+        FrameStack { base: UNKNOWN_CALLERS, ..FrameStack::default() }
+    }
+
+    /// For a new program of the same thread.
+    pub(crate) fn clear(&mut self) {
+        *self = FrameStack { base: self.base, ..FrameStack::default() };
+    }
+
+    /// Goes on in a call whose start was not seen. Outside all known calls, that is their caller.
+    pub(crate) fn come_back(&mut self, frame: u64, is_first: bool) -> &mut StackFrame {
+        if !is_first && self.calls.first().is_none_or(|outermost| outermost.frame < frame) {
+            self.base = self.base.saturating_sub(1);
+        }
+        self.enter(frame)
+    }
+
     /// The call with this frame, if it is the innermost.
     #[inline]
     pub(crate) fn top(&mut self, frame: u64) -> Option<&mut StackFrame> {
@@ -37,7 +67,7 @@ impl FrameStack {
                 self.calls.iter().rposition(|call| call.frame > frame).map_or(0, |it| it + 1);
             self.shelved = (kept, self.calls.split_off(kept));
         }
-        let depth = self.calls.last().map_or(0, |call| call.depth);
+        let depth = self.calls.last().map_or(self.base, |call| call.depth);
         self.calls.push(StackFrame { frame, point: 0, depth, inlined: 0, is_calling: false });
         self.calls.last_mut().expect("one was just added")
     }

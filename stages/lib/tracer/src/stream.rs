@@ -10,7 +10,7 @@ use whybroke_secrets::Secrets;
 
 use crate::pointers::PointerNames;
 use crate::shadow::ShadowMemory;
-use crate::stack::FrameStack;
+use crate::stack::{FrameStack, OpenCall};
 use crate::summary::{Action, MemoryAccess, Opening, ProbeSummary, ValueFormat};
 
 /// No program or library is linked below this address.
@@ -107,6 +107,16 @@ impl StreamWriter {
         }
     }
 
+    /// Starts a window with an event for each open call, outermost first.
+    pub(crate) fn open_calls(&mut self, sink: &mut Sink, calls: &[OpenCall]) -> Result<()> {
+        self.stack = FrameStack::in_window();
+        calls.iter().try_for_each(|&OpenCall { point, frame }| {
+            let own = &sink.plan.points.points[point as usize];
+            let depth = self.depth(sink.plan, point, frame, own.inlined, Opening::Call);
+            self.open(sink, point, depth, own.variables.len() as u16)
+        })
+    }
+
     pub(crate) fn end(mut self, sink: &mut Sink) -> Result<()> {
         self.pad(0);
         sink.writer.end_stream(self.number, self.encoder)
@@ -174,7 +184,11 @@ impl StreamWriter {
             }),
             _ => stack.top(frame).is_some() || stack.resume(frame),
         };
-        let call = if is_known { stack.top(frame)? } else { stack.enter(frame) };
+        let call = match kind {
+            _ if is_known => stack.top(frame)?,
+            Opening::Entry | Opening::LoopingEntry => stack.enter(frame),
+            _ => stack.come_back(frame, self.events == 0),
+        };
         if is_known
             && (kind == Opening::LoopingEntry || (kind == Opening::Returned && !call.is_calling))
         {

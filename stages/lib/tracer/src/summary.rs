@@ -1,6 +1,7 @@
 //! A compact summary of each probe, with all that is needed to process its hits. It is small so
 //! that the hot loop stays in the cache.
 
+use whybroke_schemas::expr::Expr;
 use whybroke_schemas::plan::{Layout, Module, Plan, Probe, Purpose};
 use whybroke_schemas::points::{PointKind, Role};
 
@@ -51,6 +52,8 @@ pub(crate) enum ValueFormat {
     Word,
     Text,
     CountedText,
+    /// The bytes behind a pointer, which end only where they are no longer written.
+    Pointee,
 }
 
 /// How many bytes the program reads or writes.
@@ -85,6 +88,7 @@ impl ProbeSummary {
             Layout::Pointer => ValueFormat::Pointer,
             Layout::Word => ValueFormat::Word,
             Layout::Text { .. } => ValueFormat::Text,
+            Layout::CountedText(Expr::Constant(_)) => ValueFormat::Pointee,
             Layout::CountedText(_) => ValueFormat::CountedText,
         };
         let touch = match (&capture.memory, point.variables[variable].role) {

@@ -20,6 +20,8 @@ pub(crate) struct Trial<'t> {
     pub root: PathBuf,
     /// Holds the reduced input, if the run is of that.
     scratch: Option<ScratchCopy>,
+    /// The library that pins the run, if it is pinned.
+    pinning: Option<PathBuf>,
     _turn: Turn,
 }
 
@@ -29,16 +31,23 @@ impl<'t> Trial<'t> {
         build: &Build,
         outcome: &'t Outcome,
         reduction: Option<&'t Reduction>,
+        is_pinned: bool,
     ) -> Result<Trial<'t>> {
+        let pinning = whybroke_pinning::path(&build.root).filter(|_| is_pinned);
+        pinning.as_deref().map(whybroke_pinning::install).transpose()?;
         let Some(reduction) = reduction else {
             let (root, runs) = (build.root.clone(), [&outcome.run, outcome.good_run()]);
             let _turn = whybroke_test_runner::turn_to_repeat(&outcome.test, &root, &runs)?;
-            return Ok(Trial { outcome, root, scratch: None, _turn });
+            return Ok(Trial { outcome, root, scratch: None, pinning, _turn });
         };
         let scratch = ScratchCopy::of(build)?;
         scratch.write(&reduction.file, &reduction.content)?;
         let (root, _turn) = (scratch.root(), scratch.turn(&outcome.test)?);
-        Ok(Trial { outcome: &reduction.outcome, root, scratch: Some(scratch), _turn })
+        Ok(Trial { outcome: &reduction.outcome, root, scratch: Some(scratch), pinning, _turn })
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pinning.is_some()
     }
 
     pub(crate) fn is_reduced(&self) -> bool {
@@ -60,11 +69,17 @@ impl<'t> Trial<'t> {
     }
 
     pub(crate) fn command(&self) -> Result<Command> {
-        self.scratch.as_ref().map(|it| it.command(&self.outcome.test)).unwrap_or_else(|| {
-            let mut command = whybroke_process::unguarded("/bin/sh", &self.root);
-            command.arg("-c").arg(self.script());
-            Ok(command)
-        })
+        let mut command = match &self.scratch {
+            Some(scratch) => scratch.command(&self.outcome.test)?,
+            None => {
+                let mut shell = whybroke_process::unguarded("/bin/sh", &self.root);
+                shell.arg("-c").arg(self.script());
+                shell
+            }
+        };
+        let preloads = self.pinning.as_deref().map(whybroke_pinning::preloads);
+        command.envs(preloads.map(|it| (whybroke_pinning::VARIABLE, it)));
+        Ok(command)
     }
 
     /// The time that the test may take untraced.

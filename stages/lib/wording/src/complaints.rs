@@ -71,14 +71,3 @@ pub(crate) fn clash(access: &str, clash: Clash) -> String {
 fn name(thread: u32) -> String {
     if thread == 0 { "the main thread".to_owned() } else { format!("thread {thread}") }
 }
-
-/// Says that the failing run does not do it.
-pub(crate) fn omission(usage: Usage) -> &'static str {
-    match usage {
-        Usage::Releases(Resource::Block(_)) => "leak: the block is not freed",
-        Usage::Releases(Resource::Descriptor) => "leak: the descriptor is not closed",
-        Usage::Releases(Resource::Lock) => "the lock is not released",
-        Usage::Synchronises => "the threads do not wait for each other",
-        _ => "no lock is taken",
-    }
-}

@@ -1,9 +1,12 @@
 //! The phrases that several commands print. What only the reports say is in the stage `report`.
 
+pub mod claims;
 pub mod complaints;
+mod deeds;
 pub mod facts;
 pub mod impact;
 pub mod invariants;
+pub mod values;
 
 use std::fmt;
 
@@ -12,16 +15,22 @@ use whybroke_schemas::automata::Step;
 use whybroke_schemas::findings::Finding;
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::suspects::Suspect;
+use whybroke_schemas::trace::extent::Limit;
 
 /// Makes the subject's text safe to show: control characters other than tab and newline become
 /// escapes, as do the marks that turn the direction of text, and a CRLF becomes a newline.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
-    escaped(&String::from_utf8_lossy(bytes.as_ref()).replace("\r\n", "\n"), &['\t', '\n'])
+    escaped(&decoded(bytes.as_ref()).replace("\r\n", "\n"), &['\t', '\n'])
 }
 
 /// As [`printable`], for a name or a subject, which must not start a line of its own.
 pub fn one_line(bytes: impl AsRef<[u8]>) -> String {
-    escaped(&String::from_utf8_lossy(bytes.as_ref()), &['\t'])
+    escaped(&decoded(bytes.as_ref()), &['\t'])
+}
+
+/// Bytes that are not UTF-8 become escapes, so that two texts in another encoding stay different.
+fn decoded(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|it| format!("{}{}", it.valid(), it.invalid().escape_ascii())).collect()
 }
 
 fn escaped(text: &str, allowed: &[char]) -> String {
@@ -57,6 +66,18 @@ pub fn ending(end: End) -> String {
     }
 }
 
+/// Follows "the limit on".
+pub fn limit(limit: Limit) -> &'static str {
+    match limit {
+        Limit::Events => "events",
+        Limit::Stops => "stops at breakpoints",
+        Limit::Threads => "live threads",
+        Limit::Nodes => "dependences",
+        Limit::Memory => "memory that is written",
+        Limit::Output => "output",
+    }
+}
+
 /// The label of an edge in an automaton.
 pub fn transition(step: &Step) -> String {
     match step {
@@ -70,7 +91,7 @@ pub fn transition(step: &Step) -> String {
 
 /// What the failing run did, and then what the passing runs did.
 pub fn finding_text(finding: &Finding) -> String {
-    let facts::Sentence { seen, expected } = facts::sentence(finding);
+    let facts::Sentence { seen, expected, .. } = facts::sentence(finding);
     expected.iter().chain(&finding.unusual).fold(seen, |text, remark| format!("{text}; {remark}"))
 }
 
@@ -85,7 +106,7 @@ mod tests {
 
     #[test]
     fn the_subjects_text_cannot_steer_a_terminal() {
-        assert_eq!(printable(b"a\tb\r\n\x1b[2J\xff"), "a\tb\n\\u{1b}[2J\u{fffd}");
+        assert_eq!(printable(b"a\tb\r\n\x1b[2J\xff"), "a\tb\n\\u{1b}[2J\\xff");
         assert_eq!(one_line("a\nwarning: \u{202e}b"), "a\\nwarning: \\u{202e}b");
     }
 

@@ -2,6 +2,8 @@
 
 use maud::{Markup, html};
 use whybroke_page::{Choice, command, sentence};
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::evidence::Omission;
 use whybroke_schemas::facts::{Doer, Fact};
 use whybroke_schemas::findings::{Basis, Finding, Place, Reading};
 use whybroke_wording::{count, facts, printable};
@@ -47,8 +49,10 @@ impl Page<'_> {
                     div { code { (printable(&place.function)) } " " small { (position(place)) } }
                 }
             }
-            @if let Some(gdb) = debugger::command(self.analysis.portable_folder(), failure, number) {
-                h3 { "Stop the failing run here" } (command(&gdb))
+            @for (side, run) in [(Side::Bad, "failing"), (Side::Good, "passing")] {
+                @if let Some(gdb) = debugger::command(self.analysis.portable_folder(), failure, number, side) {
+                    h3 { "Stop the " (run) " run here" } (command(&gdb))
+                }
             }
         };
         Choice { before: folded(failure, number), label, panel }
@@ -82,7 +86,11 @@ fn values(failure: &Failure, number: usize) -> Markup {
     let is_compared = failure.chain.as_ref().is_some_and(|it| it.basis != Basis::Models);
     let absence = match &step.fact {
         Fact::Observed { doer: Doer::Failing { is_changed: true }, .. } => "has other code here",
-        Fact::Observed { doer: Doer::Failing { .. }, .. } => "does not come here",
+        Fact::Observed { doer: Doer::Failing { .. }, .. }
+            if matches!(step.evidence.omission, Some(Omission::Absent { .. })) =>
+        {
+            "does not come here"
+        }
         _ => "has no such value",
     };
     let origin = |place: &Place| match failure.steps()[..number - 1]

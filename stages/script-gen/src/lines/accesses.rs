@@ -2,7 +2,7 @@
 
 use iced_x86::{Instruction, Mnemonic, OpAccess, OpKind, Register};
 use whybroke_schemas::expr::{Expr, Operator};
-use whybroke_schemas::points::Role;
+use whybroke_schemas::points::{Role, ValueKind};
 
 use super::SymbolicState;
 use super::paths::{Fit, Goal, Path, PathResolver};
@@ -98,7 +98,10 @@ impl SymbolicState<'_> {
             {
                 let is_whole = |it: &Scalar| it.bytes == bytes || path.bits.is_some();
                 let is_meant = path.fit == Fit::Named || !is_copy;
-                add(Role::Write, scalar.filter(|it| is_whole(it) && is_meant), word);
+                let scalar = scalar.filter(|it| is_whole(it) && is_meant);
+                let leads_to_bytes = scalar.is_some() && self.is_byte_pointer(path);
+                add(Role::Write, scalar, word.clone());
+                value_probes.extend(leads_to_bytes.then(|| ValueProbe::pointee(&name.text, word)));
             }
         }
         value_probes.retain(|it| it.name.len() <= 2 * super::terms::NAME_LIMIT);
@@ -136,6 +139,12 @@ impl SymbolicState<'_> {
     fn scalar(&self, path: &Path) -> Option<Scalar> {
         let scalar = self.types.scalar(path.type_of)?;
         Some(path.bits.map_or(scalar.clone(), |(_, width)| scalar.narrowed(width)))
+    }
+
+    /// A pointer to plain characters is recorded as a string.
+    fn is_byte_pointer(&self, path: &Path) -> bool {
+        let DwarfType::Pointer(target) = self.types.get(path.type_of) else { return false };
+        matches!(self.types.get(*target), DwarfType::Number(scalar) if scalar.bytes == 1 && scalar.kind == ValueKind::Integer)
     }
 
     /// Whether the path names a reference. Its name stands for the object that it refers to, which

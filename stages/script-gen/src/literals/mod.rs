@@ -39,7 +39,8 @@ struct Vocabulary {
     /// Each global whose address has a name, and that name.
     addresses: BTreeSet<(String, String)>,
     is_character: bool,
-    is_flags: bool,
+    /// Those that the source sets or tests one by one.
+    flags: i64,
 }
 
 impl<'p> Literals<'p> {
@@ -91,7 +92,7 @@ impl<'p> Literals<'p> {
                 let number = values.iter().try_fold(0, |bits, it| Some(bits | it.number()?))?;
                 // A mask of several bits is not a value that the subject takes.
                 if !is_flags || number.count_ones() == 1 {
-                    vocabulary.is_flags |= is_flags;
+                    vocabulary.flags |= if is_flags { number } else { 0 };
                     Arc::make_mut(&mut vocabulary.numbers).push((number, names.join(" | ")));
                 }
             }
@@ -139,7 +140,14 @@ impl<'l, 'p: 'l> Speller<'l, 'p> {
                 let vocabulary = vocabulary();
                 let is_character =
                     probe.scalar.is_character || vocabulary.is_some_and(|it| it.is_character);
-                let is_flags = vocabulary.is_some_and(|it| it.is_flags);
+                // A bit that is only ever the whole value, as a kind is, does not add up with others.
+                let is_flags = vocabulary.is_some_and(|own| {
+                    own.flags != 0
+                        && own
+                            .numbers
+                            .iter()
+                            .all(|(number, _)| number.count_ones() != 1 || number & own.flags != 0)
+                });
                 let numbers = vocabulary.map(|it| it.numbers.clone()).filter(|it| !it.is_empty());
                 let spelling = Spelling::Named { names: None, bits, is_character, is_flags };
                 (is_character || numbers.is_some()).then_some((spelling, numbers))

@@ -7,7 +7,7 @@ use iced_x86::{
 use rustc_hash::FxHashMap;
 use whybroke_schemas::plan::Routine;
 
-use super::{Callee, Program};
+use super::{Callee, Program, slot};
 
 const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
@@ -136,7 +136,53 @@ impl<'l> Listing<'l> {
             Some(&self.code[index]).filter(|it| it.is_call_near() || it.is_call_near_indirect())?;
         let Some(summary) = self.program.summary(call) else { return Some(Callee::Routine) };
         let (arguments, floats) = self.arguments(index);
-        Some(Callee::Outside { summary, arguments: arguments.max(summary.arguments()), floats })
+        let stacked =
+            if usize::from(arguments) == ARGUMENTS.len() { self.stacked(index) } else { 0 };
+        Some(Callee::Outside {
+            summary,
+            arguments: arguments.max(summary.arguments()),
+            floats,
+            stacked,
+        })
+    }
+
+    /// GCC and Clang name the functions that they make of parallel regions.
+    pub(super) fn is_parallel(&self) -> bool {
+        let name = self.program.name_at(self.routine.ranges[0].start);
+        name.is_some_and(|it| it.contains("._omp_fn") || it.contains(".omp_outlined"))
+    }
+
+    /// How many words the code before a call puts on the stack for it. GCC pushes them, and Clang
+    /// stores them through rsp or a copy of it.
+    fn stacked(&self, call: usize) -> u8 {
+        let is_straight = |it: &&Instruction| it.flow_control() == FlowControl::Next;
+        let first = call - self.code[..call].iter().rev().take_while(is_straight).count();
+        let (mut words, mut stack) = (0, Register::RSP);
+        for before in &self.code[first..call] {
+            match (before.mnemonic(), before.op0_kind()) {
+                (Mnemonic::Push, _) => words += 1,
+                (Mnemonic::Sub, OpKind::Register) if before.op0_register() == Register::RSP => {
+                    words = 0
+                }
+                (_, OpKind::Register) if before.op1_register() == Register::RSP => {
+                    match before.op0_register() {
+                        Register::RBP => words = 0,
+                        copy => stack = copy,
+                    }
+                }
+                (_, OpKind::Register) if before.op0_register().full_register() == stack => {
+                    stack = Register::RSP
+                }
+                (_, OpKind::Memory)
+                    if self.framing.is_some()
+                        && [stack, Register::RSP].contains(&before.memory_base()) =>
+                {
+                    words = words.max(before.memory_displacement64() / 8 + 1)
+                }
+                _ => {}
+            }
+        }
+        words.min(slot::STACKED_LIMIT as u64) as u8
     }
 
     /// Counts up to the last register that the code before a call sets, and does not itself use.

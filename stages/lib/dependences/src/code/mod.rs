@@ -11,8 +11,8 @@ use std::ops::Range;
 
 use anyhow::Result;
 use iced_x86::{FlowControl, Instruction, OpKind};
-use object::{Object, ObjectSegment, SegmentFlags};
-use whybroke_schemas::plan::{Module, Routine};
+use object::{Object, ObjectSegment, ObjectSymbol, SegmentFlags, SymbolKind};
+use whybroke_schemas::plan::{Local, Module, Routine};
 
 pub use self::checks::sanitizer_checks;
 pub(crate) use self::control::Fork;
@@ -30,6 +30,8 @@ pub struct Program<'p> {
     pub probes: Vec<FlowProbe>,
     module: &'p Module,
     segments: Vec<Segment>,
+    /// The offsets of its variables, in order.
+    globals: Vec<Range<u64>>,
     /// The address at which the file's first byte is linked.
     base: u64,
     /// In order of their entries. Each is decoded when it first runs.
@@ -44,19 +46,29 @@ struct Segment {
 
 pub(crate) struct Function {
     pub ops: Vec<Op>,
+    entry: u32,
     pub is_main: bool,
+    /// Whether it is the body of a parallel region of OpenMP.
+    pub is_parallel: bool,
+    pub variables: Vec<Local>,
     /// The bytes of stack that it uses below its return address.
     pub frame_size: u64,
     /// The frame offsets that it stores to. [`Fork::skips`] has a bit for each.
     pub locals: Vec<i32>,
 }
 
+impl Function {
+    pub(crate) fn is_entry(&self, op: u32) -> bool {
+        op == self.entry
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Callee {
     /// One of the module's own routines.
     Routine,
-    /// With how many general and vector registers the call sets.
-    Outside { summary: Summary, arguments: u8, floats: u8 },
+    /// With how many general and vector registers the call sets, and how many words of the stack.
+    Outside { summary: Summary, arguments: u8, floats: u8, stacked: u8 },
 }
 
 impl<'p> Program<'p> {
@@ -68,14 +80,22 @@ impl<'p> Program<'p> {
             let is_writable = matches!(it.flags(), SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_W != 0);
             Ok(Segment { start: it.address() - base, bytes: it.data()?.to_vec(), is_writable })
         };
-        Ok(Program::of(module, file.segments().map(segment).collect::<Result<_>>()?, base))
+        let variables =
+            file.symbols().filter(|it| it.kind() == SymbolKind::Data && it.address() > base);
+        let mut globals = Vec::from_iter(
+            variables.map(|it| it.address() - base..it.address() - base + it.size()),
+        );
+        globals.sort_by_key(|it| (it.start, it.end));
+        let segments = file.segments().map(segment).collect::<Result<_>>()?;
+        Ok(Program { globals, ..Program::of(module, segments, base) })
     }
 
     fn of(module: &'p Module, segments: Vec<Segment>, base: u64) -> Program<'p> {
         let all = module.routines.iter().chain(&module.foreign);
         let mut routines = Vec::from_iter(all.map(|it| (it, OnceCell::new())));
         routines.sort_by_key(|it| it.0.ranges[0].start);
-        let mut program = Program { probes: Vec::new(), module, segments, base, routines };
+        let mut program =
+            Program { probes: Vec::new(), module, segments, globals: Vec::new(), base, routines };
         let mut probes = Vec::new();
         for (index, (routine, _)) in (0..).zip(&program.routines) {
             probes::plan(&Listing::new(&program, routine), index, &mut probes);
@@ -108,8 +128,25 @@ impl<'p> Program<'p> {
             let is_main = name_at(&self.module.symbols, routine.ranges[0].start) == Some("main");
             let is_leaf = !ops.iter().any(|it| matches!(it.action, Action::Call(_)));
             let frame_size = listing.reserved() + RED_ZONE * u64::from(is_leaf);
-            Function { ops, is_main, frame_size, locals }
+            let own = self.module.locals.binary_search_by_key(&routine.ranges[0].start, |it| it.0);
+            let variables = own.map_or(Vec::new(), |index| self.module.locals[index].1.clone());
+            let (entry, is_parallel) = (listing.entry as u32, listing.is_parallel());
+            Function { ops, entry, is_main, is_parallel, variables, frame_size, locals }
         })
+    }
+
+    /// The offset, the size and the name of the variable that holds an offset.
+    #[inline]
+    pub(crate) fn global_at(&self, offset: u64) -> Option<(u64, u64, &'p str)> {
+        (offset < self.globals.last()?.end).then_some(())?;
+        let own = self.globals[..self.globals.partition_point(|it| it.start <= offset)].last()?;
+        own.contains(&offset).then(|| {
+            Some((own.start, own.end - own.start, name_at(&self.module.symbols, own.start)?))
+        })?
+    }
+
+    pub(crate) fn is_atomic(&self, offset: u64) -> bool {
+        self.module.atomics.binary_search(&offset).is_ok()
     }
 
     /// Whether the offset lies in code or constants.

@@ -24,7 +24,10 @@ pub(crate) mod slot {
     pub(crate) const RESULT_LENGTH: usize = 16;
     /// Where a call through a pointer goes.
     pub(crate) const CALLEE: usize = 17;
-    pub(crate) const COUNT: usize = 18;
+    /// The first of the arguments on the stack.
+    pub(crate) const STACKED: usize = 18;
+    pub(crate) const STACKED_LIMIT: usize = 14;
+    pub(crate) const COUNT: usize = STACKED + STACKED_LIMIT;
 }
 
 /// Takes one word just before the instruction at `address` runs.
@@ -63,13 +66,17 @@ pub(crate) enum Cue {
         is_wait: bool,
     },
     Atomic,
+    /// The thread has done its share of a parallel region.
+    LeaveTeam,
     Nothing,
 }
 
 pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>) {
     let word = |number| Reading::Word(Expr::Register(number));
     let argument = |index: usize| u16::from(Part::ARGUMENTS[index].number);
-    let mut before = None;
+    let (mut before, is_parallel) = (None, listing.is_parallel());
+    let name = listing.program.name_at(listing.routine.ranges[0].start);
+    let is_of_atomics = name.is_some_and(|it| it.starts_with("std::") && it.contains("atomic"));
     for (index, instruction) in listing.code.iter().enumerate() {
         let (address, callee) = (instruction.ip(), listing.callee(index));
         let mut add = |cue, reading| {
@@ -104,13 +111,24 @@ pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>)
         if repeat(instruction).is_some() {
             [0, 1, 3].into_iter().for_each(|it| add(operand(it), word(argument(it))));
         }
-        if instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg {
+        if is_parallel && instruction.mnemonic() == Mnemonic::Ret {
+            add(Cue::LeaveTeam, Reading::Word(Expr::Constant(0)));
+            add(Cue::Nothing, Reading::Release);
+        }
+        let is_locked = instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg;
+        let is_shared_store = instruction.op0_kind() == OpKind::Memory
+            && listing.place(index) == Some(Place::Recorded);
+        if is_locked || listing.program.is_atomic(address) || is_of_atomics && is_shared_store {
             if listing.place(index).is_some() {
                 add(Cue::Atomic, Reading::Word(Expr::Constant(0)));
             }
             add(Cue::Nothing, Reading::Release);
         }
-        if let Some(Callee::Outside { summary, arguments, .. }) = callee {
+        if let Some(Callee::Outside { summary, arguments, stacked, .. }) = callee {
+            for index in 0..stacked {
+                let argument = Expr::Register(register::RSP).plus(8 * i64::from(index)).load(8);
+                add(operand(slot::STACKED + usize::from(index)), Reading::Word(argument));
+            }
             add(operand(slot::STACK), word(register::RSP));
             if instruction.op0_kind() == OpKind::Register {
                 add(operand(slot::CALLEE), Reading::Word(value_of(instruction.op0_register())));
@@ -131,6 +149,10 @@ pub(super) fn plan(listing: &Listing, routine: u32, probes: &mut Vec<FlowProbe>)
                     operand(slot::COMMON),
                     Reading::Prefix { registers: [0, 1].map(argument), limit: summary.reach() },
                 ),
+                Summary::Team => {
+                    add(Cue::LeaveTeam, Reading::Word(Expr::Constant(0)));
+                    add(Cue::Nothing, Reading::Release)
+                }
                 Summary::Synchronise | Summary::Lock | Summary::Unlock | Summary::Await => {
                     // Nothing may be left of an earlier call's arguments.
                     (arguments.into()..2)

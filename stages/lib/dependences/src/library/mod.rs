@@ -9,11 +9,12 @@ use whybroke_schemas::trace::dependences::Dependence::{self, Address, Data, Targ
 use whybroke_schemas::trace::dependences::{NONE, NodeId, Operation, Position};
 
 pub use self::holding::ALLOCATORS;
-pub use self::printing::Inspector;
+pub use self::printing::{Inspector, WRITE_BASE, WRITE_POINTER};
 use self::summaries::Content;
-pub(crate) use self::summaries::Summary;
+pub(crate) use self::summaries::{State, Summary};
 use crate::code::slot;
-use crate::machine::Machine;
+use crate::machine::{Machine, Words};
+use crate::races::TEAM;
 use crate::registers::Part;
 
 /// No pointer is lower.
@@ -32,10 +33,12 @@ pub(crate) struct LibraryCall {
     /// The node that controls all that it does.
     node: NodeId,
     position: Position,
-    words: [u64; slot::COUNT],
+    words: Words,
     /// The tags of the general and of the vector registers that it is given.
     arguments: Vec<NodeId>,
     floats: Vec<NodeId>,
+    /// How many words it is given on the stack.
+    stacked: u8,
     /// The node of all that it is given, once that is needed.
     inputs: NodeId,
     /// What its callbacks and its system calls have told it.
@@ -80,8 +83,7 @@ impl Machine<'_, '_> {
         &mut self,
         node: NodeId,
         summary: Summary,
-        arguments: u8,
-        floats: u8,
+        [arguments, floats, stacked]: [u8; 3],
     ) -> Box<LibraryCall> {
         let callee = std::mem::take(&mut self.thread.words[slot::CALLEE]);
         let summary =
@@ -93,6 +95,7 @@ impl Machine<'_, '_> {
         let call = LibraryCall {
             arguments: Part::ARGUMENTS[..arguments.into()].iter().map(|&it| tag(it)).collect(),
             floats: (0..floats).map(|it| tag(Part::float(it))).collect(),
+            stacked,
             summary,
             node,
             position: self.thread.position,
@@ -101,8 +104,10 @@ impl Machine<'_, '_> {
             learned: Vec::new(),
             printed: Vec::new(),
         };
-        if summary == Summary::Exit {
-            self.process.status = self.summarise(&call, &[Data]);
+        match summary {
+            Summary::Exit => self.process.status = self.summarise(&call, &[Data]),
+            Summary::ExitThread => self.thread.result = self.summarise(&call, &[Data]),
+            _ => {}
         }
         self.check_arguments(&call);
         Box::new(call)
@@ -145,7 +150,8 @@ impl Machine<'_, '_> {
                     .space
                     .live_block(pointer)
                     .map_or(OBJECT_REACH, |it| it.size.min(BLOCK_REACH));
-                let text = if call.summary.measures(index) { call.length(index) + 1 } else { 0 };
+                let is_measured = index < slot::STACK && call.summary.measures(index);
+                let text = if is_measured { call.length(index) + 1 } else { 0 };
                 self.use_memory(
                     Data,
                     pointer,
@@ -154,6 +160,13 @@ impl Machine<'_, '_> {
                 self.thread.depend(Data, self.space.handed.get(&pointer).copied().unwrap_or(NONE));
             }
             call.arguments.iter().chain(&call.floats).for_each(|&it| self.thread.depend(Data, it));
+            self.use_memory(Data, call.words[slot::STACK], 8 * u64::from(call.stacked));
+            let state = match call.summary {
+                Summary::Sets(state) | Summary::Uses(state) => Some(state),
+                Summary::Open { .. } => Some(State::Files),
+                _ => None,
+            };
+            self.thread.depend(Data, state.map_or(NONE, |it| self.process.state(it)));
             call.inputs = self.add_at(Operation::Opaque, call.position, call.node);
         }
         call.inputs
@@ -167,7 +180,8 @@ impl Machine<'_, '_> {
                 .zip(&self.space.bases)
                 .any(|(it, &base)| it.is_constant(address.wrapping_sub(base)))
         };
-        let arguments = call.words[..call.arguments.len()].iter().copied().enumerate();
+        let slots = (0..call.arguments.len()).chain((slot::STACKED..).take(call.stacked.into()));
+        let arguments = slots.map(|slot| (slot, call.words[slot]));
         arguments
             .filter(|&(_, it)| (LOWEST_ADDRESS..1 << 47).contains(&it) && !is_constant(it))
             .collect()
@@ -188,6 +202,11 @@ impl Machine<'_, '_> {
             {
                 self.resources.synchronisations.push(call.node);
             }
+        }
+        if call.summary == Summary::Team {
+            self.acquire(&[TEAM], false);
+        } else if call.summary == Summary::Await {
+            call.learned.extend(self.space.thread_results.remove(&call.words[0]));
         }
         let result = self.apply(&mut call);
         self.thread.registers.clobber(result);
@@ -258,15 +277,23 @@ impl Machine<'_, '_> {
             | Summary::Reallocate
             | Summary::Free => self.manage_heap(call, result),
             Summary::Print(sink, _) => self.end_printing(call, sink, result),
-            Summary::Exit | Summary::Report { .. } | Summary::Check => NONE,
+            Summary::Exit | Summary::ExitThread | Summary::Report { .. } | Summary::Check => NONE,
             Summary::Lock | Summary::Unlock | Summary::Open { .. } | Summary::Close { .. } => {
                 self.manage_handles(call, result);
                 self.conclude(call)
             }
             Summary::GetVariable => call.inputs,
-            Summary::Unknown | Summary::Synchronise | Summary::Await | Summary::SetVariable => {
-                self.conclude(call)
+            Summary::Sets(state) => {
+                let node = self.conclude(call);
+                self.process.states.insert(state, node);
+                node
             }
+            Summary::Unknown
+            | Summary::Uses(_)
+            | Summary::Team
+            | Summary::Synchronise
+            | Summary::Await
+            | Summary::SetVariable => self.conclude(call),
             Summary::Receive | Summary::ReceiveLine => {
                 // What the buffer held before is no input.
                 call.words[0] = 0;
@@ -308,10 +335,17 @@ impl Machine<'_, '_> {
         }
         for (_, pointer) in self.pointers(call) {
             self.space.hand(pointer, node);
+            // It may also write through the pointers that it finds there, as `readv` does.
+            let held = self.space.shadow.known_words(pointer);
+            for inner in
+                held.into_iter().flatten().filter(|it| (LOWEST_ADDRESS..1 << 47).contains(it))
+            {
+                self.space.hand(inner, node);
+            }
             // A library that grows a block must tell where it now lies: in the caller's pointer,
             // as `getline` does, or by its result.
             let returned = (pointer == self.thread.words[slot::RESULT]).then_some(pointer);
-            for start in returned.into_iter().chain(self.space.shadow.known_word(pointer)) {
+            for start in returned.into_iter().chain(held[0]) {
                 if let Some(block) = self.space.blocks.get_mut(&start) {
                     block.may_have_grown = true;
                     self.space.hand(start, node);

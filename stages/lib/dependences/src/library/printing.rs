@@ -11,8 +11,8 @@ use crate::code::slot;
 use crate::machine::Machine;
 
 /// The offsets of `_IO_write_base`, `_IO_write_ptr` and `_fileno` in glibc's `FILE`.
-const WRITE_BASE: u64 = 32;
-const WRITE_POINTER: u64 = 40;
+pub const WRITE_BASE: u64 = 32;
+pub const WRITE_POINTER: u64 = 40;
 const DESCRIPTOR: u64 = 112;
 const TEXT_LIMIT: usize = 1 << 20;
 /// In the area where a variadic function saves its registers, the general ones end here, and the
@@ -27,6 +27,12 @@ pub trait Inspector {
     fn text(&self, address: u64, limit: usize) -> Vec<u8>;
     /// The address of the `FILE`.
     fn standard_output(&self) -> Option<u64>;
+
+    /// How many bytes a `FILE` has yet to write.
+    fn waiting_bytes(&self, file: u64) -> Option<u64> {
+        let field = |offset| self.word(file.wrapping_add(offset));
+        Some(field(WRITE_POINTER)?.saturating_sub(field(WRITE_BASE)?))
+    }
 }
 
 /// A `va_list`. The arguments of the call itself have no saved area.
@@ -105,16 +111,10 @@ impl Machine<'_, '_> {
             Sink::Stream(index) => Some(call.words[usize::from(index)]),
             Sink::StandardOutput => memory.standard_output(),
         };
-        let field = |offset| memory.word(file?.wrapping_add(offset));
-        if let (Some(base), Some(pointer), Some(descriptor)) =
-            (field(WRITE_BASE), field(WRITE_POINTER), field(DESCRIPTOR))
-        {
-            self.process.buffer(
-                descriptor as i32,
-                pointer.saturating_sub(base),
-                runs.clone(),
-                rest,
-            );
+        let state =
+            |file: u64| memory.word(file.wrapping_add(DESCRIPTOR)).zip(memory.waiting_bytes(file));
+        if let Some((descriptor, waiting)) = file.and_then(state) {
+            self.process.buffer(descriptor as i32, waiting, runs.clone(), rest);
         }
         call.printed = runs;
     }

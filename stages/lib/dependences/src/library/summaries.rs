@@ -6,6 +6,8 @@ pub(crate) enum Summary {
     Unknown,
     /// The same, and what the thread has written so far may now be read by another.
     Synchronise,
+    /// The same, for all threads of OpenMP's team.
+    Team,
     /// The same, for the lock in its first argument.
     Lock,
     Unlock,
@@ -66,7 +68,20 @@ pub(crate) enum Summary {
     ReceiveLine,
     GetVariable,
     SetVariable,
+    /// As `Unknown`, and it changes a part of the process's state, or goes by it.
+    Sets(State),
+    Uses(State),
+    ExitThread,
     Exit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum State {
+    /// The working folder, and the mask for new files.
+    Files,
+    Locale,
+    /// That of the random numbers.
+    Seed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,7 +117,7 @@ const RELEASES: [&str; 9] = [
     "mtx_",
     "cnd_",
     "thrd_",
-    "GOMP_",
+    "cxa_guard_",
     "std::thread::",
     "std::condition_variable::",
     "syscall",
@@ -168,6 +183,48 @@ impl Summary {
             "fgets" => ReceiveLine,
             "getenv" | "secure_getenv" => GetVariable,
             "setenv" | "putenv" | "unsetenv" => SetVariable,
+            "chdir" | "fchdir" | "chroot" | "umask" => Sets(State::Files),
+            "getcwd"
+            | "get_current_dir_name"
+            | "realpath"
+            | "readlink"
+            | "access"
+            | "stat"
+            | "stat64"
+            | "lstat"
+            | "lstat64"
+            | "mkdir"
+            | "rmdir"
+            | "unlink"
+            | "remove"
+            | "rename"
+            | "link"
+            | "symlink"
+            | "chmod"
+            | "glob"
+            | "scandir"
+            | "freopen" => Uses(State::Files),
+            "setlocale" | "uselocale" => Sets(State::Locale),
+            "localeconv"
+            | "nl_langinfo"
+            | "strtod"
+            | "strftime"
+            | "strxfrm"
+            | "toupper"
+            | "tolower"
+            | "ctype_b_loc"
+            | "ctype_get_mb_cur_max"
+            | "mblen"
+            | "mbrlen"
+            | "mbtowc"
+            | "mbrtowc"
+            | "mbstowcs"
+            | "wctomb"
+            | "wcrtomb"
+            | "wcwidth" => Uses(State::Locale),
+            "srand" | "srandom" | "srand48" => Sets(State::Seed),
+            "rand" | "random" | "drand48" | "lrand48" | "mrand48" => Uses(State::Seed),
+            "pthread_exit" | "thrd_exit" => ExitThread,
             "exit" | "_exit" | "_Exit" | "quick_exit" => Exit,
             "pthread_mutex_lock"
             | "pthread_rwlock_rdlock"
@@ -198,6 +255,7 @@ impl Summary {
             {
                 Check
             }
+            _ if name.starts_with("GOMP_") || name.starts_with("kmpc_") => Team,
             _ if RELEASES.iter().any(|it| name.starts_with(it)) => Synchronise,
             _ => Unknown,
         }
@@ -207,7 +265,15 @@ impl Summary {
     pub(crate) fn arguments(self) -> u8 {
         use Summary::*;
         match self {
-            Unknown | Synchronise | Await | Check | Open { .. } | Print(_, Content::Inserted) => 0,
+            Unknown
+            | Synchronise
+            | Team
+            | Await
+            | Sets(_)
+            | Uses(_)
+            | Check
+            | Open { .. }
+            | Print(_, Content::Inserted) => 0,
             Lock | Unlock | Close { .. } => 1,
             Report { size, .. } => 1 + u8::from(size == 0),
             Print(_, Content::Format { format, is_listed }) => {
@@ -225,7 +291,7 @@ impl Summary {
             Fill { .. } | Find { .. } | AllocateZeroed | Reallocate => 2,
             Read(strings) => strings,
             Allocate(size) => size + 1,
-            Measure | Free | Print(..) | GetVariable | SetVariable | Exit => 1,
+            Measure | Free | Print(..) | GetVariable | SetVariable | ExitThread | Exit => 1,
         }
     }
 
@@ -233,6 +299,8 @@ impl Summary {
     pub(crate) fn measures(self, argument: usize) -> bool {
         match self {
             Summary::Unknown
+            | Summary::Sets(_)
+            | Summary::Uses(_)
             | Summary::Open { .. }
             | Summary::SetVariable
             | Summary::Print(_, Content::Inserted) => true,
@@ -246,9 +314,12 @@ impl Summary {
     /// How much of a string is measured. A search may stop long before the end of its string.
     pub(crate) fn reach(self) -> u32 {
         match self {
-            Summary::Unknown | Summary::Open { .. } | Summary::Find { .. } | Summary::Read(_) => {
-                256
-            }
+            Summary::Unknown
+            | Summary::Sets(_)
+            | Summary::Uses(_)
+            | Summary::Open { .. }
+            | Summary::Find { .. }
+            | Summary::Read(_) => 256,
             _ => 1 << 20,
         }
     }

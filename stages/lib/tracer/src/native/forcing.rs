@@ -1,14 +1,16 @@
 //! Replaces values of the running program at breakpoints, to test whether they cause the failure.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
 use nix::libc::user_regs_struct;
 use whybroke_schemas::expr::{Expr, Operator, register};
-use whybroke_schemas::findings::{Change, Force};
+use whybroke_schemas::findings::{Change, Force, Moment};
 use whybroke_schemas::plan::{Capture, Layout, Plan, Probe};
 use whybroke_schemas::points::{Role, Value};
 
+use super::jumps::meter::GATE_LIMIT;
 use super::snapshot::{Snapshot, general_registers, holds};
 use super::tracee::Tracee;
 use crate::edits::Edit;
@@ -17,6 +19,8 @@ use crate::pointers::Base;
 /// The carry, parity, zero, sign and overflow flags.
 const FLAGS: [u32; 5] = [0, 2, ZERO_FLAG, 7, 11];
 const ZERO_FLAG: u32 = 6;
+/// So many stops take about as long as it does to set gates.
+const NEAR_HITS: u64 = 1000;
 
 #[derive(Clone, Default)]
 pub(crate) struct Forcer {
@@ -24,6 +28,8 @@ pub(crate) struct Forcer {
     pending: Vec<(Force, u64)>,
     /// With the captures of its variable and of its operand.
     edit: Option<(Edit, Capture, Option<Capture>)>,
+    /// Whether it stops at the same moments, and changes nothing.
+    is_control: bool,
     pub applied: usize,
 }
 
@@ -53,6 +59,34 @@ impl Forcer {
 
     pub(crate) fn editing(edit: Edit, capture: Capture, operand: Option<Capture>) -> Forcer {
         Forcer { edit: Some((edit, capture, operand)), ..Forcer::default() }
+    }
+
+    /// The same with nothing forced.
+    pub(crate) fn control(&self) -> Forcer {
+        Forcer { is_control: true, edit: None, ..self.clone() }
+    }
+
+    /// The points that need gates, if a moment lies too far in to stop at each visit up to it.
+    pub(crate) fn gates(&self) -> Option<Vec<u32>> {
+        let moments = || self.pending.iter().map(|(force, _)| &force.moment);
+        let points = BTreeSet::from_iter(moments().map(|it| it.point));
+        let fits = points.len() <= GATE_LIMIT && !moments().any(Moment::is_every);
+        (fits && moments().any(|it| it.hit > NEAR_HITS)).then(|| Vec::from_iter(points))
+    }
+
+    /// The next visit of a stream to a point at which something is to be forced.
+    pub(super) fn next_hit(&self, stream: &str, point: u32) -> Option<u64> {
+        let moments = self.pending.iter().map(|(force, _)| &force.moment);
+        moments.filter(|it| it.stream == stream && it.point == point).map(|it| it.hit).min()
+    }
+
+    /// The stream has counted its own visits to a point.
+    pub(super) fn arrive(&mut self, stream: &str, point: u32, hit: u64) {
+        for (Force { moment, .. }, hits) in &mut self.pending {
+            if moment.stream == stream && moment.point == point {
+                *hits = hit;
+            }
+        }
     }
 
     /// The points at which it acts, each with the variable whose probe it needs.
@@ -103,6 +137,10 @@ impl Forcer {
                 Change::FlipTie if halt.registers.eflags >> ZERO_FLAG & 1 == 0 => None,
                 Change::Flip | Change::FlipTie => own.map(|it| u64::from(it == 0)),
             };
+            if self.is_control {
+                self.applied += 1;
+                continue;
+            }
             let Some(word) = word else { continue };
             self.applied += usize::from(halt.put(capture, role == Role::Write, word)?);
             if let (Change::By(_), Role::Read, Some(own)) = (change, role, own) {

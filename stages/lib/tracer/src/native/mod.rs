@@ -5,6 +5,7 @@ mod borrowed;
 mod delays;
 mod detour;
 mod forcing;
+mod gates;
 mod jumps;
 mod maps;
 mod signals;
@@ -16,6 +17,8 @@ mod task;
 mod tracee;
 mod traps;
 mod valgrind;
+mod watches;
+mod windows;
 
 use std::io::Write;
 use std::path::Path;
@@ -34,21 +37,32 @@ use whybroke_schemas::outcomes::End;
 use whybroke_schemas::plan::Plan;
 
 pub(crate) use self::forcing::Forcer;
-use self::jumps::Arena;
+pub use self::jumps::ASKED_SERIES;
+use self::jumps::{Arena, meter};
+pub(crate) use self::jumps::{Metering, series_name};
 use self::space::ProbeInstaller;
 use self::supervisor::Supervisor;
 use self::tracee::Tracee;
 use crate::back_end::{BackEnd, environment};
 use crate::recorder::Recorder;
 use crate::replay::Flow;
+use crate::schedule::Schedule;
 use crate::summary::ProbeSummary;
 use crate::trial::Trial;
 
 /// What planting a probe may add to a test's time limit, on a busy machine.
 const PLANT_NANOS: u64 = 20_000;
 
-#[derive(Clone, Copy, Default)]
+/// How many times its limit a test may take while its threads count.
+const METERED_SLOWDOWN: u32 = 2;
+
+pub(crate) const SERIES_LIMIT: usize = meter::SERIES_LIMIT;
+
+#[derive(Clone, Default)]
 pub(crate) struct Options {
+    /// Needs jumps.
+    pub metering: Option<Metering>,
+    pub schedule: Schedule,
     pub jumps: bool,
     pub origins: bool,
     pub randomised: bool,
@@ -59,6 +73,7 @@ pub(crate) struct Native<'a> {
     /// Gives each run that holds threads back its own delays.
     seeds: Option<fastrand::Rng>,
     randomised: bool,
+    schedule: Schedule,
     installer: ProbeInstaller<'a>,
     summaries: Vec<ProbeSummary>,
 }
@@ -70,8 +85,10 @@ impl<'a> Native<'a> {
         options: Options,
         flow: Option<Rc<Flow<'a>>>,
     ) -> Result<Native<'a>> {
-        let Options { jumps, origins, randomised } = options;
-        let arena = (jumps && !plan.first_hit_only).then(Arena::new).transpose()?;
+        let Options { metering, schedule, jumps, origins, randomised } = options;
+        let probes = plan.modules.iter().map(|it| it.probes.len()).sum();
+        let meter = metering.as_ref().map_or(0, |_| meter::size(probes));
+        let arena = (jumps && !plan.first_hit_only).then(|| Arena::new(meter)).transpose()?;
         let summaries = plan
             .modules
             .iter()
@@ -80,7 +97,8 @@ impl<'a> Native<'a> {
             forcer: Forcer::default(),
             seeds: None,
             randomised,
-            installer: ProbeInstaller::new(plan, root, arena, origins, flow),
+            schedule,
+            installer: ProbeInstaller::new(plan, root, arena, origins, flow, metering),
             summaries: summaries.collect(),
         })
     }
@@ -103,6 +121,7 @@ impl BackEnd for Native<'_> {
         command.envs(randomised.then_some((whybroke_process::RANDOMISE, "")));
         whybroke_process::randomise_addresses(randomised);
         self.installer.copy = trial.root.clone();
+        tracee::withhold_descriptors();
         self.installer.share_files(trial.is_reduced())?;
         let mut child = start_traced(&command, &trial.root)?;
         let first = child.id() as i32;
@@ -112,9 +131,12 @@ impl BackEnd for Native<'_> {
         let allowance = &AtomicU64::new(
             PLANT_NANOS * self.summaries.len() as u64 * (1 + u64::from(recorder.tracker.is_some())),
         );
+        let slowdown = if self.installer.metering.is_some() { METERED_SLOWDOWN } else { 1 };
         std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel::<()>();
-            let limit = || trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed));
+            let limit = || {
+                slowdown * trial.limit() + Duration::from_nanos(allowance.load(Ordering::Relaxed))
+            };
             let output = scope.spawn(move || -> Result<Captured> {
                 let stop = || _ = kill(Pid::from_raw(first), Signal::SIGKILL);
                 let mut captured = whybroke_process::capture(&mut child, limit, stop)?;
@@ -129,13 +151,14 @@ impl BackEnd for Native<'_> {
                 }
                 Ok(captured)
             });
-            let Native { installer, summaries, forcer, seeds, .. } = self;
+            let Native { installer, summaries, forcer, seeds, schedule, .. } = self;
             let delays = &mut delays::Delays::new(seeds.as_mut().map(fastrand::Rng::fork));
             let (tasks, early, is_watching) = Default::default();
             let end = Supervisor {
                 installer,
                 recorder,
                 forcer,
+                schedule,
                 delays,
                 summaries,
                 allowance,

@@ -10,7 +10,7 @@ use whybroke_dependences::Reading;
 use whybroke_schemas::expr::{Expr, register};
 
 use super::forcing::ProbeStop;
-use super::jumps::Image;
+use super::jumps::{Image, Metering};
 use super::maps::catches;
 use super::snapshot::Snapshot;
 use super::space::{AddressSpace, InstalledProbes};
@@ -35,14 +35,28 @@ impl Supervisor<'_, '_, '_> {
         }
         let task = &self.tasks[&tracee];
         let (is_holding, is_poking) = (task.held.is_some(), !task.pokes.is_empty());
-        if signal == SIGTRAP && info.si_code == libc::SI_KERNEL {
+        if signal == SIGTRAP && [libc::TRAP_HWBKPT, libc::TRAP_TRACE].contains(&info.si_code) {
+            self.hear_watches(tracee)?;
+        }
+        if signal == SIGTRAP && info.si_code == libc::TRAP_HWBKPT {
+            return self.go_on(tracee);
+        } else if signal == SIGTRAP && info.si_code == libc::SI_KERNEL {
             if in_copy.as_ref().is_some_and(|it| it.is_drain) {
                 if self.fetch(tracee)? {
                     self.replay(tracee)?;
-                    self.inspect(tracee, &space.borrow());
+                    if !self.answer_alarm(tracee)? {
+                        self.inspect(tracee, &space.borrow());
+                    }
+                    if self.recorder.is_full() {
+                        return Ok(());
+                    }
                 }
                 let resumed = self.go_on(tracee);
                 return self.replay(tracee).and(resumed);
+            }
+            if let Some(gate) = in_copy.as_ref().and_then(|it| it.gate) {
+                self.pass_gate(tracee, &space.borrow(), gate, registers)?;
+                return self.go_on(tracee);
             }
             if self.breakpoint(tracee, &mut space.borrow_mut(), registers)? {
                 return self.go_on_soon(tracee, registers.rip);
@@ -147,14 +161,14 @@ impl Supervisor<'_, '_, '_> {
         if let Some((planted, detour)) = trap {
             self.probe(tracee, space, planted, &mut registers)?;
             (registers.rip, self.recorder.traps) = (detour, self.recorder.traps + 1);
-        } else if let Some(copy) = space.copy_of(address) {
+        } else if let Some(copy) = space.copy_of(address, self.is_recording(tracee)) {
             (registers.rip, self.recorder.traps) = (copy, self.recorder.traps + 1);
         } else if space.loader_hook == Some(address) {
             // Process the pending records first, since pointers into a library that is being
             // unloaded can only be named while it is still known.
             self.drain(tracee)?;
             self.installer.refresh(tracee, space)?;
-            self.mapped(tracee, space);
+            self.mapped(tracee, space)?;
             // The hook is an empty function, so we emulate its `ret`.
             let caller =
                 Snapshot::new(tracee, &registers, 0).word(&Expr::Register(register::RSP).load(8));
@@ -179,6 +193,15 @@ impl Supervisor<'_, '_, '_> {
         }
         let (plan, first) = (self.installer.plan, self.installer.first_probe(planted.module));
         let (module, offset) = (&plan.modules[planted.module], registers.rip - 1 - planted.base);
+        let probes = module.probes_in(offset..offset + 1);
+        for index in probes.clone().filter(|&it| module.probes[it].purpose.variable().is_none()) {
+            self.count_visit(tracee, first + index)?;
+        }
+        if !self.is_recording(tracee)
+            && !matches!(self.installer.metering, Some(Metering::Gates(_)))
+        {
+            return Ok(());
+        }
         let (mut snapshot, mut text) = (Snapshot::new(tracee, registers, planted.base), Vec::new());
         let (bases, mut pokes) = (space.bases(), Vec::new());
         let mut is_stop = false;
@@ -195,7 +218,7 @@ impl Supervisor<'_, '_, '_> {
                 }
             }
         }
-        for index in module.probes_in(offset..offset + 1) {
+        for index in probes {
             let (probe, number) = (&module.probes[index], first + index);
             let capture = module.capture(probe);
             let touched = capture.memory.as_ref().and_then(|it| snapshot.word(&it.0)).unwrap_or(0);

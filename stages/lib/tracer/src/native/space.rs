@@ -14,7 +14,7 @@ use whybroke_dependences::FlowProbe;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::plan::Routine;
 
-use super::jumps::{Arena, Image};
+use super::jumps::{Arena, Blueprint, Image, Metering, meter};
 use super::maps::{Maps, loader_base};
 use super::tracee::{BREAKPOINT, Tracee};
 use super::traps::Traps;
@@ -51,6 +51,15 @@ pub(super) struct InCopy {
     /// Whether neither the instruction nor its probes have begun.
     pub is_between: bool,
     pub is_drain: bool,
+    pub gate: Option<Gate>,
+}
+
+/// The instruction at whose gate a thread has trapped, by its offset in its module.
+#[derive(Clone, Copy)]
+pub(super) struct Gate {
+    pub module: usize,
+    pub base: u64,
+    pub address: u64,
 }
 
 impl AddressSpace {
@@ -58,24 +67,29 @@ impl AddressSpace {
         self.planted.iter().find_map(|planted| {
             if let Some((site, is_start)) = planted.traps.detoured_from(address) {
                 let original = is_start.then_some(site);
-                return Some(InCopy { original, is_between: false, is_drain: false });
+                return Some(InCopy { original, is_between: false, is_drain: false, gate: None });
             }
             let image = planted.image.as_ref()?;
             let offset = address.wrapping_sub(planted.base.wrapping_add_signed(image.distance));
             let original = (offset < image.size).then(|| image.original_of(offset))?;
             Some(InCopy {
-                original: original.map(|it| planted.base + it.0),
-                is_between: original.is_some_and(|it| it.1),
+                original: original.as_ref().map(|it| planted.base + it.address),
+                is_between: original.is_some_and(|it| it.is_between),
+                gate: image.gate_at(offset).map(|address| Gate {
+                    module: planted.module,
+                    base: planted.base,
+                    address,
+                }),
                 is_drain: Image::is_drain(offset),
             })
         })
     }
 
     /// The copy of the instruction that was at `address`.
-    pub(super) fn copy_of(&self, address: u64) -> Option<u64> {
+    pub(super) fn copy_of(&self, address: u64, is_recording: bool) -> Option<u64> {
         self.planted.iter().find_map(|planted| {
             let image = planted.image.as_ref()?;
-            let offset = image.copy_of(address.checked_sub(planted.base)?)?;
+            let offset = image.copy_of(address.checked_sub(planted.base)?, is_recording)?;
             Some(planted.base.wrapping_add_signed(image.distance) + offset)
         })
     }
@@ -91,6 +105,8 @@ pub(super) struct ProbeInstaller<'a> {
     pub arena: Option<Arena>,
     origins: bool,
     pub flow: Option<Rc<Flow<'a>>>,
+    /// Absent when the whole run is recorded.
+    pub metering: Option<Metering>,
     /// The functions that get breakpoints in place of jumps, so that a thread can be held in them.
     pub stepped: Vec<String>,
     root: PathBuf,
@@ -110,6 +126,7 @@ impl<'a> ProbeInstaller<'a> {
         arena: Option<Arena>,
         origins: bool,
         flow: Option<Rc<Flow<'a>>>,
+        metering: Option<Metering>,
     ) -> ProbeInstaller<'a> {
         let (root, copy) = (root.to_owned(), root.to_owned());
         let images = vec![None; plan.modules.len()];
@@ -118,6 +135,7 @@ impl<'a> ProbeInstaller<'a> {
             arena,
             origins,
             flow,
+            metering,
             root,
             copy,
             images,
@@ -129,6 +147,23 @@ impl<'a> ProbeInstaller<'a> {
     /// The number of a module's first probe, among those of all modules.
     pub(super) fn first_probe(&self, module: usize) -> usize {
         self.plan.modules[..module].iter().map(|it| it.probes.len()).sum()
+    }
+
+    /// Each point, with a field that counts visits to it.
+    pub(super) fn counters(&self) -> impl Iterator<Item = (u32, u32)> {
+        let images =
+            self.images.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref()?)));
+        images.flat_map(|(index, image)| {
+            let (module, first) = (&self.plan.modules[index], self.first_probe(index));
+            let left = image
+                .left
+                .iter()
+                .flat_map(|it| &it.ranges)
+                .flat_map(|it| module.probes_in(it.clone()));
+            let trapped =
+                left.map(move |probe| (module.probes[probe].point, meter::visits(first + probe)));
+            image.counters().iter().copied().chain(trapped)
+        })
     }
 
     /// Lets a confined test inherit the supervisor's files, since it is not allowed to open them.
@@ -284,7 +319,7 @@ impl<'a> ProbeInstaller<'a> {
         let arena = self.arena.as_ref().context("jumps are off")?;
         if !space.has_arena {
             tracee.borrow(|it| {
-                it.map_file(&arena.file, Arena::ADDRESS, Arena::SIZE, PROT_READ | PROT_WRITE)
+                it.map_file(&arena.file, Arena::ADDRESS, arena.size(), PROT_READ | PROT_WRITE)
             })?;
             space.has_arena = true;
         }
@@ -304,14 +339,10 @@ impl<'a> ProbeInstaller<'a> {
             let span = Image::span(module, self.flow.is_some());
             let mut text = vec![0; (span.end - span.start) as usize];
             tracee.memory()?.read_exact_at(&mut text, base + span.start)?;
-            Ok(Rc::new(Image::new(
-                (module, first_probe),
-                self.flow_probes(index),
-                text,
-                distance,
-                origins,
-                is_stepped,
-            )?))
+            let (flow, metering) = (self.flow_probes(index), self.metering.as_ref());
+            let blueprint =
+                Blueprint { points, module, first_probe, flow, addresses: origins, metering };
+            Ok(Rc::new(Image::new(blueprint, text, distance, is_stepped)?))
         };
         let preferred = Image::preferred_distance(base);
         let mut image = self.images[index].clone().map_or_else(|| build(preferred), Ok)?;

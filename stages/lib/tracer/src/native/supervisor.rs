@@ -11,14 +11,17 @@ use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 use rustc_hash::FxHashMap;
 use whybroke_schemas::outcomes::{End, Mishap};
+use whybroke_schemas::trace::extent::Limit;
 
 use super::delays::Delays;
 use super::forcing::Forcer;
+use super::jumps::{Metering, meter};
 use super::maps::process_of;
 use super::space::{AddressSpace, ProbeInstaller};
 use super::task::TraceeState;
 use super::tracee::{Tracee, WaitStatus, wait};
 use crate::recorder::Recorder;
+use crate::schedule::Schedule;
 use crate::summary::ProbeSummary;
 
 /// What a byte of records may add to a test's time limit, on a busy machine.
@@ -28,6 +31,7 @@ pub(super) struct Supervisor<'s, 'p, 'r> {
     pub installer: &'s mut ProbeInstaller<'p>,
     pub recorder: &'s mut Recorder<'r>,
     pub forcer: &'s mut Forcer,
+    pub schedule: &'s Schedule,
     pub delays: &'s mut Delays,
     pub summaries: &'s [ProbeSummary],
     /// The nanoseconds that tracing adds to the test's time limit.
@@ -63,10 +67,11 @@ impl Supervisor<'_, '_, '_> {
     fn follow(&mut self, first: Tracee) -> Result<End> {
         self.add(first, TraceeState { process: first.0, ..TraceeState::default() })?;
         self.recorder.spawned(first.0, first.0, 0);
+        self.start_meter(first)?;
         while !self.recorder.is_full() {
             let Some((tracee, stop)) = self.next_stop()? else { break };
             let end = match stop {
-                WaitStatus::Exited(status) => End::from_status(status),
+                WaitStatus::Exited(status) => End::Exited(status),
                 WaitStatus::Killed(signal) => End::Signalled(signal),
                 _ => {
                     // Any request can fail because the tracee was killed meanwhile.
@@ -75,12 +80,15 @@ impl Supervisor<'_, '_, '_> {
                     continue;
                 }
             };
+            // A shell passes a signal on as a status, which a program may also choose for itself.
+            let as_test =
+                if let End::Exited(status) = end { End::from_status(status) } else { end };
             self.early.remove(&tracee);
             // If a limit has killed the thread, its stream stays open, so that its stack is
             // recorded.
             let task = self.remove(tracee)?;
             self.recorder.tracker.iter_mut().for_each(|it| it.ended(tracee.0, end));
-            if let Some(task) = task.filter(|_| end != End::Signalled(libc::SIGKILL)) {
+            if let Some(task) = task.filter(|_| as_test != End::Signalled(libc::SIGKILL)) {
                 if let WaitStatus::Killed(signal) = stop
                     && signal != libc::SIGPIPE
                     && !task.space.borrow().bases().is_empty()
@@ -91,7 +99,7 @@ impl Supervisor<'_, '_, '_> {
                 self.recorder.ended(tracee.0, signal)?;
             }
             if tracee == first {
-                return Ok(end);
+                return Ok(as_test);
             }
         }
         Ok(End::Signalled(libc::SIGKILL))
@@ -117,19 +125,24 @@ impl Supervisor<'_, '_, '_> {
     fn executed(&mut self, tracee: Tracee) -> Result<()> {
         // A thread that calls exec takes over the id of its process.
         let former = Tracee(ptrace::getevent(tracee.pid())? as i32);
-        self.remove(former)?;
+        self.drain(former)?;
+        let task = self.tasks.remove(&former).unwrap_or_default();
         self.remove(tracee)?;
         self.recorder.executed(tracee.0);
         let space = Rc::<RefCell<AddressSpace>>::default();
-        self.add(
-            tracee,
-            TraceeState { process: tracee.0, space: space.clone(), ..TraceeState::default() },
-        )?;
+        // The new program goes on with the thread's counters, as it does with its stream.
+        let TraceeState { slot, has_run_own_code, .. } = task;
+        slot.zip(self.installer.arena.as_mut())
+            .map(|(slot, arena)| arena.reset(slot))
+            .transpose()?;
+        let fresh =
+            TraceeState { process: tracee.0, space: space.clone(), ..TraceeState::default() };
+        self.tasks.insert(tracee, TraceeState { slot, has_run_own_code, ..fresh });
         tracee.finish_exec()?;
         self.start_program(tracee, former)?;
         if !tracee.skip_valgrind()? {
             space.replace(self.installer.start(tracee)?);
-            self.mapped(tracee, &space.borrow());
+            self.mapped(tracee, &space.borrow())?;
         }
         self.launch(tracee)
     }
@@ -141,9 +154,20 @@ impl Supervisor<'_, '_, '_> {
             let space =
                 if shares_memory { parent.space.clone() } else { Rc::new((*parent.space).clone()) };
             self.recorder.spawned(child.0, process, parent.process);
-            let is_new = !self.early.remove(&child);
-            self.add(child, TraceeState { process, space, is_new, ..TraceeState::default() })?;
+            let (is_new, has_run_own_code) = (!self.early.remove(&child), parent.has_run_own_code);
+            self.add(
+                child,
+                TraceeState {
+                    process,
+                    space: space.clone(),
+                    is_new,
+                    has_run_own_code,
+                    ..TraceeState::default()
+                },
+            )?;
             self.follow_child(tracee, child, shares_memory)?;
+            self.start_meter(child)?;
+            self.point_to_output(child, &space.borrow())?;
             if !is_new {
                 self.launch(child)
                     .or_else(|error| child.registers().map_or(Ok(()), |_| Err(error)))?;
@@ -156,7 +180,7 @@ impl Supervisor<'_, '_, '_> {
         if let Some(arena) = &mut self.installer.arena {
             task.slot = arena.take()?;
             if task.slot.is_none() {
-                self.recorder.give_up();
+                self.recorder.give_up(Limit::Threads);
             }
         }
         self.tasks.insert(tracee, task);
@@ -168,6 +192,9 @@ impl Supervisor<'_, '_, '_> {
             let gs_base = slot.address();
             tracee.set_registers(user_regs_struct { gs_base, ..tracee.registers()? })?;
         }
+        if !self.recorder.watched.is_empty() {
+            self.start_watches(tracee)?;
+        }
         if !self.recorder.is_full() {
             self.go_on_soon(tracee, 0)?;
         }
@@ -176,6 +203,7 @@ impl Supervisor<'_, '_, '_> {
 
     fn remove(&mut self, tracee: Tracee) -> Result<Option<TraceeState>> {
         self.drain(tracee)?;
+        self.read_meter(tracee)?;
         let task = self.tasks.remove(&tracee);
         if let (Some(slot), Some(arena)) =
             (task.as_ref().and_then(|it| it.slot), &mut self.installer.arena)
@@ -194,12 +222,15 @@ impl Supervisor<'_, '_, '_> {
     }
 
     pub(super) fn replay(&mut self, tracee: Tracee) -> Result<()> {
-        if let Some(records) =
-            self.installer.arena.as_mut().and_then(|it| it.fetched(self.summaries))
+        let bytes = if matches!(self.installer.metering, Some(Metering::Survey { .. }))
+            && self.tasks.contains_key(&tracee)
         {
-            let bytes = self.recorder.consume(tracee.0, records)?;
-            self.allowance.fetch_add(BYTE_NANOS * bytes as u64, Ordering::Relaxed);
-        }
+            self.take_notes(tracee)?
+        } else {
+            let records = self.installer.arena.as_mut().and_then(|it| it.fetched(self.summaries));
+            records.map_or(Ok(0), |it| self.recorder.consume(tracee.0, it))?
+        };
+        self.allowance.fetch_add(BYTE_NANOS * bytes as u64, Ordering::Relaxed);
         Ok(())
     }
 
@@ -209,11 +240,22 @@ impl Supervisor<'_, '_, '_> {
         self.replay(tracee)
     }
 
-    pub(super) fn mapped(&mut self, tracee: Tracee, space: &AddressSpace) {
+    pub(super) fn mapped(&mut self, tracee: Tracee, space: &AddressSpace) -> Result<()> {
+        self.tasks
+            .entry(tracee)
+            .and_modify(|task| task.has_run_own_code |= !space.planted.is_empty());
         self.recorder.mapped(self.tasks[&tracee].process, space.bases());
         if let Some(tracker) = self.recorder.tracker.as_mut().filter(|_| !space.planted.is_empty())
         {
             tracker.mapped(tracee.0, &space.bases(), &space.allocators, tracee.standard_files());
         }
+        self.point_to_output(tracee, space)
+    }
+
+    fn point_to_output(&self, tracee: Tracee, space: &AddressSpace) -> Result<()> {
+        let buffer = self.tasks[&tracee].slot.filter(|_| self.installer.metering.is_some());
+        buffer.map_or(Ok(()), |it| {
+            self.set(it, meter::STANDARD_OUTPUT, space.standard_output.unwrap_or(0))
+        })
     }
 }

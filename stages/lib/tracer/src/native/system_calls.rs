@@ -43,9 +43,9 @@ pub(super) enum AwaitedCall {
     Open,
 }
 
-struct StoppedThread {
-    tracee: Tracee,
-    standard_output: Option<u64>,
+pub(super) struct StoppedThread {
+    pub tracee: Tracee,
+    pub standard_output: Option<u64>,
 }
 
 impl Inspector for StoppedThread {
@@ -100,7 +100,7 @@ impl Supervisor<'_, '_, '_> {
         let slots = [parent, child]
             .into_iter()
             .filter_map(|it| self.tasks[&it].slot)
-            .filter(|_| process != child.0);
+            .filter(|_| process != child.0 && self.installer.flow.is_some());
         self.installer
             .arena
             .iter()

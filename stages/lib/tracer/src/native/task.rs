@@ -18,6 +18,8 @@ pub(super) struct TraceeState {
     pub slot: Option<ThreadBuffer>,
     /// Whether the stop that the kernel gives each new tracee is still to come.
     pub is_new: bool,
+    /// Whether it has ever had the project's code in its address space.
+    pub has_run_own_code: bool,
     pub last_signal: i32,
     pub held: Option<DeferredSignal>,
     /// Values to force once its next instruction has run.

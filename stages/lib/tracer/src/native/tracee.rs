@@ -64,6 +64,13 @@ fn wait_with(which: Option<Tracee>, flags: i32) -> io::Result<Option<(Tracee, Wa
     Ok(Some((Tracee(result), stop)))
 }
 
+/// Keeps the descriptors that we have inherited, such as Make's, from the tests. Their own would
+/// otherwise get other numbers than under a debugger.
+pub(super) fn withhold_descriptors() {
+    // SAFETY: it takes no pointer, and closes nothing. An old kernel refuses it, at no harm.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+}
+
 impl Tracee {
     pub(super) fn pid(self) -> Pid {
         Pid::from_raw(self.0)

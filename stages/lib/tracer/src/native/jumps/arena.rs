@@ -11,9 +11,13 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
 use memmap2::Mmap;
+use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::runtime::{self, ABSENT, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, UNREADABLE};
+use super::meter;
+use super::runtime::{
+    self, ABSENT, EPOCH_NOTE, OPTIMIZED_OUT, RECORD, RECORDS, TEXT_RECORD, UNREADABLE,
+};
 use crate::replay::{Consumer, Records};
 use crate::stream::ProbeValue;
 use crate::summary::{Action, ProbeSummary, ValueFormat};
@@ -28,7 +32,11 @@ const SLOTS: u64 = 1024;
 const SLACK: u64 = 32 << 10;
 
 #[derive(Clone, Copy)]
-pub(in crate::native) struct ThreadBuffer(u64);
+pub(in crate::native) struct ThreadBuffer {
+    number: u64,
+    /// The size of the counters that lie below it.
+    meter: u64,
+}
 
 impl ThreadBuffer {
     /// The address of the buffer, which becomes the base of its thread's `gs` segment.
@@ -37,11 +45,13 @@ impl ThreadBuffer {
     }
 
     fn offset(self) -> u64 {
-        self.0 * SMALL + self.0.min(LARGE_SLOTS) * (LARGE - SMALL)
+        self.meter
+            + self.number * (self.meter + SMALL)
+            + self.number.min(LARGE_SLOTS) * (LARGE - SMALL)
     }
 
     fn size(self) -> u64 {
-        ThreadBuffer(self.0 + 1).offset() - self.offset()
+        if self.number < LARGE_SLOTS { LARGE } else { SMALL }
     }
 
     /// The addresses of the first half, or of the second.
@@ -67,12 +77,12 @@ impl Arena {
     /// before the arena is mapped. It lies just below position-independent programs, where the
     /// sanitizers allow mappings.
     pub(in crate::native) const ADDRESS: u64 = 0x5550_0000_0000;
-    pub(in crate::native) const SIZE: u64 = SLOTS * SMALL + LARGE_SLOTS * (LARGE - SMALL);
 
-    pub(in crate::native) fn new() -> Result<Arena> {
+    /// Each thread also gets `meter` bytes for counters.
+    pub(in crate::native) fn new(meter: u64) -> Result<Arena> {
         let file = File::from(memfd_create("whybroke-events", MFdFlags::MFD_CLOEXEC)?);
-        file.set_len(Arena::SIZE)?;
-        let free = (0..SLOTS).rev().map(ThreadBuffer).collect();
+        file.set_len(ThreadBuffer { number: SLOTS, meter }.offset())?;
+        let free = (0..SLOTS).rev().map(|number| ThreadBuffer { number, meter }).collect();
         // SAFETY: the file never shrinks, and a half is read only while no probe writes to it. Whatever a
         // wild store leaves there is checked as it is decoded.
         let memory = unsafe { Mmap::map(&file)? };
@@ -81,15 +91,37 @@ impl Arena {
 
     /// Allocates a buffer for a thread. Returns `None` past the limit on live threads.
     pub(in crate::native) fn take(&mut self) -> Result<Option<ThreadBuffer>> {
-        self.free.pop().map(|slot| self.reset(slot).map(|()| slot)).transpose()
+        let Some(slot) = self.free.pop() else { return Ok(None) };
+        if slot.meter > 0 {
+            let hole = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+            fallocate(&self.file, hole, (slot.offset() - slot.meter) as i64, slot.meter as i64)?;
+            self.set(slot, meter::TICKS, meter::EPOCH_TICKS.into())?;
+        }
+        self.reset(slot).map(|()| Some(slot))
+    }
+
+    pub(in crate::native) fn size(&self) -> u64 {
+        self.memory.len() as u64
+    }
+
+    /// A field of a thread that is not running.
+    pub(in crate::native) fn get(&self, slot: ThreadBuffer, field: u32) -> u64 {
+        let offset = slot.offset().wrapping_add_signed((field as i32).into());
+        self.memory[offset as usize..].first_chunk().map_or(0, |&it| u64::from_le_bytes(it))
+    }
+
+    pub(in crate::native) fn set(&self, slot: ThreadBuffer, field: u32, word: u64) -> Result<()> {
+        let offset = slot.offset().wrapping_add_signed((field as i32).into());
+        Ok(self.file.write_all_at(&word.to_le_bytes(), offset)?)
     }
 
     pub(in crate::native) fn give_back(&mut self, slot: ThreadBuffer) {
         self.free.push(slot);
     }
 
-    fn reset(&mut self, slot: ThreadBuffer) -> Result<()> {
-        self.halves[slot.0 as usize] = false;
+    /// Empties the buffer, and leaves the counters.
+    pub(in crate::native) fn reset(&mut self, slot: ThreadBuffer) -> Result<()> {
+        self.halves[slot.number as usize] = false;
         let Range { start, end } = slot.half(false);
         let mut header = [0; RECORDS as usize];
         for (field, value) in [
@@ -115,7 +147,7 @@ impl Arena {
         let (field, mut header) = (slot.offset() + u64::from(runtime::CURSOR), [[0; 8]; 2]);
         self.file.read_exact_at(header.as_flattened_mut(), field)?;
         let [cursor, limit] = header.map(u64::from_le_bytes);
-        let is_second = &mut self.halves[slot.0 as usize];
+        let is_second = &mut self.halves[slot.number as usize];
         let Range { start, end } = slot.half(*is_second);
         self.fetched =
             (start - Arena::ADDRESS) as usize..(cursor.clamp(start, end) - Arena::ADDRESS) as usize;
@@ -136,6 +168,35 @@ impl Arena {
         let bytes = &self.memory[std::mem::take(&mut self.fetched)];
         (!bytes.is_empty()).then_some(Fetched { bytes, summaries })
     }
+
+    /// The same in a survey.
+    pub(in crate::native) fn notes(&mut self) -> impl Iterator<Item = Note> {
+        let records = self.memory[std::mem::take(&mut self.fetched)].as_chunks::<RECORD>().0;
+        records.iter().map(|record| match fields(record) {
+            (EPOCH_NOTE, waiting, number) => Note::Epoch { number: number as u32, waiting },
+            (series, sum, count) => Note::Sum { series: series as usize, count, sum },
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::native) enum Note {
+    /// An epoch has ended, with so many bytes in the buffer of the standard output.
+    Epoch {
+        number: u32,
+        waiting: u32,
+    },
+    Sum {
+        series: usize,
+        count: u64,
+        sum: u32,
+    },
+}
+
+#[inline(always)]
+fn fields(record: &[u8; RECORD]) -> (u32, u32, u64) {
+    let record = u128::from_le_bytes(*record);
+    (record as u32, (record >> 32) as u32, (record >> 64) as u64)
 }
 
 pub(in crate::native) struct Fetched<'f> {
@@ -151,9 +212,7 @@ impl Records for Fetched<'_> {
     fn feed(self, consumer: &mut impl Consumer) -> Result<usize> {
         let mut rest = self.bytes;
         while let Some(record) = rest.first_chunk::<RECORD>() {
-            let record = u128::from_le_bytes(*record);
-            let (marked, address, word) =
-                (record as u32, (record >> 32) as u32, (record >> 64) as u64);
+            let (marked, address, word) = fields(record);
             let probe = (marked % OPTIMIZED_OUT) as usize;
             let Some(&summary) = self.summaries.get(probe) else {
                 if !consumer.flow(probe, word) {
@@ -164,7 +223,10 @@ impl Records for Fetched<'_> {
             };
             let is_text = matches!(
                 summary.action,
-                Action::Fill { form: ValueFormat::Text | ValueFormat::CountedText, .. }
+                Action::Fill {
+                    form: ValueFormat::Text | ValueFormat::CountedText | ValueFormat::Pointee,
+                    ..
+                }
             );
             if is_text || marked >= OPTIMIZED_OUT {
                 let Some((record, after)) =

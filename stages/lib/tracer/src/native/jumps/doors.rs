@@ -4,19 +4,31 @@ use std::ops::Range;
 
 use crate::native::tracee::BREAKPOINT;
 
-const NEAR: usize = 5;
+pub(super) const NEAR: usize = 5;
 const SHORT: usize = 2;
 
 /// `entries` are offsets in `text`, in order, each with the distance from there to its copy.
-pub(super) fn open(text: &mut [u8], range: Range<usize>, entries: &[(usize, i64)]) {
+/// The bytes in `kept` stay.
+pub(super) fn open(
+    text: &mut [u8],
+    range: Range<usize>,
+    entries: &[(usize, i64)],
+    kept: &[Range<usize>],
+) {
     let text = &mut text[range.clone()];
-    text.fill(BREAKPOINT);
+    let mut taken = vec![false; text.len()];
+    for own in kept.iter().filter(|it| range.contains(&it.start)) {
+        taken[own.start - range.start..own.end - range.start].fill(true);
+    }
+    text.iter_mut()
+        .zip(&taken)
+        .filter(|(_, is_kept)| !**is_kept)
+        .for_each(|(byte, _)| *byte = BREAKPOINT);
     let entries: Vec<(usize, i64)> = entries
         .iter()
         .filter(|it| range.contains(&it.0))
         .map(|it| (it.0 - range.start, it.1))
         .collect();
-    let mut taken = vec![false; text.len()];
     let mut cramped = Vec::new();
     for (index, &(at, distance)) in entries.iter().enumerate() {
         let room = entries.get(index + 1).map_or(text.len(), |next| next.0) - at;

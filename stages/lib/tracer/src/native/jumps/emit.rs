@@ -7,7 +7,7 @@ use whybroke_dependences::{FS_BASE, Reading};
 use whybroke_schemas::expr::{Expr, Operator, register};
 use whybroke_schemas::plan::{Capture, Layout};
 
-use super::runtime::{self, RuntimeRoutine};
+use super::runtime::{self, RuntimeRoutine, SAVED_RSP};
 
 /// Maps the DWARF number of each general register to its number in machine code.
 const ENCODINGS: [u8; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
@@ -15,7 +15,6 @@ pub(super) const RAX: u8 = 0;
 const RSP: u8 = 4;
 /// By DWARF number, the registers that a probe keeps in its thread's memory.
 const SPILLED: [u16; 5] = [0, 1, 2, 4, register::RSP];
-const SAVED_RSP: u32 = runtime::SAVED + 8 * register::RSP as u32;
 
 pub(super) struct Code {
     pub bytes: Vec<u8>,

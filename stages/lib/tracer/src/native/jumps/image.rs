@@ -9,17 +9,33 @@ use nix::libc::user_regs_struct;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use whybroke_dependences::FlowProbe;
 use whybroke_schemas::plan::{Module, Routine};
+use whybroke_schemas::points::Points;
 
 use super::doors;
 use super::emit::Code;
+use super::hooks::Metering;
 use super::runtime;
-use super::translate::{Move, Translator};
+use super::translate::{Move, Translation, Translator};
+use crate::native::tracee::BREAKPOINT;
 use crate::replay::routines;
 
 /// The distance between an image and its module. It is within reach of a jump, and out of the way
 /// of the heap and of later mappings, which therefore get the same addresses as in an untraced run.
 const DISTANCE: i64 = 1 << 30;
 const SIZE_LIMIT: usize = 1 << 29;
+
+/// What an image is made for.
+pub(in crate::native) struct Blueprint<'b> {
+    pub points: &'b Points,
+    pub module: &'b Module,
+    /// The number of the module's first probe.
+    pub first_probe: u32,
+    /// Its flow probes, and the number of the first.
+    pub flow: (&'b [FlowProbe], u32),
+    /// Whether probes record the addresses that the program touches.
+    pub addresses: bool,
+    pub metering: Option<&'b Metering>,
+}
 
 pub(in crate::native) struct Image {
     pub file: File,
@@ -33,10 +49,17 @@ pub(in crate::native) struct Image {
     pub left: Vec<Routine>,
     /// The copied instructions, sorted by their address in the copy.
     by_copy: Vec<Move>,
-    /// The same, sorted by their original address.
-    by_original: Vec<Move>,
-    /// The instructions whose first byte is now the middle of a jump, in order.
+    /// Each list is sorted by the original addresses.
+    copies: Translation,
+    /// The instructions whose first byte is no longer a breakpoint or a door, in order.
     buried: Vec<u32>,
+}
+
+/// Where a thread in an image stands in the original.
+pub(in crate::native) struct Original {
+    pub address: u64,
+    /// Whether it can go back there, and nothing would then be lost or done twice.
+    pub is_between: bool,
 }
 
 impl Image {
@@ -53,74 +76,107 @@ impl Image {
 
     /// `text` is the code in [`Image::span`].
     pub(in crate::native) fn new(
-        (module, first_probe): (&Module, u32),
-        flow: (&[FlowProbe], u32),
+        Blueprint { points, module, first_probe, flow, addresses, metering }: Blueprint,
         mut text: Vec<u8>,
         distance: i64,
-        addresses: bool,
         is_left: impl Fn(&Routine) -> bool,
     ) -> Result<Image> {
         let has_flow = !flow.0.is_empty();
-        let start = Image::span(module, has_flow).start;
-        let (code, moves) = (Code::new(-distance, addresses), Vec::new());
-        let mut translator =
-            Translator { module, first_probe, flow, text: &text, start, code, moves };
-        let all: Vec<_> = routines(module, has_flow)
-            .map(|it| (it, (!is_left(it)).then(|| translator.translate(it)).flatten()))
-            .collect();
-        let Translator { code, moves: by_copy, .. } = translator;
+        let (start, code) = (Image::span(module, has_flow).start, Code::new(-distance, addresses));
+        let mut translator = Translator { module, first_probe, flow, text: &text, start, code };
+        let is_needed = |routine: &&Routine| {
+            !matches!(metering, Some(Metering::Gates(_)))
+                || routine.ranges.iter().any(|it| !module.probes_in(it.clone()).is_empty())
+        };
+        let (mut translated, mut left) = (Vec::new(), Vec::new());
+        for routine in routines(module, has_flow).filter(is_needed) {
+            let size = translator.code.len();
+            let translation = match metering {
+                _ if is_left(routine) => None,
+                Some(metering) => translator.metered(routine, points, metering),
+                None => translator.probed(routine),
+            };
+            match translation {
+                Some(translation) => translated.push((routine, translation)),
+                None => {
+                    translator.code.bytes.truncate(size);
+                    left.push(routine.clone());
+                }
+            }
+        }
+        let code = translator.code;
         ensure!(code.len() < SIZE_LIMIT, "its probes take more than 512 MiB");
-        let mut by_original = by_copy.clone();
-        by_original.sort_by_key(|it| it.original);
 
         let offset = |address: u64| (address - start) as usize;
-        let (mut left, mut doors) = (Vec::new(), Vec::new());
-        for (routine, entries) in all {
-            let Some(mut entries) = entries else {
-                left.push(routine.clone());
-                continue;
+        let (mut copies, mut by_copy) = (Translation::default(), Vec::new());
+        for (routine, own) in translated {
+            let leap = |door: &Move| {
+                (
+                    offset(door.original.into()),
+                    distance + i64::from(door.copy) - i64::from(door.original),
+                )
             };
-            entries.sort_unstable();
-            entries.dedup();
-            let leap = |&entry: &u64| {
-                let copy = by_original
-                    [by_original.partition_point(|it| u64::from(it.original) < entry)]
-                .copy;
-                (offset(entry), distance + i64::from(copy) - entry as i64)
-            };
-            let leaps: Vec<_> = entries.iter().map(leap).collect();
+            let leaps = Vec::from_iter(own.doors.iter().map(leap));
+            let kept = Vec::from_iter(own.kept.iter().map(|it| offset(it.start)..offset(it.end)));
             for range in &routine.ranges {
-                doors::open(&mut text, offset(range.start)..offset(range.end), &leaps);
+                doors::open(&mut text, offset(range.start)..offset(range.end), &leaps, &kept);
             }
-            doors.extend(entries);
+            by_copy.extend(own.hooked.iter().chain(&own.probed));
+            copies.probed.extend(own.probed);
+            copies.hooked.extend(own.hooked);
+            copies.doors.extend(own.doors);
+            copies.gates.extend(own.gates);
+            copies.counters.extend(own.counters);
         }
-        doors.sort_unstable();
+        for moves in [&mut copies.probed, &mut copies.hooked, &mut copies.doors] {
+            moves.sort_by_key(|it| it.original);
+        }
         let is_buried = |&address: &u32| {
-            text[offset(address.into())] != crate::native::tracee::BREAKPOINT
-                && doors.binary_search(&address.into()).is_err()
+            text[offset(address.into())] != BREAKPOINT
+                && find(&copies.doors, address.into()).is_none()
         };
-        let buried = by_original.iter().map(|it| it.original).filter(is_buried).collect();
+        let all = if metering.is_some() { &copies.hooked } else { &copies.probed };
+        let buried = all.iter().map(|it| it.original).filter(is_buried).collect();
 
         let mut file = File::from(memfd_create("whybroke-probes", MFdFlags::MFD_CLOEXEC)?);
         file.write_all(&code.bytes)?;
         let size = code.len() as u64;
-        Ok(Image { file, size, distance, text, start, left, by_copy, by_original, buried })
+        Ok(Image { file, size, distance, text, start, left, by_copy, copies, buried })
     }
 
-    /// The address at which a thread resumes after a breakpoint at this address of the module.
-    pub(in crate::native) fn copy_of(&self, address: u64) -> Option<u64> {
-        let index =
-            self.by_original.binary_search_by_key(&address, |it| it.original.into()).ok()?;
-        Some(self.by_original[index].copy.into())
+    /// The offset at which a thread resumes after a breakpoint at this address of the module.
+    pub(in crate::native) fn copy_of(&self, address: u64, is_recording: bool) -> Option<u64> {
+        let Translation { doors, probed, hooked, .. } = &self.copies;
+        find(doors, address).or_else(|| find(if is_recording { probed } else { hooked }, address))
     }
 
-    /// Maps an offset in the image back to the original instruction, if a thread can be sent back
-    /// there. The flag says that none of the instruction's code in the copy has run yet.
-    pub(in crate::native) fn original_of(&self, offset: u64) -> Option<(u64, bool)> {
+    /// `None` unless a thread can be sent back from this offset in the image.
+    pub(in crate::native) fn original_of(&self, offset: u64) -> Option<Original> {
         let last = self.by_copy[..self.by_copy.partition_point(|it| u64::from(it.copy) <= offset)]
             .last()?;
-        let is_open = self.buried.binary_search(&last.original).is_err();
-        is_open.then_some((last.original.into(), u64::from(last.copy) == offset))
+        let address = last.original.into();
+        // A door with hooks would count the thread again.
+        let has_hooks =
+            !self.copies.hooked.is_empty() && find(&self.copies.doors, address).is_some();
+        let is_between = u64::from(last.copy) == offset && !has_hooks;
+        self.buried
+            .binary_search(&last.original)
+            .is_err()
+            .then_some(Original { address, is_between })
+    }
+
+    /// The address of the instruction at whose gate a thread at `offset` has just trapped.
+    pub(in crate::native) fn gate_at(&self, offset: u64) -> Option<u64> {
+        self.copies
+            .gates
+            .iter()
+            .find(|it| u64::from(it.copy) == offset)
+            .map(|it| it.original.into())
+    }
+
+    /// Each point, with a field that counts visits to it.
+    pub(in crate::native) fn counters(&self) -> &[(u32, u32)] {
+        &self.copies.counters
     }
 
     /// Whether a thread at `offset` has just trapped because its buffer is full.
@@ -139,4 +195,8 @@ impl Image {
         registers.rax = registers.gs_base + u64::from(runtime::ZEROS);
         registers.rdx |= u64::from(runtime::UNREADABLE);
     }
+}
+
+fn find(moves: &[Move], address: u64) -> Option<u64> {
+    Some(moves[moves.binary_search_by_key(&address, |it| it.original.into()).ok()?].copy.into())
 }

@@ -9,9 +9,15 @@
 mod arena;
 mod doors;
 mod emit;
+mod hooks;
 mod image;
-mod runtime;
+pub(super) mod meter;
+mod metered;
+mod outline;
+pub(super) mod runtime;
 mod translate;
 
-pub(super) use arena::{Arena, ThreadBuffer};
-pub(super) use image::Image;
+pub(super) use arena::{Arena, Note, ThreadBuffer};
+pub use hooks::ASKED_SERIES;
+pub(crate) use hooks::{Metering, series_name};
+pub(super) use image::{Blueprint, Image};

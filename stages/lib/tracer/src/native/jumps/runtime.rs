@@ -5,10 +5,14 @@
 //! stay as they are.
 #![allow(unsafe_code)]
 
+use whybroke_schemas::expr::register;
 use whybroke_schemas::points::TEXT_LIMIT;
+
+use super::meter;
 
 /// The scratch registers rax, rdx, rcx and rsi, each at 8 times its DWARF number, and rsp.
 pub(super) const SAVED: u32 = 0;
+pub(in crate::native) const SAVED_RSP: u32 = SAVED + 8 * register::RSP as u32;
 pub(super) const FLAGS: u32 = 64;
 /// Where an indirect call or jump goes, and the return address of a call.
 pub(super) const TARGET: u32 = 72;
@@ -29,13 +33,17 @@ pub(super) const RECORDS: u32 = 4096;
 
 /// The size of a record. It holds the probe's number with the marks above, the low half of the
 /// address that the program touches, and the recorded word.
-pub(super) const RECORD: usize = 16;
+pub(in crate::native) const RECORD: usize = 16;
 pub(super) const UNREADABLE: u32 = 1 << 31;
 pub(super) const ABSENT: u32 = 1 << 30;
 pub(super) const OPTIMIZED_OUT: u32 = 1 << 29;
 /// The size of a string's record, which goes on with how many characters were wanted, how many were
 /// copied, and the characters.
 pub(super) const TEXT_RECORD: usize = RECORD + 16 + TEXT_LIMIT;
+
+/// In a survey, the number of the record that comes first at the end of an epoch. Those that follow
+/// have the numbers of their series.
+pub(super) const EPOCH_NOTE: u32 = OPTIMIZED_OUT - 1;
 
 /// The shared routines, in the order of the table at the start of their code.
 #[derive(Clone, Copy)]
@@ -58,6 +66,9 @@ pub(super) enum RuntimeRoutine {
     Redirect,
     /// Counts into rax how many bytes at rax and at rcx are alike and not zero, up to esi.
     Prefix,
+    /// Starts the next epoch. In a survey, it first records a checkpoint of each series that has
+    /// grown. edx is for [`meter::IS_AT_ENTRY`].
+    EndEpoch,
 }
 
 std::arch::global_asm!(
@@ -67,7 +78,7 @@ std::arch::global_asm!(
 whybroke_runtime:
     .long .Lenter - whybroke_runtime, .Lleave - whybroke_runtime, .Ldrained - whybroke_runtime
     .long .Lcheck - whybroke_runtime, .Lput - whybroke_runtime, .Lput_text - whybroke_runtime
-    .long .Lredirect - whybroke_runtime, .Lprefix - whybroke_runtime
+    .long .Lredirect - whybroke_runtime, .Lprefix - whybroke_runtime, .Lend_epoch - whybroke_runtime
 
 .Lenter:
     mov qword ptr gs:[{SAVED}], rax
@@ -268,6 +279,56 @@ whybroke_runtime:
 .Lknown_page:
     movzx eax, byte ptr [rax]
     ret
+
+.Lend_epoch:
+    mov qword ptr gs:[{IS_AT_ENTRY}], rdx
+    mov qword ptr gs:[{TICKS}], {EPOCH_TICKS}
+    cmp qword ptr gs:[{SURVEYED}], 0
+    je .Lnoted
+    push rdi
+    // How many bytes wait in the standard output's buffer tells which epoch has printed them.
+    xor esi, esi
+    mov rax, qword ptr gs:[{STANDARD_OUTPUT}]
+    test rax, rax
+    jz .Lnote_epoch
+    mov rsi, [rax + {WRITE_POINTER}]
+    sub rsi, [rax + {WRITE_BASE}]
+.Lnote_epoch:
+    mov edx, {EPOCH_NOTE}
+    mov rax, qword ptr gs:[{EPOCH}]
+    call .Lput
+    mov edx, -1
+    mov rdi, {FIRST_SERIES} - {SERIES_SIZE}
+.Lnext_series:
+    inc edx
+    add rdi, {SERIES_SIZE}
+    lea eax, [rdx + 1]
+    cmp rax, qword ptr gs:[{SURVEYED}]
+    jae .Lsurveyed
+    mov rax, qword ptr gs:[rdi + {COUNT}]
+    mov rcx, qword ptr gs:[rdi + {NOTED_COUNT}]
+    xor rcx, rax
+    jz .Lnext_series
+    mov qword ptr gs:[rdi + {NOTED_COUNT}], rax
+    // The highest bit that has changed is the lowest of the roundest count since then.
+    bsr rcx, rcx
+    shr rax, cl
+    shl rax, cl
+    mov esi, dword ptr gs:[rdi + 8 * rcx + {ROUND_SUMS}]
+    xor esi, dword ptr gs:[rdi + 8 * rcx + {ROUND_SUMS} + 4]
+    call .Lput
+    jmp .Lnext_series
+.Lsurveyed:
+    pop rdi
+.Lnoted:
+    mov rax, qword ptr gs:[{EPOCH}]
+    inc rax
+    mov qword ptr gs:[{EPOCH}], rax
+    cmp rax, qword ptr gs:[{ALARM}]
+    jne .Lbegun
+    mov qword ptr gs:[{LIMIT}], 0
+.Lbegun:
+    ret
 whybroke_runtime_end:
 .popsection
 "#,
@@ -283,6 +344,21 @@ whybroke_runtime_end:
     TEXT_LIMIT = const TEXT_LIMIT,
     UNREADABLE = const UNREADABLE,
     ABSENT = const ABSENT,
+    EPOCH_NOTE = const EPOCH_NOTE,
+    EPOCH_TICKS = const meter::EPOCH_TICKS,
+    TICKS = const meter::TICKS as i32,
+    EPOCH = const meter::EPOCH as i32,
+    ALARM = const meter::ALARM as i32,
+    IS_AT_ENTRY = const meter::IS_AT_ENTRY as i32,
+    SURVEYED = const meter::SURVEYED as i32,
+    STANDARD_OUTPUT = const meter::STANDARD_OUTPUT as i32,
+    SERIES_SIZE = const meter::SERIES_SIZE,
+    COUNT = const meter::COUNT,
+    NOTED_COUNT = const meter::NOTED_COUNT,
+    ROUND_SUMS = const meter::ROUND_SUMS,
+    FIRST_SERIES = const meter::series(0) as i32,
+    WRITE_BASE = const whybroke_dependences::WRITE_BASE,
+    WRITE_POINTER = const whybroke_dependences::WRITE_POINTER,
     RT_SIGPROCMASK = const nix::libc::SYS_rt_sigprocmask,
     EINVAL = const nix::libc::EINVAL,
 );

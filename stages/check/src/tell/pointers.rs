@@ -1,0 +1,62 @@
+//! Says where a pointer leads: into which variable or block, and how far.
+
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::facts::{Home, Pointee};
+use whybroke_schemas::points::{Value, Variable};
+use whybroke_schemas::trace::dependences::{NONE, NodeId};
+use whybroke_schemas::trace::objects::Object;
+
+use super::values::{Cell, Values};
+use crate::runs::{Handle, Runs};
+
+impl Values<'_> {
+    pub(super) fn pointee(&self, side: Side, cell: Cell, address: u64) -> Option<Pointee> {
+        let runs = self.runs;
+        let object = runs.object_at(side, cell, address)?;
+        let home = match &object.variable {
+            Some(name) => Home::Variable(Some(name.to_string()).filter(|it| !it.is_empty())?),
+            None => {
+                let call = runs.node(Handle { side, id: object.since })?.position;
+                // A template of the standard library allocates within the project's latest event.
+                runs.point(side, call).filter(|it| it.kind.is_call())?;
+                Home::Block { allocation: runs.moment(side, call)?, place: runs.place(side, call)? }
+            }
+        };
+        let variables = &runs.point(side, cell.0)?.variables;
+        let name = Variable::pointee_of(&variables[usize::from(cell.1)].name);
+        let next = usize::from(cell.1) + 1;
+        let bytes = match self.event(side, cell.0).get(next) {
+            Some(Value::Text(bytes)) if variables[next].name == name && !bytes.is_empty() => {
+                Some(bytes.clone())
+            }
+            _ => None,
+        };
+        Some(Pointee { home, offset: address - object.address, bytes })
+    }
+}
+
+impl Runs<'_> {
+    /// A block must be live, since a library may have been given its memory unseen.
+    fn object_at(&self, side: Side, cell: Cell, address: u64) -> Option<&Object> {
+        let (now, stream) = (self.value_node(side, cell)?.id, cell.0.stream);
+        let (all, processes) = (&self.objects[side], &self.effects[side].processes);
+        let is_own = |object: &Object| match self.traced[side].run().window(stream) {
+            Some(_) => object.stream == stream,
+            None => processes.get(object.stream as usize) == processes.get(stream as usize),
+        };
+        // A pointer may stand just past the end of its block.
+        let holds = |it: &&Object| {
+            address.wrapping_sub(it.address) < it.size.saturating_add(it.variable.is_none().into())
+                && is_own(it)
+        };
+        let latest = all[..all.partition_point(|it| it.since < now)].iter().rfind(holds)?;
+        (latest.variable.is_some() || self.is_live(side, latest.since, now)).then_some(latest)
+    }
+
+    /// The node of a block's size is that of its pointer, or comes just before it.
+    fn is_live(&self, side: Side, allocation: NodeId, now: NodeId) -> bool {
+        let tenures = &self.effects[side].tenures;
+        let own = tenures[..tenures.partition_point(|it| it.acquisition <= allocation)].last();
+        own.is_some_and(|it| it.release == NONE || it.release > now)
+    }
+}

@@ -1,0 +1,145 @@
+//! How often a run comes to a line, also where it was not recorded.
+
+use std::collections::BTreeMap;
+
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::findings::Moment;
+use whybroke_schemas::points::PointKind;
+use whybroke_schemas::trace::dependences::Position;
+use whybroke_schemas::trace::extent::{Limit, Visits};
+
+use super::visits::Line;
+use crate::runs::Runs;
+
+pub struct Tally {
+    pub times: u64,
+    /// Whether there may be more.
+    pub is_least: bool,
+    /// What has ended the trace before the run's own end.
+    pub cut_by: Option<Limit>,
+    /// Those of the line.
+    pub points: Vec<u32>,
+    /// Never empty: with no visit, it holds the thread of the symptom.
+    pub threads: Vec<ThreadTally>,
+    /// Whether the trace covers the time of the visit that is told.
+    pub is_recorded: bool,
+}
+
+pub struct ThreadTally {
+    /// That of the visit which is told, or else of the thread's start.
+    pub moment: Moment,
+    pub times: u64,
+    pub visit: Option<u64>,
+}
+
+impl Runs<'_> {
+    /// `told` is the start of the visit that is told.
+    pub(super) fn tally(
+        &self,
+        side: Side,
+        line: &Line,
+        told: Option<Position>,
+        thread: &str,
+    ) -> Tally {
+        let run = self.traced[side].run();
+        let (openers, are_all) = self.openers(side, line);
+        let mut counts = BTreeMap::<&str, u64>::new();
+        match &run.extent.windows {
+            Some(windows) => counts
+                .extend(windows.totals.iter().map(|(name, all)| (&name[..], sum(all, &openers)))),
+            None => line.starts[side]
+                .iter()
+                .for_each(|it| *counts.entry(&run.streams[it.stream as usize]).or_default() += 1),
+        }
+        counts.retain(|_, &mut times| times > 0);
+        if counts.is_empty() {
+            counts.insert(thread, 0);
+        }
+        let times = counts.values().sum();
+        let of_thread = |(name, times): (&str, u64)| {
+            let own = told.filter(|it| run.streams[it.stream as usize] == name);
+            let start = Moment { stream: name.to_owned(), ..Moment::default() };
+            let visit = own.and_then(|it| self.number_in_thread(side, line, it));
+            ThreadTally {
+                moment: own.and_then(|it| self.moment(side, it)).unwrap_or(start),
+                times,
+                visit,
+            }
+        };
+        Tally {
+            times,
+            is_least: run.end.truncated || run.extent.windows.is_some() && !are_all && times > 0,
+            cut_by: run.end.truncated.then_some(run.extent.limit.unwrap_or(Limit::Events)),
+            points: line.points[side].clone(),
+            threads: counts.into_iter().map(of_thread).collect(),
+            is_recorded: run.is_whole(),
+        }
+    }
+
+    /// Of the visit that holds an event, counted from 1 across all threads.
+    pub(super) fn number(&self, side: Side, line: &Line, event: Position) -> Option<u64> {
+        let run = self.traced[side].run();
+        let Some(windows) = &run.extent.windows else {
+            return Some(line.starts[side].partition_point(|it| *it <= event) as u64);
+        };
+        let (openers, _) = self.openers(side, line);
+        let earlier = windows
+            .totals
+            .iter()
+            .take_while(|(name, _)| *name != run.streams[event.stream as usize]);
+        Some(
+            earlier.map(|(_, all)| sum(all, &openers)).sum::<u64>()
+                + self.number_in_thread(side, line, event)?,
+        )
+    }
+
+    fn number_in_thread(&self, side: Side, line: &Line, event: Position) -> Option<u64> {
+        let before = |limit: Position| line.starts[side].partition_point(|it| *it < limit) as u64;
+        let own = before(Position { event: event.event + 1, ..event })
+            - before(Position { event: 0, ..event });
+        let Some(window) = self.traced[side].run().window(event.stream) else { return Some(own) };
+        let (openers, are_all) = self.openers(side, line);
+        are_all.then(|| own + sum(&window.visits, &openers))
+    }
+
+    /// The points that start a visit each time that they run, and whether no other ever does. Beyond
+    /// the line's first point, only the windows can show that.
+    pub(super) fn openers(&self, side: Side, line: &Line) -> (Vec<u32>, bool) {
+        let mut starts = BTreeMap::<u32, u32>::new();
+        line.starts[side]
+            .iter()
+            .filter_map(|&it| self.point_at(side, it))
+            .for_each(|it| *starts.entry(it).or_default() += 1);
+        let totals = self.traced[side].run().extent.windows.iter().flat_map(|it| &it.totals);
+        let (mut openers, mut are_all) = (Vec::new(), true);
+        for &index in &line.points[side] {
+            let (point, seen) =
+                (&self.points[side].points[index as usize], self.hits[side][index as usize]);
+            let started = starts.get(&index).copied().unwrap_or(0);
+            if point.part == 0 || seen > 0 && started == seen {
+                openers.push(index);
+            } else if point.kind == PointKind::Line && (started > 0 || seen == 0) {
+                are_all &= totals.clone().all(|(_, all)| all.of(index) == 0);
+            }
+        }
+        (openers, are_all)
+    }
+
+    /// Whether the whole run is known never to enter a function of the failing version.
+    pub(super) fn never_enters(&self, side: Side, function: u32) -> bool {
+        let (run, points) = (self.traced[side].run(), self.points[side]);
+        let name = &self.points.bad.functions[function as usize].name;
+        let mut own =
+            (0..).zip(&points.points).filter(|(_, it)| points.function_of(it).name == *name);
+        let totals = run.extent.windows.iter().flat_map(|it| &it.totals);
+        !run.end.truncated
+            && own.all(|(index, _)| {
+                self.hits[side][index as usize] == 0
+                    && totals.clone().all(|(_, all)| all.of(index) == 0)
+            })
+    }
+}
+
+fn sum(visits: &Visits, points: &[u32]) -> u64 {
+    points.iter().map(|&it| visits.of(it)).sum()
+}

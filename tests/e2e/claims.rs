@@ -1,0 +1,118 @@
+//! The checker that tests a chain's claims under GDB, and the scripts that stop either run at a step.
+
+use std::collections::BTreeMap;
+
+use crate::chains::{OPTIONS, broken};
+use crate::project::Project;
+
+const ORDERS: &str = r#"#include <setjmp.h>
+#include <stdio.h>
+static jmp_buf refusal;
+static int total, is_wrapped;
+static void wrap(void) {
+    is_wrapped = 1;
+}
+static void add(int count) {
+    int sum = count * 7;
+    if (sum >= 21)
+        wrap();
+    total += sum;
+}
+int main(void) {
+    for (int count = 1; count <= 3; count++)
+        add(count);
+    if (!setjmp(refusal) && !is_wrapped)
+        longjmp(refusal, 1);
+    printf("%d %d\n", total, is_wrapped);
+}
+"#;
+
+const STRICTER: (&str, &str) = ("sum >= 21", "sum > 21");
+
+/// Makes one claim of each type false, and returns for each type whether the checker finds that.
+fn planted(project: &Project, questions: &str) -> BTreeMap<String, bool> {
+    serde_json::from_str(&project.check_claims(&format!("--plant {questions}"))).unwrap()
+}
+
+#[test]
+fn a_false_claim_of_each_type_is_found() {
+    let header =
+        "#include <assert.h>\n#include <setjmp.h>\n#include <stdlib.h>\n#include <unistd.h>\n";
+    let program = |body: &str| {
+        format!("{header}static jmp_buf back;\nint main(void) {{\n    int size = 1;\n{body}\n}}\n")
+    };
+    let mut cases = vec![(ORDERS.to_owned(), STRICTER, "--same-output", "main.c:12:2")];
+    for (body, options) in [
+        ("char *own = malloc(4);\nif (size > 1)\nfree(own);\nfree(own);", ""),
+        ("assert(size == 1);", ""),
+        (
+            "int left = -3;\nwhile (left < size)\nleft += left < 1 && !usleep(1) || usleep(1000);",
+            "--timeout 1 --no-rerun",
+        ),
+        ("if (setjmp(back))\nreturn 1;\nif (size > 1)\nlongjmp(back, 1);", ""),
+        (
+            "char word[] = {'0' + size, 0};\nexecl(\"/bin/echo\", \"echo\", word, NULL);",
+            "--same-output",
+        ),
+    ] {
+        cases.push((program(body), ("size = 1", "size = 2"), options, ""));
+    }
+    cases.push((program("return size - 1;"), ("size = 1", "size = 2"), "", ""));
+    let mut found = BTreeMap::new();
+    for (source, edit, options, questions) in cases {
+        let project = broken(&source, &[edit]);
+        project.analyze(&format!("{OPTIONS} {options}"));
+        let own = planted(&project, questions);
+        assert!(own.values().all(|&is_found| is_found), "{own:?} in {source}");
+        found.extend(own);
+    }
+    assert_eq!(
+        Vec::from_iter(found.keys()),
+        [
+            "absence",
+            "branch",
+            "call",
+            "command",
+            "complaint",
+            "count",
+            "end",
+            "jump",
+            "output",
+            "place",
+            "still",
+            "use",
+            "value",
+            "visits",
+            "way",
+            "write"
+        ]
+    );
+}
+
+#[test]
+fn the_answers_of_why_are_true_on_every_line() {
+    let project = broken(ORDERS, &[STRICTER]);
+    project.analyze(&format!("{OPTIONS} --same-output"));
+    let lines = [6, 8, 9, 10, 11, 12, 15, 16, 17, 18, 19].map(|it| format!("main.c:{it}"));
+    let verdicts = project.check_claims(&format!("{} main.c:12:2 main.c:15:4", lines.join(" ")));
+    assert!(!verdicts.contains("untested"), "{verdicts}");
+}
+
+#[test]
+fn each_step_has_a_script_for_both_runs_that_never_runs_another_version() {
+    let project = broken(ORDERS, &[STRICTER, ("main(void)", "main()")]);
+    let report = project.analyze(&format!("{OPTIONS} --same-output"));
+    let steps = report["failures"][0]["chain"].as_array().unwrap();
+    assert!(steps.iter().all(|it| it["gdb"].is_string() && it["gdb_passing"].is_string()));
+    let stop = |key: &str| {
+        let script = steps.last().unwrap()[key].as_str().unwrap();
+        project
+            .sh(&format!("cd whybroke-out && {script} -batch -ex 'print is_wrapped' 2>&1 || true"))
+    };
+    for (key, wrapped) in [("gdb", "$1 = 0"), ("gdb_passing", "$1 = 1")] {
+        let said = stop(key);
+        assert!(said.contains("printf") && said.contains(wrapped), "{said}");
+    }
+    project.sh("rm -r \"$XDG_CACHE_HOME\"/whybroke/trees/*/u*");
+    assert!(stop("gdb_passing").contains("run the analysis again"));
+}
