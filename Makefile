@@ -35,7 +35,7 @@ lint: packages
 
 bench: release
 	@tests/install-packages --bench
-	WHYBROKE_THOROUGH=1 WHYBROKE_NETWORKS=40 cargo test --locked --test e2e -- example:: failures:: faults:: impact:: tracing::
+	WHYBROKE_THOROUGH=1 WHYBROKE_NETWORKS=40 cargo test --locked --test e2e -- claims:: example:: failures:: faults:: impact:: tracing::
 	python3 tests/bench/reducer.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/diagnostics.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/seeded_lines.py "$$WHYBROKE_BIN/whybroke"
@@ -43,6 +43,8 @@ bench: release
 	python3 tests/bench/inference.py "$$WHYBROKE_BIN"
 	python3 tests/bench/localize.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/seeded.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/seeded_claims.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/long_tests.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/regressions.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/suites.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/saves.py "$$WHYBROKE_BIN/whybroke"

@@ -25,7 +25,7 @@ SCRIPTS = HERE.parents[1] / "stages" / "lib" / "gdb-script" / "src"
 # GDB takes some 0.2 ms for each visit up to a moment.
 HIT_LIMIT = int(os.environ.get("CLAIMS_HIT_LIMIT", "20000"))
 # Each run can watch four cells.
-RUN_LIMIT = 5
+RUN_LIMIT = 9
 SECONDS = 300
 # The words that join claims, and those with which `why` heads a value.
 GLUE = set(

@@ -88,7 +88,7 @@ def use(session: Checking, claim: Json) -> Task:
         session.on_call("free", hear_free)
 
     is_of_block = kind in ("FreesAgain", "UsesFreed", "Overruns") or "Block" in detail
-    if claim["allocation"] and is_of_block:
+    if is_of_block and (claim["allocation"] or {}).get("stream") == claim["moment"]["stream"]:
         session.time_of(claim["allocation"], note)
     yield from session.reach(claim["moment"])
     if claim["callee"]:
@@ -108,7 +108,7 @@ def use(session: Checking, claim: Json) -> Task:
             raise Untestable("the access is not made, as a sanitizer sees to")
     elif not claim["callee"]:
         raise Untestable("a debugger sees no order of threads, and no template's blocks")
-    if kind == "Leaks" and claim["allocation"]:
+    if kind == "Leaks" and blocks:
         yield from session.outlive()
         require(not frees, "it is freed")
     return True

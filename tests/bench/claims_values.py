@@ -83,7 +83,7 @@ def find(session: Checking, name: str, seen: Json, probe: Json) -> Task:
 
 def value(session: Checking, claim: Json) -> Task:
     seen, shown, blocks = claim["seen"], claim["shown"], list[int]()
-    if "block" in shown:
+    if "block" in shown and shown["block"]["stream"] == seen["moment"]["stream"]:
         session.time_of(shown["block"], lambda: note_block(session, blocks))
     if "unwritten" in shown:
         return (yield from unwritten(session, claim))
@@ -224,6 +224,8 @@ def write(session: Checking, claim: Json) -> Task:
         # An argument or a result, whose statement has a claim of its own.
         require(seen["role"] != "Write", "it is no read")
         return False
+    if seen["moment"]["stream"] != claim["moment"]["stream"]:
+        raise Untestable("another thread or process reads it")
     address, size, _ = yield from cell_of(session, claim)
     found: list[Json] = []
     watching, writer = stores(session, address, size, found), dict[str, int | str]()

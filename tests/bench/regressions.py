@@ -10,6 +10,8 @@ Each case starts with an empty cache. Columns:
   fault   the first step in a function that was at fault or was later fixed
   steps   the length of the chain
   proven  steps that a rerun has confirmed
+  true    claims of the report that hold under GDB
+  false   those that do not, and words that no claim backs
   input   bytes of the failing test, before and after shrinking
 """
 
@@ -23,6 +25,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import claims
 from materialize import materialize
 
 CASES = Path(__file__).resolve().parent / "corpus" / "cases"
@@ -64,6 +67,8 @@ def measure(whybroke: str, case: Path, work: Path) -> dict[str, object]:
     known = json.loads((case / "case.json").read_text())
     at_fault = {*known["fault_functions"], *known["fix_functions"]}
     functions = [step["function"].split("::")[-1] for step in chain]
+    verdicts, faults = claims.check(whybroke, out, [])
+    print(*faults, sep="\n", end="", file=sys.stderr)
     return {
         "diff": hunks(repo, "good", "bad"),
         "twin": cures(repo, out / failure["culprit"]["patch"], f"tests/failing{suffix}"),
@@ -72,6 +77,8 @@ def measure(whybroke: str, case: Path, work: Path) -> dict[str, object]:
         "fault": next((at for at, it in enumerate(functions, 1) if it in at_fault), None),
         "steps": len(chain),
         "proven": sum(step["confirmed"] for step in chain),
+        "true": verdicts["true"],
+        "false": len(faults),
         "input": shrunk and f"{shrunk['bytes_before']}>{shrunk['bytes_after']}",
         "seconds": seconds,
     }

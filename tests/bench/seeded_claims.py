@@ -4,7 +4,7 @@ usage: seeded_claims.py WHYBROKE [PROGRAM:FIRST:COUNT...]
 
 Each seed edits one line that the program's tests run, in the next of five ways, until a test
 fails. The claims of the report are tested, and those of ten answers of `why`. It fails if one is
-false, and leaves that analysis in its folder.
+false. After a single seed it leaves the folders, for a closer look.
 """
 
 import json
@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -108,8 +109,11 @@ def answers(whybroke: str, out: Path, chain: list[claims.Json], seed: int) -> li
 
 
 def try_seed(whybroke: str, program: Program, seed: int) -> Counter[str]:
-    work = program.tree.with_name(f"{program.name}-{seed}")
-    tree, out = Path(shutil.copytree(program.tree, work / "tree")), work / "out"
+    # Each worker keeps its folder, so that its builds stay warm.
+    work = program.tree.with_name(f"{program.name}-{threading.get_ident()}")
+    tree, out = work / "tree", work / "out"
+    if not work.exists():
+        shutil.copytree(program.tree, tree)
     file, test = seed_regression(program, tree, seed)
     command = [
         *[whybroke, "analyze", "--good", "bad", "--build", BUILD, "--test", f"./subject {test}"],
@@ -125,8 +129,7 @@ def try_seed(whybroke: str, program: Program, seed: int) -> Counter[str]:
         counts += verdicts + Counter(chains=1, answers=len(asked))
     kind = EDITS[seed % len(EDITS)].__name__
     print(f"{program.name}:{seed} {kind} {file}: {dict(counts)}", *faults, sep="\n", flush=True)
-    if not faults:
-        shutil.rmtree(work)
+    shutil.copyfile(program.tree / file, tree / file)
     return counts + Counter(faults=len(faults))
 
 
@@ -142,9 +145,12 @@ def main() -> None:
         own = sum((it.result() for it in tried), Counter[str]())
         print(f"{name}: {json.dumps(own, indent=2, sort_keys=True)}", flush=True)
         totals += own
+    if totals["regressions"] == 1:
+        print(f"The analysis is in {work}.")
+    else:
+        shutil.rmtree(work)
     if totals["faults"]:
-        sys.exit(f"{totals['faults']} faults; their analyses are in {work}")
-    shutil.rmtree(work)
+        sys.exit(f"{totals['faults']} faults")
 
 
 if __name__ == "__main__":

@@ -36,28 +36,25 @@ fn planted(project: &Project, questions: &str) -> BTreeMap<String, bool> {
 
 #[test]
 fn a_false_claim_of_each_type_is_found() {
-    let header =
-        "#include <assert.h>\n#include <setjmp.h>\n#include <stdlib.h>\n#include <unistd.h>\n";
     let program = |body: &str| {
-        format!("{header}static jmp_buf back;\nint main(void) {{\n    int size = 1;\n{body}\n}}\n")
+        let headers = ["assert", "setjmp", "stdlib", "sys/wait", "unistd"]
+            .map(|it| format!("#include <{it}.h>\n"));
+        format!("{}jmp_buf back;\nint main(void) {{\nint size = 1;\n{body}\n}}\n", headers.concat())
     };
     let mut cases = vec![(ORDERS.to_owned(), STRICTER, "--same-output", "main.c:12:2")];
     for (body, options) in [
         ("char *own = malloc(4);\nif (size > 1)\nfree(own);\nfree(own);", ""),
         ("assert(size == 1);", ""),
         (
-            "int left = -3;\nwhile (left < size)\nleft += left < 1 && !usleep(1) || usleep(1000);",
+            "int left = -3;\nwhile (left < size)\nleft += left < 1 || usleep(1000);",
             "--timeout 1 --no-rerun",
         ),
-        ("if (setjmp(back))\nreturn 1;\nif (size > 1)\nlongjmp(back, 1);", ""),
-        (
-            "char word[] = {'0' + size, 0};\nexecl(\"/bin/echo\", \"echo\", word, NULL);",
-            "--same-output",
-        ),
+        ("int got = setjmp(back);\nif (!got)\nlongjmp(back, size);\nreturn got != 1;", ""),
     ] {
         cases.push((program(body), ("size = 1", "size = 2"), options, ""));
     }
-    cases.push((program("return size - 1;"), ("size = 1", "size = 2"), "", ""));
+    let start = "if (!fork())\nexeclp(\"test\", \"test\", \"a\", \"=\", \"a\", NULL);\nwait(&size);\nreturn size != 0;";
+    cases.push((program(start), ("\"a\", NULL", "\"b\", NULL"), "", ""));
     let mut found = BTreeMap::new();
     for (source, edit, options, questions) in cases {
         let project = broken(&source, &[edit]);

@@ -3,7 +3,7 @@
 // flags: -pthread
 // options: --timeout 2
 // symptom: deadlock
-// says: main.cpp:18 in main (step 1)
+// says: look first: main.cpp:18
 // says: thread 1 waits for a lock that the main thread holds
 // says: the main thread waits for a lock that thread 1 holds
 #include <atomic>

@@ -7,7 +7,7 @@ use whybroke_builder::{Failure, Order, Slot, Start};
 use whybroke_cli::{Common, FailedBuild, Inputs, Manner};
 use whybroke_schemas::build::{Build, Mix, Recipe};
 use whybroke_schemas::outcomes::End;
-use whybroke_schemas::{Artifact, Kind};
+use whybroke_schemas::{Artifact, Digest, Kind};
 use whybroke_sources::{Tree, Version};
 use whybroke_wording::{ending, printable};
 
@@ -55,14 +55,23 @@ pub struct Args {
     /// The folder that keeps the copy between builds [default: the output's name plus .slot]
     #[arg(long, value_name = "DIR")]
     slot: Option<PathBuf>,
-    /// Build only sources with this digest. If they are others, the slot must hold these built
-    #[arg(long, value_name = "DIGEST", requires = "slot")]
+    /// Do nothing if each of these files has its digest. Repeatable
+    #[arg(long, num_args = 2, value_names = ["FILE", "DIGEST"])]
+    unless: Vec<PathBuf>,
+    /// Refuse sources that do not have this digest
+    #[arg(long, value_name = "DIGEST")]
     only: Option<String>,
     #[command(flatten)]
     common: Common,
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let is_there = |[file, digest]: &[PathBuf; 2]| {
+        Digest::of_file(file).is_ok_and(|it| *digest == Path::new(&it.to_string()))
+    };
+    if !args.unless.is_empty() && args.unless.as_chunks().0.iter().all(is_there) {
+        return Ok(());
+    }
     args.common.start_threads()?;
     let output = &args.common.output;
     let version = Version::resolve(args.source.as_deref(), &std::env::current_dir()?)?;
@@ -75,11 +84,10 @@ pub fn run(args: Args) -> Result<()> {
     let draft = lender.map(|it| whybroke_drafts::first(&it, &tests, args.stale, &cache));
     let slot = Slot::open(&folder, cache.folder())?;
     let tree = version.tree(&slot.folder().join("source"))?;
-    if let Some(wanted) = args.only.filter(|it| *it != tree.digest().to_string()) {
-        let is_built = Slot::content(slot.folder()).is_some_and(|it| it.to_string() == wanted);
-        ensure!(is_built, "that version is no longer in the cache; run the analysis again");
-        return Ok(());
-    }
+    ensure!(
+        args.only.is_none_or(|it| it == tree.digest().to_string()),
+        "that version is no longer in the cache; run the analysis again"
+    );
     let recipe = Recipe {
         configure: args.configure,
         build: args.build,

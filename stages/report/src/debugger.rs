@@ -35,7 +35,7 @@ pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()
     for (side, (build, plan)) in
         Side::BOTH.into_iter().filter_map(|side| Some((side, versions[side]?)))
     {
-        runs[side] = rerun(failure, side, build, &outcome.test)?.json(plan);
+        runs[side] = rerun(failure, side, (build, plan), &outcome.test)?.json(plan);
         for (number, step) in (1..).zip(failure.steps()) {
             let Some(moment) = moment(step, side) else { continue };
             let title = printable(format!("step {number}: {}", finding_text(step)));
@@ -90,7 +90,12 @@ fn name(failure: &Failure, step: usize, side: Side) -> String {
     format!("steps/{}-{step}{run}.gdb", failure.number)
 }
 
-fn rerun<'r>(failure: &'r Failure, side: Side, build: &'r Build, test: &Test) -> Result<Rerun<'r>> {
+fn rerun<'r>(
+    failure: &'r Failure,
+    side: Side,
+    (build, plan): (&'r Build, &Plan),
+    test: &Test,
+) -> Result<Rerun<'r>> {
     let chain = failure.chain.as_ref();
     let library =
         whybroke_pinning::path(&build.root).filter(|_| chain.is_some_and(|it| it.pinned[side]));
@@ -107,7 +112,7 @@ fn rerun<'r>(failure: &'r Failure, side: Side, build: &'r Build, test: &Test) ->
     }
     script.extend(&test.command[..]);
     Ok(Rerun {
-        build: build_command(build)?,
+        build: build_command(build, plan)?,
         root: &build.root,
         top: Places::of_root(&build.root).top(),
         guard: whybroke_process::sibling("whybroke-guard")?,
@@ -123,12 +128,15 @@ fn rerun<'r>(failure: &'r Failure, side: Side, build: &'r Build, test: &Test) ->
 
 /// The cache may have been trimmed by the time that the script is run, or hold other versions. A
 /// twin has no sources of its own to be built from again.
-fn build_command(Build { tree, recipe, source, root, .. }: &Build) -> Result<Vec<OsString>> {
+fn build_command(
+    Build { tree, recipe, source, root, .. }: &Build,
+    plan: &Plan,
+) -> Result<Vec<OsString>> {
     let slot = OsString::from_iter(["--slot=".as_ref(), Places::of_root(root).slot.as_os_str()]);
     let words = [whybroke_process::sibling("whybroke-build")?.into(), source.into(), slot];
-    Ok(words
-        .into_iter()
-        .chain([format!("--only={tree}").into()])
-        .chain(recipe.arguments())
-        .collect())
+    let programs = plan.modules.iter().flat_map(|it| {
+        ["--unless".into(), root.join(&it.path).into(), it.digest.to_string().into()]
+    });
+    let only = format!("--only={tree}").into();
+    Ok(words.into_iter().chain(programs).chain([only]).chain(recipe.arguments()).collect())
 }

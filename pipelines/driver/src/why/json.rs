@@ -49,6 +49,7 @@ fn observation(own: &Observation) -> Value {
         "failing": own.operand.values.bad.as_ref().map(datum),
         "passing": own.operand.values.good.as_ref().map(datum),
         "from": by_run(|side| own.origins[side].as_ref().map(visit).into()),
+    "from_library": by_run(|side| own.writes[side].as_ref().is_some_and(|it| it.is_possible).into()),
         "last_seen": own.last_seen.as_ref().map(visit),
     })
 }

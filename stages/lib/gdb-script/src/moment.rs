@@ -86,7 +86,8 @@ pub(crate) fn sites(plan: &Plan, points: &[u32]) -> Value {
                 }
                 _ => None,
             };
-            all.push(json!({ "module": number, "offset": probe.address, "after": after }));
+            let is_entry = probe.purpose == Purpose::OpenOnce;
+            all.push(json!({ "module": number, "offset": probe.address, "after": after, "is_entry": is_entry }));
         }
     }
     all.into()

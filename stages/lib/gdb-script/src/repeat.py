@@ -237,17 +237,22 @@ class Session(gdb.Function):
         """Yields the places to wait for, and `None` at each visit to one of the sites."""
         own = {(it["module"], it["offset"]): it["after"] for it in sites}
         before = {(module, at): (module, offset) for (module, offset), at in own.items() if at}
-        # The stack pointer at each call that has yet to return.
+        entries = {(it["module"], it["offset"]) for it in sites if it["is_entry"]}
         pending: set[tuple[Place, int]] = set()
+
+        def visit(site: Place) -> tuple[Place, int]:
+            """Several calls may be waiting to return, but only one is in its prologue."""
+            return site, 0 if site in entries else register("rbp")
+
         while True:
             place = yield own.keys() | before.keys()
-            if place in own:
-                call = (place, register("rbp"))
-                if own[place] is None or call in pending or not is_jump_target():
-                    pending.discard(call)
-                    yield None
+            if place in own and own[place] is None:
+                yield None
+            elif place in own and (visit(place) in pending or not is_jump_target()):
+                pending.discard(visit(place))
+                yield None
             if place in before:
-                pending.add((before[place], register("rbp")))
+                pending.add(visit(before[place]))
 
     def reach(self, moment: Json) -> Task:
         """Ends at the moment."""
