@@ -196,7 +196,7 @@ pub enum Way {
 pub struct Operand {
     pub name: String,
     pub values: Sides<Option<Datum>>,
-    pub sightings: Sides<Option<Sighting>>,
+    pub sightings: Box<Sides<Option<Sighting>>>,
 }
 
 /// Two operands tell the same, at whichever moments they were seen.

@@ -183,7 +183,10 @@ def cell_of(session: Checking, claim: Json) -> Task:
 
 
 def stores(session: Checking, address: int, size: int, found: list[Json]) -> Task:
-    """Lists the stores to a cell until it is closed. In a library, any access may be one."""
+    """Lists the stores to a cell until it is closed. In a library, any access may be one.
+
+    Resume it after a system call, since no watch sees what the kernel writes.
+    """
     accesses = 0
 
     def hear() -> None:
@@ -208,12 +211,12 @@ def stores(session: Checking, address: int, size: int, found: list[Json]) -> Tas
             )
         contents[0] = content
 
-    contents = [b""]
-    with suppress(gdb.error):
-        contents[0] = read(address, size)
-    release = session.watch(address, size, hear)
+    contents, release = [b""], session.watch(address, size, hear)
     try:
-        yield []
+        while True:
+            with suppress(gdb.error):
+                contents[0] = read(address, size)
+            yield []
     finally:
         release()
 
@@ -236,7 +239,9 @@ def write(session: Checking, claim: Json) -> Task:
         with suppress(Later):
             next(watching)
             writer["is_watched"] = True
-        yield from []
+        if writer["callee"]:
+            yield from session.step_over()
+            next(watching, None)
 
     session.time_of(claim["moment"], note)
     try:

@@ -253,7 +253,7 @@ impl From<Operand> for facts::Operand {
             Datum::Unwritten => facts::Datum::Unwritten,
         };
         let values = Sides { good: values.good.map(datum), bad: values.bad.map(datum) };
-        Self { name, values, sightings: Sides::default() }
+        Self { name, values, sightings: Box::default() }
     }
 }
 

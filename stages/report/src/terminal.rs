@@ -262,8 +262,11 @@ impl Page<'_> {
     }
 
     fn step(&mut self, number: usize, step: &Finding, old_line: Option<String>) -> fmt::Result {
-        let repeats =
-            if step.count > 1 { format!(" ({} times)", step.count) } else { String::new() };
+        let repeats = match (step.count, &step.fact) {
+            (..=1, _) => String::new(),
+            (count, Fact::Worded { .. }) => format!(" ({count} times)"),
+            (count, Fact::Observed { .. }) => format!(" (the chain comes by here {count} times)"),
+        };
         let Sentence { seen, expected, .. } = sentence(step);
         let place = if seen.contains(step.place.function.rsplit("::").next().unwrap_or_default()) {
             String::new()

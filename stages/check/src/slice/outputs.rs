@@ -64,7 +64,8 @@ fn noise(line: &[u8], again: &[u8]) -> Vec<Range<usize>> {
         .zip(other[before..].iter().rev())
         .take_while(|(a, b)| a == b)
         .count();
-    Vec::from([start(before)..start(own.len() - after)])
+    let between = start(before)..start(own.len() - after);
+    vec![between]
 }
 
 /// Compares line by line, and lets a stretch of noise stand for anything up to what follows it.

@@ -27,10 +27,11 @@ impl Runs<'_> {
         let partner = self.matching.partner(side, self.point_at(side, position)?);
         let points = self.points[other];
         let is_near = |point: &Point| points.function_of(point).name == *function;
+        let is_local = matches!(deed, Deed::Write(it) if self.is_local(side, own, &it.name));
         let is_alike = |index: u32, point: &Point| match (doer, deed) {
             (Doer::Failing { .. }, _) => Some(index) == partner,
             (_, Deed::Write(written)) => {
-                is_near(point)
+                (!is_local || is_near(point))
                     && point
                         .variables
                         .iter()
@@ -83,6 +84,15 @@ impl Runs<'_> {
                 Some(Omission::Absent { from: self.moment(other, from)?, until, points: alike })
             }
         }
+    }
+
+    /// Whether a name means something else in another function. An entry lists the globals that its
+    /// function uses.
+    fn is_local(&self, side: Side, point: &Point, name: &str) -> bool {
+        let is_entry = |it: &&Point| it.function == point.function && it.kind == PointKind::Entry;
+        let mut state =
+            self.points[side].points.iter().filter(is_entry).flat_map(|it| &it.variables);
+        name.chars().all(|it| it.is_alphanumeric() || it == '_') && state.all(|it| it.name != name)
     }
 
     /// Whether the other run's trace holds all that it does in place of an event.

@@ -70,7 +70,7 @@ impl<'v> Values<'v> {
             Sides::from_fn(|it| self.datum(it, if it == side { cell } else { paired?[it] }));
         let sightings =
             Sides::from_fn(|it| self.sighting(it, if it == side { cell } else { paired?[it] }));
-        values[side].is_some().then_some(Operand { name, values, sightings })
+        values[side].is_some().then_some(Operand { name, values, sightings: sightings.into() })
     }
 
     pub(crate) fn sighting(&self, side: Side, cell: Cell) -> Option<Sighting> {
@@ -93,7 +93,8 @@ impl<'v> Values<'v> {
             values: Sides::from_fn(|it| Some(Datum::Literal(truth(it)?.1.to_string()))),
             sightings: Sides::from_fn(|it| {
                 self.sighting(it, if it == side { cell } else { paired?[it] })
-            }),
+            })
+            .into(),
         })
     }
 

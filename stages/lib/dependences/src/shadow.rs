@@ -104,10 +104,10 @@ impl Shadow {
     #[inline]
     fn fill_pages(&mut self, address: u64, size: u64, tag: NodeId, byte: u16) {
         for (number, range, _) in pieces(address, size as usize) {
-            if let Some(page) = self.page(number, tag != NONE) {
+            self.change(number, tag != NONE, |page| {
                 page.tags[range.clone()].fill(tag);
                 page.bytes[range].fill(byte);
-            }
+            });
         }
     }
 
@@ -140,11 +140,12 @@ impl Shadow {
     pub(crate) fn observe(&mut self, address: u64, bytes: &[u8]) -> bool {
         let mut agrees = true;
         for (number, range, done) in pieces(address, bytes.len()) {
-            let known = self.page(number, false).map(|it| &mut it.bytes[range]);
-            for (known, &byte) in known.into_iter().flatten().zip(&bytes[done..]) {
-                let seen = KNOWN | u16::from(byte);
-                agrees &= [0, seen].contains(&std::mem::replace(known, seen));
-            }
+            self.change(number, false, |page| {
+                for (known, &byte) in page.bytes[range].iter_mut().zip(&bytes[done..]) {
+                    let seen = KNOWN | u16::from(byte);
+                    agrees &= [0, seen].contains(&std::mem::replace(known, seen));
+                }
+            });
         }
         agrees
     }
@@ -179,9 +180,9 @@ impl Shadow {
     pub(crate) fn restore(&mut self, to: u64, runs: &[(u64, NodeId)], known: &[u16]) {
         self.lay(to, runs);
         for (number, range, done) in pieces(to, known.len()) {
-            if let Some(page) = self.page(number, false) {
-                page.bytes[range.clone()].copy_from_slice(&known[done..done + range.len()]);
-            }
+            self.change(number, false, |page| {
+                page.bytes[range.clone()].copy_from_slice(&known[done..done + range.len()])
+            });
         }
     }
 
@@ -193,23 +194,23 @@ impl Shadow {
     }
 
     #[inline]
-    fn page(&mut self, number: u64, creates: bool) -> Option<&mut Page> {
-        if !self.pages.contains_key(&number) {
-            self.add_page(number, creates)?;
+    fn change(&mut self, number: u64, creates: bool, work: impl FnOnce(&mut Page)) {
+        match self.pages.get_mut(&number) {
+            Some(page) => work(Rc::make_mut(page)),
+            None => _ = self.add_page(number, creates).map(work),
         }
-        self.pages.get_mut(&number).map(Rc::make_mut)
     }
 
     /// A page of a stretch is made for any change, and another only if it `creates`.
     #[cold]
-    fn add_page(&mut self, number: u64, creates: bool) -> Option<()> {
+    fn add_page(&mut self, number: u64, creates: bool) -> Option<&mut Page> {
         (creates || self.stretch(number).tag != NONE).then_some(())?;
         if self.pages.len() == PAGE_LIMIT {
             *self = Shadow { has_overflowed: true, ..Shadow::default() };
         }
         let Stretch { tag, byte, .. } = self.stretch(number);
-        self.pages.insert(number, Rc::new(Page { tags: [tag; PAGE], bytes: [byte; PAGE] }));
-        Some(())
+        let page = Rc::new(Page { tags: [tag; PAGE], bytes: [byte; PAGE] });
+        Some(Rc::make_mut(self.pages.entry(number).or_insert(page)))
     }
 }
 

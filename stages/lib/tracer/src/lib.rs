@@ -117,7 +117,7 @@ pub struct Tracer<'t> {
     flow: Option<Rc<Flow<'t>>>,
     has_windows: bool,
     /// For a survey, the names of its series.
-    series: Option<Vec<String>>,
+    series: Vec<String>,
     watches: Vec<Watch>,
 }
 
@@ -145,12 +145,14 @@ impl<'t> Tracer<'t> {
         let jumps = method == Method::Native;
         let (metering, schedule, series, watches) = match coverage {
             Coverage::Whole => Default::default(),
-            Coverage::Windows(schedule) => (Some(Metering::Windows), schedule, None, Vec::new()),
+            Coverage::Windows(schedule) => {
+                (Some(Metering::Windows), schedule, Vec::new(), Vec::new())
+            }
             Coverage::Survey { functions, points, watches } => {
                 let names = series_of(plan, &functions);
                 let series = names.iter().cloned().zip(0..).collect();
                 let metering = Metering::Survey { series, asked: points };
-                (Some(metering), Schedule::default(), Some(names), watches)
+                (Some(metering), Schedule::default(), names, watches)
             }
         };
         ensure!(jumps || metering.is_none(), "only the native tracer records in windows");
@@ -194,7 +196,7 @@ impl<'t> Tracer<'t> {
             effects: self.flow.is_some() || (dependences || randomised) && method != Method::Gdb,
             flow: self.flow.as_deref(),
             has_windows: self.has_windows,
-            series: self.series.as_deref(),
+            series: &self.series,
             watches: &self.watches,
         };
         let mut recorder = Recorder::begin(sink, &outcome.test.name, recording)?;

@@ -35,7 +35,7 @@ pub(crate) struct Recording<'a> {
     pub flow: Option<&'a Flow<'a>>,
     pub has_windows: bool,
     /// For a survey, the names of its series.
-    pub series: Option<&'a [String]>,
+    pub series: &'a [String],
     pub watches: &'a [Watch],
 }
 
@@ -52,8 +52,9 @@ pub(crate) struct Recorder<'a> {
     crash: Option<(u32, i32)>,
     stacks: Vec<Stack>,
     windows: Option<Windows>,
-    /// The names of a survey's series, and those that have begun, by stream and index.
-    series: Option<(&'a [String], BTreeMap<(u32, usize), Series>)>,
+    series_names: &'a [String],
+    /// Those that have begun, by stream and index.
+    series: BTreeMap<(u32, usize), Series>,
     pub watched: Vec<Watched>,
     limit: Option<Limit>,
     is_over: bool,
@@ -105,7 +106,8 @@ impl<'a> Recorder<'a> {
             crash,
             stacks,
             windows: has_windows.then(Windows::default),
-            series: series.map(|names| (names, BTreeMap::new())),
+            series_names: series,
+            series: BTreeMap::new(),
             watched: watches
                 .iter()
                 .map(|it| Watched { watch: it.clone(), last: None, next: None })
@@ -243,11 +245,10 @@ impl<'a> Recorder<'a> {
         checkpoint: Checkpoint,
     ) -> Result<()> {
         let stream = self.stream(thread)?.0.number;
-        if let Some((names, all)) =
-            self.series.as_mut().filter(|it| checkpoint.count > 0 && index < it.0.len())
-        {
-            all.entry((stream, index))
-                .or_insert_with(|| Series::new(stream, names[index].clone()))
+        if let Some(name) = self.series_names.get(index).filter(|_| checkpoint.count > 0) {
+            self.series
+                .entry((stream, index))
+                .or_insert_with(|| Series::new(stream, name.clone()))
                 .push(checkpoint);
         }
         Ok(())
@@ -300,7 +301,7 @@ impl<'a> Recorder<'a> {
                 objects,
             )?;
         }
-        let series = self.series.into_iter().flat_map(|(_, all)| all.into_values()).collect();
+        let series = self.series.into_values().collect();
         self.sink.writer.add_survey(Survey { series, watched: self.watched, inherited })?;
         let extent = Extent { is_pinned: trial.is_pinned(), limit, windows: self.windows };
         let Recorder { crash, mut stacks, traps, sink: Sink { writer, events, .. }, .. } = self;

@@ -74,14 +74,15 @@ impl Code {
         self.relative(&[0xe8], routine.offset() as i64);
     }
 
-    pub(super) fn enter(&mut self) {
+    /// With `keeps_flags`, the program or a probe still needs them.
+    pub(super) fn enter(&mut self, keeps_flags: bool) {
         self.save(RSP, SAVED_RSP);
         self.restore(RSP, runtime::STACK_POINTER);
-        self.call(RuntimeRoutine::Enter);
+        self.call(if keeps_flags { RuntimeRoutine::Enter } else { RuntimeRoutine::EnterBare });
     }
 
-    pub(super) fn leave(&mut self) {
-        self.call(RuntimeRoutine::Leave);
+    pub(super) fn leave(&mut self, keeps_flags: bool) {
+        self.call(if keeps_flags { RuntimeRoutine::Leave } else { RuntimeRoutine::LeaveBare });
         self.restore(RSP, SAVED_RSP);
     }
 

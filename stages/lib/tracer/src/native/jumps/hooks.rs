@@ -177,10 +177,10 @@ impl Code {
     }
 
     pub(super) fn end_epoch(&mut self, is_at_entry: bool) {
-        self.enter();
+        self.enter(false);
         self.add(&[0xba, is_at_entry.into(), 0, 0, 0]); // mov edx,
         self.call(runtime::RuntimeRoutine::EndEpoch);
-        self.leave();
+        self.leave(false);
     }
 
     /// Returns the end of a jump that is taken within a window.

@@ -9,7 +9,7 @@ use whybroke_schemas::points::Points;
 
 use super::doors::NEAR;
 use super::hooks::{Hook, Metering, Timing};
-use super::outline::Outline;
+use super::outline::{Outline, needs_flags};
 use super::translate::{Copy, JUMP, Move, Translation, Translator, entries, is_call};
 
 /// What both copies of a function are made from.
@@ -139,13 +139,13 @@ impl Translator<'_> {
                     }
                     counter = Some(field);
                 }
-                self.code.hook(hook, instruction, outline.needs_flags(index));
+                self.code.hook(hook, instruction, needs_flags(code, index));
                 if let Hook::Gate(_) = hook {
                     all.gates.push(Move { original: address as u32, copy: self.code.len() as u32 });
                 }
             }
             if has_probes {
-                self.probes(address, &mut cursor);
+                self.probes(code, index, &mut cursor);
             }
             if !has_probes && function.keeps(instruction) {
                 self.code.relative(JUMP, self.code.original(address));
@@ -154,7 +154,7 @@ impl Translator<'_> {
                 self.instruction(instruction, routine, &mut copy)?;
             }
             for hook in function.hooks(address, Timing::After) {
-                self.code.hook(hook, instruction, outline.needs_flags(index + 1));
+                self.code.hook(hook, instruction, needs_flags(code, index + 1));
             }
             self.fall_out(code, index);
         }

@@ -48,30 +48,30 @@ impl<'o> Outline<'o> {
     }
 
     pub(super) fn ticks(&self, index: usize) -> bool {
-        self.loop_heads.contains(&self.code[index].ip()) && !self.needs_flags(index)
+        self.loop_heads.contains(&self.code[index].ip()) && !needs_flags(self.code, index)
     }
+}
 
-    /// Whether the flags, as they are before an instruction, may still be read.
-    pub(super) fn needs_flags(&self, mut index: usize) -> bool {
-        let mut kept = ARITHMETIC_FLAGS;
-        for _ in 0..REACH {
-            let Some(instruction) = self.code.get(index) else { return false };
-            if instruction.rflags_read() & kept != 0 {
-                return true;
-            }
-            kept &= !instruction.rflags_modified();
-            index = match instruction.flow_control() {
-                _ if kept == 0 => return false,
-                FlowControl::Next => index + 1,
-                FlowControl::UnconditionalBranch => {
-                    let target = instruction.near_branch_target();
-                    self.code.binary_search_by_key(&target, Instruction::ip).unwrap_or(usize::MAX)
-                }
-                flow => return flow == FlowControl::ConditionalBranch,
-            };
+/// Whether the flags, as they are before an instruction, may still be read.
+pub(super) fn needs_flags(code: &[Instruction], mut index: usize) -> bool {
+    let mut kept = ARITHMETIC_FLAGS;
+    for _ in 0..REACH {
+        let Some(instruction) = code.get(index) else { return false };
+        if instruction.rflags_read() & kept != 0 {
+            return true;
         }
-        true
+        kept &= !instruction.rflags_modified();
+        index = match instruction.flow_control() {
+            _ if kept == 0 => return false,
+            FlowControl::Next => index + 1,
+            FlowControl::UnconditionalBranch => {
+                let target = instruction.near_branch_target();
+                code.binary_search_by_key(&target, Instruction::ip).unwrap_or(usize::MAX)
+            }
+            flow => return flow == FlowControl::ConditionalBranch,
+        };
     }
+    true
 }
 
 #[cfg(test)]
@@ -86,7 +86,7 @@ mod tests {
         let bytes = [0x39, 0xd8, 0x7a, 0x02, 0x75, 0xfa, 0xc3];
         let code = Vec::from_iter(Decoder::with_ip(64, &bytes, 0x100, DecoderOptions::NONE));
         let outline = Outline::new(&code);
-        assert_eq!([0, 1, 2, 3].map(|it| outline.needs_flags(it)), [false, true, true, false]);
+        assert_eq!([0, 1, 2, 3].map(|it| needs_flags(&code, it)), [false, true, true, false]);
         assert_eq!([0, 1, 2, 3].map(|it| outline.starts_block(it)), [true, false, true, true]);
         assert_eq!([0, 3].map(|it| outline.ticks(it)), [true, false]);
     }

@@ -69,6 +69,9 @@ pub(super) enum RuntimeRoutine {
     /// Starts the next epoch. In a survey, it first records a checkpoint of each series that has
     /// grown. edx is for [`meter::IS_AT_ENTRY`].
     EndEpoch,
+    /// As `Enter` and `Leave`, where nothing needs the flags.
+    EnterBare,
+    LeaveBare,
 }
 
 std::arch::global_asm!(
@@ -79,6 +82,7 @@ whybroke_runtime:
     .long .Lenter - whybroke_runtime, .Lleave - whybroke_runtime, .Ldrained - whybroke_runtime
     .long .Lcheck - whybroke_runtime, .Lput - whybroke_runtime, .Lput_text - whybroke_runtime
     .long .Lredirect - whybroke_runtime, .Lprefix - whybroke_runtime, .Lend_epoch - whybroke_runtime
+    .long .Lenter_bare - whybroke_runtime, .Lleave_bare - whybroke_runtime
 
 .Lenter:
     mov qword ptr gs:[{SAVED}], rax
@@ -90,6 +94,17 @@ whybroke_runtime:
     mov dword ptr gs:[{FLAGS}], eax
     ret
 
+.Lenter_bare:
+    mov qword ptr gs:[{SAVED}], rax
+    mov qword ptr gs:[{SAVED} + 8], rdx
+    mov qword ptr gs:[{SAVED} + 16], rcx
+    mov qword ptr gs:[{SAVED} + 32], rsi
+    ret
+
+.Lleave_bare:
+    mov rax, qword ptr gs:[{CURSOR}]
+    cmp rax, qword ptr gs:[{LIMIT}]
+    jb .Lrestore_registers
 .Lleave:
     mov rax, qword ptr gs:[{CURSOR}]
     cmp rax, qword ptr gs:[{LIMIT}]
@@ -98,6 +113,7 @@ whybroke_runtime:
     mov eax, dword ptr gs:[{FLAGS}]
     add al, 127
     sahf
+.Lrestore_registers:
     mov rax, qword ptr gs:[{SAVED}]
     mov rdx, qword ptr gs:[{SAVED} + 8]
     mov rcx, qword ptr gs:[{SAVED} + 16]

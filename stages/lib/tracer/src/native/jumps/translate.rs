@@ -9,6 +9,7 @@ use whybroke_dependences::FlowProbe;
 use whybroke_schemas::plan::{Module, Routine};
 
 use super::emit::{Code, RAX};
+use super::outline::needs_flags;
 use super::runtime;
 
 pub(super) const JUMP: &[u8] = &[0xe9];
@@ -72,7 +73,7 @@ impl Translator<'_> {
         let mut cursor = self.cursor(&code);
         for (index, instruction) in code.iter().enumerate() {
             self.begin(instruction, &mut copy);
-            self.probes(instruction.ip(), &mut cursor);
+            self.probes(&code, index, &mut cursor);
             self.instruction(instruction, routine, &mut copy)?;
             self.fall_out(&code, index);
         }
@@ -179,11 +180,11 @@ impl Translator<'_> {
             FlowControl::IndirectBranch if instruction.is_jmp_near_indirect() => {
                 self.fetch_target(instruction)?;
                 self.code.restore(RAX, runtime::SAVED);
-                self.code.enter();
+                self.code.enter(true);
                 self.code.relative(LEA_RAX, 0);
                 copy.switches.push(self.code.len());
                 self.code.call(runtime::RuntimeRoutine::Redirect);
-                self.code.leave();
+                self.code.leave(true);
                 self.code.on_field(&[0xff], 4, runtime::TARGET); // jmp
             }
             // A system call cannot be moved, because the kernel restarts it by its address.
@@ -211,9 +212,14 @@ impl Translator<'_> {
         Some(())
     }
 
-    /// Emits those at an address, and moves the cursor past them.
-    pub(super) fn probes(&mut self, address: u64, (probe, flow): &mut (usize, usize)) {
-        let (module, flowing) = (self.module, self.flow.0);
+    /// Emits those at an instruction, and moves the cursor past them.
+    pub(super) fn probes(
+        &mut self,
+        code: &[Instruction],
+        index: usize,
+        (probe, flow): &mut (usize, usize),
+    ) {
+        let (module, flowing, address) = (self.module, self.flow.0, code[index].ip());
         // Another function may lie between two ranges of this one.
         if module.probes.get(*probe).is_some_and(|it| it.address < address) {
             *probe = module.probes_in(address..address).start;
@@ -225,7 +231,9 @@ impl Translator<'_> {
             module.probes[*probe..].iter().take_while(|it| it.address == address).peekable();
         let mut flowing = flowing[*flow..].iter().take_while(|it| it.address == address).peekable();
         if here.peek().is_some() || flowing.peek().is_some() {
-            self.code.enter();
+            // A probe reads the flags only at an instruction that does too.
+            let keeps_flags = needs_flags(code, index);
+            self.code.enter(keeps_flags);
             for own in flowing {
                 self.code.flow_probe(self.flow.1 + *flow as u32, &own.reading);
                 *flow += 1;
@@ -234,7 +242,7 @@ impl Translator<'_> {
                 self.code.probe(self.first_probe + *probe as u32, module.capture(own));
                 *probe += 1;
             }
-            self.code.leave();
+            self.code.leave(keeps_flags);
         }
     }
 
