@@ -21,7 +21,7 @@ from repeat import Json, Place, Task, register, run_gdb
 # A line, the symbol of a callee, or `None` for the return.
 Move = int | str | None
 # How many lines away a call or a write may be, and how many a return.
-REACH, EPILOGUE = 64, 12
+REACH, EPILOGUE = 2000, 12
 
 
 def names(symbol: str, function: str) -> bool:

@@ -40,8 +40,6 @@ def main() -> None:
         "set may-call-functions off",
         "set print asm-demangle on",
         "set breakpoint pending on",
-        "unset environment CLAIMS",
-        "unset environment PYTHONPATH",
     ):
         run_gdb(command)
     session = Checking(job["run"], job["stream"])

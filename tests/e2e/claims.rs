@@ -96,6 +96,20 @@ fn the_answers_of_why_are_true_on_every_line() {
 }
 
 #[test]
+fn a_rerun_under_gdb_has_no_variable_that_the_traced_run_lacked() {
+    let source = "extern char **environ;\nint main(void) {\n    int count = 0;\n    while (environ[count])\n        count++;\n    int size = count + 1;\n    return size - count - 1;\n}\n";
+    let project = broken(source, &[("count + 1", "count + 2")]);
+    let found = project.explain(OPTIONS);
+    let script = found["chain"][0]["gdb"].as_str().unwrap();
+    let said = project.sh(&format!("cd whybroke-out && SPARE=1 {script} -batch -ex 'print count'"));
+    let count = said.lines().last().unwrap().strip_prefix("$1 = ").unwrap();
+    assert!(
+        found["chain"][0]["text"].as_str().unwrap().contains(&format!("count = {count};")),
+        "{found:#}"
+    );
+}
+
+#[test]
 fn each_step_has_a_script_for_both_runs_that_never_runs_another_version() {
     let project = broken(ORDERS, &[STRICTER, ("main(void)", "main()")]);
     let report = project.analyze(&format!("{OPTIONS} --same-output"));

@@ -94,7 +94,7 @@ fn rerun<'r>(
     failure: &'r Failure,
     side: Side,
     (build, plan): (&'r Build, &Plan),
-    test: &Test,
+    test: &'r Test,
 ) -> Result<Rerun<'r>> {
     let chain = failure.chain.as_ref();
     let library =
@@ -105,18 +105,17 @@ fn rerun<'r>(
             .as_deref()
             .map(|it| (whybroke_pinning::VARIABLE.into(), whybroke_pinning::preloads(it))),
     );
-    let mut script = Vec::new();
-    for (name, value) in variables {
-        let assignment = [name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat();
-        script.extend([b"export ", &shlex::bytes::try_quote(&assignment)?[..], b"\n"].concat());
-    }
-    script.extend(&test.command[..]);
+    variables.extend(whybroke_process::placing_variables(&build.root));
+    // LeakSanitizer would fail to attach to a process that GDB has.
+    variables.extend(plan.leak_sanitizer.then(|| ("LSAN_OPTIONS".into(), "detect_leaks=0".into())));
     Ok(Rerun {
         build: build_command(build, plan)?,
         root: &build.root,
         top: Places::of_root(&build.root).top(),
         guard: whybroke_process::sibling("whybroke-guard")?,
-        test: script,
+        test: &test.command,
+        inherited: whybroke_process::user_variables().keys().cloned().collect(),
+        variables: variables.into_iter().collect(),
         input: failure
             .input
             .as_ref()

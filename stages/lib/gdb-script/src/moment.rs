@@ -22,7 +22,10 @@ pub struct Rerun<'a> {
     pub top: PathBuf,
     /// The program that confines a run on the reduced input.
     pub guard: PathBuf,
-    pub test: Vec<u8>,
+    pub test: &'a [u8],
+    /// The names of the user's variables, whose values may be secret, and the variables that we add.
+    pub inherited: Vec<OsString>,
+    pub variables: Vec<(OsString, OsString)>,
     pub input: Option<&'a Reduction>,
     /// Where the test expects the library that pins it, and that library.
     pub library: Option<(PathBuf, &'a [u8])>,
@@ -38,7 +41,9 @@ impl Rerun<'_> {
             "root": path(self.root),
             "top": path(&self.top),
             "guard": path(&self.guard),
-            "test": bytes(&self.test),
+            "test": bytes(self.test),
+        "inherited": Value::from_iter(self.inherited.iter().map(|it| word(it))),
+        "variables": Value::from_iter(self.variables.iter().map(|(name, value)| [word(name), word(value)])),
             "input": self.input.map(|it| [bytes(it.file.as_bytes()), bytes(&it.content)]),
             "library": self.library.as_ref().map(|(place, library)| [path(place), bytes(library)]),
             "modules": Value::from_iter(plan.modules.iter().map(module)),

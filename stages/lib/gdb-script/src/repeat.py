@@ -48,12 +48,7 @@ def prepare(run: Json) -> list[list[bytes]]:
             file.write(raw(run["library"][1]))
     # GDB's commands cannot hold a line break, and a test's can.
     with open(f"{scratch}/test", "wb") as file:
-        file.write(raw(run["test"]))
-    # As under the tracer, Valgrind only starts its program.
-    os.mkdir(f"{scratch}/bin")
-    with open(os.open(f"{scratch}/bin/valgrind", os.O_WRONLY | os.O_CREAT), "w") as shim:
-        shim.write('#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nexec "$@"\n')
-    run_gdb(f"set environment PATH {scratch}/bin:{os.environ['PATH']}")
+        file.write(raw(starter(run, scratch)))
     os.environ["SHELL"] = "/bin/sh"
     run_gdb("file /bin/sh")
     run_gdb(f'set args -c "$(cat {shlex.quote(scratch)}/test)" </dev/null')
@@ -61,6 +56,30 @@ def prepare(run: Json) -> list[list[bytes]]:
     if run["input"]:
         use_input(run, scratch, {path for paths in modules for path in paths})
     return modules
+
+
+def starter(run: Json, scratch: str) -> str:
+    """A script that starts the test with the variables that it had, in the same order.
+
+    A program that reads them all counts its moments by them. The user's values are those of now.
+    """
+    present = sorted(it for it in os.environ if re.fullmatch(r"[A-Za-z_]\w*", it, re.ASCII))
+    inherited = [it for it in present if it in run.get("inherited", present)]
+    inherited += ["TMPDIR"] if run["input"] else []
+    values = {name: f'"${{{number}}}"' for number, name in enumerate(inherited, 1)}
+    values |= {name: shlex.quote(value) for name, value in run.get("variables", [])}
+    if "valgrind" in run["test"]:
+        # As under the tracer, it only starts its program.
+        with open(os.open(f"{scratch}/valgrind", os.O_WRONLY | os.O_CREAT), "w") as shim:
+            shim.write('#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nexec "$@"\n')
+        values["PATH"] = f"{shlex.quote(scratch)}:{values.get('PATH', '')}"
+    lines = [
+        "set -- " + " ".join(f'"${it}"' for it in inherited),
+        "unset OLDPWD " + " ".join(present),
+        *(f"export {name}={values[name]}" for name in sorted(values)),
+        f"exec /bin/sh -c {shlex.quote(run['test'])}",
+    ]
+    return "\n".join(lines)
 
 
 def use_input(run: Json, scratch: str, programs: set[bytes]) -> None:

@@ -11,7 +11,7 @@ pub mod guard;
 mod session;
 mod watching;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -96,10 +96,16 @@ pub fn unguarded(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command.env_clear().envs(user_variables()).envs(own_variables(folder)).env("PWD", folder);
-    // A copy may lie inside the user's repository, which its commands must not find.
-    command.env("GIT_CEILING_DIRECTORIES", whybroke_footprint::Places::of_root(folder).slot);
+    command.env_clear().envs(user_variables()).envs(own_variables(folder));
+    command.envs(placing_variables(folder));
     command
+}
+
+/// Those that tell a command where it runs. A copy may lie inside the user's repository, which its
+/// commands must not find.
+pub fn placing_variables(folder: &Path) -> [(OsString, OsString); 2] {
+    let slot = whybroke_footprint::Places::of_root(folder).slot;
+    [("PWD".into(), folder.into()), ("GIT_CEILING_DIRECTORIES".into(), slot.into())]
 }
 
 pub fn spawn(command: &mut Command) -> Result<Child> {
