@@ -77,7 +77,7 @@ def test(whybroke: str, runs: Json, sentences: list[Json]) -> list[Json]:
     done, waiting = list[Json](), defaultdict[tuple[str, str], list[Json]](list)
     for number, sentence in enumerate(sentences):
         for own in sentence["claims"]:
-            claim = {**own, "sentence": number, "is_of_child": "has started" in sentence["text"]}
+            claim = {**own, "sentence": number}
             if farthest(claim) > HIT_LIMIT:
                 done.append({**claim, "verdict": "untested", "reason": "it lies too far in"})
             else:
@@ -97,7 +97,7 @@ def test(whybroke: str, runs: Json, sentences: list[Json]) -> list[Json]:
 
 def compare_lengths(outputs: list[Json]) -> None:
     """A run that writes nothing more has written less than the other."""
-    for own in (it for it in outputs if it["bytes"] is None and not it["is_of_child"]):
+    for own in (it for it in outputs if it["bytes"] is None):
         others = [it for it in outputs if it["sentence"] == own["sentence"] and it is not own]
         if any(it["written"] <= own["written"] for it in others):
             own.update(verdict="false", reason="it writes as much as the other run")

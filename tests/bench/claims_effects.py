@@ -32,15 +32,14 @@ def without_paths(text: bytes) -> bytes:
 
 def output(session: Checking, claim: Json) -> Task:
     yield from session.outlive()
-    claim["written"] = len(without_paths(session.written))
-    if claim["bytes"] is None:
-        # The caller compares the lengths of the two runs' outputs.
-        return True
-    if without_paths(raw(claim["bytes"])) in without_paths(session.written):
-        return True
-    if claim.get("is_of_child"):
-        raise Untestable("another program writes it")
-    require(False, f"it writes {session.written[-120:]!r}")
+    written = without_paths(session.written)
+    is_found = claim["bytes"] is not None and without_paths(raw(claim["bytes"])) in written
+    if session.has_children and not is_found:
+        raise Untestable("another process may write it")
+    # Of a run that writes nothing more, the caller compares the length with the other's.
+    claim["written"] = len(written)
+    require(is_found or claim["bytes"] is None, f"it writes {session.written[-120:]!r}")
+    return True
 
 
 def command(session: Checking, claim: Json) -> Task:

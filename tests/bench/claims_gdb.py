@@ -11,7 +11,7 @@ import claims_effects
 import claims_flow
 import claims_values
 import gdb
-from claims_session import Checking, Condition, Ended, Later, Untestable, Untrue
+from claims_session import CAUGHT, Checking, Condition, Ended, Later, Untestable, Untrue
 from repeat import Json, Task, run_gdb
 
 
@@ -49,7 +49,7 @@ def main() -> None:
     for claim in claims:
         session.start(tested(session, claim))
     if any(it["type"] in ("output", "command", "complaint") for it in claims):
-        Condition("system_call", "syscall write writev execve", session.hear_system_call)
+        Condition("system_call", f"syscall {CAUGHT}", session.hear_system_call)
     Condition("fault", "signal SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT", session.hear_fault)
     while not all("verdict" in it for it in claims) and session.go_on():
         pass

@@ -13,7 +13,9 @@ WATCH_LIMIT = 4
 # The most seconds that a run which hangs gets in all, and after the last moment of its claims.
 PATIENCE, GRACE = 60, 0.5
 HERE = (ABSOLUTE, 0)
-SYS_WRITEV, SYS_EXECVE, ENOSYS = 20, 59, 38
+SYS_WRITE, SYS_WRITEV, SYS_EXECVE, ENOSYS = 1, 20, 59, 38
+# The last are `clone`, `fork`, `vfork` and `clone3`.
+CAUGHT = f"{SYS_WRITE} {SYS_WRITEV} {SYS_EXECVE} 56 57 58 435"
 
 
 class Ended(Exception):
@@ -143,7 +145,7 @@ class Checking(Session):
         self.errands: list[Callable[[], object]] = []
         self.watches, self.hangs, self.moments_left = 0, False, 0
         self.has_valgrind = "valgrind" in run["test"]
-        self.written = b""
+        self.written, self.has_children = b"", False
         self.commands: list[bytes] = []
         # The lines of the calls that were open at the first fault.
         self.fault: list[int] | None = None
@@ -252,6 +254,8 @@ class Checking(Session):
         elif number == SYS_WRITEV:
             parts = (second + 16 * it for it in range(third))
             self.written += b"".join(read(word(it), word(it + 8)) for it in parts if word(it + 8))
+        elif number != SYS_WRITE:
+            self.has_children = True
         elif third:
             self.written += read(second, third)
 

@@ -445,6 +445,14 @@ fn a_branch_is_told_when_either_run_throws_out_of_its_call() {
 }
 
 #[test]
+fn an_output_that_ends_too_soon_is_told_at_the_failing_runs_own_call() {
+    let source = "#include <stdio.h>\nint main(void) {\n    int size = 4;\n    fwrite(\"abc\", 1, 3, stdout);\n    \
+                  if (size == 4)\n        puts(\"d\");\n}\n";
+    let last = chain(&failure(source, &[("size = 4", "size = 5")], "--same-output")).pop().unwrap();
+    assert!(last.starts_with(r#"value main:4 fwrite writes "abc""#), "{last}");
+}
+
+#[test]
 fn a_lost_guard_is_told_by_its_condition() {
     let guard = "    if (age < 18)\n        return 0;\n";
     let source = format!(

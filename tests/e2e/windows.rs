@@ -62,6 +62,20 @@ fn a_fault_is_followed_to_the_symptom_wherever_in_the_run_it_lies() {
 }
 
 #[test]
+fn a_reduced_input_gets_windows_too() {
+    let source = LONG.replace("round < 8", "round < 4 || getchar() == 'x'");
+    let project = Project::with_good(&[("main.c", &source), ("input.txt", "xxxx and more\n")]);
+    project.edit("main.c", "rate = 7", "rate = 8");
+    project.explain(
+        "--good good --build 'cc main.c' --tests input.txt --run './a.out < {}' --same-output",
+    );
+    let runs = project.show_json("whybroke-out/artifacts/failing.traces")["runs"].take();
+    let ends = Vec::from_iter(runs.as_array().unwrap().iter().map(|it| &it["end"]));
+    assert!(ends.iter().any(|it| it["reduced"] == true));
+    assert!(ends.iter().all(|it| it["traps"] == 0 && it["truncated"] == false), "{ends:?}");
+}
+
+#[test]
 fn a_gap_that_no_rerun_has_bridged_makes_the_chain_weaker() {
     let (_, failure) = explained(("rate = 7", "rate = 8"), "--no-rerun");
     assert!(

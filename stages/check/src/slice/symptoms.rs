@@ -41,6 +41,13 @@ impl Symptom {
         }
     }
 
+    /// The node at which a run shows it. A line that ends too soon is told by its last byte.
+    pub(crate) fn shown_at(&self, side: Side) -> Option<Handle> {
+        let has_line = matches!(&self.sign, Sign::Bytes(_, lines) if lines[side].is_some());
+        let last = || self.before.iter().copied().find(|it| has_line && it.side == side);
+        self.nodes[side].map(|id| Handle { side, id }).or_else(last)
+    }
+
     pub(super) fn at(sign: Sign, side: Side, id: NodeId) -> Symptom {
         let nodes = Sides::from_fn(|it| (it == side).then_some(id));
         Symptom {

@@ -276,7 +276,7 @@ impl Runs<'_> {
 
     /// The node at which the symptom is told.
     fn ending(&self, symptom: &Symptom) -> Option<(Side, Node)> {
-        let own = |side: Side| Some((side, self.node(Handle { side, id: symptom.nodes[side]? })?));
+        let own = |side: Side| Some((side, self.node(symptom.shown_at(side)?)?));
         own(Side::Bad).or_else(|| own(Side::Good))
     }
 

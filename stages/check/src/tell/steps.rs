@@ -250,7 +250,7 @@ impl Values<'_> {
         }
         if matches!(symptom.sign, Sign::Bytes(..) | Sign::End { .. }) {
             let own = Sides::from_fn(|side| {
-                runs.moment(side, runs.node(Handle { side, id: symptom.nodes[side]? })?.position)
+                runs.moment(side, runs.node(symptom.shown_at(side)?)?.position)
             });
             // An output has the name of the first process that holds it, which need not be its writer.
             let writer = own

@@ -64,10 +64,10 @@ def starter(run: Json, scratch: str) -> str:
     A program that reads them all counts its moments by them. The user's values are those of now.
     """
     present = sorted(it for it in os.environ if re.fullmatch(r"[A-Za-z_]\w*", it, re.ASCII))
-    inherited = [it for it in present if it in run.get("inherited", present)]
+    inherited = [it for it in present if it in run["inherited"]]
     inherited += ["TMPDIR"] if run["input"] else []
     values = {name: f'"${{{number}}}"' for number, name in enumerate(inherited, 1)}
-    values |= {name: shlex.quote(value) for name, value in run.get("variables", [])}
+    values |= {name: shlex.quote(value) for name, value in run["variables"]}
     if "valgrind" in run["test"]:
         # As under the tracer, it only starts its program.
         with open(os.open(f"{scratch}/valgrind", os.O_WRONLY | os.O_CREAT), "w") as shim:

@@ -1,7 +1,8 @@
 //! The probes in one address space, and how they get there.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -23,6 +24,8 @@ use crate::replay::{Flow, routines};
 
 /// The loader calls this empty function whenever its list of libraries changes.
 const LOADER_HOOK: &str = "_dl_debug_state";
+/// The most modules that get jumps in a confined test, unless an earlier run has made their images.
+const SPARE_FILES: usize = 16;
 const STANDARD_OUTPUT: &str = "_IO_2_1_stdout_";
 
 #[derive(Clone, Default)]
@@ -115,6 +118,8 @@ pub(super) struct ProbeInstaller<'a> {
     /// The latest image of each module. It is reused if it can be mapped at the same distance
     /// again.
     images: Vec<Option<Rc<Image>>>,
+    /// Empty files for the images that are yet to be made, since a confined test must inherit those.
+    spare_files: RefCell<Vec<File>>,
     /// The offsets of the symbols that matter, in each of the system's libraries that was asked.
     symbols: HashMap<PathBuf, HashMap<&'static str, u64>>,
 }
@@ -139,6 +144,7 @@ impl<'a> ProbeInstaller<'a> {
             root,
             copy,
             images,
+            spare_files: RefCell::default(),
             symbols: HashMap::new(),
             stepped: Vec::new(),
         }
@@ -168,7 +174,12 @@ impl<'a> ProbeInstaller<'a> {
 
     /// Lets a confined test inherit the supervisor's files, since it is not allowed to open them.
     pub(super) fn share_files(&self, is_confined: bool) -> Result<()> {
-        let images = self.images.iter().flatten().map(|it| &it.file);
+        let (mut spares, missing) =
+            (self.spare_files.borrow_mut(), self.images.iter().filter(|it| it.is_none()).count());
+        while is_confined && self.arena.is_some() && spares.len() < missing.min(SPARE_FILES) {
+            spares.push(Image::empty_file()?);
+        }
+        let images = self.images.iter().flatten().map(|it| &it.file).chain(&*spares);
         for file in self.arena.iter().map(|it| &it.file).chain(images) {
             fcntl(
                 file,
@@ -289,7 +300,9 @@ impl<'a> ProbeInstaller<'a> {
         let all = Vec::from_iter(routines(module, self.flow.is_some()).filter(|_| image.is_none()));
         let left = all.into_iter().chain(image.iter().flat_map(|it| &it.left));
         let mut sites = Vec::new();
-        for range in left.flat_map(|it| &it.ranges) {
+        // Breakpoints add nothing to a survey.
+        let is_survey = matches!(self.metering, Some(Metering::Survey { .. }));
+        for range in left.filter(|_| !is_survey).flat_map(|it| &it.ranges) {
             sites.extend(
                 module.probes[module.probes_in(range.clone())].iter().map(|it| base + it.address),
             );
@@ -342,7 +355,8 @@ impl<'a> ProbeInstaller<'a> {
             let (flow, metering) = (self.flow_probes(index), self.metering.as_ref());
             let blueprint =
                 Blueprint { points, module, first_probe, flow, addresses: origins, metering };
-            Ok(Rc::new(Image::new(blueprint, text, distance, is_stepped)?))
+            let file = self.spare_files.borrow_mut().pop().map_or_else(Image::empty_file, Ok)?;
+            Ok(Rc::new(Image::new(blueprint, text, distance, file, is_stepped)?))
         };
         let preferred = Image::preferred_distance(base);
         let mut image = self.images[index].clone().map_or_else(|| build(preferred), Ok)?;

@@ -74,11 +74,16 @@ impl Image {
         ranges().map(|it| it.start).min().unwrap_or(0)..ranges().map(|it| it.end).max().unwrap_or(0)
     }
 
+    pub(in crate::native) fn empty_file() -> Result<File> {
+        Ok(memfd_create("whybroke-probes", MFdFlags::MFD_CLOEXEC)?.into())
+    }
+
     /// `text` is the code in [`Image::span`].
     pub(in crate::native) fn new(
         Blueprint { points, module, first_probe, flow, addresses, metering }: Blueprint,
         mut text: Vec<u8>,
         distance: i64,
+        mut file: File,
         is_left: impl Fn(&Routine) -> bool,
     ) -> Result<Image> {
         let has_flow = !flow.0.is_empty();
@@ -138,7 +143,6 @@ impl Image {
         let all = if metering.is_some() { &copies.hooked } else { &copies.probed };
         let buried = all.iter().map(|it| it.original).filter(is_buried).collect();
 
-        let mut file = File::from(memfd_create("whybroke-probes", MFdFlags::MFD_CLOEXEC)?);
         file.write_all(&code.bytes)?;
         let size = code.len() as u64;
         Ok(Image { file, size, distance, text, start, left, by_copy, copies, buried })
