@@ -99,8 +99,9 @@ impl Recording {
             run(0).zip(run(1)).with_context(|| format!("no runs of {test} are stored"))?;
         let runs = Runs::compare(Sides { bad, good }, run(2), Sides::default())?;
         let line = runs.visits_of(question.file, question.line)?;
-        let threads = question.chain.steps.iter().rev().map(|it| &it.moment.stream).chain(&bad.run().streams);
-let thread = threads.into_iter().find(|it| !it.is_empty()).map_or("0", String::as_str);
+        let threads =
+            question.chain.steps.iter().rev().map(|it| &it.moment.stream).chain(&bad.run().streams);
+        let thread = threads.into_iter().find(|it| !it.is_empty()).map_or("0", String::as_str);
         let counted = Sides::from_fn(|side| runs.tally(side, &line, None, thread));
         let side = if counted.bad.times > 0 { Side::Bad } else { Side::Good };
         let chosen = runs.choose(side, &line, &counted[side], question)?;
