@@ -2,7 +2,8 @@
 
 usage: long_tests.py WHYBROKE [SECONDS [CASE...]]
 
-The test takes so many seconds at -O2, by default 5, and then a tenth of that. Columns:
+The test takes so many seconds at -O2, by default 5, and then has a tenth of the orders.
+Columns:
   runs    the time from the first trace to the last rerun, in plain runs at -O0
   memory  the most megabytes of any stage, plus what the traced program has beyond its own
   disk    megabytes of the output folder and the cache
@@ -78,7 +79,8 @@ def analyze(command: list[str], folder: Path) -> tuple[float, dict[str, float]]:
     return time.monotonic() - start, found
 
 
-def measure(whybroke: str, case: Case, seconds: float, work: Path) -> tuple[float, str]:
+def prepare(case: Case, seconds: float, work: Path) -> int:
+    """Returns how many orders take so long at -O2."""
     for name, source in (("good", SOURCE), ("bad", SOURCE.replace(case.old, case.new))):
         (work / name).mkdir()
         (work / name / "long.c").write_text(source)
@@ -86,7 +88,10 @@ def measure(whybroke: str, case: Case, seconds: float, work: Path) -> tuple[floa
         subprocess.run(["cc", f"-O{level}", "good/long.c", "-o", level], cwd=work, check=True)
     sample = costs.run(f"./2 {SAMPLE_ORDERS} {case.slots}", work).seconds
     start = costs.run(f"./2 {SAMPLE_ORDERS // 2} {case.slots}", work).seconds * 2 - sample
-    orders = max(int(SAMPLE_ORDERS * (seconds - start) / (sample - start)), SAMPLE_ORDERS // 10)
+    return max(int(SAMPLE_ORDERS * (seconds - start) / (sample - start)), SAMPLE_ORDERS)
+
+
+def measure(whybroke: str, case: Case, orders: int, work: Path) -> tuple[float, str]:
     fast, plain = (costs.run(f"./{level} {orders} {case.slots}", work) for level in "20")
     command = [
         *[whybroke, "analyze", "--good", "../good", "--build", "cc -O2 long.c -o long", "-j1"],
@@ -112,13 +117,14 @@ def main() -> None:
         sys.exit(__doc__)
     whybroke, seconds = os.path.abspath(sys.argv[1]), float((sys.argv[2:] or ["5"])[0])
     for name in sys.argv[3:] or CASES:
-        times = []
-        for length in (seconds, seconds / 10):
-            work = Path(tempfile.mkdtemp())
+        times, work = [], Path(tempfile.mkdtemp())
+        orders = prepare(CASES[name], seconds, work)
+        for length in (orders, orders // 10):
             time, row = measure(whybroke, CASES[name], length, work)
             print(f"{name:10} {row}", flush=True)
             times.append(time)
-            shutil.rmtree(work)
+            shutil.rmtree(work / "kept")
+        shutil.rmtree(work)
         print(f"{name:10} ten times the length takes {times[0] / times[1]:.1f} times as long")
 
 

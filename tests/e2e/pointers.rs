@@ -178,3 +178,21 @@ int main(void) {
     let steps = chain(&failure(source, &[("4 5 6", "4 9 6")], "")).join("\n");
     assert!(steps.contains("sscanf leaves e = 9") && !steps.contains("never written"), "{steps}");
 }
+
+#[test]
+fn a_pointer_to_the_variable_of_a_call_that_has_returned_does_not_have_its_name() {
+    let source = "static int *kept;
+static void keep(void) {
+    int gone[64], *own = gone;
+    kept = own;
+}
+int main(void) {
+    keep();
+    int *found = 0;
+    return found != 0;
+}
+";
+    let steps = chain(&failure(source, &[("found = 0", "found = kept")], ""));
+    let step = steps.iter().find(|it| it.contains("found becomes")).unwrap();
+    assert!(step.contains("found becomes non-NULL"), "{steps:#?}");
+}

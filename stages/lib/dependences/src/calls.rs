@@ -201,6 +201,13 @@ impl<'p> Machine<'_, 'p> {
         (start..frame.top).contains(&address).then_some((start, frame.born))
     }
 
+    /// Whether an address lies in the thread's stack, be it past the innermost frame.
+    #[inline]
+    pub(crate) fn is_on_stack(&self, address: u64) -> bool {
+        const USUAL_SIZE: u64 = 8 << 20;
+        self.thread.frames.first().is_some_and(|it| it.top.wrapping_sub(address) < USUAL_SIZE)
+    }
+
     /// The top and the variables of the frame that holds an address.
     #[inline]
     pub(crate) fn variables_at(&self, address: u64) -> Option<(u64, &'p [Local])> {

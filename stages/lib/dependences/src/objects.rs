@@ -34,7 +34,11 @@ impl<'p> Machine<'_, 'p> {
 
     #[inline]
     pub fn note_pointer(&mut self, pointer: u64) {
-        let Some((address, size, name)) = self.variable_at(pointer) else { return };
+        // The variable of a call that has returned has lost its name.
+        let dangling = || self.is_on_stack(pointer).then_some((pointer, 1, ""));
+        let Some((address, size, name)) = self.variable_at(pointer).or_else(dangling) else {
+            return;
+        };
         // Two variables that take turns at the stack's addresses must be noted at each turn.
         let identity = (address, name.as_ptr().addr());
         if self.space.homes.insert(pointer / 8, identity) != Some(identity) {
