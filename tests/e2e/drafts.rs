@@ -140,8 +140,8 @@ fn a_generator_is_compiled_from_each_commit_although_no_test_enters_it() {
 
 #[test]
 fn costly_trials_of_a_mend_wait_for_the_culprit_and_still_find_the_later_commit() {
-    let spin = "(ulimit -t 2; while :; do :; done)";
-    let project = project(&[]);
+    // `ulimit -t` would not do: it counts timer ticks, which on a busy host are not the time that was used.
+    let project = project(&[("spin.py", "import time\nwhile time.process_time() < 2: pass\n")]);
     let first = break_value(&project);
     idle(&project, 8);
     project.edit("value.c", "return 2", "return 1");
@@ -150,7 +150,7 @@ fn costly_trials_of_a_mend_wait_for_the_culprit_and_still_find_the_later_commit(
     let second = project.commit("the fault again");
     // The costs of trials are taken from the bad version's build.
     let (report, said) =
-        analyze(&project, &format!("--build 'case $PWD in */bad_/*) {spin};; esac; make'"));
+        analyze(&project, "--build 'case $PWD in */bad_/*) python3 spin.py;; esac; make'");
     assert_eq!(report["failures"][0]["culprit"]["commit"], second, "{said}");
     let news = [
         format!("first bad commit: {first:.10}"),
