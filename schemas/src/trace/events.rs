@@ -177,7 +177,7 @@ impl Encoder {
             out.push(difference as u8);
         } else if last.tag == tag && tag != FLOAT && difference >> (8 * WIDEST) == 0 {
             let size = difference.ilog2() as u8 / 8 + 1;
-            out.extend((difference << 8 | u64::from(WIDE + size)).to_le_bytes());
+            out.extend_from_slice(&(difference << 8 | u64::from(WIDE + size)).to_le_bytes());
             out.truncate(out.len() - usize::from(7 - size));
         } else {
             out.push(tag);

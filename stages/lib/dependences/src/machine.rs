@@ -222,8 +222,7 @@ impl<'p> Machine<'_, 'p> {
             (Operand::Register(part), _) => self.thread.registers.set(part, tags),
             (Operand::Memory, Some(access)) => self.store(op, self.address(access, run), tags),
             (Operand::Stack, _) => {
-                let runs = tags.chunk_by(PartialEq::eq).map(|it| (it.len() as u64, it[0]));
-                self.space.shadow.lay(top.wrapping_sub(8), &Vec::from_iter(runs));
+                self.space.shadow.write(top.wrapping_sub(8), tags);
             }
             _ => {}
         }

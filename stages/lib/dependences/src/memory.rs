@@ -81,6 +81,9 @@ impl Space {
 impl Machine<'_, '_> {
     /// How many of the characters at an address were written. The rest is garbage.
     pub fn written_length(&self, address: u64, length: usize) -> usize {
+        if self.space.shadow.is_all_tagged(address, length) {
+            return length;
+        }
         let mut offset = 0;
         for (run, tag) in self.space.shadow.runs(address, length as u64) {
             // A library that is given a string of the program's seldom goes on with it, unless it is given its end.

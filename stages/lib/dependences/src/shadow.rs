@@ -69,6 +69,23 @@ impl Shadow {
         }
     }
 
+    /// Gives some bytes a tag each, and forgets their values.
+    #[inline]
+    pub(crate) fn write(&mut self, mut address: u64, tags: &[NodeId]) {
+        for run in tags.chunk_by(PartialEq::eq) {
+            self.fill_pages(address, run.len() as u64, run[0], 0);
+            address = address.wrapping_add(run.len() as u64);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_all_tagged(&self, address: u64, size: usize) -> bool {
+        pieces(address, size).all(|(page, range, _)| match self.pages.get(&page) {
+            Some(page) => !page.tags[range].contains(&NONE),
+            None => self.stretch(page).tag != NONE,
+        })
+    }
+
     /// The length and the tag of each stretch of bytes with one tag.
     pub(crate) fn runs(&self, address: u64, size: u64) -> Vec<(u64, NodeId)> {
         let mut runs: Vec<(u64, NodeId)> = Vec::new();

@@ -22,11 +22,13 @@ pub(super) struct Code {
     module: i64,
     /// Whether probes record the addresses that the program touches.
     addresses: bool,
+    /// Where the latest call of [`RuntimeRoutine::Put`] since [`Code::enter`] ends.
+    last_put: usize,
 }
 
 impl Code {
     pub(super) fn new(module: i64, addresses: bool) -> Code {
-        Code { bytes: runtime::code().to_vec(), module, addresses }
+        Code { bytes: runtime::code().to_vec(), module, addresses, last_put: 0 }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -72,17 +74,27 @@ impl Code {
 
     pub(super) fn call(&mut self, routine: RuntimeRoutine) {
         self.relative(&[0xe8], routine.offset() as i64);
+        if matches!(routine, RuntimeRoutine::Put) {
+            self.last_put = self.len();
+        }
     }
 
     /// With `keeps_flags`, the program or a probe still needs them.
     pub(super) fn enter(&mut self, keeps_flags: bool) {
+        self.last_put = 0;
         self.save(RSP, SAVED_RSP);
         self.restore(RSP, runtime::STACK_POINTER);
         self.call(if keeps_flags { RuntimeRoutine::Enter } else { RuntimeRoutine::EnterBare });
     }
 
     pub(super) fn leave(&mut self, keeps_flags: bool) {
-        self.call(if keeps_flags { RuntimeRoutine::Leave } else { RuntimeRoutine::LeaveBare });
+        if keeps_flags {
+            self.call(RuntimeRoutine::Leave);
+        } else if self.last_put == self.len() {
+            self.aim(self.len(), RuntimeRoutine::PutAndLeaveBare.offset() as i64);
+        } else {
+            self.call(RuntimeRoutine::LeaveBare);
+        }
         self.restore(RSP, SAVED_RSP);
     }
 

@@ -72,6 +72,8 @@ pub(super) enum RuntimeRoutine {
     /// As `Enter` and `Leave`, where nothing needs the flags.
     EnterBare,
     LeaveBare,
+    /// `Put` and then `LeaveBare`, with which most probes end.
+    PutAndLeaveBare,
 }
 
 std::arch::global_asm!(
@@ -83,6 +85,24 @@ whybroke_runtime:
     .long .Lcheck - whybroke_runtime, .Lput - whybroke_runtime, .Lput_text - whybroke_runtime
     .long .Lredirect - whybroke_runtime, .Lprefix - whybroke_runtime, .Lend_epoch - whybroke_runtime
     .long .Lenter_bare - whybroke_runtime, .Lleave_bare - whybroke_runtime
+    .long .Lput_and_leave_bare - whybroke_runtime
+
+.macro put_record
+    mov rcx, qword ptr gs:[{CURSOR}]
+    mov [rcx], edx
+    mov [rcx + 4], esi
+    mov [rcx + 8], rax
+    add rcx, {RECORD}
+    mov qword ptr gs:[{CURSOR}], rcx
+.endm
+
+.macro restore_and_return
+    mov rax, qword ptr gs:[{SAVED}]
+    mov rdx, qword ptr gs:[{SAVED} + 8]
+    mov rcx, qword ptr gs:[{SAVED} + 16]
+    mov rsi, qword ptr gs:[{SAVED} + 32]
+    ret
+.endm
 
 .Lenter:
     mov qword ptr gs:[{SAVED}], rax
@@ -101,10 +121,18 @@ whybroke_runtime:
     mov qword ptr gs:[{SAVED} + 32], rsi
     ret
 
+.Lput_and_leave_bare:
+    put_record
+    cmp rcx, qword ptr gs:[{LIMIT}]
+    jae .Lfull
+    restore_and_return
+
 .Lleave_bare:
     mov rax, qword ptr gs:[{CURSOR}]
     cmp rax, qword ptr gs:[{LIMIT}]
-    jb .Lrestore_registers
+    jae .Lfull
+    restore_and_return
+
 .Lleave:
     mov rax, qword ptr gs:[{CURSOR}]
     cmp rax, qword ptr gs:[{LIMIT}]
@@ -113,12 +141,7 @@ whybroke_runtime:
     mov eax, dword ptr gs:[{FLAGS}]
     add al, 127
     sahf
-.Lrestore_registers:
-    mov rax, qword ptr gs:[{SAVED}]
-    mov rdx, qword ptr gs:[{SAVED} + 8]
-    mov rcx, qword ptr gs:[{SAVED} + 16]
-    mov rsi, qword ptr gs:[{SAVED} + 32]
-    ret
+    restore_and_return
 .Lfull:
     int3
 .Ldrained:
@@ -170,12 +193,7 @@ whybroke_runtime:
     ret
 
 .Lput:
-    mov rcx, qword ptr gs:[{CURSOR}]
-    mov [rcx], edx
-    mov [rcx + 4], esi
-    mov [rcx + 8], rax
-    add rcx, {RECORD}
-    mov qword ptr gs:[{CURSOR}], rcx
+    put_record
     ret
 
 .Lput_text:
