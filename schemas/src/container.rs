@@ -332,10 +332,8 @@ impl Writer {
 
 impl Digest {
     pub fn of_value(value: &impl Serialize) -> Digest {
-        let mut hasher = blake3::Hasher::new();
-        bincode::serde::encode_into_std_write(value, &mut hasher, bincode::config::standard())
-            .expect("a hasher takes any plain value");
-        Digest(*hasher.finalize().as_bytes())
+        let bytes = bincode::serde::encode_to_vec(value, bincode::config::standard());
+        Digest::of(&bytes.expect("any plain value can be encoded"))
     }
 }
 

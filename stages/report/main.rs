@@ -1,5 +1,8 @@
 //! The `whybroke-report` executable.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     whybroke_cli::main(whybroke_report::run)
 }

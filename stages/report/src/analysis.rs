@@ -50,7 +50,7 @@ impl Analysis {
         inputs: &Inputs,
         commits: BTreeMap<usize, Rc<Pair>>,
     ) -> Result<Analysis> {
-        let (outer, output): (_, &Path) = (Pair::read(inputs)?, &args.common.output);
+        let (outer, output): (_, &Path) = (Pair::read(inputs, !args.preview)?, &args.common.output);
         ensure!(outer.build.is_some() || args.incomplete, Inputs::missing(Kind::Build));
         let tree = outer.build.as_ref().map(|it| it.tree);
         ensure!(

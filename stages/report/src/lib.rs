@@ -94,7 +94,7 @@ pub fn run(args: Args) -> Result<()> {
             .push(file.clone());
     }
     let pair = |(number, files): (usize, Vec<_>)| {
-        Ok((number, Rc::new(Pair::read(&Inputs::open(&files, ACCEPTED)?)?)))
+        Ok((number, Rc::new(Pair::read(&Inputs::open(&files, ACCEPTED)?, !args.preview)?)))
     };
     let analysis =
         Analysis::gather(&args, &inputs, files.into_iter().map(pair).collect::<Result<_>>()?)?;

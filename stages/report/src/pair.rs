@@ -42,7 +42,8 @@ pub(crate) struct Pair {
 }
 
 impl Pair {
-    pub(crate) fn read(inputs: &Inputs) -> Result<Pair> {
+    /// The plans are by far the largest, and serve only the steps' scripts.
+    pub(crate) fn read(inputs: &Inputs, needs_plans: bool) -> Result<Pair> {
         let mut builds = inputs.all::<Build>()?;
         let changes = inputs.all::<Changes>()?;
         let is_good = |build: &mut Build| changes.iter().all(|it| it.trees.bad != build.tree);
@@ -62,7 +63,7 @@ impl Pair {
             pair.warnings.extend(warnings);
             pair.was_cut_short |= was_cut_short;
         }
-        let plans: Vec<Plan> = inputs.all()?;
+        let plans: Vec<Plan> = if needs_plans { inputs.all()? } else { Vec::new() };
         pair.warnings
             .extend(plans.iter().flat_map(|plan| plan.warnings.clone()).collect::<BTreeSet<_>>());
         let (own, others): (Vec<_>, _) = plans.into_iter().partition(|it| Some(it.tree) == tree);

@@ -72,7 +72,7 @@ pub(crate) fn moment(plan: &Plan, Moment { stream, point, hit }: &Moment) -> Val
 pub(crate) fn sites(plan: &Plan, points: &[u32]) -> Value {
     let mut all = Vec::new();
     for (number, module) in plan.modules.iter().enumerate() {
-        let is_wanted = |it: &&Probe| it.purpose.variable().is_none() && points.contains(&it.point);
+        let is_wanted = |it: &&Probe| points.contains(&it.point) && it.purpose.variable().is_none();
         for probe in module.probes.iter().filter(is_wanted) {
             let kind = |probe: &Probe| &plan.points.points[probe.point as usize].kind;
             let routine = || {

@@ -130,8 +130,11 @@ impl Secrets {
     }
 
     /// As [`Secrets::mask`], for a string of a program that may be walking along a secret.
+    #[inline]
     pub fn mask_value<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
-        if text.len() >= WINDOW || !self.ends.contains(text) {
+        if self.all.is_empty() {
+            return text.into();
+        } else if text.len() >= WINDOW || !self.ends.contains(text) {
             return self.mask(text);
         }
         let place = |it: &Secret| Some(it.label_of(find(&it.value, text)?));
