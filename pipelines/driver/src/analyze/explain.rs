@@ -133,15 +133,6 @@ impl Planner<'_> {
         let bad_plan = plan("bad").reading([&changes, &bad]).reading(culprits);
         jobs.push(bad_plan.flag_if(options.library_calls, "library-calls"));
         jobs.push(recording.failing.dependences());
-        engine.run("Tracing the failing run", &jobs)?;
-        let models = ["invariants", "automata"]
-            .map(|it| pair.name(it))
-            .into_iter()
-            .chain(self.shards(Side::Bad, "traces"));
-        let mut inputs = Vec::from_iter(models.filter(|_| evidence.models));
-
-        // The passing runs lie between the two failing ones, so that a clock differs in those too.
-        let mut jobs = Vec::new();
         for (number, _) in (1..).zip(&found.culprits).filter(|it| it.1.twin.is_some()) {
             let (name, twin) = (format!("twin-{number}"), number.to_string());
             jobs.push(plan(&name).reading(culprits).option("twin", &twin));
@@ -157,8 +148,16 @@ impl Planner<'_> {
                 "--regressed".to_owned(),
             ));
         }
-        jobs.extend(recording.passing.iter().map(Tracing::dependences));
+        engine.run("Tracing the failing run", &jobs)?;
+        // The passing runs lie between the two failing ones, so that a clock differs in those too.
+        let jobs = Vec::from_iter(recording.passing.iter().map(Tracing::dependences));
         engine.run("Tracing the passing run", &jobs)?;
+
+        let models = ["invariants", "automata"]
+            .map(|it| pair.name(it))
+            .into_iter()
+            .chain(self.shards(Side::Bad, "traces"));
+        let mut inputs = Vec::from_iter(models.filter(|_| evidence.models));
         inputs.extend(recording.passing.iter().map(|it| it.name.clone()));
         let known = self.analysis.outcomes(pair)?;
         let is_steady = |test: &str| {
