@@ -3,6 +3,7 @@
 import re
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import gdb
@@ -98,6 +99,17 @@ def frames() -> list[gdb.Frame]:
 
 def read(address: int, size: int) -> bytes:
     return bytes(gdb.selected_inferior().read_memory(address, size))
+
+
+def buffer(address: int, size: int) -> bytes:
+    """As much of it as is mapped. The size may be wild."""
+    pages: list[bytes] = []
+    end = address + min(size, 1 << 24)
+    with suppress(gdb.MemoryError):
+        while address < end:
+            pages.append(read(address, min(end - address, 4096 - address % 4096)))
+            address += len(pages[-1])
+    return b"".join(pages)
 
 
 def word(address: int) -> int:
@@ -253,11 +265,11 @@ class Checking(Session):
                     array += 8
         elif number == SYS_WRITEV:
             parts = (second + 16 * it for it in range(third))
-            self.written += b"".join(read(word(it), word(it + 8)) for it in parts if word(it + 8))
+            self.written += b"".join(buffer(word(it), word(it + 8)) for it in parts)
         elif number != SYS_WRITE:
             self.has_children = True
-        elif third:
-            self.written += read(second, third)
+        else:
+            self.written += buffer(second, third)
 
     def hear_fault(self) -> None:
         if self.fault is None and not self.route:

@@ -11,6 +11,7 @@ from contextlib import suppress
 import gdb
 from claims_session import (
     Checking,
+    Ended,
     Later,
     Untestable,
     frames,
@@ -69,8 +70,9 @@ def find(session: Checking, name: str, seen: Json, probe: Json) -> Task:
         is_named = before is not None and before.address and int(before.address) == address
         if is_named and before is not None and before.type.sizeof == probe["memory"][1]:
             cell, fallback = before.address, by_place(session, probe, probe["word"])
-            yield from session.step_over()
-            with suppress(gdb.error):
+            # A store that faults leaves nothing to read.
+            with suppress(gdb.error, Ended):
+                yield from session.step_over()
                 return word_of(cell.dereference()), True
             return fallback, False
     elif probe["by_name"] or seen["event"] == "entry" and name.isidentifier():
@@ -162,10 +164,16 @@ def branch(session: Checking, claim: Json) -> Task:
     seen = claim["seen"]
     require(str(claim["holds"]).lower() in claim["text"], "it says otherwise")
     yield from session.reach(seen["moment"])
+    clause, start = f"!!({claim['clause']})", register("pc")
+    early = by_name(clause)
     probe = yield from reach_probe(session, seen)
     outcome = by_place(session, probe, probe["word"])
     require(outcome == seen["recorded"]["number"], "the branch goes the other way")
-    named = by_name(f"!!({claim['clause']})")
+    named, pc = by_name(clause), register("pc")
+    # In `n-- > 0`, the clause is of the value that was read.
+    is_overwritten = any(it.is_store for it in function_at(pc) if start <= it.address < pc)
+    if is_overwritten and early is not None and bool(early) == claim["holds"]:
+        return True
     require(named is None or bool(named) == claim["holds"], f"it is {not claim['holds']}")
     return named is not None
 
@@ -255,7 +263,8 @@ def write(session: Checking, claim: Json) -> Task:
         raise Later
     if any("too many" in it for it in found):
         raise Untestable("the cell is read too often")
-    sure = [it for it in found if it["is_sure"]]
+    # What realloc copies may be the bytes that were there.
+    sure = [it for it in found if it["is_sure"] or it["is_move"]]
     if sure and sure[-1]["is_move"]:
         raise Untestable("realloc has moved the cell")
     if claim["event"] == "entry":

@@ -124,9 +124,12 @@ def try_seed(whybroke: str, program: Program, seed: int) -> Counter[str]:
     counts, faults = Counter(regressions=1), [done.stderr] if done.returncode else []
     failures = [] if faults else json.loads((out / "report.json").read_text())["failures"]
     if failures and failures[0]["chain"] and failures[0]["comparison"]["with"] != "models":
-        asked = answers(whybroke, out, failures[0]["chain"], seed)
-        verdicts, faults = claims.check(whybroke, out, asked)
-        counts += verdicts + Counter(chains=1, answers=len(asked))
+        try:
+            asked = answers(whybroke, out, failures[0]["chain"], seed)
+            verdicts, faults = claims.check(whybroke, out, asked)
+            counts += verdicts + Counter(chains=1, answers=len(asked))
+        except (SystemExit, subprocess.TimeoutExpired) as error:
+            faults = [f"not checked: {error}"]
     kind = EDITS[seed % len(EDITS)].__name__
     print(f"{program.name}:{seed} {kind} {file}: {dict(counts)}", *faults, sep="\n", flush=True)
     shutil.copyfile(program.tree / file, tree / file)

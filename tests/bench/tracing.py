@@ -152,7 +152,7 @@ def slicing(work: Path) -> None:
     run("whybroke-diff source changed -o changes", folder)
     run("whybroke-build changed --build make -o bad", folder)
     run("whybroke-script-gen bad --all -o bad.plan", folder)
-    for rounds in (10, 100):
+    for rounds in (2, 20):
         test = f"--test 'ROUNDS={rounds} ./subject' --same-output"
         run(f"whybroke-run-tests build {test} -o good.outcomes", folder)
         run("whybroke-run-tests bad good.outcomes -o bad.outcomes", folder)

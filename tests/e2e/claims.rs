@@ -96,6 +96,34 @@ fn the_answers_of_why_are_true_on_every_line() {
 }
 
 #[test]
+fn a_test_within_a_macro_is_written_as_c_that_has_the_same_outcome() {
+    let source = "\
+#define IF_ROOM(n) if (end - top > (n)) score += 1
+#define IF_BYTES(n) if ((char *)end - (char *)top > (n)) score += 2
+#define IF_DIGIT(c) if ((unsigned)((c) - '0') <= 9) score += 4
+#define IF_LEFT(n) if ((n)-- > 0) score += 8
+long stack[8], *top = stack + 2, *end = stack + 6;
+int main(void) {
+    int score = 0, sign = '+', left = 1, few = 3, many = 20;
+    IF_ROOM(few);
+    IF_BYTES(many);
+    IF_DIGIT(sign);
+    IF_LEFT(left);
+    return score != 11;
+}
+";
+    let project = broken(source, &[("score = 0", "score = 1")]);
+    project.analyze(OPTIONS);
+    project.check_claims("main.c:8 main.c:9 main.c:10 main.c:11");
+    let said = project.sh("for line in 8 9 10; do whybroke why main.c:$line; done");
+    for clause in
+        ["end - top > few", "(char *)end - (char *)top > many", "(unsigned)(sign - 48) <= 9"]
+    {
+        assert!(said.contains(clause), "no {clause} in {said}");
+    }
+}
+
+#[test]
 fn a_rerun_under_gdb_has_no_variable_that_the_traced_run_lacked() {
     let source = "extern char **environ;\nint main(void) {\n    int count = 0;\n    while (environ[count])\n        count++;\n    int size = count + 1;\n    return size - count - 1;\n}\n";
     let project = broken(source, &[("count + 1", "count + 2")]);

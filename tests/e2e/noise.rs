@@ -24,6 +24,15 @@ fn both_runs_get_the_same_calendar_and_randomness() {
 }
 
 #[test]
+fn both_runs_find_the_same_bytes_in_a_freed_block() {
+    let body = "unsigned long *block = malloc(16);\nfree(block);\nint base = block[1] % 1000000;\n\
+                int sum = base + size;\nreturn sum - base != 4;";
+    let steps = chain(&failure(&program(body), &[EDIT], ""));
+    let sum = steps.iter().find(|it| it.contains("sum becomes")).unwrap();
+    assert_eq!(sum.matches("base = ").count(), 1, "{steps:#?}");
+}
+
+#[test]
 fn a_failure_that_needs_the_real_clock_keeps_it() {
     let found = failure(&program("return time(0) > 1750000000 && size != 4;"), &[EDIT], "");
     assert!(chain(&found)[0].contains("size becomes 5") && found["chain"][0]["confirmed"] == true);

@@ -5,7 +5,7 @@
 #![cfg_attr(preload, no_std)]
 #![allow(unsafe_code)]
 
-use core::ffi::{c_char, c_int, c_long, c_void};
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 /// The start of 2024. It lies in the past, so that no wait for a time of day becomes longer.
@@ -13,10 +13,14 @@ const START_SECONDS: i64 = 1_704_067_200;
 /// The calendar advances so far with each reading, so that a loop which watches it ends.
 const STEP_NANOSECONDS: i64 = 10_000_000;
 const SECOND: i64 = 1_000_000_000;
+/// Any number that is no address, and unlikely in a program's data.
+const FREED_KEY: u64 = 0xd6e8_feb8_6659_fd93;
 
 const CLOCK_REALTIME: c_int = 0;
 const CLOCK_REALTIME_COARSE: c_int = 5;
 const SYS_CLOCK_GETTIME: c_long = 228;
+const PT_LOAD: u32 = 1;
+const PF_W: u32 = 2;
 const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
 
 static READINGS: AtomicU64 = AtomicU64::new(0);
@@ -27,6 +31,31 @@ static IS_ALONE: AtomicPtr<c_char> = AtomicPtr::new(core::ptr::null_mut());
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     fn syscall(number: c_long, ...) -> c_long;
+    fn __libc_malloc(size: usize) -> *mut u64;
+    fn __libc_free(block: *mut u64);
+    fn dl_iterate_phdr(visit: extern "C" fn(&Loaded, usize, u64) -> c_int, key: u64) -> c_int;
+}
+
+/// The start of a `dl_phdr_info`.
+#[repr(C)]
+struct Loaded {
+    base: usize,
+    name: *const c_char,
+    segments: *const Segment,
+    count: u16,
+}
+
+/// An `Elf64_Phdr`.
+#[repr(C)]
+struct Segment {
+    kind: u32,
+    flags: u32,
+    offset: usize,
+    address: usize,
+    physical_address: usize,
+    file_size: usize,
+    size: usize,
+    alignment: usize,
 }
 
 /// Seconds, and nanoseconds. Threads wait for each other by the kernel's calendar, so they get that.
@@ -94,8 +123,45 @@ extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()
 }
 
+/// glibc writes a random key into the second word of a freed block, where a use after free reads it.
+/// It draws the key by a system call of its own and has no name for it, so it is found by its value.
+fn pin_freed_key() {
+    // SAFETY: a small freed block stays mapped. It is taken again, so that no later block moves.
+    unsafe {
+        let block = __libc_malloc(16);
+        __libc_free(block);
+        let key = block.add(1).read_volatile();
+        __libc_malloc(16);
+        // Before glibc 2.34 the key is an address, which is the same in each run.
+        if key >> 48 != 0 {
+            dl_iterate_phdr(replace_key, key);
+        }
+    }
+}
+
+extern "C" fn replace_key(loaded: &Loaded, _size: usize, key: u64) -> c_int {
+    // SAFETY: the loader gives a name and so many segments, and keeps the zero-filled end of a
+    // writable one mapped.
+    unsafe {
+        let is_libc = CStr::from_ptr(loaded.name).to_bytes().ends_with(b"/libc.so.6");
+        for segment in core::slice::from_raw_parts(loaded.segments, loaded.count.into()) {
+            if is_libc && segment.kind == PT_LOAD && segment.flags & PF_W != 0 {
+                let start = loaded.base + segment.address;
+                for word in (start + segment.file_size).div_ceil(8)..(start + segment.size) / 8 {
+                    let word = (8 * word) as *mut u64;
+                    if word.read_volatile() == key {
+                        word.write_volatile(FREED_KEY);
+                    }
+                }
+            }
+        }
+    }
+    0
+}
+
 /// Returns the C library's own `__libc_start_main`.
 extern "C" fn start() -> *mut c_void {
+    pin_freed_key();
     // SAFETY: both names end in a zero.
     unsafe {
         IS_ALONE.store(

@@ -75,7 +75,8 @@ impl SymbolicState<'_> {
                     |it: &LinearSum| Some(it.name(self.types)?.infix("<", &SourceExpr::number(0)));
                 first.as_ref().and_then(|it| LinearSum::term(negative(it)?, TermKind::Truth, None))
             }
-            Shr | Sar => infix(">>"),
+            Sar => self.distance(both.as_ref()).or_else(|| infix(">>")),
+            Shr => infix(">>"),
             And | Test => infix("&"),
             Or => infix("|"),
             Xor => infix("^"),
@@ -88,6 +89,10 @@ impl SymbolicState<'_> {
                 .and_then(|it| LinearSum::term(self.comparison(it, &[])?, TermKind::Truth, None)),
         };
         if instruction.rflags_modified() != 0 {
+            self.compared_bytes = match instruction.op0_kind() {
+                OpKind::Memory => Some(instruction.memory_size().size()),
+                _ => Some(instruction.op0_register()).filter(|it| it.is_gpr()).map(Register::size),
+            };
             self.compared = match instruction.mnemonic() {
                 Cmp | Sub | Comisd | Comiss | Ucomisd | Ucomiss => both,
                 _ => result.clone().zip(Some(LinearSum::constant(0))),
@@ -117,6 +122,13 @@ impl SymbolicState<'_> {
                 self.spills.retain(|slot, _| slot.0 != register::RSP);
             }
         }
+    }
+
+    /// The shift by which a difference of pointers comes to count elements.
+    fn distance(&self, shift: Option<&(LinearSum, LinearSum)>) -> Option<LinearSum> {
+        let (bytes, count) = shift?;
+        let size = 1i64.checked_shl(count.as_constant()?.try_into().ok()?)?;
+        LinearSum::term(bytes.name_of_distance(self.types, size)?, TermKind::Computed, None)
     }
 
     fn product(&self, factors: Option<(LinearSum, LinearSum)>) -> Option<LinearSum> {

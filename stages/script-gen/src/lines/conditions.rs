@@ -15,6 +15,7 @@ use crate::value_probe::ValueProbe;
 const EQUAL: u8 = 4;
 const NOT_EQUAL: u8 = 5;
 const PARITY: u8 = 10;
+const UNSIGNED_ORDERS: [u8; 4] = [2, 3, 6, 7];
 
 impl SymbolicState<'_> {
     /// Makes the probe that records a condition's outcome. It applies to branches, and to the
@@ -55,7 +56,20 @@ impl SymbolicState<'_> {
         let (operator, shift) = self.operator(condition, written)?;
         let right = right.clone().plus(LinearSum::constant(shift));
         let other = right.as_constant().and_then(|constant| self.literal(left, constant));
-        Some(left.name(self.types)?.infix(operator, &other.or_else(|| right.name(self.types))?))
+        let other = other.or_else(|| self.operand_name(&right, condition))?;
+        Some(self.operand_name(left, condition)?.infix(operator, &other))
+    }
+
+    /// With the cast that makes C compare without signs where the machine does.
+    fn operand_name(&self, operand: &LinearSum, condition: u8) -> Option<SourceExpr> {
+        let name = operand.name(self.types)?;
+        Some(match self.compared_bytes.filter(|_| UNSIGNED_ORDERS.contains(&condition)) {
+            Some(bytes) if operand.may_be_negative(self.types, bytes) => {
+                let kind = [" char", " short", "", " long"][bytes.ilog2().min(3) as usize];
+                name.prefixed(&format!("(unsigned{kind})"))
+            }
+            _ => name,
+        })
     }
 
     /// Chooses the operator, and a number to add to the right side. That undoes gcc's rewriting of

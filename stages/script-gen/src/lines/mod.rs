@@ -40,6 +40,8 @@ pub(crate) struct SymbolicState<'t> {
     spills: FxHashMap<(u16, i64), Option<LinearSum>>,
     /// What the flags compare.
     compared: Option<(LinearSum, LinearSum)>,
+    /// Their size, unless they are floats.
+    compared_bytes: Option<usize>,
     /// Counts stores and calls, after which a name may mean another value.
     pub epoch: u32,
     info: InstructionInfoFactory,
@@ -47,10 +49,20 @@ pub(crate) struct SymbolicState<'t> {
 
 impl<'t> SymbolicState<'t> {
     pub(crate) fn new(context: &'t FunctionContext<'t>) -> SymbolicState<'t> {
-        let (ahead, spills, compared, epoch) = Default::default();
+        let (ahead, spills, compared, compared_bytes, epoch) = Default::default();
         let (types, registers) = (&context.program.types, vec![None; REGISTERS]);
         let info = InstructionInfoFactory::new();
-        SymbolicState { context, types, registers, ahead, spills, compared, epoch, info }
+        SymbolicState {
+            context,
+            types,
+            registers,
+            ahead,
+            spills,
+            compared,
+            compared_bytes,
+            epoch,
+            info,
+        }
     }
 
     /// Updates the state for control arriving at `address`. It must be called for each instruction

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use whybroke_schemas::expr::Expr;
+use whybroke_schemas::plan::Layout;
 
 use crate::debug::types::{DwarfType, TypeId, Types};
 use crate::names::is_reserved;
@@ -113,6 +114,21 @@ pub(super) struct SymbolicTerm {
     pub recipe: Option<Expr>,
 }
 
+impl SymbolicTerm {
+    /// The size of what it leads to, if it is a pointer.
+    fn pointee(&self, types: &Types) -> Option<i64> {
+        let target = match self.sort {
+            TermKind::Address(type_of) => Some(type_of),
+            TermKind::Value(type_of) => match types.get(type_of) {
+                DwarfType::Pointer(target) => *target,
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(types.size(target).unwrap_or(1))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum TermKind {
     /// The frame pointer or the stack pointer.
@@ -212,17 +228,41 @@ impl LinearSum {
         LinearSum { constant: self.constant.wrapping_mul(factor), ..self }
     }
 
-    /// Writes the sum as a C expression, in integer or pointer arithmetic.
-    pub(super) fn name(&self, types: &Types) -> Option<SourceExpr> {
-        let pointee = |term: &SymbolicTerm| match term.sort {
-            TermKind::Value(type_of) => match types.get(type_of) {
-                DwarfType::Pointer(target) => Some(types.size(*target).unwrap_or(1)),
-                _ => None,
-            },
+    /// Whether C, given its name, could find it below zero when so many bytes of it are compared.
+    pub(super) fn may_be_negative(&self, types: &Types, bytes: usize) -> bool {
+        let layout = |term: &SymbolicTerm| match term.sort {
+            TermKind::Value(type_of) => types.scalar(type_of).map(|it| it.layout),
             _ => None,
         };
-        let mut pointers = self.parts.iter().filter_map(|part| pointee(&part.0));
-        let unit = pointers.next().filter(|_| pointers.next().is_none()).unwrap_or(1);
+        let mut layouts = self.parts.iter().filter_map(|it| layout(&it.0));
+        let wraps = |it| matches!(it, Layout::Integer { bits, signed: false } if usize::from(bits) >= 8 * bytes.max(4));
+        let is_address = self.pointees(types).count() == 1;
+        if self.parts.is_empty() || is_address || layouts.clone().any(wraps) {
+            return false;
+        }
+        self.constant < 0
+            || self.parts.iter().any(|it| it.1 < 0)
+            || layouts.any(|it| matches!(it, Layout::Integer { signed: true, .. }))
+    }
+
+    /// The size of what each of its pointers leads to.
+    fn pointees(&self, types: &Types) -> impl Iterator<Item = i64> {
+        self.parts.iter().filter_map(|part| part.0.pointee(types))
+    }
+
+    /// Writes the sum as a C expression, in integer or pointer arithmetic.
+    pub(super) fn name(&self, types: &Types) -> Option<SourceExpr> {
+        let mut sizes = self.pointees(types);
+        self.name_in_units(types, sizes.next().filter(|_| sizes.next().is_none()).unwrap_or(1))
+    }
+
+    /// The same after a division by `size`, if it is the distance of two pointers to that size.
+    pub(super) fn name_of_distance(&self, types: &Types, size: i64) -> Option<SourceExpr> {
+        self.pointees(types).eq([size; 2]).then(|| self.name_in_units(types, size))?
+    }
+
+    fn name_in_units(&self, types: &Types, unit: i64) -> Option<SourceExpr> {
+        let pointee = |term: &SymbolicTerm| term.pointee(types);
         let mut name: Option<SourceExpr> = None;
         let mut add = |part: SourceExpr, factor: i64| {
             name = Some(match (&name, factor < 0) {
@@ -234,12 +274,15 @@ impl LinearSum {
         let mut parts: Vec<_> = self.parts.iter().collect();
         parts.sort_by_key(|part| (part.1 < 0, pointee(&part.0).is_none()));
         for (term, factor) in parts {
-            let unit = if pointee(term).is_some() { 1 } else { unit };
-            let own = match term.sort {
+            let mut own = match term.sort {
                 TermKind::Stack(_) | TermKind::Module | TermKind::Thread => return None,
                 TermKind::Address(_) => term.name.prefixed("&"),
                 _ => term.name.clone(),
             };
+            if pointee(term).is_some_and(|size| size != unit) {
+                own = own.prefixed("(char *)");
+            }
+            let unit = if pointee(term).is_some() { 1 } else { unit };
             match (factor % unit, (factor / unit).wrapping_abs()) {
                 (0, 1) => add(own, *factor),
                 (0, size) => add(own.infix("*", &SourceExpr::number(size)), *factor),
