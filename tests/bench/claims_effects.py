@@ -21,6 +21,8 @@ def end(session: Checking, claim: Json) -> Task:
     if found != claim["end"] and "Signalled" in claim["end"] and not claim["fault"]:
         raise Untestable("the signal came from outside")
     require(found == claim["end"], f"it ends with {found}")
+    if claim["fault"] and session.fault and not any(session.fault):
+        raise Untestable("a wild jump has left no stack to read")
     require(not claim["fault"] or line in (session.fault or []), f"it faults at {session.fault}")
     return True
 

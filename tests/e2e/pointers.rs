@@ -1,6 +1,6 @@
 //! What a chain says of pointers, and of the memory that they lead to.
 
-use crate::chains::failure;
+use crate::chains::{broken, failure};
 use crate::project::chain;
 
 const POINTERS: &str = r#"#include <stdio.h>
@@ -90,6 +90,30 @@ int main(void) {
         "{steps:?}"
     );
     assert!(crash.starts_with("crash first:9"), "{crash}");
+}
+
+#[test]
+fn a_variable_is_named_again_after_another_has_had_its_address() {
+    let source = "\
+static int read(int *cell) {
+    return *cell;
+}
+static int small(void) {
+    int padding[8] = {0}, own = 3;
+    return read(&own) + padding[0];
+}
+static int large(void) {
+    int table[64] = {0};
+    return read(table);
+}
+int main(void) {
+    return small() + large() + small() != 6;
+}
+";
+    let project = broken(source, &[("own = 3", "own = 4")]);
+    project.analyze("--good good --build 'cc main.c' --test ./a.out --no-reduce --no-impact");
+    let said = project.sh("whybroke why main.c:2 --visit 3");
+    assert!(said.contains("failing: &own"), "{said}");
 }
 
 #[test]

@@ -35,8 +35,9 @@ pub(crate) struct Space {
     pub sharing: Sharing,
     /// What each thread that has ended leaves for `pthread_join`, by its `pthread_t`.
     pub thread_results: FxHashMap<u64, NodeId>,
-    /// For each word that a pointer has led to, the start and the name of the variable last noted there.
-    pub homes: FxHashMap<u64, (u64, usize)>,
+    /// The variables that were noted, and that nothing noted since overlaps. By their starts, with
+    /// their ends and the addresses of their names.
+    pub homes: BTreeMap<u64, (u64, usize)>,
     /// Whether some of its threads have run unrecorded, so that no byte is known to be unwritten.
     pub has_gaps: bool,
 }

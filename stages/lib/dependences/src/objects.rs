@@ -40,13 +40,18 @@ impl<'p> Machine<'_, 'p> {
             return;
         };
         // Two variables that take turns at the stack's addresses must be noted at each turn.
-        let identity = (address, name.as_ptr().addr());
-        if self.space.homes.insert(pointer / 8, identity) != Some(identity) {
+        let home = (address.saturating_add(size), name.as_ptr().addr());
+        if self.space.homes.get(&address) != Some(&home) {
             self.note_object(address, size, Some(name.into()));
+            self.space.homes.insert(address, home);
         }
     }
 
     pub(crate) fn note_object(&mut self, address: u64, size: u64, variable: Option<Box<str>>) {
+        let (homes, end) = (&mut self.space.homes, address.saturating_add(size));
+        while let Some((&start, _)) = homes.range(..end).next_back().filter(|it| it.1.0 > address) {
+            homes.remove(&start);
+        }
         let (stream, since) = (self.thread.position.stream, self.graph.latest());
         let objects = &mut self.resources.objects;
         if objects.len() < OBJECT_LIMIT {
