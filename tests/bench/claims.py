@@ -24,8 +24,8 @@ HERE = Path(__file__).resolve().parent
 SCRIPTS = HERE.parents[1] / "stages" / "lib" / "gdb-script" / "src"
 # GDB takes some 0.2 ms for each visit up to a moment.
 HIT_LIMIT = int(os.environ.get("CLAIMS_HIT_LIMIT", "20000"))
-# Each run can watch four cells.
-RUN_LIMIT = 9
+# Each run can watch four cells that lie apart.
+RUN_LIMIT = 16
 SECONDS = 300
 # The words that join claims, and those with which `why` heads a value.
 GLUE = set(

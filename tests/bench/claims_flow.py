@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 import gdb
 from claims_session import (
@@ -219,9 +218,6 @@ def absence(session: Checking, claim: Json) -> Task:
             calls.append(f"{caller.name()} calls it")
 
     is_named = bool(re.fullmatch(r"[\w:]+", claim["callee"] or ""))
-    with suppress(gdb.error):
-        # GDB's Python has no breakpoints on a function that the loader chooses, such as `memcpy`.
-        is_named = is_named and "gnu-indirect" not in run_gdb(f"whatis {claim['callee']}")
     stop = session.on_call(claim["callee"], hear) if is_named else None
     try:
         while not until:

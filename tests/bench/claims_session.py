@@ -11,6 +11,7 @@ from repeat import ABSOLUTE, Json, Place, Session, Task, register, run_gdb
 
 # How many hardware watchpoints x86-64 has.
 WATCH_LIMIT = 4
+WIDEST_ACCESS = 64
 # The most seconds that a run which hangs gets in all, and after the last moment of its claims.
 PATIENCE, GRACE = 60, 0.5
 HERE = (ABSOLUTE, 0)
@@ -155,7 +156,8 @@ class Checking(Session):
         self.clock = 0
         # What can only be done during a real stop.
         self.errands: list[Callable[[], object]] = []
-        self.watches, self.hangs, self.moments_left = 0, False, 0
+        self.watches: list[int] = []
+        self.hangs, self.moments_left = False, 0
         self.has_valgrind = "valgrind" in run["test"]
         self.written, self.has_children = b"", False
         self.commands: list[bytes] = []
@@ -223,25 +225,36 @@ class Checking(Session):
         self.start(wait())
         return times
 
-    def listen(self, make: Callable[[], Listener], hear: Callable[[], None]) -> Callable[[], None]:
+    def listen(
+        self, make: Callable[[], Listener | None], hear: Callable[[], None]
+    ) -> Callable[[], None]:
         """Returns the function that ends the listening."""
         made: list[Listener] = []
 
         def begin() -> None:
-            made.append(make())
-            made[0].hear = hear
+            if listener := make():
+                listener.hear = hear
+                made.append(listener)
 
         self.errands.append(begin)
-        return lambda: self.errands.append(lambda: made[0].delete())
+        return lambda: self.errands.append(lambda: made and made[0].delete())
 
     def on_call(self, function: str, hear: Callable[[], None]) -> Callable[[], None]:
-        return self.listen(lambda: Listener(function, internal=True), hear)
+        def make() -> Listener | None:
+            # GDB's Python has no breakpoint on a function that the loader chooses, as for `memcpy`.
+            with suppress(RuntimeError):
+                return Listener(function, internal=True)
+            return None
+
+        return self.listen(make, hear)
 
     def watch(self, address: int, size: int, hear: Callable[[], None]) -> Callable[[], None]:
         """`hear` runs after each instruction that has read or written the bytes."""
-        if self.watches == WATCH_LIMIT:
+        # Of two cells that one instruction touches, GDB tells only one.
+        is_near = any(0 < abs(it - address) < WIDEST_ACCESS for it in self.watches)
+        if is_near or len(self.watches) == WATCH_LIMIT:
             raise Later
-        self.watches += 1
+        self.watches.append(address)
         size = size if size in (1, 2, 4, 8) and address % size == 0 else 1
         cell = f"*({['char', 'short', 'int', 'long'][size.bit_length() - 1]} *){address}"
         end = self.listen(
@@ -249,7 +262,7 @@ class Checking(Session):
         )
 
         def release() -> None:
-            self.watches -= 1
+            self.watches.remove(address)
             end()
 
         return release

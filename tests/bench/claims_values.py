@@ -9,6 +9,7 @@ import struct
 from contextlib import suppress
 
 import gdb
+from claims_flow import callee
 from claims_session import (
     Checking,
     Ended,
@@ -113,8 +114,10 @@ def value(session: Checking, claim: Json) -> Task:
 
 
 def note_block(session: Checking, blocks: list[int]) -> Task:
-    yield from session.step_over()
-    blocks.append(register("rax"))
+    """A template's code gives no block as its result."""
+    if not re.search(r"\b(std|__gnu_cxx)::(?!nothrow|align_val)", callee()):
+        yield from session.step_over()
+        blocks.append(register("rax"))
 
 
 def addresses_of(name: str) -> list[int]:

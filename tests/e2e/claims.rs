@@ -124,6 +124,25 @@ int main(void) {
 }
 
 #[test]
+fn a_struct_that_comes_back_in_a_register_is_written_by_the_caller() {
+    let source = "\
+struct range { int low, high; };
+static struct range make(void) {
+    return (struct range){1, 4};
+}
+int main(void) {
+    struct range own = make();
+    return own.high != 4;
+}
+";
+    let project = broken(source, &[("1, 4", "1, 5")]);
+    project.analyze(OPTIONS);
+    project.check_claims("main.c:7");
+    let said = project.sh("whybroke why main.c:7");
+    assert!(said.contains("5, from main.c:6"), "{said}");
+}
+
+#[test]
 fn a_rerun_under_gdb_has_no_variable_that_the_traced_run_lacked() {
     let source = "extern char **environ;\nint main(void) {\n    int count = 0;\n    while (environ[count])\n        count++;\n    int size = count + 1;\n    return size - count - 1;\n}\n";
     let project = broken(source, &[("count + 1", "count + 2")]);

@@ -94,6 +94,22 @@ fn a_watch_goes_back_for_a_write_that_is_missing() {
 }
 
 #[test]
+fn why_counts_the_rounds_of_a_loop_that_no_window_has_seen() {
+    let source = LONG.replace(
+        "    for (unsigned long order",
+        "    int tries = first == 300000 ? 5 : 0;\n    while (tries > 0)\n        tries--;\n    for (unsigned long order",
+    );
+    let project = broken(&source, &[("rate = 7", "rate = 8")]);
+    project.analyze(&format!("{OPTIONS} --same-output --no-impact"));
+    project.check_claims("main.c:16 main.c:16:6");
+    let said = project.sh("whybroke why main.c:16 --visit 6");
+    assert!(
+        said.contains("here 13 times; this is visit 6") && said.contains("failing: 3"),
+        "{said}"
+    );
+}
+
+#[test]
 fn why_runs_again_for_a_visit_and_an_origin_outside_the_windows() {
     let (project, _) = explained(("10 + 5", "10 + 4"), "");
     let said = project.sh("whybroke why main.c:16 shop.rate --visit 400001");

@@ -3,7 +3,7 @@
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::evidence::{Statement, Write};
 use whybroke_schemas::findings::{Moment, Place};
-use whybroke_schemas::points::Role;
+use whybroke_schemas::points::{PointKind, Role};
 use whybroke_schemas::trace::dependences::{Node, Operation, Position};
 
 use crate::runs::Runs;
@@ -40,7 +40,11 @@ impl Runs<'_> {
 
     /// The write that a value comes from, and the event of its statement.
     pub(crate) fn write_of(&self, side: Side, cell: Cell) -> Option<(Write, Position)> {
-        let Node { position: event, operation, .. } = self.writer(side, cell)?;
+        let Node { position: mut event, operation, .. } = self.writer(side, cell)?;
+        // A result without a name, such as a small struct, is stored before the caller has an event.
+        if operation == Operation::Store && self.point(side, event)?.kind == PointKind::Exit {
+            event = self.callers(side, event).next()?;
+        }
         let is_read = self.point(side, cell.0)?.variables[usize::from(cell.1)].role == Role::Read;
         let (statement, is_possible) =
             (self.statement(side, event), is_read && operation == Operation::Opaque);

@@ -41,7 +41,9 @@ fn simplify(name: &str) -> String {
         }
         rest = &rest[length..];
     }
-    simple.replace(" const::", "::").trim_end().trim_end_matches(" const").to_owned()
+    let simple = simple.replace(" const::", "::");
+    let qualifiers = [" &&", " &", " const"];
+    qualifiers.iter().fold(simple.trim_end(), |name, it| name.trim_end_matches(it)).to_owned()
 }
 
 #[cfg(test)]
@@ -57,6 +59,8 @@ mod tests {
             ("_ZN12_GLOBAL__N_15twiceEi", "twice"),
             ("_Z4nameB5cxx11v", "name"),
             ("_ZNK3BoxltERKS_", "Box::operator<"),
+            ("_ZNKR3BoxdeEv", "Box::operator*"),
+            ("_ZNO3BoxanES_", "Box::operator&"),
             ("_ZN3BoxclEi", "Box::operator()"),
             ("_Z3maxIiET_S0_S0_", "max"),
             ("_ZZ4mainENKUliE_clEi", "main::{lambda#1}::operator()"),

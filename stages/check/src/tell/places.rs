@@ -21,7 +21,7 @@ impl Runs<'_> {
     }
 
     /// The latest event of each open call around this one, innermost first.
-    pub(super) fn callers(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
+    pub(crate) fn callers(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
         let mut depth = self.depth(side, position);
         let events = (0..position.event).rev().map(move |event| Position { event, ..position });
         events

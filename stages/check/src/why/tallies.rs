@@ -42,11 +42,12 @@ impl Runs<'_> {
         thread: &str,
     ) -> Tally {
         let run = self.traced[side].run();
-        let (openers, are_all) = self.openers(side, line);
+        let (_, are_all) = self.openers(side, line);
         let mut counts = BTreeMap::<&str, u64>::new();
         match &run.extent.windows {
-            Some(windows) => counts
-                .extend(windows.totals.iter().map(|(name, all)| (&name[..], sum(all, &openers)))),
+            Some(windows) => counts.extend(
+                windows.totals.iter().map(|(name, all)| (&name[..], self.fewest(side, line, all))),
+            ),
             None => line.starts[side]
                 .iter()
                 .for_each(|it| *counts.entry(&run.streams[it.stream as usize]).or_default() += 1),
@@ -111,10 +112,10 @@ impl Runs<'_> {
             .filter_map(|&it| self.point_at(side, it))
             .for_each(|it| *starts.entry(it).or_default() += 1);
         let totals = self.traced[side].run().extent.windows.iter().flat_map(|it| &it.totals);
+        let point = |index: u32| &self.points[side].points[index as usize];
         let (mut openers, mut are_all) = (Vec::new(), true);
         for &index in &line.points[side] {
-            let (point, seen) =
-                (&self.points[side].points[index as usize], self.hits[side][index as usize]);
+            let (point, seen) = (point(index), self.hits[side][index as usize]);
             let started = starts.get(&index).copied().unwrap_or(0);
             if point.part == 0 || seen > 0 && started == seen {
                 openers.push(index);
@@ -122,7 +123,30 @@ impl Runs<'_> {
                 are_all &= totals.clone().all(|(_, all)| all.of(index) == 0);
             }
         }
+        let are_enough = |points: &[u32]| {
+            totals.clone().all(|(_, all)| sum(all, points) == self.fewest(side, line, all))
+        };
+        // A `while` starts with a bare jump to its condition, which so runs once in each visit.
+        if let [jump, condition, ..] = line.points[side][..]
+            && [jump, condition].iter().all(|&it| point(it).kind == PointKind::Line)
+            && point(jump).variables.is_empty()
+            && are_enough(&[condition])
+        {
+            return (vec![condition], true);
+        }
+        are_all &= are_enough(&openers);
         (openers, are_all)
+    }
+
+    /// The fewest visits that these counts allow, since no point runs twice in one.
+    fn fewest(&self, side: Side, line: &Line, counts: &Visits) -> u64 {
+        let mut by_function = BTreeMap::<u32, u64>::new();
+        for &index in &line.points[side] {
+            let most =
+                by_function.entry(self.points[side].points[index as usize].function).or_default();
+            *most = counts.of(index).max(*most);
+        }
+        by_function.values().sum()
     }
 
     /// Whether the whole run is known never to enter a function of the failing version.
