@@ -236,8 +236,12 @@ class Checking(Session):
                 listener.hear = hear
                 made.append(listener)
 
+        def end() -> None:
+            for listener in made:
+                listener.delete()
+
         self.errands.append(begin)
-        return lambda: self.errands.append(lambda: made and made[0].delete())
+        return lambda: self.errands.append(end)
 
     def on_call(self, function: str, hear: Callable[[], None]) -> Callable[[], None]:
         def make() -> Listener | None:
