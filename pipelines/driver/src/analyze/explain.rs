@@ -132,7 +132,6 @@ impl Planner<'_> {
         let mut jobs = if evidence.models { self.learning()? } else { Vec::new() };
         let bad_plan = plan("bad").reading([&changes, &bad]).reading(culprits);
         jobs.push(bad_plan.flag_if(options.library_calls, "library-calls"));
-        jobs.push(recording.failing.dependences());
         for (number, _) in (1..).zip(&found.culprits).filter(|it| it.1.twin.is_some()) {
             let (name, twin) = (format!("twin-{number}"), number.to_string());
             jobs.push(plan(&name).reading(culprits).option("twin", &twin));
@@ -148,6 +147,7 @@ impl Planner<'_> {
                 "--regressed".to_owned(),
             ));
         }
+        jobs.push(recording.failing.dependences());
         engine.run("Tracing the failing run", &jobs)?;
         // The passing runs lie between the two failing ones, so that a clock differs in those too.
         let jobs = Vec::from_iter(recording.passing.iter().map(Tracing::dependences));
