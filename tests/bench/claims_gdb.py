@@ -29,6 +29,8 @@ def tested(session: Checking, claim: Json) -> Task:
         claim.update(verdict="false", reason=str(reason) or "the run ends before that moment")
         if claim.get("seen", {}).get("varies"):
             claim.update(verdict="untested", reason="it differs from run to run")
+        elif session.is_cut_short and not gdb.selected_inferior().pid:
+            claim.update(verdict="untested", reason="the test's own time limit ends the run")
 
 
 def main() -> None:
@@ -43,8 +45,7 @@ def main() -> None:
     ):
         run_gdb(command)
     session = Checking(job["run"], job["stream"])
-    if job["run"].get("hangs"):
-        session.end_after([it[key] for it in claims for key in ("moment", "until") if it.get(key)])
+    session.expect([it[key] for it in claims for key in ("moment", "until") if it.get(key)])
     session.launch()
     for claim in claims:
         session.start(tested(session, claim))

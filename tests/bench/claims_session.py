@@ -157,7 +157,9 @@ class Checking(Session):
         # What can only be done during a real stop.
         self.errands: list[Callable[[], object]] = []
         self.watches: list[int] = []
-        self.hangs, self.moments_left = False, 0
+        self.hangs, self.moments_left = bool(run.get("hangs")), 0
+        # Whether a signal has ended a run that may have had more to do.
+        self.is_cut_short = False
         self.has_valgrind = "valgrind" in run["test"]
         self.written, self.has_children = b"", False
         self.commands: list[bytes] = []
@@ -182,6 +184,12 @@ class Checking(Session):
         super().follow(is_fork)
         if self.hangs and self.thread:
             self.end_in(PATIENCE if self.moments_left else GRACE)
+
+    def withstand(self) -> None:
+        self.is_cut_short = not (self.hangs or self.moments_left)
+        if not self.is_cut_short:
+            super().withstand()
+            self.end_in(PATIENCE)
 
     def pause(self) -> Task:
         """Goes on at the same instruction, once all else that happens there has been heard."""
@@ -292,17 +300,18 @@ class Checking(Session):
         if self.fault is None and not self.route:
             self.fault = [it.find_sal().line for it in frames()]
 
-    def end_after(self, moments: list[Json]) -> None:
-        """Ends a run that hangs, soon after the last of these moments or else after a long time."""
-        self.moments_left, self.hangs = sum(it["hit"] > 0 for it in moments), True
+    def expect(self, moments: list[Json]) -> None:
+        """The run is kept alive for these. One that hangs is ended soon after the last."""
+        distinct = {str(it): it for it in moments if it["hit"]}
+        self.moments_left = len(distinct)
 
         def note() -> Task:
             self.moments_left -= 1
-            if not self.moments_left:
+            if self.hangs and not self.moments_left:
                 self.end_in(GRACE)
             yield from []
 
-        for moment in (it for it in moments if it["hit"]):
+        for moment in distinct.values():
             self.time_of(moment, note)
 
     def end_in(self, seconds: float) -> None:

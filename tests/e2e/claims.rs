@@ -174,3 +174,17 @@ fn each_step_has_a_script_for_both_runs_that_never_runs_another_version() {
     project.sh("rm -r \"$XDG_CACHE_HOME\"/whybroke/trees/*/u*");
     assert!(stop("gdb_passing").contains("run the analysis again"));
 }
+
+#[test]
+fn a_tests_own_timeout_does_not_end_the_run_on_its_way_to_a_step() {
+    // The limit has run out by the time that the program gets to the step, but only under GDB.
+    let source = "#include <stdlib.h>\n#include <unistd.h>\nint main(void) {\n    \
+                  sleep(getenv(\"IS_SLOW\")[0] == 'y' ? 5 : 0);\n    int size = 1;\n    return size - 1;\n}\n";
+    let project = broken(source, &[("size = 1", "size = 2")]);
+    project.sh(
+        "IS_SLOW=n whybroke analyze --good good --build 'cc main.c' --test 'timeout 3 ./a.out'",
+    );
+    let said =
+        project.sh("IS_SLOW=y gdb -q -batch -x whybroke-out/steps/1-2.gdb -ex 'print size' 2>&1");
+    assert!(said.ends_with("$1 = 2\n"), "{said}");
+}

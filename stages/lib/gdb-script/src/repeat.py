@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import struct
 import subprocess
 import tempfile
@@ -128,6 +129,12 @@ def is_back_from_signal() -> bool:
     return any(int(it, 16) == register("pc") for it in waits)
 
 
+def handles(number: int) -> bool:
+    with open(f"/proc/{gdb.selected_inferior().pid}/status", "rb") as status:
+        mask = next(it for it in status if it.startswith(b"SigCgt:")).split()[1]
+    return bool(int(mask, 16) >> (number - 1) & 1)
+
+
 class Session(gdb.Function):
     """Runs tasks in one thread, which is named by the spawns that lead to it, as `0.2.1` is."""
 
@@ -140,6 +147,7 @@ class Session(gdb.Function):
         self.bases: dict[int, int] = {}
         self.tasks: dict[Task, set[Place]] = {}
         self.sites: dict[Place, Site] = {}
+        self.is_terminated = False
 
     def invoke(self, *arguments: gdb.Value) -> int:
         """A place of a module that is not loaded goes to the entry point, where it does no harm."""
@@ -202,6 +210,13 @@ class Session(gdb.Function):
         if gdb.selected_inferior().pid:
             self.find_modules()
 
+    def on_stop(self, event: gdb.StopEvent) -> None:
+        self.is_terminated = isinstance(event, gdb.SignalEvent) and event.stop_signal == "SIGTERM"
+
+    def withstand(self) -> None:
+        """GDB is slow, so a test's own `timeout` would end the process before the moment has come."""
+        run_gdb("queue-signal 0")
+
     def launch(self) -> None:
         for command in (
             "set confirm off",
@@ -218,11 +233,13 @@ class Session(gdb.Function):
             "unset environment COLUMNS",
             "handle all nostop noprint pass",
             "handle SIGINT nostop noprint pass",
+            "handle SIGTERM stop",
             "starti",
         ):
             run_gdb(command)
         gdb.events.new_thread.connect(self.on_thread)
         gdb.events.new_objfile.connect(self.on_objfile)
+        gdb.events.stop.connect(self.on_stop)
         run_gdb("catch fork")
         run_gdb("catch vfork")
         self.forks = list(gdb.breakpoints()[-2:])
@@ -247,7 +264,10 @@ class Session(gdb.Function):
             for place in self.sites.keys() - wanted:
                 self.sites.pop(place).delete()
             self.sites |= {it: Site(self, it) for it in wanted - self.sites.keys()}
+            self.is_terminated = False
             run_gdb("continue")
+            if self.is_terminated and not handles(signal.SIGTERM):
+                self.withstand()
             if self.forks:
                 self.follow(sum(it.hit_count for it in self.forks) > forks)
         return bool(gdb.selected_inferior().pid)
