@@ -14,6 +14,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -91,8 +92,21 @@ def test(whybroke: str, runs: Json, sentences: list[Json]) -> list[Json]:
             for claim in claims:
                 del claim["verdict"]
         done += [{**it, "verdict": "untested", "reason": "no watch was free"} for it in claims]
+        own = [it for it in done if (it["run"], it["moment"]["stream"]) == (run, stream)]
+        excuse_varying(whybroke, {"run": runs[run], "stream": stream}, own)
     compare_lengths([it for it in done if "written" in it])
     return done
+
+
+def excuse_varying(whybroke: str, job: Json, claims: list[Json]) -> None:
+    """No rerun can test a value that is another each time, such as the time of a new file."""
+    wrong = [it for it in claims if it["type"] == "value" and it["verdict"] == "false"]
+    if wrong:
+        time.sleep(1)
+        fresh = [{key: it for key, it in claim.items() if key != "verdict"} for claim in wrong]
+        for claim, again in zip(wrong, in_gdb(whybroke, {**job, "claims": fresh}), strict=True):
+            if again["verdict"] == "false" and again["reason"] != claim["reason"]:
+                claim.update(verdict="untested", reason="it differs from run to run")
 
 
 def compare_lengths(outputs: list[Json]) -> None:
