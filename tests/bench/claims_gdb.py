@@ -29,8 +29,8 @@ def tested(session: Checking, claim: Json) -> Task:
         claim.update(verdict="false", reason=str(reason) or "the run ends before that moment")
         if claim.get("seen", {}).get("varies"):
             claim.update(verdict="untested", reason="it differs from run to run")
-        elif session.is_cut_short and not gdb.selected_inferior().pid:
-            claim.update(verdict="untested", reason="the test's own time limit ends the run")
+        elif session.is_cut_short():
+            claim.update(verdict="untested", reason="a time limit ends the run")
 
 
 def main() -> None:

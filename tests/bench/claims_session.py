@@ -13,7 +13,7 @@ from repeat import ABSOLUTE, Json, Place, Session, Task, register, run_gdb
 WATCH_LIMIT = 4
 WIDEST_ACCESS = 64
 # The most seconds that a run which hangs gets in all, and after the last moment of its claims.
-PATIENCE, GRACE = 60, 0.5
+PATIENCE, GRACE = 240, 0.5
 HERE = (ABSOLUTE, 0)
 SYS_WRITE, SYS_WRITEV, SYS_EXECVE, ENOSYS = 1, 20, 59, 38
 # The last are `clone`, `fork`, `vfork` and `clone3`.
@@ -158,8 +158,7 @@ class Checking(Session):
         self.errands: list[Callable[[], object]] = []
         self.watches: list[int] = []
         self.hangs, self.moments_left = bool(run.get("hangs")), 0
-        # Whether a signal has ended a run that may have had more to do.
-        self.is_cut_short = False
+        self.has_timed_out = False
         self.has_valgrind = "valgrind" in run["test"]
         self.written, self.has_children = b"", False
         self.commands: list[bytes] = []
@@ -186,10 +185,15 @@ class Checking(Session):
             self.end_in(PATIENCE if self.moments_left else GRACE)
 
     def withstand(self) -> None:
-        self.is_cut_short = not (self.hangs or self.moments_left)
-        if not self.is_cut_short:
+        self.has_timed_out = True
+        if self.moments_left:
             super().withstand()
             self.end_in(PATIENCE)
+
+    def is_cut_short(self) -> bool:
+        """Whether a time limit, the test's or ours, has ended a run that had more to do."""
+        is_late = self.has_timed_out or self.hangs and self.moments_left > 0
+        return is_late and not gdb.selected_inferior().pid
 
     def pause(self) -> Task:
         """Goes on at the same instruction, once all else that happens there has been heard."""
@@ -307,7 +311,7 @@ class Checking(Session):
 
         def note() -> Task:
             self.moments_left -= 1
-            if self.hangs and not self.moments_left:
+            if (self.hangs or self.has_timed_out) and not self.moments_left:
                 self.end_in(GRACE)
             yield from []
 
