@@ -256,3 +256,19 @@ fn the_failure_is_found_in_the_last_of_many_processes() {
     );
     assert!(steps[0].contains("is_small:3") && steps[0].contains("n = 300"), "{steps:#?}");
 }
+
+#[test]
+fn the_chain_of_a_library_that_an_interpreter_loads_ends_at_its_last_difference() {
+    let source = "int width(int count) {\n    int indent = 4;\n    return indent * count;\n}\n";
+    let script = "import ctypes\nprint(ctypes.CDLL('./main.so').width(2))\n";
+    let project = Project::with_good(&[("main.c", source), ("test.py", script)]);
+    project.edit("main.c", "= 4", "= 1");
+    let found = project.explain(
+        "--good good --build 'cc -shared -fPIC main.c -o main.so' --test '/usr/bin/python3 test.py' \
+         --same-output --no-reduce",
+    );
+    let steps = chain(&found);
+    assert!(steps[0].contains("indent becomes 1"), "{steps:#?}");
+    assert!(steps.last().unwrap().contains("width returns 2"), "{steps:#?}");
+    assert!(found["comparison"]["weakness"].is_string(), "{found:#}");
+}

@@ -1,6 +1,6 @@
 //! What a chain says of pointers, and of the memory that they lead to.
 
-use crate::chains::{broken, failure};
+use crate::chains::{OPTIONS, broken, failure};
 use crate::project::chain;
 
 const POINTERS: &str = r#"#include <stdio.h>
@@ -201,6 +201,25 @@ int main(void) {
 "#;
     let steps = chain(&failure(source, &[("4 5 6", "4 9 6")], "")).join("\n");
     assert!(steps.contains("sscanf leaves e = 9") && !steps.contains("never written"), "{steps}");
+}
+
+#[test]
+fn a_library_that_overwrites_an_initialiser_is_the_origin_at_every_read() {
+    let source = r#"#include <stdio.h>
+struct options { long spare[32]; int width, indent; };
+int main(void) {
+    struct options own = {.width = 80};
+    sscanf("4", "%d", &own.indent);
+    int first = own.indent + own.width;
+    return own.indent + first != 88;
+}
+"#;
+    let project = broken(source, &[("\"4\"", "\"1\"")]);
+    let steps = chain(&project.explain(OPTIONS)).join("\n");
+    assert!(steps.contains("sscanf leaves own.indent = 1"), "{steps}");
+    project.check_claims("main.c:6 main.c:7");
+    let said = project.sh("whybroke why main.c:7");
+    assert!(said.contains("1, as the call at main.c:5 has left it"), "{said}");
 }
 
 #[test]

@@ -41,13 +41,17 @@ impl Runs<'_> {
             Some(first)
                 if !first.slice.is_rooted && !first.slice.is_cut && !symptoms[0].is_named() =>
             {
-                tried.find(|it| it.slice.is_rooted || it.slice.is_cut).unwrap_or(first)
+                tried.find(|it| it.slice.is_rooted || it.slice.is_cut).or(Some(first))
             }
-            Some(first) => first,
-            None => match self.last_difference() {
-                Some(last) => Strand { slice: self.slice_from(last), symptom: None },
-                None => return Vec::from_iter(race),
-            },
+            first => first,
+        };
+        // No event of the project's has made the output of an interpreter that only loads it.
+        let is_traced = |it: &Symptom| Side::BOTH.iter().any(|&side| it.shown_at(side).is_some());
+        let latest =
+            || Some(Strand { slice: self.slice_from(self.last_difference()?), symptom: None });
+        let Some(first) = first.filter(|it| it.symptom.iter().any(is_traced)).or_else(latest)
+        else {
+            return Vec::from_iter(race);
         };
         if race.is_some() && !first.slice.is_rooted {
             return Vec::from_iter(race);

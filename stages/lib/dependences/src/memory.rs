@@ -32,6 +32,7 @@ pub(crate) struct Space {
     pub blocks: BTreeMap<u64, Block>,
     /// The pointers that calls without a summary were given, each with the latest such call.
     pub handed: BTreeMap<u64, NodeId>,
+    pub latest_handing: NodeId,
     pub sharing: Sharing,
     /// What each thread that has ended leaves for `pthread_join`, by its `pthread_t`.
     pub thread_results: FxHashMap<u64, NodeId>,
@@ -76,6 +77,7 @@ impl Space {
             self.handed.clear();
         }
         self.handed.insert(pointer, call);
+        self.latest_handing = self.latest_handing.max(call);
     }
 }
 
@@ -115,12 +117,11 @@ impl Machine<'_, '_> {
         self.space.shadow.read(address, tags);
         self.check_access(op, address, tags, false);
         let word = self.whole_word(false).map(u64::to_le_bytes);
-        let mut is_unwritten = false;
-        if word.is_some_and(|it| !self.space.shadow.observe(address, &it[..tags.len().min(8)])) {
-            let writer = match self.origin(address, tags[0]) {
-                Origin::Node(call) if call > tags[0] => call,
-                _ => NONE,
-            };
+        let is_unchanged =
+            word.map(|it| self.space.shadow.observe(address, &it[..tags.len().min(8)]));
+        let (mut is_unwritten, mut possible_writer) = (false, NONE);
+        if is_unchanged == Some(Some(false)) {
+            let writer = self.handed_since(address, tags[0]);
             tags.fill(writer);
             self.space.shadow.fill(address, tags.len() as u64, writer, None);
         } else if let Some(gap) = tags.iter().position(|&it| it == NONE) {
@@ -132,6 +133,13 @@ impl Machine<'_, '_> {
                     is_unwritten = origin == Origin::Unwritten && tags.iter().all(|&it| it == NONE)
                 }
             }
+        } else if is_unchanged == Some(None) {
+            // An initialiser's value is not recorded, so a library may have replaced it unnoticed.
+            possible_writer = self.handed_since(address, tags[0]);
+            if possible_writer != NONE {
+                // That holds for the next read too, so the bytes stay unknown.
+                self.space.shadow.write(address, tags);
+            }
         }
 
         let mut parts = Vec::new();
@@ -142,6 +150,7 @@ impl Machine<'_, '_> {
                 continue;
             };
             self.use_load(op, tags, Dependence::Address);
+            self.thread.depend(Dependence::Data, possible_writer);
             let skipped = self.skipped(op, tags[0]);
             self.thread.depend(Dependence::Omitted, skipped);
             let node = self.value(named, is_unwritten);
@@ -283,6 +292,15 @@ impl Machine<'_, '_> {
             }
         };
         self.space.shadow.runs(start, size).into_iter().map(resolve).collect()
+    }
+
+    /// The latest call without a summary that was given a byte after `writer` wrote it, if any.
+    #[inline]
+    fn handed_since(&self, address: u64, writer: NodeId) -> NodeId {
+        match (self.space.latest_handing > writer).then(|| self.origin(address, writer)) {
+            Some(Origin::Node(call)) if call > writer => call,
+            _ => NONE,
+        }
     }
 
     /// What has written a byte, later than the node `after`, if no replayed instruction has.

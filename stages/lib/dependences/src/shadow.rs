@@ -152,19 +152,22 @@ impl Shadow {
         latest.map(|(_, it)| *it).filter(|it| page < it.end).unwrap_or_default()
     }
 
-    /// Notes the bytes that were seen, and returns whether they are what was known of them.
+    /// Notes the bytes that were seen, and returns whether they are what they were. That is `None`
+    /// if some had not been seen since they were written, and the others agree.
     #[inline]
-    pub(crate) fn observe(&mut self, address: u64, bytes: &[u8]) -> bool {
-        let mut agrees = true;
+    pub(crate) fn observe(&mut self, address: u64, bytes: &[u8]) -> Option<bool> {
+        let (mut agrees, mut is_known) = (true, true);
         for (number, range, done) in pieces(address, bytes.len()) {
             self.change(number, false, |page| {
                 for (known, &byte) in page.bytes[range].iter_mut().zip(&bytes[done..]) {
                     let seen = KNOWN | u16::from(byte);
-                    agrees &= [0, seen].contains(&std::mem::replace(known, seen));
+                    let before = std::mem::replace(known, seen);
+                    agrees &= [0, seen].contains(&before);
+                    is_known &= before != 0;
                 }
             });
         }
-        agrees
+        (is_known || !agrees).then_some(agrees)
     }
 
     /// Copies bytes as `memmove` does, and gives them these runs of tags.
@@ -270,7 +273,7 @@ mod tests {
             ]
         );
         assert_eq!(shadow.pages.len(), 3);
-        assert!(!shadow.observe(GIB / 4, &[1]));
+        assert_eq!(shadow.observe(GIB / 4, &[1]), Some(false));
     }
 
     #[test]
@@ -278,7 +281,8 @@ mod tests {
         let mut shadow = Shadow::default();
         shadow.fill(0x1000, 2, 1, Some(7));
         shadow.copy(0x1001, 0x1000, &[(2, 3)]);
-        assert!(shadow.observe(0x1000, &[7, 7, 7]));
-        assert!(!shadow.observe(0x1002, &[8]));
+        assert_eq!(shadow.observe(0x1000, &[7, 7, 7]), Some(true));
+        assert_eq!(shadow.observe(0x1002, &[7, 9]), None);
+        assert_eq!(shadow.observe(0x1002, &[8]), Some(false));
     }
 }
