@@ -232,11 +232,23 @@ def stores(session: Checking, address: int, size: int, found: list[Json]) -> Tas
         release()
 
 
+def sets_register(session: Checking, moment: Json, name: str) -> Task:
+    """No watch sees a `register` variable, so this only asks whether the line can set it."""
+    yield from session.reach(moment)
+    line = instruction_at(register("pc")).line
+    code = (it for it in function_at(register("pc")) if it.line == line)
+    targets = (it.operands.split(",")[-1] for it in code if it.mnemonic[:3] not in ("cmp", "tes"))
+    require(any(re.fullmatch(rf"%[re]?{name}[dwb]?", it) for it in targets), "it is not set there")
+
+
 def write(session: Checking, claim: Json) -> Task:
     seen = claim["seen"]
     if not all(it["memory"] for it in seen["probes"]):
         # An argument or a result, whose statement has a claim of its own.
         require(seen["role"] != "Write", "it is no read")
+        kept = re.fullmatch(r".*\$r(bx|1[2-5])\b\W*", seen["probes"][0]["word"] or "")
+        if kept and seen["role"] == "Read" and claim["event"] != "entry":
+            yield from sets_register(session, claim["moment"], kept[1])
         return False
     if seen["moment"]["stream"] != claim["moment"]["stream"]:
         raise Untestable("another thread or process reads it")
@@ -257,7 +269,9 @@ def write(session: Checking, claim: Json) -> Task:
     session.time_of(claim["moment"], note)
     try:
         yield from session.reach(seen["moment"])
-        yield from reach_probe(session, seen)
+        probe = yield from reach_probe(session, seen)
+        if by_place(session, probe, probe["memory"][0]) != address:
+            raise Untestable("the cell lies elsewhere in each run")
         yield from session.pause()
     finally:
         watching.close()

@@ -188,3 +188,24 @@ fn a_tests_own_timeout_does_not_end_the_run_on_its_way_to_a_step() {
         project.sh("IS_SLOW=y gdb -q -batch -x whybroke-out/steps/1-2.gdb -ex 'print size' 2>&1");
     assert!(said.ends_with("$1 = 2\n"), "{said}");
 }
+
+#[test]
+fn a_register_variable_comes_from_its_write_and_not_from_its_last_read() {
+    let source = "static int twice(int count) {
+    return 2 * count;
+}
+int main(void) {
+    register int size = twice(1), copy;
+    int sum = twice(size);
+    sum += twice(size);
+    copy = size;
+    sum += twice(copy);
+    return sum + size != 14;
+}
+";
+    let project = broken(source, &[("twice(1)", "twice(2)")]);
+    project.analyze(OPTIONS);
+    project.check_claims("main.c:7 main.c:8 main.c:9 main.c:10");
+    let said = project.sh("whybroke why main.c:10");
+    assert!(said.contains("size\n  failing: 4, from main.c:5"), "{said}");
+}

@@ -49,10 +49,15 @@ impl Runs<'_> {
         }
         let data =
             |it: &Node| it.inputs.iter().filter(|it| it.0 == Dependence::Data).map(|it| it.1).max();
+        // Each read of a `register` variable depends on the read before it.
+        let name = &self.variable(side, &node)?.name;
+        let is_read = |it: &Node| {
+            self.variable(side, it).is_some_and(|it| it.role == Role::Read && it.name == *name)
+        };
         let inputs =
             std::iter::successors(Some(node), |it| self.node(Handle { side, id: data(it)? }));
         let is_load = |it: &Node| it.operation == Operation::Temporary && it.position == cell.0;
-        inputs.skip(1).take(STATEMENT_NODES).find(|it| !is_load(it))
+        inputs.skip(1).skip_while(is_read).take(STATEMENT_NODES).find(|it| !is_load(it))
     }
 
     /// How much of its strings a library call at this event reads.
