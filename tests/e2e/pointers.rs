@@ -223,6 +223,23 @@ int main(void) {
 }
 
 #[test]
+fn a_library_that_returns_a_pointer_it_has_kept_is_the_latest_writer() {
+    let source = r#"#include <string.h>
+int main(void) {
+    char text[] = "12,ab,34";
+    strtok(text, ",");
+    strtok(NULL, ",");
+    return text[5] != 0;
+}
+"#;
+    let project = broken(source, &[("!= 0", "== 0")]);
+    project.analyze(OPTIONS);
+    project.check_claims("main.c:6");
+    let said = project.sh("whybroke why main.c:6");
+    assert!(said.contains("as the call at main.c:5 has left it"), "{said}");
+}
+
+#[test]
 fn a_pointer_to_the_variable_of_a_call_that_has_returned_does_not_have_its_name() {
     let source = "static int *kept;
 static void keep(void) {

@@ -296,7 +296,7 @@ impl Machine<'_, '_> {
 
     /// The latest call without a summary that was given a byte after `writer` wrote it, if any.
     #[inline]
-    fn handed_since(&self, address: u64, writer: NodeId) -> NodeId {
+    pub(crate) fn handed_since(&self, address: u64, writer: NodeId) -> NodeId {
         match (self.space.latest_handing > writer).then(|| self.origin(address, writer)) {
             Some(Origin::Node(call)) if call > writer => call,
             _ => NONE,

@@ -333,6 +333,11 @@ impl Machine<'_, '_> {
             [node].iter().chain(&call.learned).for_each(|&it| self.thread.depend(Data, it));
             node = self.add_at(Operation::Opaque, call.position, call.node);
         }
+        // A result in memory that the library was given earlier shows that it has kept it, as `strtok` does.
+        let result = self.thread.words[slot::RESULT];
+        if result >= LOWEST_ADDRESS && self.handed_since(result, NONE) != NONE {
+            self.space.hand(result, node);
+        }
         for (_, pointer) in self.pointers(call) {
             self.space.hand(pointer, node);
             // It may also write through the pointers that it finds there, as `readv` does.
@@ -344,7 +349,7 @@ impl Machine<'_, '_> {
             }
             // A library that grows a block must tell where it now lies: in the caller's pointer,
             // as `getline` does, or by its result.
-            let returned = (pointer == self.thread.words[slot::RESULT]).then_some(pointer);
+            let returned = (pointer == result).then_some(pointer);
             for start in returned.into_iter().chain(held[0]) {
                 if let Some(block) = self.space.blocks.get_mut(&start) {
                     block.may_have_grown = true;
