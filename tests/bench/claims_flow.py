@@ -137,7 +137,13 @@ def way(session: Checking, claim: Json) -> Task:
         return bool((start <= onward <= end) == (kind == "Loops"))
 
     yield from session.reach(claim["moment"])
-    yield from follow(session, decide)
+    may_unwind = any("_Unwind_Resume" in it.operands for it in function_at(register("pc")))
+    try:
+        yield from follow(session, decide)
+    except Ended:
+        if may_unwind:
+            raise Untestable("an exception decides the way") from None
+        raise
     return True
 
 
@@ -166,6 +172,12 @@ def edges(session: Checking, line: int) -> dict[Place, bool]:
         for onward in [own.next, own.target] if leaves else []:
             if onward in on_line or onward and own.address in on_line:
                 found[session.place(onward or 0)] = onward in on_line
+    first, last = min(on_line), max(on_line)
+    if any(first < it.address < last and it.line != line for it in code):
+        # From the code in between, control may go back without coming by the line.
+        loops = (it.target for it in code if it.target and it.target < it.address > first)
+        for start in {code[0].address, *(it for it in loops if code[0].address <= it < last)}:
+            found[session.place(start)] = start in on_line
     return found
 
 
@@ -180,22 +192,24 @@ def entries(session: Checking, claim: Json) -> Task:
 
 
 def visits(session: Checking, claim: Json) -> Task:
-    """A visit starts when control comes from another line, or jumps back within this one."""
+    """A visit lasts until control goes back, or past the last code of the line."""
     if claim["line"] is None:
         return (yield from entries(session, claim))
     told = session.time_of(claim["moment"]) if claim["visit"] else []
     sites = {(it["module"], it["offset"]) for it in claim["sites"]}
-    places, known = dict[Place, bool](), set[int]()
-    starts, latest = list[int](), dict[int, int]()
+    places = dict[Place, bool]()
+    starts, latest, ends = list[int](), dict[int, int](), dict[int, int]()
     try:
         while not claim["at_least"] or len(starts) < claim["times"] or claim["visit"] and not told:
             here = yield places.keys() | sites
             pc, frame = register("pc"), register("rbp")
-            if here in sites and function_at(pc)[0].address not in known:
-                known.add(function_at(pc)[0].address)
+            code = function_at(pc)
+            if here in sites and code[0].address not in ends:
+                ends[code[0].address] = max(it.address for it in code if it.line == claim["line"])
                 places |= edges(session, claim["line"])
             if instruction_at(pc).line != claim["line"]:
-                latest.pop(frame, None)
+                if not (code and latest.get(frame, pc) < pc < ends.get(code[0].address, pc)):
+                    latest.pop(frame, None)
                 continue
             starts += [session.clock] if pc <= latest.get(frame, pc) else []
             latest[frame] = pc

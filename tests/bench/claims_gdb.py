@@ -6,6 +6,7 @@ a `verdict`, and a `reason` unless that is `true`.
 
 import json
 import os
+from contextlib import suppress
 
 import claims_effects
 import claims_flow
@@ -52,8 +53,15 @@ def main() -> None:
     if any(it["type"] in ("output", "command", "complaint") for it in claims):
         Condition("system_call", f"syscall {CAUGHT}", session.hear_system_call)
     Condition("fault", "signal SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT", session.hear_fault)
-    while not all("verdict" in it for it in claims) and session.go_on():
-        pass
+    try:
+        while not all("verdict" in it for it in claims) and session.go_on():
+            pass
+    except gdb.error:
+        # Our own time limit may end the process while GDB is reading it.
+        if not (session.hangs or session.has_timed_out):
+            raise
+        with suppress(gdb.error):
+            run_gdb("kill")
     for task in list(session.tasks):
         try:
             task.throw(Ended())

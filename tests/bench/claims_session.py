@@ -75,8 +75,11 @@ FUNCTIONS: dict[int, list[Instruction]] = {}
 def function_at(address: int) -> list[Instruction]:
     """Empty without debug information."""
     block = gdb.block_for_pc(address)
-    while block and block.superblock and not block.superblock.is_static:
-        block = block.superblock
+    # The block of a lambda belongs to that of the function around it, though its code lies apart.
+    while block and (outer := block.superblock) and outer.start <= address < outer.end:
+        if outer.is_static:
+            break
+        block = outer
     if not block or not block.function:
         return []
     if block.start not in FUNCTIONS:

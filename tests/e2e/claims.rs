@@ -209,3 +209,44 @@ int main(void) {
     let said = project.sh("whybroke why main.c:10");
     assert!(said.contains("size\n  failing: 4, from main.c:5"), "{said}");
 }
+
+#[test]
+fn a_visit_spans_the_other_lines_of_its_statement_and_no_landing_pad_is_one() {
+    let source = "#include <vector>
+static int twice(int count) {
+    if (count > 9)
+        throw count;
+    return 2 * count;
+}
+int main() {
+    int sum = 0, step = 1;
+    auto add = [&sum, step](int more) {
+        sum += more + step;
+    };
+    for (int round = 0; round < 2; round++)
+        add(twice(round) +
+            twice(step));
+    std::vector<int> items{sum, 3};
+    try {
+        twice(10);
+    } catch (int) {
+    }
+    return items[0] != 8;
+}
+";
+    let project = Project::with_good(&[("main.cpp", source)]);
+    project.edit("main.cpp", "step = 1", "step = 2");
+    for compiler in ["g++", "clang++"] {
+        project.analyze(&format!("--good good --build '{compiler} main.cpp' --test ./a.out"));
+        project.check_claims("main.cpp:4 main.cpp:10 main.cpp:12 main.cpp:13 main.cpp:15");
+        for (line, times) in
+            [(4, "once"), (10, "2 times"), (12, "3 times"), (13, "2 times"), (15, "once")]
+        {
+            let said = project.sh(&format!("whybroke why main.cpp:{line}"));
+            assert!(
+                said.contains(&format!("failing run comes here {times}")),
+                "{compiler}: {said}"
+            );
+        }
+    }
+}

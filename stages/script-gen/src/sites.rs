@@ -96,8 +96,10 @@ pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<P
                 }
                 None => cutter.add(address, place, PointKind::IndirectCall, Vec::new()),
             };
-            let returns =
-                code::falls_through(instruction) && covers(&function.ranges, instruction.next_ip());
+            // Only the unwinder comes to a landing pad, so the call before one never returns.
+            let returns = code::falls_through(instruction)
+                && covers(&function.ranges, instruction.next_ip())
+                && context.frames.landing_pads.binary_search(&instruction.next_ip()).is_err();
             if returns && !call.returned.is_empty() {
                 cutter.add(instruction.next_ip(), place, PointKind::Returned, call.returned);
             }

@@ -111,7 +111,7 @@ impl Recording {
         let points = Sides::from_fn(|side| runs.openers(side, &line).0);
         let mut values =
             match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
-                Some((side, start)) => runs.observations(side, start, question.name)?,
+                Some((side, start)) => runs.observations(side, &line, start, question.name)?,
                 None => Vec::new(),
             };
         // Two different `return`s lead to one exit.
@@ -177,12 +177,17 @@ impl Runs<'_> {
             }
             None => of_step
                 .and_then(|step| starts.partition_point(|it| *it <= step).checked_sub(1))
-                .or_else(|| starts.iter().position(|&it| self.differs(side, it, question.name)))
+                .or_else(|| {
+                    starts.iter().position(|&it| self.differs(side, line, it, question.name))
+                })
                 .or_else(|| starts.iter().position(|&it| self.aligned(side, it).is_none()))
                 .or(starts.len().checked_sub(1)),
         };
         let other = index.and_then(|index| {
-            let paired = self.events(side, starts[index]).find_map(|it| self.aligned(side, it))?;
+            let paired = self
+                .events(side, line, starts[index])
+                .into_iter()
+                .find_map(|it| self.aligned(side, it))?;
             line.starts[side.other()]
                 .partition_point(|it| *it <= paired[side.other()])
                 .checked_sub(1)
@@ -194,11 +199,14 @@ impl Runs<'_> {
     fn observations(
         &self,
         side: Side,
+        line: &Line,
         start: Position,
         name: Option<&str>,
     ) -> Result<Vec<Observation>> {
         let cells = Vec::from_iter(
-            self.events_and_exit(side, start).into_iter().flat_map(|it| self.used_cells(side, it)),
+            self.events_and_exit(side, line, start)
+                .into_iter()
+                .flat_map(|it| self.used_cells(side, it)),
         );
         let values = Values::fetch(self, cells.iter().map(|it| (side, it.0)))?;
         let mut all = Vec::<Observation>::new();

@@ -58,7 +58,7 @@ impl Runs<'_> {
         starts: Sides<Option<Position>>,
     ) -> Result<Reason> {
         match (starts[side], starts[side.other()]) {
-            (Some(start), _) => self.reason_to_run(side, start),
+            (Some(start), _) => self.reason_to_run(side, line, start),
             _ if side == Side::Good && line.points.good.is_empty() => {
                 Ok(Reason::bare(Cause::OtherCode, None))
             }
@@ -75,12 +75,14 @@ impl Runs<'_> {
         }
     }
 
-    fn reason_to_run(&self, side: Side, start: Position) -> Result<Reason> {
+    fn reason_to_run(&self, side: Side, line: &Line, start: Position) -> Result<Reason> {
         let at = |cause, position| Ok(Reason::bare(cause, self.visit(side, position)));
-        match (self.controls(side, start).next(), self.earlier(side, start).next()) {
+        match (self.controls(side, line, start).next(), self.earlier(side, start).next()) {
             (Some(node), _) if node.operation == Operation::Call => at(Cause::Call, node.position),
             (Some(node), _) => self.branch_reason(side, &node),
-            _ if self.first_node(side, start).is_some() => Ok(Reason::bare(Cause::Start, None)),
+            _ if self.first_node(side, line, start).is_some() => {
+                Ok(Reason::bare(Cause::Start, None))
+            }
             (None, before) => match before.and_then(|it| self.last_test(side, it)) {
                 Some(node) => self.branch_reason(side, &node),
                 None => {
@@ -94,7 +96,7 @@ impl Runs<'_> {
     fn reason_to_part(&self, side: Side, line: &Line, start: Position) -> Result<Reason> {
         let other = side.other();
         let shared =
-            self.controls(other, start).find(|it| self.aligned(other, it.position).is_some());
+            self.controls(other, line, start).find(|it| self.aligned(other, it.position).is_some());
         let differing =
             shared.filter(|it| matches!(self.standing(other, it), Standing::Differs(_)));
         let anchor = self.anchor(other, start).map(|it| it[side]);
@@ -157,14 +159,18 @@ impl Runs<'_> {
     }
 
     /// The branch or the call that has made a visit run, and then those that have made that run.
-    fn controls(&self, side: Side, start: Position) -> impl Iterator<Item = Node> {
+    fn controls(&self, side: Side, line: &Line, start: Position) -> impl Iterator<Item = Node> {
         let control = move |it: &Node| self.node(Handle { side, id: it.control });
-        std::iter::successors(self.first_node(side, start).as_ref().and_then(control), control)
+        std::iter::successors(
+            self.first_node(side, line, start).as_ref().and_then(control),
+            control,
+        )
     }
 
-    fn first_node(&self, side: Side, start: Position) -> Option<Node> {
+    fn first_node(&self, side: Side, line: &Line, start: Position) -> Option<Node> {
         let id = self
-            .events(side, start)
+            .events(side, line, start)
+            .into_iter()
             .find_map(|it| Some(self.graphs[side].values_at(it).first()?.1))?;
         self.node(Handle { side, id })
     }

@@ -23,11 +23,6 @@ pub(super) struct Line {
     pub starts: Sides<Vec<Position>>,
 }
 
-/// Whether `next` belongs to the same visit as the event before it in its call.
-fn goes_on(before: &Point, next: &Point) -> bool {
-    (before.line, &before.included) == (next.line, &next.included) && before.part < next.part
-}
-
 impl Runs<'_> {
     pub(super) fn visits_of(&self, file: &str, number: u32) -> Result<Line> {
         let points = self.points.bad;
@@ -57,37 +52,49 @@ impl Runs<'_> {
                 .is_some_and(|(file, line)| point.line == *line && others.file_of(point) == file)
         };
         let good = Vec::from_iter(others.points.iter().map(is_there));
-        let starts = Sides {
-            bad: self.starts(Side::Bad, |it| bad[it as usize]),
-            good: self.starts(Side::Good, |it| good[it as usize]),
-        };
-        let listed = |own: &[bool]| {
+        let listed = |own: &[bool]| -> Vec<u32> {
             (0..).zip(own).filter(|(_, is_on_line)| **is_on_line).map(|(index, _)| index).collect()
         };
-        Ok(Line {
-            number,
-            function: first.function,
-            points: Sides { bad: listed(&bad), good: listed(&good) },
-            starts,
-        })
+        let points = Sides { bad: listed(&bad), good: listed(&good) };
+        let starts = Sides::from_fn(|side| self.starts(side, &points[side]));
+        Ok(Line { number, function: first.function, points, starts })
     }
 
-    fn starts(&self, side: Side, is_on_line: impl Fn(u32) -> bool) -> Vec<Position> {
+    fn starts(&self, side: Side, own: &[u32]) -> Vec<Position> {
         let mut starts = Vec::new();
-        self.each_move(side, &is_on_line, |before, (position, own)| {
-            let point = |it: u32| &self.points[side].points[it as usize];
-            // A window may open within a visit.
-            let is_open = self.traced[side].run().window(position.stream).is_some_and(|it| {
-                position.event < it.open_calls
-                    || it.follows_gap() && before.is_none() && point(own).part > 0
-            });
-            if !is_open
-                && before.is_none_or(|it| !is_on_line(it.1) || !goes_on(point(it.1), point(own)))
-            {
-                starts.push(position);
+        for (stream, trail) in (0..).zip(&self.trails[side]) {
+            let window = self.traced[side].run().window(stream);
+            // For each open call that has had an event, the latest point of its open visit.
+            let mut calls: Vec<Option<Option<u32>>> = Vec::new();
+            for (event, (&index, &depth)) in (0..).zip(trail.points.iter().zip(&trail.depths)) {
+                let point = &self.points[side].points[index as usize];
+                calls.resize(usize::from(depth) + 1, None);
+                let call = &mut calls[usize::from(depth)];
+                let before = call.filter(|_| point.kind != PointKind::Entry);
+                let open = before.flatten().filter(|&it| self.goes_on(side, own, it, index));
+                if own.binary_search(&index).is_err() {
+                    *call = Some(open);
+                    continue;
+                }
+                *call = Some(Some(index));
+                // A window may open within a visit.
+                let is_within = window.is_some_and(|it| {
+                    event < it.open_calls || it.follows_gap() && before.is_none() && point.part > 0
+                });
+                if open.is_none() && !is_within {
+                    starts.push(Position { stream, event });
+                }
             }
-        });
+        }
         starts
+    }
+
+    /// Whether a visit whose latest point is `latest` is still open at `next`. Code of other lines may
+    /// lie between the points of a line, as in a statement of several lines.
+    fn goes_on(&self, side: Side, own: &[u32], latest: u32, next: u32) -> bool {
+        let function = |index: u32| self.points[side].points[index as usize].function;
+        let onward = own.get(own.partition_point(|&it| it < next));
+        latest < next && onward.is_some_and(|&it| function(it) == function(latest))
     }
 
     /// Gives `visit` each event at a wanted point, after the one before it in its call.
@@ -113,21 +120,30 @@ impl Runs<'_> {
     }
 
     /// Those of the visit that starts here.
-    pub(super) fn events(&self, side: Side, start: Position) -> impl Iterator<Item = Position> {
-        let mut own = vec![start];
-        let mut later = self.later(side, start).peekable();
-        let point = |it: Position| self.point(side, it);
-        while let Some(next) = later.next_if(|&it| {
-            point(own[own.len() - 1]).zip(point(it)).is_some_and(|(a, b)| goes_on(a, b))
-        }) {
-            own.push(next);
+    pub(super) fn events(&self, side: Side, line: &Line, start: Position) -> Vec<Position> {
+        let (own, mut events) = (&line.points[side], vec![start]);
+        let Some(mut latest) = self.point_at(side, start) else { return events };
+        for position in self.later(side, start) {
+            match self.point_at(side, position).filter(|&it| self.goes_on(side, own, latest, it)) {
+                Some(next) if own.binary_search(&next).is_ok() => {
+                    latest = next;
+                    events.push(position);
+                }
+                Some(_) => {}
+                None => break,
+            }
         }
-        own.into_iter()
+        events
     }
 
     /// The same, and the exit that holds the result if the line is a `return`.
-    pub(super) fn events_and_exit(&self, side: Side, start: Position) -> Vec<Position> {
-        let mut own = Vec::from_iter(self.events(side, start));
+    pub(super) fn events_and_exit(
+        &self,
+        side: Side,
+        line: &Line,
+        start: Position,
+    ) -> Vec<Position> {
+        let mut own = self.events(side, line, start);
         let is_exit =
             |&it: &Position| self.point(side, it).is_some_and(|it| it.kind == PointKind::Exit);
         let exit = self.later(side, own[own.len() - 1]).take(EPILOGUE).find(is_exit);
@@ -136,12 +152,18 @@ impl Runs<'_> {
     }
 
     /// Whether a value of the visit, or the one of this name, is another in the other run.
-    pub(super) fn differs(&self, side: Side, start: Position, name: Option<&str>) -> bool {
+    pub(super) fn differs(
+        &self,
+        side: Side,
+        line: &Line,
+        start: Position,
+        name: Option<&str>,
+    ) -> bool {
         let Some((_, alignment)) = self.alignment(side, start.stream).filter(|_| side == Side::Bad)
         else {
             return false;
         };
-        self.events_and_exit(side, start).into_iter().any(|position| {
+        self.events_and_exit(side, line, start).into_iter().any(|position| {
             let variables =
                 self.point(side, position).into_iter().flat_map(|it| (0..).zip(&it.variables));
             variables.filter(|it| name.is_none_or(|name| it.1.name == name)).any(|(index, _)| {
