@@ -83,6 +83,8 @@ pub struct Routine {
     pub ranges: Vec<Range<u64>>,
     /// Where an exception comes in.
     pub landing_pads: Vec<u64>,
+    /// Where a computed `goto` may lead.
+    pub labels: Vec<u64>,
 }
 
 /// Takes one word just before the instruction at `address` runs.

@@ -26,7 +26,7 @@ REACH, EPILOGUE = 2000, 12
 
 def names(symbol: str, function: str) -> bool:
     """Whether a symbol is of a function, which is named without template arguments."""
-    last = re.split(r"::(?![^<]*>)", function)[-1].split("[abi:")[0]
+    last = re.split(r"::(?=operator)|::(?![^<]*>)", function)[-1].split("[abi:")[0]
     return last.startswith(("operator", "{", "(")) or bool(re.search(re.escape(last), symbol))
 
 
@@ -168,15 +168,18 @@ def edges(session: Checking, line: int) -> dict[Place, bool]:
     code, found = function_at(register("pc")), {}
     on_line = {it.address for it in code if it.line == line}
     for own in code:
-        leaves = own.mnemonic.startswith("j") or (own.next in on_line) != (own.address in on_line)
-        for onward in [own.next, own.target] if leaves else []:
+        is_jump = own.mnemonic.startswith("j")
+        leaves = is_jump or (own.next in on_line) != (own.address in on_line)
+        for onward in [own.next, own.target if is_jump else None] if leaves else []:
             if onward in on_line or onward and own.address in on_line:
                 found[session.place(onward or 0)] = onward in on_line
     first, last = min(on_line), max(on_line)
     if any(first < it.address < last and it.line != line for it in code):
         # From the code in between, control may go back without coming by the line.
-        loops = (it.target for it in code if it.target and it.target < it.address > first)
-        for start in {code[0].address, *(it for it in loops if code[0].address <= it < last)}:
+        jumps = (it for it in code if it.mnemonic.startswith("j") and it.address > first)
+        loops = (it.target for it in jumps if it.target and it.target < it.address)
+        body = next((it.next for it in code if it.operands == "%rsp,%rbp"), first)
+        for start in {body, *(it for it in loops if code[0].address <= it < last)}:
             found[session.place(start)] = start in on_line
     return found
 
@@ -185,10 +188,22 @@ def entries(session: Checking, claim: Json) -> Task:
     """Those of a line that holds a function's name. A line without code has none."""
     if len(claim["sites"]) > 1 and claim["event"] != "entry":
         raise Untestable("the line holds a function's name and more")
-    if claim["visit"]:
-        require(claim["visit"] == claim["moment"]["hit"], "that is another visit")
+    places, functions = [(it["module"], it["offset"]) for it in claim["sites"]], set[int]()
+
+    def find_functions() -> Task:
+        yield places
+        functions.update(function_at(at)[0].address for it in places if (at := session.address(it)))
+
+    session.start(find_functions())
     first = claim["moment"]["sites"] if claim["visit"] else claim["sites"]
-    return (yield from count(session, {**claim, "sites": first}))
+    try:
+        yield from count(session, {**claim, "sites": first})
+        require(claim["visit"] in (None, claim["moment"]["hit"]), "that is another visit")
+    except Untrue:
+        if len(functions) > 1:
+            raise Untestable("the line's function has several instances") from None
+        raise
+    return False
 
 
 def visits(session: Checking, claim: Json) -> Task:
@@ -211,7 +226,11 @@ def visits(session: Checking, claim: Json) -> Task:
                 if not (code and latest.get(frame, pc) < pc < ends.get(code[0].address, pc)):
                     latest.pop(frame, None)
                 continue
-            starts += [session.clock] if pc <= latest.get(frame, pc) else []
+            # GDB gives code that has no line the line before it.
+            if frame not in latest and here not in sites and gdb.find_pc_line(pc).pc != pc:
+                continue
+            goes_on = bool(code) and code[0].address <= latest.get(frame, pc) < pc
+            starts += [] if goes_on else [session.clock]
             latest[frame] = pc
     except Ended:
         compare(claim, len(starts))

@@ -250,3 +250,48 @@ int main() {
         }
     }
 }
+
+#[test]
+fn a_computed_goto_may_lead_to_a_label_that_code_also_falls_into() {
+    let source = "int main(void) {
+    int way = 0, sum = 0;
+    static void *ways[] = {&&one, &&two};
+    goto *ways[way];
+one:
+    sum += 10;
+two:
+    sum += way;
+    return sum != 10;
+}
+";
+    let project = broken(source, &[("way = 0", "way = 1")]);
+    project.analyze("--good good --build 'clang main.c' --test ./a.out");
+    project.check_claims("main.c:8");
+    assert!(project.sh("whybroke why main.c:8").contains("1, from main.c:2"));
+}
+
+#[test]
+fn the_instances_of_a_template_share_the_visits_of_its_lines() {
+    let source = "template <class T> struct Stack {
+    T items[4]{};
+    int top = 0;
+    void push(const T &item) { items[top++] = item; }
+    T pop() {
+        return items[--top];
+    }
+};
+int main() {
+    Stack<int> ints;
+    Stack<double> reals;
+    ints.push(1);
+    reals.push(1.5);
+    return ints.pop() + reals.pop() != 2.5;
+}
+";
+    let project = Project::with_good(&[("main.cpp", source)]);
+    project.edit("main.cpp", "push(1)", "push(2)");
+    project.analyze("--good good --build 'c++ main.cpp' --test ./a.out");
+    project.check_claims("main.cpp:4 main.cpp:6 main.cpp:7");
+    let said = project.sh("whybroke why main.cpp:4");
+    assert!(said.contains("failing run comes here 2 times"), "{said}");
+}

@@ -6,6 +6,11 @@ use cpp_demangle::{DemangleOptions, Symbol};
 /// compiler's suffixes.
 pub(crate) fn readable(symbol: &str) -> String {
     let symbol = symbol.split(['.', '@']).next().unwrap_or(symbol);
+    // A thunk only adjusts `this`. Its symbol has one or two offsets before that of its function.
+    let offsets = ["_ZTh", "_ZTv"].iter().position(|it| symbol.starts_with(it));
+    if let Some(function) = offsets.and_then(|it| symbol[1..].splitn(it + 2, '_').nth(it + 1)) {
+        return readable(&format!("_Z{function}"));
+    }
     let options = DemangleOptions::new().no_params().no_return_type();
     // Only a symbol that starts with `_Z` is demangled, since a short C name such as `f` is also
     // the mangling of a type.
@@ -62,6 +67,8 @@ mod tests {
             ("_ZNKR3BoxdeEv", "Box::operator*"),
             ("_ZNO3BoxanES_", "Box::operator&"),
             ("_ZN3BoxclEi", "Box::operator()"),
+            ("_ZThn16_N4shop1C5otherEv", "shop::C::other"),
+            ("_ZTv0_n24_N4Leaf6on_endEv", "Leaf::on_end"),
             ("_Z3maxIiET_S0_S0_", "max"),
             ("_ZZ4mainENKUliE_clEi", "main::{lambda#1}::operator()"),
         ] {

@@ -84,7 +84,7 @@ impl FunctionPlan {
         });
         let constants = (0..).map(|body| context.sources.constants(context.words(body)));
         FunctionPlan {
-            routine: binary.routine(&function.ranges, frames),
+            routine: binary.routine(&function.ranges, &function.labels, frames),
             locals: if has_dependences { crate::frames::locals(context) } else { Vec::new() },
             atomics: if has_dependences { crate::frames::atomics(context) } else { Vec::new() },
             functions: named.zip(constants).collect(),

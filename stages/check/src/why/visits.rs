@@ -92,9 +92,13 @@ impl Runs<'_> {
     /// Whether a visit whose latest point is `latest` is still open at `next`. Code of other lines may
     /// lie between the points of a line, as in a statement of several lines.
     fn goes_on(&self, side: Side, own: &[u32], latest: u32, next: u32) -> bool {
-        let function = |index: u32| self.points[side].points[index as usize].function;
-        let onward = own.get(own.partition_point(|&it| it < next));
-        latest < next && onward.is_some_and(|&it| function(it) == function(latest))
+        let point = |index: u32| &self.points[side].points[index as usize];
+        match own.binary_search(&next) {
+            Ok(_) => point(latest).part < point(next).part,
+            Err(place) => {
+                own[..place].last().is_some_and(|&it| point(it).function == point(next).function)
+            }
+        }
     }
 
     /// Gives `visit` each event at a wanted point, after the one before it in its call.
@@ -129,8 +133,8 @@ impl Runs<'_> {
                     latest = next;
                     events.push(position);
                 }
-                Some(_) => {}
-                None => break,
+                Some(next) if own.last() > Some(&next) => {}
+                _ => break,
             }
         }
         events

@@ -89,7 +89,11 @@ fn plan(tree: Digest, sites: Vec<Sites>) -> Plan {
             digest: Digest::default(),
             probes: offsets.into_iter().map(probe).collect(),
             captures: vec![Capture::new(Expr::Register(register::RSP), Layout::Word)],
-            routines: vec![Routine { ranges: vec![everywhere], landing_pads: Vec::new() }],
+            routines: vec![Routine {
+                ranges: vec![everywhere],
+                landing_pads: Vec::new(),
+                labels: Vec::new(),
+            }],
             symbols: Vec::new(),
             foreign: Vec::new(),
             imports: Vec::new(),

@@ -25,6 +25,7 @@ pub(crate) struct Subprogram {
     pub variables: Vec<LocalVariable>,
     /// Ordered by address.
     pub rows: Vec<LineRow>,
+    pub labels: Vec<u64>,
 }
 
 pub(crate) struct Body {
@@ -97,6 +98,7 @@ impl Subprogram {
             bodies: vec![body],
             variables: Vec::new(),
             rows,
+            labels: Vec::new(),
         };
         let base = Location::read(unit, entry, gimli::DW_AT_frame_base, None)?;
         let frame_base = base.fixed().map(|(Storage::Memory(base) | Storage::Word(base))| base);
@@ -137,6 +139,10 @@ impl Subprogram {
                 gimli::DW_TAG_inlined_subroutine => self.inlined(unit, entry, scope)?,
                 // The parameters of a variadic template.
                 gimli::DW_TAG_GNU_formal_parameter_pack => scope.clone(),
+                gimli::DW_TAG_label => {
+                    self.labels.extend(unit.address(entry)?);
+                    continue;
+                }
                 _ => continue,
             };
             self.read_scope(unit, entry.offset(), &inner)?;

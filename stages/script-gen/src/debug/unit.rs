@@ -167,6 +167,11 @@ impl<'u, 'a> CompilationUnit<'u, 'a> {
         Ok(ranges)
     }
 
+    pub(super) fn address(&self, entry: &Die<'_, 'a>) -> Result<Option<u64>> {
+        let Some(value) = entry.attr_value(gimli::DW_AT_low_pc)? else { return Ok(None) };
+        Ok(self.dwarf.attr_address(value)?)
+    }
+
     pub(super) fn root(&self) -> Result<Die<'u, 'a>> {
         Ok(self.dwarf.unit.entry(UnitOffset(self.dwarf.header.header_size()))?)
     }

@@ -59,6 +59,8 @@ impl<'l> Listing<'l> {
                 FlowControl::Next => continue,
                 FlowControl::IndirectBranch => {
                     let cases = listing.table(index).unwrap_or_default();
+                    let labels = routine.labels.iter().filter(|_| cases.is_empty());
+                    starts.extend(labels.filter_map(|&it| listing.index(it)));
                     starts.extend(&cases);
                     listing.cases.insert(index, cases);
                 }
