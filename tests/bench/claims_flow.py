@@ -184,6 +184,14 @@ def edges(session: Checking, line: int) -> dict[Place, bool]:
     return found
 
 
+def body_at(address: int) -> int | None:
+    """The start of the innermost function, which may be an inlined copy."""
+    block = gdb.block_for_pc(address)
+    while block and not block.function:
+        block = block.superblock
+    return block.start if block else None
+
+
 def entries(session: Checking, claim: Json) -> Task:
     """Those of a line that holds a function's name. A line without code has none."""
     if len(claim["sites"]) > 1 and claim["event"] != "entry":
@@ -229,8 +237,8 @@ def visits(session: Checking, claim: Json) -> Task:
             # GDB gives code that has no line the line before it.
             if frame not in latest and here not in sites and gdb.find_pc_line(pc).pc != pc:
                 continue
-            goes_on = bool(code) and code[0].address <= latest.get(frame, pc) < pc
-            starts += [] if goes_on else [session.clock]
+            before = latest.get(frame, pc)
+            starts += [] if before < pc and body_at(before) == body_at(pc) else [session.clock]
             latest[frame] = pc
     except Ended:
         compare(claim, len(starts))
