@@ -49,6 +49,8 @@ pub struct Module {
     pub locals: Vec<(u64, Vec<Local>)>,
     /// The instructions that the source makes atomic, in order. Most are plain moves on x86-64.
     pub atomics: Vec<u64>,
+    /// Where a computed `goto` may lead, in order.
+    pub labels: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,8 +85,6 @@ pub struct Routine {
     pub ranges: Vec<Range<u64>>,
     /// Where an exception comes in.
     pub landing_pads: Vec<u64>,
-    /// Where a computed `goto` may lead.
-    pub labels: Vec<u64>,
 }
 
 /// Takes one word just before the instruction at `address` runs.

@@ -55,7 +55,7 @@ struct Module {
 
 impl From<Module> for plan::Module {
     fn from(Module { path, digest, probes, captures, routines, symbols }: Module) -> Self {
-        let (aliases, foreign, imports, locals, atomics) = Default::default();
+        let (aliases, foreign, imports, locals, atomics, labels) = Default::default();
         Self {
             path,
             aliases,
@@ -68,6 +68,7 @@ impl From<Module> for plan::Module {
             imports,
             locals,
             atomics,
+            labels,
         }
     }
 }

@@ -46,7 +46,7 @@ impl From<Module> for plan::Module {
     fn from(old: Module) -> Self {
         let Module { path, aliases, digest, probes, captures, routines, symbols, foreign, imports } =
             old;
-        let (locals, atomics) = Default::default();
+        let (locals, atomics, labels) = Default::default();
         Self {
             path,
             aliases,
@@ -59,6 +59,7 @@ impl From<Module> for plan::Module {
             imports,
             locals,
             atomics,
+            labels,
         }
     }
 }

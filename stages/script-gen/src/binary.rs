@@ -129,16 +129,10 @@ impl<'a> Binary<'a> {
         all.into_iter().map(|(address, name)| (self.offset(address), readable(name))).collect()
     }
 
-    pub(crate) fn routine(
-        &self,
-        ranges: &[Range<u64>],
-        labels: &[u64],
-        frames: &Frames,
-    ) -> Routine {
+    pub(crate) fn routine(&self, ranges: &[Range<u64>], frames: &Frames) -> Routine {
         Routine {
             ranges: ranges.iter().map(|it| self.offset(it.start)..self.offset(it.end)).collect(),
             landing_pads: frames.landing_pads.iter().map(|&it| self.offset(it)).collect(),
-            labels: labels.iter().map(|&it| self.offset(it)).collect(),
         }
     }
 

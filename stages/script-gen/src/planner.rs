@@ -204,7 +204,7 @@ impl Planner<'_> {
             let mut foreign = Vec::from_iter(program.foreign.iter());
             foreign.extend(borrowed.iter().map(|it| &it.ranges));
             foreign.sort_by_key(|it| it[0].start);
-            let foreign = foreign.iter().map(|it| Ok(binary.routine(it, &[], &binary.frames(it)?)));
+            let foreign = foreign.iter().map(|it| Ok(binary.routine(it, &binary.frames(it)?)));
             (module.foreign, module.imports) = (foreign.collect::<Result<_>>()?, binary.imported());
         }
         draft.modules.push(module);

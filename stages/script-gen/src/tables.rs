@@ -23,6 +23,7 @@ pub(crate) struct FunctionPlan {
     routine: Routine,
     locals: Vec<Local>,
     atomics: Vec<u64>,
+    labels: Vec<u64>,
     /// One function for each body, with the constants that it names.
     functions: Vec<(Function, Enumerators)>,
     events: Vec<EventPlan>,
@@ -84,9 +85,10 @@ impl FunctionPlan {
         });
         let constants = (0..).map(|body| context.sources.constants(context.words(body)));
         FunctionPlan {
-            routine: binary.routine(&function.ranges, &function.labels, frames),
+            routine: binary.routine(&function.ranges, frames),
             locals: if has_dependences { crate::frames::locals(context) } else { Vec::new() },
             atomics: if has_dependences { crate::frames::atomics(context) } else { Vec::new() },
+            labels: function.labels.iter().map(|&it| binary.offset(it)).collect(),
             functions: named.zip(constants).collect(),
             events: sites.into_iter().map(event).collect(),
         }
@@ -112,6 +114,7 @@ pub(crate) struct ModuleTables {
     routines: Vec<Routine>,
     locals: Vec<(u64, Vec<Local>)>,
     atomics: Vec<u64>,
+    labels: Vec<u64>,
 }
 
 impl Tables {
@@ -127,6 +130,7 @@ impl Tables {
             .locals
             .extend((!plan.locals.is_empty()).then(|| (plan.routine.ranges[0].start, plan.locals)));
         module.atomics.extend(plan.atomics);
+        module.labels.extend(plan.labels);
         module.routines.push(plan.routine);
         for EventPlan { mut point, opening, value_probes, spellings } in plan.events {
             let mut probes = vec![opening];
@@ -191,9 +195,11 @@ impl ModuleTables {
         digest: Digest,
         symbols: Vec<(u64, String)>,
     ) -> Module {
-        let ModuleTables { mut probes, captures, routines, mut locals, mut atomics } = self;
+        let ModuleTables { mut probes, captures, routines, mut locals, mut atomics, mut labels } =
+            self;
         locals.sort_by_key(|&(entry, _)| entry);
         atomics.sort_unstable();
+        labels.sort_unstable();
         probes.sort_by_key(|probe| probe.address);
         let captures = Vec::from_iter(captures);
         Module {
@@ -208,6 +214,7 @@ impl ModuleTables {
             imports: Vec::new(),
             locals,
             atomics,
+            labels,
         }
     }
 }

@@ -214,7 +214,7 @@ class Session(gdb.Function):
         self.is_terminated = isinstance(event, gdb.SignalEvent) and event.stop_signal == "SIGTERM"
 
     def withstand(self) -> None:
-        """GDB is slow, so a test's own `timeout` would end the process before the moment has come."""
+        """GDB is slow, so a test's own `timeout` would end the process before its moment."""
         run_gdb("queue-signal 0")
 
     def launch(self) -> None:

@@ -89,16 +89,13 @@ fn plan(tree: Digest, sites: Vec<Sites>) -> Plan {
             digest: Digest::default(),
             probes: offsets.into_iter().map(probe).collect(),
             captures: vec![Capture::new(Expr::Register(register::RSP), Layout::Word)],
-            routines: vec![Routine {
-                ranges: vec![everywhere],
-                landing_pads: Vec::new(),
-                labels: Vec::new(),
-            }],
+            routines: vec![Routine { ranges: vec![everywhere], landing_pads: Vec::new() }],
             symbols: Vec::new(),
             foreign: Vec::new(),
             imports: Vec::new(),
             locals: Vec::new(),
             atomics: Vec::new(),
+            labels: Vec::new(),
         }
     };
     let modules = sites.into_iter().map(module).collect();

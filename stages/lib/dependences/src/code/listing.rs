@@ -59,14 +59,18 @@ impl<'l> Listing<'l> {
                 FlowControl::Next => continue,
                 FlowControl::IndirectBranch => {
                     let cases = listing.table(index).unwrap_or_default();
-                    let labels = routine.labels.iter().filter(|_| cases.is_empty());
-                    starts.extend(labels.filter_map(|&it| listing.index(it)));
                     starts.extend(&cases);
                     listing.cases.insert(index, cases);
                 }
                 _ => starts.extend(listing.target(index)),
             }
             starts.push(index + 1);
+        }
+        // A jump through no table is a computed `goto`.
+        if listing.cases.values().any(Vec::is_empty) {
+            starts.extend(
+                (0..listing.code.len()).filter(|&it| program.is_label(listing.code[it].ip())),
+            );
         }
         starts.into_iter().for_each(|it| listing.starts_run[it] = true);
         listing

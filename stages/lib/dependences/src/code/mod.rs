@@ -145,6 +145,10 @@ impl<'p> Program<'p> {
         })?
     }
 
+    fn is_label(&self, offset: u64) -> bool {
+        self.module.labels.binary_search(&offset).is_ok()
+    }
+
     pub(crate) fn is_atomic(&self, offset: u64) -> bool {
         self.module.atomics.binary_search(&offset).is_ok()
     }
