@@ -60,3 +60,12 @@ fn the_symptom_behind_diff_is_the_programs_own_line_in_any_encoding() {
     assert!(symptom.contains("caf") && !symptom.contains("---"), "{symptom}");
     assert!(chain(&found).pop().unwrap().contains(r#"writes "caf\xe9 5\n""#), "{found:#}");
 }
+
+#[test]
+fn a_crash_by_another_signal_keeps_the_fixed_clock() {
+    let body = "long now = time(0);\nif (size != 4 && now > 1750000000) *(volatile int *)0 = 1;\nif (size != 4) abort();";
+    let project = broken(&program(body), &[EDIT]);
+    project.explain("--good good --build 'cc main.c' --test ./a.out");
+    let said = project.sh("whybroke why main.c:8 now");
+    assert!(said.contains("failing: 1704067200"), "{said}");
+}

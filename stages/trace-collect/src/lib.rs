@@ -154,7 +154,8 @@ fn trace_faithfully(
     writer: &mut TraceWriter,
 ) -> Result<Traced> {
     let traced = tracer.trace(subject, writer)?;
-    if traced.is_faithful || !subject.is_pinned {
+    // Chance decides which signal ends a run with a corrupt heap, so only a pinned one can be repeated.
+    if traced.is_faithful || traced.is_killed_too || !subject.is_pinned {
         return Ok(traced);
     }
     writer.discard_run()?;

@@ -55,6 +55,8 @@ const COMPARED_EVENTS: u64 = 5_000_000;
 pub struct Traced {
     /// Whether the run ended as the untraced one did, or at the limit on events.
     pub is_faithful: bool,
+    /// Whether a signal has ended both, though perhaps not the same one.
+    pub is_killed_too: bool,
     pub events: u64,
 }
 
@@ -207,7 +209,9 @@ impl<'t> Tracer<'t> {
         let is_slower = outcome.regression() == Regression::Slower;
         let is_alike =
             traced.end == untraced.end && (traced.verdict == untraced.verdict || is_slower);
-        Ok(Traced { is_faithful: is_alike || ended.is_cut, events: ended.events })
+        let is_killed_too =
+            matches!((traced.end, untraced.end), (End::Signalled(_), End::Signalled(_)));
+        Ok(Traced { is_faithful: is_alike || ended.is_cut, is_killed_too, events: ended.events })
     }
 }
 
