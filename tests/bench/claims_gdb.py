@@ -30,7 +30,7 @@ def tested(session: Checking, claim: Json) -> Task:
         claim.update(verdict="false", reason=str(reason) or "the run ends before that moment")
         if claim.get("seen", {}).get("varies"):
             claim.update(verdict="untested", reason="it differs from run to run")
-        elif session.is_cut_short():
+        elif session.is_cut_short(reason):
             claim.update(verdict="untested", reason="a time limit ends the run")
 
 

@@ -193,10 +193,11 @@ class Checking(Session):
             super().withstand()
             self.end_in(PATIENCE)
 
-    def is_cut_short(self) -> bool:
+    def is_cut_short(self, error: Exception) -> bool:
         """Whether a time limit, the test's or ours, has ended a run that had more to do."""
         is_late = self.has_timed_out or self.hangs and self.moments_left > 0
-        return is_late and not gdb.selected_inferior().pid
+        # GDB hears of a kill only after its next read has failed.
+        return is_late and (not gdb.selected_inferior().pid or isinstance(error, gdb.MemoryError))
 
     def pause(self) -> Task:
         """Goes on at the same instruction, once all else that happens there has been heard."""

@@ -190,6 +190,25 @@ fn a_tests_own_timeout_does_not_end_the_run_on_its_way_to_a_step() {
 }
 
 #[test]
+fn a_run_that_is_stopped_from_outside_has_no_exact_counts() {
+    let source = "#include <unistd.h>
+int main(void) {
+    int size = 1;
+    while (size > 1)
+        usleep(50000);
+    return 0;
+}
+";
+    let project = broken(source, &[("size = 1", "size = 2")]);
+    for test in ["--test 'timeout 1 ./a.out'", "--test ./a.out --timeout 1"] {
+        project.sh(&format!("whybroke analyze --good good --build 'cc main.c' --no-rerun {test}"));
+        let said = project.sh("whybroke why main.c:5; whybroke why main.c:6");
+        assert!(said.contains("The failing run comes here at least "), "{said}");
+        assert!(said.contains("failing run does not come here before its trace ends."), "{said}");
+    }
+}
+
+#[test]
 fn a_register_variable_comes_from_its_write_and_not_from_its_last_read() {
     let source = "static int twice(int count) {
     return 2 * count;

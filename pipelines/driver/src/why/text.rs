@@ -49,10 +49,11 @@ pub(super) fn course(answer: &Answer, side: Side, ledger: &Ledger) -> String {
     let text = match (answer.visit[side], cut_by) {
         (Some(_), _) if *times == 1 && !is_least => "comes here once".to_owned(),
         (Some(number), _) => format!("comes here {all}; this is visit {number}"),
-        (None, Some(reached)) if *times == 0 => {
+        (None, reached) if *times == 0 && *is_least => {
+            let cause = reached.map(|it| format!(", at the limit on {}", limit(it)));
             return format!(
-                "does not come here before its trace ends, at the limit on {}",
-                limit(*reached)
+                "does not come here before its trace ends{}",
+                cause.unwrap_or_default()
             );
         }
         (None, _) if *times == 0 => "never comes here".to_owned(),

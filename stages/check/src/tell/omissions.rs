@@ -113,7 +113,9 @@ impl Runs<'_> {
 
     fn is_recorded_to_end(&self, side: Side, stream: u32) -> bool {
         let run = self.traced[side].run();
-        !run.end.truncated && run.window(stream).is_none_or(|it| !it.precedes_gap)
+        !run.end.truncated
+            && !self.is_cut_short(side)
+            && run.window(stream).is_none_or(|it| !it.precedes_gap)
     }
 }
 

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::findings::Moment;
+use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::PointKind;
 use whybroke_schemas::trace::dependences::Position;
+use whybroke_schemas::trace::effects::Ending;
 use whybroke_schemas::trace::extent::{Limit, Visits};
 
 use super::visits::Line;
@@ -69,12 +71,21 @@ impl Runs<'_> {
         };
         Tally {
             times,
-            is_least: run.end.truncated || run.extent.windows.is_some() && !are_all && times > 0,
+            is_least: self.is_stopped(side)
+                || run.extent.windows.is_some() && !are_all && times > 0,
             cut_by: run.end.truncated.then_some(run.extent.limit.unwrap_or(Limit::Events)),
             points: line.points[side].clone(),
             threads: counts.into_iter().map(of_thread).collect(),
             is_recorded: run.is_whole(),
         }
+    }
+
+    /// Whether a limit or a signal from outside has ended the trace. How far the run had come by
+    /// then depends on the tracer's speed, so the test's own run may do more.
+    fn is_stopped(&self, side: Side) -> bool {
+        let end = &self.traced[side].run().end;
+        let is_killed = |it: &Ending| !it.is_crash && !matches!(it.end, End::Exited(_));
+        end.truncated || self.effects[side].endings.iter().any(is_killed)
     }
 
     /// Of the visit that holds an event, counted from 1 across all threads.
@@ -156,7 +167,7 @@ impl Runs<'_> {
         let mut own =
             (0..).zip(&points.points).filter(|(_, it)| points.function_of(it).name == *name);
         let totals = run.extent.windows.iter().flat_map(|it| &it.totals);
-        !run.end.truncated
+        !self.is_stopped(side)
             && own.all(|(index, _)| {
                 self.hits[side][index as usize] == 0
                     && totals.clone().all(|(_, all)| all.of(index) == 0)
