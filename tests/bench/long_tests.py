@@ -28,6 +28,7 @@ import costs
 SOURCE = (Path(__file__).resolve().parent / "workloads" / "long.c").read_text()
 FIRST_PHASE = "Tracing the failing run"
 SAMPLE_ORDERS = 20_000_000
+CALIBRATIONS = 4
 
 
 class Case(NamedTuple):
@@ -86,9 +87,11 @@ def prepare(case: Case, seconds: float, work: Path) -> int:
         (work / name / "long.c").write_text(source)
     for level in "02":
         subprocess.run(["cc", f"-O{level}", "good/long.c", "-o", level], cwd=work, check=True)
-    sample = costs.run(f"./2 {SAMPLE_ORDERS} {case.slots}", work).seconds
-    start = costs.run(f"./2 {SAMPLE_ORDERS // 2} {case.slots}", work).seconds * 2 - sample
-    return max(int(SAMPLE_ORDERS * (seconds - start) / (sample - start)), SAMPLE_ORDERS)
+    # Filling a large heap takes a time of its own, so the estimate is corrected in rounds.
+    orders = SAMPLE_ORDERS
+    for _ in range(CALIBRATIONS):
+        orders = int(orders * seconds / costs.run(f"./2 {orders} {case.slots}", work).seconds)
+    return orders
 
 
 def measure(whybroke: str, case: Case, orders: int, work: Path) -> tuple[float, str]:
