@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
-use crate::outcomes::Outcome;
+use crate::outcomes::{Outcome, Run};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reductions {
@@ -24,11 +24,24 @@ pub struct Reduction {
     pub outcome: Outcome,
     /// Whether those runs were kept from writing outside their scratch folder.
     pub confined: bool,
+    pub passing: Option<PassingInput>,
+}
+
+/// An input that differs least from a reduced one, and on which all versions agree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PassingInput {
+    pub content: Bytes,
+    /// What a version without the fault does on it.
+    pub run: Run,
 }
 
 impl Reduction {
     /// What a test is called where it runs on its reduced input, beside the test itself.
     pub fn test_name(test: &str) -> String {
         format!("{test}, on its reduced input")
+    }
+
+    pub fn passing_test_name(test: &str) -> String {
+        format!("{test}, on its nearest passing input")
     }
 }

@@ -168,7 +168,16 @@ struct Reduction {
 impl From<Reduction> for reductions::Reduction {
     fn from(old: Reduction) -> Self {
         let Reduction { test, file, bytes_before, content, complete, outcome, confined } = old;
-        Self { test, file, bytes_before, content, complete, outcome: outcome.into(), confined }
+        Self {
+            test,
+            file,
+            bytes_before,
+            content,
+            complete,
+            outcome: outcome.into(),
+            confined,
+            passing: None,
+        }
     }
 }
 

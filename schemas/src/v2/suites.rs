@@ -152,6 +152,7 @@ impl From<Reduction> for reductions::Reduction {
             complete: old.complete,
             outcome: old.outcome.into(),
             confined: old.confined,
+            passing: None,
         }
     }
 }

@@ -1,10 +1,8 @@
 //! One cause, with all that is known of it.
 
 use std::cmp::Reverse;
-use std::path::Path;
 use std::rc::Rc;
 
-use whybroke_schemas::Digest;
 use whybroke_schemas::bisection::Commit;
 use whybroke_schemas::changes::{FileChange, Hunk};
 use whybroke_schemas::culprits::{Culprit, Origin, Trial};
@@ -139,16 +137,6 @@ impl Failure {
     pub(crate) fn fixes(&self) -> Option<String> {
         let Some(Origin::Commit { id, subject }) = &self.origin else { return None };
         Some(format!("Fixes: {id:.12} (\"{subject}\")"))
-    }
-
-    /// What the reduced input should print, with its path in the output folder, if all of it is known.
-    pub(crate) fn expected_output(&self) -> Option<(String, &[u8])> {
-        let (path, Reduction { outcome, .. }) = self.input.as_ref()?;
-        let good = outcome.good_run();
-        let name = Path::new(path).with_extension("expected").to_string_lossy().into_owned();
-        let is_known =
-            outcome.test.oracle.compares_output() && Digest::of(&good.stdout) == good.output;
-        (is_known && name != *path).then_some((name, &good.stdout[..]))
     }
 
     pub(crate) fn commit(&self) -> Option<&String> {

@@ -64,15 +64,14 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
             .into();
         own
     });
-    let input = failure.input.as_ref().map(|(path, input)| {
-        json!({
-            "file": path,
-            "source": input.file,
-        "expected": failure.expected_output().map(|it| it.0),
-            "bytes_before": input.bytes_before,
-            "bytes_after": input.content.len(),
-            "minimal": input.complete,
-        })
+    let input = failure.input.as_ref().zip(failure.failing_input()).map(|((_, input), file)| {
+        let mut own = file.json();
+        own["source"] = input.file.clone().into();
+        own["bytes_before"] = input.bytes_before.into();
+        own["bytes_after"] = input.content.len().into();
+        own["minimal"] = input.complete.into();
+        own["passing"] = failure.passing_input().map(|file| file.json()).into();
+        own
     });
     let setting = failure.setting.as_ref().map(|own| {
         json!({ "variables": Value::from_iter(own.variables.iter().map(|it| &it.0[..])), "files": own.files, "functions": own.functions })

@@ -6,6 +6,7 @@ mod debugger;
 mod failure;
 mod forward;
 mod html;
+mod inputs;
 mod json;
 mod markdown;
 mod measures;
@@ -107,11 +108,9 @@ pub fn run(args: Args) -> Result<()> {
         for revert in failure.reverts() {
             outputs.write(&revert.patch_name(failure), &revert.culprit.patch)?;
         }
-        if let Some((name, input)) = &failure.input {
-            outputs.write(name, &input.content)?;
-        }
-        if let Some((name, output)) = failure.expected_output() {
-            outputs.write(&name, output)?;
+        for input in failure.failing_input().into_iter().chain(failure.passing_input()) {
+            outputs.write(&input.path, input.content)?;
+            input.expected.iter().try_for_each(|(name, output)| outputs.write(name, output))?;
         }
         debugger::write_scripts(&analysis, failure)?;
     }

@@ -6,7 +6,7 @@ use whybroke_wording::{count, finding_text, one_line, suspect_text};
 
 use crate::analysis::Analysis;
 use crate::failure::Failure;
-use crate::wording;
+use crate::inputs;
 
 /// How much of each list is shown.
 const FAILURES: usize = 5;
@@ -84,8 +84,12 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
         })));
     }
     if let Some((_, input)) = &failure.input {
-        blocks.push(format!("**Input:** {}.", text(&wording::shrinkage(input))));
-        blocks.extend(wording::input_text(input, LINES).map(|it| fenced("", &it)));
+        blocks.push(format!("**Input:** {}.", text(&inputs::shrinkage(input))));
+        blocks.extend(inputs::text(&input.content, LINES).map(|it| fenced("", &it)));
+    }
+    if let Some(input) = failure.passing_input() {
+        blocks.push(format!("**The nearest input that passes** is in {}.", text(&input.path)));
+        blocks.extend(inputs::text(input.content, LINES).map(|it| fenced("", &it)));
     }
     blocks.retain(|it| !it.is_empty());
     blocks

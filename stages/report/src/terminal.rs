@@ -9,7 +9,6 @@ use whybroke_schemas::changes::{Hunk, Side};
 use whybroke_schemas::facts::{Deed, Fact};
 use whybroke_schemas::findings::{Chain, Finding, FindingKind, Place};
 use whybroke_schemas::outcomes::Class;
-use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::suspects;
 use whybroke_wording::facts::{Sentence, sentence};
 use whybroke_wording::{count, one_line};
@@ -18,6 +17,7 @@ use crate::analysis::Analysis;
 use crate::broken::Broken;
 use crate::debugger;
 use crate::failure::{Failure, Revert};
+use crate::inputs::{self, InputFile};
 use crate::symptom::FRAMES;
 use crate::symptom::Symptom;
 use crate::wording;
@@ -138,9 +138,7 @@ impl Page<'_> {
         for revert in failure.reverts_to_show() {
             self.revert(revert, &revert.patch_name(failure))?;
         }
-        if let Some((path, input)) = &failure.input {
-            self.input(input, &self.analysis.folder.join(path))?;
-        }
+        self.inputs(failure)?;
         failure.chain.iter().try_for_each(|chain| self.chain(failure, chain))
     }
 
@@ -241,24 +239,26 @@ impl Page<'_> {
         Ok(())
     }
 
-    fn input(&mut self, input: &Reduction, path: &Path) -> fmt::Result {
-        writeln!(
-            self.text,
-            "{HEADING}input{HEADING:#}{BOLD}: {}{BOLD:#}",
-            wording::shrinkage(input)
-        )?;
-        writeln!(
-            self.text,
-            "  {MARGIN}-->{MARGIN:#} {}",
-            one_line(path.as_os_str().as_encoded_bytes())
-        )?;
-        for line in wording::input_text(input, INPUT_LINES).unwrap_or_default().lines() {
-            writeln!(self.text, "   {MARGIN}|{MARGIN:#} {line}")?;
-        }
+    fn inputs(&mut self, failure: &Failure) -> fmt::Result {
+        let Some(((_, input), file)) = failure.input.as_ref().zip(failure.failing_input()) else {
+            return Ok(());
+        };
+        self.input("input", &inputs::shrinkage(input), &file)?;
         if !input.complete {
             self.note("less may do; --reduce-time sets how long the search goes on")?;
         }
+        if let Some(file) = failure.passing_input() {
+            self.input("passes", "the nearest input on which the versions agree", &file)?;
+        }
         writeln!(self.text)
+    }
+
+    fn input(&mut self, label: &str, title: &str, file: &InputFile) -> fmt::Result {
+        let path = one_line(self.analysis.folder.join(&file.path).as_os_str().as_encoded_bytes());
+        writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {title}{BOLD:#}")?;
+        writeln!(self.text, "  {MARGIN}-->{MARGIN:#} {path}")?;
+        let text = inputs::text(file.content, INPUT_LINES).unwrap_or_default();
+        text.lines().try_for_each(|line| writeln!(self.text, "   {MARGIN}|{MARGIN:#} {line}"))
     }
 
     fn step(&mut self, number: usize, step: &Finding, old_line: Option<String>) -> fmt::Result {

@@ -8,9 +8,8 @@ use whybroke_schemas::facts::Link;
 use whybroke_schemas::findings::{Basis, Place};
 use whybroke_schemas::findings::{Finding, Proof};
 use whybroke_schemas::outcomes::Class;
-use whybroke_schemas::reductions::Reduction;
 use whybroke_wording::facts::sentence;
-use whybroke_wording::{count, one_line, printable};
+use whybroke_wording::{count, one_line};
 
 use crate::analysis::Analysis;
 use crate::failure::{Failure, Revert};
@@ -306,18 +305,6 @@ pub(crate) fn proof(proof: Proof) -> &'static str {
         Proof::Alone => "a rerun with only this undone passes",
         Proof::Together => "a rerun passes with this and the other confirmed steps undone",
     }
-}
-
-pub(crate) fn shrinkage(input: &Reduction) -> String {
-    let (file, size) = (one_line(&input.file), input.content.len());
-    format!("{size} of the {} bytes of {file} are enough", input.bytes_before)
-}
-
-/// The reduced input, if it is text of at most so many lines.
-pub(crate) fn input_text(input: &Reduction, lines: usize) -> Option<String> {
-    let text = printable(input.content.trim_ascii());
-    let cut = || Vec::from_iter(text.lines().map(|it| format!("{it:.400}"))).join("\n");
-    (text.lines().count() <= lines && !input.content.contains(&0)).then(cut)
 }
 
 fn is_remark(line: &[u8]) -> bool {

@@ -41,39 +41,60 @@ pub(crate) fn judge(known: Vec<Outcome>, build: &Build, cache: &Cache) -> Result
     .collect()
 }
 
-/// A reduced input is often malformed, and a fix need not treat it as a revert does. So it rejects a
-/// fix only by the failure that it was kept for, or by a crash or a hang. Anything else is unresolved.
+/// Judges the fix on both sides of the boundary: the reduced input, and the nearest one that passes.
+///
+/// Either may be malformed, and a fix need not treat such an input as a revert does. So it is
+/// rejected only by the failure that the input was kept for, by a crash or a hang, or by another
+/// output where the good and the bad version have agreed. Anything else is unresolved.
 ///
 /// `carried` is the culprit on the bad version, where the input was reduced at an older commit.
 pub(crate) fn judge_reduced(
     reduction: &Reduction,
     build: &Build,
     carried: Option<&Culprit>,
-) -> Result<Outcome> {
+) -> Result<Vec<Outcome>> {
     let known = &reduction.outcome;
-    let run_on = |build: &Build| {
-        let copy = ScratchCopy::of(build)?;
-        copy.write(&reduction.file, &reduction.content)?;
-        copy.run(known, time_limit(&known.test, known.baseline.as_ref()))
+    let judge = |name, input: &[u8], right: &Run, is_wrong: &dyn Fn(&Run) -> bool| {
+        let run_on = |build: &Build| {
+            let copy = ScratchCopy::of(build)?;
+            copy.write(&reduction.file, input)?;
+            copy.run(known, time_limit(&known.test, Some(right)))
+        };
+        let passes = |run: &Run| {
+            run.end == right.end
+                && (run.output == right.output || !known.test.oracle.compares_output())
+        };
+        // A later commit may have changed what the input does, with or without the fault.
+        let holds_here = || {
+            let twin = carried
+                .map(|it| it.twin.as_ref().map(|it| &it.build).filter(|it| it.root.exists()));
+            twin.map_or(Ok(true), |it| {
+                it.map_or(Ok(false), |it| run_on(it).map(|run| passes(&run)))
+            })
+        };
+        let run = run_on(build)?;
+        let verdict = match passes(&run) {
+            true => Verdict::Pass,
+            false if (is_wrong(&run) || !matches!(run.end, End::Exited(_))) && holds_here()? => {
+                Verdict::Fail
+            }
+            false => Verdict::Unresolved,
+        };
+        let test = Test { name, ..known.test.clone() };
+        Ok(Outcome::new(test, Run { verdict, ..run }, Some(right.clone())))
     };
-    let passes = |run: &Run| {
-        run.end == known.good_run().end
-            && (run.output == known.good_run().output || !known.test.oracle.compares_output())
+    let fails_alike = |run: &Run| {
+        Likeness::of(&Run { verdict: Verdict::Fail, ..run.clone() }, known) == Likeness::SameFailure
     };
-    // A later commit may have changed what the input does, with or without the fault.
-    let holds_here = || {
-        let twin =
-            carried.map(|it| it.twin.as_ref().map(|it| &it.build).filter(|it| it.root.exists()));
-        twin.map_or(Ok(true), |it| it.map_or(Ok(false), |it| run_on(it).map(|run| passes(&run))))
-    };
-    let run = run_on(build)?;
-    let is_same = Likeness::of(&Run { verdict: Verdict::Fail, ..run.clone() }, known)
-        == Likeness::SameFailure;
-    let verdict = match passes(&run) {
-        true => Verdict::Pass,
-        false if (is_same || !matches!(run.end, End::Exited(_))) && holds_here()? => Verdict::Fail,
-        false => Verdict::Unresolved,
-    };
-    let test = Test { name: Reduction::test_name(&reduction.test), ..known.test.clone() };
-    Ok(Outcome::new(test, Run { verdict, ..run }, known.baseline.clone()))
+    let failing = judge(
+        Reduction::test_name(&reduction.test),
+        &reduction.content,
+        known.good_run(),
+        &fails_alike,
+    );
+    let passing = reduction.passing.iter().map(|input| {
+        let is_wrong = |run: &Run| run.end == input.run.end || fails_alike(run);
+        judge(Reduction::passing_test_name(&reduction.test), &input.content, &input.run, &is_wrong)
+    });
+    [failing].into_iter().chain(passing).collect()
 }

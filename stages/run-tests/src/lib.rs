@@ -167,7 +167,7 @@ fn judge_fix(args: &Args) -> Result<()> {
     let carried = Inputs::open(&args.carried, &[Kind::Culprits])?.all::<Culprits>()?;
     for reduction in inputs.all::<Reductions>()?.iter().flat_map(|it| &it.reductions) {
         let culprit = carried.iter().find_map(|it| it.of(&reduction.test)).map(|it| it.1);
-        outcomes.push(fixes::judge_reduced(reduction, build, culprit)?);
+        outcomes.extend(fixes::judge_reduced(reduction, build, culprit)?);
     }
     Outcomes { tree: build.tree, outcomes, outside: None }
         .write(&args.common.output, inputs.digests())

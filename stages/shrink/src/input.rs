@@ -1,5 +1,6 @@
 //! Finds a test's input by watching which files it opens.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io::Read;
@@ -10,15 +11,39 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use walkdir::WalkDir;
-use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::VARIABLES_FOLDER;
 use whybroke_schemas::footprint::Access;
-use whybroke_schemas::outcomes::{Oracle, Outcome};
+use whybroke_schemas::outcomes::{self, Outcome};
 use whybroke_test_runner::ScratchCopy;
+
+use crate::oracle::{Oracle, Versions};
 
 /// Files of these kinds are the program or its harness.
 const PROGRAM_EXTENSIONS: &[&str] =
     &["sh", "bash", "py", "pl", "mk", "cmake", "java", "class", "jar", "so", "a", "o"];
+/// The names that build systems and test harnesses reserve for their settings.
+const SETTINGS: &[&str] = &[
+    ".pytest.ini",
+    "Cargo.lock",
+    "Cargo.toml",
+    "CMakeLists.txt",
+    "CMakePresets.json",
+    "configure.ac",
+    "Makefile.am",
+    "Makefile.in",
+    "meson.build",
+    "meson.options",
+    "meson_options.txt",
+    "package.json",
+    "pom.xml",
+    "pyproject.toml",
+    "pytest.ini",
+    "rust-toolchain.toml",
+    "setup.cfg",
+    "tox.ini",
+];
+/// How many of the files that a test reads, and does not name, are tried as its input.
+const GUESS_LIMIT: usize = 4;
 /// Words in the paths of expected outputs.
 const ANSWER_WORDS: &[&str] = &[
     "expected",
@@ -34,9 +59,14 @@ const ANSWER_WORDS: &[&str] = &[
     "stdout",
 ];
 
-/// The test's own file, or else the largest data file of the project that it reads.
-pub(crate) fn find(outcome: &Outcome, bad: &Build) -> Result<Option<(String, Vec<u8>)>> {
-    let test = &outcome.test;
+pub(crate) struct Input {
+    pub file: String,
+    pub content: Vec<u8>,
+}
+
+/// The test's own file, or else the largest data file of the project that it names or needs.
+pub(crate) fn find(outcome: &Outcome, versions: Versions) -> Result<Option<Input>> {
+    let (test, bad) = (&outcome.test, versions.bad);
     let touched = |access| {
         let own = outcome.run.touches.iter().filter(|it| it.access == access && !it.is_outside());
         BTreeSet::from_iter(own.filter(|it| !it.is_around()).map(|it| it.path().to_owned()))
@@ -49,7 +79,7 @@ pub(crate) fn find(outcome: &Outcome, bad: &Build) -> Result<Option<(String, Vec
     } else {
         &touched(Access::Read) - &touched(Access::Write)
     };
-    let is_expected = |path: &Path| matches!(&test.oracle, Oracle::Expect(file) if path.ends_with(file.trim_start_matches("./")));
+    let is_expected = |path: &Path| matches!(&test.oracle, outcomes::Oracle::Expect(file) if path.ends_with(file.trim_start_matches("./")));
     let is_compiled = |path: &Path| {
         bad.compilations
             .iter()
@@ -68,12 +98,25 @@ pub(crate) fn find(outcome: &Outcome, bad: &Build) -> Result<Option<(String, Vec
     let is_code = |path: &Path| {
         is_compiled(path) || whybroke_syntax::Language::of(path).is_some() && !is_named(path)
     };
-    let data = read.iter().filter(|path| {
-        !is_expected(path) && is_data(&bad.source, path) && !is_code(path) && size(path) > 0
-    });
-    let Some(file) = own.or(data.max_by_key(size)).and_then(|it| it.to_str()) else {
-        return Ok(None);
-    };
+    let is_setting = |path: &Path| SETTINGS.iter().any(|name| path.ends_with(name));
+    let mut data = Vec::from_iter(read.iter().filter(|path| {
+        !is_expected(path)
+            && is_data(&bad.source, path)
+            && !is_code(path)
+            && !is_setting(path)
+            && size(path) > 0
+    }));
+    data.sort_by_cached_key(|path| Reverse(size(path)));
+    let mut found = own.and_then(|path| path.to_str());
+    for file in data.iter().filter_map(|path| path.to_str()).take(GUESS_LIMIT) {
+        // A failure that also shows when a file is empty does not come from that file.
+        let is_needed =
+            || Oracle::new(outcome, versions, file)?.failing(&[]).map(|runs| runs.is_none());
+        if found.is_none() && (is_named(file.as_ref()) || is_needed()?) {
+            found = Some(file);
+        }
+    }
+    let Some(file) = found else { return Ok(None) };
     // One byte past the limit shows that it is too large.
     let (limit, mut content) = (whybroke_file_reducer::INPUT_SIZE_LIMIT as u64 + 1, Vec::new());
     let read = fs::File::open(bad.source.join(file))
@@ -81,7 +124,7 @@ pub(crate) fn find(outcome: &Outcome, bad: &Build) -> Result<Option<(String, Vec
     // A smaller private file would be published with the report.
     let is_secret = whybroke_secrets::is_private(&bad.source.join(file))
         && whybroke_secrets::current().are_in(&content);
-    Ok(read.ok().filter(|_| !is_secret).map(|_| (file.to_owned(), content)))
+    Ok(read.ok().filter(|_| !is_secret).map(|_| Input { file: file.to_owned(), content }))
 }
 
 fn is_data(source: &Path, path: &Path) -> bool {

@@ -1,9 +1,11 @@
 //! The `shrink` stage: makes the input of a regressed test smaller, by comparing versions on it.
 //!
 //! An expected output says nothing about a shorter input. So a candidate is kept while the good
-//! version and the twin agree on it, and the bad version differs.
+//! version and the twin agree on it, and the bad version differs. Beside the result
+//! goes the nearest input on which all three agree.
 
 mod input;
+mod meaning;
 mod oracle;
 
 use std::path::PathBuf;
@@ -11,15 +13,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use whybroke_cli::{Common, Inputs};
-use whybroke_delta_debugging::{Budget, Outcome as Effect, Tester};
+use whybroke_delta_debugging::Budget;
+use whybroke_file_reducer::{INPUT_SIZE_LIMIT, nearest_passing};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::measures::Regression;
-use whybroke_schemas::outcomes::Outcome;
-use whybroke_schemas::reductions::{Reduction, Reductions};
+use whybroke_schemas::outcomes::{Outcome, Run, Verdict};
+use whybroke_schemas::reductions::{PassingInput, Reduction, Reductions};
 use whybroke_schemas::{Artifact, Bytes, Kind};
 
+use crate::input::Input;
+use crate::meaning::{Failing, Norm, Passing};
 use crate::oracle::{Oracle, Versions};
+
+/// The search for the nearest passing input gets the time for shrinking, divided by this.
+const NEAREST_SHARE: u32 = 4;
 
 /// Shrinks the input of each failing test, while the versions still disagree on it.
 #[derive(clap::Parser)]
@@ -98,7 +106,7 @@ pub fn run(args: Args) -> Result<()> {
 /// The report says that a reduced input fails, so that is tried in each analysis.
 fn still_fail(outcome: &Outcome, versions: Versions, known: &Reductions) -> Result<bool> {
     for Reduction { file, content, .. } in &known.reductions {
-        if (&Oracle::new(outcome, versions, file)?).test(0, content.to_vec())? != Effect::Shows {
+        if Oracle::new(outcome, versions, file)?.failing(content)?.is_none() {
             return Ok(false);
         }
     }
@@ -112,55 +120,59 @@ fn shrink(
     confined: bool,
     found: &mut Reductions,
 ) -> Result<()> {
-    let deadline = Some(Instant::now() + time);
+    let within = |time| Budget { deadline: Some(Instant::now() + time), ..Budget::default() };
+    let budget = within(time);
     // An interrupted run leaves its copies behind.
     for build in [versions.good, versions.bad].into_iter().chain(versions.twin) {
         whybroke_sources::remove(&whybroke_test_runner::scratch_home(build))?;
     }
-    let Some((file, original)) = input::find(outcome, versions.bad)? else {
+    let Some(Input { file, content: original }) = input::find(outcome, versions)? else {
         return Ok(());
     };
     let bytes_before = original.len() as u64;
-    let new_oracle = || Oracle::new(outcome, versions, &file);
-    let oracle = new_oracle()?;
-    let problem = if original.len() > whybroke_file_reducer::INPUT_SIZE_LIMIT {
-        "it is past the limit on size"
-    } else if (&oracle).test(0, original.clone())? != Effect::Shows {
-        "the failure does not repeat in a scratch copy that reaches no other folder, process or server"
-    } else {
-        let tell = |best: &[u8]| {
-            println!("{} of {bytes_before} bytes", best.len());
-            Ok(())
-        };
-        // One worker: all candidates take turns in the same copies.
-        let shrunk = whybroke_file_reducer::shrink(
-            original,
-            &file,
-            &oracle,
-            1,
-            Budget { deadline, ..Budget::default() },
-            tell,
-        )?;
-        // An earlier candidate may have damaged those copies.
-        let fresh = new_oracle()?;
-        let holds = (&fresh).test(0, shrunk.bytes.clone())? == Effect::Shows;
-        let on_input = holds.then(|| fresh.outcome_on(&shrunk.bytes)).transpose()?;
-        if let Some(on_input) = on_input {
-            let (test, content, complete) =
-                (outcome.test.name.clone(), Bytes(shrunk.bytes), shrunk.complete);
-            found.reductions.push(Reduction {
-                test,
-                file,
-                bytes_before,
-                content,
-                complete,
-                outcome: on_input,
-                confined,
-            });
-            return Ok(());
-        }
-        "the result did not fail again in a fresh copy"
+    let mut give_up = |problem: &str| {
+        found.warnings.push(format!("{file} was not shrunk: {problem}"));
+        Ok(())
     };
-    found.warnings.push(format!("{file} was not shrunk: {problem}"));
+    if original.len() > INPUT_SIZE_LIMIT {
+        return give_up("it is past the limit on size");
+    }
+    let oracle = Oracle::new(outcome, versions, &file)?;
+    let Some(norm) = Norm::of(&oracle, &original)? else {
+        return give_up(
+            "the failure does not repeat in a scratch copy that reaches no other folder, process or server",
+        );
+    };
+    let tell = |best: &[u8]| {
+        println!("{} of {bytes_before} bytes", best.len());
+        Ok(())
+    };
+    // One worker: all candidates take turns in the same copies.
+    let shrunk =
+        whybroke_file_reducer::shrink(original, &file, Failing(&oracle, &norm), 1, budget, tell)?;
+    let nearest =
+        nearest_passing(&shrunk.bytes, Passing(&oracle, &norm), within(time / NEAREST_SHARE))?;
+
+    // An earlier candidate may have damaged those copies.
+    let fresh = Oracle::new(outcome, versions, &file)?;
+    if fresh.failing(&shrunk.bytes)?.is_none() {
+        return give_up("the result did not fail again in a fresh copy");
+    }
+    found.reductions.push(Reduction {
+        test: outcome.test.name.clone(),
+        outcome: fresh.outcome_on(&shrunk.bytes)?,
+        passing: nearest.map_or(Ok(None), |content| passing_input(&fresh, content))?,
+        file: file.clone(),
+        bytes_before,
+        content: Bytes(shrunk.bytes),
+        complete: shrunk.complete,
+        confined,
+    });
     Ok(())
+}
+
+fn passing_input(oracle: &Oracle, content: Vec<u8>) -> Result<Option<PassingInput>> {
+    let run = oracle.passing(&content)?.and_then(|runs| runs.into_iter().next());
+    let run = run.map(|run| Run { verdict: Verdict::Pass, ..run });
+    Ok(run.map(|run| PassingInput { content: Bytes(content), run }))
 }

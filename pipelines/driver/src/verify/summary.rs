@@ -38,7 +38,7 @@ impl<'s> Summary<'s> {
     }
 
     pub(super) fn holds(&self) -> bool {
-        self.remaining().is_empty() && self.broken().is_empty()
+        self.remaining().is_empty() && self.broken().is_empty() && self.overshot().is_empty()
     }
 
     /// The failures whose first test still fails.
@@ -67,7 +67,9 @@ impl<'s> Summary<'s> {
                 &harm
             },
         )];
-        for (label, tests) in [("still fails", &remaining), ("breaks", &broken)] {
+        for (label, tests) in
+            [("still fails", remaining), ("breaks", [broken, self.overshot()].concat())]
+        {
             lines.extend(
                 tests.iter().take(SHOWN).map(|it| format!("  {label}: {it:.200}{}", self.how(it))),
             );
@@ -75,7 +77,9 @@ impl<'s> Summary<'s> {
                 (tests.len() > SHOWN).then(|| format!("  ... and {} more", tests.len() - SHOWN)),
             );
         }
-        for test in self.regressed.iter().map(|it| Reduction::test_name(it)) {
+        let sides =
+            |test: &String| [Reduction::test_name(test), Reduction::passing_test_name(test)];
+        for test in self.regressed.iter().flat_map(sides) {
             lines.extend(match self.verdict(&test) {
                 Some(Verdict::Pass) => Some(format!("  passes: {test}")),
                 Some(Verdict::Unresolved) => {
@@ -92,19 +96,26 @@ impl<'s> Summary<'s> {
     }
 
     fn offers(&self, failure: &Value, out: &Path) -> Vec<String> {
-        let path = |key: &str| {
-            Some(one_line(out.join(failure["input"][key].as_str()?).display().to_string()))
+        let offer = |title: &str, input: &Value, test: String| {
+            let path =
+                |key: &str| Some(one_line(out.join(input[key].as_str()?).display().to_string()));
+            let file = path("file").filter(|_| self.verdict(&test) == Some(Verdict::Pass))?;
+            let output = path("expected").map(|it| format!(", with its right output in {it}"));
+            Some(format!("\n{title}: {file}{}", output.unwrap_or_default()))
         };
-        let test = Reduction::test_name(failure["tests"][0].as_str().unwrap_or_default());
-        let input =
-            path("file").filter(|_| self.verdict(&test) == Some(Verdict::Pass)).map(|input| {
-                let output = path("expected").map(|it| format!(", with its right output in {it}"));
-                format!("\nA new regression test: {input}{}", output.unwrap_or_default())
-            });
+        let (test, input) = (failure["tests"][0].as_str().unwrap_or_default(), &failure["input"]);
+        let inputs = [
+            offer("A new regression test", input, Reduction::test_name(test)),
+            offer(
+                "A test for the other side of the boundary",
+                &input["passing"],
+                Reduction::passing_test_name(test),
+            ),
+        ];
         let trailer = failure["introduced"]["fixes"]
             .as_str()
             .map(|it| format!("\nFor the commit message:\n{}", one_line(it)));
-        input.into_iter().chain(trailer).collect()
+        inputs.into_iter().flatten().chain(trailer).collect()
     }
 
     fn remaining(&self) -> Vec<String> {
@@ -120,6 +131,12 @@ impl<'s> Summary<'s> {
 
     fn broken(&self) -> Vec<String> {
         self.passing.iter().filter(|it| self.verdict(it) != Some(Verdict::Pass)).cloned().collect()
+    }
+
+    /// The nearest passing inputs that now fail.
+    fn overshot(&self) -> Vec<String> {
+        let tests = self.regressed.iter().map(|test| Reduction::passing_test_name(test));
+        tests.filter(|test| self.verdict(test) == Some(Verdict::Fail)).collect()
     }
 
     fn verdict(&self, test: &str) -> Option<Verdict> {

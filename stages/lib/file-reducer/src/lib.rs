@@ -10,6 +10,7 @@ mod gate;
 mod grammar;
 mod isolate;
 mod markup;
+mod nearest;
 mod outline;
 mod passes;
 mod search;
@@ -20,6 +21,7 @@ mod uses;
 
 pub use difference::Pair;
 pub use isolate::isolate;
+pub use nearest::nearest_passing;
 pub use search::Stopped;
 pub use shrink::{INPUT_SIZE_LIMIT, Shrunk, shrink, shrink_in};
 pub use tokens::Unit;

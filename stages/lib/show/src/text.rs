@@ -124,7 +124,12 @@ pub(crate) fn reductions(found: &Reductions) -> Vec<String> {
             it.bytes_before,
             it.content.len()
         );
-        [head, String::from_utf8_lossy(&it.content).into_owned()]
+        let text = |content: &[u8]| String::from_utf8_lossy(content).into_owned();
+        let passing = it
+            .passing
+            .iter()
+            .flat_map(|input| ["the nearest input that passes".to_owned(), text(&input.content)]);
+        Vec::from_iter([head, text(&it.content)].into_iter().chain(passing))
     };
     found.reductions.iter().flat_map(lines).collect()
 }

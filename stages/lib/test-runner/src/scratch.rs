@@ -61,6 +61,7 @@ impl ScratchCopy {
         fs::create_dir_all(&temporary)?;
         let mut command = whybroke_process::shell(&test.command, &self.root())?;
         command.env("TMPDIR", temporary);
+        command.envs(test.is_randomised.then_some((whybroke_process::RANDOMISE, "")));
         whybroke_process::confine(&mut command, self.folder.path());
         Ok(command)
     }

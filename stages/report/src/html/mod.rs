@@ -16,6 +16,7 @@ use whybroke_wording::{count, printable};
 use self::source::Sources;
 use crate::analysis::Analysis;
 use crate::failure::{Failure, Revert};
+use crate::inputs;
 use crate::wording;
 
 /// How much of each list is shown. The JSON has all of it.
@@ -88,8 +89,13 @@ impl Page<'_> {
                     @if let Some((path, input)) = &failure.input {
                         section.card.input {
                             h2 { "Reduced input" }
-                            p.faint { (wording::shrinkage(input)) ". They are in " code { (printable(path)) } "." }
-                            pre { (wording::input_text(input, LINES).unwrap_or_default()) }
+                            p.faint { (inputs::shrinkage(input)) ". They are in " code { (printable(path)) } "." }
+                            pre { (inputs::text(&input.content, LINES).unwrap_or_default()) }
+                            @if let Some(passing) = failure.passing_input() {
+                                h3 { "The nearest input that passes" }
+                                p.faint { "It is in " code { (printable(&passing.path)) } "." }
+                                pre { (inputs::text(passing.content, LINES).unwrap_or_default()) }
+                            }
                         }
                     }
                     @if let Some(first) = failure.reverts().next() {
