@@ -45,6 +45,7 @@ bench: release
 	python3 tests/bench/seeded.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/seeded_claims.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/construct_claims.py "$$WHYBROKE_BIN/whybroke"
+	python3 tests/bench/conditions.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/long_tests.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/regressions.py "$$WHYBROKE_BIN/whybroke"
 	python3 tests/bench/suites.py "$$WHYBROKE_BIN/whybroke"

@@ -11,8 +11,8 @@
 
 use crate::container::{Artifact, Encoded, Record};
 use crate::{
-    Kind, automata, bisection, build, changes, culprits, findings, history, impact, invariants,
-    mixture, outcomes, plan, reductions, suspects, trace, v1, v2,
+    Kind, automata, bisection, build, changes, conditions, culprits, findings, history, impact,
+    invariants, mixture, outcomes, plan, reductions, suspects, trace, v1, v2,
 };
 
 /// Each row is `kind: present type`, and then `, version => frozen type` for each older version.
@@ -58,6 +58,7 @@ formats! {
     Impact: impact::Impact;
     Bisection: bisection::Bisection, 1 => v1::Bisection;
     Mixture: mixture::Mixture;
+    Conditions: conditions::Conditions;
 }
 
 impl Artifact for changes::Changes {}
@@ -75,6 +76,7 @@ impl Artifact for history::History {}
 impl Artifact for impact::Impact {}
 impl Artifact for bisection::Bisection {}
 impl Artifact for mixture::Mixture {}
+impl Artifact for conditions::Conditions {}
 
 #[cfg(test)]
 mod tests {

@@ -23,6 +23,7 @@ pub enum Kind {
     Impact = 15,
     Bisection = 16,
     Mixture = 17,
+    Conditions = 18,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
@@ -44,6 +45,7 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Impact, "impact", 1, "whybroke-impact"),
     (Kind::Bisection, "bisection", 2, "whybroke-bisect"),
     (Kind::Mixture, "mixture", 1, "whybroke-mix"),
+    (Kind::Conditions, "conditions", 1, "whybroke-infer-invariants"),
 ];
 
 impl Kind {

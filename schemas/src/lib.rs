@@ -9,6 +9,7 @@ pub mod build;
 mod bytes;
 pub mod changes;
 pub mod complaints;
+pub mod conditions;
 mod container;
 pub mod culprits;
 pub mod evidence;

@@ -22,6 +22,42 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
+impl Plan {
+    /// Keeps the functions with these names, and numbers their points anew.
+    pub fn restricted(mut self, is_kept: impl Fn(&str) -> bool) -> Plan {
+        let Points { functions, points, constants, spellings, .. } = &mut self.points;
+        let function_numbers = renumber(functions, |function| is_kept(&function.name));
+        let mut numbers = function_numbers.iter();
+        constants.retain(|_| numbers.next().is_some_and(Option::is_some));
+        let point_numbers = renumber(points, |point| {
+            function_numbers[point.function as usize].inspect(|&new| point.function = new).is_some()
+        });
+        let keep =
+            |point: &mut u32| point_numbers[*point as usize].inspect(|&new| *point = new).is_some();
+        spellings.retain_mut(|((point, _), _)| keep(point));
+        for module in &mut self.modules {
+            module.probes.retain_mut(|probe| keep(&mut probe.point));
+            let mut routines = std::mem::take(&mut module.routines);
+            routines.retain(|routine| {
+                routine.ranges.iter().any(|range| !module.probes_in(range.clone()).is_empty())
+            });
+            (module.routines, module.foreign) = (routines, Vec::new());
+        }
+        self.modules.retain(|module| !module.probes.is_empty());
+        self
+    }
+}
+
+/// Returns the new index of each item that is kept.
+fn renumber<T>(items: &mut Vec<T>, mut keep: impl FnMut(&mut T) -> bool) -> Vec<Option<u32>> {
+    let (mut numbers, mut free) = (Vec::new(), 0..);
+    items.retain_mut(|item| {
+        numbers.push(keep(item).then(|| free.next()).flatten());
+        numbers[numbers.len() - 1].is_some()
+    });
+    numbers
+}
+
 /// An executable or shared library. Addresses are offsets from where its first byte is mapped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Module {

@@ -13,6 +13,7 @@ mod claims;
 mod clean_builds;
 mod cluster;
 mod compatibility;
+mod conditions;
 mod confinement;
 mod dependences;
 mod drafts;

@@ -1,5 +1,6 @@
 //! The `infer-invariants` stage: learns what the values at each point have in common.
 
+mod conditions;
 mod daikon;
 mod field;
 mod justify;
@@ -18,7 +19,7 @@ use rayon::prelude::*;
 use whybroke_cli::{Common, Inputs};
 use whybroke_schemas::invariants::Invariants;
 use whybroke_schemas::trace::TraceFile;
-use whybroke_schemas::{Artifact, Kind};
+use whybroke_schemas::{Artifact, Header, Kind};
 
 use crate::daikon::Declarations;
 use crate::share::WorkShare;
@@ -30,6 +31,15 @@ pub struct Args {
     /// Traces, earlier outputs of this stage, and Daikon's .decls and .dtrace files, plain or .gz
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
+    /// Find instead when changed code breaks this test, from `trace-collect --nearby` or earlier such outputs
+    #[arg(long, value_name = "TEST")]
+    condition_of: Option<String>,
+    /// The twin's traces of the same runs
+    #[arg(long, value_name = "FILE", requires = "condition_of")]
+    twin: Option<PathBuf>,
+    /// Only gather the visits, for a later merge
+    #[arg(long, requires = "condition_of")]
+    partial: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -41,6 +51,19 @@ enum SampleSource {
 
 pub fn run(args: Args) -> Result<()> {
     let jobs = args.common.start_threads()?;
+    if let Some(test) = &args.condition_of {
+        let inputs = Inputs::open(&args.inputs, &[Kind::Traces, Kind::Conditions])?;
+        let twin = args.twin.as_deref().map(Header::digest_of_body).transpose()?;
+        let (cache, output) = (args.common.cache()?, &args.common.output);
+        return cache.file(
+            cache.key(&(inputs.digests(), test, twin, args.partial)),
+            output,
+            || {
+                conditions::infer(&inputs, test, args.twin.as_deref(), args.partial)?
+                    .write(output, inputs.digests())
+            },
+        );
+    }
     let (texts, artifacts): (Vec<_>, Vec<_>) =
         args.inputs.iter().cloned().partition(|it| daikon::is_named(it));
     let inputs = Inputs::open(&artifacts, &[Kind::Traces, Kind::Invariants])?;

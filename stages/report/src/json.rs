@@ -90,6 +90,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
             "differences": chain.differences.len(),
             "anomalies": chain.anomalies.len(),
         })),
+        "condition": Value::from_iter(failure.condition().iter().flat_map(|condition| &condition.facts).map(|fact| fact.json())),
         "input": input,
         "setting": setting,
     });

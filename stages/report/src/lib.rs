@@ -2,6 +2,7 @@
 
 mod analysis;
 mod broken;
+mod condition;
 mod debugger;
 mod failure;
 mod forward;
@@ -42,6 +43,7 @@ const ACCEPTED: &[Kind] = &[
     Kind::Impact,
     Kind::Bisection,
     Kind::Mixture,
+    Kind::Conditions,
 ];
 
 /// Prints the findings, and writes them as JSON.
@@ -52,7 +54,7 @@ const ACCEPTED: &[Kind] = &[
 #[command(name = "whybroke-report", version)]
 pub struct Args {
     /// The bad build and its outcomes; perhaps the changes, culprits, plans, invariants, findings,
-    /// reductions, suspects, impact, bisection and mixtures
+    /// conditions, reductions, suspects, impact, bisection and mixtures
     #[arg(required_unless_present = "incomplete")]
     inputs: Vec<PathBuf>,
     /// An artifact of the bisection's Nth first bad commit, counted from 1. Repeatable

@@ -83,6 +83,11 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
             format!("{}: {}{proof}", place(&step.place), text(&finding_text(step)))
         })));
     }
+    blocks.extend(
+        failure
+            .condition()
+            .map(|condition| format!("**Condition:** {}.", text(&condition.sentence()))),
+    );
     if let Some((_, input)) = &failure.input {
         blocks.push(format!("**Input:** {}.", text(&inputs::shrinkage(input))));
         blocks.extend(inputs::text(&input.content, LINES).map(|it| fenced("", &it)));

@@ -8,6 +8,7 @@ use whybroke_cli::Inputs;
 use whybroke_schemas::Kind;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::Changes;
+use whybroke_schemas::conditions::Conditions;
 use whybroke_schemas::culprits::{Culprit, Culprits};
 use whybroke_schemas::findings::{Chain, Findings};
 use whybroke_schemas::impact::Impact;
@@ -36,6 +37,7 @@ pub(crate) struct Pair {
     /// The file that holds them.
     pub findings: PathBuf,
     pub reductions: Vec<Reduction>,
+    pub conditions: Vec<Conditions>,
     pub impact: Impact,
     pub warnings: Vec<String>,
     pub was_cut_short: bool,
@@ -78,6 +80,7 @@ impl Pair {
             (inputs.optional()?.unwrap_or_default(), inputs.optional()?.unwrap_or_default());
         (pair.chains, pair.reductions) = (findings.chains, reduced.reductions);
         pair.findings = inputs.paths(Kind::Findings).into_iter().collect();
+        pair.conditions = inputs.all()?;
         pair.impact = inputs.optional()?.unwrap_or_default();
         pair.warnings.extend(findings.warnings.into_iter().chain(reduced.warnings));
         pair.warnings

@@ -138,6 +138,13 @@ impl Page<'_> {
         for revert in failure.reverts_to_show() {
             self.revert(revert, &revert.patch_name(failure))?;
         }
+        if let Some(condition) = failure.condition() {
+            writeln!(
+                self.text,
+                "{HEADING}condition{HEADING:#}{BOLD}: {}{BOLD:#}\n",
+                one_line(condition.sentence())
+            )?;
+        }
         self.inputs(failure)?;
         failure.chain.iter().try_for_each(|chain| self.chain(failure, chain))
     }

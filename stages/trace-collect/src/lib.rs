@@ -2,6 +2,8 @@
 
 mod catching;
 mod long;
+mod nearby;
+mod neighbours;
 mod selection;
 mod surveys;
 mod windows;
@@ -23,6 +25,7 @@ use whybroke_test_runner::Memory;
 use whybroke_tracer::{Coverage, Method, Settings, Subject, Traced, Tracer};
 
 use crate::long::Long;
+use crate::nearby::Nearby;
 use crate::selection::{Chosen, Selection};
 
 /// Traces the tests that pass on the good version, or those that regressed on the bad one.
@@ -57,6 +60,8 @@ pub struct Args {
     #[command(flatten)]
     long: Long,
     #[command(flatten)]
+    nearby: Nearby,
+    #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
     common: Common,
@@ -73,6 +78,10 @@ pub fn run(args: Args) -> Result<()> {
         Kind::Traces,
     ];
     let inputs = Inputs::open(&args.inputs, &kinds)?;
+    if args.nearby.nearby.is_some() {
+        let (shard, cache) = (args.selection.shard, args.common.cache()?);
+        return args.nearby.trace(&inputs, args.tracer, shard, &cache, &args.common.output);
+    }
     let plan: Plan = inputs.one()?;
     let Chosen { build, mut outcomes, is_own } =
         args.selection.choose(&inputs, plan.first_hit_only)?;

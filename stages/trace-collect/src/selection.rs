@@ -33,7 +33,7 @@ pub(crate) struct Selection {
     failing: bool,
     /// Trace only this share of the tests
     #[arg(long, value_name = "I/N")]
-    shard: Option<Shard>,
+    pub shard: Option<Shard>,
 }
 
 pub(crate) struct Chosen {

@@ -87,7 +87,7 @@ impl Analysis {
         if let Some(good) = pair.good.filter(|_| self.engine.has_run(&name("good-all.traces"))) {
             self.publish(pair, good.build());
         }
-        Ok(())
+        self.find_conditions(pair, &found, reductions.as_ref())
     }
 
     /// Nothing waits for it, so it comes last.

@@ -1,6 +1,7 @@
 //! `whybroke analyze`: finds the two versions to compare, and explains what has regressed.
 
 mod commits;
+mod conditions;
 mod explain;
 mod isolate;
 pub(crate) mod recording;

@@ -10,6 +10,7 @@ mod gate;
 mod grammar;
 mod isolate;
 mod markup;
+mod mutations;
 mod nearest;
 mod outline;
 mod passes;
@@ -21,6 +22,7 @@ mod uses;
 
 pub use difference::Pair;
 pub use isolate::isolate;
+pub use mutations::mutation;
 pub use nearest::nearest_passing;
 pub use search::Stopped;
 pub use shrink::{INPUT_SIZE_LIMIT, Shrunk, shrink, shrink_in};

@@ -4,6 +4,8 @@
 
 mod rates;
 mod ratios;
+mod splits;
 
 pub use rates::{Rates, information};
 pub use ratios::Ratios;
+pub use splits::chance_of_split;

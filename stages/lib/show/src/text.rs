@@ -3,6 +3,7 @@
 use whybroke_schemas::bisection::Bisection;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
+use whybroke_schemas::conditions::{Agreement, Conditions};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::Place;
 use whybroke_schemas::history::History;
@@ -132,6 +133,31 @@ pub(crate) fn reductions(found: &Reductions) -> Vec<String> {
         Vec::from_iter([head, text(&it.content)].into_iter().chain(passing))
     };
     found.reductions.iter().flat_map(lines).collect()
+}
+
+pub(crate) fn conditions(found: &Conditions) -> Vec<String> {
+    use whybroke_wording::conditions::{support, text};
+    let facts = found.condition.iter().flat_map(|condition| &condition.facts).map(|fact| {
+        format!(
+            "{}:{}: {}, {}",
+            fact.place.file,
+            fact.place.line,
+            text(&found.points, fact),
+            support(fact.support)
+        )
+    });
+    let runs = found.runs.iter().map(|run| {
+        let verdict = run
+            .fails
+            .map_or("fails on the twin too", |fails| if fails { "fails" } else { "passes" });
+        let parting = run.visits.iter().filter(|visit| visit.agreement == Agreement::Parts).count();
+        format!(
+            "{} {verdict}; the versions part in {parting} of {}",
+            run.name,
+            count(run.visits.len(), "distinct visit")
+        )
+    });
+    facts.chain(runs).collect()
 }
 
 pub(crate) fn suspects(found: &Suspects) -> Vec<String> {

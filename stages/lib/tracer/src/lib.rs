@@ -21,6 +21,7 @@ mod trial;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -28,11 +29,12 @@ use whybroke_cli::Work;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::measures::Regression;
-use whybroke_schemas::outcomes::{End, Outcome};
+use whybroke_schemas::outcomes::{End, Outcome, Run};
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::reductions::Reduction;
 use whybroke_schemas::trace::TraceWriter;
 use whybroke_schemas::trace::watches::Watch;
+use whybroke_test_runner::ScratchCopy;
 
 use crate::back_end::BackEnd;
 pub use crate::edits::{Edit, Formula, Scope};
@@ -58,6 +60,7 @@ pub struct Traced {
     /// Whether a signal has ended both, though perhaps not the same one.
     pub is_killed_too: bool,
     pub events: u64,
+    pub run: Run,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
@@ -189,6 +192,21 @@ impl<'t> Tracer<'t> {
     pub fn trace(&mut self, subject: Subject, writer: &mut TraceWriter) -> Result<Traced> {
         let Subject { outcome, reduction, is_own, is_pinned } = subject;
         let trial = Trial::new(self.build, outcome, reduction, is_pinned)?;
+        self.record(&trial, is_own, writer)
+    }
+
+    /// Traces a test in a copy that the caller has prepared, and judges it by the outcome's good run.
+    pub fn trace_in(
+        &mut self,
+        copy: Arc<ScratchCopy>,
+        outcome: &Outcome,
+        writer: &mut TraceWriter,
+    ) -> Result<Traced> {
+        self.record(&Trial::in_copy(copy, outcome)?, false, writer)
+    }
+
+    fn record(&mut self, trial: &Trial, is_own: bool, writer: &mut TraceWriter) -> Result<Traced> {
+        let outcome = trial.outcome;
         let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
         let share = if untraced.end == End::TimedOut && !self.has_windows { HANG_SHARE } else { 1 };
         let sink = Sink { plan: self.plan, writer, events: 0, max_events: self.max_events / share };
@@ -202,8 +220,8 @@ impl<'t> Tracer<'t> {
             watches: &self.watches,
         };
         let mut recorder = Recorder::begin(sink, &outcome.test.name, recording)?;
-        let traced = trial.judge(self.back_end.trace(&trial, &mut recorder)?)?;
-        let ended = recorder.end(&trial, &traced, untraced)?;
+        let traced = trial.judge(self.back_end.trace(trial, &mut recorder)?)?;
+        let ended = recorder.end(trial, &traced, untraced)?;
         let trace = Work { traces: 1, events: ended.events, ..Work::NONE };
         Work::count(if self.plan.first_hit_only { Work::TEST_RUN } else { trace });
         let is_slower = outcome.regression() == Regression::Slower;
@@ -211,7 +229,12 @@ impl<'t> Tracer<'t> {
             traced.end == untraced.end && (traced.verdict == untraced.verdict || is_slower);
         let is_killed_too =
             matches!((traced.end, untraced.end), (End::Signalled(_), End::Signalled(_)));
-        Ok(Traced { is_faithful: is_alike || ended.is_cut, is_killed_too, events: ended.events })
+        Ok(Traced {
+            is_faithful: is_alike || ended.is_cut,
+            is_killed_too,
+            events: ended.events,
+            run: traced,
+        })
     }
 }
 

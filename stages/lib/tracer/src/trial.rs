@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,7 +20,7 @@ pub(crate) struct Trial<'t> {
     pub outcome: &'t Outcome,
     pub root: PathBuf,
     /// Holds the reduced input, if the run is of that.
-    scratch: Option<ScratchCopy>,
+    scratch: Option<Arc<ScratchCopy>>,
     /// The library that pins the run, if it is pinned.
     pinning: Option<PathBuf>,
     _turn: Turn,
@@ -42,8 +43,12 @@ impl<'t> Trial<'t> {
         };
         let scratch = ScratchCopy::of(build)?;
         scratch.write(&reduction.file, &reduction.content)?;
+        Ok(Trial { pinning, ..Trial::in_copy(Arc::new(scratch), &reduction.outcome)? })
+    }
+
+    pub(crate) fn in_copy(scratch: Arc<ScratchCopy>, outcome: &'t Outcome) -> Result<Trial<'t>> {
         let (root, _turn) = (scratch.root(), scratch.turn(&outcome.test)?);
-        Ok(Trial { outcome: &reduction.outcome, root, scratch: Some(scratch), pinning, _turn })
+        Ok(Trial { outcome, root, scratch: Some(scratch), pinning: None, _turn })
     }
 
     pub(crate) fn is_pinned(&self) -> bool {

@@ -2,6 +2,7 @@
 
 pub mod claims;
 pub mod complaints;
+pub mod conditions;
 mod deeds;
 pub mod facts;
 pub mod impact;

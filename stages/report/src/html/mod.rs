@@ -86,6 +86,12 @@ impl Page<'_> {
             article {
                 (chooser(&steps::list_name(failure), lead, steps.collect()))
                 .cards {
+                    @if let Some(condition) = failure.condition() {
+                        section.card {
+                            h2 { "When it fails" }
+                            p { (sentence(&condition.sentence())) "." }
+                        }
+                    }
                     @if let Some((path, input)) = &failure.input {
                         section.card.input {
                             h2 { "Reduced input" }

@@ -1,0 +1,182 @@
+//! The claims that nearly all harmful samples share: the invariants of harm.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fixedbitset::FixedBitSet;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::conditions::Row;
+use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Term};
+use whybroke_schemas::points::{PointKind, Role, Value, ValueKind, Variable};
+
+use crate::ChangedCode;
+use crate::samples::{Sample, Samples, Source, tally};
+
+const RELATIONS: [Outcomes; 6] = [
+    Outcomes::EQUAL,
+    Outcomes::LESS,
+    Outcomes::GREATER,
+    Outcomes::AT_MOST,
+    Outcomes::AT_LEAST,
+    Outcomes::UNEQUAL,
+];
+/// How many of a variable's values are tried as constants, and how many may form a set.
+const CONSTANT_LIMIT: usize = 24;
+const SET_LIMIT: usize = 3;
+
+// Of claims that do equally well, plain relations and the source's own clauses come first, and
+// constants that only the samples have come last.
+const RELATION_COST: f64 = 1.0;
+const CLAUSE_COST: f64 = 1.1;
+const CONSTANT_COST: f64 = 1.3;
+const FITTED_COST: f64 = 2.5;
+/// Added for what changed code has computed. That only restates the failure.
+const EFFECT_COST: f64 = 1.0;
+const TWIN_COST: f64 = 0.2;
+
+pub(crate) struct Candidate {
+    pub side: Side,
+    pub point: u32,
+    pub claim: Claim,
+    pub cost: f64,
+    /// The visits in which it holds.
+    pub holds: FixedBitSet,
+}
+
+/// Each holds in at least the share `coverage` of the harmful ones among `training`.
+pub(crate) fn candidates(
+    code: &ChangedCode,
+    samples: &Samples,
+    training: &[&Sample],
+    coverage: f64,
+) -> Vec<Candidate> {
+    let mut visits_of = vec![Vec::new(); samples.rows.len()];
+    for (visit, rows) in samples.visits.iter().enumerate() {
+        rows.iter().for_each(|&row| visits_of[row].push(visit));
+    }
+    let mut points = BTreeMap::<_, Vec<usize>>::new();
+    for (index, row) in samples.rows.iter().enumerate() {
+        points.entry((row.side, row.point)).or_default().push(index);
+    }
+    let [is_harmful, is_harmless] = [true, false].map(|harm| {
+        let own = training.iter().filter(|sample| (sample.source == Source::Harm) == harm);
+        let visits = FixedBitSet::from_iter(own.flat_map(|sample| sample.visits.iter().copied()));
+        FixedBitSet::from_iter(
+            visits.ones().flat_map(|visit| samples.visits[visit].iter().copied()),
+        )
+    });
+    let visits_with = |rows: &mut dyn Iterator<Item = &usize>| {
+        let mut visits = FixedBitSet::with_capacity(samples.visits.len());
+        visits.extend(rows.flat_map(|&row| visits_of[row].iter().copied()));
+        let [hits, all] = tally(training, Source::Harm, &visits);
+        (hits as f64 >= coverage * all as f64).then_some(visits)
+    };
+
+    let mut all = Vec::new();
+    for (&(side, point), rows) in &points {
+        if visits_with(&mut rows.iter()).is_none() {
+            continue;
+        }
+        let harmful =
+            rows.iter().filter(|&&row| is_harmful.contains(row)).map(|&row| samples.rows[row]);
+        for (claim, cost) in claims(code, side, point, &Vec::from_iter(harmful)) {
+            let truth = |&row: &usize| truth(&claim, samples.rows[row]);
+            // A claim that is never false would only say that its line runs.
+            let tells =
+                rows.iter().any(|row| is_harmless.contains(*row) && truth(row) == Some(false));
+            if tells
+                && let Some(holds) =
+                    visits_with(&mut rows.iter().filter(|row| truth(row) == Some(true)))
+            {
+                all.push(Candidate { side, point, claim, cost, holds });
+            }
+        }
+    }
+    all
+}
+
+fn truth(claim: &Claim, row: &Row) -> Option<bool> {
+    let value = |variable: u16| &row.values[usize::from(variable)];
+    claim
+        .variables()
+        .into_iter()
+        .all(|variable| value(variable).is_known())
+        .then(|| claim.holds(&value))
+}
+
+/// With their costs.
+fn claims(code: &ChangedCode, side: Side, point: u32, harmful: &[&Row]) -> Vec<(Claim, f64)> {
+    let own = code.point(side, point);
+    let is_usable = |variable: &(u16, &Variable)| match variable.1.role {
+        Role::Unmentioned => false,
+        Role::Write if side == Side::Good => false,
+        Role::Test => code.points[side].clause(point, variable.0).is_some(),
+        _ => variable.1.kind != ValueKind::Untyped,
+    };
+    let variables = Vec::from_iter((0..).zip(&own.variables).filter(is_usable));
+    // A wrong result says nothing of when it is wrong.
+    if own.kind == PointKind::Exit {
+        return Vec::new();
+    }
+    let mut all = Vec::new();
+    for (index, &(left, variable)) in variables.iter().enumerate() {
+        let values = harmful.iter().map(|row| &row.values[usize::from(left)]);
+        let values = BTreeSet::from_iter(values.filter(|value| value.is_known()));
+        let Some(zero) = values.first().map(|value| value.zero()) else { continue };
+        let constants =
+            values.iter().step_by(values.len().div_ceil(CONSTANT_LIMIT)).chain(values.last());
+        let compares = |relation, right| Claim::Compares(Comparison { left, relation, right });
+        let with = |relation, value: &Value| compares(relation, Term::Constant(value.clone()));
+        let is_zero = [Outcomes::EQUAL, Outcomes::UNEQUAL].map(|relation| with(relation, &zero));
+        match variable.kind {
+            _ if variable.role == Role::Test => {
+                all.extend(is_zero.map(|claim| (claim, CLAUSE_COST)))
+            }
+            ValueKind::Boolean | ValueKind::Pointer => {
+                all.extend(is_zero.map(|claim| (claim, RELATION_COST)))
+            }
+            ValueKind::Text => {
+                all.extend(is_zero.map(|claim| (claim, RELATION_COST)));
+                all.extend(constants.map(|value| (with(Outcomes::EQUAL, value), FITTED_COST)));
+            }
+            kind => {
+                all.extend(RELATIONS.map(|relation| (with(relation, &zero), RELATION_COST)));
+                for &value in constants.filter(|value| ***value != zero) {
+                    all.push((with(Outcomes::EQUAL, value), CONSTANT_COST));
+                    let bounds = [Outcomes::AT_LEAST, Outcomes::AT_MOST]
+                        .map(|relation| (with(relation, value), FITTED_COST));
+                    all.extend(bounds.into_iter().filter(|_| !matches!(kind, ValueKind::Enum(_))));
+                }
+                if (2..=SET_LIMIT).contains(&values.len()) {
+                    all.push((
+                        Claim::OneOf(left, values.into_iter().cloned().collect()),
+                        FITTED_COST,
+                    ));
+                }
+                let others = variables[index + 1..].iter().filter(|(_, other)| {
+                    other.kind == kind && other.role != Role::Test && other.name != variable.name
+                });
+                for &(right, _) in others {
+                    all.extend(RELATIONS.map(|relation| {
+                        (compares(relation, Term::Variable(right)), RELATION_COST)
+                    }));
+                    let multiples = [Claim::Multiple(left, right), Claim::Multiple(right, left)];
+                    all.extend(
+                        multiples
+                            .into_iter()
+                            .filter(|_| kind == ValueKind::Integer)
+                            .map(|claim| (claim, FITTED_COST)),
+                    );
+                }
+            }
+        }
+    }
+
+    let is_late = code.follows_change(side, point);
+    let is_changed = code.shared(side, point).is_none();
+    for (claim, cost) in &mut all {
+        let is_written = |&variable: &u16| own.variables[usize::from(variable)].role == Role::Write;
+        let is_effect = is_late || is_changed && claim.variables().iter().any(is_written);
+        *cost += f64::from(is_effect) * EFFECT_COST + f64::from(side == Side::Good) * TWIN_COST;
+    }
+    all
+}

@@ -1,0 +1,126 @@
+//! Sets each visit of the bad version beside the twin's, and says whether they agree.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::conditions::{Agreement, Row, Visit};
+use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
+
+use crate::ChangedCode;
+use crate::rounds::{Round, Rounds};
+
+/// The rows and the distinct visits of a run, or `None` if it is too long. The nth round of a
+/// function's nth call is compared with the twin's.
+pub fn compare(code: &ChangedCode, runs: Sides<Rounds>) -> Option<(Vec<Row>, Vec<Visit>)> {
+    if runs.bad.is_too_long() || runs.good.is_too_long() {
+        return None;
+    }
+    let (mut visits, twin_offset) = (BTreeSet::new(), runs.bad.rows.len() as u32);
+    let edited = code.edited_functions();
+    for (function @ (_, name), calls) in &runs.bad.calls {
+        for (index, &call) in calls.iter().enumerate() {
+            let twin = runs.good.calls.get(function).and_then(|calls| calls.get(index));
+            let mut twin_rounds = twin.into_iter().flat_map(|&call| &runs.good.rounds[call]);
+            let mut own = Vec::new();
+            for bad in &runs.bad.rounds[call] {
+                let (mut rows, mut agreement) = (bad.way.clone(), Agreement::Unknown);
+                // A caller only passes a difference on.
+                if let Some(good) = twin_rounds.next().filter(|_| edited.contains(name)) {
+                    agreement = judge(code, &runs, Sides { bad, good });
+                    rows.extend(lost_reads(code, &runs.good, good).map(|row| row + twin_offset));
+                }
+                rows.sort_unstable();
+                rows.dedup();
+                own.push(Visit { agreement, rows });
+            }
+            if own.iter().any(|visit| visit.agreement != Agreement::Same) {
+                let same = own.iter_mut().filter(|visit| visit.agreement == Agreement::Same);
+                same.for_each(|visit| visit.agreement = Agreement::SameRound);
+            }
+            visits.extend(own);
+        }
+    }
+    Some((runs.bad.rows.into_iter().chain(runs.good.rows).collect(), Vec::from_iter(visits)))
+}
+
+/// The rows of the twin's own lines, such as a guard that the change has dropped. Once one of those
+/// lines has written, the later ones no longer see what the bad version has.
+fn lost_reads(code: &ChangedCode, twin: &Rounds, round: &Round) -> impl Iterator<Item = u32> {
+    let point = |row: u32| twin.rows[row as usize].point;
+    let own = round.way.iter().copied().filter(move |&row| {
+        code.shared(Side::Good, point(row)).is_none()
+            && code.is_in_shared_function(Side::Good, point(row))
+    });
+    own.scan(false, move |has_written, row| {
+        let variables = &code.point(Side::Good, point(row)).variables;
+        let writes = variables.iter().any(|variable| variable.role == Role::Write);
+        (!std::mem::replace(has_written, writes)).then_some(row)
+    })
+}
+
+fn judge(code: &ChangedCode, runs: &Sides<Rounds>, rounds: Sides<&Round>) -> Agreement {
+    let effects = |only_changed: bool| {
+        Sides::from_fn(|side| {
+            let rows = rounds[side].way[rounds[side].start..]
+                .iter()
+                .map(|&row| &runs[side].rows[row as usize]);
+            Effect::of(
+                code,
+                rows.filter(|row| !only_changed || code.shared(side, row.point).is_none()),
+            )
+        })
+    };
+    let verdict = |Sides { bad, good }: Sides<Effect>| {
+        let is_same = bad.path == good.path && agree(&bad.results, &good.results);
+        let verdict = if is_same { Agreement::Same } else { Agreement::Parts };
+        agree(&bad.inputs, &good.inputs).then_some(verdict)
+    };
+    // After the first harm, a running total differs in each round. The changed lines may not use it.
+    let of_changed_lines = || {
+        let own = effects(true);
+        let is_comparable = own.bad.results.keys().any(|name| own.good.results.contains_key(name));
+        verdict(own).filter(|_| is_comparable)
+    };
+    verdict(effects(false)).or_else(of_changed_lines).unwrap_or(Agreement::Unknown)
+}
+
+type Values<'r> = FxHashMap<&'r str, &'r Value>;
+
+fn agree(bad: &Values, twin: &Values) -> bool {
+    bad.iter().all(|(name, value)| twin.get(name).is_none_or(|other| other == value))
+}
+
+/// What a round starts with and what it does, by the names that both versions may share.
+#[derive(Default)]
+struct Effect<'r> {
+    inputs: Values<'r>,
+    results: Values<'r>,
+    /// The shared points that it comes to.
+    path: Vec<u32>,
+}
+
+impl<'r> Effect<'r> {
+    fn of(code: &ChangedCode<'r>, rows: impl Iterator<Item = &'r Row>) -> Effect<'r> {
+        let mut effect = Effect::default();
+        for row in rows.filter(|row| code.is_in_shared_function(row.side, row.point)) {
+            let point = code.point(row.side, row.point);
+            effect.path.extend(code.shared(row.side, row.point));
+            for (variable, value) in point.variables.iter().zip(&row.values) {
+                let name = variable.name.as_str();
+                match variable.role {
+                    _ if !value.is_known() || variable.kind == ValueKind::Untyped => {}
+                    Role::Write => _ = effect.results.insert(name, value),
+                    _ if point.kind == PointKind::Exit => {
+                        _ = (name == RETURN).then(|| effect.results.insert(name, value))
+                    }
+                    Role::Read | Role::State if !effect.results.contains_key(name) => {
+                        effect.inputs.entry(name).or_insert(value);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        effect
+    }
+}

@@ -1,0 +1,151 @@
+//! Chooses the simplest claims that part the samples of one half, and checks them on the other.
+
+use fixedbitset::FixedBitSet;
+use whybroke_schemas::conditions::{Condition, Fact, Support, VisitedRun};
+
+use crate::ChangedCode;
+use crate::candidates::{Candidate, candidates};
+use crate::samples::{HARMLESS, Judge, Sample, Samples, Source, tally};
+
+const CLAIM_LIMIT: usize = 3;
+/// How many conditions of each length are extended.
+const BEAM: usize = 12;
+/// What each further claim costs besides its own cost.
+const CONJUNCTION_COST: f64 = 1.0;
+/// What the errors cost. It grows with the root of the samples, as their noise does.
+const ERROR_WEIGHT: f64 = 4.0;
+/// The share of each source's samples on which a condition may be wrong.
+const TOLERANCE: f64 = 0.05;
+/// Derived inputs crowd at the boundary, where real ones are rare.
+const DERIVED_TOLERANCE: f64 = 0.1;
+/// The greatest chance that a condition does so well on the other half by accident.
+const SIGNIFICANCE: f64 = 0.01;
+/// If only derived inputs are harmless, and less than this share of them, the fault always shows.
+const LEAST_HARMLESS: f64 = 0.2;
+
+struct Conjunction {
+    /// Indexes of candidates.
+    claims: Vec<usize>,
+    holds: FixedBitSet,
+    loss: f64,
+}
+
+/// `None` with too little evidence, and for a fault that always shows.
+pub fn find(code: &ChangedCode, runs: &[VisitedRun]) -> Option<Condition> {
+    [Judge::Verdict, Judge::Parting]
+        .into_iter()
+        .find_map(|judge| learn(code, &Samples::of(runs, judge)?))
+}
+
+fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
+    let (all, [training, unseen]) = (Vec::from_iter(&samples.all), samples.halves());
+    let count =
+        |sources: &[Source]| all.iter().filter(|sample| sources.contains(&sample.source)).count();
+    if count(&[Source::PassingTest, Source::AgreeingVisit]) == 0
+        && (count(&HARMLESS) as f64) < LEAST_HARMLESS * all.len() as f64
+    {
+        return None;
+    }
+    let candidates = candidates(code, samples, &training, 1.0 - TOLERANCE);
+    let best = best(&candidates, &training)?;
+    let Support { harmful, harmless } = pooled(&unseen, &best.holds);
+    let is_sound = whybroke_odds::chance_of_split(harmful, harmless) <= SIGNIFICANCE
+        && [&unseen, &all].iter().all(|samples| predicts(samples, &best.holds));
+    if !is_sound {
+        return None;
+    }
+
+    let mut facts = Vec::<(Fact, FixedBitSet)>::new();
+    for Candidate { side, point, claim, holds, .. } in
+        best.claims.iter().map(|&index| &candidates[index])
+    {
+        match facts.iter_mut().find(|(fact, _)| (fact.side, fact.point) == (*side, *point)) {
+            Some((fact, joint)) => {
+                joint.intersect_with(holds);
+                fact.claims.push(claim.clone());
+                fact.support = support(&all, joint);
+            }
+            None => {
+                let (place, claims, support) =
+                    (code.place(*side, *point)?, vec![claim.clone()], support(&all, holds));
+                facts.push((
+                    Fact { side: *side, point: *point, place, claims, support },
+                    holds.clone(),
+                ));
+            }
+        }
+    }
+    let mut facts = Vec::from_iter(facts.into_iter().map(|(fact, _)| fact));
+    facts.sort_by_key(|fact| fact.support.harmless[0]);
+    Some(Condition { facts, support: support(&all, &best.holds) })
+}
+
+fn best(candidates: &[Candidate], training: &[&Sample]) -> Option<Conjunction> {
+    let extended = |known: Option<&Conjunction>, index: usize| {
+        let mut claims = known.map_or(Vec::new(), |known| known.claims.clone());
+        claims.push(index);
+        claims.sort_unstable();
+        let mut holds = candidates[index].holds.clone();
+        known.into_iter().for_each(|known| holds.intersect_with(&known.holds));
+        let cost: f64 = claims.iter().map(|&index| candidates[index].cost + CONJUNCTION_COST).sum();
+        Conjunction { loss: errors(training, &holds) + cost, claims, holds }
+    };
+    let mut found = Vec::<Conjunction>::new();
+    let mut beam = Vec::<Conjunction>::new();
+    for length in 1..=CLAIM_LIMIT {
+        let starts = beam.iter().map(Some).chain((length == 1).then_some(None));
+        let mut next = Vec::new();
+        for known in starts {
+            next.extend((0..candidates.len()).map(|index| extended(known, index)));
+            next.sort_by(|a, b| a.loss.total_cmp(&b.loss));
+            // Many claims say the same, and would fill the beam.
+            let mut seen = rustc_hash::FxHashSet::default();
+            next.retain(|own| seen.len() < BEAM && seen.insert(own.holds.clone()));
+        }
+        found.append(&mut beam);
+        beam = next;
+    }
+    found.into_iter().chain(beam).min_by(|a, b| a.loss.total_cmp(&b.loss))
+}
+
+/// Weighs the harmful and the harmless side alike.
+fn errors(samples: &[&Sample], holds: &FixedBitSet) -> f64 {
+    let [hits, harmful] = tally(samples, Source::Harm, holds);
+    let (mut wrong, mut weight) = (0.0, 0.0);
+    for [hits, all] in HARMLESS.map(|source| tally(samples, source, holds)) {
+        // A source counts for more as it grows, but not in proportion.
+        wrong += hits as f64 / (all.max(1) as f64).sqrt();
+        weight += (all as f64).sqrt();
+    }
+    let rates = (harmful - hits) as f64 / harmful.max(1) as f64 + wrong / weight.max(1.0);
+    rates * (samples.len() as f64).sqrt() * ERROR_WEIGHT
+}
+
+fn predicts(samples: &[&Sample], holds: &FixedBitSet) -> bool {
+    let [hits, harmful] = tally(samples, Source::Harm, holds);
+    let is_rare = |source| {
+        let is_derived = matches!(source, Source::PassingInput | Source::DerivedVisit);
+        let [hits, all] = tally(samples, source, holds);
+        hits as f64 <= all as f64 * if is_derived { DERIVED_TOLERANCE } else { TOLERANCE }
+    };
+    (harmful - hits) as f64 <= harmful as f64 * TOLERANCE && HARMLESS.into_iter().all(is_rare)
+}
+
+/// In samples.
+fn pooled(samples: &[&Sample], holds: &FixedBitSet) -> Support {
+    let harmless = HARMLESS.map(|source| tally(samples, source, holds));
+    Support {
+        harmful: tally(samples, Source::Harm, holds),
+        harmless: [0, 1].map(|part| harmless.iter().map(|counts| counts[part]).sum()),
+    }
+}
+
+/// In visits. A harmful sample stands for the one visit that it is known to have.
+fn support(samples: &[&Sample], holds: &FixedBitSet) -> Support {
+    let harmless = samples.iter().filter(|sample| sample.source != Source::Harm);
+    let visits = FixedBitSet::from_iter(harmless.flat_map(|sample| sample.visits.iter().copied()));
+    Support {
+        harmful: tally(samples, Source::Harm, holds),
+        harmless: [visits.intersection_count(holds), visits.count_ones(..)],
+    }
+}
