@@ -21,8 +21,13 @@ fn an_unchanged_rerun_builds_and_traces_nothing_and_a_moved_cache_still_serves()
     let first = project.analyze("--cache ../first");
     assert_right(&first);
     // Four tests on the good version, the same on the bad one, and three runs of the
-    // failing test with its whole and its reduced input.
-    assert_eq!(first["work"]["traces"], 4 + 4 + 3 * 2);
+    // failing test with its whole and its reduced input. The rest are for the condition.
+    let summaries = project
+        .sh("for it in whybroke-out/artifacts/nearby-*twin.traces; do whybroke show --summary $it; done");
+    let runs =
+        summaries.lines().map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap());
+    let nearby: u64 = runs.sum();
+    assert_eq!(first["work"]["traces"], 4 + 4 + 3 * 2 + 2 * nearby);
     let expected = answer(&project, "whybroke-out");
     let again = project.analyze("--cache ../first");
     assert!(is_only_retested(&again), "{}", again["work"]);
@@ -42,10 +47,15 @@ fn a_new_test_is_the_only_one_traced() {
     add_test(&project, 13, true);
     let report = project.analyze("");
     assert_right(&report);
-    assert_eq!(report["work"]["traces"], 2, "once on each version");
+    assert_eq!(
+        report["work"]["traces"],
+        2 + 2,
+        "on each version, for the models and the condition"
+    );
     add_test(&project, 14, false);
     let report = project.analyze("");
-    assert!(is_only_retested(&report), "{}", report["work"]);
+    let work = ["builds", "traces"].map(|it| &report["work"][it]);
+    assert_eq!(work, [0, 2], "the models have no use for a test that misses the change");
     assert_eq!(report["tests"]["cached"], 12);
     let said = project.sh("NEW=1 whybroke analyze 2>&1");
     assert!(said.contains("changed since the last analysis: the variable NEW\n"), "{said}");
