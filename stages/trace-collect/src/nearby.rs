@@ -27,6 +27,8 @@ use whybroke_tracer::{Coverage, Method, Settings, Subject, Tracer};
 use crate::neighbours::{Course, Neighbour, Neighbourhood};
 
 const EVENT_LIMIT: u64 = 200_000;
+/// What the runs on mutated inputs may use together.
+const MUTATION_CPU_TIME: Duration = Duration::from_secs(8);
 /// How many tests are traced in all shards together, and how long each may take.
 const TEST_LIMIT: usize = 200;
 const TEST_TIME_LIMIT: Duration = Duration::from_secs(1);
@@ -145,8 +147,11 @@ impl Nearby {
         };
         if let Some(failing) = outcomes.first().filter(is_failing) {
             let reduction = reductions.iter().find(|reduction| reduction.test == failing.test.name);
+            let used = || whybroke_process::cpu_times()[1];
+            let allowed = used() + MUTATION_CPU_TIME;
             Neighbourhood::new(failing, reduction, &builds.bad).explore(
                 self.mutations,
+                || used() > allowed,
                 |neighbour| {
                     let key = (method, failing.run.basis, failing.good_run().basis, neighbour);
                     recall_or_trace(cache, cache.key(&key), &mut versions, |versions| {

@@ -61,11 +61,12 @@ impl<'n> Neighbourhood<'n> {
         }
     }
 
-    /// Has so many inputs run. `run` gives `None` for one that the twin refuses. An input that takes
+    /// Has up to `count` inputs run. `run` gives `None` for one that the twin refuses. An input that takes
     /// a new course is mutated in its turn, the failing and the passing ones equally often.
     pub(crate) fn explore(
         &self,
         count: usize,
+        is_spent: impl Fn() -> bool,
         mut run: impl FnMut(&Neighbour) -> Result<Option<Course>>,
     ) -> Result<()> {
         let (mut tried, mut courses) = (BTreeSet::new(), BTreeSet::new());
@@ -76,7 +77,7 @@ impl<'n> Neighbourhood<'n> {
         let mut limit = count.min(PATIENCE);
         let mut parents = [self.starts.clone(), self.starts.clone()];
         let mut starts = self.starts.iter().filter(|_| self.file.is_some()).cloned();
-        for seed in 0..ATTEMPTS * count {
+        for seed in (0..ATTEMPTS * count).take_while(|_| !is_spent()) {
             let pool = &parents[seed % 2];
             let parent = &pool[fastrand::Rng::with_seed(!seed as u64).usize(..pool.len())];
             let text = starts.next().or_else(|| match self.file {

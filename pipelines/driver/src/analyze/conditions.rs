@@ -1,7 +1,5 @@
 //! The phase that finds when the changed code does harm.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::culprits::Culprits;
@@ -11,9 +9,8 @@ use crate::analysis::Analysis;
 use crate::job::{Job, artifact};
 use crate::pair::Pair;
 
-/// How many inputs near the failing one are traced, and how long they may take untraced.
+/// How many inputs near the failing one are traced.
 const MUTATIONS: u32 = 200;
-const MUTATION_TIME: Duration = Duration::from_secs(4);
 
 impl Analysis {
     /// `reductions` names that artifact. Without it, no input is mutated.
@@ -32,14 +29,12 @@ impl Analysis {
             (1..).zip(&found.culprits).filter(|(_, culprit)| culprit.twin.is_some())
         {
             let first = known.iter().find(|outcome| outcome.test.name == culprit.tests[0]);
-            let Some(first) = first.filter(|outcome| outcome.regression() == Regression::Steady)
-            else {
+            if first.is_none_or(|outcome| outcome.regression() != Regression::Steady) {
                 continue;
-            };
-            let affordable = MUTATION_TIME.div_duration_f64(first.good_run().time) as u32;
-            let mutations = reductions
-                .filter(|_| whybroke_process::can_confine())
-                .map(|_| MUTATIONS.min(affordable));
+            }
+
+            let mutations =
+                reductions.filter(|_| whybroke_process::can_confine()).map(|_| MUTATIONS);
             let inputs =
                 ["bad-all.plan", &format!("twin-{number}-all.plan"), "changes", "culprits"]
                     .map(|name| pair.name(name));
