@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use whybroke_cache::Cache;
 use whybroke_cli::{Inputs, Shard};
 use whybroke_coverage::Reach;
+use whybroke_process::children_cpu_time;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Side, Sides};
 use whybroke_schemas::culprits::{Culprit, Culprits};
@@ -104,8 +105,7 @@ impl Nearby {
 
         let mut outcomes = inputs.outcomes_of(builds.bad.tree)?;
         let reach = Reach::read(&inputs.paths(Kind::Traces))?;
-        let reaches =
-            reach.of(&changes, Vec::from_iter(culprit.hunks.iter().map(|suspect| &suspect.hunk)));
+        let reaches = reach.of(&changes, culprit.hunks.iter().map(|suspect| &suspect.hunk));
         outcomes.retain(|outcome| {
             (outcome.class() == Class::Passing || culprit.tests.contains(&outcome.test.name))
                 && outcome.good_run().time <= TEST_TIME_LIMIT
@@ -147,11 +147,10 @@ impl Nearby {
         };
         if let Some(failing) = outcomes.first().filter(is_failing) {
             let reduction = reductions.iter().find(|reduction| reduction.test == failing.test.name);
-            let used = || whybroke_process::cpu_times()[1];
-            let allowed = used() + MUTATION_CPU_TIME;
+            let allowed = children_cpu_time() + MUTATION_CPU_TIME;
             Neighbourhood::new(failing, reduction, &builds.bad).explore(
                 self.mutations,
-                || used() > allowed,
+                || children_cpu_time() > allowed,
                 |neighbour| {
                     let key = (method, failing.run.basis, failing.good_run().basis, neighbour);
                     recall_or_trace(cache, cache.key(&key), &mut versions, |versions| {

@@ -106,6 +106,10 @@ fn truth(claim: &Claim, row: &Row) -> Option<bool> {
 /// With their costs.
 fn claims(code: &ChangedCode, side: Side, point: u32, harmful: &[&Row]) -> Vec<(Claim, f64)> {
     let own = code.point(side, point);
+    // A wrong result says nothing of when it is wrong.
+    if own.kind == PointKind::Exit {
+        return Vec::new();
+    }
     let is_usable = |variable: &(u16, &Variable)| match variable.1.role {
         Role::Unmentioned => false,
         Role::Write if side == Side::Good => false,
@@ -113,10 +117,7 @@ fn claims(code: &ChangedCode, side: Side, point: u32, harmful: &[&Row]) -> Vec<(
         _ => variable.1.kind != ValueKind::Untyped,
     };
     let variables = Vec::from_iter((0..).zip(&own.variables).filter(is_usable));
-    // A wrong result says nothing of when it is wrong.
-    if own.kind == PointKind::Exit {
-        return Vec::new();
-    }
+
     let mut all = Vec::new();
     for (index, &(left, variable)) in variables.iter().enumerate() {
         let values = harmful.iter().map(|row| &row.values[usize::from(left)]);
