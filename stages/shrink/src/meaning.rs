@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use whybroke_delta_debugging::{Outcome as Effect, Tester};
 use whybroke_schemas::outcomes::Run;
+use whybroke_test_runner::digitless_words;
 
 use crate::oracle::Oracle;
 
@@ -22,7 +23,8 @@ impl Norm {
     /// `None` unless the input shows the regression.
     pub(crate) fn of(oracle: &Oracle, original: &[u8]) -> Result<Option<Norm>> {
         let Some(runs) = oracle.failing(original)? else { return Ok(None) };
-        let words = runs.iter().flat_map(|run| words(&run.stderr)).map(Vec::from).collect();
+        let words =
+            runs.iter().flat_map(|run| digitless_words(&run.stderr)).map(Vec::from).collect();
         Ok(Some(Norm { is_steady: oracle.repeats(original, &runs[0], true)?, runs, words }))
     }
 
@@ -39,14 +41,9 @@ impl Norm {
         let known = || self.runs.iter().flat_map(|run| &run.complaints);
         let is_new =
             |word| !self.words.contains(word) && memchr::memmem::find(input, word).is_none();
-        words(&run.stderr).any(is_new)
+        digitless_words(&run.stderr).any(is_new)
             || run.complaints.iter().any(|own| !known().any(|old| old.is_like(own)))
     }
-}
-
-fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let all = text.split(|byte| !byte.is_ascii_alphanumeric());
-    all.filter(|word| !word.is_empty() && !word.iter().any(u8::is_ascii_digit))
 }
 
 /// Tests for the search for the smallest input that fails.

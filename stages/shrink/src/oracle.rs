@@ -1,12 +1,10 @@
 //! Runs the versions on a candidate input, to see whether it shows the regression or passes.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use whybroke_schemas::Digest;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::outcomes::{self, End, Outcome, Run, Test, Verdict};
-use whybroke_test_runner::{ScratchCopy, complains_alike};
+use whybroke_test_runner::{ScratchCopy, complains_alike, mutated_time_limit};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Versions<'a> {
@@ -109,12 +107,11 @@ impl<'a> Oracle<'a> {
 
     fn run(&self, copy: &ScratchCopy, outcome: &Outcome, candidate: &[u8]) -> Result<Run> {
         copy.write(self.file, candidate)?;
-        // Mutilated scripts often loop for ever, so this is tighter than the test's own limit.
         let slowest = match outcome.run.end {
             End::TimedOut => outcome.good_run().time,
             _ => outcome.run.time.max(outcome.good_run().time),
         };
-        copy.run(outcome, slowest * 5 + Duration::from_millis(500))
+        copy.run(outcome, mutated_time_limit(slowest))
     }
 }
 

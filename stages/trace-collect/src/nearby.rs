@@ -22,7 +22,7 @@ use whybroke_schemas::points::Points;
 use whybroke_schemas::reductions::Reductions;
 use whybroke_schemas::trace::{Preamble, TraceWriter};
 use whybroke_schemas::{Digest, Kind};
-use whybroke_test_runner::ScratchCopy;
+use whybroke_test_runner::{ScratchCopy, mutated_time_limit};
 use whybroke_tracer::{Coverage, Method, Settings, Subject, Tracer};
 
 use crate::neighbours::{Course, Neighbour, Neighbourhood};
@@ -203,8 +203,7 @@ fn trace_neighbour(
         name: neighbour.name.clone(),
         command: neighbour.command.clone(),
         oracle: if own.oracle.compares_output() { Oracle::SameOutput } else { Oracle::ExitStatus },
-        // Mutated inputs often loop for ever, so this is tighter than the test's own limit.
-        timeout: Some(failing.good_run().time * 5 + Duration::from_millis(500)),
+        timeout: Some(mutated_time_limit(failing.good_run().time)),
         ..own.clone()
     };
     let mut trace = |side: Side, baseline: &Run| {

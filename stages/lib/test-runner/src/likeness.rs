@@ -47,10 +47,14 @@ pub fn complains_alike(run: &Run, known: &Outcome) -> Option<bool> {
 /// The other bytes of a long output move with them, so only its start is compared.
 fn words(run: &Run) -> impl Iterator<Item = &[u8]> {
     const COMPARED_WORDS: usize = 200;
-    [&run.stdout, &run.stderr].into_iter().flat_map(|text| {
-        let words = text.split(|it| !it.is_ascii_alphanumeric());
-        words.filter(|it| !it.is_empty() && !it.iter().any(u8::is_ascii_digit)).take(COMPARED_WORDS)
-    })
+    [&run.stdout, &run.stderr]
+        .into_iter()
+        .flat_map(|text| digitless_words(text).take(COMPARED_WORDS))
+}
+
+pub fn digitless_words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric());
+    words.filter(|word| !word.is_empty() && !word.iter().any(u8::is_ascii_digit))
 }
 
 #[cfg(test)]

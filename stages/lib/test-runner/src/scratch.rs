@@ -26,6 +26,11 @@ pub fn scratch_home(build: &Build) -> PathBuf {
     Places::of_root(&build.root).slot.join("scratch")
 }
 
+/// Mutated inputs often loop for ever, so this is tighter than the test's own limit.
+pub fn mutated_time_limit(usual: Duration) -> Duration {
+    usual * 5 + Duration::from_millis(500)
+}
+
 impl ScratchCopy {
     /// Programs may still load libraries from the build itself, which is the same version.
     pub fn of(build: &Build) -> Result<ScratchCopy> {
