@@ -1,5 +1,7 @@
 //! What parts the visits to changed code that do harm from those that do none.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::changes::{Side, Sides};
@@ -21,7 +23,7 @@ pub struct Conditions {
 }
 
 /// One input, as both versions have run it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct VisitedRun {
     pub name: String,
     /// Whether the input was made from a failing one, and is no test's own.
@@ -29,6 +31,7 @@ pub struct VisitedRun {
     /// `None` if the twin does not pass it either.
     pub fails: Option<bool>,
     pub rows: Vec<Row>,
+    pub histories: Vec<History>,
     /// The distinct ones.
     pub visits: Vec<Visit>,
 }
@@ -47,6 +50,32 @@ pub struct Visit {
     pub agreement: Agreement,
     /// Indexes into its run's rows, in order: the way from the call's entry, less the earlier rounds.
     pub rows: Vec<u32>,
+    /// An index into its run's histories. `None` if its caller was not traced.
+    pub history: Option<u32>,
+}
+
+/// What came before each call, for each run of one file of traces.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Orders {
+    pub runs: Vec<RunOrders>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunOrders {
+    /// The distinct ones.
+    pub histories: Vec<History>,
+    /// For each event that enters a function, in the trace's order, as [`Visit::history`].
+    pub entries: Vec<Option<u32>>,
+}
+
+/// What the caller of a function has called before, in any of its own calls in that thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct History {
+    /// The first point of the function that it calls now.
+    pub entry: u32,
+    pub last: Option<String>,
+    /// They include the last.
+    pub earlier: BTreeSet<String>,
 }
 
 /// How a visit compares with the twin's.
@@ -75,9 +104,34 @@ pub struct Fact {
     pub point: u32,
     /// In the bad version. For a point of the twin, it is where that code stood.
     pub place: Place,
-    /// They speak of the point's variables.
-    pub claims: Vec<Claim>,
+    pub statement: Statement,
     pub support: Support,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Statement {
+    /// They speak of the point's variables, and all hold.
+    Values(Vec<Claim>),
+    /// The point is a function's entry.
+    Order(Order),
+}
+
+/// A call follows one of `callee`: directly, or at any distance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub callee: String,
+    pub is_direct: bool,
+    pub is_negated: bool,
+}
+
+impl Order {
+    pub fn holds(&self, history: &History) -> bool {
+        let follows = match self.is_direct {
+            true => history.last.as_ref() == Some(&self.callee),
+            false => history.earlier.contains(&self.callee),
+        };
+        follows != self.is_negated
+    }
 }
 
 /// In how many distinct visits something holds, and how many there are.

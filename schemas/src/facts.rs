@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
+use crate::anomalies::Anomaly;
 use crate::changes::Sides;
 use crate::complaints::Complaint;
 use crate::evidence::Sighting;
@@ -11,10 +12,12 @@ use crate::outcomes::End;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Fact {
-    /// An anomaly, in the terms of its model; or any finding of format version 1.
+    /// Any finding of format version 1, or an anomaly of version 2.
     Worded { seen: String, expected: Option<String> },
     /// `operands` are the values that the statement works from.
     Observed { deed: Deed, operands: Vec<Operand>, doer: Doer },
+    /// With no witness, its model comes from the regressed tests' own runs on the good version.
+    Anomalous { anomaly: Box<Anomaly>, is_witnessed: bool },
 }
 
 impl Default for Fact {

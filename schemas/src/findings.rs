@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::anomalies::Objection;
 use crate::changes::Sides;
 use crate::complaints::Complaint;
 use crate::evidence::Evidence;
@@ -94,7 +95,9 @@ pub struct Finding {
     /// Whether it is the place to look first.
     pub is_key: bool,
     /// What the models say, if no passing test showed the like.
-    pub unusual: Option<String>,
+    pub unusual: Option<Objection>,
+    /// From 0 to 1: one less the chance that a run without the fault has so rare a value or way there.
+    pub unusualness: f64,
     /// How often it occurred. It is listed once, at the first.
     pub count: u64,
     pub moment: Moment,

@@ -53,12 +53,13 @@ formats! {
     Automata: automata::Automata;
     Findings: findings::Findings, 1 => v1::Findings, 2 => v2::Findings;
     Reductions: reductions::Reductions, 1 => v1::Reductions, 2 => v2::Reductions;
-    Suspects: suspects::Suspects;
+    Suspects: suspects::Suspects, 1 => v1::Suspects;
     History: history::History;
     Impact: impact::Impact;
     Bisection: bisection::Bisection, 1 => v1::Bisection;
     Mixture: mixture::Mixture;
     Conditions: conditions::Conditions;
+    Orders: conditions::Orders;
 }
 
 impl Artifact for changes::Changes {}
@@ -77,6 +78,7 @@ impl Artifact for impact::Impact {}
 impl Artifact for bisection::Bisection {}
 impl Artifact for mixture::Mixture {}
 impl Artifact for conditions::Conditions {}
+impl Artifact for conditions::Orders {}
 
 #[cfg(test)]
 mod tests {

@@ -24,6 +24,7 @@ pub enum Kind {
     Bisection = 16,
     Mixture = 17,
     Conditions = 18,
+    Orders = 19,
 }
 
 /// Each kind's name, the format version that is written today, and what writes it.
@@ -40,12 +41,13 @@ const KINDS: &[(Kind, &str, u16, &str)] = &[
     (Kind::Findings, "findings", 3, "whybroke-check"),
     (Kind::Private, "private state", 1, "whybroke"),
     (Kind::Reductions, "reductions", 3, "whybroke-shrink"),
-    (Kind::Suspects, "suspects", 1, "whybroke-rank"),
+    (Kind::Suspects, "suspects", 2, "whybroke-rank"),
     (Kind::History, "history", 1, "whybroke watch"),
     (Kind::Impact, "impact", 1, "whybroke-impact"),
     (Kind::Bisection, "bisection", 2, "whybroke-bisect"),
     (Kind::Mixture, "mixture", 1, "whybroke-mix"),
     (Kind::Conditions, "conditions", 1, "whybroke-infer-invariants"),
+    (Kind::Orders, "orders", 1, "whybroke-infer-fsa"),
 ];
 
 impl Kind {

@@ -3,6 +3,7 @@
 //! Start from [`Artifact`] for the kinds that are read whole, and from [`trace::TraceReader`] for
 //! traces, which stream. This crate knows no stage.
 
+pub mod anomalies;
 pub mod automata;
 pub mod bisection;
 pub mod build;

@@ -23,4 +23,6 @@ pub struct Suspect {
     pub tally: String,
     /// The replacement on this line that has made failing tests pass, if any.
     pub rescue: Option<String>,
+    /// Whether that is an edit which mends all failing tests of its group, and breaks no passing one.
+    pub is_confirmed: bool,
 }

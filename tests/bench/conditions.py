@@ -152,6 +152,21 @@ def holds(claim: Json, values: list[Json]) -> bool:
     return is_known and any(own["relation"] & bit and COMPARISONS[bit](left, right) for bit in bits)
 
 
+def is_true(fact: Json, run: Json, visit: Json) -> bool:
+    ((kind, own),) = fact["statement"].items()
+    if kind == "Order":
+        past = None if visit["history"] is None else run["histories"][visit["history"]]
+        if not past or past["entry"] != fact["point"]:
+            return False
+        calls = [past["last"]] if own["is_direct"] else past["earlier"]
+        return bool((own["callee"] in calls) != own["is_negated"])
+    return any(
+        (row["side"], row["point"]) == (fact["side"], fact["point"])
+        and all(holds(claim, row["values"]) for claim in own)
+        for row in map(run["rows"].__getitem__, visit["rows"])
+    )
+
+
 def predictions(out: Path, texts: list[str]) -> list[bool]:
     """Traces the inputs as tests that always pass, and tries the condition on their visits."""
     folder = out / "artifacts"
@@ -164,26 +179,20 @@ def predictions(out: Path, texts: list[str]) -> list[bool]:
         "whybroke-run-tests bad.build --test-list new.list -j1 -o new.outcomes &&"
         f" whybroke-trace-collect {plans} changes culprits bad.build new.outcomes --nearby 1"
         " --twin-output new.twin -o new.traces &&"
-        " whybroke-infer-invariants new.traces --twin new.twin --condition-of new --partial -o new",
+        " whybroke-infer-fsa new.traces --orders -o new.orders &&"
+        " whybroke-infer-invariants new.traces new.orders --twin new.twin --condition-of new"
+        " --partial -o new",
         folder,
     ).check_returncode()
     found, new = (
         json.loads(shell(f"whybroke show --json {it}", folder).stdout)
         for it in ("1.conditions", "new")
     )
-
-    def is_true(fact: Json, row: Json) -> bool:
-        is_there = (row["side"], row["point"]) == (fact["side"], fact["point"])
-        return is_there and all(holds(claim, row["values"]) for claim in fact["claims"])
-
     failing = {
         run["name"]
         for run in new["runs"]
         for visit in run["visits"]
-        if all(
-            any(is_true(fact, run["rows"][row]) for row in visit["rows"])
-            for fact in found["condition"]["facts"]
-        )
+        if all(is_true(fact, run, visit) for fact in found["condition"]["facts"])
     }
     return [test in failing for test in tests]
 

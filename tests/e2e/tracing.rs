@@ -43,7 +43,6 @@ fn check_subject(source: &str) {
     let compilers = compilers_for(source, compilers.into());
     let flags = if comments.contains(&"optimised") { "--keep-optimisation" } else { "" };
     let builds = or("build: ", "$CC $SOURCE -o subject");
-    let origins = regex::Regex::new(r"@-\d+").unwrap();
     let builds =
         compilers.iter().flat_map(|it| builds.iter().map(|build| build.replace("$CC", it)));
     for build in BTreeSet::from_iter(builds) {
@@ -52,7 +51,7 @@ fn check_subject(source: &str) {
         let end = trace(&project, "--dependences").1;
         assert!(end["end"] == end["untraced_end"] && end["same_output"] == true, "{build}: {end}");
         let streams = METHODS.map(|method| {
-            let (trace, end) = trace(&project, &format!("--all --origins --tracer {method}"));
+            let (trace, end) = trace(&project, &format!("--all --tracer {method}"));
             let context = format!("with {method} after {build}\n{trace:.20000}\n{end}");
             assert!(end["end"] == end["untraced_end"] && end["same_output"] == true, "{context}");
             if method == "native" && !comments.contains(&"traps") {
@@ -61,8 +60,7 @@ fn check_subject(source: &str) {
                     "{context}"
                 );
             }
-            let plain = origins.replace_all(&trace, "");
-            let count = |pattern| plain.lines().filter(|line| matches(line, pattern)).count();
+            let count = |pattern| trace.lines().filter(|line| matches(line, pattern)).count();
             for pattern in given("has: ") {
                 assert_ne!(count(pattern), 0, "no {pattern} {context}");
             }

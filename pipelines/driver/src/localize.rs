@@ -58,9 +58,7 @@ impl Analysis {
         let mut jobs = vec![Job::new("script-gen", "bad.plan").reading([&build]).argument("--all")];
         for (traces, outcomes) in traces.iter().zip(&outcomes) {
             let job = Job::new("trace-collect", traces).reading(["bad.plan", &build, outcomes]);
-            jobs.push(
-                job.option("tracer", &self.options.tracer).argument("--all").argument("--origins"),
-            );
+            jobs.push(job.option("tracer", &self.options.tracer).argument("--all"));
         }
         // GDB cannot record dependences.
         let failing = (self.options.tracer != "gdb").then(|| {

@@ -66,6 +66,19 @@ impl Claim {
         }
     }
 
+    pub fn renumber(&mut self, new: impl Fn(u16) -> u16) {
+        let variables: Vec<&mut u16> = match self {
+            Claim::OneOf(own, _) | Claim::PowerOfTwo(own) | Claim::Sorted(own, _) => vec![own],
+            Claim::OnePairOf(a, b, _) | Claim::Multiple(a, b) | Claim::Member(a, b) => vec![a, b],
+            Claim::Compares(comparison) => comparison.variables_mut().collect(),
+            Claim::Linear(terms, _) => terms.iter_mut().map(|term| &mut term.1).collect(),
+            Claim::Implies(given, then) => {
+                given.variables_mut().chain(then.variables_mut()).collect()
+            }
+        };
+        variables.into_iter().for_each(|variable| *variable = new(*variable));
+    }
+
     pub fn family(&self, site: &Site) -> Family {
         let is_context = |it: &u16| site.columns[usize::from(*it)].sort == Sort::Context;
         match self {
@@ -118,6 +131,11 @@ impl Comparison {
     pub fn variables(&self) -> impl Iterator<Item = u16> {
         let right = if let Term::Variable(it) = self.right { Some(it) } else { None };
         [self.left].into_iter().chain(right)
+    }
+
+    fn variables_mut(&mut self) -> impl Iterator<Item = &mut u16> {
+        let right = if let Term::Variable(right) = &mut self.right { Some(right) } else { None };
+        [&mut self.left].into_iter().chain(right)
     }
 
     fn holds<'v>(&self, value: &impl Fn(u16) -> &'v Value) -> Option<bool> {

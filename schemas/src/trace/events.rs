@@ -155,15 +155,6 @@ impl Encoder {
         }
     }
 
-    /// Of the value that was just written, if the preamble promises origins.
-    pub fn origin(&mut self, origin: Origin) {
-        let out = &mut self.columns.origins.0;
-        put(out, u64::from(origin.value) << 1 | u64::from(origin.characters > 0));
-        if origin.characters > 0 {
-            put(out, origin.characters.into());
-        }
-    }
-
     #[inline(always)]
     fn number(&mut self, tag: u8, number: u64) {
         let (last, out) =
@@ -404,7 +395,7 @@ mod tests {
         }
     }
 
-    type Event = (u32, u32, Vec<Value>, Origin);
+    type Event = (u32, u32, Vec<Value>);
 
     fn decode(columns: Columns) -> Option<Vec<Event>> {
         let (mut decoder, mut history) = (Decoder::new(columns), History::new(WIDTHS.len()));
@@ -415,7 +406,7 @@ mod tests {
             let visit = history.visit(*WIDTHS.get(point as usize)?, || Value::Absent);
             let values = &mut history.values[visit];
             decoder.values(values, &mut Vec::new())?;
-            events.push((point, depth, values.to_vec(), decoder.origin()?));
+            events.push((point, depth, values.to_vec()));
         }
         Some(events)
     }
@@ -448,19 +439,25 @@ mod tests {
     }
 
     #[test]
+    fn the_origins_of_stored_traces_are_read() {
+        let origins = Bytes(vec![6, 3, 2]);
+        let mut decoder = Decoder::new(Columns { origins, ..Columns::default() });
+        assert_eq!(decoder.origin(), Some(Origin { value: 3, characters: 0 }));
+        assert_eq!(decoder.origin(), Some(Origin { value: 1, characters: 2 }));
+    }
+
+    #[test]
     fn events_come_back_as_they_were_and_damage_never_panics() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut encoder = Encoder::new(WIDTHS.len());
         let mut events = Vec::new();
         for _ in 0..2000 {
             let (point, depth) = (random.u32(0..4), random.u32(0..3));
-            let origin = Origin { value: random.u32(..), characters: random.u32(0..3) };
             let (samples, values): (Vec<_>, _) =
                 (0..WIDTHS[point as usize]).map(|_| any_value(&mut random)).unzip();
             encoder.open(point, depth, samples.len());
             samples.into_iter().for_each(|sample| encoder.value(sample));
-            encoder.origin(origin);
-            events.push((point, depth, values, origin));
+            events.push((point, depth, values));
         }
         let Columns { steps, values, origins } = encoder.columns;
         let with = |values| Columns { steps: steps.clone(), values, origins: origins.clone() };

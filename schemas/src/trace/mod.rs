@@ -29,13 +29,20 @@ use crate::{Bytes, Digest};
 pub struct Preamble<P = Points> {
     /// The digest of the sources that were built.
     pub tree: Digest,
-    /// Whether events have [`Event::origins`].
+    /// Whether events have [`Event::origins`], as some of format versions 1 and 2 do.
     pub origins: bool,
     /// Whether runs have [`dependences`] and [`effects`].
     pub dependences: bool,
     /// Whether the runs had address randomisation on, to show what differs by itself.
     pub randomised: bool,
     pub points: P,
+}
+
+impl<P> Preamble<P> {
+    /// For runs that have only events.
+    pub fn plain(tree: Digest, points: P) -> Preamble<P> {
+        Preamble { tree, origins: false, dependences: false, randomised: false, points }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

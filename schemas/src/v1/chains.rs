@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::converted;
+use crate::anomalies::Objection;
 use crate::facts::Fact;
 use crate::findings::{
     self, Basis, Course, FindingKind, Force, Moment, Place, Proof, Range, Reading,
@@ -77,7 +78,7 @@ impl From<Finding> for findings::Finding {
             kind: old.kind,
             place: old.place,
             fact: Fact::Worded { seen: old.seen, expected: old.expected },
-            unusual: old.unusual,
+            unusual: old.unusual.map(Objection::Worded),
             count: old.count,
             moment: old.moment,
             callers: old.callers,

@@ -3,6 +3,7 @@
 mod bisections;
 mod chains;
 mod suites;
+mod suspects;
 mod tracing;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ pub(crate) use self::bisections::Bisection;
 pub(crate) use self::chains::Findings;
 pub(crate) use self::suites::Suite;
 use self::suites::Test;
+pub(crate) use self::suspects::Suspects;
 pub(crate) use self::tracing::{Entry, Plan, Preamble};
 use crate::culprits::{Origin, Suspect, Trial};
 use crate::footprint::{Dependency, Touch};

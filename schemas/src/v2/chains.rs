@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
+use crate::anomalies::Objection;
 use crate::changes::Sides;
 use crate::complaints::Complaint;
 use crate::evidence::{Evidence, Omission};
@@ -127,7 +128,8 @@ impl From<Finding> for findings::Finding {
             context: old.context.map(Into::into),
             follows: old.follows.map(|(step, kind)| (step, link(kind))),
             is_key: old.is_key,
-            unusual: old.unusual,
+            unusual: old.unusual.map(Objection::Worded),
+            unusualness: 0.0,
             count: old.count,
             moment: old.moment,
             callers: old.callers,

@@ -26,7 +26,7 @@ use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Header, Kind};
 use whybroke_wording::{count, ending, limit};
 
-use crate::models::{Anomalies, Models};
+use crate::models::{Anomalies, Judge, Models};
 use crate::runs::{Runs, Traced};
 use crate::tell::STEP_LIMIT;
 
@@ -40,7 +40,7 @@ use crate::tell::STEP_LIMIT;
 #[derive(clap::Parser)]
 #[command(name = "whybroke-check", version)]
 pub struct Args {
-    /// Traces, and invariants or the changes or both; perhaps automata, builds and culprits
+    /// Traces, and invariants or the changes or both; perhaps automata, conditions, builds and culprits
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// List each moment at which a run leaves the models, and not only the first of each kind
@@ -68,6 +68,7 @@ pub fn run(args: Args) -> Result<()> {
         Kind::Traces,
         Kind::Build,
         Kind::Culprits,
+        Kind::Conditions,
     ];
     let (inputs, cache) = (Inputs::open(&args.inputs, &kinds)?, args.common.cache()?);
     // With no models, the order of the traces tells the versions apart.
@@ -162,7 +163,7 @@ impl Evidence {
             it.preamble.tree == trees.good && trees.good != trees.bad && it.preamble.dependences
         });
         let again = find(&|it| it.preamble.tree == trees.bad && it.preamble.randomised);
-        let judge = self.models.judge(&failing.file.preamble.points, &anomalies);
+        let judge = Judge::new(&self.models, &failing.file.preamble.points, &anomalies);
         let mut is_slower = false;
         for passing in twin
             .into_iter()

@@ -1,6 +1,7 @@
 //! The `infer-fsa` stage: learns, for each function, an automaton over its lines and calls.
 
 mod kbehavior;
+mod orders;
 mod sequences;
 
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use rayon::prelude::*;
 use whybroke_cli::{Common, Inputs};
 use whybroke_schemas::automata::{Automata, FunctionModel, Step};
 use whybroke_schemas::changes::{Changes, Side};
+use whybroke_schemas::trace::TraceFile;
 use whybroke_schemas::{Artifact, Kind};
 
 use crate::sequences::Sequences;
@@ -26,6 +28,9 @@ pub struct Args {
     /// Only gather the distinct sequences, for a later merge
     #[arg(long)]
     partial: bool,
+    /// Note instead what comes before each call in one file of `trace-collect --nearby`, for a condition
+    #[arg(long, conflicts_with = "partial")]
+    orders: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -34,8 +39,11 @@ pub fn run(args: Args) -> Result<()> {
     args.common.start_threads()?;
     let inputs = Inputs::open(&args.inputs, &[Kind::Traces, Kind::Automata, Kind::Changes])?;
     let (cache, output) = (args.common.cache()?, &args.common.output);
-    cache.file(cache.key(&(inputs.digests(), args.partial)), output, || {
-        infer(&inputs, args.partial)?.write(output, inputs.digests())
+    let key = cache.key(&(inputs.digests(), args.partial, args.orders));
+    cache.file(key, output, || match &inputs.paths(Kind::Traces)[..] {
+        _ if !args.orders => infer(&inputs, args.partial)?.write(output, inputs.digests()),
+        [traces] => orders::gather(&TraceFile::open(traces)?)?.write(output, inputs.digests()),
+        _ => Err(whybroke_cli::wrong_call!("--orders takes one file of traces")),
     })
 }
 

@@ -7,7 +7,7 @@ use whybroke_cli::Inputs;
 use whybroke_conditions::{ChangedCode, Rounds, compare, find};
 use whybroke_schemas::Kind;
 use whybroke_schemas::changes::Sides;
-use whybroke_schemas::conditions::{Conditions, VisitedRun};
+use whybroke_schemas::conditions::{Conditions, Orders, VisitedRun};
 use whybroke_schemas::trace::TraceFile;
 
 /// `twin` has the twin's runs of the traces among the inputs.
@@ -20,7 +20,8 @@ pub(crate) fn infer(
     let mut parts = inputs.all::<Conditions>()?;
     match (&inputs.paths(Kind::Traces)[..], twin) {
         ([bad], Some(good)) => {
-            parts.push(gather(Sides { bad: TraceFile::open(bad)?, good: TraceFile::open(good)? })?)
+            let files = Sides { bad: TraceFile::open(bad)?, good: TraceFile::open(good)? };
+            parts.push(gather(files, inputs.optional()?.unwrap_or_default())?)
         }
         ([], None) => {}
         _ => {
@@ -44,14 +45,15 @@ pub(crate) fn infer(
     Ok(whole)
 }
 
-fn gather(files: Sides<TraceFile>) -> Result<Conditions> {
+fn gather(files: Sides<TraceFile>, orders: Orders) -> Result<Conditions> {
     let names = Sides::from_fn(|side| Vec::from_iter(files[side].runs.iter().map(|run| &run.test)));
     ensure!(
-        names.bad == names.good,
-        "the two files have other runs; give those of one whybroke-trace-collect --nearby"
+        names.bad == names.good && [0, names.bad.len()].contains(&orders.runs.len()),
+        "the files have other runs; give those of one whybroke-trace-collect --nearby"
     );
     let code = ChangedCode::new(Sides::from_fn(|side| &files[side].preamble.points));
     let (mut readers, mut runs) = (Sides::try_from_fn(|side| files[side].read())?, Vec::new());
+    let mut orders = orders.runs.into_iter();
     for (bad, twin) in files.bad.runs.iter().zip(&files.good.runs) {
         let rounds = Sides::try_from_fn(|side| {
             let mut rounds = Rounds::new(&code, side);
@@ -61,12 +63,10 @@ fn gather(files: Sides<TraceFile>) -> Result<Conditions> {
         let is_derived = twin.end.reduced;
         let is_sound =
             if is_derived { twin.end.end == twin.end.untraced_end } else { twin.end.passed };
-        if let Some((rows, visits)) =
-            compare(&code, rounds).filter(|(rows, _)| !twin.end.truncated && !rows.is_empty())
-        {
-            let fails = is_sound.then_some(!bad.end.passed);
-            runs.push(VisitedRun { name: bad.test.clone(), is_derived, fails, rows, visits });
-        }
+        let run = compare(&code, rounds, orders.next().unwrap_or_default());
+        let (name, fails) = (bad.test.clone(), is_sound.then_some(!bad.end.passed));
+        let run = run.filter(|run| !twin.end.truncated && !run.rows.is_empty());
+        runs.extend(run.map(|run| VisitedRun { name, is_derived, fails, ..run }));
     }
     let points = Sides { bad: files.bad.preamble.points, good: files.good.preamble.points };
     Ok(Conditions { points, runs, ..Conditions::default() })

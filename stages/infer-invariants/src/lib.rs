@@ -31,7 +31,7 @@ pub struct Args {
     /// Traces, earlier outputs of this stage, and Daikon's .decls and .dtrace files, plain or .gz
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
-    /// Find instead when changed code breaks this test, from `trace-collect --nearby` or earlier such outputs
+    /// Find instead when changed code breaks this test, from `trace-collect --nearby` and `infer-fsa --orders`, or earlier such outputs
     #[arg(long, value_name = "TEST")]
     condition_of: Option<String>,
     /// The twin's traces of the same runs
@@ -52,7 +52,7 @@ enum SampleSource {
 pub fn run(args: Args) -> Result<()> {
     let jobs = args.common.start_threads()?;
     if let Some(test) = &args.condition_of {
-        let inputs = Inputs::open(&args.inputs, &[Kind::Traces, Kind::Conditions])?;
+        let inputs = Inputs::open(&args.inputs, &[Kind::Traces, Kind::Orders, Kind::Conditions])?;
         let twin = args.twin.as_deref().map(Header::digest_of_body).transpose()?;
         let (cache, output) = (args.common.cache()?, &args.common.output);
         return cache.file(

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use whybroke_schemas::invariants::Outcomes;
-use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
+use whybroke_schemas::points::{PointKind, Value, ValueKind};
 use whybroke_schemas::trace::{Event, TraceReader};
 
 use crate::lines::{Lines, Slot};
@@ -13,8 +13,6 @@ use crate::lines::{Lines, Slot};
 const VALUE_LIMIT: u32 = 32;
 /// Each number is compared with up to this many of the numbers that its line used before it.
 const NEIGHBOURS: usize = 3;
-/// For how many events a stream remembers its lines, to tell which one wrote a value.
-const MEMORY: usize = 1 << 22;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Fact {
@@ -24,8 +22,6 @@ pub(crate) enum Fact {
     Compares(Slot, Outcomes, Slot),
     /// Control passes from the first line to the second within one call.
     Follows(u32, u32),
-    /// This line wrote the value.
-    Flows(u32, Slot),
     Is(Slot, i128),
     /// A line that uses only this value goes on to the given line, as a `switch` does.
     Picks(Slot, i128, u32),
@@ -58,8 +54,6 @@ pub(crate) struct VariableProfile {
 struct ProfiledStream {
     calls: Vec<ProfiledCall>,
     hits: FxHashMap<u32, u64>,
-    /// The line of each recent event, in a ring buffer.
-    lines: Vec<u32>,
     events: usize,
 }
 
@@ -125,17 +119,6 @@ impl Profile {
         let hit = *stream.hits.entry(event.point).and_modify(|it| *it += 1).or_insert(1);
         for (index, (variable, value)) in (0..).zip(point.variables.iter().zip(event.values)) {
             let slot = Slot { line, point: event.point, index };
-            let age = event
-                .origins
-                .get(usize::from(index))
-                .and_then(|it| it.latest())
-                .map_or(0, |it| it as usize);
-            if variable.role == Role::Read && (1..=stream.lines.len()).contains(&age) {
-                let writer = stream.lines[(stream.events - age) % MEMORY];
-                if writer != line {
-                    self.note(Fact::Flows(writer, slot));
-                }
-            }
             if !value.is_known() || variable.kind == ValueKind::Untyped {
                 continue;
             }
@@ -156,10 +139,6 @@ impl Profile {
                 }
                 call.numbers[0].push((slot, value.clone()));
             }
-        }
-        match stream.lines.len() {
-            MEMORY => stream.lines[stream.events % MEMORY] = line,
-            _ => stream.lines.push(line),
         }
         stream.events += 1;
     }
@@ -231,7 +210,6 @@ impl Fact {
             | Fact::Compares(_, _, slot) => [slot.line; 2],
             Fact::Picks(slot, _, to) => [to, slot.line],
             Fact::Follows(from, to) => [from, to],
-            Fact::Flows(writer, slot) => [slot.line, writer],
         }
     }
 }

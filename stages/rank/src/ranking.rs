@@ -75,6 +75,7 @@ pub(crate) fn suspects(
             score: own.score(has_reruns, *repeats),
             seen: lines.fact(*fact, *line),
             tally: tally.runs_with(*fact),
+            is_confirmed: false,
             rescue: own.verdict.best().map(|it| lines.rescue(it)),
         }
     };

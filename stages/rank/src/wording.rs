@@ -38,12 +38,6 @@ impl Lines<'_> {
             }
             Fact::Follows(from, to) if from == here => format!("it goes on at {}", other(to)),
             Fact::Follows(from, _) => format!("it is reached from {}", other(from)),
-            Fact::Flows(writer, slot) if slot.line == here => {
-                format!("{} comes from {}", self.name(slot), other(writer))
-            }
-            Fact::Flows(_, slot) => {
-                format!("what it writes is read as {} at {}", self.name(slot), other(slot.line))
-            }
             Fact::Is(slot, number) => is(slot, self.number(slot, number)),
             Fact::Picks(slot, number, to) if to == here => format!(
                 "{} leads here when {}",

@@ -5,7 +5,7 @@ use whybroke_differ::Carrier;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::conditions::Support;
 use whybroke_schemas::findings::Place;
-use whybroke_wording::conditions::{support, text};
+use whybroke_wording::conditions::{phrase, support, text};
 
 use crate::failure::Failure;
 
@@ -15,7 +15,8 @@ pub(crate) struct Condition {
 }
 
 pub(crate) struct Fact {
-    pub text: String,
+    text: String,
+    phrase: String,
     /// In the lines of the bad version.
     pub place: Place,
     is_of_twin: bool,
@@ -35,7 +36,8 @@ impl Failure {
                 (place.file, place.line) = (file, line);
             }
             Fact {
-                text: text(&found.points, fact),
+                text: text(&found.points[fact.side], fact),
+                phrase: phrase(&found.points[fact.side], fact),
                 place,
                 is_of_twin: fact.side == Side::Good,
                 support: fact.support,
@@ -47,9 +49,9 @@ impl Failure {
 
 impl Condition {
     pub(crate) fn sentence(&self) -> String {
-        let fact = |Fact { text, place: Place { file, line, .. }, is_of_twin, .. }: &Fact| {
+        let fact = |Fact { phrase, place: Place { file, line, .. }, is_of_twin, .. }: &Fact| {
             let version = if *is_of_twin { "in the old code " } else { "" };
-            format!("`{text}` {version}at {file}:{line}")
+            format!("{phrase} {version}at {file}:{line}")
         };
         let facts = Vec::from_iter(self.facts.iter().map(fact)).join(", and ");
         format!("it fails when {facts}: {}", support(self.support))

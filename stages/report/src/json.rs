@@ -137,6 +137,6 @@ fn suspect(suspect: &suspects::Suspect) -> Value {
         "function": suspect.place.function,
         "score": suspect.score,
         "text": suspect_text(suspect),
-        "confirmed": suspect.rescue.is_some(),
+        "confirmed": suspect.is_confirmed,
     })
 }

@@ -271,7 +271,7 @@ impl Page<'_> {
     fn step(&mut self, number: usize, step: &Finding, old_line: Option<String>) -> fmt::Result {
         let repeats = match (step.count, &step.fact) {
             (..=1, _) => String::new(),
-            (count, Fact::Worded { .. }) => format!(" ({count} times)"),
+            (count, Fact::Worded { .. } | Fact::Anomalous { .. }) => format!(" ({count} times)"),
             (count, Fact::Observed { .. }) => format!(" (the chain comes by here {count} times)"),
         };
         let Sentence { seen, expected, .. } = sentence(step);
@@ -286,7 +286,8 @@ impl Page<'_> {
             self.note(&format!("{PROVEN}look here first{PROVEN:#}"))?;
         }
         wording::link(step, number).iter().try_for_each(|it| self.note(it))?;
-        old_line.iter().chain(&step.unusual).try_for_each(|it| self.note(&one_line(it)))?;
+        let objection = step.unusual.as_ref().map(whybroke_wording::anomalies::objection);
+        old_line.iter().chain(&objection).try_for_each(|it| self.note(&one_line(it)))?;
         if let Some(proof) = step.proof {
             self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;
         }

@@ -1,11 +1,13 @@
 //! The `trace-collect` stage: runs tests on a build, and records each probe that they reach.
 
 mod catching;
+mod literals;
 mod long;
 mod nearby;
 mod neighbours;
 mod selection;
 mod surveys;
+mod versions;
 mod windows;
 
 use std::collections::BTreeSet;
@@ -45,11 +47,8 @@ pub struct Args {
     /// End a run after this many events [default: 50000000 with jumps, 5000000 with dependences too, else 2000000]
     #[arg(long, value_name = "N")]
     max_events: Option<u64>,
-    /// Also record which event wrote each value that is read; without --all, implies --dependences
-    #[arg(long)]
-    origins: bool,
     /// Also record all dependences, by the byte, and what the test's programs write
-    #[arg(long)]
+    #[arg(long, alias = "origins")]
     dependences: bool,
     /// Leave address randomisation on, to see what differs between two runs by itself
     #[arg(long)]
@@ -76,6 +75,7 @@ pub fn run(args: Args) -> Result<()> {
         Kind::Reductions,
         Kind::Changes,
         Kind::Traces,
+        Kind::Suite,
     ];
     let inputs = Inputs::open(&args.inputs, &kinds)?;
     if args.nearby.nearby.is_some() {
@@ -89,12 +89,11 @@ pub fn run(args: Args) -> Result<()> {
     let mut reductions = inputs.optional::<Reductions>()?.unwrap_or_default().reductions;
     reductions.retain(|_| args.tracer != Method::Gdb);
 
-    let Args { tracer: method, max_events, origins, randomise: randomised, .. } = args;
-    let dependences = args.dependences || origins && !args.selection.all && method != Method::Gdb;
-    let settings = Settings { method, max_events, origins, dependences, randomised };
+    let Args { tracer: method, max_events, dependences, randomise: randomised, .. } = args;
+    let settings = Settings { method, max_events, dependences, randomised };
     let (surveys, mut whole) = (args.long.surveys()?, None);
     let preamble =
-        Preamble { tree: build.tree, origins, dependences, randomised, points: &plan.points };
+        Preamble { dependences, randomised, ..Preamble::plain(build.tree, &plan.points) };
     let mut writer = TraceWriter::create(&args.common.output, inputs.digests(), &preamble)?;
     let cache = args.common.cache()?;
     let method = cache.key(&(&plan.points, plan.first_hit_only, settings));

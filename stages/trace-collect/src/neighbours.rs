@@ -1,15 +1,18 @@
-//! Makes inputs near that of a failing test: from its file, or else from the quoted words of its command.
+//! Makes inputs near that of a failing test: from its file, or else from the quoted words of its
+//! command and the strings of its own sources.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::Result;
+use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use whybroke_file_reducer::mutation;
-use whybroke_schemas::Bytes;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::outcomes::{Outcome, Test};
+use whybroke_schemas::outcomes::Test;
 use whybroke_schemas::reductions::Reduction;
+
+use crate::literals::Literal;
 
 /// Seeds are tried up to so many times the wanted count, since a short input has few mutations.
 const ATTEMPTS: usize = 4;
@@ -20,12 +23,13 @@ const WHOLE_LIMIT: u64 = 1 << 16;
 /// What the shell would act on within quotes.
 const SHELL_SYNTAX: &[u8] = b"'\"`$\\";
 
-#[derive(Serialize)]
-pub(crate) struct Neighbour {
-    pub name: String,
-    pub command: Bytes,
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Input {
+    pub command: Vec<u8>,
     /// A path in the project, and what to put there.
-    pub file: Option<(String, Bytes)>,
+    pub file: Option<(String, Vec<u8>)>,
+    /// For each of the test's literals, a text that is no longer.
+    pub literals: Vec<Vec<u8>>,
 }
 
 /// Stands for the way that a sound input takes through the changed code.
@@ -35,87 +39,103 @@ pub(crate) struct Course {
     pub events: [u64; 2],
 }
 
-pub(crate) struct Neighbourhood<'n> {
-    test: &'n Test,
-    /// The input's path. Without one, the command is the input.
-    file: Option<&'n String>,
-    starts: Vec<Vec<u8>>,
+pub(crate) struct Neighbourhood {
+    starts: Vec<Input>,
 }
 
-impl<'n> Neighbourhood<'n> {
-    pub(crate) fn new(
-        failing: &'n Outcome,
-        reduction: Option<&'n Reduction>,
-        bad: &Build,
-    ) -> Neighbourhood<'n> {
-        let starts = reduction.map_or(vec![failing.test.command.to_vec()], |reduction| {
-            let whole = (reduction.bytes_before <= WHOLE_LIMIT)
-                .then(|| std::fs::read(bad.source.join(&reduction.file)).ok());
-            let passing = reduction.passing.iter().map(|input| input.content.to_vec());
-            [reduction.content.to_vec()].into_iter().chain(passing).chain(whole.flatten()).collect()
-        });
+impl Neighbourhood {
+    pub(crate) fn of_file(test: &Test, reduction: &Reduction, bad: &Build) -> Neighbourhood {
+        let whole = (reduction.bytes_before <= WHOLE_LIMIT)
+            .then(|| std::fs::read(bad.source.join(&reduction.file)).ok());
+        let passing = reduction.passing.iter().map(|input| input.content.to_vec());
+        let texts = [reduction.content.to_vec()].into_iter().chain(passing).chain(whole.flatten());
+        let input = |text| Input {
+            command: test.command.to_vec(),
+            file: Some((reduction.file.clone(), text)),
+            literals: Vec::new(),
+        };
+        Neighbourhood { starts: texts.map(input).collect() }
+    }
+
+    pub(crate) fn of_words(test: &Test, literals: &[Literal]) -> Neighbourhood {
+        let literals = literals.iter().map(|literal| literal.text.clone()).collect();
         Neighbourhood {
-            test: &failing.test,
-            file: reduction.map(|reduction| &reduction.file),
-            starts,
+            starts: vec![Input { command: test.command.to_vec(), file: None, literals }],
         }
     }
 
-    /// Has up to `count` inputs run. `run` gives `None` for one that the twin refuses. An input that takes
-    /// a new course is mutated in its turn, the failing and the passing ones equally often.
+    /// Has up to `count` inputs run, each with its number. `run` gives `None` for one that the twin refuses.
+    /// An input that takes a new course is mutated in its turn, the failing and the passing ones equally often.
     pub(crate) fn explore(
         &self,
         count: usize,
         is_spent: impl Fn() -> bool,
-        mut run: impl FnMut(&Neighbour) -> Result<Option<Course>>,
+        mut run: impl FnMut(usize, &Input) -> Result<Option<Course>>,
     ) -> Result<()> {
-        let (mut tried, mut courses) = (BTreeSet::new(), BTreeSet::new());
         // A secret with one character changed would not be masked.
-        if self.starts.iter().any(|text| whybroke_secrets::current().are_in(text)) {
+        if self
+            .starts
+            .iter()
+            .flat_map(Input::texts)
+            .any(|text| whybroke_secrets::current().are_in(text))
+        {
             return Ok(());
         }
+        let (mut tried, mut courses) = (BTreeSet::new(), BTreeSet::new());
         let mut limit = count.min(PATIENCE);
         let mut parents = [self.starts.clone(), self.starts.clone()];
-        let mut starts = self.starts.iter().filter(|_| self.file.is_some()).cloned();
+        let mut starts = self.starts.iter().filter(|start| start.file.is_some()).cloned();
         for seed in (0..ATTEMPTS * count).take_while(|_| !is_spent()) {
-            let pool = &parents[seed % 2];
-            let parent = &pool[fastrand::Rng::with_seed(!seed as u64).usize(..pool.len())];
-            let text = starts.next().or_else(|| match self.file {
-                Some(_) => Some(mutation(parent, seed as u64)),
-                None => mutated_command(parent, seed as u64),
-            });
-            let Some(text) = text.filter(|text| tried.len() < limit && tried.insert(text.clone()))
+            let (pool, random) = (&parents[seed % 2], &mut Rng::with_seed(!seed as u64));
+            let parent = &pool[random.usize(..pool.len())];
+            let input = starts.next().or_else(|| self.mutated(parent, random));
+            let Some(input) = input.filter(|new| tried.len() < limit && tried.insert(new.clone()))
             else {
                 continue;
             };
-            let neighbour = Neighbour {
-                name: format!("{}, on nearby input {}", self.test.name, tried.len()),
-                command: if self.file.is_some() {
-                    self.test.command.clone()
-                } else {
-                    Bytes(text.clone())
-                },
-                file: self.file.map(|path| (path.clone(), Bytes(text.clone()))),
-            };
-            if let Some(course) = run(&neighbour)?.filter(|&course| courses.insert(course)) {
-                parents[usize::from(course.passes)].push(text);
+            if let Some(course) = run(tried.len(), &input)?.filter(|&course| courses.insert(course))
+            {
+                parents[usize::from(course.passes)].push(input);
                 limit = count.min(tried.len() + PATIENCE);
             }
         }
         Ok(())
     }
+
+    /// `None` if a literal would outgrow its room, or the shell would read the command in another way.
+    fn mutated(&self, parent: &Input, random: &mut Rng) -> Option<Input> {
+        let (mut input, seed) = (parent.clone(), random.u64(..));
+        if let Some((_, text)) = &mut input.file {
+            *text = mutation(text, seed);
+            return Some(input);
+        }
+        // The longer a text is, the more likely it is the test's data.
+        let (words, originals) = (quoted_words(&input.command), &self.starts[0].literals);
+        let lengths = originals.iter().map(Vec::len).chain(words.iter().map(|word| word.len() + 1));
+        let lots =
+            lengths.enumerate().flat_map(|(index, length)| std::iter::repeat_n(index, length));
+        let index = random.choice(Vec::from_iter(lots))?;
+        if let Some(literal) = input.literals.get_mut(index) {
+            *literal = mutation(literal, seed);
+            return (literal.len() <= originals[index].len()).then_some(input);
+        }
+        let word = words[index - originals.len()].clone();
+        let old = &parent.command[word.clone()];
+        let new = mutation(old, seed);
+        let syntax = |text: &[u8]| {
+            Vec::from_iter(text.iter().copied().filter(|byte| SHELL_SYNTAX.contains(byte)))
+        };
+        let is_alike = syntax(old) == syntax(&new);
+        input.command.splice(word, new);
+        is_alike.then_some(input)
+    }
 }
 
-/// `None` if the edit would change how the shell reads the command.
-fn mutated_command(command: &[u8], seed: u64) -> Option<Vec<u8>> {
-    let words = quoted_words(command);
-    let word = words.get(seed.checked_rem(words.len() as u64)? as usize)?.clone();
-    let (old, new) = (&command[word.clone()], mutation(&command[word.clone()], seed));
-    let syntax = |text: &[u8]| {
-        Vec::from_iter(text.iter().copied().filter(|byte| SHELL_SYNTAX.contains(byte)))
-    };
-    (syntax(old) == syntax(&new))
-        .then(|| [&command[..word.start], &new, &command[word.end..]].concat())
+impl Input {
+    fn texts(&self) -> impl Iterator<Item = &Vec<u8>> {
+        let file = self.file.iter().map(|(_, text)| text);
+        [&self.command].into_iter().chain(file).chain(&self.literals)
+    }
 }
 
 /// What lies between each pair of single quotes, and of double quotes that the shell does not expand.

@@ -13,13 +13,13 @@ use crate::pair::Pair;
 const MUTATIONS: u32 = 200;
 
 impl Analysis {
-    /// `reductions` names that artifact. Without it, no input is mutated.
+    /// Returns the names of the results. `reductions` names that artifact. Without it, no input is mutated.
     pub(super) fn find_conditions(
-        &mut self,
+        &self,
         pair: Pair,
         found: &Culprits,
         reductions: Option<&String>,
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
         let (known, mut jobs, mut results) = (self.outcomes(pair)?, Vec::new(), Vec::new());
         let coverage = match self.passing().next() {
             Some(_) => self.cover(pair)?,
@@ -45,18 +45,21 @@ impl Analysis {
                 let tracing = Job::new("trace-collect", &traces)
                     .reading(inputs.iter().chain(&coverage).chain(reductions))
                     .reading(self.shards_of(pair, Side::Bad, "outcomes"))
-                    .reading([pair.bad.build()])
+                    .reading([pair.bad.build(), pair.suite()])
                     .number("nearby", Some(number))
                     .number("mutations", mutations)
                     .options("tracer", Some(&self.options.tracer).filter(|tracer| *tracer != "gdb"))
                     .option("shard", format!("{shard}/{}", self.shards))
                     .writing("twin-output", artifact(&twin));
+                let orders = Job::new("infer-fsa", name(shard, "orders"))
+                    .reading([&traces])
+                    .argument("--orders");
                 let gathering = Job::new("infer-invariants", name(shard, "conditions"))
-                    .reading([traces])
+                    .reading([&traces, &orders.name])
                     .artifacts("twin", [twin])
                     .option("condition-of", &culprit.tests[0])
                     .argument("--partial");
-                jobs.extend([tracing, gathering]);
+                jobs.extend([tracing, orders, gathering]);
             }
             let merge = Job::new("infer-invariants", pair.name(&format!("{number}.conditions")))
                 .reading((1..=self.shards).map(|shard| name(shard, "conditions")))
@@ -67,7 +70,6 @@ impl Analysis {
         if !jobs.is_empty() {
             self.engine.run("Finding when it fails", &jobs)?;
         }
-        results.into_iter().for_each(|name| self.publish(pair, name));
-        Ok(())
+        Ok(results)
     }
 }

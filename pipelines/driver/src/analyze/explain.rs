@@ -73,12 +73,12 @@ impl Analysis {
                 wanted.models |= chain.basis == Basis::Models;
             }
         }
-        let twins =
-            (1..=found.culprits.len()).map(|number| name(&format!("twin-{number}-all.plan")));
+        let of_twins = (1..=found.culprits.len())
+            .flat_map(|number| [format!("twin-{number}-all.plan"), format!("{number}.conditions")]);
         for name in ["bad-all.plan", "good-all.plan", "invariants", "findings"]
             .map(name)
             .into_iter()
-            .chain(twins)
+            .chain(of_twins.map(|own| name(&own)))
         {
             if self.engine.has_run(&name) {
                 self.publish(pair, name);
@@ -87,7 +87,7 @@ impl Analysis {
         if let Some(good) = pair.good.filter(|_| self.engine.has_run(&name("good-all.traces"))) {
             self.publish(pair, good.build());
         }
-        self.find_conditions(pair, &found, reductions.as_ref())
+        Ok(())
     }
 
     /// Nothing waits for it, so it comes last.
@@ -159,6 +159,7 @@ impl Planner<'_> {
             .chain(self.shards(Side::Bad, "traces"));
         let mut inputs = Vec::from_iter(models.filter(|_| evidence.models));
         inputs.extend(recording.passing.iter().map(|it| it.name.clone()));
+        inputs.extend(self.analysis.find_conditions(pair, found, reductions.as_ref())?);
         let known = self.analysis.outcomes(pair)?;
         let is_steady = |test: &str| {
             options.tracer != "breakpoints"

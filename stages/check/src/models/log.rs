@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use whybroke_schemas::anomalies::Anomaly;
 use whybroke_schemas::automata::Step;
 use whybroke_schemas::facts::Fact;
 use whybroke_schemas::findings::{CALLER_LIMIT, Finding, FindingKind, Moment, Place};
 use whybroke_schemas::invariants::Family;
-use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{Function, PointKind, Points};
 use whybroke_schemas::trace::{Event, RunEnd};
-use whybroke_wording::ending;
 
 /// Past so many findings of a run, repeats are folded in any case.
 const MOMENT_LIMIT: usize = 100_000;
@@ -36,11 +35,9 @@ pub(crate) struct Anomalies {
     pub filtered: u64,
 }
 
-/// What was seen, and what was expected.
 pub(crate) struct Description {
     pub line: u32,
-    pub seen: String,
-    pub expected: String,
+    pub anomaly: Anomaly,
     pub extends: bool,
 }
 
@@ -129,12 +126,10 @@ impl<'a> Log<'a> {
                 None
             }
             None => {
-                let Description { line, seen, expected, extends } = describe(self);
+                let Description { line, anomaly, extends } = describe(self);
                 let index = self.findings.len();
-                self.findings.push(Finding {
-                    extends,
-                    ..self.finding(kind, function, line, seen, Some(expected))
-                });
+                self.findings
+                    .push(Finding { extends, ..self.finding(kind, function, line, anomaly) });
                 Some(index)
             }
         };
@@ -154,15 +149,8 @@ impl<'a> Log<'a> {
         {
             self.current = stream as usize;
             let point = &self.points.points[self.streams[self.current].point as usize];
-            let when = match &point.kind {
-                PointKind::Call(name) | PointKind::LibraryCall(name) => {
-                    format!("in or after this call of {name}")
-                }
-                PointKind::Exit => "after this function returned".to_owned(),
-                _ => "on or after this line, the last that was traced".to_owned(),
-            };
-            let seen = format!("the program {} {when}", ending(End::Signalled(signal)));
-            let crash = self.finding(FindingKind::Crash, point.function, point.line, seen, None);
+            let anomaly = Anomaly::Crash { signal, point: point.kind.clone() };
+            let crash = self.finding(FindingKind::Crash, point.function, point.line, anomaly);
             self.findings.push(Finding { count: 1, ..crash });
         }
         let subject = |(function, topic): (u32, Topic)| {
@@ -177,14 +165,7 @@ impl<'a> Log<'a> {
         }
     }
 
-    fn finding(
-        &self,
-        kind: FindingKind,
-        function: u32,
-        line: u32,
-        seen: String,
-        expected: Option<String>,
-    ) -> Finding {
+    fn finding(&self, kind: FindingKind, function: u32, line: u32, anomaly: Anomaly) -> Finding {
         let (function, stream) =
             (&self.points.functions[function as usize], &self.streams[self.current]);
         let hit = stream.hits.get(&stream.point).copied().unwrap_or(0);
@@ -195,7 +176,7 @@ impl<'a> Log<'a> {
         Finding {
             kind,
             place,
-            fact: Fact::Worded { seen, expected },
+            fact: Fact::Anomalous { anomaly: Box::new(anomaly), is_witnessed: true },
             moment,
             callers,
             ..Finding::default()

@@ -2,6 +2,7 @@
 
 mod counterparts;
 mod courses;
+mod judge;
 mod log;
 mod order;
 mod values;
@@ -12,14 +13,15 @@ use whybroke_cli::Inputs;
 use whybroke_flow::Calls;
 use whybroke_schemas::automata::Automata;
 use whybroke_schemas::changes::{Changes, Sides};
+use whybroke_schemas::conditions::Conditions;
 use whybroke_schemas::facts::Fact;
-use whybroke_schemas::findings::{Finding, FindingKind, Range};
+use whybroke_schemas::findings::Finding;
 use whybroke_schemas::invariants::Invariants;
-use whybroke_schemas::points::{Point, Points, Value};
 use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Digest, Kind};
 
 use self::counterparts::Counterparts;
+pub(crate) use self::judge::Judge;
 pub(crate) use self::log::Anomalies;
 use self::log::{Log, Subject};
 use self::order::OrderCheck;
@@ -31,6 +33,8 @@ pub(crate) struct Models {
     changes: Option<Changes>,
     pub invariants: Invariants,
     automata: Automata,
+    /// They hold the harmless visits to changed code, of which the other models know nothing.
+    conditions: Vec<Conditions>,
     /// Whether each moment of an anomaly is listed, and not only the first.
     pub lists_all: bool,
     /// What tests that pass on the bad version also break. That is intended change.
@@ -39,9 +43,6 @@ pub(crate) struct Models {
     /// models come from the regressed tests' own runs on the good version.
     witnesses: FxHashMap<String, usize>,
 }
-
-/// Fewer tests than this take too few ways through a function for another to be remarkable.
-const WITNESSES_OF_A_WAY: usize = 3;
 
 impl Models {
     pub(crate) fn read(inputs: &Inputs) -> Result<Models> {
@@ -61,15 +62,22 @@ impl Models {
             [tree, automata.tree] == [trees.good; 2],
             "the models are not of the good version of these changes; infer them from its traces"
         );
-        Ok(Models { trees, changes, invariants, automata, ..Models::none(tree) })
+        Ok(Models {
+            trees,
+            changes,
+            invariants,
+            automata,
+            conditions: inputs.all()?,
+            ..Models::none(tree)
+        })
     }
 
     /// They object to nothing.
     pub(crate) fn none(tree: Digest) -> Models {
-        let (changes, invariants, lists_all, intended, witnesses) = Default::default();
+        let (changes, invariants, conditions, lists_all, intended, witnesses) = Default::default();
         let (trees, automata) =
             (Sides { good: tree, bad: tree }, Automata { tree, functions: Vec::new() });
-        Models { trees, changes, invariants, automata, lists_all, intended, witnesses }
+        Models { trees, changes, invariants, automata, conditions, lists_all, intended, witnesses }
     }
 
     /// Takes what the passing runs in a file of the bad version break for intended.
@@ -93,8 +101,8 @@ impl Models {
         if self.changes.is_some() && !self.witnesses.contains_key(&step.place.function) {
             (step.unusual, step.range) = (None, None);
             step.course.passing.clear();
-            if let Fact::Worded { expected: Some(expected), .. } = &mut step.fact {
-                *expected = expected.replacen("passing runs", "runs of the good version", 1);
+            if let Fact::Anomalous { is_witnessed, .. } = &mut step.fact {
+                *is_witnessed = false;
             }
         }
     }
@@ -111,7 +119,7 @@ impl Models {
         let points = &file.preamble.points;
         let counterparts = Counterparts::new(points, self.changes.as_ref());
         let (values, mut sampler) = ValueCheck::new(points, &counterparts, &self.invariants);
-        let mut order = OrderCheck::new(points, &counterparts, &self.automata)?;
+        let mut order = OrderCheck::new(&counterparts, &self.automata)?;
         let (mut runs, mut all) = (file.read()?, Vec::new());
         for (index, run @ Run { end, .. }) in file.runs.iter().enumerate() {
             // A call that was open when a window began would seem to start in its middle.
@@ -138,54 +146,5 @@ impl Models {
             all.push((index, Anomalies { entered, ..log.finish(end) }));
         }
         Ok(all)
-    }
-
-    /// `anomalies` are those of the run that is to be judged.
-    pub(crate) fn judge<'j>(&'j self, points: &'j Points, anomalies: &'j Anomalies) -> Judge<'j> {
-        let (values, _) = ValueCheck::new(
-            points,
-            &Counterparts::new(points, self.changes.as_ref()),
-            &self.invariants,
-        );
-        Judge { points, values, intended: &self.intended, witnesses: &self.witnesses, anomalies }
-    }
-}
-
-/// Says which differences no passing test ever showed.
-pub(crate) struct Judge<'j> {
-    points: &'j Points,
-    values: ValueCheck<'j>,
-    intended: &'j FxHashSet<Subject>,
-    witnesses: &'j FxHashMap<String, usize>,
-    anomalies: &'j Anomalies,
-}
-
-impl Judge<'_> {
-    /// `passing` is the value in the passing run. If that breaks the model too, nothing is said.
-    pub(crate) fn value(
-        &self,
-        point: u32,
-        variable: usize,
-        values: &[Value],
-        passing: &Value,
-    ) -> Option<String> {
-        self.values.objection(point, variable, values, passing, self.intended)
-    }
-
-    pub(crate) fn range(&self, point: u32, variable: usize, value: &Value) -> Option<Range> {
-        self.values.range(point, variable, value)
-    }
-
-    /// For the first point on the failing run's own way.
-    pub(crate) fn way(&self, point: &Point) -> Option<String> {
-        let function = &self.points.function_of(point).name;
-        let is_it = |it: &Finding| {
-            it.kind == FindingKind::Automaton
-                && it.place.line == point.line
-                && it.place.function == *function
-        };
-        let tests = self.witnesses.get(function).filter(|&&it| it >= WITNESSES_OF_A_WAY)?;
-        let claim = || format!("no passing test went this way, of {tests} that run this function");
-        self.anomalies.findings.iter().any(is_it).then(claim)
     }
 }

@@ -5,23 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use whybroke_flow::{Observer, States, Walker};
+use whybroke_schemas::anomalies::Anomaly;
 use whybroke_schemas::automata::{Automata, Automaton, FunctionModel, Step};
 use whybroke_schemas::findings::FindingKind;
-use whybroke_schemas::points::Points;
-use whybroke_wording::transition;
 
 use super::counterparts::{Counterpart, Counterparts};
 use super::log::{Description, Log, Topic};
-
-/// How many of the expected steps a finding lists.
-const LISTED_STEPS: usize = 4;
 
 /// A place with more ways on is a dispatch, where a suite seldom takes them all.
 const DISPATCH: usize = 8;
 
 /// One function's automaton, read in the bad version's line numbers.
 struct Machine<'a> {
-    name: &'a str,
     counterpart: &'a Counterpart<'a>,
     automaton: &'a Automaton,
     /// `None` for a line that was changed.
@@ -48,16 +43,14 @@ pub(crate) struct Walk {
 
 impl<'a> OrderCheck<'a> {
     pub(crate) fn new(
-        points: &'a Points,
         counterparts: &'a Counterparts,
         models: &'a Automata,
     ) -> Result<OrderCheck<'a>> {
-        let machines =
-            points.functions.iter().zip(&counterparts.0).map(|(function, counterpart)| {
-                let counterpart = counterpart.as_ref()?;
-                let model = counterpart.among(&models.functions, |it| &it.function).next()?;
-                Some(Machine::new(&function.name, counterpart, model))
-            });
+        let machines = counterparts.0.iter().map(|counterpart| {
+            let counterpart = counterpart.as_ref()?;
+            let model = counterpart.among(&models.functions, |it| &it.function).next()?;
+            Some(Machine::new(counterpart, model))
+        });
         Ok(OrderCheck { machines: machines.map(Option::transpose).collect::<Result<_>>()? })
     }
 
@@ -111,11 +104,7 @@ impl Observer for OrderObserver<'_, '_> {
 }
 
 impl<'a> Machine<'a> {
-    fn new(
-        name: &'a str,
-        counterpart: &'a Counterpart,
-        model: &'a FunctionModel,
-    ) -> Result<Machine<'a>> {
+    fn new(counterpart: &'a Counterpart, model: &'a FunctionModel) -> Result<Machine<'a>> {
         let translate = |step: &Step| match step {
             Step::Line(line) => counterpart.to_bad.get(*line).map(Step::Line),
             other => Some(other.clone()),
@@ -134,7 +123,7 @@ impl<'a> Machine<'a> {
         };
         let numbers =
             (0..).zip(&steps).filter_map(|(number, step)| Some((step.clone()?, number))).collect();
-        Ok(Machine { name, counterpart, automaton, steps, numbers, walker: Walker::default() })
+        Ok(Machine { counterpart, automaton, steps, numbers, walker: Walker::default() })
     }
 
     fn expected(&self, from: &States) -> BTreeSet<&Step> {
@@ -143,27 +132,8 @@ impl<'a> Machine<'a> {
     }
 
     fn describe(&self, from: &States, last: Option<&Step>, step: &Step, line: u32) -> Description {
-        let action = match step {
-            Step::Line(line) => format!("goes to line {line}"),
-            Step::Call(callee) => format!("calls {callee}"),
-            Step::UnknownCall => "calls through a pointer".to_owned(),
-            Step::Return => "returns".to_owned(),
-            Step::Abandon => "is left by an exception, longjmp or exit".to_owned(),
-        };
-        let when =
-            last.map_or("at its start".to_owned(), |last| format!("after {}", transition(last)));
-        let next = self.expected(from);
-        let mut listed: Vec<String> =
-            next.iter().take(LISTED_STEPS).map(|it| transition(it)).collect();
-        if next.len() > LISTED_STEPS {
-            listed.push(format!("{} more", next.len() - LISTED_STEPS));
-        }
-        let expected = format!("passing runs went on with {}", listed.join(" or "));
-        Description {
-            line,
-            seen: format!("{} {action} {when}", self.name),
-            expected,
-            extends: false,
-        }
+        let allowed = self.expected(from).into_iter().cloned().collect();
+        let anomaly = Anomaly::Order { step: step.clone(), last: last.cloned(), allowed };
+        Description { line, anomaly, extends: false }
     }
 }

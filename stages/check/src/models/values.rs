@@ -3,10 +3,12 @@
 use rustc_hash::FxHashSet;
 use whybroke_invariants::convergence::discounts;
 use whybroke_invariants::{Row, Sampler};
+use whybroke_schemas::anomalies::{Anomaly, Rule};
 use whybroke_schemas::findings::{FindingKind, Range};
-use whybroke_schemas::invariants::{Claim, Column, Invariants, PointModel, Site, Sort, Spot};
-use whybroke_schemas::points::{Point, PointKind, Points, RETURN, Role, Value};
-use whybroke_wording::invariants::{condition, value_of};
+use whybroke_schemas::invariants::{
+    Claim, Column, Invariant, Invariants, PointModel, Site, Sort, Spot,
+};
+use whybroke_schemas::points::{Point, Points, RETURN, Role, Value};
 
 use super::counterparts::Counterparts;
 use super::log::{Description, Log, Subject, Topic};
@@ -18,11 +20,12 @@ struct Rules<'a> {
     /// For each of the site's columns, its place in the point's rows.
     places: Vec<Option<usize>>,
     /// By variable, with the plainest rule first.
-    all: Vec<Rule<'a>>,
+    all: Vec<CheckedClaim<'a>>,
 }
 
-struct Rule<'a> {
+struct CheckedClaim<'a> {
     claim: &'a Claim,
+    samples: u64,
     /// The site's columns. It is most about the first.
     variables: Vec<u16>,
     topic: Topic,
@@ -69,7 +72,7 @@ impl<'a> ValueCheck<'a> {
         let mut broken = Vec::from_iter(rules.all.iter().filter(|it| !it.claim.holds(&value)));
         // RADAR's filter: a variable that the function never names does not explain it.
         let is_unmentioned =
-            |it: &mut &Rule| rules.role(point, it.variables[0]) == Some(Role::Unmentioned);
+            |it: &mut &CheckedClaim| rules.role(point, it.variables[0]) == Some(Role::Unmentioned);
         broken
             .extract_if(.., is_unmentioned)
             .for_each(|it| log.filter(point.function, it.topic.clone()));
@@ -86,26 +89,27 @@ impl<'a> ValueCheck<'a> {
         }
     }
 
-    /// What the passing runs had in common that a value lacks, though `passing` has it.
+    /// The invariant that a value breaks, and how many samples have kept it. A `passing` value must keep it too.
     pub(crate) fn objection(
         &self,
         point: u32,
         variable: usize,
         values: &[Value],
-        passing: &Value,
+        passing: Option<&Value>,
         intended: &FxHashSet<Subject>,
-    ) -> Option<String> {
+    ) -> Option<(Rule, u64)> {
         let function = self.points.function_of(&self.points.points[point as usize]);
         let rules = self.rules[point as usize].as_ref()?;
-        let objects = |rule: &&Rule| {
+        let objects = |rule: &&CheckedClaim| {
             let holds = |own| {
                 rule.claim.holds(&|column| match rules.place(column) {
                     Some(place) if place == variable => own,
                     place => place.and_then(|it| values.get(it)).unwrap_or(&Value::Absent),
                 })
             };
-            !holds(&values[variable])
-                && holds(passing)
+            rule.variables.iter().any(|&column| rules.place(column) == Some(variable))
+                && !holds(&values[variable])
+                && passing.is_none_or(holds)
                 && !intended.contains(&(function.clone(), rule.topic.clone()))
         };
         rules
@@ -113,7 +117,7 @@ impl<'a> ValueCheck<'a> {
             .iter()
             .filter(objects)
             .min_by_key(|it| it.variables.len())
-            .map(|it| rules.expectation(it))
+            .map(|it| (Rule::new(rules.site, it.claim), it.samples))
     }
 
     /// `None` unless the variable is a number that passing runs have had here.
@@ -140,35 +144,21 @@ impl<'a> ValueCheck<'a> {
     fn describe<'v>(
         &self,
         rules: &Rules,
-        rule: &Rule,
+        rule: &CheckedClaim,
         point: &Point,
         value: &impl Fn(u16) -> &'v Value,
         log: &Log,
     ) -> Description {
-        let (function, site) = (&self.points.function_of(point).name, rules.site);
-        let is_result = |&column: &u16| site.name(column) == RETURN;
-        let is_write = |&column: &u16| rules.role(point, column) == Some(Role::Write);
-        let fact = |column: &u16| {
-            let (name, value) = (site.name(*column), value_of(site, *column, value(*column)));
-            match name.strip_suffix('\'').filter(|_| is_write(column)) {
-                _ if is_result(column) => format!("{function} returns {value}"),
-                Some(name) => format!("{name} becomes {value}"),
-                None => format!("{name} is {value}"),
-            }
-        };
-        let facts = Vec::from_iter(rule.variables.iter().map(fact)).join(" and ");
-        let (line, seen) = match point.kind {
-            PointKind::Exit if rule.variables.iter().any(is_result) => {
-                (log.return_line(point.line), facts)
-            }
-            PointKind::Exit => (point.line, format!("{facts} when {function} returns")),
-            PointKind::Entry => (point.line, format!("{facts} when {function} is called")),
-            _ => (point.line, facts),
-        };
+        let columns = || rule.variables.iter().copied();
+        let is_result = columns().any(|column| rules.site.name(column) == RETURN);
+        let value =
+            |column| (value(column).clone(), rules.role(point, column) == Some(Role::Write));
         Description {
-            line,
-            seen,
-            expected: rules.expectation(rule),
+            line: if is_result { log.return_line(point.line) } else { point.line },
+            anomaly: Anomaly::Values {
+                rule: Rule::new(rules.site, rule.claim),
+                values: columns().map(value).collect(),
+            },
             extends: matches!(rule.claim, Claim::OneOf(..) | Claim::OnePairOf(..)),
         }
     }
@@ -180,12 +170,17 @@ impl<'a> Rules<'a> {
         let place = |own: &Column| {
             columns.iter().position(|it| it.name == own.name && it.sort != Sort::Ignored)
         };
-        let rule = |claim: &'a Claim| {
+        let rule = |Invariant { claim, samples, .. }: &'a Invariant| {
             let (variables, family) = (claim.variables(), claim.family(site));
             let topic = Topic::Value(site.name(variables[0]).into(), family);
-            (!discounts(&all.convergence, family)).then_some(Rule { claim, variables, topic })
+            (!discounts(&all.convergence, family)).then_some(CheckedClaim {
+                claim,
+                samples: *samples,
+                variables,
+                topic,
+            })
         };
-        let mut all = Vec::from_iter(model.invariants.iter().filter_map(|it| rule(&it.claim)));
+        let mut all = Vec::from_iter(model.invariants.iter().filter_map(rule));
         all.sort_by_key(|it| (it.variables[0], it.variables.len()));
         Rules { site, model, places: site.columns.iter().map(place).collect(), all }
     }
@@ -197,13 +192,5 @@ impl<'a> Rules<'a> {
     /// `None` for a derived variable.
     fn role(&self, point: &Point, column: u16) -> Option<Role> {
         Some(point.variables.get(self.place(column)?)?.role)
-    }
-
-    fn expectation(&self, rule: &Rule) -> String {
-        let (condition, key) =
-            (condition(self.site, rule.claim), self.site.name(rule.variables[0]));
-        // Of one variable, the sentence before has said whether it is the value that is written.
-        let name = key.strip_suffix('\'').filter(|_| rule.variables.len() == 1).unwrap_or(key);
-        format!("passing runs always had {}", condition.replacen(key, name, 1))
     }
 }

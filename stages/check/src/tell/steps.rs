@@ -282,11 +282,15 @@ impl Values<'_> {
             (step.place.line, step.column) = (clause.line, Some(clause.column));
         }
         let is_test = runs.is_test(side, &member.node);
+        let values = self.event(Side::Bad, position);
+        step.unusualness = judge.unusualness(point, variable, values);
         if is_test {
             let mut onward =
                 runs.later(Side::Bad, position).take(16).filter_map(|it| runs.point(Side::Bad, it));
-            step.unusual =
-                onward.find(|it| it.line != step.place.line).and_then(|it| judge.way(it));
+            if let Some(next) = onward.find(|it| it.line != step.place.line) {
+                step.unusual = judge.objection_to_way(next);
+                step.unusualness = step.unusualness.max(judge.unusualness_of_way(next));
+            }
         }
         let force = |(position, variable): Cell, value: Value| {
             Some(Force {
@@ -297,12 +301,8 @@ impl Values<'_> {
         };
         match (member.standing, cells) {
             (Standing::Differs(_), Some(cells)) => {
-                let objection = judge.value(
-                    point,
-                    variable.into(),
-                    self.event(Side::Bad, position),
-                    self.value(Side::Good, cells.good)?,
-                );
+                let passing = self.value(Side::Good, cells.good)?;
+                let objection = judge.objection(point, variable, values, passing);
                 (step.unusual, step.range) =
                     (step.unusual.take().or(objection), judge.range(point, variable.into(), value));
                 let passing = |cell: Cell| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::conditions::Row;
+use whybroke_schemas::conditions::{Order, Row, Statement};
 use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Term};
 use whybroke_schemas::points::{PointKind, Role, Value, ValueKind, Variable};
 
@@ -28,6 +28,7 @@ const SET_LIMIT: usize = 3;
 const RELATION_COST: f64 = 1.0;
 const CLAUSE_COST: f64 = 1.1;
 const CONSTANT_COST: f64 = 1.3;
+const ORDER_COST: f64 = 1.8;
 const FITTED_COST: f64 = 2.5;
 /// Added for what changed code has computed. That only restates the failure.
 const EFFECT_COST: f64 = 1.0;
@@ -36,7 +37,7 @@ const TWIN_COST: f64 = 0.2;
 pub(crate) struct Candidate {
     pub side: Side,
     pub point: u32,
-    pub claim: Claim,
+    pub statement: Statement,
     pub cost: f64,
     /// The visits in which it holds.
     pub holds: FixedBitSet,
@@ -50,7 +51,7 @@ pub(crate) fn candidates(
     coverage: f64,
 ) -> Vec<Candidate> {
     let mut visits_of = vec![Vec::new(); samples.rows.len()];
-    for (visit, rows) in samples.visits.iter().enumerate() {
+    for (visit, (rows, _)) in samples.visits.iter().enumerate() {
         rows.iter().for_each(|&row| visits_of[row].push(visit));
     }
     let mut points = BTreeMap::<_, Vec<usize>>::new();
@@ -61,14 +62,17 @@ pub(crate) fn candidates(
         let own = training.iter().filter(|sample| (sample.source == Source::Harm) == harm);
         let visits = FixedBitSet::from_iter(own.flat_map(|sample| sample.visits.iter().copied()));
         FixedBitSet::from_iter(
-            visits.ones().flat_map(|visit| samples.visits[visit].iter().copied()),
+            visits.ones().flat_map(|visit| samples.visits[visit].0.iter().copied()),
         )
     });
-    let visits_with = |rows: &mut dyn Iterator<Item = &usize>| {
+    let covering = |own: &mut dyn Iterator<Item = usize>| {
         let mut visits = FixedBitSet::with_capacity(samples.visits.len());
-        visits.extend(rows.flat_map(|&row| visits_of[row].iter().copied()));
+        visits.extend(own);
         let [hits, all] = tally(training, Source::Harm, &visits);
         (hits as f64 >= coverage * all as f64).then_some(visits)
+    };
+    let visits_with = |rows: &mut dyn Iterator<Item = &usize>| {
+        covering(&mut rows.flat_map(|&row| visits_of[row].iter().copied()))
     };
 
     let mut all = Vec::new();
@@ -87,11 +91,45 @@ pub(crate) fn candidates(
                 && let Some(holds) =
                     visits_with(&mut rows.iter().filter(|row| truth(row) == Some(true)))
             {
-                all.push(Candidate { side, point, claim, cost, holds });
+                all.push(Candidate {
+                    side,
+                    point,
+                    statement: Statement::Values(vec![claim]),
+                    cost,
+                    holds,
+                });
+            }
+        }
+    }
+
+    let mut entries = BTreeMap::<_, Vec<_>>::new();
+    for (visit, (_, history)) in samples.visits.iter().enumerate() {
+        history.iter().for_each(|&own| entries.entry(own.entry).or_default().push((visit, own)));
+    }
+    for (point, visits) in entries {
+        for order in orders(visits.iter().flat_map(|(_, history)| &history.earlier).collect()) {
+            let own = visits.iter().filter(|(_, history)| order.holds(history));
+            let holds = covering(&mut own.map(|(visit, _)| *visit));
+            if let Some(holds) = holds.filter(|holds| holds.count_ones(..) < visits.len()) {
+                let cost = if order.is_direct { FITTED_COST } else { ORDER_COST };
+                all.push(Candidate {
+                    side: Side::Bad,
+                    point,
+                    statement: Statement::Order(order),
+                    cost,
+                    holds,
+                });
             }
         }
     }
     all
+}
+
+fn orders(callees: BTreeSet<&String>) -> impl Iterator<Item = Order> {
+    callees.into_iter().flat_map(|callee| {
+        let kinds = [(false, true), (false, false), (true, false), (true, true)];
+        kinds.map(|(is_direct, is_negated)| Order { callee: callee.clone(), is_direct, is_negated })
+    })
 }
 
 fn truth(claim: &Claim, row: &Row) -> Option<bool> {

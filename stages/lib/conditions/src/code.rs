@@ -11,6 +11,7 @@ pub struct ChangedCode<'p> {
     shared: Sides<Vec<Option<u32>>>,
     /// For each function, whether the other version has one of its name.
     has_function: Sides<Vec<bool>>,
+    pub(crate) edited: FxHashSet<&'p str>,
 }
 
 impl<'p> ChangedCode<'p> {
@@ -26,8 +27,9 @@ impl<'p> ChangedCode<'p> {
         let numbers =
             FxHashMap::from_iter(keys(Side::Bad).filter(|key| in_twin.contains(key)).zip(0..));
         let names = |side: Side| points[side].functions.iter().map(|function| &function.name);
-        ChangedCode {
+        let code = ChangedCode {
             points,
+            edited: FxHashSet::default(),
             shared: Sides::from_fn(|side| {
                 keys(side).map(|key| numbers.get(&key).copied()).collect()
             }),
@@ -35,7 +37,8 @@ impl<'p> ChangedCode<'p> {
                 let others = FxHashSet::from_iter(names(side.other()));
                 names(side).map(|name| others.contains(name)).collect()
             }),
-        }
+        };
+        ChangedCode { edited: code.edited_functions(), ..code }
     }
 
     pub(crate) fn point(&self, side: Side, point: u32) -> &'p Point {
@@ -51,7 +54,7 @@ impl<'p> ChangedCode<'p> {
     }
 
     /// The functions whose lines differ. If only a macro or a constant does, all of them.
-    pub(crate) fn edited_functions(&self) -> FxHashSet<&'p str> {
+    fn edited_functions(&self) -> FxHashSet<&'p str> {
         let names = |is_any: bool| {
             let of = move |side: Side| {
                 let all = self.points[side].points.iter().zip(&self.shared[side]);

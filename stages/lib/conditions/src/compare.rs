@@ -4,35 +4,35 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::conditions::{Agreement, Row, Visit};
+use whybroke_schemas::conditions::{Agreement, Row, RunOrders, Visit, VisitedRun};
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
 
 use crate::ChangedCode;
 use crate::rounds::{Round, Rounds};
 
-/// The rows and the distinct visits of a run, or `None` if it is too long. The nth round of a
-/// function's nth call is compared with the twin's.
-pub fn compare(code: &ChangedCode, runs: Sides<Rounds>) -> Option<(Vec<Row>, Vec<Visit>)> {
+/// A run with no name or verdict yet, or `None` if it is too long. The nth round of a function's nth
+/// call is compared with the twin's. `orders` are the bad version's.
+pub fn compare(code: &ChangedCode, runs: Sides<Rounds>, orders: RunOrders) -> Option<VisitedRun> {
     if runs.bad.is_too_long() || runs.good.is_too_long() {
         return None;
     }
     let (mut visits, twin_offset) = (BTreeSet::new(), runs.bad.rows.len() as u32);
-    let edited = code.edited_functions();
     for (function @ (_, name), calls) in &runs.bad.calls {
         for (index, &call) in calls.iter().enumerate() {
             let twin = runs.good.calls.get(function).and_then(|calls| calls.get(index));
             let mut twin_rounds = twin.into_iter().flat_map(|&call| &runs.good.rounds[call]);
+            let history = runs.bad.entries[call].and_then(|entry| *orders.entries.get(entry)?);
             let mut own = Vec::new();
             for bad in &runs.bad.rounds[call] {
                 let (mut rows, mut agreement) = (bad.way.clone(), Agreement::Unknown);
                 // A caller only passes a difference on.
-                if let Some(good) = twin_rounds.next().filter(|_| edited.contains(name)) {
+                if let Some(good) = twin_rounds.next().filter(|_| code.edited.contains(name)) {
                     agreement = judge(code, &runs, Sides { bad, good });
                     rows.extend(lost_reads(code, &runs.good, good).map(|row| row + twin_offset));
                 }
                 rows.sort_unstable();
                 rows.dedup();
-                own.push(Visit { agreement, rows });
+                own.push(Visit { agreement, rows, history });
             }
             if own.iter().any(|visit| visit.agreement != Agreement::Same) {
                 let same = own.iter_mut().filter(|visit| visit.agreement == Agreement::Same);
@@ -41,7 +41,12 @@ pub fn compare(code: &ChangedCode, runs: Sides<Rounds>) -> Option<(Vec<Row>, Vec
             visits.extend(own);
         }
     }
-    Some((runs.bad.rows.into_iter().chain(runs.good.rows).collect(), Vec::from_iter(visits)))
+    Some(VisitedRun {
+        rows: runs.bad.rows.into_iter().chain(runs.good.rows).collect(),
+        histories: orders.histories,
+        visits: Vec::from_iter(visits),
+        ..VisitedRun::default()
+    })
 }
 
 /// The rows of the twin's own lines, such as a guard that the change has dropped. Once one of those

@@ -6,6 +6,7 @@
 mod candidates;
 mod code;
 mod compare;
+mod rarity;
 mod rounds;
 mod samples;
 mod search;
@@ -14,5 +15,6 @@ mod tests;
 
 pub use code::ChangedCode;
 pub use compare::compare;
+pub use rarity::HarmlessValues;
 pub use rounds::Rounds;
 pub use search::find;

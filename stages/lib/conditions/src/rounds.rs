@@ -21,6 +21,9 @@ pub struct Rounds<'c> {
     /// By the names of their stream and their function, in the order of their entries.
     pub(crate) calls: BTreeMap<(String, &'c str), Vec<usize>>,
     pub(crate) rounds: Vec<Vec<Round>>,
+    /// For each call, how many events had entered a function before. `None` if its own entry is missing.
+    pub(crate) entries: Vec<Option<usize>>,
+    entry_count: usize,
     /// For each stream, its open calls.
     stacks: Vec<Vec<OpenCall>>,
     size: usize,
@@ -44,8 +47,8 @@ struct OpenCall {
 
 impl<'c> Rounds<'c> {
     pub fn new(code: &'c ChangedCode<'c>, side: Side) -> Rounds<'c> {
-        let (rows, calls, rounds, stacks) = Default::default();
-        Rounds { code, side, rows, calls, rounds, stacks, size: 0 }
+        let (rows, calls, rounds, entries, stacks) = Default::default();
+        Rounds { code, side, rows, calls, rounds, entries, entry_count: 0, stacks, size: 0 }
     }
 
     pub(crate) fn is_too_long(&self) -> bool {
@@ -79,7 +82,9 @@ impl<'c> Rounds<'c> {
             });
             self.size += way.len();
             self.rounds.push(vec![Round { start: way.len(), way }]);
+            self.entries.push(is_entry.then_some(self.entry_count));
         }
+        self.entry_count += usize::from(is_entry);
         let OpenCall { number, inherited, .. } = stack[stack.len() - 1];
         let rounds = &mut self.rounds[number];
 
@@ -94,14 +99,18 @@ impl<'c> Rounds<'c> {
             rounds.push(Round { way: way[..start].to_vec(), start });
             self.size += start;
         }
-        let plain = |value: &Value| match value {
-            Value::Address(_) => Value::Address(0),
-            value => value.canonical(),
-        };
         let row =
             Row { side, point: event.point, values: event.values.iter().map(plain).collect() };
         let last = rounds.len() - 1;
         rounds[last].way.push(self.rows.insert_full(row).0 as u32);
         self.size += 1;
+    }
+}
+
+/// As a row holds it.
+pub(crate) fn plain(value: &Value) -> Value {
+    match value {
+        Value::Address(_) => Value::Address(0),
+        value => value.canonical(),
     }
 }

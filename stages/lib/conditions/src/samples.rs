@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use fixedbitset::FixedBitSet;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
-use whybroke_schemas::conditions::{Agreement, Row, Visit, VisitedRun};
+use whybroke_schemas::conditions::{Agreement, History, Row, Visit, VisitedRun};
 
 /// No more runs are taken in once there are so many distinct visits.
 const VISIT_LIMIT: usize = 1 << 15;
@@ -54,8 +54,8 @@ pub(crate) struct Sample {
 #[derive(Default)]
 pub(crate) struct Samples<'r> {
     pub rows: IndexSet<&'r Row, FxBuildHasher>,
-    /// Each has indexes into the rows.
-    pub visits: IndexSet<Vec<usize>, FxBuildHasher>,
+    /// Each has indexes into the rows, and what came before it.
+    pub visits: IndexSet<(Vec<usize>, Option<&'r History>), FxBuildHasher>,
     /// Distinct, and ordered by source.
     pub all: IndexSet<Sample, FxBuildHasher>,
 }
@@ -124,7 +124,8 @@ impl<'r> Samples<'r> {
                 visit.rows.iter().map(|&row| self.rows.insert_full(&run.rows[row as usize]).0);
             let mut rows = Vec::from_iter(rows);
             rows.sort_unstable();
-            numbers.push(self.visits.insert_full(rows).0);
+            let history = visit.history.map(|history| &run.histories[history as usize]);
+            numbers.push(self.visits.insert_full((rows, history)).0);
         }
         numbers.sort_unstable();
         numbers.dedup();

@@ -1,7 +1,7 @@
 //! Chooses the simplest claims that part the samples of one half, and checks them on the other.
 
 use fixedbitset::FixedBitSet;
-use whybroke_schemas::conditions::{Condition, Fact, Support, VisitedRun};
+use whybroke_schemas::conditions::{Condition, Fact, Statement, Support, VisitedRun};
 
 use crate::ChangedCode;
 use crate::candidates::{Candidate, candidates};
@@ -56,20 +56,24 @@ fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
     }
 
     let mut facts = Vec::<(Fact, FixedBitSet)>::new();
-    for Candidate { side, point, claim, holds, .. } in
+    for Candidate { side, point, statement, holds, .. } in
         best.claims.iter().map(|&index| &candidates[index])
     {
-        match facts.iter_mut().find(|(fact, _)| (fact.side, fact.point) == (*side, *point)) {
-            Some((fact, joint)) => {
+        let known = facts.iter_mut().find(|(fact, _)| (fact.side, fact.point) == (*side, *point));
+        match (known, statement) {
+            (
+                Some((Fact { statement: Statement::Values(claims), support: own, .. }, joint)),
+                Statement::Values(more),
+            ) => {
                 joint.intersect_with(holds);
-                fact.claims.push(claim.clone());
-                fact.support = support(&all, joint);
+                claims.extend_from_slice(more);
+                *own = support(&all, joint);
             }
-            None => {
-                let (place, claims, support) =
-                    (code.place(*side, *point)?, vec![claim.clone()], support(&all, holds));
+            _ => {
+                let (place, statement, support) =
+                    (code.place(*side, *point)?, statement.clone(), support(&all, holds));
                 facts.push((
-                    Fact { side: *side, point: *point, place, claims, support },
+                    Fact { side: *side, point: *point, place, statement, support },
                     holds.clone(),
                 ));
             }

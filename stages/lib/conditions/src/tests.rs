@@ -1,5 +1,5 @@
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::conditions::{Condition, VisitedRun};
+use whybroke_schemas::conditions::{Condition, RunOrders, Statement, VisitedRun};
 use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Term};
 use whybroke_schemas::points::{
     Function, Point, PointKind, Points, RETURN, Role, Value, ValueKind, Variable,
@@ -70,11 +70,8 @@ fn condition(
         }
         rounds
     });
-    let (rows, visits) = compare(&code, rounds).unwrap();
-    find(
-        &code,
-        &[VisitedRun { name: "test".into(), is_derived: false, fails: Some(true), rows, visits }],
-    )
+    let run = compare(&code, rounds, RunOrders::default()).unwrap();
+    find(&code, &[VisitedRun { fails: Some(true), ..run }])
 }
 
 fn grid() -> impl Iterator<Item = [i128; 2]> + Clone {
@@ -88,7 +85,10 @@ fn compares(left: u16, relation: Outcomes, right: Term) -> Claim {
 #[test]
 fn a_fact_about_the_inputs_beats_one_about_the_result() {
     let found = condition(grid(), |[a, b]| a == b).unwrap();
-    assert_eq!(found.facts[0].claims, [compares(0, Outcomes::EQUAL, Term::Variable(1))]);
+    assert_eq!(
+        found.facts[0].statement,
+        Statement::Values(vec![compares(0, Outcomes::EQUAL, Term::Variable(1))])
+    );
     assert_eq!([found.support.harmful, found.support.harmless], [[11, 11], [0, 110]]);
 }
 
@@ -97,8 +97,11 @@ fn two_claims_at_one_place_are_one_fact() {
     let zero = || Term::Constant(Value::Integer(0));
     let found = condition(grid(), |[a, b]| a < 0 && b > 0).unwrap();
     assert_eq!(
-        found.facts[0].claims,
-        [compares(0, Outcomes::LESS, zero()), compares(1, Outcomes::GREATER, zero())]
+        found.facts[0].statement,
+        Statement::Values(vec![
+            compares(0, Outcomes::LESS, zero()),
+            compares(1, Outcomes::GREATER, zero())
+        ])
     );
 }
 

@@ -30,7 +30,16 @@ struct Confining {
 ///
 /// Where no call can be held, those that might be harmless are refused too.
 pub fn confine(folder: &Path, has_landlock: bool) -> io::Result<()> {
-    let may_pass = match (has_landlock, can_watch()) {
+    let observer = Box::new(Confining { folder: folder.into(), names: Vec::new() });
+    let watch = Watch::with(observer, &filter(has_landlock, true));
+    watch.map(drop).or_else(|error| match can_watch() {
+        true => Err(error),
+        false => seccomp::refuse(&filter(has_landlock, false)),
+    })
+}
+
+fn filter(has_landlock: bool, can_hold: bool) -> Filter {
+    let may_pass = match (has_landlock, can_hold) {
         // Landlock does not cover a file's mode or times.
         (true, _) => |it: Effect| it != Effect::Mark,
         (false, true) => |it: Effect| !it.writes(),
@@ -43,20 +52,13 @@ pub fn confine(folder: &Path, has_landlock: bool) -> io::Result<()> {
         is_held: false,
     });
     let owner = |value| Exception { number: libc::SYS_fcntl, argument: 1, value, is_held: true };
-    let filter = Filter {
+    Filter {
         passing: kernel::HARMLESS.iter().copied().chain(calls::numbers(may_pass)).collect(),
         exceptions: own.chain(SET_OWNER.map(owner)).collect(),
-        foreign: match has_landlock || !can_watch() {
+        foreign: match has_landlock || !can_hold {
             true => Foreign::Held(kernel::FOREIGN_REACHING),
             false => Foreign::Passing(kernel::FOREIGN_HARMLESS),
         },
-    };
-    match can_watch() {
-        true => {
-            Watch::with(Box::new(Confining { folder: folder.into(), names: Vec::new() }), &filter)
-                .map(drop)
-        }
-        false => seccomp::refuse(&filter),
     }
 }
 

@@ -4,10 +4,11 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_notif, seccomp_notif_resp, sock_filter};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 const X86_64: u32 = 0xc000_003e;
 /// Offsets in `seccomp_data`.
@@ -99,6 +100,13 @@ impl Listener {
         let seccomp_notif { id, pid, data, .. } = notice;
         let number = (data.arch == X86_64).then_some(data.nr.into());
         Ok(Held { id, thread: pid as i32, number, arguments: data.args })
+    }
+
+    /// Whether all threads with the filter have ended. [`Listener::next`] then fails at once.
+    pub(crate) fn is_deserted(&self) -> bool {
+        let mut own = [PollFd::new(self.0.as_fd(), PollFlags::empty())];
+        poll(&mut own, PollTimeout::ZERO).is_ok()
+            && own[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
     }
 
     /// Fails if a signal has ended the wait.

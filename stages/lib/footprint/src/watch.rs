@@ -97,7 +97,7 @@ impl Watch {
         loop {
             let call = match listener.next() {
                 Ok(call) => call,
-                Err(Errno::EINTR | Errno::ENOENT) => continue,
+                Err(Errno::EINTR | Errno::ENOENT) if !listener.is_deserted() => continue,
                 Err(_) => return,
             };
             has_missed |=

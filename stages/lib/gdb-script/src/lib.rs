@@ -44,7 +44,7 @@ pub fn script(plan: &Plan) -> String {
 
 fn line(points: &Points, module: &Module, probe: &Probe) -> String {
     let (point, address) = (&points.points[probe.point as usize], probe.address);
-    let Capture { word, layout, guard, memory } = module.capture(probe);
+    let Capture { word, layout, guard, .. } = module.capture(probe);
     let (Some(index), word) = (probe.purpose.variable(), word.as_ref().map(expression)) else {
         let name = &points.function_of(point).name;
         let label = format!("{}:{} {name} {}", points.file_of(point), point.line, point.kind);
@@ -67,7 +67,6 @@ fn line(points: &Points, module: &Module, probe: &Probe) -> String {
         (_, word) => add("word", word.as_deref().unwrap_or_default()),
     }
     guard.iter().for_each(|guard| add("guard", &expression(guard)));
-    memory.iter().for_each(|memory| add("memory", &expression(&memory.0)));
     line + ")"
 }
 

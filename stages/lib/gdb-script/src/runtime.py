@@ -33,7 +33,6 @@ class Probe(NamedTuple):
     # Empty when the value is optimised out.
     expression: str
     guard: str = ""
-    memory: str = ""
     opens: bool = False
 
 
@@ -75,7 +74,7 @@ def event(offset: int, label: str, frame: str) -> None:
 def value(offset: int, name: str, reader: Reader, word: str | None = None, **more: str) -> None:
     """Without `word`, GDB finds the value from its name."""
     expression = name if word is None else word
-    probe = Probe(name, reader, expression, more.get("guard", ""), more.get("memory", ""))
+    probe = Probe(name, reader, expression, more.get("guard", ""))
     functions[-1].probes.setdefault(offset, []).append(probe)
 
 
@@ -184,7 +183,7 @@ class Site(gdb.Breakpoint):
         if not EVENTS:
             print(*(shown(probe, read(probe)) for probe in probes), sep="", end="", flush=True)
             return bool(unplanted)
-        values = [(read(it), int(gdb.parse_and_eval(it.memory or "0"))) for it in probes]
+        values = [read(it) for it in probes]
         emit("hit", thread=thread, module=index, at=self.offset, values=values)
         Site.events += sum(probe.opens for probe in probes)
         Site.is_over |= Site.events > MAX_HITS

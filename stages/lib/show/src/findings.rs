@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use whybroke_schemas::findings::{Finding, Findings, Place};
+use whybroke_wording::anomalies::objection;
 use whybroke_wording::facts::{Sentence, sentence};
 use whybroke_wording::{count, finding_text};
 
@@ -14,8 +15,10 @@ pub(crate) fn json(findings: &Findings) -> Value {
             ("differences", &chain.differences),
             ("anomalies", &chain.anomalies),
         ] {
-            for (number, Sentence { seen, expected, .. }) in list.iter().map(sentence).enumerate() {
+            for (number, finding) in list.iter().enumerate() {
                 let own = &mut all["chains"][index][name][number];
+                let Sentence { seen, expected, .. } = sentence(finding);
+                own["unusual"] = finding.unusual.as_ref().map(objection).into();
                 (own["seen"], own["expected"]) = (seen.into(), expected.into());
             }
         }

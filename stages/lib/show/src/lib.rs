@@ -66,6 +66,7 @@ pub fn run(args: &Args) -> Result<()> {
         Kind::Findings => show(args, out, findings::text),
         Kind::Reductions => show(args, out, text::reductions),
         Kind::Conditions => show(args, out, text::conditions),
+        Kind::Orders => show(args, out, text::orders),
         Kind::Suspects => show(args, out, text::suspects),
         Kind::History => show(args, out, text::history),
         Kind::Impact => show(args, out, text::impact),

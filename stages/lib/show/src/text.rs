@@ -3,7 +3,7 @@
 use whybroke_schemas::bisection::Bisection;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Function};
-use whybroke_schemas::conditions::{Agreement, Conditions};
+use whybroke_schemas::conditions::{Agreement, Conditions, Orders, RunOrders};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::findings::Place;
 use whybroke_schemas::history::History;
@@ -142,7 +142,7 @@ pub(crate) fn conditions(found: &Conditions) -> Vec<String> {
             "{}:{}: {}, {}",
             fact.place.file,
             fact.place.line,
-            text(&found.points, fact),
+            text(&found.points[fact.side], fact),
             support(fact.support)
         )
     });
@@ -158,6 +158,14 @@ pub(crate) fn conditions(found: &Conditions) -> Vec<String> {
         )
     });
     facts.chain(runs).collect()
+}
+
+pub(crate) fn orders(orders: &Orders) -> Vec<String> {
+    let run = |(number, run): (usize, &RunOrders)| {
+        let calls = count(run.entries.len(), "call");
+        format!("run {number}: {calls}, after {}", count(run.histories.len(), "distinct order"))
+    };
+    (1..).zip(&orders.runs).map(run).collect()
 }
 
 pub(crate) fn suspects(found: &Suspects) -> Vec<String> {

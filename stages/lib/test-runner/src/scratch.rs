@@ -1,11 +1,13 @@
 //! A scratch copy of a built tree, in which a mutilated input can do no lasting harm.
 
 use std::fs;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use nix::libc;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 use whybroke_cli::Work;
@@ -78,6 +80,14 @@ impl ScratchCopy {
         let finished = whybroke_process::run(&mut self.command(&outcome.test)?, limit)?;
         let test = Test { oracle: Oracle::ExitStatus, ..outcome.test.clone() };
         crate::judge(&test, None, &self.root(), finished)
+    }
+
+    /// Changes some bytes of a file in place. It follows no link.
+    pub fn overwrite(&self, file: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
+        let path = make_way(&self.root(), file)?;
+        let opened = fs::File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(&path);
+        let written = opened.and_then(|file| file.write_all_at(bytes, offset));
+        written.with_context(|| format!("cannot write to {}", path.display()))
     }
 
     /// Replaces the file, and not whatever it may link to.

@@ -42,32 +42,12 @@ pub(crate) struct Gdb<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Message {
-    Spawned {
-        thread: i32,
-        process: i32,
-        parent: i32,
-    },
-    Executed {
-        process: i32,
-    },
-    Mapped {
-        process: i32,
-        bases: Vec<Base>,
-    },
-    /// Each value comes with the address that the program touches.
-    Hit {
-        thread: i32,
-        module: usize,
-        at: u64,
-        values: Vec<(GdbValue, u64)>,
-    },
-    Crashed {
-        thread: i32,
-        signal: i32,
-    },
-    Exited {
-        status: i32,
-    },
+    Spawned { thread: i32, process: i32, parent: i32 },
+    Executed { process: i32 },
+    Mapped { process: i32, bases: Vec<Base> },
+    Hit { thread: i32, module: usize, at: u64, values: Vec<GdbValue> },
+    Crashed { thread: i32, signal: i32 },
+    Exited { status: i32 },
 }
 
 #[derive(Deserialize)]
@@ -112,13 +92,8 @@ impl<'a> Gdb<'a> {
                     let probes = &module.probes[module.probes_in(at..at + 1)];
                     recorder.traps += 1;
                     let (stream, sink) = recorder.stream(thread)?;
-                    for (probe, (found, address)) in probes.iter().zip(&values) {
-                        stream.take(
-                            sink,
-                            ProbeSummary::new(plan, module, probe),
-                            found.seen(),
-                            *address as u32,
-                        )?;
+                    for (probe, found) in probes.iter().zip(&values) {
+                        stream.take(sink, ProbeSummary::new(plan, module, probe), found.seen())?;
                     }
                 }
                 Message::Crashed { thread, signal } => {

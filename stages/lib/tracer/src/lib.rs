@@ -13,7 +13,6 @@ mod recorder;
 mod replay;
 mod rerun;
 mod schedule;
-mod shadow;
 mod stack;
 mod stream;
 mod summary;
@@ -75,13 +74,11 @@ pub enum Method {
     Gdb,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Settings {
     pub method: Method,
     /// Ends a run after this many events. The default depends on the method.
     pub max_events: Option<u64>,
-    /// Whether to record which event wrote each value that is read.
-    pub origins: bool,
     /// Whether to record the dependence graph, which GDB cannot.
     pub dependences: bool,
     /// Whether address randomisation stays on.
@@ -136,7 +133,7 @@ impl<'t> Tracer<'t> {
         provoked: Option<&[String]>,
     ) -> Result<Tracer<'t>> {
         check_fit(plan, build)?;
-        let Settings { method, max_events, origins, dependences, randomised } = settings;
+        let Settings { method, max_events, dependences, randomised } = settings;
         ensure!(
             !dependences || method != Method::Gdb,
             "GDB cannot record dependences; use another tracer"
@@ -164,7 +161,7 @@ impl<'t> Tracer<'t> {
         let has_windows = matches!(metering, Some(Metering::Windows));
         let back_end: Box<dyn BackEnd> = match method {
             Method::Native | Method::Breakpoints => {
-                let options = native::Options { metering, schedule, jumps, origins, randomised };
+                let options = native::Options { metering, schedule, jumps, randomised };
                 let mut native = native::Native::new(plan, &build.root, options, flow.clone())?;
                 provoked.into_iter().for_each(|it| native.provoke(it));
                 Box::new(native)
@@ -210,9 +207,8 @@ impl<'t> Tracer<'t> {
         let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
         let share = if untraced.end == End::TimedOut && !self.has_windows { HANG_SHARE } else { 1 };
         let sink = Sink { plan: self.plan, writer, events: 0, max_events: self.max_events / share };
-        let Settings { origins, dependences, randomised, method, .. } = self.settings;
+        let Settings { dependences, randomised, method, .. } = self.settings;
         let recording = Recording {
-            origins,
             effects: self.flow.is_some() || (dependences || randomised) && method != Method::Gdb,
             flow: self.flow.as_deref(),
             has_windows: self.has_windows,

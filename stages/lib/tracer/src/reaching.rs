@@ -32,13 +32,7 @@ pub fn reached(build: &Build, sites: Vec<Sites>, tests: &[Outcome]) -> Result<BT
     let plan = plan(build.tree, sites);
     let folder = tempfile::tempdir()?;
     let (file, points) = (folder.path().join("traces"), &plan.points);
-    let preamble = Preamble {
-        tree: build.tree,
-        origins: false,
-        dependences: false,
-        randomised: false,
-        points,
-    };
+    let preamble = Preamble::plain(build.tree, points);
     let mut writer = TraceWriter::create(&file, &[], &preamble)?;
     let mut native = Native::new(&plan, &build.root, Options::default(), None)?;
     for outcome in tests {

@@ -16,7 +16,6 @@ use whybroke_secrets::Span;
 
 use crate::pointers::{Base, PointerNames};
 use crate::replay::{Dependences, Events, Flow, Records};
-use crate::shadow::ShadowMemory;
 use crate::stack::OpenCall;
 use crate::stream::{Sink, StreamWriter};
 use crate::trial::Trial;
@@ -28,7 +27,6 @@ const TRAP_LIMIT: u64 = 6_000_000;
 /// What is recorded besides the events.
 #[derive(Default)]
 pub(crate) struct Recording<'a> {
-    pub origins: bool,
     /// Whether to note what the programs write, and how they end.
     pub effects: bool,
     /// For the dependences, which need the effects.
@@ -41,7 +39,6 @@ pub(crate) struct Recording<'a> {
 
 pub(crate) struct Recorder<'a> {
     sink: Sink<'a>,
-    origins: bool,
     /// Present when effects are recorded.
     pub tracker: Option<Tracker<'a>>,
     flow: Option<&'a Flow<'a>>,
@@ -93,11 +90,10 @@ impl<'a> Recorder<'a> {
         recording: Recording<'a>,
     ) -> Result<Recorder<'a>> {
         sink.writer.begin_run(test)?;
-        let Recording { origins, effects, flow, has_windows, series, watches } = recording;
+        let Recording { effects, flow, has_windows, series, watches } = recording;
         let (first_streams, threads, processes, crash, stacks, traps, mishaps) = Default::default();
         Ok(Recorder {
             sink,
-            origins,
             tracker: effects.then(|| Tracker::new(flow.map_or(&[], |it| &it.programs))),
             flow,
             first_streams,
@@ -139,7 +135,6 @@ impl<'a> Recorder<'a> {
         if let Some(stream) = self.threads.get_mut(&process).and_then(|it| it.stream.as_mut()) {
             stream.stack.clear();
             stream.pointers = PointerNames::new(self.flow.is_some());
-            stream.shadow = self.origins.then(ShadowMemory::default);
         }
     }
 
@@ -154,7 +149,7 @@ impl<'a> Recorder<'a> {
         let stream = match stream {
             Some(stream) => stream,
             None => {
-                let mut new = StreamWriter::begin(&mut self.sink, name, self.origins)?;
+                let mut new = StreamWriter::begin(&mut self.sink, name)?;
                 let process = self.processes.entry(*process).or_default();
                 new.pointers = PointerNames::new(self.flow.is_some());
                 new.pointers.bases.clone_from(&process.bases);

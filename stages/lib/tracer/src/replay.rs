@@ -41,14 +41,7 @@ pub(crate) fn routines(module: &Module, has_flow: bool) -> impl Iterator<Item = 
 }
 
 pub(crate) trait Consumer {
-    /// `address` is where the program touches memory, if the probe has that.
-    fn value(
-        &mut self,
-        probe: usize,
-        summary: ProbeSummary,
-        seen: ProbeValue,
-        address: u32,
-    ) -> Result<()>;
+    fn value(&mut self, probe: usize, summary: ProbeSummary, seen: ProbeValue) -> Result<()>;
     /// Returns whether there is such a flow probe.
     fn flow(&mut self, probe: usize, word: u64) -> bool;
 }
@@ -60,14 +53,8 @@ pub(crate) struct Events<'c, 's> {
 
 impl Consumer for Events<'_, '_> {
     #[inline(always)]
-    fn value(
-        &mut self,
-        _: usize,
-        summary: ProbeSummary,
-        seen: ProbeValue,
-        address: u32,
-    ) -> Result<()> {
-        self.stream.take(self.sink, summary, seen, address)
+    fn value(&mut self, _: usize, summary: ProbeSummary, seen: ProbeValue) -> Result<()> {
+        self.stream.take(self.sink, summary, seen)
     }
 
     fn flow(&mut self, _: usize, _: u64) -> bool {
@@ -83,13 +70,7 @@ pub(crate) struct Dependences<'c, 'm, 'p> {
 
 impl Consumer for Dependences<'_, '_, '_> {
     #[inline]
-    fn value(
-        &mut self,
-        probe: usize,
-        summary: ProbeSummary,
-        mut seen: ProbeValue,
-        address: u32,
-    ) -> Result<()> {
+    fn value(&mut self, probe: usize, summary: ProbeSummary, mut seen: ProbeValue) -> Result<()> {
         let Dependences { events: Events { stream, sink }, machine, flow } = self;
         let (site, variable, binding) = flow.sites[probe];
         machine.reach(site);
@@ -109,7 +90,7 @@ impl Consumer for Dependences<'_, '_, '_> {
             _ => {}
         }
         let before = stream.events;
-        stream.take(sink, summary, seen, address)?;
+        stream.take(sink, summary, seen)?;
         if stream.events != before {
             machine.open(Position { stream: stream.number, event: stream.events - 1 });
         }
@@ -143,7 +124,7 @@ pub(crate) trait Records {
 
 /// What one probe has found at a breakpoint, as [`Consumer`] takes it.
 pub(crate) enum Record<'r> {
-    Value(usize, ProbeSummary, ProbeValue<'r>, u32),
+    Value(usize, ProbeSummary, ProbeValue<'r>),
     Flow(usize, u64),
 }
 
@@ -152,9 +133,7 @@ impl Records for Record<'_> {
 
     fn feed(self, consumer: &mut impl Consumer) -> Result<()> {
         match self {
-            Record::Value(probe, summary, seen, address) => {
-                consumer.value(probe, summary, seen, address)?
-            }
+            Record::Value(probe, summary, seen) => consumer.value(probe, summary, seen)?,
             Record::Flow(probe, word) => _ = consumer.flow(probe, word),
         }
         Ok(())

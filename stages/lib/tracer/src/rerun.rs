@@ -47,13 +47,7 @@ impl<'r> Rerunner<'r> {
         crate::check_fit(&plan, build)?;
         let probes = plan.modules.iter_mut().map(|it| std::mem::take(&mut it.probes)).collect();
         let folder = tempfile::tempdir()?;
-        let preamble = Preamble {
-            tree: build.tree,
-            origins: false,
-            dependences: false,
-            randomised: false,
-            points: &plan.points,
-        };
+        let preamble = Preamble::plain(build.tree, &plan.points);
         let writer = TraceWriter::create(&folder.path().join("traces"), &[], &preamble)?;
         Ok(Rerunner {
             is_pinned: false,

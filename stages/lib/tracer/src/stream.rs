@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use whybroke_schemas::plan::Plan;
-use whybroke_schemas::trace::{Encoder, Origin, Sample, TraceWriter};
+use whybroke_schemas::trace::{Encoder, Sample, TraceWriter};
 use whybroke_secrets::Secrets;
 
 use crate::pointers::PointerNames;
-use crate::shadow::ShadowMemory;
 use crate::stack::{FrameStack, OpenCall};
-use crate::summary::{Action, MemoryAccess, Opening, ProbeSummary, ValueFormat};
+use crate::summary::{Action, Opening, ProbeSummary, ValueFormat};
 
 /// No program or library is linked below this address.
 const LOWEST_ADDRESS: i64 = 1 << 22;
@@ -39,8 +38,6 @@ pub(crate) struct StreamWriter {
     pub number: u32,
     pub stack: FrameStack,
     pub pointers: PointerNames,
-    /// Present when origins are recorded.
-    pub shadow: Option<ShadowMemory>,
     encoder: Encoder,
     pub events: u32,
     /// The point of the latest event.
@@ -53,15 +50,13 @@ pub(crate) struct StreamWriter {
 }
 
 impl StreamWriter {
-    pub(crate) fn begin(sink: &mut Sink, name: &str, origins: bool) -> Result<StreamWriter> {
+    pub(crate) fn begin(sink: &mut Sink, name: &str) -> Result<StreamWriter> {
         let (number, encoder) = sink.writer.new_stream(name)?;
-        let (stack, pointers, shadow) =
-            (FrameStack::default(), PointerNames::default(), origins.then(ShadowMemory::default));
+        let (stack, pointers) = (FrameStack::default(), PointerNames::default());
         Ok(StreamWriter {
             number,
             stack,
             pointers,
-            shadow,
             encoder,
             events: 0,
             point: u32::MAX,
@@ -71,14 +66,12 @@ impl StreamWriter {
         })
     }
 
-    /// `address` is where the program touches memory, if the probe has that.
     #[inline(always)]
     pub(crate) fn take(
         &mut self,
         sink: &mut Sink,
         summary: ProbeSummary,
         seen: ProbeValue,
-        address: u32,
     ) -> Result<()> {
         match summary.action {
             Action::Open { width, inlined, kind } => {
@@ -86,7 +79,7 @@ impl StreamWriter {
                 let depth = self.depth(sink.plan, summary.point, frame, inlined, kind);
                 self.open(sink, summary.point, depth, width)
             }
-            Action::Fill { left, width, form, touch } => {
+            Action::Fill { left, width, form } => {
                 let left = usize::from(left);
                 if self.point != summary.point || self.encoder.lacks() != left {
                     if self.point == summary.point && !self.is_kept {
@@ -98,10 +91,6 @@ impl StreamWriter {
                     }
                 }
                 self.value(sink.plan, form, seen);
-                if self.shadow.is_some() {
-                    let origin = self.origin(form, touch, seen, address);
-                    self.encoder.origin(origin);
-                }
                 Ok(())
             }
         }
@@ -159,7 +148,6 @@ impl StreamWriter {
     fn pad(&mut self, left: usize) {
         while self.encoder.lacks() > left {
             self.encoder.value(Sample::Absent);
-            self.shadow.iter().for_each(|_| self.encoder.origin(Origin::default()));
         }
     }
 
@@ -254,38 +242,5 @@ impl StreamWriter {
             // A string is recorded as a plain word only when its pointer is null.
             _ => encoder.value(Sample::Null),
         }
-    }
-
-    fn origin(
-        &mut self,
-        form: ValueFormat,
-        touch: MemoryAccess,
-        seen: ProbeValue,
-        address: u32,
-    ) -> Origin {
-        let (Some(shadow), now) = (&mut self.shadow, self.events) else { return Origin::default() };
-        let (word, text) = match seen {
-            ProbeValue::Word(word) => (word, None),
-            ProbeValue::Text(pointer, text) => (pointer, Some(text)),
-            _ => return Origin::default(),
-        };
-        let of_text = text.map_or(0, |it| {
-            shadow.writer(word as u32, it.len() + 1, Some(*it.first().unwrap_or(&0)))
-        });
-        let of_word = match touch {
-            MemoryAccess::Read(size) => {
-                // A bit field's value differs from the byte that holds it, so the two cannot be
-                // compared.
-                let is_whole = !matches!(form, ValueFormat::Integer { unused, .. } if u32::from(64 - unused) < 8 * u32::from(size));
-                shadow.writer(address, size.into(), is_whole.then_some(word as u8))
-            }
-            MemoryAccess::Write(size) => {
-                shadow.write(address, size, word, now);
-                0
-            }
-            MemoryAccess::None => 0,
-        };
-        let age = |writer| if writer == 0 { 0 } else { now.wrapping_sub(writer) };
-        Origin { value: age(of_word), characters: age(of_text) }
     }
 }

@@ -3,7 +3,7 @@
 
 use whybroke_schemas::expr::Expr;
 use whybroke_schemas::plan::{Layout, Module, Plan, Probe, Purpose};
-use whybroke_schemas::points::{PointKind, Role};
+use whybroke_schemas::points::PointKind;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ProbeSummary {
@@ -24,7 +24,6 @@ pub(crate) enum Action {
         left: u16,
         width: u16,
         form: ValueFormat,
-        touch: MemoryAccess,
     },
 }
 
@@ -56,14 +55,6 @@ pub(crate) enum ValueFormat {
     Pointee,
 }
 
-/// How many bytes the program reads or writes.
-#[derive(Clone, Copy)]
-pub(crate) enum MemoryAccess {
-    Read(u8),
-    Write(u8),
-    None,
-}
-
 impl ProbeSummary {
     pub(crate) fn new(plan: &Plan, module: &Module, probe: &Probe) -> ProbeSummary {
         let (point, capture) = (&plan.points.points[probe.point as usize], module.capture(probe));
@@ -91,12 +82,7 @@ impl ProbeSummary {
             Layout::CountedText(Expr::Constant(_)) => ValueFormat::Pointee,
             Layout::CountedText(_) => ValueFormat::CountedText,
         };
-        let touch = match (&capture.memory, point.variables[variable].role) {
-            (None, _) => MemoryAccess::None,
-            (Some((_, size)), Role::Read) => MemoryAccess::Read(*size),
-            (Some((_, size)), _) => MemoryAccess::Write(*size),
-        };
-        let action = Action::Fill { left: width - variable as u16, width, form, touch };
+        let action = Action::Fill { left: width - variable as u16, width, form };
         ProbeSummary { point: probe.point, action }
     }
 }

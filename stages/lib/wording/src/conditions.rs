@@ -1,14 +1,33 @@
 //! The condition under which changed code does harm, in the source's words.
 
-use whybroke_schemas::changes::Sides;
-use whybroke_schemas::conditions::{Fact, Support};
+use whybroke_schemas::conditions::{Fact, Order, Statement, Support};
 use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Term};
 use whybroke_schemas::points::{Points, Value};
 
-/// As an expression of C.
-pub fn text(points: &Sides<Points>, fact: &Fact) -> String {
-    let claims = fact.claims.iter().map(|own| claim(&points[fact.side], fact.point, own));
-    Vec::from_iter(claims).join(" && ")
+/// A fact about values is an expression of C.
+pub fn text(points: &Points, fact: &Fact) -> String {
+    match &fact.statement {
+        Statement::Values(claims) => {
+            Vec::from_iter(claims.iter().map(|own| claim(points, fact.point, own))).join(" && ")
+        }
+        Statement::Order(Order { callee, is_direct, is_negated }) => {
+            let relation = match (is_direct, is_negated) {
+                (true, false) => "directly follows a",
+                (true, true) => "does not directly follow a",
+                (false, false) => "follows a",
+                (false, true) => "follows no",
+            };
+            format!("{} {relation} call of {callee}", fact.place.function)
+        }
+    }
+}
+
+/// Its text within a sentence, where code stands in backquotes.
+pub fn phrase(points: &Points, fact: &Fact) -> String {
+    match fact.statement {
+        Statement::Values(_) => format!("`{}`", text(points, fact)),
+        Statement::Order(_) => text(points, fact),
+    }
 }
 
 pub fn support(

@@ -22,6 +22,11 @@ pub fn sentence(finding: &Finding) -> Sentence {
         Fact::Worded { seen, expected } => {
             return Sentence { seen: seen.clone(), expected: expected.clone(), claims: Vec::new() };
         }
+        Fact::Anomalous { anomaly, is_witnessed } => {
+            let (seen, expected) =
+                crate::anomalies::anomaly(anomaly, &finding.place.function, *is_witnessed);
+            return Sentence { seen, expected, claims: Vec::new() };
+        }
         Fact::Observed { deed, operands, doer } => (deed, operands, doer),
     };
     let (ledger, evidence, function) =

@@ -1,5 +1,6 @@
 //! The phrases that several commands print. What only the reports say is in the stage `report`.
 
+pub mod anomalies;
 pub mod claims;
 pub mod complaints;
 pub mod conditions;
@@ -93,7 +94,8 @@ pub fn transition(step: &Step) -> String {
 /// What the failing run did, and then what the passing runs did.
 pub fn finding_text(finding: &Finding) -> String {
     let facts::Sentence { seen, expected, .. } = facts::sentence(finding);
-    expected.iter().chain(&finding.unusual).fold(seen, |text, remark| format!("{text}; {remark}"))
+    let objection = finding.unusual.as_ref().map(anomalies::objection);
+    expected.into_iter().chain(objection).fold(seen, |text, remark| format!("{text}; {remark}"))
 }
 
 pub fn suspect_text(suspect: &Suspect) -> String {

@@ -164,13 +164,15 @@ impl Page<'_> {
             label: html! {
                 code { (format!("{:.90}", self.analysis.line(&it.place.file, it.place.line).trim())) }
                 span.badge.bad { (format!("{:.2}", it.score)) }
-                @if it.rescue.is_some() { span.badge.good { "confirmed" } }
+                @if it.is_confirmed { span.badge.good { "confirmed" } }
                 small { (position(&it.place)) " · " (sentence(&it.seen)) }
             },
             panel: html! {
                 (title(&it.place))
                 p { (sentence(&it.seen)) " " (it.tally) "." }
-                @if let Some(rescue) = &it.rescue { p.good { "Confirmed: " (sentence(rescue)) "." } }
+                @if let Some(rescue) = &it.rescue {
+                    @if it.is_confirmed { p.good { "Confirmed: " (sentence(rescue)) "." } } @else { p { (sentence(rescue)) "." } }
+                }
                 (self.sources.with_suspicion(&it.place, all))
             },
             ..Choice::default()

@@ -6,6 +6,7 @@ use whybroke_schemas::changes::Side;
 use whybroke_schemas::evidence::Omission;
 use whybroke_schemas::facts::{Doer, Fact};
 use whybroke_schemas::findings::{Basis, Finding, Place, Reading};
+use whybroke_wording::anomalies::objection;
 use whybroke_wording::{count, facts, printable};
 
 use super::{Page, charts, position, title};
@@ -40,7 +41,7 @@ impl Page<'_> {
             @if let Some(old) = failure.old_line(number) { p.amber { "This line was " (old) } }
             @if let Some((earlier, _)) = step.follows { p { "It follows from " (link(failure, earlier as usize + 1)) "." } }
             @if let Some(proof) = step.proof { p.good { "Confirmed: " (wording::proof(proof)) "." } }
-            @if let Some(unusual) = &step.unusual { p.amber { "Unusual: " (sentence(unusual)) "." } }
+            @if let Some(unusual) = &step.unusual { p.amber { "Unusual: " (sentence(&objection(unusual))) "." } }
             (values(failure, number))
             @if let Some(range) = &step.range { (charts::range(range)) }
             h3 { "Call stack" }

@@ -64,7 +64,6 @@ pub(crate) struct Options {
     pub metering: Option<Metering>,
     pub schedule: Schedule,
     pub jumps: bool,
-    pub origins: bool,
     pub randomised: bool,
 }
 
@@ -85,7 +84,7 @@ impl<'a> Native<'a> {
         options: Options,
         flow: Option<Rc<Flow<'a>>>,
     ) -> Result<Native<'a>> {
-        let Options { metering, schedule, jumps, origins, randomised } = options;
+        let Options { metering, schedule, jumps, randomised } = options;
         let probes = plan.modules.iter().map(|it| it.probes.len()).sum();
         let meter = metering.as_ref().map_or(0, |_| meter::size(probes));
         let arena = (jumps && !plan.first_hit_only).then(|| Arena::new(meter)).transpose()?;
@@ -98,7 +97,7 @@ impl<'a> Native<'a> {
             seeds: None,
             randomised,
             schedule,
-            installer: ProbeInstaller::new(plan, root, arena, origins, flow, metering),
+            installer: ProbeInstaller::new(plan, root, arena, flow, metering),
             summaries: summaries.collect(),
         })
     }

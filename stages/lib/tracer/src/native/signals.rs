@@ -221,12 +221,8 @@ impl Supervisor<'_, '_, '_> {
         for index in probes {
             let (probe, number) = (&module.probes[index], first + index);
             let capture = module.capture(probe);
-            let touched = capture.memory.as_ref().and_then(|it| snapshot.word(&it.0)).unwrap_or(0);
             let seen = snapshot.take(capture, &mut text);
-            self.recorder.consume(
-                tracee.0,
-                Record::Value(number, self.summaries[number], seen, touched as u32),
-            )?;
+            self.recorder.consume(tracee.0, Record::Value(number, self.summaries[number], seen))?;
             if self.recorder.stream(tracee.0)?.0.is_kept {
                 let (stream, snapshot, pokes) =
                     (self.recorder.name(tracee.0), &mut snapshot, &mut pokes);

@@ -106,7 +106,6 @@ pub(super) struct ProbeInstaller<'a> {
     pub plan: &'a Plan,
     /// Absent when all probes are breakpoints.
     pub arena: Option<Arena>,
-    origins: bool,
     pub flow: Option<Rc<Flow<'a>>>,
     /// Absent when the whole run is recorded.
     pub metering: Option<Metering>,
@@ -129,7 +128,6 @@ impl<'a> ProbeInstaller<'a> {
         plan: &'a Plan,
         root: &Path,
         arena: Option<Arena>,
-        origins: bool,
         flow: Option<Rc<Flow<'a>>>,
         metering: Option<Metering>,
     ) -> ProbeInstaller<'a> {
@@ -138,7 +136,6 @@ impl<'a> ProbeInstaller<'a> {
         ProbeInstaller {
             plan,
             arena,
-            origins,
             flow,
             metering,
             root,
@@ -337,7 +334,7 @@ impl<'a> ProbeInstaller<'a> {
             space.has_arena = true;
         }
         let module = &self.plan.modules[index];
-        let (first_probe, origins) = (self.first_probe(index) as u32, self.origins);
+        let first_probe = self.first_probe(index) as u32;
         let points = &self.plan.points;
         let is_stepped = |routine: &Routine| {
             let first = routine
@@ -353,8 +350,7 @@ impl<'a> ProbeInstaller<'a> {
             let mut text = vec![0; (span.end - span.start) as usize];
             tracee.memory()?.read_exact_at(&mut text, base + span.start)?;
             let (flow, metering) = (self.flow_probes(index), self.metering.as_ref());
-            let blueprint =
-                Blueprint { points, module, first_probe, flow, addresses: origins, metering };
+            let blueprint = Blueprint { points, module, first_probe, flow, metering };
             let file = self.spare_files.borrow_mut().pop().map_or_else(Image::empty_file, Ok)?;
             Ok(Rc::new(Image::new(blueprint, text, distance, file, is_stepped)?))
         };

@@ -212,7 +212,7 @@ impl Records for Fetched<'_> {
     fn feed(self, consumer: &mut impl Consumer) -> Result<usize> {
         let mut rest = self.bytes;
         while let Some(record) = rest.first_chunk::<RECORD>() {
-            let (marked, address, word) = fields(record);
+            let (marked, _, word) = fields(record);
             let probe = (marked % OPTIMIZED_OUT) as usize;
             let Some(&summary) = self.summaries.get(probe) else {
                 if !consumer.flow(probe, word) {
@@ -234,16 +234,10 @@ impl Records for Fetched<'_> {
                 else {
                     break;
                 };
-                take_rare(
-                    consumer,
-                    probe,
-                    summary,
-                    unusual(summary, marked, word, record),
-                    address,
-                )?;
+                take_rare(consumer, probe, summary, unusual(summary, marked, word, record))?;
                 rest = after;
             } else {
-                consumer.value(probe, summary, ProbeValue::Word(word), address)?;
+                consumer.value(probe, summary, ProbeValue::Word(word))?;
                 rest = &rest[RECORD..];
             }
         }
@@ -258,9 +252,8 @@ fn take_rare(
     probe: usize,
     summary: ProbeSummary,
     seen: ProbeValue,
-    address: u32,
 ) -> Result<()> {
-    consumer.value(probe, summary, seen, address)
+    consumer.value(probe, summary, seen)
 }
 
 /// A value that is missing, or a string.

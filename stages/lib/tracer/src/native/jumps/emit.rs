@@ -20,15 +20,13 @@ pub(super) struct Code {
     pub bytes: Vec<u8>,
     /// Where the module starts, counted from the start of these bytes.
     module: i64,
-    /// Whether probes record the addresses that the program touches.
-    addresses: bool,
     /// Where the latest call of [`RuntimeRoutine::Put`] since [`Code::enter`] ends.
     last_put: usize,
 }
 
 impl Code {
-    pub(super) fn new(module: i64, addresses: bool) -> Code {
-        Code { bytes: runtime::code().to_vec(), module, addresses, last_put: 0 }
+    pub(super) fn new(module: i64) -> Code {
+        Code { bytes: runtime::code().to_vec(), module, last_put: 0 }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -103,10 +101,6 @@ impl Code {
         self.add(&[0xba]); // mov edx, number
         self.add(&(number | marks).to_le_bytes());
         let touched = capture.memory.as_ref().map(|memory| &memory.0);
-        if let Some(address) = touched.filter(|_| self.addresses) {
-            self.expression(address, None);
-            self.add(&[0x89, 0xc6]); // mov esi, eax
-        }
         if let Some(guard) = &capture.guard {
             self.expression(guard, None);
             // If the guard was unreadable, the value is unreadable too.

@@ -32,8 +32,6 @@ pub(in crate::native) struct Blueprint<'b> {
     pub first_probe: u32,
     /// Its flow probes, and the number of the first.
     pub flow: (&'b [FlowProbe], u32),
-    /// Whether probes record the addresses that the program touches.
-    pub addresses: bool,
     pub metering: Option<&'b Metering>,
 }
 
@@ -80,14 +78,14 @@ impl Image {
 
     /// `text` is the code in [`Image::span`].
     pub(in crate::native) fn new(
-        Blueprint { points, module, first_probe, flow, addresses, metering }: Blueprint,
+        Blueprint { points, module, first_probe, flow, metering }: Blueprint,
         mut text: Vec<u8>,
         distance: i64,
         mut file: File,
         is_left: impl Fn(&Routine) -> bool,
     ) -> Result<Image> {
         let has_flow = !flow.0.is_empty();
-        let (start, code) = (Image::span(module, has_flow).start, Code::new(-distance, addresses));
+        let (start, code) = (Image::span(module, has_flow).start, Code::new(-distance));
         let mut translator = Translator { module, first_probe, flow, text: &text, start, code };
         let is_needed = |routine: &&Routine| {
             !matches!(metering, Some(Metering::Gates(_)))

@@ -31,8 +31,8 @@ pub(super) const PAGES: u32 = 256;
 /// The records start at this offset, and the probes' stack lies below it.
 pub(super) const RECORDS: u32 = 4096;
 
-/// The size of a record. It holds the probe's number with the marks above, the low half of the
-/// address that the program touches, and the recorded word.
+/// The size of a record. It holds the probe's number with the marks above, a number that
+/// only a survey uses, and the recorded word.
 pub(in crate::native) const RECORD: usize = 16;
 pub(super) const UNREADABLE: u32 = 1 << 31;
 pub(super) const ABSENT: u32 = 1 << 30;
@@ -57,7 +57,7 @@ pub(super) enum RuntimeRoutine {
     /// Checks that the thread can read the byte at rax. If it cannot, points rax to zeros and marks
     /// edx as unreadable.
     Check,
-    /// Records the probe edx, the address esi and the word rax.
+    /// Records the probe edx, the number esi and the word rax.
     Put,
     /// Records the same as `Put`, followed by up to rcx characters from the address in rax.
     PutText,
@@ -201,7 +201,6 @@ whybroke_runtime:
     push r8
     push r9
     mov rdi, qword ptr gs:[{CURSOR}]
-    mov [rdi + 4], esi
     mov [rdi + 8], rax
     mov r9d, {TEXT_LIMIT}
     cmp rcx, r9
