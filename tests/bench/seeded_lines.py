@@ -28,6 +28,7 @@ class Evidence(NamedTuple):
     beside: float
     repair: float
     rescue: float
+    confirmed: float
     fact: str
     line: int
 
@@ -55,8 +56,8 @@ def evidence(whybroke: str, folder: Path) -> list[Evidence]:
     subprocess.run(command, cwd=artifacts, capture_output=True, check=True)
     found = []
     for *numbers, fact, place in map(str.split, rows.read_text().splitlines()):
-        a, b, c, d, e = map(float, numbers)
-        found.append(Evidence(a, b, c, d, e, fact, int(place.rsplit(":")[-1])))
+        a, b, c, d, e, f = map(float, numbers)
+        found.append(Evidence(a, b, c, d, e, f, fact, int(place.rsplit(":")[-1])))
     return found
 
 
@@ -66,7 +67,8 @@ def scores(rows: list[Evidence], weights: tuple[float, ...]) -> dict[int, float]
 
     def score(it: Evidence, repeats: int) -> float:
         predicates = it.predicate * (it.inside + beside * it.beside) * repeat**repeats
-        return (1 - repair - rescue) * predicates + repair * it.repair + rescue * it.rescue
+        own = (1 - repair - rescue) * predicates + repair * it.repair + rescue * it.rescue
+        return (own + it.confirmed) / 2
 
     told: Counter[str] = Counter()
     found: dict[int, float] = {}

@@ -58,21 +58,14 @@ impl Analysis {
         let mut jobs = vec![Job::new("script-gen", "bad.plan").reading([&build]).argument("--all")];
         for (traces, outcomes) in traces.iter().zip(&outcomes) {
             let job = Job::new("trace-collect", traces).reading(["bad.plan", &build, outcomes]);
-            jobs.push(job.option("tracer", &self.options.tracer).argument("--all"));
+            let job = job.option("tracer", &self.options.tracer).argument("--all");
+            // GDB cannot record dependences.
+            jobs.push(job.flag_if(self.options.tracer != "gdb", "dependences"));
         }
-        // GDB cannot record dependences.
-        let failing = (self.options.tracer != "gdb").then(|| {
-            let job = Job::new("trace-collect", "sliced.traces")
-                .reading(["bad.plan", &build])
-                .reading(&outcomes);
-            ["--all", "--failing", "--dependences"].into_iter().fold(job, Job::argument)
-        });
-        let sliced = failing.as_ref().map(|it| it.name.clone());
-        jobs.extend(failing);
         self.engine.run("Tracing the tests", &jobs)?;
 
         let rank = Job::new("rank", "suspects")
-            .reading(traces.iter().chain(&sliced).chain(&outcomes))
+            .reading(traces.iter().chain(&outcomes))
             .reading([&build])
             .reading((!self.options.no_rerun).then_some("bad.plan"))
             .seconds("max-time", self.options.max_time);

@@ -128,6 +128,11 @@ impl TraceReader {
         }
     }
 
+    /// Reads those of the next run in place of its events.
+    pub fn details(&mut self, run: &Run) -> Result<Details> {
+        details(&mut self.events.reader, run)
+    }
+
     /// Passes the next run without decoding its events.
     pub fn skip_run(&mut self) -> Result<()> {
         while !matches!(self.events.reader.next_in_outline()?, None | Some(Entry::End(_))) {}
@@ -209,21 +214,7 @@ impl TraceFile {
 
     /// Those of the run with this index.
     pub fn details(&self, run: usize) -> Result<Details> {
-        let mut reader = self.at_run(run)?;
-        let (mut bytes, mut effects, mut objects, mut survey) = <(Vec<u8>, _, _, _)>::default();
-        loop {
-            match reader.next()? {
-                Some(Entry::Nodes(part)) => bytes.extend(part.0),
-                Some(Entry::Effects(all)) => effects = all,
-                Some(Entry::Objects(all)) => objects = all,
-                Some(Entry::Survey(own)) => survey = own,
-                None | Some(Entry::End(_)) => break,
-                _ => {}
-            }
-        }
-        let graph = Graph::new(bytes, self.runs[run].streams.len().max(1));
-        let graph = graph.ok_or_else(|| reader.damaged("a dependence leads nowhere"))?;
-        Ok(Details { graph, effects, objects, survey })
+        details(&mut self.at_run(run)?, &self.runs[run])
     }
 
     /// Stands at the stream's first event. `run` and `stream` are indexes.
@@ -259,6 +250,23 @@ impl TraceFile {
         frames.iter_mut().for_each(Vec::dedup);
         Ok(known.get_or_init(|| frames))
     }
+}
+
+fn details(reader: &mut Reader, run: &Run) -> Result<Details> {
+    let (mut bytes, mut effects, mut objects, mut survey) = <(Vec<u8>, _, _, _)>::default();
+    loop {
+        match reader.next()? {
+            Some(Entry::Nodes(part)) => bytes.extend(part.0),
+            Some(Entry::Effects(all)) => effects = all,
+            Some(Entry::Objects(all)) => objects = all,
+            Some(Entry::Survey(own)) => survey = own,
+            None | Some(Entry::End(_)) => break,
+            _ => {}
+        }
+    }
+    let graph = Graph::new(bytes, run.streams.len().max(1));
+    let graph = graph.ok_or_else(|| reader.damaged("a dependence leads nowhere"))?;
+    Ok(Details { graph, effects, objects, survey })
 }
 
 /// Stands at one event of a stream.

@@ -1,6 +1,7 @@
 //! Ranks the lines by their predicates.
 
 use rustc_hash::FxHashMap;
+use whybroke_schemas::conditions::{Condition, Support};
 use whybroke_schemas::points::PointKind;
 
 use crate::lines::{Lines, Slot};
@@ -16,12 +17,16 @@ const OTHER_END: f64 = 0.99;
 /// A call only passes its arguments on, so it is discounted to rank below a line that compares
 /// them.
 const ECHO: f64 = 0.98;
+/// For a predicate that was chosen to fit the failing runs, so many more passing runs count against it.
+const FITTED_DOUBT: f64 = 2.0;
 
 /// A line that some failing run executes, and that is therefore a candidate.
 pub(crate) struct Lead {
     pub line: u32,
     /// The line's highest-scoring predicate.
     pub fact: Fact,
+    /// A condition that speaks of the line, and scores higher still.
+    pub condition: Option<Condition>,
     pub score: f64,
 }
 
@@ -51,7 +56,7 @@ pub(crate) fn leads(tally: &Tally, lines: &Lines) -> Vec<Lead> {
             Fact::Picks(slot, ..) if ways[&slot.line] <= 2 => return 0.0,
             Fact::Is(slot, _) => 1.0 + f64::from(novelties.get(slot).copied().unwrap_or(0)),
             Fact::Picks(..) => 1.0,
-            Fact::Reaches(..) => 2.0,
+            Fact::Reaches(..) => FITTED_DOUBT,
             _ => 0.0,
         };
         let failing = f64::from(count.failing);
@@ -75,9 +80,22 @@ pub(crate) fn leads(tally: &Tally, lines: &Lines) -> Vec<Lead> {
     let lead = |(line, (own, fact)): (u32, (f64, Fact))| {
         let runs = Fact::Runs(line);
         let coverage = score(&runs, tally.counts.get(&runs).filter(|it| it.failing > 0)?);
-        Some(Lead { line, fact, score: own + COVERAGE * (coverage - own) })
+        Some(Lead { line, fact, condition: None, score: own + COVERAGE * (coverage - own) })
     };
     let mut leads = Vec::from_iter(best.into_iter().filter_map(lead));
     leads.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.line.cmp(&b.line)));
     leads
+}
+
+/// Scores the lines that a condition speaks of as if it were one predicate. It names the lines that test
+/// the fault's inputs, so they stay below the best lead.
+pub(crate) fn add_condition(leads: &mut [Lead], condition: &Condition, lines: &Lines) {
+    let Support { harmful: [hits, all], harmless: [misses, _] } = condition.support;
+    let score = hits as f64 / (all as f64 * ((hits + misses) as f64 + FITTED_DOUBT)).sqrt();
+    let score = score.min(OTHER_END * leads[0].score);
+    let is_named =
+        |line| condition.facts.iter().any(|fact| lines.numbers[fact.point as usize] == line);
+    for lead in leads.iter_mut().filter(|lead| lead.score < score && is_named(lead.line)) {
+        (lead.score, lead.condition) = (score, Some(condition.clone()));
+    }
 }

@@ -1,6 +1,7 @@
 //! The `rank` stage: ranks the lines of one version by how its failing runs differ from its passing
 //! ones, and by what reruns with a replaced value do.
 
+mod conditions;
 mod insertions;
 mod leads;
 mod lines;
@@ -11,7 +12,9 @@ mod reruns;
 mod slices;
 mod symptoms;
 mod tally;
+mod verdicts;
 mod wording;
+mod worker;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -32,14 +35,17 @@ use whybroke_wording::count;
 
 use crate::lines::Lines;
 use crate::ranking::Evidence;
-use crate::reruns::{Bench, Verdict};
+use crate::reruns::Bench;
 use crate::slices::{Relevance, Slice};
 use crate::tally::Tally;
+use crate::verdicts::Verdict;
 
 /// A suite is large enough when the second half of its runs adds only one in this many of the
 /// predicates.
 const SETTLED: u64 = 5;
 const FEW_RUNS: u64 = 8;
+/// How many failing runs of a group are sliced.
+const SLICES: usize = 4;
 const NO_FAILURE: &str = "no test fails when it is traced, so there is nothing to rank; the failure may depend on timing";
 
 /// Ranks suspect lines, from traces of the passing and the failing tests of one version.
@@ -86,11 +92,6 @@ pub fn run(args: Args) -> Result<()> {
     let outcomes =
         build.as_ref().map(|it| inputs.outcomes_of(it.tree)).transpose()?.unwrap_or_default();
     let outcomes = FxHashMap::from_iter(outcomes.iter().map(|it| (&it.test.name[..], it)));
-    let slices = build
-        .as_ref()
-        .map(|it| slices(&sliced, &outcomes, it, &lines))
-        .transpose()?
-        .unwrap_or_default();
 
     let groups = symptoms::groups(&files, |it| outcomes.get(it).copied());
     let (mut found, mut rows, end) =
@@ -102,16 +103,19 @@ pub fn run(args: Args) -> Result<()> {
             found.curve = tally.curve();
             found.warnings.extend(doubt(&found.curve));
         }
-        let (leads, slices) = (
-            leads::leads(&tally, &lines),
-            Vec::from_iter(slices.iter().filter(|it| tests.contains(&&it.test[..]))),
-        );
+        let mut leads = leads::leads(&tally, &lines);
+        if let Some(condition) = conditions::learn(&files, &tally, &leads, &lines)? {
+            leads::add_condition(&mut leads, &condition, &lines);
+        }
+        let sliceable = if sliced.is_empty() { &files } else { &sliced };
+        let slices = build.as_ref().map(|it| slices(sliceable, tests, &outcomes, it, &lines));
+        let slices = slices.transpose()?.unwrap_or_default();
         let mut evidence = Vec::from_iter(leads.iter().map(|lead| Evidence {
             lead,
             relevance: Relevance::of(lead.line, &slices, &lines),
             verdict: Verdict::default(),
         }));
-        evidence.sort_by_key(|it| (it.relevance.inside == 0.0, it.relevance.is_none()));
+        evidence.sort_by(|a, b| b.suspicion().total_cmp(&a.suspicion()));
         if let Some((plan, build)) = plan.as_ref().zip(build.as_ref()) {
             let deadline = Instant::now()
                 + end.saturating_duration_since(Instant::now()) / (groups.len() - index) as u32;
@@ -140,23 +144,29 @@ pub fn run(args: Args) -> Result<()> {
     found.write(&args.common.output, inputs.digests())
 }
 
+/// Of the first few of these tests that have dependences.
 fn slices(
     files: &[TraceFile],
+    tests: &[&str],
     outcomes: &FxHashMap<&str, &Outcome>,
     build: &Build,
     lines: &Lines,
 ) -> Result<Vec<Slice>> {
-    let mut all = Vec::new();
-    for file in files {
-        for (index, run) in file.runs.iter().enumerate() {
-            let expected = match outcomes.get(&run.test[..]).map(|it| &it.test.oracle) {
-                Some(Oracle::Expect(path)) => std::fs::read(build.source.join(path)).ok(),
-                _ => None,
-            };
-            all.extend(Slice::of(file, index, expected.as_deref(), lines)?);
-        }
-    }
-    Ok(all)
+    let files = files.iter().filter(|file| file.preamble.dependences);
+    let mut runs = Vec::from_iter(files.flat_map(|file| {
+        (0..).zip(&file.runs).map(move |(index, run)| (&run.test[..], file, index))
+    }));
+    let tests = FxHashSet::from_iter(tests);
+    runs.retain(|run| tests.contains(&run.0));
+    runs.sort_by_key(|run| run.0);
+    let slice = |&(test, file, index): &(&str, &TraceFile, usize)| {
+        let expected = match outcomes.get(test).map(|it| &it.test.oracle) {
+            Some(Oracle::Expect(path)) => std::fs::read(build.source.join(path)).ok(),
+            _ => None,
+        };
+        Slice::of(file, index, expected.as_deref(), lines).transpose()
+    };
+    runs.iter().take(SLICES).filter_map(slice).collect()
 }
 
 /// Why the ranking deserves little trust, if it does.

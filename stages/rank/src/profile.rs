@@ -3,7 +3,8 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use whybroke_schemas::invariants::Outcomes;
-use whybroke_schemas::points::{PointKind, Value, ValueKind};
+use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
+use whybroke_schemas::trace::dependences::{Dependence, Graph, Node, Operation};
 use whybroke_schemas::trace::{Event, TraceReader};
 
 use crate::lines::{Lines, Slot};
@@ -22,6 +23,8 @@ pub(crate) enum Fact {
     Compares(Slot, Outcomes, Slot),
     /// Control passes from the first line to the second within one call.
     Follows(u32, u32),
+    /// This line wrote the value.
+    Flows(u32, Slot),
     Is(Slot, i128),
     /// A line that uses only this value goes on to the given line, as a `switch` does.
     Picks(Slot, i128, u32),
@@ -54,7 +57,8 @@ pub(crate) struct VariableProfile {
 struct ProfiledStream {
     calls: Vec<ProfiledCall>,
     hits: FxHashMap<u32, u64>,
-    events: usize,
+    /// The point of each event, and the line that it counts for.
+    events: Vec<(u32, u32)>,
 }
 
 #[derive(Clone, Default)]
@@ -72,8 +76,8 @@ impl VariableProfile {
 }
 
 impl Profile {
-    /// Builds the profile of the reader's next run.
-    pub(crate) fn read(reader: &mut TraceReader, lines: &Lines) -> Result<Profile> {
+    /// Builds the profile of the reader's next run, which has this graph.
+    pub(crate) fn read(reader: &mut TraceReader, graph: &Graph, lines: &Lines) -> Result<Profile> {
         let (mut profile, mut streams) = (Profile::default(), Vec::new());
         reader.each_event(|event| {
             let number = event.stream as usize;
@@ -81,13 +85,41 @@ impl Profile {
                 streams.resize_with(number + 1, ProfiledStream::default);
                 profile.streams.resize(number + 1, String::new());
             }
-            if streams[number].events == 0 {
+            if streams[number].events.is_empty() {
                 event.stream_name.clone_into(&mut profile.streams[number]);
             }
             profile.event(event, &mut streams[number], lines);
             profile.events = profile.events.saturating_add(1);
         })?;
+        profile.add_flows(graph, &streams, lines);
         Ok(profile)
+    }
+
+    /// Notes the line that has written each value that is read.
+    fn add_flows(&mut self, graph: &Graph, streams: &[ProfiledStream], lines: &Lines) {
+        let mut writers = vec![None];
+        for (_, Node { operation, position, inputs, .. }) in graph.nodes_from(1) {
+            let event = streams
+                .get(position.stream as usize)
+                .and_then(|own| own.events.get(position.event as usize));
+            let latest = inputs
+                .iter()
+                .filter(|input| input.0 == Dependence::Data)
+                .map(|input| input.1)
+                .max();
+            let (writer, line) =
+                (latest.and_then(|node| writers[node as usize]), event.map(|event| event.1));
+            // A load without a name only passes its writer on.
+            writers.push(if operation == Operation::Temporary { writer.or(line) } else { line });
+            if let (Operation::Value { variable: index, .. }, Some(&(point, line)), Some(writer)) =
+                (operation, event, writer)
+            {
+                let slot = Slot { line, point, index };
+                if writer != line && lines.variable(slot).role == Role::Read {
+                    self.facts.entry(Fact::Flows(writer, slot)).or_insert(position.event);
+                }
+            }
+        }
     }
 
     fn event(&mut self, event: &Event, stream: &mut ProfiledStream, lines: &Lines) {
@@ -140,7 +172,7 @@ impl Profile {
                 call.numbers[0].push((slot, value.clone()));
             }
         }
-        stream.events += 1;
+        stream.events.push((event.point, line));
     }
 
     fn value(&mut self, slot: Slot, value: &Value, moment: (u32, u64)) {
@@ -210,6 +242,7 @@ impl Fact {
             | Fact::Compares(_, _, slot) => [slot.line; 2],
             Fact::Picks(slot, _, to) => [to, slot.line],
             Fact::Follows(from, to) => [from, to],
+            Fact::Flows(writer, slot) => [slot.line, writer],
         }
     }
 }

@@ -5,9 +5,9 @@ use whybroke_schemas::suspects::Suspect;
 
 use crate::leads::Lead;
 use crate::lines::Lines;
-use crate::reruns::Verdict;
 use crate::slices::Relevance;
 use crate::tally::Tally;
+use crate::verdicts::Verdict;
 
 // `tests/bench/seeded_lines.py --fit` finds these four.
 /// The shares of a score that come from the best edit, and from the failing tests that any rerun
@@ -27,17 +27,18 @@ pub(crate) struct Evidence<'e> {
 }
 
 impl Evidence<'_> {
+    /// What is known before any rerun.
+    pub(crate) fn suspicion(&self) -> f64 {
+        self.lead.score * (self.relevance.inside + BESIDE * self.relevance.beside)
+    }
+
+    /// With reruns, the upper half of the scale is for the confirmed lines.
     fn score(&self, has_reruns: bool, repeats: i32) -> f64 {
-        let Relevance { inside, beside } = self.relevance;
-        let predicates = self.lead.score * (inside + BESIDE * beside) * REPEAT.powi(repeats);
-        match has_reruns {
-            true => {
-                (1.0 - REPAIR - RESCUE) * predicates
-                    + REPAIR * self.verdict.repair()
-                    + RESCUE * self.verdict.rescue()
-            }
-            false => predicates,
-        }
+        let (predicates, verdict) = (self.suspicion() * REPEAT.powi(repeats), &self.verdict);
+        let all = (1.0 - REPAIR - RESCUE) * predicates
+            + REPAIR * verdict.repair()
+            + RESCUE * verdict.rescue();
+        if has_reruns { all.midpoint(verdict.is_confirmed().into()) } else { predicates }
     }
 
     /// One line for `--evidence`.
@@ -48,8 +49,11 @@ impl Evidence<'_> {
             (self.verdict.repair(), self.verdict.rescue(), &tally.counts[&self.lead.fact]);
         let fact = format!("{}/{}/{}", runs.failing, runs.passing, runs.weight);
         format!(
-            "{} {inside} {beside} {repair} {rescue} {fact} {}:{}\n",
-            self.lead.score, place.file, place.line
+            "{} {inside} {beside} {repair} {rescue} {} {fact} {}:{}\n",
+            self.lead.score,
+            u8::from(self.verdict.is_confirmed()),
+            place.file,
+            place.line
         )
     }
 }
@@ -70,12 +74,16 @@ pub(crate) fn suspects(
             .entry((runs.failing, runs.passing, runs.weight))
             .and_modify(|it| *it += 1)
             .or_insert(0);
+        let (seen, tally) = match &own.lead.condition {
+            Some(condition) => lines.condition(condition),
+            None => (lines.fact(*fact, *line), tally.runs_with(*fact)),
+        };
         Suspect {
             place: lines.places[*line as usize].clone(),
             score: own.score(has_reruns, *repeats),
-            seen: lines.fact(*fact, *line),
-            tally: tally.runs_with(*fact),
-            is_confirmed: false,
+            seen,
+            tally,
+            is_confirmed: own.verdict.is_confirmed(),
             rescue: own.verdict.best().map(|it| lines.rescue(it)),
         }
     };

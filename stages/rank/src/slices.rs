@@ -11,7 +11,6 @@ use whybroke_schemas::trace::{Details, TraceFile};
 use crate::lines::Lines;
 
 pub(crate) struct Slice {
-    pub test: String,
     lines: FxHashSet<u32>,
     /// Those that hold the lines, or that use a variable which the lines read. Any statement that they
     /// lack could have changed the output.
@@ -40,11 +39,7 @@ impl Slice {
         let Details { graph, effects, .. } = file.details(index)?;
         let mut events = Vec::from_iter(reached(&graph, symptom(&effects, expected)));
         events.sort_unstable();
-        let mut slice = Slice {
-            test: run.test.clone(),
-            lines: FxHashSet::default(),
-            functions: FxHashSet::default(),
-        };
+        let mut slice = Slice { lines: FxHashSet::default(), functions: FxHashSet::default() };
         for own in events.chunk_by(|a, b| a.stream == b.stream) {
             let mut reader = file.stream(index, own[0].stream)?;
             for position in own {
@@ -79,7 +74,7 @@ impl Slice {
 
 impl Relevance {
     /// With no slice, any line may matter.
-    pub(crate) fn of(line: u32, slices: &[&Slice], lines: &Lines) -> Relevance {
+    pub(crate) fn of(line: u32, slices: &[Slice], lines: &Lines) -> Relevance {
         if slices.is_empty() {
             return Relevance { inside: 1.0, beside: 0.0 };
         }

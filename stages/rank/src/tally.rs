@@ -1,6 +1,7 @@
 //! Counts in how many failing and passing runs each predicate holds.
 
 use anyhow::Result;
+use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::Digest;
@@ -13,7 +14,7 @@ use crate::profile::{Fact, Profile};
 /// How many failing runs are kept whole, to compare with and to rerun.
 const FAILING_SAMPLE: usize = 8;
 /// How many of the most similar passing runs are kept.
-const NEAREST: usize = 200;
+pub(crate) const NEAREST: usize = 200;
 /// A passing run is weighted by the square of its similarity to the failing ones. Weights are whole
 /// millionths, so that their sum does not depend on the order of addition.
 pub(crate) const WHOLE: f64 = 1e6;
@@ -28,6 +29,9 @@ pub(crate) struct Tally {
     pub samples: Vec<Sample>,
     /// The passing runs that are most similar to the failing ones, the most similar first.
     pub nearest: Vec<Neighbour>,
+    /// All runs of each kind, in an order that does not depend on the shards.
+    pub failures: Vec<Witness>,
+    pub passes: Vec<Witness>,
     /// For each variable: the least of the failing runs' maxima, the greatest of their minima, and
     /// the number of failing runs in which it has a value.
     shared: FxHashMap<Slot, ([i128; 2], u32)>,
@@ -60,6 +64,28 @@ pub(crate) struct Neighbour {
     pub visits: FxHashMap<u32, u32>,
 }
 
+/// What is kept of every run, to try an edit on all that it may affect.
+pub(crate) struct Witness {
+    pub test: String,
+    /// `None` if its trace does not show all the lines that it runs.
+    lines: Option<FixedBitSet>,
+    /// To any one line.
+    pub most_visits: u32,
+}
+
+impl Witness {
+    fn new(run: &Run, profile: &Profile) -> Witness {
+        let lines = (run.is_whole() && run.end.events > 0)
+            .then(|| profile.visits.keys().map(|&line| line as usize).collect());
+        let most_visits = profile.visits.values().copied().max().unwrap_or(0);
+        Witness { test: run.test.clone(), lines, most_visits }
+    }
+
+    pub(crate) fn may_visit(&self, line: u32) -> bool {
+        self.lines.as_ref().is_none_or(|lines| lines.contains(line as usize))
+    }
+}
+
 const UNSEEN: Count = Count { failing: 0, passing: 0, weight: 0, lateness: 0, first: [u8::MAX; 8] };
 
 impl Tally {
@@ -81,17 +107,26 @@ impl Tally {
             }
         }
         failing.counts.extend(bounds);
-        // A run with no event went unseen, as under valgrind, and shows nothing.
-        let is_passing = |run: &Run| {
-            !run.end.regressed && (run.end.passed || run.end.truncated) && run.end.events > 0
-        };
-        let passing = gather(files, lines, is_passing, |own, test, profile| {
-            own.add_passing(test, profile, &failing)
-        })?;
-        Ok(failing.join(passing))
+        let passing = gather(
+            files,
+            lines,
+            |run| !run.end.regressed,
+            |own, run, profile| {
+                own.passes.push(Witness::new(run, &profile));
+                // A run with no event went unseen, as under valgrind, and shows nothing.
+                if (run.end.passed || run.end.truncated) && run.end.events > 0 {
+                    own.add_passing(&run.test, profile, &failing);
+                }
+            },
+        )?;
+        let mut all = failing.join(passing);
+        all.failures.sort_by_cached_key(|run| key(&run.test));
+        all.passes.sort_by_cached_key(|run| key(&run.test));
+        Ok(all)
     }
 
-    fn add_failing(&mut self, test: &str, profile: Profile) {
+    fn add_failing(&mut self, run: &Run, profile: Profile) {
+        self.failures.push(Witness::new(run, &profile));
         self.failing += 1;
         for (&fact, &event) in &profile.facts {
             let count = self.counts.entry(fact).or_insert(UNSEEN);
@@ -102,7 +137,7 @@ impl Tally {
             self.share(slot, used.range, 1);
         }
         self.note_wide(&profile);
-        self.samples.push(Sample { test: test.to_owned(), profile });
+        self.samples.push(Sample { test: run.test.clone(), profile });
         self.trim();
     }
 
@@ -176,6 +211,8 @@ impl Tally {
         self.samples.extend(other.samples);
         self.nearest.extend(other.nearest);
         self.keys.extend(other.keys);
+        self.failures.extend(other.failures);
+        self.passes.extend(other.passes);
         self.trim();
         self
     }
@@ -185,14 +222,17 @@ fn gather(
     files: &[TraceFile],
     lines: &Lines,
     is_wanted: impl Fn(&Run) -> bool + Sync,
-    add: impl Fn(&mut Tally, &str, Profile) + Sync,
+    add: impl Fn(&mut Tally, &Run, Profile) + Sync,
 ) -> Result<Tally> {
     let of_file = |file: &TraceFile| {
-        let (mut tally, mut reader) = (Tally::default(), file.read()?);
+        let (mut tally, mut events, mut graphs) = (Tally::default(), file.read()?, file.read()?);
         for run in &file.runs {
-            match is_wanted(run) {
-                true => add(&mut tally, &run.test, Profile::read(&mut reader, lines)?),
-                false => reader.skip_run()?,
+            if is_wanted(run) {
+                let graph = graphs.details(run)?.graph;
+                add(&mut tally, run, Profile::read(&mut events, &graph, lines)?);
+            } else {
+                events.skip_run()?;
+                graphs.skip_run()?;
             }
         }
         Ok(tally)

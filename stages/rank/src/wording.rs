@@ -1,17 +1,19 @@
 //! Predicates and replacements as sentences in the program's own names.
 
+use whybroke_schemas::conditions::Condition;
 use whybroke_schemas::findings::Change;
 use whybroke_schemas::findings::Force;
 use whybroke_schemas::invariants::Outcomes;
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
 use whybroke_tracer::{Edit, Formula};
+use whybroke_wording::conditions::{phrase, support};
 use whybroke_wording::count;
 
 use crate::lines::{Lines, Slot};
 use crate::profile::Fact;
 use crate::replacements::Alteration;
-use crate::reruns::{Rescue, Share};
 use crate::tally::Tally;
+use crate::verdicts::{Rescue, Share};
 
 impl Lines<'_> {
     /// Describes a predicate from the point of view of `here`, which is one of its lines.
@@ -38,6 +40,12 @@ impl Lines<'_> {
             }
             Fact::Follows(from, to) if from == here => format!("it goes on at {}", other(to)),
             Fact::Follows(from, _) => format!("it is reached from {}", other(from)),
+            Fact::Flows(writer, slot) if slot.line == here => {
+                format!("{} comes from {}", self.name(slot), other(writer))
+            }
+            Fact::Flows(_, slot) => {
+                format!("what it writes is read as {} at {}", self.name(slot), other(slot.line))
+            }
             Fact::Is(slot, number) => is(slot, self.number(slot, number)),
             Fact::Picks(slot, number, to) if to == here => format!(
                 "{} leads here when {}",
@@ -54,7 +62,15 @@ impl Lines<'_> {
         }
     }
 
-    pub(crate) fn rescue(&self, Rescue { replacement, mended, broken }: &Rescue) -> String {
+    /// What holds in the failing runs, and in how many visits of each kind.
+    pub(crate) fn condition(&self, condition: &Condition) -> (String, String) {
+        let facts = condition.facts.iter().map(|fact| {
+            format!("{} at {}:{}", phrase(self.points, fact), fact.place.file, fact.place.line)
+        });
+        (Vec::from_iter(facts).join(", and "), support(condition.support))
+    }
+
+    pub(crate) fn rescue(&self, Rescue { replacement, mended, broken, .. }: &Rescue) -> String {
         let change = match &replacement.alteration {
             Alteration::Edit(edit) => self.edit(replacement.slot, edit),
             Alteration::Force(force) if force.moment.is_every() => {

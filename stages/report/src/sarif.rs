@@ -76,8 +76,15 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
     let place = hunks.first().cloned().or(first_step).or(changed).unwrap_or_default();
     let claim =
         failure.culprit.as_ref().map(|it| format!(": {}", analysis.claim(it))).unwrap_or_default();
-    let mut result =
-        result(analysis, "regression", &place, &format!("{test} regressed{claim}."), test);
+    let condition =
+        failure.condition().map(|own| format!("; {}", own.sentence())).unwrap_or_default();
+    let mut result = result(
+        analysis,
+        "regression",
+        &place,
+        &format!("{test} regressed{claim}{condition}."),
+        test,
+    );
     result["level"] = "error".into();
     result["relatedLocations"] =
         Value::from_iter((1..).zip(&hunks).skip(1).map(|(id, hunk): (u32, _)| {

@@ -99,7 +99,8 @@ impl Page<'_> {
             let title = format!("{}, score {:.2}", it.place.function, it.score);
             let remark = format!("{} {}", it.seen, it.tally);
             self.snippet(&format!("suspect {number}"), &it.place, &title, Some(&remark))?;
-            it.rescue.iter().try_for_each(|it| self.note(&one_line(it)))?;
+            let mark = if it.is_confirmed { "confirmed: " } else { "" };
+            it.rescue.iter().try_for_each(|it| self.note(&format!("{mark}{}", one_line(it))))?;
         }
         self.rest(all.len(), SUSPECTS, "line")?;
         if failing.is_empty() { Ok(()) } else { writeln!(self.text) }

@@ -197,7 +197,14 @@ impl AnnotatedFailure {
         } else {
             "This".to_owned()
         };
-        let blame = format!("{subject} change breaks {test}{others}");
+        let facts =
+            Vec::from_iter(list(&failure["condition"]).iter().map(|fact| text(&fact["text"])));
+        let when = if facts.is_empty() {
+            String::new()
+        } else {
+            format!(" when {}", facts.join(", and "))
+        };
+        let blame = format!("{subject} change breaks {test}{others}{when}");
         let mut marks = Vec::from_iter(
             hunks
                 .iter()

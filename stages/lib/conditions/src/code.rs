@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::findings::Place;
-use whybroke_schemas::points::{Point, PointKind, Points};
+use whybroke_schemas::points::{Point, PointKind, Points, Role};
 
 pub struct ChangedCode<'p> {
     pub(crate) points: Sides<&'p Points>,
@@ -66,13 +66,18 @@ impl<'p> ChangedCode<'p> {
         Some(names(false)).filter(|names| !names.is_empty()).unwrap_or_else(|| names(true))
     }
 
-    /// Whether a changed line stands above it in its function, so that its values may be effects.
+    /// Whether its values may be effects: a changed line stands above it in its function, or a call of
+    /// a changed function. Within changed code, only a line that writes counts.
     pub(crate) fn follows_change(&self, side: Side, point: u32) -> bool {
-        let own = self.point(side, point);
-        self.shared(side, point).is_some()
-            && self
-                .siblings(side, own)
-                .any(|(other, number)| number.is_none() && other.line < own.line)
+        let (own, is_shared) = (self.point(side, point), self.shared(side, point).is_some());
+        let writes =
+            |other: &Point| other.variables.iter().any(|variable| variable.role == Role::Write);
+        self.siblings(side, own).any(|(other, number)| match &other.kind {
+            PointKind::Call(name) if self.edited.contains(&name[..]) => {
+                (other.line, other.part) < (own.line, own.part)
+            }
+            _ => number.is_none() && other.line < own.line && (is_shared || writes(other)),
+        })
     }
 
     /// In the bad version. The twin's own code stood below the last line that both have.
@@ -85,6 +90,9 @@ impl<'p> ChangedCode<'p> {
         let (_, number) =
             above.filter(|(_, number)| number.is_some()).max_by_key(|(other, _)| other.line)?;
         let anchor = &bad.points[self.shared.bad.iter().position(|other| *other == number)?];
+        if self.shared(side, point).is_some() {
+            return Some(Place::of(bad, anchor));
+        }
         let below = self.siblings(Side::Bad, anchor).map(|(other, _)| other);
         let next = below.filter(|other| other.line > anchor.line).min_by_key(|other| other.line);
         Some(Place::of(bad, next.unwrap_or(anchor)))

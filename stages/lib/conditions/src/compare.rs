@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::changes::Sides;
 use whybroke_schemas::conditions::{Agreement, Row, RunOrders, Visit, VisitedRun};
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
 
@@ -20,16 +20,23 @@ pub fn compare(code: &ChangedCode, runs: Sides<Rounds>, orders: RunOrders) -> Op
     for (function @ (_, name), calls) in &runs.bad.calls {
         for (index, &call) in calls.iter().enumerate() {
             let twin = runs.good.calls.get(function).and_then(|calls| calls.get(index));
-            let mut twin_rounds = twin.into_iter().flat_map(|&call| &runs.good.rounds[call]);
+            let (bad, good) =
+                (&runs.bad.rounds[call], twin.map_or(&[][..], |&call| &runs.good.rounds[call]));
             let history = runs.bad.entries[call].and_then(|entry| *orders.entries.get(entry)?);
             let mut own = Vec::new();
-            for bad in &runs.bad.rounds[call] {
-                let (mut rows, mut agreement) = (bad.way.clone(), Agreement::Unknown);
+            for (bad, good) in
+                (0..bad.len().max(good.len())).map(|index| (bad.get(index), good.get(index)))
+            {
                 // A caller only passes a difference on.
-                if let Some(good) = twin_rounds.next().filter(|_| code.edited.contains(name)) {
-                    agreement = judge(code, &runs, Sides { bad, good });
-                    rows.extend(lost_reads(code, &runs.good, good).map(|row| row + twin_offset));
-                }
+                let pair = bad.zip(good).filter(|_| code.edited.contains(name));
+                let agreement = pair.map_or(Agreement::Unknown, |(bad, good)| {
+                    judge(code, &runs, Sides { bad, good })
+                });
+                let twin_rows =
+                    good.iter().flat_map(|round| &round.way).map(|row| row + twin_offset);
+                let mut rows = Vec::from_iter(
+                    bad.iter().flat_map(|round| &round.way).copied().chain(twin_rows),
+                );
                 rows.sort_unstable();
                 rows.dedup();
                 own.push(Visit { agreement, rows, history });
@@ -46,21 +53,6 @@ pub fn compare(code: &ChangedCode, runs: Sides<Rounds>, orders: RunOrders) -> Op
         histories: orders.histories,
         visits: Vec::from_iter(visits),
         ..VisitedRun::default()
-    })
-}
-
-/// The rows of the twin's own lines, such as a guard that the change has dropped. Once one of those
-/// lines has written, the later ones no longer see what the bad version has.
-fn lost_reads(code: &ChangedCode, twin: &Rounds, round: &Round) -> impl Iterator<Item = u32> {
-    let point = |row: u32| twin.rows[row as usize].point;
-    let own = round.way.iter().copied().filter(move |&row| {
-        code.shared(Side::Good, point(row)).is_none()
-            && code.is_in_shared_function(Side::Good, point(row))
-    });
-    own.scan(false, move |has_written, row| {
-        let variables = &code.point(Side::Good, point(row)).variables;
-        let writes = variables.iter().any(|variable| variable.role == Role::Write);
-        (!std::mem::replace(has_written, writes)).then_some(row)
     })
 }
 

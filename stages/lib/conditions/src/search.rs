@@ -20,8 +20,10 @@ const TOLERANCE: f64 = 0.05;
 const DERIVED_TOLERANCE: f64 = 0.1;
 /// The greatest chance that a condition does so well on the other half by accident.
 const SIGNIFICANCE: f64 = 0.01;
-/// If only derived inputs are harmless, and less than this share of them, the fault always shows.
-const LEAST_HARMLESS: f64 = 0.2;
+/// With no passing test, and more failing inputs than this for each that passes, a fault always shows.
+const FAILURES_TO_A_PASS: usize = 9;
+/// The harmless samples that come from the tests' own inputs.
+const OWN: [Source; 2] = [Source::PassingTest, Source::AgreeingVisit];
 
 struct Conjunction {
     /// Indexes of candidates.
@@ -32,25 +34,25 @@ struct Conjunction {
 
 /// `None` with too little evidence, and for a fault that always shows.
 pub fn find(code: &ChangedCode, runs: &[VisitedRun]) -> Option<Condition> {
-    [Judge::Verdict, Judge::Parting]
-        .into_iter()
-        .find_map(|judge| learn(code, &Samples::of(runs, judge)?))
+    let by_verdict = Samples::of(runs, Judge::Verdict).filter(|samples| !always_shows(samples))?;
+    learn(code, &by_verdict).or_else(|| learn(code, &Samples::of(runs, Judge::Parting)?))
+}
+
+/// Even then some rounds of a loop do no harm, and a mangled input may stop short of the fault.
+fn always_shows(runs: &Samples) -> bool {
+    let count = |source| runs.all.iter().filter(|sample| sample.source == source).count();
+    count(Source::PassingTest) == 0
+        && count(Source::Harm) > FAILURES_TO_A_PASS * count(Source::PassingInput).max(1)
 }
 
 fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
     let (all, [training, unseen]) = (Vec::from_iter(&samples.all), samples.halves());
-    let count =
-        |sources: &[Source]| all.iter().filter(|sample| sources.contains(&sample.source)).count();
-    if count(&[Source::PassingTest, Source::AgreeingVisit]) == 0
-        && (count(&HARMLESS) as f64) < LEAST_HARMLESS * all.len() as f64
-    {
-        return None;
-    }
     let candidates = candidates(code, samples, &training, 1.0 - TOLERANCE);
     let best = best(&candidates, &training)?;
-    let Support { harmful, harmless } = pooled(&unseen, &best.holds);
-    let is_sound = whybroke_odds::chance_of_split(harmful, harmless) <= SIGNIFICANCE
-        && [&unseen, &all].iter().all(|samples| predicts(samples, &best.holds));
+    let check = pooled(&unseen, &best.holds);
+    let is_sound = whybroke_odds::chance_of_split(check.harmful, check.harmless) <= SIGNIFICANCE
+        && [check, pooled(&all, &best.holds)].into_iter().all(predicts)
+        && OWN.into_iter().all(|source| is_within(tally(&all, source, &best.holds), TOLERANCE));
     if !is_sound {
         return None;
     }
@@ -125,14 +127,13 @@ fn errors(samples: &[&Sample], holds: &FixedBitSet) -> f64 {
     rates * (samples.len() as f64).sqrt() * ERROR_WEIGHT
 }
 
-fn predicts(samples: &[&Sample], holds: &FixedBitSet) -> bool {
-    let [hits, harmful] = tally(samples, Source::Harm, holds);
-    let is_rare = |source| {
-        let is_derived = matches!(source, Source::PassingInput | Source::DerivedVisit);
-        let [hits, all] = tally(samples, source, holds);
-        hits as f64 <= all as f64 * if is_derived { DERIVED_TOLERANCE } else { TOLERANCE }
-    };
-    (harmful - hits) as f64 <= harmful as f64 * TOLERANCE && HARMLESS.into_iter().all(is_rare)
+fn predicts(Support { harmful: [hits, harmful], harmless }: Support) -> bool {
+    is_within([harmful - hits, harmful], TOLERANCE) && is_within(harmless, DERIVED_TOLERANCE)
+}
+
+/// To the nearest whole count.
+fn is_within([wrong, all]: [usize; 2], share: f64) -> bool {
+    wrong as f64 <= (all as f64 * share).round()
 }
 
 /// In samples.

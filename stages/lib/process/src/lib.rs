@@ -84,9 +84,12 @@ pub fn shell(script: &[u8], folder: &Path) -> Result<Command> {
     Ok(command)
 }
 
+/// The name of the guard's executable.
+pub const GUARD: &str = "whybroke-guard";
+
 /// A program under the guard, in `folder`. The thread that starts it must outlive it.
 pub fn guarded(program: impl AsRef<OsStr>, folder: &Path) -> Result<Command> {
-    let mut command = unguarded(sibling("whybroke-guard")?, folder);
+    let mut command = unguarded(sibling(GUARD)?, folder);
     command.arg(std::process::id().to_string()).arg(program);
     Ok(command)
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Read;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ impl Maps {
                 OsStr::from_bytes(fields.nth(4).unwrap_or_default().trim_ascii_start()).into(),
             ))
         };
-        let text = fs::read(format!("/proc/{}/maps", tracee.0))?;
+        let text = read(tracee, "maps")?;
         Ok(Maps(text.split(|&byte| byte == b'\n').filter_map(mapping).collect()))
     }
 
@@ -68,7 +69,7 @@ impl Maps {
 
 /// Where the dynamic loader is mapped; `None` in a static program.
 pub(super) fn loader_base(tracee: Tracee) -> Result<Option<u64>> {
-    let bytes = fs::read(format!("/proc/{}/auxv", tracee.0))?;
+    let bytes = read(tracee, "auxv")?;
     let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
     let entry = words.chunks_exact(2).find(|entry| entry[0] == nix::libc::AT_BASE);
     Ok(entry.map(|entry| entry[1]).filter(|&base| base != 0))
@@ -85,8 +86,15 @@ pub(super) fn catches(tracee: Tracee, signal: i32) -> Result<bool> {
 }
 
 fn status(tracee: Tracee, field: &str) -> Result<String> {
-    let status = fs::read(format!("/proc/{}/status", tracee.0))?;
+    let status = read(tracee, "status")?;
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(field));
     Ok(value.with_context(|| format!("/proc has no {field} for a thread"))?.trim().to_owned())
+}
+
+/// A file of `/proc` has no size, so `fs::read` would start with a few bytes at a time.
+fn read(tracee: Tracee, name: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1 << 14);
+    fs::File::open(format!("/proc/{}/{name}", tracee.0))?.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -140,7 +140,9 @@ impl Supervisor<'_, '_, '_> {
         self.tasks.insert(tracee, TraceeState { slot, has_run_own_code, ..fresh });
         tracee.finish_exec()?;
         self.start_program(tracee, former)?;
-        if !tracee.skip_valgrind()? {
+        let program = std::fs::read_link(format!("/proc/{}/exe", tracee.0))?;
+        // The guard of a confined test loads nothing of the project's.
+        if !program.ends_with(whybroke_process::GUARD) && !tracee.skip_valgrind(&program)? {
             space.replace(self.installer.start(tracee)?);
             self.mapped(tracee, &space.borrow())?;
         }

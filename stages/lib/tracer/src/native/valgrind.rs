@@ -1,7 +1,7 @@
 //! Takes Valgrind out of a traced test. It loads the program itself, and would run no probe.
 
-use std::fs;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use anyhow::Result;
 use nix::libc::{self, user_regs_struct};
@@ -16,8 +16,7 @@ const SYSCALL: [u8; 2] = [0x0f, 0x05];
 
 impl Tracee {
     /// If the process is about to start as Valgrind, has it `exec` Valgrind's program, and returns true.
-    pub(super) fn skip_valgrind(self) -> Result<bool> {
-        let program = fs::read_link(format!("/proc/{}/exe", self.0))?;
+    pub(super) fn skip_valgrind(self, program: &Path) -> Result<bool> {
         if !LAUNCHERS.iter().any(|it| program.ends_with(it)) {
             return Ok(false);
         }
