@@ -15,12 +15,20 @@ static int pages(int n) {
 const GUARD: [&str; 2] = ["    if (rest == 0) return n / 10;\n", ""];
 const READING: &str = "int n; while (scanf(\"%d\", &n) == 1) printf(\"%d\\n\", pages(n));";
 
-fn condition(main: &str, [old, new]: [&str; 2], options: &str) -> Value {
+fn edited(main: &str, [old, new]: [&str; 2]) -> Project {
     let source = format!("{PAGES}int main(int argc, char **argv) {{\n{main}\n}}\n");
     let project = Project::with_good(&[("main.c", &source), ("input", "7 33 20 5\n")]);
     project.edit("main.c", old, new);
-    let options = format!("--good good --build 'cc main.c' --same-output --no-impact {options}");
+    project
+}
+
+fn condition_in(project: &Project, options: &str) -> Value {
+    let options = format!("--good good --build 'cc *.c' --same-output --no-impact {options}");
     project.analyze(&options)["failures"][0]["condition"].clone()
+}
+
+fn condition(main: &str, edit: [&str; 2], options: &str) -> Value {
+    condition_in(&edited(main, edit), options)
 }
 
 #[test]
@@ -30,7 +38,9 @@ fn the_visits_of_one_run_are_enough() {
         "text": "rest == 0", "file": "main.c", "line": 4, "function": "pages", "old_code": false,
         "harmful": [6, 6], "harmless": [0, 54],
     });
-    assert_eq!(condition(main, GUARD, "--test ./a.out"), json!([fact]));
+    let project = edited(main, GUARD);
+    assert_eq!(condition_in(&project, "--test ./a.out"), json!([fact]));
+    assert!(project.sh("cat whybroke-out/report.sarif").contains("it fails when `rest == 0`"));
 }
 
 #[test]
@@ -45,4 +55,67 @@ fn a_file_and_a_quoted_argument_are_mutated_unless_that_is_forbidden() {
 fn a_fault_that_always_shows_has_none() {
     let edit = ["pages(n));", "pages(n) + 1);"];
     assert_eq!(condition(READING, edit, "--test './a.out <input'"), json!([]));
+}
+
+#[test]
+fn the_strings_of_a_reproducer_are_mutated() {
+    let library = "#include <ctype.h>
+int number(const char *s) {
+    int n = 0;
+    if (*s == '+' || *s == '#') s++;
+    while (isdigit(*s)) n = 10 * n + *s++ - '0';
+    return n;
+}
+";
+    let main = "#include <stdio.h>\nint number(const char *);\nint main(void) { printf(\"%d\", number(\"+4200\")); }\n";
+    let project = Project::with_good(&[("number.c", library), ("main.c", main)]);
+    project.edit("number.c", "*s == '+' || ", "");
+    let found = condition_in(&project, "--test ./a.out --keep main.c");
+    assert_eq!(found[0]["text"], "*s == '+'", "{found}");
+}
+
+#[test]
+fn a_text_with_a_secret_is_not_mutated() {
+    let project = edited("printf(\"%d\\n\", pages(atoi(argv[1])));", GUARD);
+    project.sh(
+        "API_TOKEN=k3J9xQ7vL2mZ8wT4 whybroke analyze --good good --build 'cc main.c' --same-output \
+                --no-impact --test \"./a.out '20 k3J9xQ7vL2mZ8wT4'\"",
+    );
+    let runs = project.show_json("whybroke-out/artifacts/1.conditions")["runs"].take();
+    assert_eq!(runs.as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn an_order_of_calls_is_a_fact() {
+    let source = r#"#include <stdio.h>
+#include <stdlib.h>
+static void reserve(void) { setenv("ROOM", "yes", 1); }
+static void note(void) {}
+static void push(void) {
+    setenv("ROOM", "yes", 0);
+    system("echo $ROOM");
+}
+int main(int argc, char **argv) {
+    for (char *step = argv[1]; *step; step++)
+        if (*step == 'r') reserve(); else if (*step == 'n') note(); else push();
+}
+"#;
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "    setenv(\"ROOM\", \"yes\", 0);\n", "");
+    let steps = ["p", "np", "pr", "npr", "nnp", "pnr", "nnpn", "npp", "pn", "nnnp"];
+    let tests =
+        steps.iter().flat_map(|own| [format!("./a.out {own}\n"), format!("./a.out rn{own}\n")]);
+    project.write("list", String::from_iter(tests));
+    let found = condition_in(&project, "--test-list list");
+    assert_eq!(found[0]["text"], "push follows no call of reserve", "{found}");
+}
+
+#[test]
+fn harmless_visits_make_a_value_of_new_code_unusual() {
+    let main = "for (int n = 1; n < 40; n++) printf(\"%d\\n\", pages(n < 39 ? 10 * n + 1 : 20));";
+    let project = edited(main, ["if (rest == 0) return n / 10;", "if (rest < 1) return 7;"]);
+    condition_in(&project, "--test ./a.out");
+    let steps = project.show_json("whybroke-out/artifacts/findings")["chains"][0]["steps"].take();
+    let at = |line| steps.as_array().unwrap().iter().find(|step| step["place"]["line"] == line);
+    assert!(at(5).unwrap()["unusualness"].as_f64() > Some(0.9), "{steps:#}");
 }

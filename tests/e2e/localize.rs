@@ -70,6 +70,7 @@ fn one_failing_run_leads_to_a_wrong_comparison() {
         text.contains("the failing test passes, and none of 23 passing tests breaks"),
         "{text}"
     );
+    assert_eq!(first["confirmed"], true);
     assert!(
         printed.contains("if (weight >= limit)") && printed.contains("1 failing, 23 passing"),
         "{printed}"
@@ -77,6 +78,35 @@ fn one_failing_run_leads_to_a_wrong_comparison() {
     let scores =
         report["suspects"].as_array().unwrap().iter().map(|it| it["score"].as_f64().unwrap());
     assert!(scores.rev().is_sorted(), "{report:#}");
+}
+
+#[test]
+fn an_edit_that_breaks_any_passing_test_confirms_nothing() {
+    // Nothing that an edit can change tells the failing test from the last, which is least like it.
+    let mut inputs = Vec::from_iter((0..40).map(|limit| format!("0 {limit} 0")));
+    inputs.extend(["9 1 0", "8 1 1"].map(String::from));
+    let project = with_fault(&inputs, "weight > limit", "weight > limit");
+    project.write("expected/41", "7\n");
+    let suspects = localize(&project, "").1["suspects"].take();
+    let suspects = suspects.as_array().unwrap();
+    assert!(suspects[0]["text"].as_str().unwrap().contains("but it breaks"), "{suspects:#?}");
+    assert!(suspects.iter().all(|own| own["confirmed"] == false), "{suspects:#?}");
+}
+
+#[test]
+fn a_condition_joins_the_facts_that_fail_only_together() {
+    let grid = (0..6).flat_map(|weight| {
+        (0..6).flat_map(move |limit| (0..3).map(move |zone| format!("{weight} {limit} {zone}")))
+    });
+    let project = with_fault(&Vec::from_iter(grid), "price *= 2", "price *= zone / 2 + 2");
+    let (_, report) = localize(&project, "--no-rerun");
+    let texts =
+        report["suspects"].as_array().unwrap().iter().map(|own| own["text"].as_str().unwrap());
+    let joint = "in 15 of 15 harmful visits and 0 of";
+    assert!(
+        texts.clone().any(|text| text.contains(", and `") && text.contains(joint)),
+        "{report:#}"
+    );
 }
 
 #[test]

@@ -123,7 +123,7 @@ impl<'v> Versions<'v> {
             let mut padded = text.clone();
             padded.resize(literal.text.len(), 0);
             for &offset in &literal.offsets[side] {
-                copy.overwrite(&literal.program, offset, &padded)?;
+                copy.overwrite(&self.builds[side], &literal.program, offset, &padded)?;
             }
         }
         Ok(copy)

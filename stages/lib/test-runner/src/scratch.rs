@@ -1,12 +1,12 @@
 //! A scratch copy of a built tree, in which a mutilated input can do no lasting harm.
 
 use std::fs;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::libc;
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -82,12 +82,23 @@ impl ScratchCopy {
         crate::judge(&test, None, &self.root(), finished)
     }
 
-    /// Changes some bytes of a file in place. It follows no link.
-    pub fn overwrite(&self, file: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
-        let path = make_way(&self.root(), file)?;
-        let opened = fs::File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(&path);
-        let written = opened.and_then(|file| file.write_all_at(bytes, offset));
-        written.with_context(|| format!("cannot write to {}", path.display()))
+    /// Changes some bytes of a program in place. One that is gone, read-only or a link is first copied anew.
+    pub fn overwrite(
+        &self,
+        build: &Build,
+        program: &Path,
+        offset: u64,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let path = make_way(&self.root(), program)?;
+        let open = || fs::File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(&path);
+        let file = open().or_else(|_| {
+            remove(&path)?;
+            fs::copy(build.root.join(program), &path)?;
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?;
+            anyhow::Ok(open()?)
+        });
+        Ok(file?.write_all_at(bytes, offset)?)
     }
 
     /// Replaces the file, and not whatever it may link to.
