@@ -44,6 +44,17 @@ fn the_visits_of_one_run_are_enough() {
 }
 
 #[test]
+fn a_few_passing_tests_count_by_their_visits() {
+    let main = "for (int i = 1; i < argc; i++) printf(\"%d\\n\", pages(atoi(argv[i])));";
+    let project = edited(main, GUARD);
+    project.write(
+        "list",
+        "./a.out 1 3 15 27 39 41\n./a.out 52 64 76 88\n./a.out 10 20 30 40 50 60 70 80 90\n",
+    );
+    assert_eq!(condition_in(&project, "--test-list list")[0]["text"], "rest == 0");
+}
+
+#[test]
 fn a_file_and_a_quoted_argument_are_mutated_unless_that_is_forbidden() {
     assert_eq!(condition(READING, GUARD, "--test './a.out <input'")[0]["text"], "rest == 0");
     let (main, test) = ("printf(\"%d\\n\", pages(atoi(argv[1])));", "--test \"./a.out '20'\"");
@@ -76,13 +87,16 @@ int number(const char *s) {
 
 #[test]
 fn a_text_with_a_secret_is_not_mutated() {
-    let project = edited("printf(\"%d\\n\", pages(atoi(argv[1])));", GUARD);
-    project.sh(
-        "API_TOKEN=k3J9xQ7vL2mZ8wT4 whybroke analyze --good good --build 'cc main.c' --same-output \
-                --no-impact --test \"./a.out '20 k3J9xQ7vL2mZ8wT4'\"",
-    );
-    let runs = project.show_json("whybroke-out/artifacts/1.conditions")["runs"].take();
-    assert_eq!(runs.as_array().unwrap().len(), 1);
+    let main = "int pages(int), atoi(const char *);\nint main(void) { return pages(atoi(\"20 k3J9xQ7vL2mZ8wT4\")) - 2; }\n";
+    let project =
+        Project::with_good(&[("pages.c", &PAGES.replace("static ", "")), ("main.c", main)]);
+    project.edit("pages.c", GUARD[0], "");
+    let runs = |variables: &str| {
+        project.sh(&format!("{variables} whybroke analyze --good good --build 'cc *.c' --test ./a.out --keep main.c --no-impact"));
+        project.show_json("whybroke-out/artifacts/1.conditions")["runs"].as_array().unwrap().len()
+    };
+    assert_eq!(runs("API_TOKEN=k3J9xQ7vL2mZ8wT4"), 1);
+    assert!(runs("") > 1);
 }
 
 #[test]

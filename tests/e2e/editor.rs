@@ -13,10 +13,8 @@ fn neovim_shows_the_culprit_on_a_save_and_reverts_it() {
         "nvim --headless --clean src/payroll.cpp -S '{REPOSITORY}/tests/e2e/editor.lua' 2>&1"
     ));
     let seen = project.json("../seen.json");
-    assert_eq!(
-        seen["culprits"],
-        json!([{ "line": seen["broken_line"], "text": "This change breaks tests/former-worker.txt" }])
-    );
+    let text = "This change breaks tests/former-worker.txt when isWorker() == false";
+    assert_eq!(seen["culprits"], json!([{ "line": seen["broken_line"], "text": text }]));
     assert!(seen["steps"].as_u64() > Some(1) && seen["related"] == seen["steps"], "{seen:#}");
     for (key, text) in [
         ("hover", "return is -1, and in the passing run 0"),

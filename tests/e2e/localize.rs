@@ -98,13 +98,20 @@ fn a_condition_joins_the_facts_that_fail_only_together() {
     let grid = (0..6).flat_map(|weight| {
         (0..6).flat_map(move |limit| (0..3).map(move |zone| format!("{weight} {limit} {zone}")))
     });
-    let project = with_fault(&Vec::from_iter(grid), "price *= 2", "price *= zone / 2 + 2");
+    // No single value gives the fault away.
+    let program = POSTAGE
+        .replace("= rates[zone]", "= weight + limit")
+        .replace("    return price;", "    price += -zone;\n    return price;");
+    let fault = ("+= -zone", "+= weight / 3 * (limit / 3) - zone");
+    let project = planted(&program, &Vec::from_iter(grid), &[fault]);
     let (_, report) = localize(&project, "--no-rerun");
     let texts =
         report["suspects"].as_array().unwrap().iter().map(|own| own["text"].as_str().unwrap());
-    let joint = "in 15 of 15 harmful visits and 0 of";
+    let joint = "in 27 of 27 harmful visits and 0 of";
     assert!(
-        texts.clone().any(|text| text.contains(", and `") && text.contains(joint)),
+        texts
+            .clone()
+            .any(|text| text.contains("weight >= 3 && limit >= 3") && text.contains(joint)),
         "{report:#}"
     );
 }

@@ -92,10 +92,17 @@ pub(crate) fn leads(tally: &Tally, lines: &Lines) -> Vec<Lead> {
 pub(crate) fn add_condition(leads: &mut [Lead], condition: &Condition, lines: &Lines) {
     let Support { harmful: [hits, all], harmless: [misses, _] } = condition.support;
     let score = hits as f64 / (all as f64 * ((hits + misses) as f64 + FITTED_DOUBT)).sqrt();
-    let score = score.min(OTHER_END * leads[0].score);
-    let is_named =
-        |line| condition.facts.iter().any(|fact| lines.numbers[fact.point as usize] == line);
-    for lead in leads.iter_mut().filter(|lead| lead.score < score && is_named(lead.line)) {
-        (lead.score, lead.condition) = (score, Some(condition.clone()));
+    let ceiling = OTHER_END * leads[0].score;
+    for fact in &condition.facts {
+        // An entry is no suspect, so the function's best line stands for it.
+        let line = lines.numbers[fact.point as usize];
+        let within =
+            leads.iter_mut().filter(|lead| lines.function(lead.line) == lines.function(line));
+        if let Some(lead) =
+            within.min_by_key(|lead| lead.line != line).filter(|lead| lead.score < score)
+        {
+            (lead.score, lead.condition) =
+                (lead.score.max(score.min(ceiling)), Some(condition.clone()));
+        }
     }
 }

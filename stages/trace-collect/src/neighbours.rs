@@ -114,7 +114,16 @@ impl Neighbourhood {
         let lengths = originals.iter().map(Vec::len).chain(words.iter().map(|word| word.len() + 1));
         let lots =
             lengths.enumerate().flat_map(|(index, length)| std::iter::repeat_n(index, length));
-        let index = random.choice(Vec::from_iter(lots))?;
+        // A literal changes alone. Another may only shape the output, and would hide what this one does.
+        let is_free = |&index: &usize| match originals
+            .iter()
+            .zip(&parent.literals)
+            .position(|(old, new)| old != new)
+        {
+            Some(changed) => index == changed,
+            None => index >= originals.len() || parent.command == self.starts[0].command,
+        };
+        let index = random.choice(Vec::from_iter(lots.filter(is_free)))?;
         if let Some(literal) = input.literals.get_mut(index) {
             *literal = mutation(literal, seed);
             return (literal.len() <= originals[index].len()).then_some(input);

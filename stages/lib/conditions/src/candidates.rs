@@ -194,10 +194,13 @@ fn claims(code: &ChangedCode, side: Side, point: u32, harmful: &[&Row]) -> Vec<(
                 let others = variables[index + 1..].iter().filter(|(_, other)| {
                     other.kind == kind && other.role != Role::Test && other.name != variable.name
                 });
-                for &(right, _) in others {
-                    all.extend(RELATIONS.map(|relation| {
-                        (compares(relation, Term::Variable(right)), RELATION_COST)
-                    }));
+                for &(right, other) in others {
+                    // Of all the state at an entry, some two values are related by chance.
+                    let is_loose = [variable.role, other.role].contains(&Role::State);
+                    let cost = if is_loose { CONSTANT_COST } else { RELATION_COST };
+                    all.extend(
+                        RELATIONS.map(|relation| (compares(relation, Term::Variable(right)), cost)),
+                    );
                     let multiples = [Claim::Multiple(left, right), Claim::Multiple(right, left)];
                     all.extend(
                         multiples

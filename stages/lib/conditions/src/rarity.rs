@@ -1,13 +1,13 @@
 //! How rare a value is among the harmless visits.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::conditions::{Agreement, VisitedRun};
 use whybroke_schemas::points::Value;
 
 use crate::rounds::plain;
 
-/// For each variable of each point of the bad version, how often it has each value. Equal rows of one run count once.
+/// For each variable of each point of the bad version, in how many harmless visits it has each value.
 #[derive(Default)]
 pub struct HarmlessValues<'r>(FxHashMap<(u32, u16), FxHashMap<&'r Value, usize>>);
 
@@ -19,12 +19,8 @@ impl<'r> HarmlessValues<'r> {
                 .visits
                 .iter()
                 .filter(|visit| run.fails == Some(false) || visit.agreement == Agreement::Same);
-            let rows = FxHashSet::from_iter(harmless.flat_map(|visit| &visit.rows));
-            for row in rows
-                .into_iter()
-                .map(|&row| &run.rows[row as usize])
-                .filter(|row| row.side == Side::Bad)
-            {
+            let rows = harmless.flat_map(|visit| &visit.rows).map(|&row| &run.rows[row as usize]);
+            for row in rows.filter(|row| row.side == Side::Bad) {
                 for (variable, value) in
                     (0..).zip(&row.values).filter(|(_, value)| value.is_known())
                 {

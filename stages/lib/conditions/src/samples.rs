@@ -14,8 +14,8 @@ use whybroke_schemas::conditions::{Agreement, History, Row, Visit, VisitedRun};
 const VISIT_LIMIT: usize = 1 << 15;
 /// A sample counts once for each run that has it, up to this. Most mutations leave a visit as it is.
 const COPY_LIMIT: usize = 4;
-/// With fewer harmless samples, the other rounds of a harmful call count too. They come last, since
-/// a wrong round may show only when its loop has ended.
+/// With fewer harmless samples, each visit of a passing run counts by itself, and so do the other rounds
+/// of a harmful call. Those come last, since a wrong round may show only when its loop has ended.
 const FEW_HARMLESS: usize = 8;
 
 /// Each is judged apart, so that many of one kind do not outweigh the few of another.
@@ -63,14 +63,21 @@ pub(crate) struct Samples<'r> {
 impl<'r> Samples<'r> {
     /// `None` if the versions part in no failing run, or also in a passing one, so that parting says nothing.
     pub(crate) fn of(runs: &'r [VisitedRun], judge: Judge) -> Option<Samples<'r>> {
+        // A mutation that changes nothing in the visits has only hidden the harm, if it passes.
+        let failing =
+            Vec::from_iter(runs.iter().filter(|run| !run.is_derived && run.fails == Some(true)));
+        let hides = |run: &VisitedRun| {
+            let is_alike = |test: &&VisitedRun| test.rows == run.rows && test.visits == run.visits;
+            run.is_derived && run.fails == Some(false) && failing.iter().any(is_alike)
+        };
+        let mut runs = Vec::from_iter(runs.iter().filter(|run| !hides(run)));
         let parts =
             |run: &VisitedRun| run.visits.iter().any(|visit| visit.agreement == Agreement::Parts);
         let any_parts = |fails| runs.iter().any(|run| run.fails == Some(fails) && parts(run));
         if judge == Judge::Parting && (!any_parts(true) || any_parts(false)) {
             return None;
         }
-        let (mut samples, mut same_rounds) = (Samples::default(), Vec::new());
-        let mut runs = Vec::from_iter(runs);
+        let (mut samples, mut reserve) = (Samples::default(), Vec::new());
         runs.sort_by_cached_key(|run| {
             (run.is_derived || run.fails != Some(true), FxBuildHasher.hash_one(&run.name))
         });
@@ -86,7 +93,11 @@ impl<'r> Samples<'r> {
                 false => (Source::PassingTest, Source::AgreeingVisit),
             };
             match run.fails {
-                Some(false) => samples.add(passing, run, &run.visits),
+                Some(false) => {
+                    samples.add(passing, run, &run.visits);
+                    let own = those(&[Agreement::Same]).filter(|_| judge == Judge::Parting);
+                    reserve.extend(own.map(|visit| (agreeing, run, visit)));
+                }
                 Some(true) if judge == Judge::Verdict || !parts(run) => {
                     samples.add(Source::Harm, run, &run.visits)
                 }
@@ -95,16 +106,14 @@ impl<'r> Samples<'r> {
                     those(&[Agreement::Parts])
                         .for_each(|visit| samples.add(Source::Harm, run, [visit]));
                     those(&[Agreement::Same]).for_each(|visit| samples.add(agreeing, run, [visit]));
-                    same_rounds
+                    reserve
                         .extend(those(&[Agreement::SameRound]).map(|visit| (agreeing, run, visit)));
                 }
             }
         }
         if samples.all.iter().filter(|sample| sample.source != Source::Harm).count() < FEW_HARMLESS
         {
-            same_rounds
-                .into_iter()
-                .for_each(|(source, run, visit)| samples.add(source, run, [visit]));
+            reserve.into_iter().for_each(|(source, run, visit)| samples.add(source, run, [visit]));
         }
         samples
             .all

@@ -25,6 +25,7 @@ const FAILURES_TO_A_PASS: usize = 9;
 /// The harmless samples that come from the tests' own inputs.
 const OWN: [Source; 2] = [Source::PassingTest, Source::AgreeingVisit];
 
+#[derive(Clone)]
 struct Conjunction {
     /// Indexes of candidates.
     claims: Vec<usize>,
@@ -48,14 +49,13 @@ fn always_shows(runs: &Samples) -> bool {
 fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
     let (all, [training, unseen]) = (Vec::from_iter(&samples.all), samples.halves());
     let candidates = candidates(code, samples, &training, 1.0 - TOLERANCE);
-    let best = best(&candidates, &training)?;
-    let check = pooled(&unseen, &best.holds);
-    let is_sound = whybroke_odds::chance_of_split(check.harmful, check.harmless) <= SIGNIFICANCE
-        && [check, pooled(&all, &best.holds)].into_iter().all(predicts)
-        && OWN.into_iter().all(|source| is_within(tally(&all, source, &best.holds), TOLERANCE));
-    if !is_sound {
-        return None;
-    }
+    let best =
+        finalists(&candidates, &training).into_iter().find(|Conjunction { holds, .. }| {
+            let check = pooled(&unseen, holds);
+            whybroke_odds::chance_of_split(check.harmful, check.harmless) <= SIGNIFICANCE
+                && [check, pooled(&all, holds)].into_iter().all(predicts)
+                && OWN.into_iter().all(|source| is_within(tally(&all, source, holds), TOLERANCE))
+        })?;
 
     let mut facts = Vec::<(Fact, FixedBitSet)>::new();
     for Candidate { side, point, statement, holds, .. } in
@@ -86,7 +86,8 @@ fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
     Some(Condition { facts, support: support(&all, &best.holds) })
 }
 
-fn best(candidates: &[Candidate], training: &[&Sample]) -> Option<Conjunction> {
+/// The best of each length, the best of those first.
+fn finalists(candidates: &[Candidate], training: &[&Sample]) -> Vec<Conjunction> {
     let extended = |known: Option<&Conjunction>, index: usize| {
         let mut claims = known.map_or(Vec::new(), |known| known.claims.clone());
         claims.push(index);
@@ -108,10 +109,11 @@ fn best(candidates: &[Candidate], training: &[&Sample]) -> Option<Conjunction> {
             let mut seen = rustc_hash::FxHashSet::default();
             next.retain(|own| seen.len() < BEAM && seen.insert(own.holds.clone()));
         }
-        found.append(&mut beam);
+        found.extend(next.first().cloned());
         beam = next;
     }
-    found.into_iter().chain(beam).min_by(|a, b| a.loss.total_cmp(&b.loss))
+    found.sort_by(|a, b| a.loss.total_cmp(&b.loss));
+    found
 }
 
 /// Weighs the harmful and the harmless side alike.
