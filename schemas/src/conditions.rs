@@ -1,6 +1,7 @@
 //! What parts the visits to changed code that do harm from those that do none.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +9,9 @@ use crate::changes::{Side, Sides};
 use crate::findings::Place;
 use crate::invariants::Claim;
 use crate::points::{Points, Value};
+
+/// A test that takes longer on the good version gives no samples.
+pub const TEST_TIME_LIMIT: Duration = Duration::from_secs(1);
 
 /// It keeps its evidence beside the condition, so that any two of one culprit merge.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -12,8 +12,8 @@ use crate::verdicts::Verdict;
 // `tests/bench/seeded_lines.py --fit` finds these four.
 /// The shares of a score that come from the best edit, and from the failing tests that any rerun
 /// has made pass. The predicates give the rest.
-const REPAIR: f64 = 0.5;
-const RESCUE: f64 = 0.3;
+const REPAIR: f64 = 0.1;
+const RESCUE: f64 = 0.2;
 /// How much a line counts that is only in a function of the slice.
 const BESIDE: f64 = 0.85;
 /// The predicates' share is multiplied by this for each better line whose predicate holds in the

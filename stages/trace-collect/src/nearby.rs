@@ -12,6 +12,7 @@ use whybroke_coverage::Reach;
 use whybroke_process::children_cpu_time;
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Changes, Sides};
+use whybroke_schemas::conditions::TEST_TIME_LIMIT;
 use whybroke_schemas::culprits::{Culprit, Culprits};
 use whybroke_schemas::outcomes::{Class, Outcome, Suite};
 use whybroke_schemas::plan::Plan;
@@ -26,9 +27,8 @@ use crate::versions::Versions;
 
 /// What the runs on mutated inputs may use together.
 const MUTATION_CPU_TIME: Duration = Duration::from_secs(8);
-/// How many tests are traced in all shards together, and how long each may take.
+/// How many tests are traced in all shards together.
 const TEST_LIMIT: usize = 200;
-const TEST_TIME_LIMIT: Duration = Duration::from_secs(1);
 /// So many may be tests that reach no changed function. They show when its callers leave it out.
 const BYSTANDER_LIMIT: usize = 30;
 

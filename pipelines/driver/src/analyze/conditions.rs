@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use whybroke_schemas::changes::Side;
+use whybroke_schemas::conditions::TEST_TIME_LIMIT;
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::measures::Regression;
 
@@ -29,7 +30,13 @@ impl Analysis {
             (1..).zip(&found.culprits).filter(|(_, culprit)| culprit.twin.is_some())
         {
             let first = known.iter().find(|outcome| outcome.test.name == culprit.tests[0]);
-            if first.is_none_or(|outcome| outcome.regression() != Regression::Steady) {
+            let has_samples = known.iter().any(|outcome| {
+                culprit.tests.contains(&outcome.test.name)
+                    && outcome.good_run().time <= TEST_TIME_LIMIT
+            });
+            if !has_samples
+                || first.is_none_or(|outcome| outcome.regression() != Regression::Steady)
+            {
                 continue;
             }
 
