@@ -30,7 +30,7 @@ Json = Any
 HERE = Path(__file__).resolve().parent
 NEW_INPUTS, SUITE, PROBES = 200, 30, 20
 FAILING_SHARE = (0.1, 0.8)
-DEFAULTS = [f"{name}:{seeds}" for name in TOPICS for seeds in ("100:20", "-3:3")]
+DEFAULTS = [f"{name}:{seeds}" for name in TOPICS for seeds in ("200:20", "-6:3")]
 HEADERS = {"sprintf": ("stb/stb_sprintf.h", "cc"), "picojson": ("picojson.h", "c++")}
 BUILD = "make -s CFLAGS='-g -O0'"
 # By the bits of a relation.

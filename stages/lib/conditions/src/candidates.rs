@@ -1,4 +1,4 @@
-//! The claims that nearly all harmful samples share: the invariants of harm.
+//! The claims that all harmful samples share: the invariants of harm.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,14 +24,15 @@ const CONSTANT_LIMIT: usize = 24;
 const SET_LIMIT: usize = 3;
 
 // Of claims that do equally well, plain relations and the source's own clauses come first, and
-// constants that only the samples have come last.
+// constants and orders that only the samples have come last.
 const RELATION_COST: f64 = 1.0;
 const CLAUSE_COST: f64 = 1.1;
 const CONSTANT_COST: f64 = 1.3;
-const ORDER_COST: f64 = 1.8;
 const FITTED_COST: f64 = 2.5;
 /// Added for what changed code has computed. That only restates the failure.
 const EFFECT_COST: f64 = 1.0;
+/// Added for an order that names the very last call.
+const DIRECT_COST: f64 = 0.5;
 const TWIN_COST: f64 = 0.2;
 
 pub(crate) struct Candidate {
@@ -43,12 +44,11 @@ pub(crate) struct Candidate {
     pub holds: FixedBitSet,
 }
 
-/// Each holds in at least the share `coverage` of the harmful ones among `training`.
+/// Each holds in all harmful ones among `training`.
 pub(crate) fn candidates(
     code: &ChangedCode,
     samples: &Samples,
     training: &[&Sample],
-    coverage: f64,
 ) -> Vec<Candidate> {
     let mut visits_of = vec![Vec::new(); samples.rows.len()];
     for (visit, (rows, _)) in samples.visits.iter().enumerate() {
@@ -69,7 +69,7 @@ pub(crate) fn candidates(
         let mut visits = FixedBitSet::with_capacity(samples.visits.len());
         visits.extend(own);
         let [hits, all] = tally(training, Source::Harm, &visits);
-        (hits as f64 >= coverage * all as f64).then_some(visits)
+        (hits == all).then_some(visits)
     };
     let visits_with = |rows: &mut dyn Iterator<Item = &usize>| {
         covering(&mut rows.flat_map(|&row| visits_of[row].iter().copied()))
@@ -111,7 +111,7 @@ pub(crate) fn candidates(
             let own = visits.iter().filter(|(_, history)| order.holds(history));
             let holds = covering(&mut own.map(|(visit, _)| *visit));
             if let Some(holds) = holds.filter(|holds| holds.count_ones(..) < visits.len()) {
-                let cost = if order.is_direct { FITTED_COST } else { ORDER_COST };
+                let cost = FITTED_COST + f64::from(order.is_direct) * DIRECT_COST;
                 all.push(Candidate {
                     side: Side::Bad,
                     point,

@@ -56,6 +56,8 @@ pub(crate) struct Samples<'r> {
     pub rows: IndexSet<&'r Row, FxBuildHasher>,
     /// Each has indexes into the rows, and what came before it.
     pub visits: IndexSet<(Vec<usize>, Option<&'r History>), FxBuildHasher>,
+    /// The visits at which the twin does the same.
+    pub agreeing: FixedBitSet,
     /// Distinct, and ordered by source.
     pub all: IndexSet<Sample, FxBuildHasher>,
 }
@@ -134,7 +136,9 @@ impl<'r> Samples<'r> {
             let mut rows = Vec::from_iter(rows);
             rows.sort_unstable();
             let history = visit.history.map(|history| &run.histories[history as usize]);
-            numbers.push(self.visits.insert_full((rows, history)).0);
+            let number = self.visits.insert_full((rows, history)).0;
+            self.agreeing.extend((visit.agreement == Agreement::Same).then_some(number));
+            numbers.push(number);
         }
         numbers.sort_unstable();
         numbers.dedup();

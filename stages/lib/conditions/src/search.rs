@@ -12,9 +12,12 @@ const CLAIM_LIMIT: usize = 3;
 const BEAM: usize = 12;
 /// What each further claim costs besides its own cost.
 const CONJUNCTION_COST: f64 = 1.0;
+/// What it costs to hold, within the failing runs, only at visits where both versions agree. Such a
+/// claim goes with the harm in the samples, but does not name it.
+const ASTRAY_COST: f64 = 2.0;
 /// What the errors cost. It grows with the root of the samples, as their noise does.
 const ERROR_WEIGHT: f64 = 4.0;
-/// The share of each source's samples on which a condition may be wrong.
+/// The share of the tests' own harmless samples in which a condition may hold, as harm may be masked.
 const TOLERANCE: f64 = 0.05;
 /// Derived inputs crowd at the boundary, where real ones are rare.
 const DERIVED_TOLERANCE: f64 = 0.1;
@@ -48,14 +51,15 @@ fn always_shows(runs: &Samples) -> bool {
 
 fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
     let (all, [training, unseen]) = (Vec::from_iter(&samples.all), samples.halves());
-    let candidates = candidates(code, samples, &training, 1.0 - TOLERANCE);
-    let best =
-        finalists(&candidates, &training).into_iter().find(|Conjunction { holds, .. }| {
-            let check = pooled(&unseen, holds);
+    let candidates = candidates(code, samples, &training);
+    let best = finalists(&candidates, &training, &samples.agreeing).into_iter().find(
+        |Conjunction { holds, .. }| {
+            let check = support(&unseen, holds);
             whybroke_odds::chance_of_split(check.harmful, check.harmless) <= SIGNIFICANCE
-                && [check, pooled(&all, holds)].into_iter().all(predicts)
+                && [check, support(&all, holds)].into_iter().all(predicts)
                 && OWN.into_iter().all(|source| is_within(tally(&all, source, holds), TOLERANCE))
-        })?;
+        },
+    )?;
 
     let mut facts = Vec::<(Fact, FixedBitSet)>::new();
     for Candidate { side, point, statement, holds, .. } in
@@ -87,7 +91,14 @@ fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
 }
 
 /// The best of each length, the best of those first.
-fn finalists(candidates: &[Candidate], training: &[&Sample]) -> Vec<Conjunction> {
+fn finalists(
+    candidates: &[Candidate],
+    training: &[&Sample],
+    agreeing: &FixedBitSet,
+) -> Vec<Conjunction> {
+    let harmful = training.iter().filter(|sample| sample.source == Source::Harm);
+    let suspect = FixedBitSet::from_iter(harmful.flat_map(|sample| sample.visits.iter().copied()));
+    let innocent = &suspect & agreeing;
     let extended = |known: Option<&Conjunction>, index: usize| {
         let mut claims = known.map_or(Vec::new(), |known| known.claims.clone());
         claims.push(index);
@@ -95,7 +106,9 @@ fn finalists(candidates: &[Candidate], training: &[&Sample]) -> Vec<Conjunction>
         let mut holds = candidates[index].holds.clone();
         known.into_iter().for_each(|known| holds.intersect_with(&known.holds));
         let cost: f64 = claims.iter().map(|&index| candidates[index].cost + CONJUNCTION_COST).sum();
-        Conjunction { loss: errors(training, &holds) + cost, claims, holds }
+        let astray = holds.intersection_count(&innocent) as f64
+            / holds.intersection_count(&suspect).max(1) as f64;
+        Conjunction { loss: errors(training, &holds) + cost + ASTRAY_COST * astray, claims, holds }
     };
     let mut found = Vec::<Conjunction>::new();
     let mut beam = Vec::<Conjunction>::new();
@@ -129,8 +142,9 @@ fn errors(samples: &[&Sample], holds: &FixedBitSet) -> f64 {
     rates * (samples.len() as f64).sqrt() * ERROR_WEIGHT
 }
 
+/// One harmful sample in which it does not hold refutes it.
 fn predicts(Support { harmful: [hits, harmful], harmless }: Support) -> bool {
-    is_within([harmful - hits, harmful], TOLERANCE) && is_within(harmless, DERIVED_TOLERANCE)
+    hits == harmful && is_within(harmless, DERIVED_TOLERANCE)
 }
 
 /// To the nearest whole count.
@@ -138,21 +152,11 @@ fn is_within([wrong, all]: [usize; 2], share: f64) -> bool {
     wrong as f64 <= (all as f64 * share).round()
 }
 
-/// In samples.
-fn pooled(samples: &[&Sample], holds: &FixedBitSet) -> Support {
+/// A run counts as one visit: that in which the condition holds, if there is one.
+fn support(samples: &[&Sample], holds: &FixedBitSet) -> Support {
     let harmless = HARMLESS.map(|source| tally(samples, source, holds));
     Support {
         harmful: tally(samples, Source::Harm, holds),
         harmless: [0, 1].map(|part| harmless.iter().map(|counts| counts[part]).sum()),
-    }
-}
-
-/// In visits. A harmful sample stands for the one visit that it is known to have.
-fn support(samples: &[&Sample], holds: &FixedBitSet) -> Support {
-    let harmless = samples.iter().filter(|sample| sample.source != Source::Harm);
-    let visits = FixedBitSet::from_iter(harmless.flat_map(|sample| sample.visits.iter().copied()));
-    Support {
-        harmful: tally(samples, Source::Harm, holds),
-        harmless: [visits.intersection_count(holds), visits.count_ones(..)],
     }
 }
