@@ -145,7 +145,7 @@ fn another_scheduler_can_run_the_printed_jobs() {
     }
     assert_eq!(
         phases.join(" "),
-        "build outcomes changes coverage bisection outcomes culprits reductions traces traces findings conditions impact done"
+        "build outcomes changes coverage bisection outcomes culprits reductions traces traces conditions findings impact done"
     );
     project.sh("whybroke analyze --no-cache --out ../local");
     assert_eq!(answer(&project, "whybroke-out"), answer(&project, "../local"));
