@@ -132,7 +132,7 @@ fn edit_number(text: &mut Vec<u8>, Range { start, end }: Range<usize>, random: &
 fn mutations_are_many_and_repeat_by_their_seed() {
     for text in [&b""[..], b"buy 20 \"ab\" \xe9", b"18446744073709551615 '' 1-2-3"] {
         let all = Vec::from_iter((0..300).map(|seed| mutation(text, seed)));
-        assert!(std::collections::BTreeSet::from_iter(&all).len() > 30);
+        assert!(std::collections::BTreeSet::from_iter(&all).len() > 50);
         assert_eq!(all[7], mutation(text, 7));
     }
 }
