@@ -1,5 +1,6 @@
 //! What differs between the good and the bad version.
 
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut, Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
@@ -214,6 +215,16 @@ impl Place {
 }
 
 impl Changes {
+    /// These functions, and the added and removed ones that they call, at any depth. All are indexes.
+    pub fn with_one_sided_callees(&self, mut chosen: BTreeSet<usize>) -> BTreeSet<usize> {
+        let mut queue = Vec::from_iter(chosen.iter().copied());
+        while let Some(index) = queue.pop() {
+            let callees = &self.functions[index].one_sided_callees;
+            queue.extend(callees.iter().filter(|&&callee| chosen.insert(callee)));
+        }
+        chosen
+    }
+
     /// The version whose tree has this digest.
     pub fn side_of(&self, tree: Digest) -> Option<Side> {
         Side::BOTH.into_iter().find(|&side| self.trees[side] == tree)

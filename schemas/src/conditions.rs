@@ -32,7 +32,8 @@ pub struct VisitedRun {
     pub name: String,
     /// Whether the input was made from a failing one, and is no test's own.
     pub is_derived: bool,
-    /// `None` if the twin does not pass it either.
+    /// `None` if the twin does not pass it either, as when a reproducer checks for one result. Its
+    /// visits can still be compared.
     pub fails: Option<bool>,
     pub rows: Vec<Row>,
     pub histories: Vec<History>,
@@ -52,6 +53,8 @@ pub struct Row {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Visit {
     pub agreement: Agreement,
+    /// Whether it is in a changed function, and its call runs no changed line in either version.
+    pub avoids_change: bool,
     /// Indexes into its run's rows, in order: the way from the call's entry, less the earlier rounds.
     pub rows: Vec<u32>,
     /// An index into its run's histories. `None` if its caller was not traced.

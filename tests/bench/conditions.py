@@ -4,8 +4,8 @@ usage: conditions.py WHYBROKE [PROGRAM:FIRST:COUNT...]
 
 An even seed gets a suite of 30 passing tests beside the failing one, and an odd seed only that one.
 A seed is kept if it fails 10% to 80% of 200 random inputs, which the analysis never sees. A
-condition predicts a failure if it holds in any visit. Negative seeds fail on every input, and must
-get no condition. After a single seed it leaves the folders, for a closer look.
+condition predicts a failure if it holds in any visit. Negative seeds fail on 200 inputs of all
+topics, and must get no condition. After a single seed it leaves the folders, for a closer look.
 """
 
 import json
@@ -17,6 +17,7 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ Json = Any
 HERE = Path(__file__).resolve().parent
 NEW_INPUTS, SUITE, PROBES = 200, 30, 20
 FAILING_SHARE = (0.1, 0.8)
-DEFAULTS = [f"{name}:{seeds}" for name in TOPICS for seeds in ("200:20", "-6:3")]
+DEFAULTS = [f"{name}:{seeds}" for name in TOPICS for seeds in ("300:20", "-23:3")]
 HEADERS = {"sprintf": ("stb/stb_sprintf.h", "cc"), "picojson": ("picojson.h", "c++")}
 BUILD = "make -s CFLAGS='-g -O0'"
 # By the bits of a relation.
@@ -102,12 +103,13 @@ def seed_regression(name: str, built: Path, tree: Path, seed: int) -> Seed:
     chance, counted = Random(f"{name} {seed}"), built.with_name("counted")
     least, most = (1, 1) if seed < 0 else FAILING_SHARE
     while True:
-        topic = chance.choice(TOPICS[name])
-        texts = [topic(chance) for _ in range(2 * NEW_INPUTS)]
+        topics = TOPICS[name] if seed < 0 else [chance.choice(TOPICS[name])]
+        texts = [topic(chance) for topic in islice(cycle(topics), 2 * NEW_INPUTS)]
         right = {text: behaviour(built, text) for text in texts}
         texts = [text for text in texts if right[text][0] == 0]
-        # What an empty input runs only starts the program.
-        lines = sorted(covered(counted, texts[:PROBES]) - covered(counted, ["print(1)"]))
+        # A line that this input runs too is likely to fail on all.
+        common = set() if seed < 0 else covered(counted, ["print(1)"])
+        lines = sorted(covered(counted, texts[:PROBES]) - common)
         for file, line in chance.sample(lines, min(len(lines), 100)):
             old = (built / file).read_text()
             edited = chance.choice([change, change, add, delete])(old.split("\n"), line - 1, chance)

@@ -78,11 +78,16 @@ int number(const char *s) {
     return n;
 }
 ";
-    let main = "#include <stdio.h>\nint number(const char *);\nint main(void) { printf(\"%d\", number(\"+4200\")); }\n";
-    let project = Project::with_good(&[("number.c", library), ("main.c", main)]);
-    project.edit("number.c", "*s == '+' || ", "");
-    let found = condition_in(&project, "--test ./a.out --keep main.c");
-    assert_eq!(found[0]["text"], "*s == '+'", "{found}");
+    // The second fails on the twin too, once its string is another.
+    for check in ["printf(\"%d\", n)", "return n != 4200"] {
+        let main = format!(
+            "#include <stdio.h>\nint number(const char *);\nint main(void) {{ int n = number(\"+4200\"); {check}; }}\n"
+        );
+        let project = Project::with_good(&[("number.c", library), ("main.c", &main)]);
+        project.edit("number.c", "*s == '+' || ", "");
+        let found = condition_in(&project, "--test ./a.out --keep main.c");
+        assert_eq!(found[0]["text"], "*s == '+'", "{check}: {found}");
+    }
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn rerun<'r>(
         build: build_command(build, plan)?,
         root: &build.root,
         top: Places::of_root(&build.root).top(),
-        guard: whybroke_process::sibling("whybroke-guard")?,
+        guard: whybroke_process::sibling(whybroke_process::GUARD)?,
         test: &test.command,
         inherited: whybroke_process::user_variables().keys().cloned().collect(),
         variables: variables.into_iter().collect(),

@@ -27,12 +27,7 @@ impl Targets {
                 chosen.extend(&function.callers);
             }
         }
-        let mut queue: Vec<usize> = chosen.iter().copied().collect();
-        while let Some(index) = queue.pop() {
-            let callees = &changes.functions[index].one_sided_callees;
-            queue.extend(callees.iter().filter(|&&callee| chosen.insert(callee)));
-        }
-        Targets::of(changes, chosen, side)
+        Targets::of(changes, changes.with_one_sided_callees(chosen), side)
     }
 
     /// Only the functions that some hunk affects.

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
 use object::{Object, ObjectSection, ObjectSegment, SectionKind};
-use serde::{Deserialize, Serialize};
 use whybroke_schemas::build::Build;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::outcomes::Outcome;
 use whybroke_schemas::plan::{Module, Plan};
 use whybroke_tracer::Sites;
 
-#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Literal {
     pub text: Vec<u8>,
     /// Relative to the root of a build.

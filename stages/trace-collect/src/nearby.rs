@@ -133,18 +133,10 @@ fn tests(
 /// Those that hold its hunks or use what they define, their callers, and the added and removed
 /// functions that they call. `points` are the bad version's.
 fn changed_functions(changes: &Changes, culprit: &Culprit, points: &Points) -> BTreeSet<String> {
-    let hunks = || culprit.hunks.iter().map(|suspect| &suspect.hunk);
-    let mut open = Vec::from_iter(hunks().flat_map(|hunk| &hunk.affects));
-    let mut chosen =
-        BTreeSet::from_iter(open.iter().flat_map(|&&index| &changes.functions[index].callers));
-    let mut seen = BTreeSet::new();
-    while let Some(index) = open.pop() {
-        if seen.insert(index) {
-            open.extend(&changes.functions[*index].one_sided_callees);
-        }
-    }
-    chosen.append(&mut seen);
-    let chosen = Vec::from_iter(chosen.into_iter().map(|&index| &changes.functions[index]));
+    let affected = culprit.hunks.iter().flat_map(|suspect| &suspect.hunk.affects).copied();
+    let callers = affected.clone().flat_map(|index| &changes.functions[index].callers).copied();
+    let chosen = changes.with_one_sided_callees(affected.collect()).into_iter().chain(callers);
+    let chosen = Vec::from_iter(chosen.map(|index| &changes.functions[index]));
     // A macro may give a function another name than the source shows.
     let places = Vec::from_iter(chosen.iter().flat_map(|function| &function.places.bad));
     let placed = points

@@ -36,7 +36,7 @@ pub(crate) struct Input {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Course {
     pub passes: bool,
-    pub events: [u64; 2],
+    pub paths: [u64; 2],
 }
 
 pub(crate) struct Neighbourhood {

@@ -92,10 +92,8 @@ impl<'v> Versions<'v> {
             };
             let twin = trace(Side::Good, failing.good_run())?;
             let bad = trace(Side::Bad, &twin.run)?;
-            let course = Course {
-                passes: bad.run.verdict == Verdict::Pass,
-                events: [twin.events, bad.events],
-            };
+            let course =
+                Course { passes: bad.run.verdict == Verdict::Pass, paths: [twin.path, bad.path] };
             Ok((twin.run.end == failing.good_run().end).then_some(course))
         })
     }

@@ -19,11 +19,11 @@ pub(crate) struct Judge<'j> {
     values: ValueCheck<'j>,
     anomalies: &'j Anomalies,
     /// For each culprit, with the numbers of its own points.
-    harmless: Vec<(HarmlessValues<'j>, FxHashMap<Spot<'j>, u32>)>,
+    harmless: Vec<(HarmlessValues<'j>, FxHashMap<PointKey<'j>, u32>)>,
 }
 
 /// A point, as it is in any plan of one build.
-type Spot<'p> = (&'p Function, u32, u32, &'p PointKind);
+type PointKey<'p> = (&'p Function, u32, u32, &'p PointKind);
 
 impl<'j> Judge<'j> {
     /// `anomalies` are those of the run that is to be judged.
@@ -35,7 +35,8 @@ impl<'j> Judge<'j> {
         let counterparts = Counterparts::new(points, models.changes.as_ref());
         let (values, _) = ValueCheck::new(points, &counterparts, &models.invariants);
         let harmless = models.conditions.iter().map(|found| {
-            let spots = found.points.bad.points.iter().map(|point| spot(&found.points.bad, point));
+            let spots =
+                found.points.bad.points.iter().map(|point| point_key(&found.points.bad, point));
             (HarmlessValues::of(&found.runs), spots.zip(0..).collect())
         });
         Judge { models, points, values, anomalies, harmless: harmless.collect() }
@@ -45,7 +46,7 @@ impl<'j> Judge<'j> {
     pub(crate) fn unusualness(&self, point: u32, variable: u16, values: &[Value]) -> f64 {
         let broken =
             self.values.objection(point, variable.into(), values, None, &self.models.intended);
-        let own = spot(self.points, &self.points.points[point as usize]);
+        let own = point_key(self.points, &self.points.points[point as usize]);
         let chances = self.harmless.iter().filter_map(|(harmless, numbers)| {
             Some(harmless.chance(*numbers.get(&own)?, variable, &values[usize::from(variable)]))
         });
@@ -98,7 +99,7 @@ impl<'j> Judge<'j> {
     }
 }
 
-fn spot<'p>(points: &'p Points, point: &'p Point) -> Spot<'p> {
+fn point_key<'p>(points: &'p Points, point: &'p Point) -> PointKey<'p> {
     (points.function_of(point), point.line, point.part, &point.kind)
 }
 

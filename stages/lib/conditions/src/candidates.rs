@@ -31,8 +31,6 @@ const CONSTANT_COST: f64 = 1.3;
 const FITTED_COST: f64 = 2.5;
 /// Added for what changed code has computed. That only restates the failure.
 const EFFECT_COST: f64 = 1.0;
-/// Added for an order that names the very last call.
-const DIRECT_COST: f64 = 0.5;
 const TWIN_COST: f64 = 0.2;
 
 pub(crate) struct Candidate {
@@ -111,12 +109,11 @@ pub(crate) fn candidates(
             let own = visits.iter().filter(|(_, history)| order.holds(history));
             let holds = covering(&mut own.map(|(visit, _)| *visit));
             if let Some(holds) = holds.filter(|holds| holds.count_ones(..) < visits.len()) {
-                let cost = FITTED_COST + f64::from(order.is_direct) * DIRECT_COST;
                 all.push(Candidate {
                     side: Side::Bad,
                     point,
                     statement: Statement::Order(order),
-                    cost,
+                    cost: FITTED_COST,
                     holds,
                 });
             }
@@ -194,13 +191,10 @@ fn claims(code: &ChangedCode, side: Side, point: u32, harmful: &[&Row]) -> Vec<(
                 let others = variables[index + 1..].iter().filter(|(_, other)| {
                     other.kind == kind && other.role != Role::Test && other.name != variable.name
                 });
-                for &(right, other) in others {
-                    // Of all the state at an entry, some two values are related by chance.
-                    let is_loose = [variable.role, other.role].contains(&Role::State);
-                    let cost = if is_loose { CONSTANT_COST } else { RELATION_COST };
-                    all.extend(
-                        RELATIONS.map(|relation| (compares(relation, Term::Variable(right)), cost)),
-                    );
+                for &(right, _) in others {
+                    all.extend(RELATIONS.map(|relation| {
+                        (compares(relation, Term::Variable(right)), RELATION_COST)
+                    }));
                     let multiples = [Claim::Multiple(left, right), Claim::Multiple(right, left)];
                     all.extend(
                         multiples

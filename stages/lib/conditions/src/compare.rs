@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use whybroke_schemas::changes::Sides;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::conditions::{Agreement, Row, RunOrders, Visit, VisitedRun};
 use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind};
 
@@ -23,6 +23,13 @@ pub fn compare(code: &ChangedCode, runs: Sides<Rounds>, orders: RunOrders) -> Op
             let (bad, good) =
                 (&runs.bad.rounds[call], twin.map_or(&[][..], |&call| &runs.good.rounds[call]));
             let history = runs.bad.entries[call].and_then(|entry| *orders.entries.get(entry)?);
+            let is_changed = |side: Side, rounds: &[Round]| {
+                let mut rows = rounds.iter().flat_map(|round| &round.way[round.start..]);
+                rows.any(|&row| code.shared(side, runs[side].rows[row as usize].point).is_none())
+            };
+            let avoids_change = code.edited.contains(name)
+                && !is_changed(Side::Bad, bad)
+                && !is_changed(Side::Good, good);
             let mut own = Vec::new();
             for (bad, good) in
                 (0..bad.len().max(good.len())).map(|index| (bad.get(index), good.get(index)))
@@ -39,7 +46,7 @@ pub fn compare(code: &ChangedCode, runs: Sides<Rounds>, orders: RunOrders) -> Op
                 );
                 rows.sort_unstable();
                 rows.dedup();
-                own.push(Visit { agreement, rows, history });
+                own.push(Visit { agreement, avoids_change, rows, history });
             }
             if own.iter().any(|visit| visit.agreement != Agreement::Same) {
                 let same = own.iter_mut().filter(|visit| visit.agreement == Agreement::Same);
@@ -98,6 +105,12 @@ struct Effect<'r> {
 }
 
 impl<'r> Effect<'r> {
+    /// Once `s` is written, `table[*s]` is no input either.
+    fn has_written(&self, expression: &str) -> bool {
+        let names = expression.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        names.chain([expression]).any(|name| self.results.contains_key(name))
+    }
+
     fn of(code: &ChangedCode<'r>, rows: impl Iterator<Item = &'r Row>) -> Effect<'r> {
         let mut effect = Effect::default();
         for row in rows.filter(|row| code.is_in_shared_function(row.side, row.point)) {
@@ -111,7 +124,7 @@ impl<'r> Effect<'r> {
                     _ if point.kind == PointKind::Exit => {
                         _ = (name == RETURN).then(|| effect.results.insert(name, value))
                     }
-                    Role::Read | Role::State if !effect.results.contains_key(name) => {
+                    Role::Read | Role::State if !effect.has_written(name) => {
                         effect.inputs.entry(name).or_insert(value);
                     }
                     _ => {}

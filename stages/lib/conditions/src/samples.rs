@@ -56,8 +56,6 @@ pub(crate) struct Samples<'r> {
     pub rows: IndexSet<&'r Row, FxBuildHasher>,
     /// Each has indexes into the rows, and what came before it.
     pub visits: IndexSet<(Vec<usize>, Option<&'r History>), FxBuildHasher>,
-    /// The visits at which the twin does the same.
-    pub agreeing: FixedBitSet,
     /// Distinct, and ordered by source.
     pub all: IndexSet<Sample, FxBuildHasher>,
 }
@@ -101,7 +99,10 @@ impl<'r> Samples<'r> {
                     reserve.extend(own.map(|visit| (agreeing, run, visit)));
                 }
                 Some(true) if judge == Judge::Verdict || !parts(run) => {
-                    samples.add(Source::Harm, run, &run.visits)
+                    // No line is changed where only a macro or a constant is.
+                    let all_avoid = run.visits.iter().all(|visit| visit.avoids_change);
+                    let own = run.visits.iter().filter(|visit| all_avoid || !visit.avoids_change);
+                    samples.add(Source::Harm, run, own)
                 }
                 None if judge == Judge::Verdict => {}
                 _ => {
@@ -136,9 +137,7 @@ impl<'r> Samples<'r> {
             let mut rows = Vec::from_iter(rows);
             rows.sort_unstable();
             let history = visit.history.map(|history| &run.histories[history as usize]);
-            let number = self.visits.insert_full((rows, history)).0;
-            self.agreeing.extend((visit.agreement == Agreement::Same).then_some(number));
-            numbers.push(number);
+            numbers.push(self.visits.insert_full((rows, history)).0);
         }
         numbers.sort_unstable();
         numbers.dedup();
@@ -148,7 +147,7 @@ impl<'r> Samples<'r> {
         self.all.extend(new);
     }
 
-    /// The samples to learn from, and those to check on. Each has half of every source.
+    /// Each has half of every source.
     pub(crate) fn halves(&self) -> [Vec<&Sample>; 2] {
         [0, 1].map(|start| self.all.iter().skip(start).step_by(2).collect())
     }

@@ -1,4 +1,4 @@
-//! Chooses the simplest claims that part the samples of one half, and checks them on the other.
+//! Chooses the simplest claims that part the samples of each half, and checks them on the other.
 
 use fixedbitset::FixedBitSet;
 use whybroke_schemas::conditions::{Condition, Fact, Statement, Support, VisitedRun};
@@ -12,27 +12,24 @@ const CLAIM_LIMIT: usize = 3;
 const BEAM: usize = 12;
 /// What each further claim costs besides its own cost.
 const CONJUNCTION_COST: f64 = 1.0;
-/// What it costs to hold, within the failing runs, only at visits where both versions agree. Such a
-/// claim goes with the harm in the samples, but does not name it.
-const ASTRAY_COST: f64 = 2.0;
 /// What the errors cost. It grows with the root of the samples, as their noise does.
 const ERROR_WEIGHT: f64 = 4.0;
-/// The share of the tests' own harmless samples in which a condition may hold, as harm may be masked.
+/// The share of the harmless samples in which a condition may hold, as harm may be masked.
 const TOLERANCE: f64 = 0.05;
-/// Derived inputs crowd at the boundary, where real ones are rare.
-const DERIVED_TOLERANCE: f64 = 0.1;
-/// The greatest chance that a condition does so well on the other half by accident.
-const SIGNIFICANCE: f64 = 0.01;
+/// The greatest chance that any of the conditions does so well on its other half by accident.
+const SIGNIFICANCE: f64 = 0.05;
 /// With no passing test, and more failing inputs than this for each that passes, a fault always shows.
 const FAILURES_TO_A_PASS: usize = 9;
-/// The harmless samples that come from the tests' own inputs.
+/// The harmless samples that come from the tests' own inputs. Many mutations must not outweigh them.
 const OWN: [Source; 2] = [Source::PassingTest, Source::AgreeingVisit];
 
 #[derive(Clone)]
-struct Conjunction {
-    /// Indexes of candidates.
-    claims: Vec<usize>,
+struct Conjunction<'c> {
+    claims: Vec<&'c Candidate>,
     holds: FixedBitSet,
+    /// That of its claims alone.
+    cost: f64,
+    /// With its errors on the half that it is learned from.
     loss: f64,
 }
 
@@ -50,21 +47,20 @@ fn always_shows(runs: &Samples) -> bool {
 }
 
 fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
-    let (all, [training, unseen]) = (Vec::from_iter(&samples.all), samples.halves());
-    let candidates = candidates(code, samples, &training);
-    let best = finalists(&candidates, &training, &samples.agreeing).into_iter().find(
-        |Conjunction { holds, .. }| {
-            let check = support(&unseen, holds);
-            whybroke_odds::chance_of_split(check.harmful, check.harmless) <= SIGNIFICANCE
-                && [check, support(&all, holds)].into_iter().all(predicts)
-                && OWN.into_iter().all(|source| is_within(tally(&all, source, holds), TOLERANCE))
-        },
-    )?;
+    let (all, halves) = (Vec::from_iter(&samples.all), samples.halves());
+    let candidates = halves.each_ref().map(|half| candidates(code, samples, half));
+    let confirmed = [(0, 1), (1, 0)].into_iter().flat_map(|(training, unseen)| {
+        let ranked = (1..).zip(finalists(&candidates[training], &halves[training]));
+        let unseen = &halves[unseen];
+        ranked.filter(|(rank, own)| is_confirmed(unseen, &own.holds, *rank)).map(|(_, own)| own)
+    });
+    let loss = |own: &Conjunction| errors(&all, &own.holds) + own.cost;
+    let best = confirmed
+        .filter(|own| predicts(&all, &own.holds))
+        .min_by(|a, b| loss(a).total_cmp(&loss(b)))?;
 
     let mut facts = Vec::<(Fact, FixedBitSet)>::new();
-    for Candidate { side, point, statement, holds, .. } in
-        best.claims.iter().map(|&index| &candidates[index])
-    {
+    for Candidate { side, point, statement, holds, .. } in best.claims {
         let known = facts.iter_mut().find(|(fact, _)| (fact.side, fact.point) == (*side, *point));
         match (known, statement) {
             (
@@ -90,43 +86,41 @@ fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
     Some(Condition { facts, support: support(&all, &best.holds) })
 }
 
-/// The best of each length, the best of those first.
-fn finalists(
-    candidates: &[Candidate],
-    training: &[&Sample],
-    agreeing: &FixedBitSet,
-) -> Vec<Conjunction> {
-    let harmful = training.iter().filter(|sample| sample.source == Source::Harm);
-    let suspect = FixedBitSet::from_iter(harmful.flat_map(|sample| sample.visits.iter().copied()));
-    let innocent = &suspect & agreeing;
-    let extended = |known: Option<&Conjunction>, index: usize| {
-        let mut claims = known.map_or(Vec::new(), |known| known.claims.clone());
-        claims.push(index);
-        claims.sort_unstable();
-        let mut holds = candidates[index].holds.clone();
+/// The beams of all lengths, the best first.
+fn finalists<'c>(candidates: &'c [Candidate], training: &[&Sample]) -> Vec<Conjunction<'c>> {
+    let extended = |known: Option<&Conjunction<'c>>, new: &'c Candidate| {
+        let mut holds = new.holds.clone();
         known.into_iter().for_each(|known| holds.intersect_with(&known.holds));
-        let cost: f64 = claims.iter().map(|&index| candidates[index].cost + CONJUNCTION_COST).sum();
-        let astray = holds.intersection_count(&innocent) as f64
-            / holds.intersection_count(&suspect).max(1) as f64;
-        Conjunction { loss: errors(training, &holds) + cost + ASTRAY_COST * astray, claims, holds }
+        let is_narrower = known.is_none_or(|known| known.holds != holds);
+        is_narrower.then(|| {
+            let claims = [known.map_or(&[][..], |known| &known.claims), &[new]].concat();
+            let cost = claims.iter().map(|claim| claim.cost + CONJUNCTION_COST).sum();
+            Conjunction { loss: errors(training, &holds) + cost, claims, holds, cost }
+        })
     };
-    let mut found = Vec::<Conjunction>::new();
-    let mut beam = Vec::<Conjunction>::new();
+    let (mut found, mut beam) = (Vec::new(), Vec::new());
     for length in 1..=CLAIM_LIMIT {
-        let starts = beam.iter().map(Some).chain((length == 1).then_some(None));
         let mut next = Vec::new();
-        for known in starts {
-            next.extend((0..candidates.len()).map(|index| extended(known, index)));
+        for known in beam.iter().map(Some).chain((length == 1).then_some(None)) {
+            next.extend(candidates.iter().filter_map(|new| extended(known, new)));
             next.sort_by(|a, b| a.loss.total_cmp(&b.loss));
             // Many claims say the same, and would fill the beam.
             let mut seen = rustc_hash::FxHashSet::default();
             next.retain(|own| seen.len() < BEAM && seen.insert(own.holds.clone()));
         }
-        found.extend(next.first().cloned());
+        found.extend_from_slice(&next);
         beam = next;
     }
     found.sort_by(|a, b| a.loss.total_cmp(&b.loss));
     found
+}
+
+/// `rank` is its place on the half that it was learned from. The shares of the significance that
+/// all ranks of both halves get add up to less than 1.
+fn is_confirmed(unseen: &[&Sample], holds: &FixedBitSet, rank: u32) -> bool {
+    let Support { harmful, harmless } = support(unseen, holds);
+    let allowed = SIGNIFICANCE / f64::from(2 * rank * (rank + 1));
+    is_within(harmless) && whybroke_odds::chance_of_split(harmful, harmless) <= allowed
 }
 
 /// Weighs the harmful and the harmless side alike.
@@ -143,13 +137,16 @@ fn errors(samples: &[&Sample], holds: &FixedBitSet) -> f64 {
 }
 
 /// One harmful sample in which it does not hold refutes it.
-fn predicts(Support { harmful: [hits, harmful], harmless }: Support) -> bool {
-    hits == harmful && is_within(harmless, DERIVED_TOLERANCE)
+fn predicts(samples: &[&Sample], holds: &FixedBitSet) -> bool {
+    let Support { harmful: [hits, harmful], harmless } = support(samples, holds);
+    hits == harmful
+        && is_within(harmless)
+        && OWN.into_iter().all(|source| is_within(tally(samples, source, holds)))
 }
 
 /// To the nearest whole count.
-fn is_within([wrong, all]: [usize; 2], share: f64) -> bool {
-    wrong as f64 <= (all as f64 * share).round()
+fn is_within([wrong, all]: [usize; 2]) -> bool {
+    wrong as f64 <= (all as f64 * TOLERANCE).round()
 }
 
 /// A run counts as one visit: that in which the condition holds, if there is one.

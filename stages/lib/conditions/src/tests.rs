@@ -112,6 +112,11 @@ fn there_is_none_for_a_fault_that_always_shows_or_for_one_harmful_visit() {
 }
 
 #[test]
+fn one_harmful_visit_of_another_kind_refutes_a_condition() {
+    assert_eq!(condition(grid(), |[a, b]| a == b || [a, b] == [-5, 5]), None);
+}
+
+#[test]
 fn there_is_none_where_the_inputs_do_not_decide() {
     assert_eq!(condition(grid(), |[a, b]| (7 * a + 3 * b * b) % 4 == 1), None);
 }

@@ -33,6 +33,9 @@ fn edit(text: &mut Vec<u8>, random: &mut Rng) {
     let (all, numbers) = (Vec::from_iter(tokens(text)), numbers(text));
     let strings = Vec::from_iter(all.iter().filter(|token| token.kind == LexemeKind::Quoted));
     let literals = numbers.len() + strings.len();
+    if let Some(group) = random.choice(groups(&all)).filter(|_| random.u8(..6) == 0) {
+        return edit_group(text, &all[group], random);
+    }
     if literals == 0 || random.u8(..3) == 0 {
         return edit_tokens(text, &all, random);
     }
@@ -71,6 +74,34 @@ fn edit_tokens(text: &mut Vec<u8>, all: &[Lexeme], random: &mut Rng) {
     text.splice(range, new);
 }
 
+/// The tokens from each opening bracket to its closing one, unless it is empty.
+fn groups(all: &[Lexeme]) -> Vec<Range<usize>> {
+    let mut open = Vec::new();
+    let closed = all.iter().enumerate().filter_map(|(index, token)| {
+        open.extend((token.nesting() > 0).then_some(index));
+        Some(open.pop_if(|_| token.nesting() < 0)?..index + 1)
+    });
+    closed.filter(|group| group.len() > 2).collect()
+}
+
+/// Empties it, or puts one of its parts in its place.
+fn edit_group(text: &mut Vec<u8>, group: &[Lexeme], random: &mut Rng) {
+    let span = |all: &[Lexeme]| all[0].range().start..all[all.len() - 1].range().end;
+    let inside = &group[1..group.len() - 1];
+    let atoms = inside
+        .iter()
+        .filter(|token| !matches!(token.kind, LexemeKind::Mark(_) | LexemeKind::Blank));
+    let parts = groups(inside)
+        .into_iter()
+        .map(|own| span(&inside[own]))
+        .chain(atoms.map(|atom| atom.range()));
+    let (range, new) = match random.choice(Vec::from_iter(parts)).filter(|_| random.bool()) {
+        Some(part) => (span(group), text[part].to_vec()),
+        None => (span(inside), Vec::new()),
+    };
+    text.splice(range, new);
+}
+
 fn edited_inside(quoted: &[u8], text: &[u8], random: &mut Rng) -> Vec<u8> {
     match random.u8(..8) {
         0 => quoted[..random.usize(..=quoted.len() / 2)].to_vec(),
@@ -87,9 +118,10 @@ fn edited_inside(quoted: &[u8], text: &[u8], random: &mut Rng) -> Vec<u8> {
 fn edited_character(word: &[u8], text: &[u8], random: &mut Rng) -> Vec<u8> {
     let (mut word, new) = (word.to_vec(), character(text, random));
     let at = random.usize(..=word.len());
-    match random.u8(..3) {
-        0 if at < word.len() => _ = word.remove(at),
-        1 if at < word.len() => word[at] = new,
+    match (random.u8(..4), word.get(at)) {
+        (0, Some(_)) => _ = word.remove(at),
+        (1, Some(old)) if old.is_ascii_alphabetic() => word[at] ^= b'a' ^ b'A',
+        (1 | 2, Some(_)) => word[at] = new,
         _ => word.insert(at, new),
     }
     word
@@ -135,6 +167,19 @@ fn mutations_are_many_and_repeat_by_their_seed() {
         assert!(std::collections::BTreeSet::from_iter(&all).len() > 50);
         assert_eq!(all[7], mutation(text, 7));
     }
+}
+
+#[test]
+fn brackets_are_emptied_and_give_way_to_their_parts() {
+    let all = Vec::from_iter((0..1000).map(|seed| mutation(b"{a: [10, 20]}", seed)));
+    for wanted in ["{}", "{a: []}", "[10, 20]", "{a: 20}"] {
+        assert!(all.iter().any(|text| text == wanted.as_bytes()), "{wanted}");
+    }
+}
+
+#[test]
+fn a_letter_changes_its_case() {
+    assert!((0..300).any(|seed| mutation(b"%g", seed) == b"%G"));
 }
 
 #[test]

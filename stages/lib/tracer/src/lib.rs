@@ -59,6 +59,8 @@ pub struct Traced {
     /// Whether a signal has ended both, though perhaps not the same one.
     pub is_killed_too: bool,
     pub events: u64,
+    /// The same for runs whose events have the same points in the same order.
+    pub path: u64,
     pub run: Run,
 }
 
@@ -206,7 +208,7 @@ impl<'t> Tracer<'t> {
         let outcome = trial.outcome;
         let untraced = if is_own { &trial.outcome.run } else { trial.outcome.good_run() };
         let share = if untraced.end == End::TimedOut && !self.has_windows { HANG_SHARE } else { 1 };
-        let sink = Sink { plan: self.plan, writer, events: 0, max_events: self.max_events / share };
+        let sink = Sink::new(self.plan, writer, self.max_events / share);
         let Settings { dependences, randomised, method, .. } = self.settings;
         let recording = Recording {
             effects: self.flow.is_some() || (dependences || randomised) && method != Method::Gdb,
@@ -229,6 +231,7 @@ impl<'t> Tracer<'t> {
             is_faithful: is_alike || ended.is_cut,
             is_killed_too,
             events: ended.events,
+            path: ended.path,
             run: traced,
         })
     }

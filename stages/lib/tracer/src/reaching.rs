@@ -37,7 +37,7 @@ pub fn reached(build: &Build, sites: Vec<Sites>, tests: &[Outcome]) -> Result<BT
     let mut native = Native::new(&plan, &build.root, Options::default(), None)?;
     for outcome in tests {
         let trial = Trial::new(build, outcome, None, false)?;
-        let sink = Sink { plan: &plan, writer: &mut writer, events: 0, max_events: u64::MAX };
+        let sink = Sink::new(&plan, &mut writer, u64::MAX);
         let mut recorder = Recorder::begin(sink, &outcome.test.name, Recording::default())?;
         let run = trial.judge(native.trace(&trial, &mut recorder)?)?;
         recorder.end(&trial, &run, &run)?;

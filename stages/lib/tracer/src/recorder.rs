@@ -62,6 +62,7 @@ pub(crate) struct Recorder<'a> {
 
 pub(crate) struct Ended {
     pub events: u64,
+    pub path: u64,
     /// Whether the recorder has ended the run.
     pub is_cut: bool,
 }
@@ -299,7 +300,8 @@ impl<'a> Recorder<'a> {
         let series = self.series.into_values().collect();
         self.sink.writer.add_survey(Survey { series, watched: self.watched, inherited })?;
         let extent = Extent { is_pinned: trial.is_pinned(), limit, windows: self.windows };
-        let Recorder { crash, mut stacks, traps, sink: Sink { writer, events, .. }, .. } = self;
+        let Recorder { crash, mut stacks, traps, sink: Sink { writer, events, path, .. }, .. } =
+            self;
         stacks.sort_by(|a, b| a.stream.cmp(&b.stream));
         writer.end_run(
             RunEnd {
@@ -317,7 +319,7 @@ impl<'a> Recorder<'a> {
             },
             extent,
         )?;
-        Ok(Ended { events, is_cut: truncated })
+        Ok(Ended { events, path, is_cut: truncated })
     }
 }
 

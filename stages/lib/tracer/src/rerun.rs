@@ -171,7 +171,7 @@ impl<'r> Rerunner<'r> {
         let options = Options { jumps: metering.is_some(), metering, ..Options::default() };
         let mut native = Native::new(&self.plan, &self.build.root, options, None)?;
         native.forcer = forces.clone();
-        let sink = Sink { plan: &self.plan, writer: &mut self.writer, events: 0, max_events };
+        let sink = Sink::new(&self.plan, &mut self.writer, max_events);
         let mut recorder = Recorder::begin(sink, &outcome.test.name, Recording::default())?;
         let mut run = trial.judge(native.trace(&trial, &mut recorder)?)?;
         run.mishaps = std::mem::take(&mut recorder.mishaps);
