@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
@@ -232,7 +232,8 @@ def main() -> None:
         sys.exit(__doc__)
     os.environ["PATH"] = f"{Path(sys.argv[1]).resolve().parent}:{os.environ['PATH']}"
     work, tried = Path(tempfile.mkdtemp()), []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    # With threads, a fork may hold a fresh copy of a program open, which then cannot run.
+    with ProcessPoolExecutor(os.cpu_count()) as pool:
         for name, first, count in (it.split(":") for it in sys.argv[2:] or DEFAULTS):
             built = work / name / "built"
             if not built.exists():
