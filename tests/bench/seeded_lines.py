@@ -24,6 +24,7 @@ class Evidence(NamedTuple):
     """A line of `whybroke-rank --evidence`."""
 
     predicate: float
+    baseline: float
     inside: float
     beside: float
     repair: float
@@ -37,6 +38,10 @@ def rank(scores: dict[int, float], fault: Fault) -> float:
     own = max(scores.get(it, -1) for it in fault.lines)
     above, ties = sum(it > own for it in scores.values()), sum(it == own for it in scores.values())
     return above + (1 + ties) / 2 if own >= 0 else math.inf
+
+
+def tops(ranks: list[float]) -> list[int]:
+    return [sum(it <= top for it in ranks) for top in (1, 5, 10)]
 
 
 def localize(whybroke: str, folder: Path, *flags: str) -> dict[int, float]:
@@ -56,8 +61,8 @@ def evidence(whybroke: str, folder: Path) -> list[Evidence]:
     subprocess.run(command, cwd=artifacts, capture_output=True, check=True)
     found = []
     for *numbers, fact, place in map(str.split, rows.read_text().splitlines()):
-        a, b, c, d, e, f = map(float, numbers)
-        found.append(Evidence(a, b, c, d, e, f, fact, int(place.rsplit(":")[-1])))
+        a, b, c, d, e, f, g = map(float, numbers)
+        found.append(Evidence(a, b, c, d, e, f, g, fact, int(place.rsplit(":")[-1])))
     return found
 
 
@@ -66,7 +71,9 @@ def scores(rows: list[Evidence], weights: tuple[float, ...]) -> dict[int, float]
     repair, rescue, beside, repeat = weights
 
     def score(it: Evidence, repeats: int) -> float:
-        predicates = it.predicate * (it.inside + beside * it.beside) * repeat**repeats
+        floor = min(it.predicate, it.baseline)
+        predicate = floor + (it.predicate - floor) * repeat**repeats
+        predicates = predicate * (it.inside + beside * it.beside)
         own = (1 - repair - rescue) * predicates + repair * it.repair + rescue * it.rescue
         return (own + it.confirmed) / 2
 
@@ -80,13 +87,12 @@ def scores(rows: list[Evidence], weights: tuple[float, ...]) -> dict[int, float]
 
 
 def fit(cases: list[tuple[Fault, list[Evidence]]]) -> None:
-    """By the mean reciprocal rank."""
+    """By the sum of the faults in the top one, five and ten."""
     shares = [0.1, 0.2, 0.3, 0.4, 0.5]
-    grid = itertools.product(shares, [0, *shares[:3]], [0.5, 0.7, 0.85, 1], [0.9, 0.95, 0.98])
+    grid = itertools.product(shares, [0, *shares[:3]], [0.5, 0.7, 0.85, 1], [0.7, 0.85, 0.95])
     ranks = {it: [rank(scores(rows, it), fault) for fault, rows in cases] for it in grid}
-    for weights in sorted(ranks, key=lambda it: -sum(1 / own for own in ranks[it]))[:5]:
-        top = sum(it <= 5 for it in ranks[weights])
-        print(f"REPAIR, RESCUE, BESIDE, REPEAT = {weights}: {top} of {len(cases)} in the top five")
+    for weights in sorted(ranks, key=lambda it: -sum(tops(ranks[it])))[:5]:
+        print(f"REPAIR, RESCUE, BESIDE, REPEAT = {weights}: {tops(ranks[weights])} of {len(cases)}")
 
 
 def main() -> None:
@@ -109,8 +115,7 @@ def main() -> None:
     if fits:
         fit(cases)
     for kind, own in ranks.items() if not fits else []:
-        tops = " / ".join(str(sum(it <= top for it in own)) for top in (1, 5, 10))
-        print(f"{kind:16} top 1 / 5 / 10: {tops} of {len(own)}")
+        print(f"{kind:16} top 1 / 5 / 10: {' / '.join(map(str, tops(own)))} of {len(own)}")
 
 
 if __name__ == "__main__":

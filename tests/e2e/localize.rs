@@ -81,6 +81,27 @@ fn one_failing_run_leads_to_a_wrong_comparison() {
 }
 
 #[test]
+fn a_library_call_that_fills_a_local_has_not_written_the_arguments() {
+    let program = r#"#include <stdio.h>
+static double total;
+static void scan(void) {
+    double x, y;
+    if (sscanf("1 2", "%lf %lf", &x, &y) == 2) total = x + y;
+}
+static double twice(double f) { double room[16]; room[0] = f * 2; return room[0]; }
+int main(int argc, char **argv) {
+    scan();
+    double sum = argc > 2 ? twice(1) : 0;
+    printf("%s %f\n", argv[1], sum + total);
+}
+"#;
+    let inputs = ["a", "b", "c", "a b", "c d"].map(String::from);
+    let project = planted(program, &inputs, &[("f * 2", "f * 3")]);
+    let suspects = localize(&project, "--no-rerun").1["suspects"].to_string();
+    assert!(suspects.contains("\"line\":7") && !suspects.contains("read as argv"), "{suspects}");
+}
+
+#[test]
 fn an_edit_that_breaks_any_passing_test_confirms_nothing() {
     // Nothing that an edit can change tells the failing test from the last, which is least like it.
     let mut inputs = Vec::from_iter((0..40).map(|limit| format!("0 {limit} 0")));

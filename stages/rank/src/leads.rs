@@ -60,8 +60,7 @@ pub(crate) fn leads(tally: &Tally, lines: &Lines) -> Vec<Lead> {
             _ => 0.0,
         };
         let failing = f64::from(count.failing);
-        let ochiai = failing
-            / (f64::from(tally.failing) * (failing + count.weight as f64 / WHOLE + doubt)).sqrt();
+        let ochiai = tally.ochiai(failing, count.weight as f64 / WHOLE + doubt);
         let is_echo = matches!(fact, Fact::Compares(.., slot) if lines.points.points[slot.point as usize].kind == PointKind::Entry);
         ochiai
             * if is_echo { ECHO } else { 1.0 }

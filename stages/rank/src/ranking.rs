@@ -16,9 +16,9 @@ const REPAIR: f64 = 0.1;
 const RESCUE: f64 = 0.2;
 /// How much a line counts that is only in a function of the slice.
 const BESIDE: f64 = 0.85;
-/// The predicates' share is multiplied by this for each better line whose predicate holds in the
-/// same runs, so that one fact does not fill the list.
-const REPEAT: f64 = 0.95;
+/// What a predicate scores above the baseline is multiplied by this for each better line whose
+/// predicate holds in the same runs, so that one fact does not fill the list.
+const REPEAT: f64 = 0.85;
 
 pub(crate) struct Evidence<'e> {
     pub lead: &'e Lead,
@@ -29,12 +29,18 @@ pub(crate) struct Evidence<'e> {
 impl Evidence<'_> {
     /// What is known before any rerun.
     pub(crate) fn suspicion(&self) -> f64 {
-        self.lead.score * (self.relevance.inside + BESIDE * self.relevance.beside)
+        self.lead.score * self.nearness()
+    }
+
+    fn nearness(&self) -> f64 {
+        self.relevance.inside + BESIDE * self.relevance.beside
     }
 
     /// With reruns, the upper half of the scale is for the confirmed lines.
-    fn score(&self, has_reruns: bool, repeats: i32) -> f64 {
-        let (predicates, verdict) = (self.suspicion() * REPEAT.powi(repeats), &self.verdict);
+    fn score(&self, has_reruns: bool, repeats: i32, tally: &Tally) -> f64 {
+        let floor = self.lead.score.min(tally.baseline());
+        let predicate = floor + (self.lead.score - floor) * REPEAT.powi(repeats);
+        let (predicates, verdict) = (predicate * self.nearness(), &self.verdict);
         let all = (1.0 - REPAIR - RESCUE) * predicates
             + REPAIR * verdict.repair()
             + RESCUE * verdict.rescue();
@@ -49,8 +55,9 @@ impl Evidence<'_> {
             (self.verdict.repair(), self.verdict.rescue(), &tally.counts[&self.lead.fact]);
         let fact = format!("{}/{}/{}", runs.failing, runs.passing, runs.weight);
         format!(
-            "{} {inside} {beside} {repair} {rescue} {} {fact} {}:{}\n",
+            "{} {} {inside} {beside} {repair} {rescue} {} {fact} {}:{}\n",
             self.lead.score,
+            tally.baseline(),
             u8::from(self.verdict.is_confirmed()),
             place.file,
             place.line
@@ -66,7 +73,7 @@ pub(crate) fn suspects(
     tally: &Tally,
 ) -> Vec<Suspect> {
     all.retain(|it| !it.relevance.is_none() || it.verdict.best().is_some());
-    all.sort_by(|a, b| b.score(has_reruns, 0).total_cmp(&a.score(has_reruns, 0)));
+    all.sort_by(|a, b| b.score(has_reruns, 0, tally).total_cmp(&a.score(has_reruns, 0, tally)));
     let mut told = FxHashMap::default();
     let suspect = |own: &Evidence| {
         let (Lead { line, fact, .. }, runs) = (own.lead, &tally.counts[&own.lead.fact]);
@@ -74,13 +81,14 @@ pub(crate) fn suspects(
             .entry((runs.failing, runs.passing, runs.weight))
             .and_modify(|it| *it += 1)
             .or_insert(0);
+        let score = own.score(has_reruns, *repeats, tally);
         let (seen, tally) = match &own.lead.condition {
             Some(condition) => lines.condition(condition),
             None => (lines.fact(*fact, *line), tally.runs_with(*fact)),
         };
         Suspect {
             place: lines.places[*line as usize].clone(),
-            score: own.score(has_reruns, *repeats),
+            score,
             seen,
             tally,
             is_confirmed: own.verdict.is_confirmed(),

@@ -21,8 +21,9 @@ pub(crate) const WHOLE: f64 = 1e6;
 
 #[derive(Default)]
 pub(crate) struct Tally {
-    pub failing: u32,
     pub passing: u32,
+    /// Of all passing runs.
+    weight: u64,
     pub counts: FxHashMap<Fact, Count>,
     /// The variables that have had too many values in some run.
     pub wide: FxHashSet<Slot>,
@@ -127,7 +128,6 @@ impl Tally {
 
     fn add_failing(&mut self, run: &Run, profile: Profile) {
         self.failures.push(Witness::new(run, &profile));
-        self.failing += 1;
         for (&fact, &event) in &profile.facts {
             let count = self.counts.entry(fact).or_insert(UNSEEN);
             count.failing += 1;
@@ -157,11 +157,21 @@ impl Tally {
                 (used.range[1] >= high).then(|| add(Fact::Reaches(slot, Outcomes::GREATER, high)));
             }
         }
-        self.passing += 1;
+        (self.passing, self.weight) = (self.passing + 1, self.weight + weight);
         self.keys.push(key);
         self.note_wide(&profile);
         self.nearest.push(Neighbour { test: test.to_owned(), weight, visits: profile.visits });
         self.trim();
+    }
+
+    /// Ochiai's score of a predicate that holds in so many failing runs, and in passing ones of this weight.
+    pub(crate) fn ochiai(&self, failing: f64, passing: f64) -> f64 {
+        failing / (self.failures.len() as f64 * (failing + passing)).sqrt()
+    }
+
+    /// That of a predicate that holds in every run, and so says nothing.
+    pub(crate) fn baseline(&self) -> f64 {
+        self.ochiai(self.failures.len() as f64, self.weight as f64 / WHOLE)
     }
 
     /// How many predicates have held after all of the passing runs, after half of them, and so on.
@@ -199,7 +209,7 @@ impl Tally {
     }
 
     fn join(mut self, other: Tally) -> Tally {
-        (self.failing, self.passing) = (self.failing + other.failing, self.passing + other.passing);
+        (self.passing, self.weight) = (self.passing + other.passing, self.weight + other.weight);
         for (fact, own) in other.counts {
             let all = self.counts.entry(fact).or_insert(UNSEEN);
             (all.failing, all.passing) = (all.failing + own.failing, all.passing + own.passing);

@@ -64,9 +64,7 @@ impl Lines<'_> {
 
     /// What holds in the failing runs, and in how many visits of each kind.
     pub(crate) fn condition(&self, condition: &Condition) -> (String, String) {
-        let facts = condition.facts.iter().map(|fact| {
-            format!("{} at {}:{}", phrase(self.points, fact), fact.place.file, fact.place.line)
-        });
+        let facts = condition.facts.iter().map(|fact| phrase(self.points, fact, &fact.place));
         (Vec::from_iter(facts).join(", and "), support(condition.support))
     }
 
@@ -181,7 +179,7 @@ impl Tally {
     /// Completes the sentence of a fact.
     pub(crate) fn runs_with(&self, fact: Fact) -> String {
         let own = &self.counts[&fact];
-        let failing = match (own.failing, self.failing) {
+        let failing = match (own.failing, self.failures.len() as u32) {
             (_, 1) => "the failing run".to_owned(),
             (some, all) if some == all => format!("all {all} failing runs"),
             (some, all) => format!("{some} of {all} failing runs"),

@@ -8,6 +8,7 @@ use whybroke_schemas::findings::Place;
 use whybroke_wording::conditions::{phrase, support, text};
 
 use crate::failure::Failure;
+use crate::forward::carry_place;
 
 pub(crate) struct Condition {
     pub facts: Vec<Fact>,
@@ -30,14 +31,10 @@ impl Failure {
         let condition = found.condition.as_ref()?;
         let facts = condition.facts.iter().map(|fact| {
             let mut place = fact.place.clone();
-            if let Some((file, line, _)) =
-                carrier.as_ref().and_then(|carrier| carrier.line(&place.file, place.line))
-            {
-                (place.file, place.line) = (file, line);
-            }
+            carrier.iter().for_each(|carrier| carry_place(&mut place, carrier));
             Fact {
                 text: text(&found.points[fact.side], fact),
-                phrase: phrase(&found.points[fact.side], fact),
+                phrase: phrase(&found.points[fact.side], fact, &place),
                 place,
                 is_of_twin: fact.side == Side::Good,
                 support: fact.support,
@@ -49,11 +46,7 @@ impl Failure {
 
 impl Condition {
     pub(crate) fn sentence(&self) -> String {
-        let fact = |Fact { phrase, place: Place { file, line, .. }, is_of_twin, .. }: &Fact| {
-            let version = if *is_of_twin { "in the old code " } else { "" };
-            format!("{phrase} {version}at {file}:{line}")
-        };
-        let facts = Vec::from_iter(self.facts.iter().map(fact)).join(", and ");
+        let facts = Vec::from_iter(self.facts.iter().map(|fact| &fact.phrase[..])).join(", and ");
         format!("it fails when {facts}: {}", support(self.support))
     }
 }

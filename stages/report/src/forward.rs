@@ -55,12 +55,13 @@ fn carry_step(step: &mut Finding, since: &Changes, carrier: &Carrier) -> AtCommi
         *moves = moves.iter().map(|(from, to)| (numbers[from], numbers[to])).collect();
     }
     step.onward = Sides::from_fn(|side| step.onward[side].map(number));
-    for own in
-        [&mut step.place].into_iter().chain(&mut step.callers).chain(step.origins.values_mut())
-    {
-        if let Some((file, line, _)) = carried(&own.file, own.line) {
-            (own.file, own.line) = (file, line);
-        }
-    }
+    let places = [&mut step.place].into_iter().chain(&mut step.callers);
+    places.chain(step.origins.values_mut()).for_each(|own| carry_place(own, carrier));
     AtCommit { place, text }
+}
+
+pub(crate) fn carry_place(place: &mut Place, carrier: &Carrier) {
+    if let Some((file, line, _)) = carrier.line(&place.file, place.line) {
+        (place.file, place.line) = (file, line);
+    }
 }

@@ -11,7 +11,7 @@ use crate::job::{Job, artifact};
 use crate::pair::Pair;
 
 /// How many inputs near the failing one are traced.
-const MUTATIONS: u32 = 200;
+const MUTATIONS: u32 = 160;
 
 impl Analysis {
     /// Returns the names of the results. `reductions` names that artifact. Without it, no input is mutated.

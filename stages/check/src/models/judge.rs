@@ -35,9 +35,9 @@ impl<'j> Judge<'j> {
         let counterparts = Counterparts::new(points, models.changes.as_ref());
         let (values, _) = ValueCheck::new(points, &counterparts, &models.invariants);
         let harmless = models.conditions.iter().map(|found| {
-            let spots =
+            let keys =
                 found.points.bad.points.iter().map(|point| point_key(&found.points.bad, point));
-            (HarmlessValues::of(&found.runs), spots.zip(0..).collect())
+            (HarmlessValues::of(&found.runs), keys.zip(0..).collect())
         });
         Judge { models, points, values, anomalies, harmless: harmless.collect() }
     }

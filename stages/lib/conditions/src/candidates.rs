@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::conditions::{Order, Row, Statement};
 use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Term};
@@ -78,16 +79,22 @@ pub(crate) fn candidates(
         if visits_with(&mut rows.iter()).is_none() {
             continue;
         }
-        let harmful =
-            rows.iter().filter(|&&row| is_harmful.contains(row)).map(|&row| samples.rows[row]);
-        for (claim, cost) in claims(code, side, point, &Vec::from_iter(harmful)) {
-            let truth = |&row: &usize| truth(&claim, samples.rows[row]);
-            // A claim that is never false would only say that its line runs.
-            let tells =
-                rows.iter().any(|row| is_harmless.contains(*row) && truth(row) == Some(false));
-            if tells
-                && let Some(holds) =
-                    visits_with(&mut rows.iter().filter(|row| truth(row) == Some(true)))
+        let harmful = Vec::from_iter(rows.iter().copied().filter(|&row| is_harmful.contains(row)));
+        let examples = Vec::from_iter(harmful.iter().map(|&row| samples.rows[row]));
+        for (claim, cost) in claims(code, side, point, &examples) {
+            let variables = claim.variables();
+            let truth = |&row: &usize| {
+                let value = |variable: u16| &samples.rows[row].values[usize::from(variable)];
+                variables.iter().all(|&own| value(own).is_known()).then(|| claim.holds(&value))
+            };
+            let holding = |rows: &[usize]| {
+                visits_with(&mut rows.iter().filter(|row| truth(row) == Some(true)))
+            };
+            // The harmful rows are few, and refute most claims. One that is never false in the
+            // harmless ones would only say that its line runs.
+            if holding(&harmful).is_some()
+                && rows.iter().any(|row| is_harmless.contains(*row) && truth(row) == Some(false))
+                && let Some(holds) = holding(rows)
             {
                 all.push(Candidate {
                     side,
@@ -119,6 +126,10 @@ pub(crate) fn candidates(
             }
         }
     }
+    // Of those that hold in the same visits, only the simplest can win.
+    all.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    let mut seen = FxHashSet::default();
+    all.retain(|candidate| seen.insert(candidate.holds.clone()));
     all
 }
 
@@ -127,15 +138,6 @@ fn orders(callees: BTreeSet<&String>) -> impl Iterator<Item = Order> {
         let kinds = [(false, true), (false, false), (true, false), (true, true)];
         kinds.map(|(is_direct, is_negated)| Order { callee: callee.clone(), is_direct, is_negated })
     })
-}
-
-fn truth(claim: &Claim, row: &Row) -> Option<bool> {
-    let value = |variable: u16| &row.values[usize::from(variable)];
-    claim
-        .variables()
-        .into_iter()
-        .all(|variable| value(variable).is_known())
-        .then(|| claim.holds(&value))
 }
 
 /// With their costs.

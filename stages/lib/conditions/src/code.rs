@@ -11,7 +11,9 @@ pub struct ChangedCode<'p> {
     shared: Sides<Vec<Option<u32>>>,
     /// For each function, whether the other version has one of its name.
     has_function: Sides<Vec<bool>>,
+    /// The functions whose lines differ. If only a macro or a constant does, all of them.
     pub(crate) edited: FxHashSet<&'p str>,
+    pub(crate) has_changed_lines: bool,
 }
 
 impl<'p> ChangedCode<'p> {
@@ -27,18 +29,24 @@ impl<'p> ChangedCode<'p> {
         let numbers =
             FxHashMap::from_iter(keys(Side::Bad).filter(|key| in_twin.contains(key)).zip(0..));
         let names = |side: Side| points[side].functions.iter().map(|function| &function.name);
-        let code = ChangedCode {
+        let shared =
+            Sides::from_fn(|side| Vec::from_iter(keys(side).map(|key| numbers.get(&key).copied())));
+        let has_changed_lines = Side::BOTH.into_iter().any(|side| shared[side].contains(&None));
+        let edited = Side::BOTH.into_iter().flat_map(|side| {
+            let all = points[side].points.iter().zip(&shared[side]);
+            all.filter(|(_, number)| number.is_none() || !has_changed_lines)
+                .map(move |(point, _)| points[side].function_of(point).name.as_str())
+        });
+        ChangedCode {
             points,
-            edited: FxHashSet::default(),
-            shared: Sides::from_fn(|side| {
-                keys(side).map(|key| numbers.get(&key).copied()).collect()
-            }),
+            edited: edited.collect(),
+            has_changed_lines,
+            shared,
             has_function: Sides::from_fn(|side| {
                 let others = FxHashSet::from_iter(names(side.other()));
                 names(side).map(|name| others.contains(name)).collect()
             }),
-        };
-        ChangedCode { edited: code.edited_functions(), ..code }
+        }
     }
 
     pub(crate) fn point(&self, side: Side, point: u32) -> &'p Point {
@@ -51,19 +59,6 @@ impl<'p> ChangedCode<'p> {
 
     pub(crate) fn is_in_shared_function(&self, side: Side, point: u32) -> bool {
         self.has_function[side][self.point(side, point).function as usize]
-    }
-
-    /// The functions whose lines differ. If only a macro or a constant does, all of them.
-    fn edited_functions(&self) -> FxHashSet<&'p str> {
-        let names = |is_any: bool| {
-            let of = move |side: Side| {
-                let all = self.points[side].points.iter().zip(&self.shared[side]);
-                all.filter(move |(_, number)| is_any || number.is_none())
-                    .map(move |(point, _)| self.points[side].function_of(point).name.as_str())
-            };
-            FxHashSet::from_iter(Side::BOTH.into_iter().flat_map(of))
-        };
-        Some(names(false)).filter(|names| !names.is_empty()).unwrap_or_else(|| names(true))
     }
 
     /// Whether its values may be effects: a changed line stands above it in its function, or a call of

@@ -27,7 +27,8 @@ pub fn compare(code: &ChangedCode, runs: Sides<Rounds>, orders: RunOrders) -> Op
                 let mut rows = rounds.iter().flat_map(|round| &round.way[round.start..]);
                 rows.any(|&row| code.shared(side, runs[side].rows[row as usize].point).is_none())
             };
-            let avoids_change = code.edited.contains(name)
+            let avoids_change = code.has_changed_lines
+                && code.edited.contains(name)
                 && !is_changed(Side::Bad, bad)
                 && !is_changed(Side::Good, good);
             let mut own = Vec::new();
@@ -107,8 +108,7 @@ struct Effect<'r> {
 impl<'r> Effect<'r> {
     /// Once `s` is written, `table[*s]` is no input either.
     fn has_written(&self, expression: &str) -> bool {
-        let names = expression.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        names.chain([expression]).any(|name| self.results.contains_key(name))
+        self.results.keys().any(|written| contains_operand(expression, written))
     }
 
     fn of(code: &ChangedCode<'r>, rows: impl Iterator<Item = &'r Row>) -> Effect<'r> {
@@ -133,4 +133,22 @@ impl<'r> Effect<'r> {
         }
         effect
     }
+}
+
+/// A member of the same name is another variable.
+fn contains_operand(expression: &str, operand: &str) -> bool {
+    let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
+    expression.match_indices(operand).any(|(start, _)| {
+        let (before, after) = (&expression[..start], &expression[start + operand.len()..]);
+        let is_member = before.ends_with('.') || before.ends_with("->");
+        !is_member && !before.ends_with(is_letter) && !after.starts_with(is_letter)
+    })
+}
+
+#[test]
+fn an_operand_is_no_part_of_a_name_and_no_member() {
+    assert!(contains_operand("table[*s]", "s") && contains_operand("text[p->len]", "p->len"));
+    assert!(
+        !["p->len", "own.len", "length", "old_len"].iter().any(|it| contains_operand(it, "len"))
+    );
 }

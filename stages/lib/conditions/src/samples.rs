@@ -99,9 +99,7 @@ impl<'r> Samples<'r> {
                     reserve.extend(own.map(|visit| (agreeing, run, visit)));
                 }
                 Some(true) if judge == Judge::Verdict || !parts(run) => {
-                    // No line is changed where only a macro or a constant is.
-                    let all_avoid = run.visits.iter().all(|visit| visit.avoids_change);
-                    let own = run.visits.iter().filter(|visit| all_avoid || !visit.avoids_change);
+                    let own = run.visits.iter().filter(|visit| !visit.avoids_change);
                     samples.add(Source::Harm, run, own)
                 }
                 None if judge == Judge::Verdict => {}
@@ -143,7 +141,9 @@ impl<'r> Samples<'r> {
         numbers.dedup();
         let mut copies =
             (0..COPY_LIMIT).map(|copy| Sample { source, visits: numbers.clone(), copy });
-        let new = copies.find(|sample| !numbers.is_empty() && !self.all.contains(sample));
+        // Harm with no visit lies elsewhere, and refutes every condition.
+        let counts = source == Source::Harm || !numbers.is_empty();
+        let new = copies.find(|sample| counts && !self.all.contains(sample));
         self.all.extend(new);
     }
 

@@ -29,7 +29,7 @@ struct Conjunction<'c> {
     holds: FixedBitSet,
     /// That of its claims alone.
     cost: f64,
-    /// With its errors on the half that it is learned from.
+    /// With its errors, at first on the half that it is learned from.
     loss: f64,
 }
 
@@ -54,10 +54,10 @@ fn learn(code: &ChangedCode, samples: &Samples) -> Option<Condition> {
         let unseen = &halves[unseen];
         ranked.filter(|(rank, own)| is_confirmed(unseen, &own.holds, *rank)).map(|(_, own)| own)
     });
-    let loss = |own: &Conjunction| errors(&all, &own.holds) + own.cost;
     let best = confirmed
         .filter(|own| predicts(&all, &own.holds))
-        .min_by(|a, b| loss(a).total_cmp(&loss(b)))?;
+        .map(|own| Conjunction { loss: errors(&all, &own.holds) + own.cost, ..own })
+        .min_by(|a, b| a.loss.total_cmp(&b.loss))?;
 
     let mut facts = Vec::<(Fact, FixedBitSet)>::new();
     for Candidate { side, point, statement, holds, .. } in best.claims {

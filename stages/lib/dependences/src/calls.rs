@@ -205,7 +205,12 @@ impl<'p> Machine<'_, 'p> {
     #[inline]
     pub(crate) fn is_on_stack(&self, address: u64) -> bool {
         const USUAL_SIZE: u64 = 8 << 20;
-        self.thread.frames.first().is_some_and(|it| it.top.wrapping_sub(address) < USUAL_SIZE)
+        self.top_of_frames().is_some_and(|top| top.wrapping_sub(address) < USUAL_SIZE)
+    }
+
+    #[inline]
+    pub(crate) fn top_of_frames(&self) -> Option<u64> {
+        self.thread.frames.first().map(|outermost| outermost.top)
     }
 
     /// The top and the variables of the frame that holds an address.

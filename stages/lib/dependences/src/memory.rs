@@ -321,7 +321,11 @@ impl Machine<'_, '_> {
             }
             (Some((&start, it)), _) => (start, it.allocation, Origin::Unwritten),
             (None, Some((start, born))) => (start, born, Origin::Unwritten),
-            (None, None) => (nearby, NONE, Origin::Unknown),
+            // The arguments and the environment lie above the frames, and no local leads there.
+            (None, None) => {
+                let top = self.top_of_frames().filter(|&top| top <= address);
+                (nearby.max(top.unwrap_or(0)), NONE, Origin::Unknown)
+            }
         };
         let handed = self.space.handed.range(start..=address).rev();
         // A pointer into what the program has written is an input, unless it is to a local or to a small block.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use crate::tokens::{Lexeme, LexemeKind, tokens};
+use crate::tokens::{Lexeme, LexemeKind, pairs, tokens};
 
 const EDIT_LIMIT: usize = 3;
 /// The most tokens that one edit deletes or repeats.
@@ -33,7 +33,9 @@ fn edit(text: &mut Vec<u8>, random: &mut Rng) {
     let (all, numbers) = (Vec::from_iter(tokens(text)), numbers(text));
     let strings = Vec::from_iter(all.iter().filter(|token| token.kind == LexemeKind::Quoted));
     let literals = numbers.len() + strings.len();
-    if let Some(group) = random.choice(groups(&all)).filter(|_| random.u8(..6) == 0) {
+    if random.u8(..6) == 0
+        && let Some(group) = random.choice(groups(&all))
+    {
         return edit_group(text, &all[group], random);
     }
     if literals == 0 || random.u8(..3) == 0 {
@@ -76,12 +78,7 @@ fn edit_tokens(text: &mut Vec<u8>, all: &[Lexeme], random: &mut Rng) {
 
 /// The tokens from each opening bracket to its closing one, unless it is empty.
 fn groups(all: &[Lexeme]) -> Vec<Range<usize>> {
-    let mut open = Vec::new();
-    let closed = all.iter().enumerate().filter_map(|(index, token)| {
-        open.extend((token.nesting() > 0).then_some(index));
-        Some(open.pop_if(|_| token.nesting() < 0)?..index + 1)
-    });
-    closed.filter(|group| group.len() > 2).collect()
+    pairs(all).map(|[open, close]| open..close + 1).filter(|group| group.len() > 2).collect()
 }
 
 /// Empties it, or puts one of its parts in its place.

@@ -83,26 +83,27 @@ fn quoted_length(text: &[u8]) -> Result<usize, usize> {
     Err(at)
 }
 
-/// For each token, whether it is a bracket with a partner.
-pub fn paired(tokens: &[Lexeme]) -> Vec<bool> {
-    let mut paired = vec![false; tokens.len()];
+/// The indexes of each opening bracket and of its partner.
+pub fn pairs(tokens: &[Lexeme]) -> impl Iterator<Item = [usize; 2]> {
     let mut open = Vec::new();
-    for (index, token) in tokens.iter().enumerate() {
+    tokens.iter().enumerate().filter_map(move |(index, token)| {
         let opener = match token.kind {
             LexemeKind::Mark(b')') => b'(',
             LexemeKind::Mark(b']') => b'[',
             LexemeKind::Mark(b'}') => b'{',
             _ => {
                 open.extend((token.nesting() > 0).then_some(index));
-                continue;
+                return None;
             }
         };
-        if let Some(partner) =
-            open.pop_if(|&mut last| tokens[last].kind == LexemeKind::Mark(opener))
-        {
-            (paired[partner], paired[index]) = (true, true);
-        }
-    }
+        Some([open.pop_if(|&mut last| tokens[last].kind == LexemeKind::Mark(opener))?, index])
+    })
+}
+
+/// For each token, whether it is a bracket with a partner.
+pub fn paired(tokens: &[Lexeme]) -> Vec<bool> {
+    let mut paired = vec![false; tokens.len()];
+    pairs(tokens).flatten().for_each(|index| paired[index] = true);
     paired
 }
 

@@ -1,6 +1,7 @@
 //! Keeps the streams of one run, and names them by their order of spawning, not by process id.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hasher;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -319,7 +320,7 @@ impl<'a> Recorder<'a> {
             },
             extent,
         )?;
-        Ok(Ended { events, path, is_cut: truncated })
+        Ok(Ended { events, path: path.finish(), is_cut: truncated })
     }
 }
 

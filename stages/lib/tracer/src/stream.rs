@@ -1,9 +1,11 @@
 //! Builds one thread's events from the values that its probes record.
 
 use std::borrow::Cow;
+use std::hash::Hasher;
 use std::sync::Arc;
 
 use anyhow::Result;
+use rustc_hash::FxHasher;
 use whybroke_schemas::plan::Plan;
 use whybroke_schemas::trace::{Encoder, Sample, TraceWriter};
 use whybroke_secrets::Secrets;
@@ -26,21 +28,19 @@ pub(crate) enum ProbeValue<'a> {
     Text(u64, &'a [u8]),
 }
 
-const FNV_PRIME: u64 = 0x100_0000_01b3;
-
 /// Where the events of all streams go.
 pub(crate) struct Sink<'a> {
     pub plan: &'a Plan,
     pub writer: &'a mut TraceWriter,
     pub events: u64,
     pub max_events: u64,
-    /// A hash of the events' points, in their order.
-    pub path: u64,
+    /// Is given the events' points, in their order.
+    pub path: FxHasher,
 }
 
 impl<'a> Sink<'a> {
     pub(crate) fn new(plan: &'a Plan, writer: &'a mut TraceWriter, max_events: u64) -> Sink<'a> {
-        Sink { plan, writer, events: 0, max_events, path: 0 }
+        Sink { plan, writer, events: 0, max_events, path: FxHasher::default() }
     }
 }
 
@@ -130,7 +130,7 @@ impl StreamWriter {
         (self.point, self.is_kept) = (point, false);
         if let Some(depth) = depth.filter(|_| sink.events < sink.max_events) {
             (sink.events, self.events) = (sink.events + 1, self.events.wrapping_add(1));
-            sink.path = sink.path.wrapping_mul(FNV_PRIME) ^ u64::from(point + 1);
+            sink.path.write_u32(point + 1);
             if self.events.is_multiple_of(1024) {
                 sink.writer.take_block(self.number, &mut self.encoder)?;
             }

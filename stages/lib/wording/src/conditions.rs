@@ -1,6 +1,8 @@
 //! The condition under which changed code does harm, in the source's words.
 
+use whybroke_schemas::changes::Side;
 use whybroke_schemas::conditions::{Fact, Order, Statement, Support};
+use whybroke_schemas::findings::Place;
 use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Term};
 use whybroke_schemas::points::{Points, Value};
 
@@ -22,12 +24,11 @@ pub fn text(points: &Points, fact: &Fact) -> String {
     }
 }
 
-/// Its text within a sentence, where code stands in backquotes.
-pub fn phrase(points: &Points, fact: &Fact) -> String {
-    match fact.statement {
-        Statement::Values(_) => format!("`{}`", text(points, fact)),
-        Statement::Order(_) => text(points, fact),
-    }
+/// Its text and a place within a sentence, where code stands in backquotes.
+pub fn phrase(points: &Points, fact: &Fact, Place { file, line, .. }: &Place) -> String {
+    let quote = if matches!(fact.statement, Statement::Values(_)) { "`" } else { "" };
+    let version = if fact.side == Side::Good { "in the old code " } else { "" };
+    format!("{quote}{}{quote} {version}at {file}:{line}", text(points, fact))
 }
 
 pub fn support(
