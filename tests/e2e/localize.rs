@@ -91,8 +91,9 @@ static void scan(void) {
 static double twice(double f) { double room[16]; room[0] = f * 2; return room[0]; }
 int main(int argc, char **argv) {
     scan();
-    double sum = argc > 2 ? twice(1) : 0;
-    printf("%s %f\n", argv[1], sum + total);
+    double sum = twice(argc - 2);
+    if (argc > 2) puts(argv[2]);
+    printf("%f\n", sum + total);
 }
 "#;
     let inputs = ["a", "b", "c", "a b", "c d"].map(String::from);
