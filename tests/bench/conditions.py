@@ -31,7 +31,7 @@ Json = Any
 HERE = Path(__file__).resolve().parent
 NEW_INPUTS, SUITE, PROBES = 200, 30, 20
 FAILING_SHARE = (0.1, 0.8)
-DEFAULTS = [f"{name}:{seeds}" for name in TOPICS for seeds in ("400:20", "-33:3")]
+DEFAULTS = [f"{name}:{seeds}" for name in TOPICS for seeds in ("500:20", "-43:3")]
 HEADERS = {"sprintf": ("stb/stb_sprintf.h", "cc"), "picojson": ("picojson.h", "c++")}
 BUILD = "make -s CFLAGS='-g -O0'"
 # By the bits of a relation.

@@ -91,6 +91,30 @@ int number(const char *s) {
 }
 
 #[test]
+fn what_new_code_reads_beats_what_it_computes() {
+    let source = r#"#include <stdio.h>
+#include <stdlib.h>
+static int number(const char *text) {
+    return atoi(text);
+}
+int main(int argc, char **argv) {
+    printf("%d\n", number(argv[1]));
+}
+"#;
+    let rewrite = r"int n = 0;
+    const char *s = text;
+    while (*s == ' ' || *s == '\n') s++;
+    int sign = *s == '-' ? -1 : 1;
+    s += sign < 0;
+    while (*s >= '0' && *s <= '9') n = 10 * n + *s++ - '0';
+    return sign * n;";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "return atoi(text);", rewrite);
+    let found = condition_in(&project, "--test \"./a.out '+42'\"");
+    assert!(found.as_array().unwrap().iter().any(|it| it["text"] == "*s == '+'"), "{found}");
+}
+
+#[test]
 fn a_text_with_a_secret_is_not_mutated() {
     let main = "int pages(int), atoi(const char *);\nint main(void) { return pages(atoi(\"20 k3J9xQ7vL2mZ8wT4\")) - 2; }\n";
     let project =

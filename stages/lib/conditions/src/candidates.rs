@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::conditions::{Order, Row, Statement};
 use whybroke_schemas::invariants::{Claim, Comparison, Outcomes, Term};
-use whybroke_schemas::points::{PointKind, Role, Value, ValueKind, Variable};
+use whybroke_schemas::points::{Role, Value, ValueKind, Variable};
 
 use crate::ChangedCode;
 use crate::samples::{Sample, Samples, Source, tally};
@@ -144,7 +144,7 @@ fn orders(callees: BTreeSet<&String>) -> impl Iterator<Item = Order> {
 fn claims(code: &ChangedCode, side: Side, point: u32, harmful: &[&Row]) -> Vec<(Claim, f64)> {
     let own = code.point(side, point);
     // A wrong result says nothing of when it is wrong.
-    if own.kind == PointKind::Exit {
+    if code.is_result(side, point) {
         return Vec::new();
     }
     let is_usable = |variable: &(u16, &Variable)| match variable.1.role {
@@ -211,9 +211,12 @@ fn claims(code: &ChangedCode, side: Side, point: u32, harmful: &[&Row]) -> Vec<(
 
     let is_late = code.follows_change(side, point);
     let is_changed = code.shared(side, point).is_none();
+    let effects = Vec::from_iter(own.variables.iter().map(|variable| match is_changed {
+        true => variable.role == Role::Write || is_late && !code.is_input(side, own, variable),
+        false => is_late,
+    }));
     for (claim, cost) in &mut all {
-        let is_written = |&variable: &u16| own.variables[usize::from(variable)].role == Role::Write;
-        let is_effect = is_late || is_changed && claim.variables().iter().any(is_written);
+        let is_effect = claim.variables().iter().any(|&variable| effects[usize::from(variable)]);
         *cost += f64::from(is_effect) * EFFECT_COST + f64::from(side == Side::Good) * TWIN_COST;
     }
     all

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::findings::Place;
-use whybroke_schemas::points::{Point, PointKind, Points, Role};
+use whybroke_schemas::points::{Point, PointKind, Points, Role, Variable};
 
 pub struct ChangedCode<'p> {
     pub(crate) points: Sides<&'p Points>,
@@ -61,6 +61,21 @@ impl<'p> ChangedCode<'p> {
         self.has_function[side][self.point(side, point).function as usize]
     }
 
+    /// Whether it holds a result of a function: at its exit, or where one with changed lines has been called.
+    pub(crate) fn is_result(&self, side: Side, point: u32) -> bool {
+        let own = self.point(side, point);
+        let is_its_call = |(other, _): (&Point, _)| {
+            (other.line, other.part + 1) == (own.line, own.part)
+                && matches!(&other.kind, PointKind::Call(name) if self.edited.contains(&name[..]))
+        };
+        match own.kind {
+            PointKind::Returned => {
+                self.has_changed_lines && self.siblings(side, own).any(is_its_call)
+            }
+            _ => own.kind == PointKind::Exit,
+        }
+    }
+
     /// Whether its values may be effects: a changed line stands above it in its function, or a call of
     /// a changed function. Within changed code, only a line that writes counts.
     pub(crate) fn follows_change(&self, side: Side, point: u32) -> bool {
@@ -73,6 +88,13 @@ impl<'p> ChangedCode<'p> {
             }
             _ => number.is_none() && other.line < own.line && (is_shared || writes(other)),
         })
+    }
+
+    /// Whether its function only ever reads it, as it does an argument or the text behind one.
+    pub(crate) fn is_input(&self, side: Side, point: &Point, variable: &Variable) -> bool {
+        let mut all = self.siblings(side, point).flat_map(|(other, _)| &other.variables);
+        variable.role == Role::Read
+            && !all.any(|other| other.role == Role::Write && other.name == variable.name)
     }
 
     /// In the bad version. The twin's own code stood below the last line that both have.
