@@ -58,9 +58,8 @@ impl Nearby {
         let builds =
             Sides { bad: inputs.one::<Build>()?, good: inputs.build_or_twin(self.nearby)? };
         let culprit = &culprits.culprits[self.nearby.unwrap_or(1) - 1];
-        let suite = tests(inputs, &changes, culprit, builds.bad.tree)?;
-        let is_own = |own: &&Outcome| shard.is_none_or(|shard| shard.contains(&own.test.name));
-        let tests = Vec::from_iter(suite.iter().filter(is_own));
+        let mut tests = tests(inputs, &changes, culprit, builds.bad.tree)?;
+        tests.retain(|outcome| shard.is_none_or(|shard| shard.contains(&outcome.test.name)));
         // Each input is made from earlier ones, so one shard has them all.
         let failing =
             tests.first().filter(|first| first.test.name == culprit.tests[0] && self.mutations > 0);
@@ -92,9 +91,7 @@ impl Nearby {
         tests.iter().try_for_each(|outcome| versions.trace_test(outcome))?;
         if let Some(failing) = failing {
             let neighbourhood = match reduction {
-                Some(reduction) => {
-                    Neighbourhood::of_file(&failing.test, reduction, &suite, &builds.bad)
-                }
+                Some(reduction) => Neighbourhood::of_file(&failing.test, reduction, &builds.bad),
                 None => Neighbourhood::of_words(&failing.test, &literals),
             };
             let allowed = children_cpu_time() + MUTATION_CPU_TIME;

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use whybroke_file_reducer::mutation;
 use whybroke_schemas::build::Build;
-use whybroke_schemas::outcomes::{Class, Outcome, Test};
+use whybroke_schemas::outcomes::Test;
 use whybroke_schemas::reductions::Reduction;
 
 use crate::literals::Literal;
@@ -20,8 +20,6 @@ const ATTEMPTS: usize = 4;
 const PATIENCE: usize = 64;
 /// A larger input is mutated only in its reduced form.
 const WHOLE_LIMIT: u64 = 1 << 16;
-/// More passing tests would leave too few mutations near the failing input.
-const PASSING_LIMIT: usize = 30;
 /// What the shell would act on within quotes.
 const SHELL_SYNTAX: &[u8] = b"'\"`$\\";
 
@@ -43,46 +41,26 @@ pub(crate) struct Course {
 
 pub(crate) struct Neighbourhood {
     starts: Vec<Input>,
-    /// The files of passing tests. Their mutations fail in other ways than those of the starts.
-    passing: Vec<Input>,
 }
 
 impl Neighbourhood {
-    pub(crate) fn of_file(
-        test: &Test,
-        reduction: &Reduction,
-        suite: &[Outcome],
-        bad: &Build,
-    ) -> Neighbourhood {
-        let read = |file: &String| {
-            let path = bad.source.join(file);
-            (path.metadata().ok()?.len() <= WHOLE_LIMIT).then(|| std::fs::read(path).ok())?
-        };
+    pub(crate) fn of_file(test: &Test, reduction: &Reduction, bad: &Build) -> Neighbourhood {
+        let whole = (reduction.bytes_before <= WHOLE_LIMIT)
+            .then(|| std::fs::read(bad.source.join(&reduction.file)).ok());
         let passing = reduction.passing.iter().map(|input| input.content.to_vec());
-        let texts =
-            [reduction.content.to_vec()].into_iter().chain(passing).chain(read(&reduction.file));
+        let texts = [reduction.content.to_vec()].into_iter().chain(passing).chain(whole.flatten());
         let input = |text| Input {
             command: test.command.to_vec(),
             file: Some((reduction.file.clone(), text)),
             literals: Vec::new(),
         };
-        // One command runs all tests that are made from files.
-        let is_alike = test.input.as_ref() == Some(&reduction.file);
-        let others = suite.iter().filter(|other| is_alike && other.class() == Class::Passing);
-        let others = others
-            .filter_map(|other| read(other.test.input.as_ref()?))
-            .filter(|text| !whybroke_secrets::current().are_in(text));
-        Neighbourhood {
-            starts: texts.map(input).collect(),
-            passing: others.take(PASSING_LIMIT).map(input).collect(),
-        }
+        Neighbourhood { starts: texts.map(input).collect() }
     }
 
     pub(crate) fn of_words(test: &Test, literals: &[Literal]) -> Neighbourhood {
         let literals = literals.iter().map(|literal| literal.text.clone()).collect();
         Neighbourhood {
             starts: vec![Input { command: test.command.to_vec(), file: None, literals }],
-            passing: Vec::new(),
         }
     }
 
@@ -105,7 +83,7 @@ impl Neighbourhood {
         }
         let (mut tried, mut courses) = (BTreeSet::new(), BTreeSet::new());
         let mut limit = count.min(PATIENCE);
-        let mut parents = [self.starts.clone(), [&self.starts[..], &self.passing].concat()];
+        let mut parents = [self.starts.clone(), self.starts.clone()];
         let mut starts = self.starts.iter().filter(|start| start.file.is_some()).cloned();
         for seed in (0..ATTEMPTS * count).take_while(|_| !is_spent()) {
             let (pool, random) = (&parents[seed % 2], &mut Rng::with_seed(!seed as u64));
@@ -191,22 +169,4 @@ fn only_literal_words_of_a_command_are_input() {
     let command = r#"test "$(./calc -n '"a" * 2' \')" = "aa""#;
     let words = quoted_words(command.as_bytes()).into_iter().map(|word| &command[word]);
     assert_eq!(words.take(1).collect::<Vec<_>>(), [r#""a" * 2"#]);
-}
-
-#[test]
-fn passing_tests_are_mutated_too() {
-    let input = |text: &str| Input {
-        command: Vec::new(),
-        file: Some(("in".into(), text.into())),
-        literals: Vec::new(),
-    };
-    let around = Neighbourhood { starts: vec![input("add 1")], passing: vec![input("remove 2")] };
-    let mut tried = Vec::new();
-    let run = |_, own: &Input| {
-        tried.extend(own.file.iter().map(|(_, text)| text.clone()));
-        Ok(None)
-    };
-    around.explore(40, || false, run).unwrap();
-    let count = |word: &[u8]| tried.iter().filter(|text| text.starts_with(word)).count();
-    assert!(tried.len() == 40 && count(b"remove") > 2 && count(b"add") > count(b"remove"));
 }
