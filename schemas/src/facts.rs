@@ -31,7 +31,7 @@ impl Default for Fact {
 pub enum Doer {
     /// Both, with some difference.
     Both,
-    /// Both in the same way, and only the failing run, or only the passing run, later uses it.
+    /// Only in format 2: both in the same way, and only the failing run, or only the passing run, later uses it.
     Alike { is_used: bool },
     /// The failing run, in code that has changed or that the other does not come to.
     Failing { is_changed: bool },

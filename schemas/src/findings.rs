@@ -11,6 +11,7 @@ use crate::complaints::Complaint;
 use crate::evidence::Evidence;
 use crate::facts::{Fact, Link, Operand};
 use crate::points::{Point, Points, Value};
+use crate::strands::{Listing, Strand};
 use crate::trace::extent::Limit;
 use crate::trace::watches::Watch;
 
@@ -32,6 +33,10 @@ pub struct Chain {
     pub reduced: bool,
     /// From the cause to the failure, in the order of execution.
     pub steps: Vec<Finding>,
+    /// The change as it ran.
+    pub listings: Vec<Listing>,
+    /// What the steps and the listings were chosen from, the likeliest first.
+    pub strands: Vec<Strand>,
     /// How many steps were folded into its links, to keep it short.
     pub omitted: u64,
     /// The most telling of those in their order, each with the index of the step that it precedes.
@@ -84,11 +89,12 @@ pub enum Basis {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,
+    pub role: StepRole,
     pub place: Place,
     /// Where on its line the clause starts, in bytes from 1.
     pub column: Option<u32>,
     pub fact: Fact,
-    /// A string of an object that its function was given, unless an earlier step has the same.
+    /// Only in format 2: a string of an object that its function was given.
     pub context: Option<Operand>,
     /// The index of the earlier step that it depends on, and how. `None` starts a strand.
     pub follows: Option<(u32, Link)>,
@@ -163,6 +169,18 @@ pub enum FindingKind {
     Invariant,
     Automaton,
     Crash,
+}
+
+/// The part of the explanation that a step belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepRole {
+    /// It has computed a value that changed code goes by.
+    Origin,
+    Change,
+    #[default]
+    Effect,
+    Symptom,
 }
 
 /// Another value, to put in place of a run's own.

@@ -32,6 +32,7 @@ pub mod reductions;
 #[cfg(test)]
 mod shape;
 pub mod spellings;
+pub mod strands;
 pub mod suspects;
 pub mod trace;
 mod v1;

@@ -142,7 +142,7 @@ def check(whybroke: str, out: Path, answers: list[Json]) -> tuple[Counter[str], 
             # A report has the lines of the bad version, and what the models add.
             shown, claimed = (re.sub(r"\d+", "", it["text"]) for it in (step, sentence))
             faults += [] if shown.startswith(claimed) else [f"other words: {step['text']}"]
-        sentences = stored["sentences"] + (answers if number == 1 else [])
+        sentences = stored["sentences"] + stored["lines"] + (answers if number == 1 else [])
         for sentence in sentences:
             if (words := unbacked(sentence)) or not sentence["text"]:
                 faults.append(f"no claim backs {words} in: {sentence['text']}")

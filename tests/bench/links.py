@@ -73,7 +73,7 @@ def analyze(whybroke: str, work: Path) -> list[Step]:
     if len(failures) != 1:
         raise NoChain(f"the report has {len(failures)} failures")
     chain = failures[0]["chain"]
-    return [Step(it["file"], it["line"], it.get("link"), it.get("follows")) for it in chain]
+    return [Step(*(it[field] for field in Step._fields)) for it in chain]
 
 
 def guesses(judge: Judge, rng: random.Random) -> Counter[str]:

@@ -18,6 +18,7 @@ class Step(NamedTuple):
     line: int
     link: str | None = None
     follows: int | None = None
+    role: str = "change"
 
 
 class Judge:
@@ -61,8 +62,9 @@ class Judge:
         place = f"the mutation (line {self.lines_of(self.mutation)})"
         if not mutated:
             return f"no step is on {place}"
-        # Only the step that starts the strand, such as an input, may lead up to the mutated line.
-        if not any(mutated.issuperset(ancestry(chain, it)[:-1]) for it in mutated):
+        # Only origins and the test that has chosen it may lead up to the mutated line.
+        told = ([at for at in ancestry(chain, it) if chain[at - 1].role != "origin"] for it in mutated)
+        if not any(mutated.issuperset(it[:-1]) for it in told):
             return f"no strand starts at {place}"
         if self.symptom not in self.sites_of(chain[-1]):
             printf = f"the printf (line {self.lines_of(self.symptom)})"

@@ -3,72 +3,83 @@
 usage: seeded.py WHYBROKE [LUA_COUNT LUAU_COUNT]
 
 Each regression is one mutated operator among harmless edits. Its tests are the first of the suite
-that it breaks, and a few that still pass. The distance is in statements from the mutated line to
-the chain's first step; one in another function counts as infinite.
+that it breaks, and a few that still pass. The place to look first is right if it lies within one
+statement of the mutated line. Each regression is compared with its twin, and with the good version,
+where the harmless edits are its rivals. The models and the reruns are each turned off in turn.
 """
 
 import json
-import math
 import os
 import re
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mutants import MAKE, PROGRAMS, Mutant, mutants
 
 PASSING_TESTS = 4
+COMPARISONS = {"twin": [], "good": ["--no-isolate"]}
+# With whether there are models, and reruns.
+VARIANTS = {
+    "all": (True, True),
+    "no models": (False, True),
+    "no reruns": (True, False),
+    "neither": (False, False),
+}
 
 
 class Result(NamedTuple):
-    in_culprit: bool
+    is_named: bool
+    is_right: bool
+    has_step: bool
+    is_confirmed: bool
     steps: int
-    distance: float
-    confirmed: bool
 
 
-def distance(source: Path, mutated: int, step: int) -> float:
-    between = source.read_text().split("\n")[min(mutated, step) - 1 : max(mutated, step) - 1]
-    if any(line.startswith("}") for line in between):
-        return math.inf
-    return sum(bool(re.search(r";|\b(if|while|switch)\b", line)) for line in between)
+def is_near(tree: Path, mutant: Mutant, step: dict[str, Any]) -> bool:
+    first, last = sorted([mutant.line, step["line"]])
+    between = (tree / mutant.file).read_text().split("\n")[first - 1 : last - 1]
+    return (
+        step["file"] == str(mutant.file)
+        and not any(line.startswith("}") for line in between)
+        and sum(bool(re.search(r";|\b(if|while|switch)\b", line)) for line in between) <= 1
+    )
 
 
-def analyze(whybroke: str, tree: Path, mutant: Mutant, flags: list[str]) -> Result:
-    out = tree.with_name("out")
+def analyze(whybroke: str, tree: Path, mutant: Mutant, flags: list[str], variant: str) -> Result:
+    """With no passing test and no mutated input, nothing can be learned."""
+    out, (has_models, has_reruns) = tree.with_name("out"), VARIANTS[variant]
+    tests = mutant.failing[:1] + mutant.passing[: PASSING_TESTS * has_models]
     command = [
         *[whybroke, "analyze", "--good", "bad", "--build", MAKE, "--same-output", "--no-reduce"],
-        *["--out", str(out), "--cache", str(tree.with_name("cache")), *flags],
-        *(f"--test=./subject {it}" for it in mutant.failing[:1] + mutant.passing[:PASSING_TESTS]),
+        *["--no-impact", "--out", str(out), "--cache", str(tree.with_name("cache")), *flags],
+        *([] if has_reruns else ["--no-rerun"]),
+        *(f"--test=./subject {it}" for it in tests),
     ]
     result = subprocess.run(command, cwd=tree, capture_output=True, text=True)
     if result.returncode:
         sys.exit(f"{mutant}: {result.stderr}")
-    failure = json.loads((out / "report.json").read_text())["failures"][0]
-    hunks = (failure["culprit"] or {"hunks": []})["hunks"]
-    own = [it for it in hunks if it["file"] == str(mutant.file)]
-    chain = failure["chain"]
-    first = next((it["line"] for it in chain[:1] if it["file"] == str(mutant.file)), None)
+    chain = json.loads((out / "report.json").read_text())["failures"][0]["chain"]
+    named = [step for step in chain if step["look_first"]]
     return Result(
-        any(it["line"] <= mutant.line < it["line"] + it["lines"] for it in own),
-        len(chain),
-        distance(tree / mutant.file, mutant.line, first) if first else math.inf,
+        bool(named),
+        any(is_near(tree, mutant, step) for step in named),
+        any(is_near(tree, mutant, step) for step in chain),
         any(step["confirmed"] for step in chain),
+        len(chain),
     )
 
 
-def report(name: str, results: list[Result], isolated: bool) -> None:
-    culprits = f"{sum(it.in_culprit for it in results)} in the culprit; " if isolated else ""
-    steps, distances = [it.steps for it in results], [it.distance for it in results]
+def report(name: str, results: list[Result]) -> None:
+    named, right, has_step, confirmed, _ = map(sum, zip(*results, strict=True))
     print(
-        f"{name:18} {len(results)} regressions; {culprits}median {statistics.median(steps)} steps,"
-        f" most {max(steps)}; median distance {statistics.median(distances)},"
-        f" {sum(it <= 1 for it in distances)} within 1;"
-        f" {sum(it.confirmed for it in results)} with a confirmed step",
+        f"{name:22} of {len(results)}: look first in {named}, and right in {right};"
+        f" a step at the fault in {has_step}; a confirmed step in {confirmed};"
+        f" median {statistics.median(it.steps for it in results)} steps",
         flush=True,
     )
 
@@ -79,17 +90,17 @@ def main() -> None:
     whybroke = os.path.abspath(sys.argv[1])
     counts = [int(it) for it in sys.argv[2:]] or [38, 12]
     for name, count in zip(PROGRAMS, counts, strict=True):
-        work = Path(tempfile.mkdtemp())
-        tree = work / "tree"
-        pairs = []
-        for _, mutant in zip(range(count), mutants(name, tree), strict=False):
-            pair = [analyze(whybroke, tree, mutant, flags) for flags in ([], ["--no-isolate"])]
-            print(f"{mutant.file}:{mutant.line}", *pair, file=sys.stderr)
-            pairs.append(pair)
-        if pairs:
-            report(name, [pair[0] for pair in pairs], True)
-            report(f"{name} --no-isolate", [pair[1] for pair in pairs], False)
-        shutil.rmtree(work)
+        results = defaultdict[str, list[Result]](list)
+        with tempfile.TemporaryDirectory() as work:
+            tree = Path(work, "tree")
+            for _, mutant in zip(range(count), mutants(name, tree), strict=False):
+                for comparison, flags in COMPARISONS.items():
+                    for variant in VARIANTS:
+                        result = analyze(whybroke, tree, mutant, flags, variant)
+                        results[f"{name}, {comparison}, {variant}"].append(result)
+                        print(f"{mutant.file}:{mutant.line} {comparison}, {variant}:", result, file=sys.stderr)
+        for title, own in results.items():
+            report(title, own)
 
 
 if __name__ == "__main__":

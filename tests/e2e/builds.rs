@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::{Project, chain, culprit, is_running};
+use crate::project::{Project, culprit, from_change, is_running};
 
 #[test]
 fn each_version_loads_its_own_copy_of_a_cmake_shared_library() {
@@ -31,7 +31,7 @@ fn each_version_loads_its_own_copy_of_a_cmake_shared_library() {
         ));
         assert_eq!(culprit(&report["failures"][0]), ["core.c:4"]);
         assert_eq!(
-            chain(&report["failures"][0]),
+            from_change(&report["failures"][0]),
             [
                 "value twice:4 twice returns -10, with unit = 5, n = 1; the passing run has 10",
                 r#"value main:7 printf writes "-10\n", with twice() = -10; the passing run writes "10\n""#,

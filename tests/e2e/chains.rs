@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, chain};
+use crate::project::{Project, chain, from_change};
 
 pub const OPTIONS: &str = "--good good --build 'cc main.c -o program -pthread' --test ./program";
 
@@ -54,6 +54,7 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
     assert_eq!(
         chain(&found),
         [
+            "value main:18 order.count becomes 3; the passing run has the same",
             "flow discount:4 `count > 3` is false, as count = 3, so discount returns",
             "value discount:4 discount returns 0; the passing run has 10",
             "flow total:13 `discount(order->count) > 0` is false, as discount() = 0, order->count = 3, so total skips line 14; \
@@ -62,12 +63,19 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
             r#"value main:20 printf writes "21 0\n", with order.gift = 0; the passing run writes "21 1\n""#,
         ]
     );
-    assert_eq!(field(&found, "link"), json!([null, "control", "data", "omitted", "omitted"]));
-    assert_eq!(field(&found, "look_first"), json!([false, true, false, false, false]));
-    assert_eq!(field(&found, "proof"), json!(["alone", null, null, null, null]));
+    assert_eq!(
+        field(&found, "link"),
+        json!([null, "data", "control", "data", "omitted", "omitted"])
+    );
+    assert_eq!(
+        field(&found, "role"),
+        json!(["origin", "change", "change", "effect", "effect", "symptom"])
+    );
+    assert_eq!(field(&found, "look_first"), json!([false, true, false, false, false, false]));
+    assert_eq!(field(&found, "proof"), json!([null, "alone", "alone", "alone", null, null]));
     assert_eq!(found["comparison"]["with"], "twin");
     assert_eq!(
-        found["chain"][2]["callers"][0],
+        found["chain"][3]["callers"][0],
         json!({"file": "main.c", "line": 19, "function": "main"})
     );
 
@@ -78,7 +86,7 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
 
 #[test]
 fn a_refactoring_in_the_diff_adds_no_step() {
-    let plain = chain(&failure(SHOP, &[STRICTER], "--same-output"));
+    let plain = from_change(&failure(SHOP, &[STRICTER], "--same-output"));
     let edits = [
         STRICTER,
         (
@@ -90,7 +98,10 @@ fn a_refactoring_in_the_diff_adds_no_step() {
     ];
     for (options, with) in [("", "twin"), ("--no-isolate", "good")] {
         let found = failure(SHOP, &edits, &format!("--same-output {options}"));
-        assert_eq!((chain(&found), &found["comparison"]["with"]), (plain.clone(), &json!(with)));
+        assert_eq!(
+            (from_change(&found), &found["comparison"]["with"]),
+            (plain.clone(), &json!(with))
+        );
         assert_eq!(found["comparison"]["weakness"].is_string(), with == "good");
     }
 }
@@ -305,11 +316,11 @@ int main(int argc, char **argv) {
     project.edit("main.c", "? 2 : 1", "? 3 : 1");
     let options =
         "--good good --build 'cc main.c' --tests input.txt --run './a.out {}' --same-output";
-    let whole = chain(&project.explain(&format!("{options} --no-reduce")));
+    let whole = project.explain(&format!("{options} --no-reduce"));
     let terminal = project.sh(&format!("whybroke analyze {options} --stacks"));
     project.check_claims("");
     let reduced = &project.json("whybroke-out/report.json")["failures"][0];
-    assert_eq!(chain(reduced).len() + 2, whole.len(), "{whole:#?}");
+    assert_eq!([&whole, reduced].map(|own| &own["comparison"]["omitted_steps"]), [2, 0]);
     assert!(
         reduced["comparison"]["reduced_input"] == true && reduced["chain"][0]["confirmed"] == true
     );

@@ -20,7 +20,9 @@ fn assert_tells_the_story(report: &Value) {
         steps.iter().position(|it| it.contains(text)).unwrap_or_else(|| panic!("{steps:#?}"))
     };
     let returned = position("value Payroll::getSalary:16 Payroll::getSalary returns -1;");
-    assert!(returned < position("Payroll::getAverageSalary:27 totalSalary becomes -1,"));
+    assert!(
+        returned < position("Payroll::getAverageSalary:25 `salary == 0` is false, as salary = -1")
+    );
 }
 
 #[test]
@@ -45,9 +47,13 @@ fn both_back_ends_tell_the_story_with_and_without_isolation() {
 fn the_stages_by_hand_give_the_drivers_findings() {
     let project = example();
     let terminal = project.sh("whybroke analyze -j3 --no-reduce");
-    for line in
-        ["expected  30000", "seen  19999", "16 +         return -1;", "always had return >= 0"]
-    {
+    for line in [
+        "expected  30000",
+        "seen  19999",
+        "16 +         return -1;",
+        "always had return >= 0",
+        "totalSalary becomes -1",
+    ] {
         assert!(terminal.contains(line), "{line} in {terminal}");
     }
     project.sh(&format!(

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::isolation::{C, assert_cures, numbered_functions, refactor};
-use crate::project::{Project, chain, culprit, is_running, wait_until};
+use crate::project::{Project, chain, culprit, from_change, is_running, wait_until};
 
 const THIRD: &str = "--test './program 3 | grep -qx 3'";
 
@@ -107,7 +107,7 @@ int main(void) {
     let failure = &project.json("whybroke-out/report.json")["failures"][0];
     assert_eq!(failure["culprit"]["commit"], first_bad);
     assert_eq!(culprit(failure), ["main.c:7"]);
-    assert_eq!(failure["chain"][0]["function"], "total");
+    assert!(from_change(failure)[0].contains(" total:"), "{failure:#}");
     assert_cures(&project, failure, "cc *.c && test $(./a.out) = 15");
 }
 

@@ -21,6 +21,7 @@ mod editor;
 mod errors;
 mod evidence;
 mod example;
+mod explanation;
 mod failures;
 mod faults;
 mod findings;

@@ -34,7 +34,8 @@ fn a_reader_clicks_and_keys_through_the_example() {
         page.press(key);
         assert_eq!(page.texts("[aria-expanded=true] .number"), [(step + 1).to_string()]);
     }
-    assert!(page.holds("document.querySelector('.automaton .faint path') !== null"));
+    assert!(page.holds("document.querySelector('.sides .onward') !== null"));
+    assert!(page.texts(".listing pre")[0].contains("returns -1 (passing: 0)"));
     page.assert_accessible();
 
     let colour = "getComputedStyle(document.body).backgroundColor";
@@ -61,6 +62,20 @@ fn a_reader_clicks_and_keys_through_the_example() {
         page.holds(&format!("[...document.querySelectorAll('.source, th')].every({is_whole})"))
     );
     assert_eq!(page.eval("performance.getEntriesByType('resource').length"), 0);
+}
+
+#[test]
+fn a_step_has_the_other_ways_of_passing_tests_beside_it() {
+    let source = "#include <stdio.h>\nstatic int rate(int size) {\n    return size;\n}\nint main(int count, char **words) {\n    \
+                  int fee = rate(count) * 3;\n    if (count > 1)\n        fee = 0;\n    printf(\"%d\\n\", fee);\n}\n";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "return size", "return size + 1");
+    project.analyze(
+        "--good good --build 'cc main.c' --test ./a.out --test './a.out free' --same-output",
+    );
+    let mut page = Browser::open(&project, "whybroke-out/report.html#step-1-2");
+    assert_eq!(page.texts(".here i"), ["6"]);
+    assert!(page.holds("document.querySelector('.automaton .faint path') !== null"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a chain says of pointers, and of the memory that they lead to.
 
 use crate::chains::{OPTIONS, broken, failure};
-use crate::project::chain;
+use crate::project::{chain, from_change};
 
 const POINTERS: &str = r#"#include <stdio.h>
 struct item { int price; struct item *next; };
@@ -43,10 +43,10 @@ fn a_wrong_pointer_is_followed_back_to_the_changed_line() {
         (("base + 2", "base + 5"), 15, ["byte 20 of prices", "byte 8 of prices"]),
     ] {
         let failure = failure(POINTERS, &[edit], "--same-output --no-rerun");
-        let steps = chain(&failure);
+        let steps = from_change(&failure);
         let (failing, passing) = steps[0].split_once("; the passing run has ").unwrap();
         assert!(failing.contains(bad) && passing.starts_with(good), "{steps:?}");
-        assert_eq!(failure["chain"][0]["line"], line, "{steps:?}");
+        assert!(steps[0].contains(&format!(":{line} ")), "{steps:?}");
     }
 }
 

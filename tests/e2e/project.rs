@@ -177,6 +177,17 @@ pub fn chain(failure: &Value) -> Vec<String> {
     failure["chain"].as_array().unwrap().iter().map(step).collect()
 }
 
+/// The same without the origins, so that it starts at the change.
+pub fn from_change(failure: &Value) -> Vec<String> {
+    let roles = failure["chain"].as_array().unwrap().iter().map(|step| &step["role"]);
+    chain(failure)
+        .into_iter()
+        .zip(roles)
+        .filter(|(_, role)| *role != "origin")
+        .map(|(step, _)| step)
+        .collect()
+}
+
 /// Whether a process that has `word` in its command line is alive.
 pub fn is_running(word: &str) -> bool {
     let lines =

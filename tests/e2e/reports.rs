@@ -182,6 +182,7 @@ fn a_long_comment_does_not_hide_the_culprits_code_and_a_closing_brace_is_no_way_
     let project = Project::with_good(&[("main.c", &source(""))]);
     project.write("main.c", source(&("    // why\n".repeat(12) + "    if (n) return;\n")));
     let said = project.sh("whybroke analyze --good good --build 'cc main.c' --test ./a.out");
-    assert!(said.contains("comment lines") && said.contains("16 +     if (n) return;"), "{said}");
+    assert!(said.contains("16 +     if (n) return;") && !said.contains("// why"), "{said}");
+    assert!(project.read("whybroke-out/report.md").contains("comment line"));
     assert!(said.contains("work returns") && !said.contains("at line 18"), "{said}");
 }

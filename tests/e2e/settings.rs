@@ -89,7 +89,10 @@ int part(int x) {
         (&found["setting"]["variables"], &found["setting"]["files"]),
         (&json!(["CC"]), &json!(["part.c"]))
     );
-    assert!(chain(&found)[0].contains("difference is called with"), "{found:#}");
+    assert!(
+        chain(&found).iter().any(|it| it.contains("difference") && it.contains("first = 2")),
+        "{found:#}"
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::chains::{OPTIONS, broken, field};
-use crate::project::{Project, chain};
+use crate::project::{Project, chain, from_change};
 
 /// Each call of `work` makes some million events.
 const LONG: &str = r#"#include <stdio.h>
@@ -51,7 +51,7 @@ fn a_fault_is_followed_to_the_symptom_wherever_in_the_run_it_lies() {
         (("10 + 5", "10 + 4"), "rounded:19 rounded returns", false),
     ] {
         let (_, failure) = explained(edit, "");
-        let (steps, links) = (chain(&failure), field(&failure, "link"));
+        let (steps, links) = (from_change(&failure), field(&failure, "link"));
         assert!(
             steps[0].contains(first) && failure["comparison"]["weakness"].is_null(),
             "{failure:#}"

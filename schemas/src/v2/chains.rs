@@ -117,6 +117,7 @@ impl From<Finding> for findings::Finding {
             Omission::Absent { from: Moment::default(), until: None, points: Vec::new() };
         Self {
             kind: old.kind,
+            role: findings::StepRole::default(),
             place: old.place,
             column: old.column,
             fact: match old.fact {

@@ -7,6 +7,8 @@ mod moments;
 mod runs;
 mod slice;
 mod tell;
+#[cfg(test)]
+mod tests;
 mod trail;
 pub mod why;
 
@@ -20,7 +22,7 @@ use whybroke_schemas::changes::Sides;
 use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::culprits::Culprits;
 use whybroke_schemas::facts::{Deed, Fact};
-use whybroke_schemas::findings::{Basis, Chain, Findings, Flaw};
+use whybroke_schemas::findings::{Basis, Chain, FindingKind, Findings, Flaw, StepRole};
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::trace::{Run, TraceFile};
 use whybroke_schemas::{Artifact, Digest, Header, Kind};
@@ -28,7 +30,9 @@ use whybroke_wording::{count, ending, limit};
 
 use crate::models::{Anomalies, Judge, Models};
 use crate::runs::{Runs, Traced};
-use crate::tell::STEP_LIMIT;
+
+/// The most steps that the models give.
+const STEP_LIMIT: usize = 10;
 
 /// Finds the steps from the cause to the failure in each failing run.
 ///
@@ -108,25 +112,23 @@ fn check(args: &Args, inputs: &Inputs) -> Result<()> {
             run.end.regressed && (file.preamble.dependences || !sliceable.contains(&&run.test))
         };
         for (index, anomalies) in evidence.models.check(file, is_wanted)? {
-            for mut chain in evidence.chains(Traced { file, index }, anomalies)? {
-                // Valgrind and LeakSanitizer are left out of a traced run, which then has nothing to fail it.
-                let lacks_tool = file.runs[index].end.passed
-                    && matches!(
-                        chain.complaint,
-                        Some(Complaint { source: Source::Sanitizer(_), .. })
-                    );
-                chain.steps.iter_mut().filter(|_| lacks_tool).for_each(|it| it.remedies.clear());
-                let tells_rounds = chain.steps.iter().any(|it| {
-                    matches!(
-                        it.fact,
-                        Fact::Observed { deed: Deed::Spin { .. } | Deed::Repeat { .. }, .. }
-                    )
-                });
-                findings
-                    .warnings
-                    .extend(warning(&file.runs[index]).filter(|_| !lacks_tool && !tells_rounds));
-                chains.push(chain);
-            }
+            let mut chain = evidence.chain(Traced { file, index }, anomalies)?;
+            // Valgrind and LeakSanitizer are left out of a traced run, which then has nothing to fail it.
+            let lacks_tool = file.runs[index].end.passed
+                && matches!(chain.complaint, Some(Complaint { source: Source::Sanitizer(_), .. }));
+            let candidates = chain.strands.iter_mut().flat_map(|strand| &mut strand.candidates);
+            candidates.filter(|_| lacks_tool).for_each(|own| own.step.remedies.clear());
+            whybroke_strands::choose(&mut chain);
+            let tells_rounds = chain.steps.iter().any(|it| {
+                matches!(
+                    it.fact,
+                    Fact::Observed { deed: Deed::Spin { .. } | Deed::Repeat { .. }, .. }
+                )
+            });
+            findings
+                .warnings
+                .extend(warning(&file.runs[index]).filter(|_| !lacks_tool && !tells_rounds));
+            chains.push(chain);
         }
     }
     // The reduced input's story comes first when it is whole and shorter.
@@ -145,13 +147,13 @@ fn check(args: &Args, inputs: &Inputs) -> Result<()> {
 }
 
 impl Evidence {
-    fn chains(&self, failing: Traced, anomalies: Anomalies) -> Result<Vec<Chain>> {
+    fn chain(&self, failing: Traced, anomalies: Anomalies) -> Result<Chain> {
         let (trees, Run { test, end, .. }) = (self.models.trees, failing.run());
         let (reduced, events, filtered) = (end.reduced, end.events, anomalies.filtered);
         let pinned = Sides { bad: failing.run().extent.is_pinned, good: false };
         let blank =
             Chain { test: test.clone(), reduced, filtered, events, pinned, ..Chain::default() };
-        let mut chains = vec![blank.clone()];
+        let mut chain = blank.clone();
         let find = |holds: &dyn Fn(&TraceFile) -> bool| {
             self.files
                 .iter()
@@ -175,28 +177,28 @@ impl Evidence {
             let runs = Runs::compare(runs, again, roots)?;
             let basis =
                 if tree != trees.good || self.is_twin(tree) { Basis::Twin } else { Basis::Good };
-            chains = runs.tell(Chain { basis, ..blank.clone() }, &judge)?;
+            chain = runs.tell(Chain { basis, ..blank.clone() }, &judge)?;
             is_slower = runs.effects.bad.regression == Regression::Slower;
-            if chains.iter().all(|it| it.flaw != Some(Flaw::UnsoundTwin)) {
+            if chain.strands.first().is_none_or(|strand| strand.flaw != Some(Flaw::UnsoundTwin)) {
                 break;
             }
         }
-        for chain in &mut chains {
-            // The models know nothing of costs.
-            if chain.steps.is_empty() && !is_slower {
-                (chain.basis, chain.steps, chain.flaw) =
-                    (Basis::Models, anomalies.findings.clone(), None);
-                // The start is nearest to the cause, and the last may be the crash.
-                if chain.steps.len() > STEP_LIMIT {
-                    chain.omitted =
-                        chain.steps.drain(STEP_LIMIT - 1..chain.steps.len() - 1).count() as u64;
-                }
+        // The models know nothing of costs.
+        if chain.strands.is_empty() && !is_slower {
+            (chain.basis, chain.steps) = (Basis::Models, anomalies.findings.clone());
+            // The start is nearest to the cause, and the last may be the crash.
+            if chain.steps.len() > STEP_LIMIT {
+                chain.omitted =
+                    chain.steps.drain(STEP_LIMIT - 1..chain.steps.len() - 1).count() as u64;
             }
-            self.models.add_courses(failing.file, failing.index, &mut chain.steps)?;
-            chain.steps.iter_mut().for_each(|it| self.models.qualify(it));
-            chain.anomalies.clone_from(&anomalies.findings);
+            let crashes = chain.steps.iter_mut().filter(|step| step.kind == FindingKind::Crash);
+            crashes.for_each(|step| step.role = StepRole::Symptom);
         }
-        Ok(chains)
+        let candidates = chain.strands.iter_mut().flat_map(|strand| &mut strand.candidates);
+        let mut steps = Vec::from_iter(candidates.map(|own| &mut own.step).chain(&mut chain.steps));
+        self.models.add_courses(failing.file, failing.index, &mut steps)?;
+        steps.into_iter().for_each(|step| self.models.qualify(step));
+        Ok(Chain { anomalies: anomalies.findings, ..chain })
     }
 
     /// When the culprit is the whole diff, the twin has the good version's sources.

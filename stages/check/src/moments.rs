@@ -19,12 +19,12 @@ impl Runs<'_> {
         Some(Moment { stream, point: self.point_at(side, position)?, hit })
     }
 
-    /// `None` unless the moment of the failing run was recorded.
-    pub(crate) fn position_of(&self, moment: &Moment) -> Option<Position> {
-        let streams = (0..).zip(&self.traced.bad.run().streams).zip(&self.trails.bad);
+    /// `None` unless the moment was recorded.
+    pub(crate) fn position_of(&self, side: Side, moment: &Moment) -> Option<Position> {
+        let streams = (0..).zip(&self.traced[side].run().streams).zip(&self.trails[side]);
         streams.filter(|((_, name), _)| **name == moment.stream).find_map(|((stream, _), trail)| {
             let visits = (0..).zip(&trail.points).filter(|&(_, &point)| point == moment.point);
-            let window = self.traced.bad.run().window(stream);
+            let window = self.traced[side].run().window(stream);
             let (event, _) = visits
                 .into_iter()
                 .find(|&(event, _)| trail.hit(window, event) == Some(moment.hit))?;

@@ -219,6 +219,13 @@ impl<'r> Runs<'r> {
         trail.and_then(|it| it.depths.get(position.event as usize)).copied().unwrap_or(0)
     }
 
+    /// The first event of the call that holds this one.
+    pub(crate) fn entry(&self, side: Side, position: Position) -> Position {
+        let trail = self.trails[side].get(position.stream as usize);
+        let entry = trail.and_then(|trail| trail.entries.get(position.event as usize));
+        Position { event: entry.copied().unwrap_or(position.event), ..position }
+    }
+
     pub(crate) fn variable(&self, side: Side, node: &Node) -> Option<&'r Variable> {
         let Operation::Value { variable, .. } = node.operation else { return None };
         self.point(side, node.position)?.variables.get(usize::from(variable))

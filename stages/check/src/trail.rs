@@ -3,15 +3,18 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::points::PointKind;
 use whybroke_schemas::trace::extent::Window;
 
 use crate::compare::{Matching, Track};
 
-/// For each event: its point, its depth, and how often the stream has come to the point by then.
+/// For each event: its point, its depth, its call, and how often the stream has come to the point by then.
 #[derive(Default)]
 pub(crate) struct Trail {
     pub points: Vec<u32>,
     pub depths: Vec<u16>,
+    /// The first event of its call.
+    pub entries: Vec<u32>,
     hits: Vec<u32>,
 }
 
@@ -20,7 +23,12 @@ impl Trail {
         let (mut reader, mut trail) = (track.open()?, Trail::default());
         let mut counts = vec![0; track.points().points.len()];
         let open_calls = track.window().map_or(0, |it| it.open_calls);
+        let mut entries = Vec::new();
         while reader.depth() > 0 {
+            let is_entry = track.points().points[reader.point() as usize].kind == PointKind::Entry;
+            entries.truncate(reader.depth() as usize - usize::from(is_entry));
+            entries.resize(reader.depth() as usize, reader.index());
+            trail.entries.push(entries[entries.len() - 1]);
             let count = &mut counts[reader.point() as usize];
             *count += u32::from(reader.index() >= open_calls);
             trail.points.push(reader.point());

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use whybroke_cli::{Inputs, Work};
 use whybroke_schemas::Kind;
 use whybroke_schemas::bisection::{Bisection, FirstBad};
+use whybroke_schemas::build::Build;
 use whybroke_schemas::culprits::Culprit;
 use whybroke_schemas::impact::{Defect, Impact};
 use whybroke_schemas::mixture::Mixture;
@@ -116,17 +117,7 @@ impl Analysis {
 
     /// Of the bad version, or of its built tree if the build generates it. Empty if it is not there.
     pub(crate) fn source(&self, file: &str) -> Rc<[u8]> {
-        let read = || {
-            let Some(build) = &self.outer.build else { return Vec::new() };
-            match std::fs::read(build.source.join(file)) {
-                Ok(text) if !whybroke_secrets::is_private(&build.source.join(file)) => text,
-                // A build may have put a secret into what it generates.
-                found => {
-                    let found = found.or_else(|_| std::fs::read(build.root.join(file)));
-                    whybroke_secrets::mask(found.unwrap_or_default())
-                }
-            }
-        };
+        let read = || self.outer.build.as_ref().map(|it| read_source(it, file)).unwrap_or_default();
         self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(|| read().into()).clone()
     }
 
@@ -272,6 +263,17 @@ impl Analysis {
         self.warnings.extend(doubts);
         let mut seen = HashSet::new();
         self.warnings.retain(|it| seen.insert(it.clone()));
+    }
+}
+
+pub(crate) fn read_source(build: &Build, file: &str) -> Vec<u8> {
+    match std::fs::read(build.source.join(file)) {
+        Ok(text) if !whybroke_secrets::is_private(&build.source.join(file)) => text,
+        // A build may have put a secret into what it generates.
+        found => {
+            let found = found.or_else(|_| std::fs::read(build.root.join(file)));
+            whybroke_secrets::mask(found.unwrap_or_default())
+        }
     }
 }
 

@@ -13,6 +13,8 @@ use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::findings::{Basis, Finding, Moment};
 use whybroke_schemas::outcomes::{End, Test};
 use whybroke_schemas::plan::Plan;
+use whybroke_schemas::strands::LineVisit;
+use whybroke_wording::claims::Ledger;
 use whybroke_wording::facts::{Sentence, sentence};
 use whybroke_wording::{finding_text, printable};
 
@@ -44,14 +46,24 @@ pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()
         }
     }
     if versions.bad.is_some() {
+        let plans = Sides::from_fn(|side| versions[side].map(|(_, plan)| plan));
         let told = |step: &Finding| {
             let Sentence { seen, expected, claims: own } = sentence(step);
             let text = Vec::from_iter([seen].into_iter().chain(expected)).join("; ");
-            claims(&text, &own, Sides::from_fn(|side| versions[side].map(|(_, plan)| plan)))
+            claims(&text, &own, plans)
         };
         let sentences = Value::from_iter(failure.traced_steps.iter().map(told));
+        let listed = |visit: &LineVisit| {
+            let ledger = Ledger::default();
+            visit.statement.iter().for_each(|own| _ = ledger.place(own, String::new()));
+            let text = whybroke_wording::listings::values(visit, &ledger);
+            claims(&text, &ledger.claims_of(&text), plans)
+        };
+        let visits =
+            failure.chain.iter().flat_map(|chain| &chain.listings).flat_map(|own| &own.lines);
+        let lines = Value::from_iter(visits.map(listed).filter(|line| line["text"] != ""));
         runs.bad["hangs"] = matches!(outcome.run.end, End::TimedOut | End::Flooded).into();
-        let all = json!({ "runs": { "failing": runs.bad, "passing": runs.good }, "sentences": sentences });
+        let all = json!({ "runs": { "failing": runs.bad, "passing": runs.good }, "sentences": sentences, "lines": lines });
         outputs
             .write(&format!("steps/{}-claims.json", failure.number), all.to_string().as_bytes())?;
     }

@@ -16,7 +16,7 @@ use crate::pair::Pair;
 use crate::setting::Setting;
 
 /// A culprit with more hunks is a rewrite.
-const REWRITE: usize = 20;
+pub(crate) const REWRITE: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Failure {

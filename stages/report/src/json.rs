@@ -11,6 +11,7 @@ use whybroke_wording::{finding_text, suspect_text};
 
 use crate::analysis::Analysis;
 use crate::debugger;
+use crate::excerpts::Excerpt;
 use crate::failure::{Failure, Revert};
 
 pub(crate) fn report(analysis: &Analysis) -> Value {
@@ -82,6 +83,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
         "introduced": introduced,
         "culprit": failure.culprit.as_ref().map(|it| revert(failure, it)),
         "chain": Value::from_iter((1..).zip(failure.steps()).map(|(number, it)| step(it, failure, number))),
+        "listings": Value::from_iter(analysis.excerpts(failure).iter().map(Excerpt::json)),
         "comparison": failure.chain.as_ref().map(|chain| json!({
             "with": chain.basis,
             "reduced_input": chain.reduced,
@@ -101,6 +103,7 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
 fn step(finding: &Finding, failure: &Failure, number: usize) -> Value {
     json!({
         "kind": finding.kind,
+        "role": finding.role,
         "file": finding.place.file,
         "line": finding.place.line,
         "function": finding.place.function,

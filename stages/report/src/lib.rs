@@ -4,6 +4,7 @@ mod analysis;
 mod broken;
 mod condition;
 mod debugger;
+mod excerpts;
 mod failure;
 mod forward;
 mod html;

@@ -5,6 +5,7 @@ use whybroke_schemas::outcomes::Class;
 use whybroke_wording::{count, finding_text, one_line, suspect_text};
 
 use crate::analysis::Analysis;
+use crate::excerpts::Excerpt;
 use crate::failure::Failure;
 use crate::inputs;
 
@@ -58,6 +59,12 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
         failure.history().iter().map(|(label, fact)| text(&format!("{label}: {fact}"))),
     ));
     blocks.extend(failure.first_place().map(|it| format!("**Look first:** {}", text(&it))));
+    let excerpts = analysis.excerpts(failure);
+    for excerpt in &excerpts {
+        blocks.push(format!("**The change, as it ran:** {}.", text(&excerpt.title())));
+        blocks.push(fenced("", &excerpt.text()));
+    }
+    blocks.extend(Excerpt::legend(&excerpts).map(|legend| text(&legend)));
     for revert in failure.reverts_to_show() {
         let title = if revert.is_at_commit { "Introduced" } else { "Culprit" };
         blocks.push(format!("**{title}:** {}.", analysis.claim(revert)));
@@ -80,7 +87,8 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Vec<String> {
         blocks.push(format!("**Chain:** the failing run against {other}.{weakness}"));
         blocks.push(numbered(failure.steps().iter().map(|step| {
             let proof = if step.proof.is_some() { " **(confirmed)**" } else { "" };
-            format!("{}: {}{proof}", place(&step.place), text(&finding_text(step)))
+            let (role, told) = (crate::wording::role(step.role), text(&finding_text(step)));
+            format!("{}: {told} ({role}){proof}", place(&step.place))
         })));
     }
     blocks.extend(

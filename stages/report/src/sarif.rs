@@ -97,7 +97,8 @@ fn failure(analysis: &Analysis, failure: &Failure) -> Value {
             step.proof.map(|it| format!("; confirmed: {}", wording::proof(it))).unwrap_or_default();
         json!({
             "location": location(analysis, &step.place, &(finding_text(step) + &proof)),
-            "importance": if step.proof.is_some() { "essential" } else { "important" },
+            "properties": { "role": step.role },
+            "importance": if step.is_key || step.proof.is_some() { "essential" } else { "important" },
         })
     }));
     if !steps.is_empty() {

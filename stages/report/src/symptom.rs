@@ -55,6 +55,8 @@ pub(crate) struct Symptom {
     pub kind: SymptomKind,
     /// Pairs of a label and what follows it. An empty label goes on with the one before.
     pub facts: Vec<(&'static str, String)>,
+    /// Whether those quote a call stack.
+    pub has_stack: bool,
 }
 
 impl Symptom {
@@ -75,7 +77,7 @@ impl Analysis {
         let outcome = self.outcome(&failure.tests[0])?;
         let measures = crate::measures::facts(outcome, failure);
         if outcome.costs.is_some() {
-            return Some(Symptom { kind: SymptomKind::Slower, facts: measures });
+            return Some(Symptom { kind: SymptomKind::Slower, facts: measures, has_stack: false });
         }
         let deed = match failure.steps().last() {
             Some(Finding { fact: Fact::Observed { deed, .. }, .. }) => Some(deed),
@@ -134,7 +136,9 @@ impl Analysis {
                 .map(|line| ("stderr", format!("{line:.200}"))),
         );
         facts.extend(measures);
-        Some(Symptom { kind, facts })
+        let stacks = complaint.iter().flat_map(|complaint| &complaint.stacks);
+        let has_stack = stacks.into_iter().any(|stack| stack.frames.len() > 1);
+        Some(Symptom { kind, facts, has_stack })
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use whybroke_differ::Carrier;
 use whybroke_schemas::changes::{Hunk, HunkKind, Side};
 use whybroke_schemas::culprits::Origin;
+use whybroke_schemas::evidence::Statement;
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::findings::{Basis, Place};
-use whybroke_schemas::findings::{Finding, Proof};
+use whybroke_schemas::findings::{Finding, Proof, StepRole};
 use whybroke_schemas::outcomes::Class;
 use whybroke_wording::facts::sentence;
 use whybroke_wording::{count, one_line};
@@ -109,18 +111,9 @@ impl Analysis {
             .failures
             .iter()
             .filter(|it| it.chain.as_ref().is_some_and(|it| it.basis != Basis::Models));
-        let step =
-            compared.filter_map(|it| it.key_step().map(|it| it.1).or(it.steps().first())).next();
-        let why = step.map(|it| {
-            let position = format!("{}:{}", it.place.file, it.place.line);
-            (
-                "to ask about any line",
-                format!(
-                    "whybroke why {}{options}",
-                    shlex::try_quote(&position).unwrap_or_default()
-                ),
-            )
-        });
+        let why = compared.filter_map(Failure::question).next();
+        let why =
+            why.map(|words| ("to ask about any line", format!("whybroke why {words}{options}")));
         let verify = (!self.tests(Class::Regressed).is_empty())
             .then(|| ("to judge your fix", format!("whybroke verify{options}")));
         why.into_iter().chain(verify).collect()
@@ -202,7 +195,25 @@ impl Failure {
         origin.chain(inner).chain(self.setting.iter().flat_map(|it| it.facts())).collect()
     }
 
-    /// A step that is marked so, or else the first hunk.
+    /// The arguments with which `why` tells of the first step that it can be asked about.
+    fn question(&self) -> Option<String> {
+        let carrier = self.pair.since.as_ref().map(|since| Carrier::new(&since.files));
+        let keys = self.steps().iter().filter(|step| step.is_key);
+        keys.chain(self.steps()).find_map(|step| {
+            let Statement { side, place, .. } = step.evidence.statement.as_ref()?;
+            let (option, file, line) = match (side, &carrier) {
+                (Side::Good, _) => ("--passing ", place.file.clone(), place.line),
+                (Side::Bad, None) => ("", place.file.clone(), place.line),
+                (Side::Bad, Some(carrier)) => {
+                    let (file, line, was_edited) = carrier.line(&place.file, place.line)?;
+                    (!was_edited).then_some(("", file, line))?
+                }
+            };
+            Some(format!("{option}{}", shlex::try_quote(&format!("{file}:{line}")).ok()?))
+        })
+    }
+
+    /// A step that is marked so. Or else the culprit, if that is one hunk: its revert was the experiment.
     pub(crate) fn first_place(&self) -> Option<String> {
         let step = self.key_step().map(|(number, step)| {
             let Place { file, line, function } = &step.place;
@@ -211,8 +222,9 @@ impl Failure {
                 sentence(step).seen
             ))
         });
-        let revert = || self.culprit.as_ref().or(self.introduced.as_ref());
-        step.or_else(|| Some(revert()?.heading(revert()?.hunks().next()?)))
+        let revert = self.culprit.iter().chain(&self.introduced).next();
+        let revert = revert.filter(|revert| revert.culprit.hunks.len() == 1);
+        step.or_else(|| Some(revert?.heading(revert?.hunks().next()?)))
     }
 
     /// For a step, counted from 1, whose line is no longer what it was when the step was seen.
@@ -299,6 +311,15 @@ pub(crate) fn link(step: &Finding, number: usize) -> Option<String> {
     Some(format!("follows from step {earlier}{way}"))
 }
 
+pub(crate) fn role(role: StepRole) -> &'static str {
+    match role {
+        StepRole::Origin => "origin",
+        StepRole::Change => "change",
+        StepRole::Effect => "effect",
+        StepRole::Symptom => "symptom",
+    }
+}
+
 /// Follows "confirmed: ".
 pub(crate) fn proof(proof: Proof) -> &'static str {
     match proof {
@@ -307,6 +328,6 @@ pub(crate) fn proof(proof: Proof) -> &'static str {
     }
 }
 
-fn is_remark(line: &[u8]) -> bool {
+pub(crate) fn is_remark(line: &[u8]) -> bool {
     matches!(line.trim_ascii(), [] | [b'/', b'/' | b'*', ..] | [b'*'] | [b'*', b' ' | b'/', ..])
 }

@@ -184,7 +184,8 @@ impl AnnotatedFailure {
         };
         let told = |(number, step): (usize, &Value)| {
             let proof = if step["confirmed"] == true { " (confirmed)" } else { "" };
-            format!("step {number} of {}: {}{proof}", steps.len(), text(&step["text"]))
+            let role = step["role"].as_str().map(|role| format!(" ({role})")).unwrap_or_default();
+            format!("step {number} of {}: {}{role}{proof}", steps.len(), text(&step["text"]))
         };
         let story = Vec::from_iter((1..).zip(steps).map(told));
         let others = match list(&failure["tests"]).len() {

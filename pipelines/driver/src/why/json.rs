@@ -11,7 +11,7 @@ use super::text::{RUNS, course};
 use super::{Reply, run_name};
 
 pub(super) fn reply(
-    Reply { test, is_reduced, place, source, edited_from, answer, .. }: &Reply,
+    Reply { test, is_reduced, place, is_of_passing_version, source, edited_from, answer, .. }: &Reply,
 ) -> Value {
     let run = |side: Side| {
         json!({
@@ -29,6 +29,7 @@ pub(super) fn reply(
         "file": place.file,
         "line": place.line,
         "function": place.function,
+        "passing_version": is_of_passing_version,
         "source": source,
         "edited_from": edited_from.as_ref().map(|(file, line)| json!({ "file": file, "line": line })),
         "runs": by_run(run),
@@ -49,7 +50,7 @@ fn observation(own: &Observation) -> Value {
         "failing": own.operand.values.bad.as_ref().map(datum),
         "passing": own.operand.values.good.as_ref().map(datum),
         "from": by_run(|side| own.origins[side].as_ref().map(visit).into()),
-    "from_library": by_run(|side| own.writes[side].as_ref().is_some_and(|it| it.is_possible).into()),
+        "from_library": by_run(|side| own.writes[side].as_ref().is_some_and(|it| it.is_possible).into()),
         "last_seen": own.last_seen.as_ref().map(visit),
     })
 }

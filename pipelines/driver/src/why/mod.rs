@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// Which failure of the report [default: the first whose runs come to the line]
     #[arg(long, value_name = "N")]
     failure: Option<NonZeroUsize>,
+    /// The line is one of the passing run's version, such as a deleted one
+    #[arg(long)]
+    passing: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -53,6 +56,7 @@ struct Reply {
     test: String,
     is_reduced: bool,
     place: Place,
+    is_of_passing_version: bool,
     source: Option<String>,
     /// Where the line stood at the first bad commit, if the runs are of that and it was edited since.
     edited_from: Option<(String, u32)>,
@@ -83,6 +87,7 @@ pub(crate) fn hover(out: &Path, file: &Path, line: u32) -> Result<String> {
         name: None,
         visit: None,
         failure: None,
+        passing: false,
         json: false,
         claims: false,
         out: None,
@@ -134,23 +139,24 @@ impl Args {
         ])?;
         let since = path("since").exists().then(|| stored.read::<Changes>(&own.name("since")));
         let forward = since.transpose()?.unwrap_or_default().files;
-        let renamed = forward.iter().filter_map(|it| it.bad.as_ref()).map(|it| &it.path[..]);
-        let (file, line) = (
-            find_file(&self.position.0, recording.files().into_iter().chain(renamed).collect())?,
-            self.position.1,
-        );
+        let side = if self.passing { Side::Good } else { Side::Bad };
+        let renamed = forward.iter().filter(|_| !self.passing).filter_map(|it| it.bad.as_ref());
+        let files = recording.files(side).into_iter().chain(renamed.map(|it| &it.path[..]));
+        let (file, line) = (find_file(&self.position.0, files.collect())?, self.position.1);
 
         let changed = forward.iter().filter(|it| it.bad.as_ref().is_some_and(|it| it.path == file));
-        let back =
-            Vec::from_iter(changed.map(|it| Sides::from_fn(|side| it[side.other()].clone())));
+        let back = changed
+            .filter(|_| !self.passing)
+            .map(|it| Sides::from_fn(|side| it[side.other()].clone()));
         let (then_file, then_line, was_edited) =
-            Carrier::new(&back).line(&file, line).with_context(|| {
+            Carrier::new(&Vec::from_iter(back)).line(&file, line).with_context(|| {
                 format!(
                     "{file} was added after the first bad commit, at which the runs were recorded"
                 )
             })?;
         let question = Question {
             chain: &own.chain,
+            side,
             file: &then_file,
             line: then_line,
             name: self.name.as_deref(),
@@ -171,7 +177,9 @@ impl Args {
         let source = source.and_then(|it| {
             Some(printable(it.split(|&it| it == b'\n').nth(line as usize - 1)?.trim_ascii()))
         });
+        let source = if self.passing { listed_source(failure, &file, line) } else { source };
         Ok(Some(Reply {
+            is_of_passing_version: self.passing,
             test: own.chain.test,
             is_reduced: own.chain.reduced,
             place: Place { file, line, function: answer.function.clone() },
@@ -181,6 +189,13 @@ impl Args {
             claims,
         }))
     }
+}
+
+/// A line of the passing version, if the report lists it.
+fn listed_source(failure: &serde_json::Value, file: &str, line: u32) -> Option<String> {
+    let listings = failure["listings"].as_array()?.iter().filter(|listing| listing["file"] == file);
+    let mut rows = listings.filter_map(|listing| listing["lines"].as_array()).flatten();
+    Some(rows.find(|row| row["passing_line"] == line)?["source"].as_str()?.to_owned())
 }
 
 fn claims(stored: &Stored, own: &Explanation, answer: &Answer) -> Result<serde_json::Value> {

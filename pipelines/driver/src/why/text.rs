@@ -12,11 +12,12 @@ use super::{Reply, run_name};
 pub(super) const RUNS: [Side; 2] = [Side::Bad, Side::Good];
 
 pub(super) fn reply(
-    Reply { test, is_reduced, place, source, edited_from, answer, .. }: &Reply,
+    Reply { test, is_reduced, place, is_of_passing_version, source, edited_from, answer, .. }: &Reply,
 ) -> String {
     let input = if *is_reduced { ", on its reduced input" } else { "" };
+    let version = if *is_of_passing_version { " of the passing version" } else { "" };
     let mut lines = vec![format!(
-        "{}:{} in {}, for {:.200}{input}",
+        "{}:{}{version} in {}, for {:.200}{input}",
         one_line(&place.file),
         place.line,
         place.function,

@@ -28,14 +28,16 @@ impl Models {
         &self,
         file: &TraceFile,
         run: usize,
-        steps: &mut [Finding],
+        steps: &mut [&mut Finding],
     ) -> Result<()> {
         let counterparts = Counterparts::new(&file.preamble.points, self.changes.as_ref());
         for (stream, name) in (0..).zip(&file.runs[run].streams) {
             if file.runs[run].window(stream).is_some() {
                 break;
             }
-            let mut own = Vec::from_iter(steps.iter_mut().filter(|it| it.moment.stream == *name));
+            let mut own = Vec::from_iter(
+                steps.iter_mut().map(|it| &mut **it).filter(|it| it.moment.stream == *name),
+            );
             if own.is_empty() {
                 continue;
             }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use whybroke_conditions::HarmlessValues;
 use whybroke_schemas::anomalies::Objection;
+use whybroke_schemas::changes::Side;
 use whybroke_schemas::findings::{Finding, FindingKind, Range};
 use whybroke_schemas::points::{Function, Point, PointKind, Points, Value};
 
@@ -40,6 +41,12 @@ impl<'j> Judge<'j> {
             (HarmlessValues::of(&found.runs), keys.zip(0..).collect())
         });
         Judge { models, points, values, anomalies, harmless: harmless.collect() }
+    }
+
+    /// Whether the good version lacks a point's line.
+    pub(crate) fn is_edited(&self, point: &Point) -> bool {
+        let (file, changes) = (self.points.file_of(point), self.models.changes.as_ref());
+        changes.is_some_and(|changes| changes.line_map(Side::Bad, file).get(point.line).is_none())
     }
 
     /// From 0 to 1, for one of an event's values. The outcome of a test is such a value too.

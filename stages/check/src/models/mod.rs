@@ -30,7 +30,7 @@ use self::values::ValueCheck;
 pub(crate) struct Models {
     /// Without changes, both are the one version that the models are of.
     pub trees: Sides<Digest>,
-    changes: Option<Changes>,
+    pub changes: Option<Changes>,
     pub invariants: Invariants,
     automata: Automata,
     /// They hold the harmless visits to changed code, of which the other models know nothing.

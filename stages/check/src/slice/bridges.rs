@@ -1,41 +1,73 @@
 //! Where the way back from the symptom is too long to record or to follow, starts again where the
 //! runs first differ. Only a rerun can then join the two parts.
 
+use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::measures::Regression;
 use whybroke_schemas::points::Role;
-use whybroke_schemas::trace::dependences::{Dependence, Node, Operation, Position};
+use whybroke_schemas::trace::dependences::{Dependence, Operation, Position};
 use whybroke_schemas::trace::watches::Watch;
 
-use super::{Member, Part, Slice};
-use crate::compare::Contrast;
+use super::Route;
+use super::graph::{Graph, STATEMENT_SIZE, Vertex};
+use super::search::Search;
+use crate::compare::{Contrast, Difference};
 use crate::runs::{Handle, Runs};
 
 /// So many of a stream's first differences show what the change leads to.
 const FIRST_DIFFERENCES: usize = 24;
-/// The most nodes of one statement that are searched.
-const REACH: usize = 64;
+const HEAD_LIMIT: usize = 3;
 
 impl Runs<'_> {
-    /// For each stream whose first differences come from changed code, the slice of those.
-    pub(crate) fn heads(&self) -> Vec<Slice> {
-        let heads = self.alignments.iter().filter_map(|(streams, alignment)| {
-            let plain = alignment.differences.iter().filter(|it| it.contrast == Contrast::Plain);
-            let node = |event, variable| {
-                self.value_node(Side::Bad, (Position { stream: streams.bad, event }, variable))
-            };
-            let first = Vec::from_iter(
-                plain.filter_map(|it| node(it.event, it.variable)).take(FIRST_DIFFERENCES),
-            );
-            first.iter().rev().map(|&it| self.slice_from(it)).find(|it| it.is_rooted)
-        });
-        heads.collect()
+    /// For each stream whose first differences come from changed code, the route to those.
+    pub(crate) fn heads(&self) -> Vec<Route> {
+        let graph = Graph::new(self);
+        let head = |index: usize| {
+            let first = Vec::from_iter(self.plain_differences(index).take(FIRST_DIFFERENCES));
+            let starts = Vec::from_iter(first.into_iter().rev().map(|own| vec![own]));
+            self.routes(&Search::run(&graph, &starts), &starts).into_iter().next()
+        };
+        let heads = Vec::from_iter((0..self.alignments.len()).filter_map(head).take(HEAD_LIMIT));
+        if heads.is_empty() { self.last_changes() } else { heads }
     }
 
-    /// What to watch in each run, to find the origin of the value at which a slice is cut.
-    pub(crate) fn watches(&self, slice: &Slice) -> Sides<Option<Watch>> {
-        let last = slice.members.iter().rfind(|it| it.part == Part::Trunk && slice.is_cut);
+    /// The failing run's last calls of changed code. Only the reruns can tell whether one does harm.
+    fn last_changes(&self) -> Vec<Route> {
+        let streams =
+            (0..self.trails.bad.len()).rev().map(|own| (own as u32, &self.trails.bad[own]));
+        let events = streams.flat_map(|(stream, trail)| {
+            (0..trail.points.len() as u32).rev().map(move |event| Position { stream, event })
+        });
+        let mut calls = FxHashSet::default();
+        let roots = events.filter(|&event| self.is_changed(Side::Bad, event)).filter_map(|event| {
+            let &(_, id) = self.graphs.bad.values_at(event).last()?;
+            self.vertex(Handle { side: Side::Bad, id })
+                .filter(|_| calls.insert(self.shared_call(Side::Bad, event).bad))
+        });
+        roots.take(HEAD_LIMIT).map(|root| Route::aside(self, root)).collect()
+    }
+
+    /// Where a slice starts if no symptom is found.
+    pub(super) fn last_difference(&self) -> Option<Handle> {
+        // The trace of a slower test may end before the slow part.
+        let is_slower = self.effects.bad.regression == Regression::Slower;
+        let all =
+            (0..self.alignments.len()).filter_map(|own| self.plain_differences(own).next_back());
+        all.max().filter(|_| !is_slower || !self.traced.bad.run().end.truncated)
+    }
+
+    fn plain_differences(&self, alignment: usize) -> impl DoubleEndedIterator<Item = Handle> {
+        let (streams, alignment) = &self.alignments[alignment];
+        let plain = alignment.differences.iter().filter(|own| own.contrast == Contrast::Plain);
+        plain.filter_map(|&Difference { event, variable, .. }| {
+            self.value_node(Side::Bad, (Position { stream: streams.bad, event }, variable))
+        })
+    }
+
+    /// What to watch in each run, to find the origin of the value at which a route is cut.
+    pub(crate) fn watches(&self, tail: &Route) -> Sides<Option<Watch>> {
         Sides::from_fn(|side| {
-            let Member { handle, node, .. } = last?;
+            let Vertex { handle, node, .. } = &tail.members[tail.onset?].vertex;
             self.watch(if handle.side == side { *handle } else { self.partner(handle.side, node)? })
         })
     }
@@ -50,36 +82,23 @@ impl Runs<'_> {
     }
 
     /// Whether a value that differs comes from before its window.
-    pub(super) fn is_inherited(&self, handle: Handle) -> bool {
-        let Some(node) = self.node(handle) else { return false };
-        if !self.traced[handle.side]
-            .run()
-            .window(node.position.stream)
-            .is_some_and(|it| it.follows_gap())
-        {
+    pub(super) fn is_inherited(&self, value: &Vertex) -> bool {
+        let window = self.traced[value.side()].run().window(value.position().stream);
+        if !window.is_some_and(|own| own.follows_gap()) {
             return false;
         }
-        let data = |node: &Node| {
-            Vec::from_iter(node.inputs.iter().filter(|it| it.0 == Dependence::Data).map(|it| it.1))
-        };
-        let is_taken_in = self
-            .variable(handle.side, &node)
-            .is_some_and(|it| !matches!(it.role, Role::Write | Role::Test));
-        let has_writer = |handle: Handle| self.node(handle).is_some_and(|it| !data(&it).is_empty());
-        if is_taken_in
-            && ![Some(handle), self.partner(handle.side, &node)]
-                .into_iter()
-                .flatten()
-                .any(has_writer)
-        {
+        let has_writer = |own: &Vertex| own.inputs(Dependence::Data).next().is_some();
+        let partner = self.partner(value.side(), &value.node).and_then(|own| self.vertex(own));
+        let is_taken_in = !matches!(self.role(value), Some(Role::Write | Role::Test));
+        if is_taken_in && !has_writer(value) && !partner.as_ref().is_some_and(has_writer) {
             return true;
         }
-        let mut open = data(&node);
-        for _ in 0..REACH {
-            match open.pop().map(|id| self.node(Handle { id, ..handle })) {
+        let mut open = Vec::from_iter(value.inputs(Dependence::Data));
+        for _ in 0..STATEMENT_SIZE {
+            match open.pop().map(|input| self.vertex(input)) {
                 Some(None) => return true,
-                Some(Some(input)) if !matches!(input.operation, Operation::Value { .. }) => {
-                    open.extend(data(&input))
+                Some(Some(input)) if !matches!(input.node.operation, Operation::Value { .. }) => {
+                    open.extend(input.inputs(Dependence::Data))
                 }
                 _ => {}
             }

@@ -48,7 +48,14 @@ impl Runs<'_> {
             Source::Sanitizer(_) => match self.heap_story(|it| is_there(it.node)) {
                 Some(story) => return Some(Symptom::of_story(story)),
                 None => match self.report_node().filter(|&it| is_there(it)) {
-                    Some(id) => Symptom::at(sign(), Side::Bad, id),
+                    Some(id) => {
+                        // The tool's own checks are no part of the graph, so the line's values are asked too.
+                        let line = place.and_then(|place| self.on_line(sign(), place));
+                        Symptom {
+                            before: line.map_or(Vec::new(), |own| own.before),
+                            ..Symptom::at(sign(), Side::Bad, id)
+                        }
+                    }
                     None => self.on_line(sign(), place?)?,
                 },
             },

@@ -39,13 +39,25 @@ impl Runs<'_> {
         Some(story(misuse.node, misuse.usage, misuse.tenure?))
     }
 
-    /// Of a resource that fits and is never released. It is best told by the passing run's release.
+    /// Of the place that leaves the most resources that fit unreleased, beyond what it leaves in the
+    /// passing run. It is best told by the passing run's release.
     pub(super) fn leak_story(&self, fits: impl Fn(&Tenure) -> bool) -> Option<Story> {
         // A release may lie in a part that was not recorded.
         self.traced.bad.run().is_whole().then_some(())?;
-        let leaks = Vec::from_iter(
-            self.effects.bad.tenures.iter().filter(|it| it.release == NONE && fits(it)),
-        );
+        let site = |side: Side, tenure: &Tenure| {
+            let event = self.node(Handle { side, id: tenure.acquisition })?.position;
+            let (points, point) = (self.points[side], self.point(side, event)?);
+            Some((&points.function_of(point).name, point.text))
+        };
+        let unreleased =
+            |side: Side| self.effects[side].tenures.iter().filter(|own| own.release == NONE);
+        let mut growth = FxHashMap::<_, i64>::default();
+        for (side, step) in [(Side::Bad, 1), (Side::Good, -1)] {
+            unreleased(side).for_each(|own| *growth.entry(site(side, own)).or_default() += step);
+        }
+        let mut leaks = Vec::from_iter(unreleased(Side::Bad).filter(|own| fits(own)));
+        let most = leaks.iter().map(|own| growth[&site(Side::Bad, own)]).max()?;
+        leaks.retain(|own| growth[&site(Side::Bad, own)] == most);
         let is_new = |it: &&&Tenure| {
             self.node(bad(it.acquisition))
                 .is_some_and(|it| self.standing(Side::Bad, &it) == Standing::Alone)

@@ -1,280 +1,145 @@
-//! Slices two runs back from a symptom. It does no I/O.
-//!
-//! The slice is cut down to a tree. Its trunk leads from the symptom, by way of the values that
-//! differ, to changed code. Its twigs hold what has decided within that code.
+//! Finds the routes from changed code to the symptom, in one graph of both runs. It does no I/O.
 
 mod bridges;
 mod complaints;
+mod effects;
+mod episode;
 mod excess;
-mod hop;
-mod inside;
+mod graph;
 mod misuses;
-mod origins;
 mod outputs;
 mod provenance;
 mod races;
+mod route;
+mod search;
 mod stories;
 mod symptoms;
-#[cfg(test)]
-mod tests;
 
+use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::complaints::{Complaint, Source};
-use whybroke_schemas::facts::{Link, Usage};
-use whybroke_schemas::outcomes::End;
-use whybroke_schemas::points::Role;
-use whybroke_schemas::trace::dependences::{NONE, Node, Operation, Position};
+use whybroke_schemas::complaints::Complaint;
+use whybroke_schemas::trace::dependences::NodeId;
 
-use self::hop::{Hop, Path, Search};
+pub(crate) use self::episode::Episode;
+use self::graph::Graph;
+pub(crate) use self::graph::{Identity, STATEMENT_SIZE, Vertex, link_of};
+pub(crate) use self::route::{Member, Part, Route};
+use self::search::{Search, Source};
 pub(crate) use self::symptoms::{Sign, Symptom};
-use crate::compare::Contrast;
-use crate::runs::{Handle, Runs, Standing};
+use crate::runs::{Handle, Runs};
 
-/// The most nodes that the hops of one slice visit.
-const VISIT_LIMIT: usize = 1_000_000;
+/// The most symptoms that are tried, and the most calls that reruns are to choose among.
+const SYMPTOM_LIMIT: usize = 24;
+const ROUTE_LIMIT: usize = 6;
+/// The most calls that only the later symptoms lead to.
+const SECOND_ROUTES: usize = 2;
 
-#[derive(Clone, Default)]
 pub(crate) struct Slice {
-    /// Each comes after the one that depends on it, so the symptom's are first.
-    pub members: Vec<Member>,
-    /// Whether its trunk ends in changed code, or in code that computes otherwise from the same values.
-    pub is_rooted: bool,
-    /// Whether its trunk goes on past the start of a window, or past the limit on visits.
-    pub is_cut: bool,
-}
-
-#[derive(Clone)]
-pub(crate) struct Member {
-    pub handle: Handle,
-    pub node: Node,
-    pub standing: Standing,
-    /// The index of the member that depends on it, and how. `None` stands for the symptom.
-    pub effect: Option<usize>,
-    pub link: Link,
-    pub part: Part,
-    /// What it does with a resource, if that is part of the story.
-    pub usage: Option<Usage>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Part {
-    Trunk,
-    /// Within changed code: where a value was made, and a branch that decided on it.
-    Making,
-    Decision,
-    /// A write that both runs make, and that only this member's run goes by.
-    Origin,
-    /// The way of a value on which the run crashes.
-    Operand,
-    /// The test of the loop that does not end.
-    Loop,
-    /// A use of the resource that is misused.
-    Resource,
+    /// `None` if no event of the project's has made it, as when an interpreter prints a library's result.
+    pub symptom: Option<Symptom>,
+    /// The likeliest first.
+    pub routes: Vec<Route>,
+    /// The way back from the symptom, if that goes on past the start of a window or the limit on visits.
+    pub tail: Option<Route>,
 }
 
 impl Runs<'_> {
-    /// `avoided` are differences that another strand has explained.
-    pub(crate) fn slice(&self, symptom: &Symptom, avoided: &FxHashSet<Handle>) -> Slice {
-        let own = Side::BOTH.into_iter().filter_map(|side| {
-            Some((Handle { side, id: symptom.nodes[side]? }, u32::from(side == Side::Good)))
+    pub(crate) fn slice(&self, complaint: Option<&Complaint>) -> Slice {
+        let (graph, mut symptoms) = (Graph::new(self), self.symptoms(complaint));
+        symptoms.truncate(if symptoms.first().is_some_and(Symptom::is_named) {
+            1
+        } else {
+            SYMPTOM_LIMIT
         });
-        let first = Vec::from_iter(own.chain(symptom.before.iter().map(|&it| (it, 3))));
-        let mut slice = self.walk(&first, Vec::new(), avoided);
-        if symptom.story.is_empty() {
-            self.add_misuse(&mut slice, symptom);
+        symptoms.retain(|own| Side::BOTH.iter().any(|&side| own.shown_at(side).is_some()));
+        let race = self.race(&symptoms);
+        if race.as_ref().is_some_and(|own| own.symptom.is_some() && own.routes[0].root.is_some()) {
+            return race.expect("it was just seen");
         }
-        self.add_story(&mut slice, None, &symptom.story);
-        match (&symptom.sign, symptom.nodes.bad.map(|id| Handle { side: Side::Bad, id })) {
-            (
-                Sign::End { is_crash: true, .. }
-                | Sign::Complaint(Complaint { source: Source::Sanitizer(_), .. }),
-                Some(crash),
-            ) => self.add_operand_sources(&mut slice, crash),
-            (Sign::End { ends, .. }, Some(halt)) if !matches!(ends.bad, Some(End::Exited(_))) => {
-                _ = self.add_loop(&mut slice, halt)
-            }
-            _ => {}
+        let mut starts = Vec::from_iter(symptoms.iter().map(Symptom::starts));
+        starts.extend(symptoms.is_empty().then(|| Vec::from_iter(self.last_difference())));
+        let (first, others) = starts.split_at(1);
+        let search = Search::run(&graph, first);
+        let mut routes = self.routes(&search, first);
+        if let Some(race) = race.filter(|_| routes.is_empty()) {
+            return race;
         }
-        slice
-    }
-
-    /// Slices back from a difference.
-    pub(crate) fn slice_from(&self, difference: Handle) -> Slice {
-        self.walk(&[], vec![vec![(difference, Link::Data)]], &FxHashSet::default())
-    }
-
-    fn walk(
-        &self,
-        first: &[(Handle, u32)],
-        mut trunk: Vec<Path>,
-        avoided: &FxHashSet<Handle>,
-    ) -> Slice {
-        let (mut dead, mut fallback) = (avoided.clone(), None);
-        let mut visits = 0;
-        loop {
-            let last = trunk.last().and_then(|it| it.last()).map(|it| it.0);
-            let starts = last.map_or(first.to_vec(), |it| vec![(it, 0)]);
-            let search = |doubts_pointers| Search::new(self, &dead, doubts_pointers).run(&starts);
-            let (mut hop, visited) = search(false);
-            let is_empty = |it: &Hop| {
-                it.difference.is_none()
-                    && it.changes.bad.is_none()
-                    && it.changes.good.is_none()
-                    && it.parting.is_none()
-            };
-            if is_empty(&hop) {
-                hop = search(true).0;
-            }
-            visits += visited.len();
-            let across = || self.across_rewrite(last.filter(|_| !is_empty(&hop))?, &dead);
-            match hop.difference.clone().or_else(across) {
-                Some(path) if visits < VISIT_LIMIT => trunk.push(path),
-                path if path.is_some() || last.is_some_and(|it| self.is_inherited(it)) => {
-                    return Slice { is_cut: true, ..self.grow(&trunk, Hop::default(), false) };
-                }
-                _ if !is_empty(&hop) || last.is_some_and(|it| self.is_computed(it)) => {
-                    return self.grow(&trunk, hop, true);
-                }
-                _ => {
-                    let slice = fallback.get_or_insert_with(|| {
-                        let write = last.and_then(|it| self.lone_write(it));
-                        self.grow(&[&trunk[..], write.as_slice()].concat(), hop, false)
-                    });
-                    if last.is_none() || visits >= VISIT_LIMIT {
-                        return std::mem::take(slice);
-                    }
-                    dead.extend(visited);
-                    trunk.pop();
-                }
-            }
-        }
-    }
-
-    /// Whether a value that differs, though nothing before it does, is the work of its own line: of
-    /// a macro or a table that has changed. A library may have reasons of its own.
-    fn is_computed(&self, handle: Handle) -> bool {
-        let Some(node) = self.node(handle) else { return false };
-        let mut open = vec![node.clone()];
-        for _ in 0..64 {
-            let Some(next) = open.pop() else { break };
-            let inputs =
-                next.inputs.iter().filter_map(|&(_, id)| self.node(Handle { id, ..handle }));
-            for input in inputs {
-                match (input.operation, self.standing(handle.side, &input)) {
-                    (Operation::Opaque, _) | (_, Standing::Differs(_) | Standing::Alone) => {
-                        return false;
-                    }
-                    (Operation::Value { .. }, _) => {}
-                    _ => open.push(input),
-                }
-            }
-        }
-        self.variable(handle.side, &node).is_some_and(|it| it.role != Role::Read)
-    }
-
-    /// Joins the hops, and adds what the last has found.
-    fn grow(&self, trunk: &[Path], last: Hop, is_rooted: bool) -> Slice {
-        let mut slice = Slice { is_rooted, ..Slice::default() };
-        let mut end = None;
-        for path in trunk {
-            let start = end;
-            end = self.attach(&mut slice, start, path, Part::Trunk);
-            self.add_stale_write(&mut slice, start);
-        }
-        let mut changes =
-            Vec::from_iter([last.changes.bad, last.changes.good].into_iter().flatten());
-        // The failing run's own code tells more, unless the other's is much nearer.
-        changes.sort_by_key(|(cost, path)| {
-            cost + 4 * u32::from(path.last().is_some_and(|it| it.0.side == Side::Good))
-        });
-        for (index, (_, path)) in changes.iter().enumerate() {
-            let first = slice.members.len();
-            let change = self.attach(
-                &mut slice,
-                end,
-                path,
-                if index == 0 { Part::Trunk } else { Part::Making },
-            );
-            let Some(change) = change else { continue };
-            // What only one run does on its way from changed code is as new as that code.
-            let is_deed = |&it: &usize| {
-                slice.members[it].standing == Standing::Alone
-                    && matches!(slice.members[it].node.operation, Operation::Value { .. })
-            };
-            let deed = (first..change).find(is_deed).filter(|_| index == 0);
-            deed.into_iter()
-                .chain([change])
-                .for_each(|it| self.go_inside(&mut slice, it, index == 0));
-        }
-        if let Some((path, side, position)) = last.parting.filter(|_| changes.is_empty()) {
-            let effect = self.attach(&mut slice, end, &path, Part::Trunk);
-            slice.members.push(Member::line(side, position, effect));
-        }
-        self.add_stale_write(&mut slice, end);
-        // A pointer that leads elsewhere may stand between the last hop and changed code.
-        let pointer = slice.members.iter().rposition(|it| {
-            it.part == Part::Trunk && it.standing == Standing::Differs(Contrast::Address)
-        });
-        self.add_origins(&mut slice, end.max(pointer));
-        self.add_neighbour(&mut slice, end);
-        slice
-    }
-
-    /// Adds a path that starts at the member `start`, or at the symptom. Returns its last member.
-    fn attach(
-        &self,
-        slice: &mut Slice,
-        start: Option<usize>,
-        path: &Path,
-        part: Part,
-    ) -> Option<usize> {
-        let own = path.iter().skip(start.is_some().into());
-        own.fold(start, |effect, &(handle, link)| {
-            self.add(slice, effect, handle, link, part).or(effect)
-        })
-    }
-
-    fn add(
-        &self,
-        slice: &mut Slice,
-        effect: Option<usize>,
-        handle: Handle,
-        link: Link,
-        part: Part,
-    ) -> Option<usize> {
-        let node = self.node(handle)?;
-        let standing = self.mutual_standing(handle.side, &node);
-        slice.members.push(Member { handle, node, standing, effect, link, part, usage: None });
-        Some(slice.members.len() - 1)
-    }
-}
-
-impl Slice {
-    /// Goes on with another slice, whose symptom is the member `effect`.
-    fn graft(&mut self, inner: Slice, effect: Option<usize>, link: Link) {
-        let offset = self.members.len();
-        self.members.extend(inner.members.into_iter().map(|it| match it.effect {
-            Some(own) => Member { effect: Some(own + offset), ..it },
-            None => Member { effect, link, ..it },
+        let is_open = search.is_over_limit || self.traced.bad.run().extent.windows.is_some();
+        let is_cut = search.inherited.is_some() || routes.is_empty() && is_open;
+        let unrooted = Route::unrooted(&search, first, search.inherited.or(search.earliest));
+        // The first symptom may be no more than a process id, and a second fault may have its own.
+        let mut seconds =
+            if is_cut { Vec::new() } else { self.routes(&Search::run(&graph, others), others) };
+        let root = |route: &Route| route.root.map(|own| route.members[own].vertex.handle);
+        seconds.retain(|second| routes.iter().all(|own| root(own) != root(second)));
+        let is_unrivalled = routes.is_empty();
+        routes.extend(seconds.into_iter().take(SECOND_ROUTES).map(|own| Route {
+            start: own.start + 1,
+            is_unrivalled: is_unrivalled && own.is_unrivalled,
+            ..own
         }));
-        (self.is_rooted, self.is_cut) = (inner.is_rooted, inner.is_cut);
+        routes.extend(routes.is_empty().then(|| unrooted.clone()));
+        let symptom = symptoms.get(routes[0].start as usize).cloned();
+        if let Some(symptom) = &symptom {
+            routes = self.with_stories(&graph, symptom, routes);
+        }
+        Slice { symptom, routes, tail: is_cut.then_some(unrooted) }
     }
-}
 
-impl Member {
-    /// Stands for a changed line that has no node.
-    fn line(side: Side, position: Position, effect: Option<usize>) -> Member {
-        let node =
-            Node { operation: Operation::Branch, position, control: NONE, inputs: Vec::new() };
-        Member {
-            handle: Handle { side, id: NONE },
-            node,
-            standing: Standing::Alone,
-            effect,
-            link: Link::Omitted,
-            part: Part::Trunk,
-            usage: None,
+    fn function_at(&self, vertex: &Vertex) -> Option<&String> {
+        let point = self.point(vertex.side(), vertex.position())?;
+        Some(&self.points[vertex.side()].function_of(point).name)
+    }
+
+    /// A route for each of the likeliest sources.
+    fn routes(&self, search: &Search, starts: &[Vec<Handle>]) -> Vec<Route> {
+        let sources = search.sources();
+        let roots = Vec::from_iter(sources.iter().map(|source| self.main_root(search, source)));
+        let functions =
+            Vec::from_iter(roots.iter().map(|&root| self.function_at(&search.vertex(root))));
+        let onset = |&index: &usize| {
+            sources[index].onset.map_or(NodeId::MAX, |own| self.time(&search.vertex(own)))
+        };
+        let (mut chosen, mut seen) = (IndexSet::<usize>::new(), FxHashSet::default());
+        for nearest in
+            (0..sources.len()).filter(|&index| seen.insert(functions[index])).take(ROUTE_LIMIT)
+        {
+            // A function may make many differences. Reruns choose between the first and the nearest.
+            let own =
+                (nearest..sources.len()).filter(|&index| functions[index] == functions[nearest]);
+            let as_sure =
+                own.clone().filter(|&index| sources[index].rank() == sources[nearest].rank());
+            chosen.extend(
+                [as_sure.min_by_key(onset), Some(nearest), own.min_by_key(onset)]
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        chosen.sort_by_key(|&index| sources[index].rank());
+        let route = |&index: &usize| {
+            let is_rival = |&other: &usize| {
+                functions[other] != functions[index]
+                    && sources[other].rank() <= sources[index].rank()
+            };
+            let route = Route::of(search, starts, &sources[index], roots[index]);
+            Route { is_unrivalled: !chosen.iter().any(is_rival), ..route }
+        };
+        chosen.iter().take(ROUTE_LIMIT).map(route).collect()
+    }
+
+    /// The failing run's, unless the passing run's comes in a later call: then the failing run has
+    /// left an older value as it was.
+    fn main_root(&self, search: &Search, source: &Source) -> u32 {
+        let is_stale = |bad: u32, good: u32| {
+            let [bad, good] = [bad, good].map(|root| search.vertex(root));
+            self.shared_call(Side::Good, good.position()).bad.is_some_and(|entry| {
+                entry.stream == bad.position().stream && entry > bad.position()
+            })
+        };
+        match (source.roots.bad, source.roots.good) {
+            (Some(bad), Some(good)) if is_stale(bad, good) => good,
+            (bad, good) => bad.or(good).expect("a source has a root"),
         }
     }
 }

@@ -4,24 +4,45 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::Side;
+use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::facts::{Clash, Link, Resource, Usage};
-use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Position};
+use whybroke_schemas::measures::Regression;
+use whybroke_schemas::trace::dependences::{NodeId, Position};
 use whybroke_schemas::trace::effects::Race;
 
-use super::hop::Path;
 use super::misuses::bad;
-use super::{Part, Slice, Symptom};
+use super::{Part, Route, Sign, Slice, Symptom};
 use crate::runs::{Handle, Runs};
 
 /// The most nodes that are followed back from the symptom.
 const VISIT_LIMIT: usize = 2_000_000;
 /// A call counts as changed if changed code has led to it within so many events, as through a wrapper.
 const WRAPPER_EVENTS: u32 = 8;
+/// The most symptoms that are tried.
+const SYMPTOM_LIMIT: usize = 3;
 
 impl Runs<'_> {
-    /// Without a symptom, that of any race. It is rooted if changed code holds an access or a
+    /// A sanitizer that has named the failure has the last word.
+    pub(super) fn race(&self, symptoms: &[Symptom]) -> Option<Slice> {
+        let first = symptoms.first().map(|symptom| &symptom.sign);
+        if matches!(first, Some(Sign::Complaint(Complaint { source: Source::Sanitizer(_), .. }))) {
+            return None;
+        }
+        let is_flaky = self.effects.bad.regression == Regression::Flaky;
+        let mut tried =
+            symptoms.iter().take(SYMPTOM_LIMIT).map(Some).chain(is_flaky.then_some(None));
+        tried.find_map(|symptom| {
+            Some(Slice {
+                routes: vec![self.race_route(symptom)?],
+                symptom: symptom.cloned(),
+                tail: None,
+            })
+        })
+    }
+
+    /// Without a symptom, that of any race. It has a root if changed code holds an access or a
     /// synchronisation.
-    pub(crate) fn race_slice(&self, symptom: Option<&Symptom>) -> Option<Slice> {
+    fn race_route(&self, symptom: Option<&Symptom>) -> Option<Route> {
         let shared = FxHashSet::from_iter(
             self.effects.good.races.iter().filter_map(|it| self.signature(Side::Good, it)),
         );
@@ -32,59 +53,47 @@ impl Runs<'_> {
         // Most programs read under one tenure and write under the next, and rightly so.
         let races =
             Vec::from_iter(races.into_iter().filter(|it| it.len() == 2 || !orders.is_empty()));
-        let (race, path) = match symptom {
+        let (race, link) = match symptom {
             Some(symptom) => self.nearest_race(symptom, &races)?,
-            None => ((*races.first()?).clone(), Path::new()),
+            None => ((*races.first()?).clone(), Link::Data),
         };
-        let mut slice = Slice::default();
-        let mut effect = self.attach(&mut slice, None, &path, Part::Trunk);
-        // The access itself takes the place of its value.
-        let mut link = Link::Data;
-        if let Some(last) = slice.members.pop_if(|_| path.len() > 1) {
-            (effect, link) = (last.effect, last.link);
-        }
+        let mut route = Route { is_unrivalled: true, ..Route::default() };
         let (last, earlier) = race.split_last()?;
-        let own = self.add_access(&mut slice, effect, last, link, Part::Trunk)?;
+        let own = self.add_access(&mut route, None, last, link)?;
         let (rival, check) = earlier.split_last()?;
-        let rival = self.add_access(&mut slice, Some(own), rival, Link::Thread, Part::Trunk)?;
-        check.iter().for_each(|it| {
-            _ = self.add_access(&mut slice, Some(own), it, Link::Data, Part::Resource)
-        });
+        let rival = self.add_access(&mut route, Some(own), rival, Link::Thread)?;
+        check.iter().for_each(|it| _ = self.add_access(&mut route, Some(own), it, Link::Data));
         // The nearest in the thread of the last access.
-        let clash = slice.members[own].node.position;
+        let clash = route.members[own].vertex.position();
         let nearness = |&(handle, _): &(Handle, Usage)| {
             let position =
                 self.position(handle).and_then(|it| self.failing_position(handle.side, it));
-            (
-                handle.side,
-                position
-                    .filter(|it| it.stream == clash.stream)
-                    .map_or(u32::MAX, |it| it.event.abs_diff(clash.event)),
-            )
+            let position = position.filter(|it| it.stream == clash.stream);
+            (handle.side, position.map_or(u32::MAX, |it| it.event.abs_diff(clash.event)))
         };
         let lock = || race.iter().find_map(|it| self.omitted_lock(self.position(bad(it.0))?));
         if let Some((handle, usage)) = orders.into_iter().min_by_key(nearness).or_else(lock) {
-            let order = self.add(&mut slice, Some(rival), handle, Link::Omitted, Part::Trunk)?;
-            (slice.members[order].usage, slice.is_rooted) = (Some(usage), true);
+            let order = self.vertex(handle)?;
+            route.root = Some(route.add(self, Some(rival), order, Link::Omitted, Part::Use(usage)));
         }
-        Some(slice)
+        route.episode = route.root.map(|root| self.episode(&route.members[root].vertex));
+        Some(route)
     }
 
     fn add_access(
         &self,
-        slice: &mut Slice,
+        route: &mut Route,
         effect: Option<usize>,
         &(id, usage): &(NodeId, Usage),
         link: Link,
-        part: Part,
     ) -> Option<usize> {
         let (position, Usage::Shares { variable, .. }) = (self.position(bad(id))?, usage) else {
             return None;
         };
         let value = variable.and_then(|it| self.value_node(Side::Bad, (position, it)));
-        let own = self.add(slice, effect, value.unwrap_or(bad(id)), link, part)?;
-        slice.members[own].usage = Some(usage);
-        slice.is_rooted |= self.is_changed(Side::Bad, position);
+        let own =
+            route.add(self, effect, self.vertex(value.unwrap_or(bad(id)))?, link, Part::Use(usage));
+        route.root = self.is_changed(Side::Bad, position).then_some(own).or(route.root);
         Some(own)
     }
 
@@ -136,8 +145,9 @@ impl Runs<'_> {
             .collect()
     }
 
-    /// Follows all dependences of the failing run back to an access. That one comes last in its race.
-    fn nearest_race(&self, symptom: &Symptom, races: &[&Race]) -> Option<(Race, Path)> {
+    /// Follows all dependences of the failing run back to an access, which comes last in its race, and
+    /// says how the symptom depends on that.
+    fn nearest_race(&self, symptom: &Symptom, races: &[&Race]) -> Option<(Race, Link)> {
         let mut accesses = FxHashMap::default();
         for &race in races {
             let turned = match race[..] {
@@ -157,36 +167,23 @@ impl Runs<'_> {
                 accesses.entry(self.position(bad(race.last()?.0))?).or_insert(race);
             }
         }
-        let starts = symptom.before.iter().filter(|it| it.side == Side::Bad).map(|it| it.id);
-        let mut open = VecDeque::from_iter(
-            symptom.nodes.bad.into_iter().chain(starts).filter(|_| !accesses.is_empty()),
-        );
-        let mut reached = FxHashMap::from_iter(open.iter().map(|&it| (it, (NONE, Link::Data))));
-        while let Some(id) = open.pop_front().filter(|_| reached.len() < VISIT_LIMIT) {
-            let Some(node) = self.node(bad(id)) else { continue };
-            if let Some(race) = accesses.remove(&node.position) {
-                let back = std::iter::successors(Some(id), |it| {
-                    Some(reached[it].0).filter(|&it| it != NONE)
-                });
-                let mut path = Vec::from_iter(back.map(|it| (bad(it), reached[&it].1)));
-                path.reverse();
-                return Some((race, path));
+        let starts = symptom.starts().into_iter().filter(|own| own.side == Side::Bad);
+        let mut open = VecDeque::from_iter(starts.map(|own| (own, Link::Data)));
+        let mut reached = FxHashSet::default();
+        while let Some((handle, link)) =
+            open.pop_front().filter(|_| !accesses.is_empty() && reached.len() < VISIT_LIMIT)
+        {
+            let Some(effect) = self.vertex(handle) else { continue };
+            if let Some(race) = accesses.remove(&effect.position()) {
+                return Some((race, link));
             }
-            let link = |kind| match kind {
-                Dependence::Data => Link::Data,
-                Dependence::Address | Dependence::Target => Link::Address,
-                Dependence::Omitted => Link::Omitted,
-            };
-            for (link, input) in node
-                .inputs
-                .iter()
-                .map(|it| (link(it.0), it.1))
-                .chain([(Link::Control, node.control)])
-            {
-                reached.entry(input).or_insert_with(|| {
-                    open.push_back(input);
-                    (id, link)
-                });
+            for (cause, edge) in effect.edges() {
+                if let Some(cause) = reached.insert(cause).then(|| self.vertex(cause)).flatten() {
+                    open.push_back((
+                        cause.handle,
+                        link.max(self.link(&cause, Some(&effect), edge)),
+                    ));
+                }
             }
         }
         None

@@ -1,146 +1,156 @@
-//! Joins the story of a misuse to the slice.
+//! Adds to the routes what belongs to their symptom: the story of a misuse, and the loop of a hang.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::iter::successors;
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Link, Resource, Usage};
-use whybroke_schemas::trace::dependences::{Dependence, NodeId};
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::trace::dependences::{NodeId, Operation};
 use whybroke_schemas::trace::effects::Misuse;
 
+use super::graph::{Graph, Vertex};
 use super::misuses::{Story, bad};
-use super::{Part, Sign, Slice, Symptom};
+use super::search::Search;
+use super::{Part, Route, Sign, Symptom};
 use crate::runs::{Handle, Runs};
 
-/// How many of the nodes nearest to the symptom are asked whether they read a freed block.
-const DANGLING_REACH: usize = 500;
+/// How many vertices of a path, and how many near the symptom, are searched for a misuse.
+const NEAR: usize = 500;
+/// How many of the branches that lead to where a run was stopped are searched for its loop.
+const ROUNDS: usize = 100_000;
 
 impl Runs<'_> {
-    /// Adds the story of a misuse that lies on the way to the symptom. If the slice has found no
-    /// other cause, it goes on from there.
-    pub(super) fn add_misuse(&self, slice: &mut Slice, symptom: &Symptom) -> Option<()> {
-        let (story, effect, link) = self.misuse_on_way(slice, symptom)?;
-        // The allocator's own records, and the kernel's, lead from one use to the next.
-        let is_dangling = !self.effects.bad.misuses.iter().any(|it| it.node == story[0].0.id);
-        if link == Link::Library || is_dangling || !slice.is_rooted {
-            let whole = slice.clone();
-            slice.members.truncate(effect.map_or(0, |it| it + 1));
-            let (misuse, usage) = story[0];
-            let (start, effect, link) = match usage {
-                Usage::Exhausts => {
-                    (story[1].0, self.add(slice, effect, misuse, link, Part::Trunk), Link::Library)
+    pub(super) fn with_stories(
+        &self,
+        graph: &Graph,
+        symptom: &Symptom,
+        mut routes: Vec<Route>,
+    ) -> Vec<Route> {
+        let misuse =
+            symptom.story.is_empty().then(|| self.misuse_on_way(&routes[0], symptom)).flatten();
+        let (story, link) = misuse.clone().unwrap_or((symptom.story.clone(), Link::Data));
+        if misuse.is_some() {
+            // The allocator's own records, and the kernel's, lead from one use to the next.
+            let is_seen = self.effects.bad.misuses.iter().any(|own| own.node == story[0].0.id);
+            let is_second = story[0].1 == Usage::Exhausts || !is_seen;
+            if link == Link::Library || is_second || routes[0].root.is_none() {
+                let (starts, start) = ([vec![story[usize::from(is_second)].0]], routes[0].start);
+                let mut found = self.routes(&Search::run(graph, &starts), &starts);
+                for route in &mut found {
+                    let way =
+                        if story[0].1 == Usage::Exhausts { Link::Library } else { Link::Data };
+                    route.members[0].link = route.members[0].link.max(link).max(way);
+                    route.start = start;
                 }
-                _ if is_dangling => {
-                    (story[1].0, self.add(slice, effect, misuse, link, Part::Trunk), Link::Data)
-                }
-                _ => (misuse, effect, link),
-            };
-            slice.graft(self.walk(&[(start, 0)], Vec::new(), &FxHashSet::default()), effect, link);
-            // The block may be freed rightly, and the pointer be what is wrong.
-            if is_dangling && whole.is_rooted && !slice.is_rooted {
-                *slice = whole;
+                routes.splice(..0, found);
             }
         }
-        self.add_story(slice, effect, &story);
-        Some(())
+        let is_stopped = matches!(symptom.sign, Sign::End { ends, is_crash: false } if !matches!(ends.bad, Some(End::Exited(_))));
+        let endless =
+            symptom.nodes.bad.filter(|_| is_stopped).and_then(|halt| self.endless_loop(halt));
+        for route in &mut routes {
+            self.add_story(route, &story, link);
+            endless.iter().for_each(|test| {
+                _ = route.add(self, None, test.clone(), Link::Control, Part::Loop)
+            });
+        }
+        routes
     }
 
-    /// Marks the members that the slice has, and adds the others.
-    pub(super) fn add_story(
-        &self,
-        slice: &mut Slice,
-        mut effect: Option<usize>,
-        story: &[(Handle, Usage)],
-    ) {
+    /// Marks the members that the route has, and adds the others. `link` leads from the first to the symptom.
+    fn add_story(&self, route: &mut Route, story: &[(Handle, Usage)], mut link: Link) {
+        let mut effect = None;
         for &(handle, usage) in story {
-            let known = slice.members.iter().position(|it| it.handle == handle);
-            let own = known.or_else(|| self.add(slice, effect, handle, Link::Data, Part::Resource));
-            own.into_iter().for_each(|it| slice.members[it].usage = Some(usage));
+            let (known, part) = (route.find(handle), Part::Use(usage));
+            let own =
+                known.or_else(|| Some(route.add(self, effect, self.vertex(handle)?, link, part)));
+            own.into_iter().for_each(|index| route.members[index].part = part);
             // What is acquired and released leads to the last use that has gone wrong.
             if handle == story[0].0 || matches!(usage, Usage::Waits { .. }) {
-                effect = own;
+                (effect, link) = (own, Link::Data);
             }
         }
     }
 
-    /// With the member that depends on it, or else the symptom does, and how.
-    fn misuse_on_way(
-        &self,
-        slice: &Slice,
-        symptom: &Symptom,
-    ) -> Option<(Story, Option<usize>, Link)> {
-        let is_in_allocator = self
-            .effects
-            .bad
-            .endings
-            .iter()
-            .any(|it| it.is_in_allocator && Some(it.node) == symptom.nodes.bad);
-        let is_read = |it: &Misuse| {
+    /// With how the symptom depends on it.
+    fn misuse_on_way(&self, route: &Route, symptom: &Symptom) -> Option<(Story, Link)> {
+        let mut endings = self.effects.bad.endings.iter();
+        let is_in_allocator =
+            endings.any(|own| own.is_in_allocator && Some(own.node) == symptom.nodes.bad);
+        let is_read = |misuse: &Misuse| {
             matches!(
-                it.usage,
+                misuse.usage,
                 Usage::Overruns { is_write: false, .. } | Usage::UsesFreed { is_write: false }
             )
         };
-        if let Some(story) = self.heap_story(|it| is_in_allocator && !is_read(it)) {
-            return Some((story, None, Link::Library));
+        if let Some(story) = self.heap_story(|misuse| is_in_allocator && !is_read(misuse)) {
+            return Some((story, Link::Library));
         }
-        // Only the first misuse of each instruction is recorded, and the trunk may hold a later one.
-        let trunk = slice.members.iter().enumerate().filter(|it| it.1.part == Part::Trunk);
-        let lines = FxHashMap::from_iter(trunk.filter_map(|(index, it)| {
-            let own = if it.handle.side == Side::Bad {
-                it.node.position
-            } else {
-                self.aligned(Side::Good, it.node.position)?.bad
+        let link_from = |index: usize| route.onward(index).map(|own| route.members[own].link).max();
+        let path = route.end.into_iter().flat_map(|end| route.onward(end));
+        let path = path.filter_map(|index| {
+            self.in_failing_run(&route.members[index].vertex).zip(link_from(index))
+        });
+        let mut on_way = Vec::from_iter(path.take(NEAR));
+        on_way.extend(symptom.nodes.bad.into_iter().flat_map(|start| self.nearest_causes(start)));
+        // Only the first misuse of each instruction is recorded, and the way may hold a later one.
+        let link_of_misuse = |id: NodeId| {
+            let event = self.node(bad(id))?.position;
+            let is_later = |own: &Vertex| {
+                own.position() >= event && self.line(own.position()) == self.line(event)
             };
-            Some((self.line(own)?, (index, own)))
-        }));
-        let member = |id: NodeId| {
-            let own = self.node(bad(id))?.position;
-            lines.get(&self.line(own)?).filter(|it| own <= it.1).map(|it| it.0)
+            on_way.iter().find(|(own, _)| is_later(own)).map(|&(_, link)| link)
         };
         let exhaustion = || {
-            let own = self
-                .effects
-                .bad
-                .misuses
-                .iter()
-                .find(|it| it.usage == Usage::Exhausts && member(it.node).is_some())?;
-            let leak = self.leak_story(|it| {
-                it.resource == Resource::Descriptor && it.acquisition < own.node
+            let mut misuses = self.effects.bad.misuses.iter();
+            let refusal = misuses
+                .find(|own| own.usage == Usage::Exhausts && link_of_misuse(own.node).is_some())?;
+            let leak = self.leak_story(|own| {
+                own.resource == Resource::Descriptor && own.acquisition < refusal.node
             })?;
-            Some([vec![(bad(own.node), own.usage)], leak].concat())
+            Some([vec![(bad(refusal.node), refusal.usage)], leak].concat())
         };
-        if let Some(story) = self.heap_story(|it| member(it.node).is_some()).or_else(exhaustion) {
-            let effect = member(story[0].0.id);
-            return Some((story, effect, Link::Data));
+        if let Some(story) =
+            self.heap_story(|misuse| link_of_misuse(misuse.node).is_some()).or_else(exhaustion)
+        {
+            return link_of_misuse(story[0].0.id).map(|link| (story, link));
         }
-        let mut members = slice.members.iter().take(DANGLING_REACH);
-        let known =
-            members.find_map(|it| Some((self.dangling_story(it.handle)?, it.effect, it.link)));
-        known.or_else(|| {
-            let mut nearest =
-                self.sources(symptom.nodes.bad.filter(|_| !slice.is_rooted)?).into_iter();
-            nearest.find_map(|(id, link)| Some((self.dangling_story(bad(id))?, None, link)))
-        })
+        on_way.iter().find_map(|(read, link)| Some((self.dangling_story(read.handle)?, *link)))
     }
 
-    /// The nodes that one is made from, nearest first, each with how.
-    fn sources(&self, start: NodeId) -> Vec<(NodeId, Link)> {
-        let mut all = indexmap::IndexMap::from([(start, Link::Data)]);
-        for index in 0..DANGLING_REACH {
-            let Some((&id, &link)) = all.get_index(index) else { break };
-            for (kind, input) in self
-                .node(bad(id))
-                .into_iter()
-                .flat_map(|it| it.inputs)
-                .filter(|it| it.0 != Dependence::Omitted)
-            {
-                all.entry(input).or_insert(if kind == Dependence::Data {
-                    link
-                } else {
-                    Link::Address
-                });
+    /// All that a node of the failing run depends on, nearest first, each with how.
+    fn nearest_causes(&self, start: NodeId) -> Vec<(Vertex, Link)> {
+        let (mut all, mut causes) = (IndexMap::from([(bad(start), Link::Data)]), Vec::new());
+        for index in 0..NEAR {
+            let Some((&handle, &link)) = all.get_index(index) else { break };
+            let Some(vertex) = self.vertex(handle) else { continue };
+            vertex.edges().for_each(|(cause, edge)| _ = all.entry(cause).or_insert(link.max(edge)));
+            causes.push((vertex, link));
+        }
+        causes
+    }
+
+    /// For a run that was stopped, the test that has kept it going most often.
+    fn endless_loop(&self, halt: NodeId) -> Option<Vertex> {
+        let last = self.vertex(bad(halt))?;
+        // The last event may be cut short.
+        let controls = successors(Some(last.clone()), |inner| self.vertex(inner.control()));
+        let mut tests = FxHashMap::<Option<u32>, (usize, Vertex)>::default();
+        for test in controls.filter(|own| own.position() != last.position()).take(ROUNDS) {
+            if matches!(test.node.operation, Operation::Value { .. } | Operation::Branch) {
+                tests.entry(self.point_at(Side::Bad, test.position())).or_insert((0, test)).0 += 1;
             }
         }
-        all.into_iter().take(DANGLING_REACH).collect()
+        // Of tests that repeat alike, the loop's own is best, and else the outermost.
+        let most = tests.values().map(|&(rounds, _)| rounds).max().filter(|&rounds| rounds > 2)?;
+        let is_loop = |test: &Vertex| {
+            let guard = self.clause(Side::Bad, &test.node).and_then(|clause| clause.guard.as_ref());
+            guard.is_some_and(|guard| guard.is_loop)
+        };
+        let repeated = tests.into_values().filter(|&(rounds, _)| rounds + 2 >= most);
+        repeated.map(|(_, test)| test).min_by_key(|test| (!is_loop(test), test.handle))
     }
 }
 
@@ -148,15 +158,15 @@ impl Symptom {
     /// Ends at the first use of a story.
     pub(super) fn of_story(story: Story) -> Symptom {
         let (Handle { side, id }, usage) = story[0];
-        let is_of_lock = |it: &&(Handle, Usage)| {
+        let is_of_lock = |(_, usage): &&(Handle, Usage)| {
             matches!(
-                it.1,
+                usage,
                 Usage::Waits { .. }
                     | Usage::Acquires(Resource::Lock)
                     | Usage::Releases(Resource::Lock)
             )
         };
-        let before = story[1..].iter().filter(is_of_lock).map(|it| it.0).collect();
+        let before = story[1..].iter().filter(is_of_lock).map(|&(handle, _)| handle).collect();
         Symptom { story, before, ..Symptom::at(Sign::Use(usage), side, id) }
     }
 }

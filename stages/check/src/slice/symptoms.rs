@@ -41,6 +41,12 @@ impl Symptom {
         }
     }
 
+    /// The nodes that a search starts at, the most direct first.
+    pub(super) fn starts(&self) -> Vec<Handle> {
+        let own = |side: Side| Some(Handle { side, id: self.nodes[side]? });
+        own(Side::Bad).into_iter().chain(own(Side::Good)).chain(self.before.clone()).collect()
+    }
+
     /// The node at which a run shows it. A line that ends too soon is told by its last byte.
     pub(crate) fn shown_at(&self, side: Side) -> Option<Handle> {
         let has_line = matches!(&self.sign, Sign::Bytes(_, lines) if lines[side].is_some());
@@ -215,11 +221,8 @@ impl Runs<'_> {
             other.filter(|it| !self.is_cut_short(Side::Good) || matches!(it.end, End::Exited(_)));
         let differs =
             other.map_or(own.is_crash || own.end == End::TimedOut, |it| it.end != own.end);
+        let ends = Sides { bad: Some(own.end), good: other.map(|it| it.end) };
         differs.then(|| Symptom {
-            sign: Sign::End {
-                ends: Sides { bad: Some(own.end), good: other.map(|it| it.end) },
-                is_crash: own.is_crash,
-            },
             // Where a process dies says nothing of how the other goes on to end.
             nodes: Sides {
                 bad: Some(own.node),
@@ -227,12 +230,8 @@ impl Runs<'_> {
                     .filter(|_| matches!(own.end, End::Exited(_)) && !own.is_crash)
                     .map(|it| it.node),
             },
-            before: Vec::new(),
-            is_judged: true,
-            is_part: false,
-            is_noise: false,
             process: own.process.clone(),
-            story: Story::new(),
+            ..Symptom::at(Sign::End { ends, is_crash: own.is_crash }, Side::Bad, own.node)
         })
     }
 

@@ -1,16 +1,14 @@
 //! What each member of a slice has to tell.
 
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::Clash;
-use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Link, Operand, Resource, Usage};
-use whybroke_schemas::points::{PointKind, RETURN, Role, Value, ValueKind, Variable};
-use whybroke_schemas::trace::dependences::{Node, Operation, Position};
+use whybroke_schemas::facts::{Clash, Datum, Deed, Doer, Fact, Operand, Resource, Usage};
+use whybroke_schemas::points::{PointKind, RETURN, Role, Value};
+use whybroke_schemas::trace::dependences::{Dependence, Node, Operation, Position};
 use whybroke_schemas::trace::effects::{Channel, Output};
 
 use super::values::{Cell, Values};
-use crate::compare::Contrast;
 use crate::runs::{Handle, Runs, Standing};
-use crate::slice::{Member, Part, Sign, Slice, Symptom};
+use crate::slice::{Member, Part, Route, Sign, Symptom, Vertex};
 
 /// The most operands of a step.
 const OPERANDS: usize = 4;
@@ -27,77 +25,36 @@ pub(super) fn is_telling(values: &Sides<Option<Datum>>) -> bool {
     }
 }
 
-impl Member {
-    pub(super) fn cell(&self) -> Option<Cell> {
-        match self.node.operation {
-            Operation::Value { variable, .. } => Some((self.node.position, variable)),
-            _ => None,
-        }
-    }
-}
-
-impl Runs<'_> {
-    /// Whether changed code hands on a pointer that the slice goes through. Its number may agree.
-    pub(super) fn is_wrong_pointer(&self, member: &Member) -> bool {
-        let is_handed_on = |it: &Variable| it.kind == ValueKind::Pointer && it.role != Role::Read;
-        member.part == Part::Trunk
-            && self.variable(member.handle.side, &member.node).is_some_and(is_handed_on)
-            && self.is_in_change(member)
-    }
-
-    /// Whether a member may be worth a step, as far as that is known without its values.
-    pub(super) fn is_notable(&self, member: &Member) -> bool {
-        let (side, position) = (member.handle.side, member.node.position);
-        let Some(point) = self.point(side, position) else { return false };
-        match (member.node.operation, member.standing) {
-            _ if member.usage.is_some() => true,
-            (Operation::Value { .. }, Standing::Agrees) if self.is_wrong_pointer(member) => true,
-            (Operation::Value { .. }, Standing::Agrees) => {
-                matches!(member.part, Part::Origin | Part::Operand)
-            }
-            (Operation::Value { .. }, standing) => standing != Standing::Differs(Contrast::Noise),
-            (Operation::Jump, _) => true,
-            (Operation::Store | Operation::Temporary, _)
-                if member.part == Part::Trunk && self.is_changed(side, position) =>
-            {
-                true
-            }
-            (Operation::Branch, _) => !point.kind.is_call(),
-            (Operation::Call, standing) => point.kind.is_call() && standing == Standing::Alone,
-            (Operation::Summary { .. } | Operation::Opaque | Operation::Store, _) => {
-                matches!(point.kind, PointKind::LibraryCall(_))
-            }
-            (Operation::Temporary, _) => false,
-        }
+/// The value that a fact is about.
+pub(super) fn subject(fact: &Fact) -> Option<&Operand> {
+    let Fact::Observed { deed, .. } = fact else { return None };
+    match deed {
+        Deed::Read(subject)
+        | Deed::Write(subject)
+        | Deed::Fill { written: subject, .. }
+        | Deed::Receive { parameter: subject, .. }
+        | Deed::Return { result: subject, .. } => Some(subject),
+        _ => None,
     }
 }
 
 impl Values<'_> {
-    pub(super) fn fact(&self, slice: &Slice, index: usize) -> Option<Fact> {
-        let (runs, member) = (self.runs, &slice.members[index]);
-        let (side, node) = (member.handle.side, &member.node);
+    pub(super) fn fact(&self, route: &Route, index: usize) -> Option<Fact> {
+        let (runs, Member { vertex, part, .. }) = (self.runs, &route.members[index]);
+        let (side, node) = (vertex.side(), &vertex.node);
         let point = runs.point(side, node.position)?;
         let function = runs.points[side].function_of(point).name.clone();
-        if let Some(usage) = member.usage {
+        if let Part::Use(usage) = *part {
             return Some(self.usage(usage, side, node));
         }
-        let deed = match (node.operation, runs.variable(side, node)) {
-            (Operation::Value { .. }, Some(it)) if it.role == Role::Test => {
-                self.branch(slice, index)
-            }
-            (Operation::Value { .. }, Some(it)) => {
-                let subject = self.operand(side, member.cell()?)?;
-                match (&point.kind, it.role) {
-                    (PointKind::Entry, _) => {
-                        Deed::Receive { function: function.clone(), parameter: subject }
-                    }
-                    (PointKind::Exit, _) => {
-                        Deed::Return { function: function.clone(), result: subject }
-                    }
-                    (PointKind::Returned, _) => Deed::Return {
-                        function: it.name.trim_end_matches("()").to_owned(),
-                        result: subject,
-                    },
+        let mut deed = match (node.operation, runs.role(vertex)) {
+            _ if *part == Part::Loop => self.spin(node, self.clause(vertex)),
+            (_, Some(Role::Test)) => self.branch(vertex),
+            (_, Some(role)) => {
+                let (subject, function) = (self.operand(side, vertex.cell()?)?, function.clone());
+                match (&point.kind, role) {
+                    (PointKind::Entry, _) => Deed::Receive { function, parameter: subject },
+                    (PointKind::Exit, _) => Deed::Return { function, result: subject },
                     (_, Role::Write) => Deed::Write(subject),
                     _ => Deed::Read(subject),
                 }
@@ -110,67 +67,56 @@ impl Values<'_> {
                 }
             }
             (Operation::Branch, _) if node.inputs.is_empty() => {
-                Deed::Pass(runs.way(side, node.position, None, None))
+                Deed::Pass(runs.way(side, node.position, None))
             }
-            (Operation::Branch, _) => self.branch(slice, index),
+            (Operation::Branch, _) => self.branch(vertex),
             (Operation::Store | Operation::Temporary, _) if !point.kind.is_call() => Deed::Compute,
-            _ => match runs.wrong_command(member.handle).map(|it| it.sign) {
+            _ => match runs.wrong_command(vertex.handle).map(|it| it.sign) {
                 Some(Sign::Bytes(_, strings)) => {
                     Deed::Start { callee: runs.callee_at(side, node.position), strings }
                 }
                 _ => {
                     let callee = runs.callee_at(side, node.position)?;
-                    match self.written_by(slice, member) {
+                    match self.written_by(route, index) {
                         Some(written) => Deed::Fill { callee, written },
                         None => Deed::Call(callee),
                     }
                 }
             },
         };
-        let deed = match deed {
-            Deed::Branch { clause, .. } if member.part == Part::Loop => self.spin(node, clause),
-            deed => deed,
-        };
         let is_changed = runs.is_changed(side, runs.statement(side, node.position));
-        let doer = match (member.standing, side) {
-            (Standing::Agrees, _) if matches!(member.part, Part::Operand | Part::Trunk) => {
-                Doer::Both
-            }
-            (Standing::Agrees, _) => Doer::Alike { is_used: side == Side::Bad },
-            (Standing::Differs(_) | Standing::Unnamed, _) => Doer::Both,
-            (Standing::Alone, Side::Bad) if member.part == Part::Loop => Doer::Both,
-            (Standing::Alone, Side::Bad) => Doer::Failing { is_changed },
+        let doer = match (vertex.standing, side) {
+            (Standing::Alone, Side::Bad) if *part != Part::Loop => Doer::Failing { is_changed },
             (Standing::Alone, Side::Good) => Doer::Passing { is_changed, function },
+            _ => Doer::Both,
         };
-        let operands = match deed {
-            Deed::Start { .. } | Deed::Jump { .. } => Vec::new(),
-            Deed::Receive { ref parameter, .. } => {
-                let differs = |it: &Operand| {
-                    it != parameter && it.values.good.is_some() && it.values.bad != it.values.good
-                };
-                self.operands(side, node).into_iter().filter(differs).collect()
+        let mut operands = self.operands(side, node);
+        match &mut deed {
+            Deed::Start { .. } | Deed::Jump { .. } => operands.clear(),
+            Deed::Receive { parameter, .. } => operands.retain(|it| {
+                it != parameter && it.values.good.is_some() && it.values.bad != it.values.good
+            }),
+            Deed::Spin { still, .. } => {
+                still.retain(|name| operands.iter().any(|it| it.name == *name))
             }
-            _ => self.operands(side, node),
-        };
-        let mut deed = deed;
-        if let Deed::Spin { still, .. } = &mut deed {
-            still.retain(|name| operands.iter().any(|it| it.name == *name));
+            _ => {}
         }
         Some(Fact::Observed { deed, operands, doer })
     }
 
-    /// The value that the slice next reads, if a library call without a summary has written it in both runs.
-    fn written_by(&self, slice: &Slice, call: &Member) -> Option<Operand> {
-        let (runs, side) = (self.runs, call.handle.side);
-        let mut effects = std::iter::successors(Some(call), |it| Some(&slice.members[it.effect?]));
-        let reader = effects.find(|it| it.node.position != call.node.position)?;
-        let cells = runs.paired(reader.handle.side, reader.node.position, reader.cell()?.1)?;
-        let calls = runs.aligned(side, call.node.position)?;
-        let is_read = runs.variable(reader.handle.side, &reader.node)?.role == Role::Read;
+    /// The value that the route next reads, if a library call without a summary has written it in both runs.
+    fn written_by(&self, route: &Route, index: usize) -> Option<Operand> {
+        let (runs, call) = (self.runs, &route.members[index].vertex);
+        let mut effects = route.onward(index).map(|own| &route.members[own].vertex);
+        let reader = effects.find(|own| own.position() != call.position())?;
+        let cells = runs.paired(reader.side(), reader.position(), reader.cell()?.1)?;
+        let calls = runs.aligned(call.side(), call.position())?;
         let is_its_work = Side::BOTH
             .iter()
             .all(|&it| runs.writer(it, cells[it]).is_some_and(|own| own.position == calls[it]));
-        (call.node.operation == Operation::Opaque && is_read && is_its_work)
+        (call.node.operation == Operation::Opaque
+            && runs.role(reader)? == Role::Read
+            && is_its_work)
             .then(|| self.operand(Side::Bad, cells.bad))?
     }
 
@@ -289,9 +235,21 @@ impl Values<'_> {
                     .filter(|&call| runs.point(it, call).is_some_and(|it| it.kind.is_call()))?,
             )
         });
-        for mut operand in
-            runs.cells(side, node).into_iter().rev().filter_map(|it| self.operand(side, it))
-        {
+        // The symbol of an object says nothing beside the value of its field.
+        let cells = runs.cells(side, node);
+        let values = cells.iter().filter_map(|&cell| runs.node(runs.value_node(side, cell)?));
+        let inputs = values.chain([node.clone()]).flat_map(|own| own.inputs);
+        let bases =
+            Vec::from_iter(inputs.filter(|(kind, _)| *kind != Dependence::Data).map(|(_, id)| id));
+        let is_base = |&cell: &Cell| {
+            let own = runs.value_node(side, cell).and_then(|own| runs.vertex(own));
+            matches!(self.value(side, cell), Some(Value::Symbol(_)))
+                && own.is_some_and(|own| {
+                    bases.contains(&own.handle.id) && !matches!(own.standing, Standing::Differs(_))
+                })
+        };
+        let cells = cells.into_iter().rev().filter(|cell| !is_base(cell));
+        for mut operand in cells.filter_map(|cell| self.operand(side, cell)) {
             for side in Side::BOTH {
                 if let (Some(Datum::Text(text)), Some(extent)) =
                     (&mut operand.values[side], extents[side])
@@ -303,19 +261,6 @@ impl Values<'_> {
                 all.insert(0, operand);
             }
         }
-        // The symbol of an object says nothing beside the value of its field.
-        let names = Vec::from_iter(
-            all.iter()
-                .map(|it| &it.name)
-                .chain(runs.variable(side, node).map(|it| &it.name))
-                .cloned(),
-        );
-        all.retain(|own| {
-            own.values.good.is_some() && own.values.bad != own.values.good
-                || !names
-                    .iter()
-                    .any(|it| it.strip_prefix(&own.name).is_some_and(|it| it.starts_with("->")))
-        });
         all.sort_by_key(|it| {
             it.values.good.is_none() || it.values.bad.is_none() || it.values.good == it.values.bad
         });
@@ -323,56 +268,33 @@ impl Values<'_> {
         all
     }
 
-    fn branch(&self, slice: &Slice, index: usize) -> Deed {
-        let (runs, member) = (self.runs, &slice.members[index]);
-        let (own, position) = (member.handle.side, member.node.position);
-        let cells = Sides::from_fn(|side| match member.cell() {
-            Some(cell) if side == own => Some(cell),
-            cell => Some(runs.paired(own, position, cell?.1)?[side]),
-        });
-        let clause = |side: Side| {
-            cells[side].and_then(|(position, variable)| {
-                runs.points[side].clause(runs.point_at(side, position)?, variable)
-            })
-        };
-        let told = if cells.bad.is_some() { Side::Bad } else { own };
-        let holds =
-            cells[told].and_then(|it| self.value(told, it)).map(|it| *it != Value::Integer(0));
-        let written =
-            clause(told).zip(holds).map(|(it, holds)| (it.text.clone(), holds != it.is_negated));
+    /// A test as the source has it, and whether it holds: in the failing run, if that has it.
+    fn clause(&self, test: &Vertex) -> Option<(String, bool)> {
+        let own = self.runs.in_failing_run(test).unwrap_or(test.clone());
+        self.runs.clause(own.side(), &own.node).and(self.truth(own.side(), own.cell()?))
+    }
 
-        let positions = runs.aligned(own, position);
+    fn branch(&self, test: &Vertex) -> Deed {
+        let (runs, own) = (self.runs, test.side());
         let ways = Sides::from_fn(|side| {
-            let branch = if side == own { position } else { positions?[side] };
-            // The slice goes on at what the branch has led to, if it does so in this run.
-            let effects = std::iter::successors(Some(index), |&it| {
-                slice.members[it].effect.filter(|_| slice.members[it].link == Link::Control)
-            });
-            let is_own_deed = |it: &&Member| {
-                it.handle.side == side
-                    && it.standing == Standing::Alone
-                    && runs.depth(side, it.node.position) == runs.depth(side, branch)
-                    && it.node.position.stream == branch.stream
+            let (branch, node) = match side == own {
+                true => (test.position(), Some(test.node.clone())),
+                false => {
+                    let partner = runs.partner(own, &test.node).and_then(|other| runs.node(other));
+                    // The other run may have another test there.
+                    (partner.is_some() || test.cell().is_none()).then_some(())?;
+                    (runs.aligned(own, test.position())?[side], partner)
+                }
             };
-            let leading = effects
-                .skip(1)
-                .map(|it| &slice.members[it])
-                .filter(is_own_deed)
-                .find(|it| it.node.operation == Operation::Call);
-            runs.way(
-                side,
-                branch,
-                clause(side).and_then(|it| it.guard.as_ref()),
-                leading.map(|it| it.node.position),
-            )
+            runs.way(side, branch, node.and_then(|node| runs.clause(side, &node)?.guard.as_ref()))
         });
-        Deed::Branch { clause: written, ways }
+        Deed::Branch { clause: self.clause(test), ways }
     }
 }
 
 impl Runs<'_> {
     /// Whether a node is the work of a program that the project has started.
-    pub(super) fn is_started(&self, side: Side, node: &Node) -> bool {
+    pub(crate) fn is_started(&self, side: Side, node: &Node) -> bool {
         let is_exec = |it: &Output| matches!(it.channel, Channel::Command(id) if self.node(Handle { side, id }).is_some_and(|it| it.position == node.position));
         node.operation == Operation::Opaque && self.effects[side].outputs.iter().any(is_exec)
     }

@@ -27,15 +27,10 @@ impl Runs<'_> {
         let partner = self.matching.partner(side, self.point_at(side, position)?);
         let points = self.points[other];
         let is_near = |point: &Point| points.function_of(point).name == *function;
-        let is_local = matches!(deed, Deed::Write(it) if self.is_local(side, own, &it.name));
         let is_alike = |index: u32, point: &Point| match (doer, deed) {
             (Doer::Failing { .. }, _) => Some(index) == partner,
             (_, Deed::Write(written)) => {
-                (!is_local || is_near(point))
-                    && point
-                        .variables
-                        .iter()
-                        .any(|it| it.role == Role::Write && it.name == written.name)
+                point.variables.iter().any(|it| it.role == Role::Write && it.name == written.name)
             }
             (_, Deed::Branch { clause: Some((text, _)), .. }) => {
                 let mut clauses =
@@ -60,11 +55,15 @@ impl Runs<'_> {
         let end = until
             .map_or(self.trails[other][from.stream as usize].points.len() as u32, |it| it.event);
         // A call of a common function from unchanged code elsewhere is not this one.
+        // Neither is a write of the same name in another function, unless its line has moved there.
         let has_moved = |&event: &Position| {
+            let is_same = |point: &Point| match deed {
+                Deed::Write(_) => point.text == own.text,
+                _ => self.is_in_changed_function(other, event),
+            };
             is_it(event)
                 && self.aligned(other, event).is_none()
-                && (self.point(other, event).is_some_and(is_near)
-                    || self.is_in_changed_function(other, event))
+                && self.point(other, event).is_some_and(|point| is_near(point) || is_same(point))
         };
         let is_inside = |event: &Position| self.depth(other, *event) >= self.depth(other, from);
         let later =
@@ -84,15 +83,6 @@ impl Runs<'_> {
                 Some(Omission::Absent { from: self.moment(other, from)?, until, points: alike })
             }
         }
-    }
-
-    /// Whether a name means something else in another function. An entry lists the globals that its
-    /// function uses.
-    fn is_local(&self, side: Side, point: &Point, name: &str) -> bool {
-        let is_entry = |it: &&Point| it.function == point.function && it.kind == PointKind::Entry;
-        let mut state =
-            self.points[side].points.iter().filter(is_entry).flat_map(|it| &it.variables);
-        name.chars().all(|it| it.is_alphanumeric() || it == '_') && state.all(|it| it.name != name)
     }
 
     /// Whether the other run's trace holds all that it does in place of an event.

@@ -6,9 +6,7 @@ use whybroke_schemas::trace::dependences::{Dependence, Node, Operation, Position
 
 use super::values::Cell;
 use crate::runs::{Handle, Runs};
-
-/// The most nodes of one statement that are searched.
-const STATEMENT_NODES: usize = 64;
+use crate::slice::STATEMENT_SIZE;
 
 impl Runs<'_> {
     /// In order.
@@ -57,7 +55,7 @@ impl Runs<'_> {
         let inputs =
             std::iter::successors(Some(node), |it| self.node(Handle { side, id: data(it)? }));
         let is_load = |it: &Node| it.operation == Operation::Temporary && it.position == cell.0;
-        inputs.skip(1).skip_while(is_read).take(STATEMENT_NODES).find(|it| !is_load(it))
+        inputs.skip(1).skip_while(is_read).take(STATEMENT_SIZE).find(|it| !is_load(it))
     }
 
     /// How much of its strings a library call at this event reads.
@@ -71,28 +69,6 @@ impl Runs<'_> {
         })
     }
 
-    /// The strings of the call in which an event lies, which often say what it is about.
-    pub(super) fn context_cells(&self, side: Side, position: Position) -> Vec<Cell> {
-        let mut own = [position].into_iter().chain(self.earlier(side, position));
-        let Some((entry, point)) = own.find_map(|it| {
-            Some((it, self.point(side, it).filter(|it| it.kind == PointKind::Entry)?))
-        }) else {
-            return Vec::new();
-        };
-        let parameters = self.parameter_cells(side, entry);
-        let is_name = |name: &str| {
-            let is_given = |object: &str| {
-                parameters.iter().any(|it| point.variables[usize::from(it.1)].name == object)
-            };
-            name.split_once("->")
-                .is_some_and(|(object, field)| is_given(object) && !field.contains(['[', '.', '>']))
-        };
-        let texts = (0..).zip(&point.variables).filter(|(_, it)| {
-            it.kind == ValueKind::Text && it.role == Role::State && is_name(&it.name)
-        });
-        texts.map(|it| (entry, it.0)).collect()
-    }
-
     /// The values that the statement has read for a node, with the indexes and the pointers that
     /// those were read through. A pointer that it writes through leads to what is about to be replaced.
     fn operand_cells(&self, side: Side, node: &Node) -> Vec<Cell> {
@@ -101,7 +77,7 @@ impl Runs<'_> {
             (it.stream, self.depth(side, it), self.point(side, it).map(|it| it.function))
         };
         let (mut cells, mut open, mut visits) = (Vec::new(), vec![(node.clone(), false)], 0);
-        while let Some((next, is_target)) = open.pop().filter(|_| visits < STATEMENT_NODES) {
+        while let Some((next, is_target)) = open.pop().filter(|_| visits < STATEMENT_SIZE) {
             let is_load = self.variable(side, &next).is_some_and(|it| it.role == Role::Read);
             for &(kind, id) in next
                 .inputs
@@ -199,7 +175,7 @@ impl Runs<'_> {
         let nodes = before
             .into_iter()
             .flat_map(move |it| self.graphs[side].nodes_from(it))
-            .take(STATEMENT_NODES);
+            .take(STATEMENT_SIZE);
         nodes.map(|it| it.1).filter(move |it| it.position == call)
     }
 }

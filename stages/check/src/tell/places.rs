@@ -1,11 +1,13 @@
 //! Where an event of either run stands in the bad version.
 
+use std::iter::successors;
+
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::findings::{CALLER_LIMIT, Place};
-use whybroke_schemas::points::{Point, PointKind};
+use whybroke_schemas::points::{Point, PointKind, ValueKind};
 use whybroke_schemas::trace::dependences::Position;
 
-use crate::runs::Runs;
+use crate::runs::{Handle, Runs};
 
 /// How many events before an exit its `return` is looked for.
 const EPILOGUE: usize = 64;
@@ -13,24 +15,24 @@ const EPILOGUE: usize = 64;
 impl Runs<'_> {
     /// The events before this one in its own call, latest first.
     pub(crate) fn earlier(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
-        let depth = self.depth(side, position);
-        let events = (0..position.event).rev().map(move |event| Position { event, ..position });
+        let (depth, entry) = (self.depth(side, position), self.entry(side, position));
+        let events = (entry.event..position.event).rev();
         events
-            .take_while(move |&it| self.depth(side, it) >= depth)
+            .map(move |event| Position { event, ..position })
             .filter(move |&it| self.depth(side, it) == depth)
     }
 
     /// The latest event of each open call around this one, innermost first.
     pub(crate) fn callers(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
-        let mut depth = self.depth(side, position);
-        let events = (0..position.event).rev().map(move |event| Position { event, ..position });
-        events
-            .map_while(move |it| {
-                let (own, outer) = (self.depth(side, it), depth);
-                depth = depth.min(own);
-                (outer > 1).then_some((own < outer).then_some(it))
-            })
-            .flatten()
+        let before_call = move |&inner: &Position| {
+            Some(Position { event: self.entry(side, inner).event.checked_sub(1)?, ..inner })
+        };
+        // A library may call back several times in a row.
+        let caller = move |inner: &Position| {
+            let depth = Some(self.depth(side, *inner)).filter(|&depth| depth > 1)?;
+            successors(before_call(inner), before_call).find(|&own| self.depth(side, own) < depth)
+        };
+        successors(caller(&position), caller)
     }
 
     /// Compilers put the exit on the closing brace, and the entry on the opening one. So a result
@@ -41,13 +43,12 @@ impl Runs<'_> {
         match point.kind {
             PointKind::Exit => {
                 let mut earlier = self.earlier(side, position).take(EPILOGUE);
-                let is_cleanup = |it: &Point| {
-                    it.line == point.line
-                        && (is_bare(it) || callee(it).is_some_and(|it| it.contains('~')))
-                };
-                earlier
-                    .find(|&it| self.point(side, it).is_some_and(|it| !is_cleanup(it)))
-                    .unwrap_or(position)
+                // Destructors are called on the line of the brace.
+                let is_cleanup =
+                    |it: &Point| it.line == point.line && (is_bare(it) || it.kind.is_call());
+                let last =
+                    || earlier.find(|&it| self.point(side, it).is_some_and(|it| !is_cleanup(it)));
+                self.making_of_result(side, position).or_else(last).unwrap_or(position)
             }
             PointKind::Entry => self
                 .callers(side, position)
@@ -56,6 +57,17 @@ impl Runs<'_> {
                 .unwrap_or(position),
             _ => position,
         }
+    }
+
+    /// The event that has computed or read the value which a call returns at this exit.
+    fn making_of_result(&self, side: Side, exit: Position) -> Option<Position> {
+        let result =
+            self.node(Handle { side, id: self.graphs[side].values_at(exit).first()?.1 })?;
+        self.variable(side, &result).filter(|variable| variable.kind != ValueKind::Untyped)?;
+        let made =
+            self.node(Handle { side, id: result.inputs.iter().map(|&(_, id)| id).max()? })?;
+        (made.position != exit && self.entry(side, made.position) == self.entry(side, exit))
+            .then_some(made.position)
     }
 
     /// The failing run's event, or else its last one before the other run went its own way.

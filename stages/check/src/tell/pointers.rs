@@ -2,7 +2,7 @@
 
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Home, Pointee};
-use whybroke_schemas::points::{Value, Variable};
+use whybroke_schemas::points::{Role, Value};
 use whybroke_schemas::trace::dependences::{NONE, NodeId};
 use whybroke_schemas::trace::objects::Object;
 
@@ -23,10 +23,13 @@ impl Values<'_> {
             }
         };
         let variables = &runs.point(side, cell.0)?.variables;
-        let name = Variable::pointee_of(&variables[usize::from(cell.1)].name);
+        // The bytes behind a pointer that is written are the next variable, which the line does not use.
+        let is_written = variables[usize::from(cell.1)].role == Role::Write;
         let next = usize::from(cell.1) + 1;
         let bytes = match self.event(side, cell.0).get(next) {
-            Some(Value::Text(bytes)) if variables[next].name == name && !bytes.is_empty() => {
+            Some(Value::Text(bytes))
+                if is_written && variables[next].role == Role::Unmentioned && !bytes.is_empty() =>
+            {
                 Some(bytes.clone())
             }
             _ => None,

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::complaints::Source;
 use whybroke_schemas::evidence::Evidence;
-use whybroke_schemas::facts::{Datum, Deed, Doer, Fact, Operand, Resource, Usage};
-
+use whybroke_schemas::facts::{Deed, Doer, Fact, Resource, Usage};
 use whybroke_schemas::findings::{Change, Finding, FindingKind, Force, Moment, Reading};
 use whybroke_schemas::outcomes::End;
 use whybroke_schemas::points::{PointKind, Role, Value};
@@ -17,7 +15,7 @@ use super::values::{Cell, Values};
 use crate::compare::{Contrast, Difference};
 use crate::models::Judge;
 use crate::runs::{Handle, Runs, Standing};
-use crate::slice::{Member, Sign, Symptom};
+use crate::slice::{Sign, Symptom, Vertex};
 
 /// The most times that a rerun forces one variable.
 const REPEAT_LIMIT: usize = 16;
@@ -29,10 +27,9 @@ const LINE_EVENTS: usize = 16;
 
 impl Runs<'_> {
     /// The failing run's value, and the next ones that differ at the same point.
-    pub(super) fn repeats(&self, member: &Member) -> Vec<Cell> {
-        let cell = member
-            .cell()
-            .and_then(|(position, variable)| self.paired(member.handle.side, position, variable));
+    fn repeats(&self, value: &Vertex) -> Vec<Cell> {
+        let cell =
+            value.cell().and_then(|(event, variable)| self.paired(value.side(), event, variable));
         let Some(((position, variable), (_, alignment))) =
             cell.and_then(|it| Some((it.bad, self.alignment(Side::Bad, it.bad.0.stream)?)))
         else {
@@ -51,7 +48,7 @@ impl Runs<'_> {
     }
 
     /// The first read of each name on an event's line so far, in the failing run.
-    pub(super) fn line_reads(&self, side: Side, position: Position) -> BTreeMap<&str, Cell> {
+    fn line_reads(&self, side: Side, position: Position) -> BTreeMap<&str, Cell> {
         let line = |it: Position| self.point(side, it).map(|it| it.line);
         let statement = self.statement(side, position);
         let before = self
@@ -94,42 +91,36 @@ impl Runs<'_> {
         });
         (lines.bad != lines.good).then_some(lines)
     }
+}
 
+impl Values<'_> {
     /// Every place where the runs differ, each at its first time.
-    pub(super) fn differences(&self) -> Result<Vec<Finding>> {
-        let mut places = indexmap::IndexMap::<_, (Cell, u64)>::new();
-        for (streams, alignment) in &self.alignments {
+    pub(super) fn differences(&self) -> Vec<Finding> {
+        let (runs, mut places) = (self.runs, indexmap::IndexMap::<_, (Cell, u64)>::new());
+        for (streams, alignment) in &runs.alignments {
             for &Difference { event, variable, contrast } in &alignment.differences {
                 let position = Position { stream: streams.bad, event };
                 if matches!(contrast, Contrast::Plain | Contrast::Text(_)) {
-                    places
-                        .entry((streams.bad, self.point_at(Side::Bad, position), variable))
-                        .or_insert(((position, variable), 0))
-                        .1 += 1;
+                    let place = (streams.bad, runs.point_at(Side::Bad, position), variable);
+                    places.entry(place).or_insert(((position, variable), 0)).1 += 1;
                 }
             }
         }
-        places.truncate(DIFFERENCE_LIMIT);
-        let values = Values::fetch(self, places.values().map(|it| (Side::Bad, it.0.0)))?;
         let finding = |&(cell, count): &(Cell, u64)| {
-            let (subject, role) = (
-                values.operand(Side::Bad, cell)?,
-                self.point(Side::Bad, cell.0)?.variables[usize::from(cell.1)].role,
-            );
+            let subject = self.operand(Side::Bad, cell)?;
+            let role = runs.point(Side::Bad, cell.0)?.variables[usize::from(cell.1)].role;
             let deed = if role == Role::Write { Deed::Write(subject) } else { Deed::Read(subject) };
             let fact = Fact::Observed { deed, operands: Vec::new(), doer: Doer::Both };
             Some(Finding {
-                place: self.place(Side::Bad, cell.0)?,
+                place: runs.place(Side::Bad, cell.0)?,
                 fact,
                 count,
                 ..Finding::default()
             })
         };
-        Ok(places.values().filter_map(finding).collect())
+        places.values().take(DIFFERENCE_LIMIT).filter_map(finding).collect()
     }
-}
 
-impl Values<'_> {
     pub(super) fn step(&self, side: Side, position: Position, fact: Fact) -> Option<Finding> {
         // What both runs do is told where the failing run does it, whose callers may be others.
         let (runs, own) = (
@@ -140,41 +131,7 @@ impl Values<'_> {
         );
         let (side, position) = own.map_or((side, position), |it| (Side::Bad, it.bad));
         let statement = runs.statement(side, position);
-        let kind = match &fact {
-            Fact::Observed { deed: Deed::End { is_crash: true, .. }, .. } => FindingKind::Crash,
-            Fact::Observed { deed: Deed::Complain(it), .. } if it.source != Source::Check => {
-                FindingKind::Crash
-            }
-            Fact::Observed {
-                deed:
-                    Deed::Use {
-                        usage:
-                            Usage::Overruns { .. }
-                            | Usage::UsesFreed { .. }
-                            | Usage::FreesAgain
-                            | Usage::Waits { .. },
-                        ..
-                    },
-                ..
-            } => FindingKind::Crash,
-            Fact::Observed { deed: Deed::End { ends, .. }, .. }
-                if !matches!(ends.bad, Some(End::Exited(_))) =>
-            {
-                FindingKind::Crash
-            }
-            Fact::Observed {
-                deed:
-                    Deed::Branch { .. }
-                    | Deed::Call(_)
-                    | Deed::Pass(_)
-                    | Deed::Jump { .. }
-                    | Deed::Spin { .. }
-                    | Deed::Repeat { .. }
-                    | Deed::Use { .. },
-                ..
-            } => FindingKind::Flow,
-            _ => FindingKind::Value,
-        };
+        let kind = kind(&fact);
         let mut evidence = self.evidence(side, position, &fact);
         let mut origins = BTreeMap::new();
         for (name, cell) in runs.line_reads(side, position) {
@@ -231,15 +188,6 @@ impl Values<'_> {
         }
     }
 
-    /// Adds the test of a member that is a branch, as each run has it.
-    pub(super) fn add_tests(&self, step: &mut Finding, member: &Member) -> Option<()> {
-        let (side, cell) = (member.handle.side, member.cell()?);
-        let paired = self.runs.paired(side, cell.0, cell.1);
-        step.evidence.tests =
-            Sides::from_fn(|it| self.test(it, if it == side { cell } else { paired?[it] }));
-        Some(())
-    }
-
     /// Adds the moments of a step that tells the symptom, which each run may come to in its own way.
     pub(super) fn add_symptom(&self, step: &mut Finding, symptom: &Symptom) {
         let runs = self.runs;
@@ -266,32 +214,62 @@ impl Values<'_> {
         step.evidence.allocation = symptom.story.iter().find_map(|it| runs.allocation(it));
     }
 
-    /// Adds what is known of the member's own value: its clause, what the models say, and the ways to undo it.
+    /// Adds what is known of a step's own value: its clause, what the models say, and the ways to undo it.
     pub(super) fn complete(
         &self,
         step: &mut Finding,
-        member: &Member,
+        vertex: &Vertex,
         judge: &Judge,
     ) -> Option<()> {
-        let (runs, side, (position, variable)) = (self.runs, member.handle.side, member.cell()?);
-        let cells = runs.paired(side, position, variable);
-        let own @ (position, variable) =
-            cells.map(|it| it.bad).or((side == Side::Bad).then_some((position, variable)))?;
-        let (point, value) = (runs.point_at(Side::Bad, position)?, self.value(Side::Bad, own)?);
+        let (runs, side, cell) = (self.runs, vertex.side(), vertex.cell()?);
+        let paired = runs.paired(side, cell.0, cell.1);
+        let cells = Sides::from_fn(|own| if own == side { Some(cell) } else { Some(paired?[own]) });
+        step.evidence.tests = Sides::from_fn(|own| self.test(own, cells[own]?));
+        step.remedies = self.remedies(vertex);
+        let (position, variable) = cells.bad?;
+        let (point, value) =
+            (runs.point_at(Side::Bad, position)?, self.value(Side::Bad, cells.bad?)?);
         if let Some(clause) = runs.points.bad.clause(point, variable) {
             (step.place.line, step.column) = (clause.line, Some(clause.column));
         }
-        let is_test = runs.is_test(side, &member.node);
-        let values = self.event(Side::Bad, position);
-        step.unusualness = judge.unusualness(point, variable, values);
-        if is_test {
-            let mut onward =
-                runs.later(Side::Bad, position).take(16).filter_map(|it| runs.point(Side::Bad, it));
-            if let Some(next) = onward.find(|it| it.line != step.place.line) {
-                step.unusual = judge.objection_to_way(next);
-                step.unusualness = step.unusualness.max(judge.unusualness_of_way(next));
-            }
+        let operands = runs.cells(side, &vertex.node).into_iter();
+        let operands = operands.filter_map(|own| runs.vertex(runs.value_node(side, own)?));
+        step.unusualness = operands.fold(self.unusualness(vertex, judge), |most, own| {
+            most.max(self.unusualness(&own, judge))
+        });
+        let mut onward = runs
+            .later(Side::Bad, position)
+            .take(LINE_EVENTS)
+            .filter_map(|own| runs.point(Side::Bad, own));
+        if let Some(next) = onward
+            .find(|own| own.line != step.place.line)
+            .filter(|_| runs.is_test(side, &vertex.node))
+        {
+            step.unusual = judge.objection_to_way(next);
+            step.unusualness = step.unusualness.max(judge.unusualness_of_way(next));
         }
+        let passing = self
+            .value(Side::Good, cells.good?)
+            .filter(|_| matches!(vertex.standing, Standing::Differs(_)))?;
+        let objection = judge.objection(point, variable, self.event(Side::Bad, position), passing);
+        (step.unusual, step.range) =
+            (step.unusual.take().or(objection), judge.range(point, variable.into(), value));
+        Some(())
+    }
+
+    /// 0 for a value that the failing run does not have.
+    pub(super) fn unusualness(&self, vertex: &Vertex, judge: &Judge) -> f64 {
+        let found = || {
+            let (position, variable) = self.runs.in_failing_run(vertex)?.cell()?;
+            let values = Some(self.event(Side::Bad, position)).filter(|own| !own.is_empty())?;
+            Some(judge.unusualness(self.runs.point_at(Side::Bad, position)?, variable, values))
+        };
+        found().unwrap_or(0.0)
+    }
+
+    /// The passing run's value once, and then each time. A test that has none is turned the other way.
+    pub(super) fn remedies(&self, vertex: &Vertex) -> Vec<Vec<Force>> {
+        let runs = self.runs;
         let force = |(position, variable): Cell, value: Value| {
             Some(Force {
                 moment: runs.moment(Side::Bad, position)?,
@@ -299,48 +277,31 @@ impl Values<'_> {
                 change: Change::To(value),
             })
         };
-        match (member.standing, cells) {
-            (Standing::Differs(_), Some(cells)) => {
-                let passing = self.value(Side::Good, cells.good)?;
-                let objection = judge.objection(point, variable, values, passing);
-                (step.unusual, step.range) =
-                    (step.unusual.take().or(objection), judge.range(point, variable.into(), value));
-                let passing = |cell: Cell| {
-                    let value =
-                        self.value(Side::Good, runs.paired(Side::Bad, cell.0, cell.1)?.good)?;
-                    matches!(
-                        value,
-                        Value::Integer(_) | Value::Float(_) | Value::Null | Value::Symbol(_)
-                    )
-                    .then(|| force(cell, value.clone()))?
-                };
-                let all = Vec::from_iter(runs.repeats(member).into_iter().map_while(passing));
-                step.remedies = vec![all[..all.len().min(1)].to_vec(), all];
-                step.remedies.dedup();
-                step.remedies.retain(|it| !it.is_empty());
+        let passing = |cell: Cell| match self
+            .value(Side::Good, runs.paired(Side::Bad, cell.0, cell.1)?.good)?
+        {
+            value @ (Value::Integer(_) | Value::Float(_) | Value::Null | Value::Symbol(_)) => {
+                force(cell, value.clone())
             }
-            (Standing::Alone, _) if is_test => {
-                step.remedies =
-                    vec![vec![force(own, Value::Integer((*value == Value::Integer(0)).into()))?]]
+            _ => None,
+        };
+        let turned = |cell: Cell| {
+            force(cell, Value::Integer((*self.value(Side::Bad, cell)? == Value::Integer(0)).into()))
+        };
+        let all = match vertex.standing {
+            Standing::Differs(_) => {
+                let forces = Vec::from_iter(runs.repeats(vertex).into_iter().map(passing));
+                Vec::from_iter(forces.into_iter().map_while(|force| force))
             }
-            _ => {}
-        }
-        Some(())
-    }
-
-    /// The first string of an object that the member's function was given.
-    pub(super) fn context(&self, member: &Member, fact: &Fact) -> Option<Operand> {
-        let (side, position) = (member.handle.side, member.node.position);
-        let all = self
-            .runs
-            .context_cells(side, position)
-            .into_iter()
-            .filter_map(|it| self.operand(side, it));
-        let is_told = |own: &Operand| matches!(fact, Fact::Observed { operands, .. } if operands.iter().any(|it| it.name == own.name));
-        all.filter(|it| !is_told(it))
-            .filter(|it| matches!(&it.values.bad, Some(Datum::Text(text)) if !text.is_empty()))
-            .map(|it| Operand { values: Sides { good: None, ..it.values }, ..it })
-            .next()
+            _ if vertex.side() == Side::Bad && runs.is_test(Side::Bad, &vertex.node) => {
+                Vec::from_iter(vertex.cell().and_then(turned))
+            }
+            _ => Vec::new(),
+        };
+        let mut remedies = vec![all[..all.len().min(1)].to_vec(), all];
+        remedies.dedup();
+        remedies.retain(|forces| !forces.is_empty());
+        remedies
     }
 
     /// The step's own values come first, and then the others of its event.
@@ -352,7 +313,7 @@ impl Values<'_> {
             .filter_map(|it| self.reading(side, (position, it.0)));
         let mut readings = Vec::<Reading>::new();
         for operand in
-            super::choice::subject(fact).into_iter().chain(operands).cloned().chain(others)
+            super::facts::subject(fact).into_iter().chain(operands).cloned().chain(others)
         {
             let Sides { bad, good } = Sides::from_fn(|side| {
                 operand.values[side].as_ref().map(whybroke_wording::values::datum)
@@ -364,5 +325,33 @@ impl Values<'_> {
         }
         readings.truncate(READING_LIMIT);
         readings
+    }
+}
+
+fn kind(fact: &Fact) -> FindingKind {
+    let Fact::Observed { deed, .. } = fact else { return FindingKind::Value };
+    match deed {
+        Deed::End { is_crash, ends, .. }
+            if *is_crash || !matches!(ends.bad, Some(End::Exited(_))) =>
+        {
+            FindingKind::Crash
+        }
+        Deed::Complain(complaint) if complaint.source != Source::Check => FindingKind::Crash,
+        Deed::Use {
+            usage:
+                Usage::Overruns { .. }
+                | Usage::UsesFreed { .. }
+                | Usage::FreesAgain
+                | Usage::Waits { .. },
+            ..
+        } => FindingKind::Crash,
+        Deed::Branch { .. }
+        | Deed::Call(_)
+        | Deed::Pass(_)
+        | Deed::Jump { .. }
+        | Deed::Spin { .. }
+        | Deed::Repeat { .. }
+        | Deed::Use { .. } => FindingKind::Flow,
+        _ => FindingKind::Value,
     }
 }

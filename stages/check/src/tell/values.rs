@@ -1,5 +1,6 @@
 //! Fetches the values of single events, and makes operands of them.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
@@ -13,44 +14,57 @@ use whybroke_schemas::trace::dependences::{Operation, Position};
 use crate::compare::Contrast;
 use crate::runs::Runs;
 
+/// So many events before a wanted one are fetched with it, since its operands mostly lie there.
+const NEIGHBOURS: u32 = 4;
+
 /// A variable of an event.
 pub(crate) type Cell = (Position, u16);
 
 pub(crate) struct Values<'v> {
     pub runs: &'v Runs<'v>,
     fetched: Sides<BTreeMap<Position, Vec<Value>>>,
+    missed: RefCell<Sides<BTreeSet<Position>>>,
 }
 
 impl<'v> Values<'v> {
-    /// Reads each stream once. An event that both runs have is fetched from both.
-    pub(crate) fn fetch(
-        runs: &'v Runs,
-        events: impl IntoIterator<Item = (Side, Position)>,
-    ) -> Result<Values<'v>> {
-        let mut wanted = Sides::<BTreeSet<Position>>::default();
-        for (side, position) in events.into_iter().filter(|it| runs.point_at(it.0, it.1).is_some())
-        {
-            wanted[side].insert(position);
-            wanted[side.other()].extend(runs.aligned(side, position).map(|it| it[side.other()]));
-        }
-        let fetched = Sides::try_from_fn(|side| -> Result<_> {
-            let mut all = BTreeMap::new();
-            for own in Vec::from_iter(&wanted[side]).chunk_by(|a, b| a.stream == b.stream) {
-                let mut reader = runs.traced[side].track(own[0].stream).open()?;
-                for &&position in own {
-                    while reader.index() < position.event {
-                        reader.advance()?;
-                    }
-                    all.insert(position, reader.values().to_vec());
-                }
+    /// A trace can only be read from its start. So `work` is first done without the values that it
+    /// asks for, and then again with them, until it asks for no more.
+    pub(crate) fn settle<T>(runs: &'v Runs, work: impl Fn(&Values) -> T) -> Result<T> {
+        let mut values = Values { runs, fetched: Sides::default(), missed: RefCell::default() };
+        loop {
+            let (result, missed) = (work(&values), values.missed.take());
+            if missed == Sides::default() {
+                return Ok(result);
             }
-            Ok(all)
-        })?;
-        Ok(Values { runs, fetched })
+            Side::BOTH.into_iter().try_for_each(|side| values.fetch(side, &missed[side]))?;
+        }
+    }
+
+    fn fetch(&mut self, side: Side, events: &BTreeSet<Position>) -> Result<()> {
+        for own in Vec::from_iter(events).chunk_by(|a, b| a.stream == b.stream) {
+            let mut reader = self.runs.traced[side].track(own[0].stream).open()?;
+            for &&position in own {
+                while reader.index() < position.event {
+                    reader.advance()?;
+                }
+                self.fetched[side].insert(position, reader.values().to_vec());
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn event(&self, side: Side, position: Position) -> &[Value] {
-        self.fetched[side].get(&position).map_or(&[], Vec::as_slice)
+        let found = self.fetched[side].get(&position);
+        if found.is_none() && self.runs.point_at(side, position).is_some() {
+            let mut missed = self.missed.borrow_mut();
+            for event in position.event.saturating_sub(NEIGHBOURS)..=position.event {
+                let own = Position { event, ..position };
+                missed[side].insert(own);
+                missed[side.other()]
+                    .extend(self.runs.aligned(side, own).map(|both| both[side.other()]));
+            }
+        }
+        found.map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn value(&self, side: Side, (position, variable): Cell) -> Option<&Value> {

@@ -10,6 +10,8 @@ use crate::runs::Runs;
 
 /// How many events of the branch's own call are looked at.
 const REACH: usize = 32;
+/// The functions of the C++ ABI with which a `throw` starts.
+const THROWERS: [&str; 2] = ["__cxa_allocate_exception", "__cxa_rethrow"];
 
 impl Runs<'_> {
     /// The events after this one in its own call.
@@ -24,14 +26,7 @@ impl Runs<'_> {
         events.take_while(is_inside).filter(move |&it| self.depth(side, it) == depth)
     }
 
-    /// `leading` is a later event of the same call through which the slice goes on.
-    pub(super) fn way(
-        &self,
-        side: Side,
-        branch: Position,
-        guard: Option<&Guard>,
-        leading: Option<Position>,
-    ) -> Option<Way> {
+    pub(super) fn way(&self, side: Side, branch: Position, guard: Option<&Guard>) -> Option<Way> {
         let own = self.point(side, branch)?.line;
         let condition = guard.map_or(own..=own, |it| it.condition.clone());
         let points = Vec::from_iter(
@@ -66,18 +61,10 @@ impl Runs<'_> {
                 .iter()
                 .find(|it| it.role == Role::Write && it.kind != ValueKind::Untyped)
                 .map(|it| Way::Sets(it.name.clone()));
-            let called = self
-                .callee_at(side, position)
-                .filter(|it| !it.contains('~') && !it.starts_with("__"))
-                .map(Way::Calls);
-            let throws = self
-                .callee_at(side, position)
-                .filter(|it| ["__cxa_allocate_exception", "__cxa_rethrow"].contains(&&it[..]));
-            throws
-                .map(|_| Way::Throws)
-                .or(called)
-                .or(written)
-                .or((point.kind == PointKind::Exit).then_some(Way::Returns))
+            let called = self.callee_at(side, position).map(|callee| {
+                if THROWERS.contains(&&callee[..]) { Way::Throws } else { Way::Calls(callee) }
+            });
+            called.or(written).or((point.kind == PointKind::Exit).then_some(Way::Returns))
         };
         // What both runs go on to do is not the branch's doing. In changed code only its body is known to be.
         let is_paired = self.aligned(side, branch).is_some();
@@ -107,9 +94,8 @@ impl Runs<'_> {
         let skipped = guard
             .filter(|_| is_entered == Some(false) && side == Side::Bad)
             .map(|it| Way::Skips(*it.body.start(), *it.body.end()));
-        leading
-            .and_then(deed)
-            .or_else(|| own.iter().find_map(|it| deed(it.0)))
+        own.iter()
+            .find_map(|it| deed(it.0))
             .or(is_leaving.then_some(Way::Returns))
             .or(skipped)
             .or(onward)

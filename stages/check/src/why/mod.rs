@@ -32,6 +32,8 @@ pub struct Recording(Vec<TraceFile>);
 pub struct Question<'q> {
     /// Names the test, and the visits that matter.
     pub chain: &'q Chain,
+    /// The version that the line is of.
+    pub side: Side,
     pub file: &'q str,
     pub line: u32,
     pub name: Option<&'q str>,
@@ -85,9 +87,9 @@ impl Recording {
         traces.par_iter().map(|it| TraceFile::open(it)).collect::<Result<_>>().map(Recording)
     }
 
-    /// The sources that hold code of the failing run's programs.
-    pub fn files(&self) -> BTreeSet<&str> {
-        let points = &self.0[0].preamble.points;
+    /// The sources that hold code of one run's programs.
+    pub fn files(&self, side: Side) -> BTreeSet<&str> {
+        let points = &self.0[usize::from(side == Side::Good)].preamble.points;
         let included = points.points.iter().filter_map(|it| it.included.as_deref());
         points.functions.iter().map(|it| &it.file[..]).chain(included).collect()
     }
@@ -98,12 +100,13 @@ impl Recording {
         let (bad, good) =
             run(0).zip(run(1)).with_context(|| format!("no runs of {test} are stored"))?;
         let runs = Runs::compare(Sides { bad, good }, run(2), Sides::default())?;
-        let line = runs.visits_of(question.file, question.line)?;
+        let line = runs.visits_of(question.side, question.file, question.line)?;
         let threads =
             question.chain.steps.iter().rev().map(|it| &it.moment.stream).chain(&bad.run().streams);
         let thread = threads.into_iter().find(|it| !it.is_empty()).map_or("0", String::as_str);
         let counted = Sides::from_fn(|side| runs.tally(side, &line, None, thread));
-        let side = if counted.bad.times > 0 { Side::Bad } else { Side::Good };
+        let side =
+            if counted[question.side].times > 0 { question.side } else { question.side.other() };
         let chosen = runs.choose(side, &line, &counted[side], question)?;
         let starts = Sides::from_fn(|side| chosen[side].map(|it| line.starts[side][it]));
         let is_missing =
@@ -128,7 +131,7 @@ impl Recording {
         let is_missing = is_missing || Side::BOTH.iter().any(|&it| !watches[it].is_empty());
         let wanted = question.visit.or(visit[side]).unwrap_or(1);
         Ok(Answer {
-            function: runs.points.bad.functions[line.function as usize].name.clone(),
+            function: line.function.clone(),
             tallies: Sides::from_fn(|side| {
                 let own = runs.tally(side, &line, starts[side], thread);
                 let is_covered =
@@ -155,9 +158,19 @@ impl Runs<'_> {
     ) -> Result<Sides<Option<usize>>> {
         let starts = &line.starts[side];
         let is_here = |it: &Place| it.file == question.file && it.line == question.line;
-        let step = question.chain.steps.iter().find(|it| is_here(&it.place));
-        let of_step =
-            step.and_then(|it| self.position_of(&it.moment)).filter(|_| side == Side::Bad);
+        let of_step = question.chain.steps.iter().find_map(|step| {
+            let statement = step.evidence.statement.as_ref();
+            match (question.side, side) {
+                (Side::Bad, Side::Bad) if is_here(&step.place) => {
+                    self.position_of(side, &step.moment)
+                }
+                (Side::Good, Side::Good) => self.position_of(
+                    side,
+                    &statement.filter(|it| it.side == side && is_here(&it.place))?.moment,
+                ),
+                _ => None,
+            }
+        });
         let index = match question.visit {
             Some(number) => {
                 let times = count(tally.times, "time");
@@ -208,9 +221,13 @@ impl Runs<'_> {
                 .into_iter()
                 .flat_map(|it| self.used_cells(side, it)),
         );
-        let values = Values::fetch(self, cells.iter().map(|it| (side, it.0)))?;
+        let observe = |cells: &[Cell]| {
+            Values::settle(self, |values| {
+                Vec::from_iter(cells.iter().filter_map(|&cell| values.observation(side, cell)))
+            })
+        };
         let mut all = Vec::<Observation>::new();
-        for own in cells.into_iter().filter_map(|it| values.observation(side, it)) {
+        for own in observe(&cells)? {
             if all.iter().all(|it| (&it.operand.name, it.role) != (&own.operand.name, own.role)) {
                 all.push(own);
             }
@@ -222,7 +239,7 @@ impl Runs<'_> {
             return Ok(all);
         }
         if let Some(cell) = self.last_use(side, start, name)
-            && let Some(own) = Values::fetch(self, [(side, cell.0)])?.observation(side, cell)
+            && let Some(own) = observe(&[cell])?.pop()
         {
             return Ok(vec![Observation { last_seen: self.visit(side, cell.0), ..own }]);
         }

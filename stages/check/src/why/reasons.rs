@@ -38,7 +38,7 @@ pub enum Cause {
     /// That is the last place which both runs come to before only one goes on to the line.
     Parting,
     NoCall,
-    /// The passing version does not have the line.
+    /// The run's version does not have the line.
     OtherCode,
     Unknown,
 }
@@ -59,12 +59,10 @@ impl Runs<'_> {
     ) -> Result<Reason> {
         match (starts[side], starts[side.other()]) {
             (Some(start), _) => self.reason_to_run(side, line, start),
-            _ if side == Side::Good && line.points.good.is_empty() => {
-                Ok(Reason::bare(Cause::OtherCode, None))
-            }
+            _ if line.points[side].is_empty() => Ok(Reason::bare(Cause::OtherCode, None)),
             (None, Some(start)) => self.reason_to_part(side, line, start),
             (None, None) => {
-                let cause = if self.never_enters(side, line.function) {
+                let cause = if self.never_enters(side, &line.function) {
                     Cause::NoCall
                 } else {
                     Cause::Unknown
@@ -118,23 +116,23 @@ impl Runs<'_> {
 
     /// The moves that lead past the line, each from an event to a line.
     fn leaps(&self, side: Side, line: &Line) -> Vec<(Position, u32)> {
+        let Some((function, number)) = line.failing else { return Vec::new() };
         let own = |point: u32| {
             let own = &self.points.bad.points
                 [self.matching.key(side, point).or((side == Side::Bad).then_some(point))? as usize];
-            (own.function == line.function).then_some(own.line)
+            (own.function == function).then_some(own.line)
         };
         let mut leaps = Vec::new();
         self.each_move(
             side,
             |it| own(it).is_some(),
             |before, (_, point)| {
-                let is_earlier =
-                    |it: &(Position, u32)| own(it.1).is_some_and(|it| it < line.number);
+                let is_earlier = |it: &(Position, u32)| own(it.1).is_some_and(|it| it < number);
                 leaps.extend(
                     before
                         .filter(is_earlier)
                         .map(|it| it.0)
-                        .zip(own(point).filter(|&it| it > line.number)),
+                        .zip(own(point).filter(|&it| it > number)),
                 );
             },
         );
@@ -182,23 +180,21 @@ impl Runs<'_> {
 
     fn branch_reason(&self, side: Side, node: &Node) -> Result<Reason> {
         let cells = self.cells(side, node);
-        let values = Values::fetch(
-            self,
-            cells.iter().map(|it| it.0).chain([node.position]).map(|it| (side, it)),
-        )?;
         let is_shown = |it: &Operand| it.values[side].as_ref().is_some_and(|it| !it.is_address());
-        let mut operands = Vec::from_iter(
-            cells.into_iter().filter_map(|it| values.operand(side, it)).filter(is_shown),
-        );
-        operands.dedup();
-        let clause = match node.operation {
-            Operation::Value { variable, .. } => values.test(side, (node.position, variable)),
-            _ => None,
-        };
-        Ok(Reason {
-            cause: Cause::Branch(clause),
-            visit: self.visit(side, node.position),
-            operands,
+        Values::settle(self, |values| {
+            let mut operands = Vec::from_iter(
+                cells.iter().filter_map(|&cell| values.operand(side, cell)).filter(is_shown),
+            );
+            operands.dedup();
+            let clause = match node.operation {
+                Operation::Value { variable, .. } => values.test(side, (node.position, variable)),
+                _ => None,
+            };
+            Reason {
+                cause: Cause::Branch(clause),
+                visit: self.visit(side, node.position),
+                operands,
+            }
         })
     }
 }

@@ -160,12 +160,11 @@ impl Runs<'_> {
         by_function.values().sum()
     }
 
-    /// Whether the whole run is known never to enter a function of the failing version.
-    pub(super) fn never_enters(&self, side: Side, function: u32) -> bool {
+    /// Whether the whole run is known never to enter a function.
+    pub(super) fn never_enters(&self, side: Side, name: &str) -> bool {
         let (run, points) = (self.traced[side].run(), self.points[side]);
-        let name = &self.points.bad.functions[function as usize].name;
         let mut own =
-            (0..).zip(&points.points).filter(|(_, it)| points.function_of(it).name == *name);
+            (0..).zip(&points.points).filter(|(_, it)| points.function_of(it).name == name);
         let totals = run.extent.windows.iter().flat_map(|it| &it.totals);
         !self.is_stopped(side)
             && own.all(|(index, _)| {

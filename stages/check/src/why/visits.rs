@@ -13,10 +13,11 @@ use crate::runs::Runs;
 /// How many events may lie between a `return` and the exit that holds its value.
 const EPILOGUE: usize = 8;
 
-/// A line of the failing version.
+/// A line of either version, with its counterpart.
 pub(super) struct Line {
-    pub number: u32,
-    pub function: u32,
+    /// The function's index and the line's number in the failing version, if that has the line.
+    pub failing: Option<(u32, u32)>,
+    pub function: String,
     /// Its points in each version.
     pub points: Sides<Vec<u32>>,
     /// The first event of each visit, in order.
@@ -24,40 +25,51 @@ pub(super) struct Line {
 }
 
 impl Runs<'_> {
-    pub(super) fn visits_of(&self, file: &str, number: u32) -> Result<Line> {
-        let points = self.points.bad;
-        let in_file = || points.points.iter().filter(|it| points.file_of(it) == file);
-        let Some(first) = in_file().find(|it| it.line == number) else {
-            let nearest = in_file().map(|it| it.line).min_by_key(|it| it.abs_diff(number));
+    /// `side` is the version that the line is of.
+    pub(super) fn visits_of(&self, side: Side, file: &str, number: u32) -> Result<Line> {
+        let on_line = |side: Side, file: &str, number: u32| {
+            let all = (0..).zip(&self.points[side].points);
+            let own =
+                all.filter(|(_, it)| it.line == number && self.points[side].file_of(it) == file);
+            Vec::from_iter(own.map(|(index, _)| index))
+        };
+        let point = |side: Side, index: u32| &self.points[side].points[index as usize];
+        let own = on_line(side, file, number);
+        let Some(&first) = own.first() else {
+            let points = self.points[side];
+            let in_file = || (0..).zip(&points.points).filter(|(_, it)| points.file_of(it) == file);
+            // The compiler may put a clause's code on another line of its condition.
+            let holds_clause = |&(index, it): &(u32, &Point)| {
+                (0..it.variables.len() as u16)
+                    .any(|own| points.clause(index, own).is_some_and(|own| own.line == number))
+            };
+            if let Some((_, holder)) = in_file().find(holds_clause) {
+                return self.visits_of(side, file, holder.line);
+            }
+            let nearest = in_file().map(|(_, it)| it.line).min_by_key(|it| it.abs_diff(number));
             let advice = nearest.map(|it| format!("; the nearest line that has is {it}"));
             bail!(
                 "{file}:{number} has no code in the programs that were traced{}",
                 advice.unwrap_or_default()
             );
         };
-        let bad = Vec::from_iter(
-            points.points.iter().map(|it| it.line == number && points.file_of(it) == file),
-        );
-        // The passing version's line is the one with a counterpart here, and all of its points count.
-        let others = self.points.good;
-        let partners = (0..)
-            .zip(&bad)
-            .filter(|(_, is_on_line)| **is_on_line)
-            .filter_map(|(own, _)| self.matching.partner(Side::Bad, own));
-        let place = |point: &Point| (others.file_of(point).to_owned(), point.line);
-        let lines = Vec::from_iter(partners.map(|it| place(&others.points[it as usize])));
-        let is_there = |point: &Point| {
-            lines
+        // The other version's line is the one with a counterpart here, and all of its points count.
+        let other = side.other();
+        let partner = own.iter().find_map(|&index| self.matching.partner(side, index));
+        let others = partner
+            .map(|index| point(other, index))
+            .map_or(Vec::new(), |it| on_line(other, self.points[other].file_of(it), it.line));
+        let points = Sides::from_fn(|it| if it == side { own.clone() } else { others.clone() });
+        Ok(Line {
+            failing: points
+                .bad
                 .first()
-                .is_some_and(|(file, line)| point.line == *line && others.file_of(point) == file)
-        };
-        let good = Vec::from_iter(others.points.iter().map(is_there));
-        let listed = |own: &[bool]| -> Vec<u32> {
-            (0..).zip(own).filter(|(_, is_on_line)| **is_on_line).map(|(index, _)| index).collect()
-        };
-        let points = Sides { bad: listed(&bad), good: listed(&good) };
-        let starts = Sides::from_fn(|side| self.starts(side, &points[side]));
-        Ok(Line { number, function: first.function, points, starts })
+                .map(|&index| point(Side::Bad, index))
+                .map(|it| (it.function, it.line)),
+            function: self.points[side].function_of(point(side, first)).name.clone(),
+            starts: Sides::from_fn(|side| self.starts(side, &points[side])),
+            points,
+        })
     }
 
     fn starts(&self, side: Side, own: &[u32]) -> Vec<Position> {
@@ -187,8 +199,9 @@ impl Runs<'_> {
         let is_of_passing_version = side == Side::Good && point.is_none();
         let own = Place::of(self.points[side], self.point(side, position)?);
         let place = if is_of_passing_version { own } else { self.place(side, position)? };
-        let line =
-            (side == Side::Bad).then(|| self.visits_of(&place.file, place.line).ok()).flatten();
+        let line = (side == Side::Bad)
+            .then(|| self.visits_of(side, &place.file, place.line).ok())
+            .flatten();
         let number = line.and_then(|it| self.number(side, &it, position));
         Some(Visit { place, number, is_of_passing_version, statement })
     }

@@ -22,6 +22,12 @@ pub(crate) fn json(findings: &Findings) -> Value {
                 (own["seen"], own["expected"]) = (seen.into(), expected.into());
             }
         }
+        for (number, strand) in chain.strands.iter().enumerate() {
+            for (own, candidate) in strand.candidates.iter().enumerate() {
+                all["chains"][index]["strands"][number]["candidates"][own]["text"] =
+                    finding_text(&candidate.step).into();
+            }
+        }
     }
     all
 }

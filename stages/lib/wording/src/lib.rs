@@ -8,6 +8,7 @@ mod deeds;
 pub mod facts;
 pub mod impact;
 pub mod invariants;
+pub mod listings;
 pub mod values;
 
 use std::fmt;

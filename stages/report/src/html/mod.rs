@@ -15,6 +15,7 @@ use whybroke_wording::{count, printable};
 
 use self::source::Sources;
 use crate::analysis::Analysis;
+use crate::excerpts::Excerpt;
 use crate::failure::{Failure, Revert};
 use crate::inputs;
 use crate::wording;
@@ -81,10 +82,20 @@ impl Page<'_> {
                 }
             }
         };
+        let excerpts = analysis.excerpts(failure);
         let steps = (1..=failure.steps().len()).map(|it| self.step(failure, it));
         html! {
             article {
                 (chooser(&steps::list_name(failure), lead, steps.collect()))
+                @for excerpt in &excerpts {
+                    .cards { section.card.listing {
+                        h2 { "The change, as it ran " span { (excerpt.title()) } }
+                        pre tabindex="0" { @for (mark, [margin, source, values]) in excerpt.layout() {
+                            span.faint { (margin) " " } span.amber[mark != ' '] { (source) } b { (values) } "\n"
+                        } }
+                        @if let Some(legend) = Excerpt::legend(std::slice::from_ref(excerpt)) { p.faint { (legend) } }
+                    } }
+                }
                 .cards {
                     @if let Some(condition) = failure.condition() {
                         section.card {

@@ -61,7 +61,7 @@ impl Page<'_> {
 }
 
 fn remark(step: &Finding) -> Markup {
-    html! { small { (position(&step.place)) @if let Some(expected) = &facts::sentence(step).expected { " · " (sentence(expected)) } } }
+    html! { small { (position(&step.place)) " · " (wording::role(step.role)) @if let Some(expected) = &facts::sentence(step).expected { " · " (sentence(expected)) } } }
 }
 
 fn link(failure: &Failure, number: usize) -> Markup {

@@ -1,24 +1,23 @@
 //! The report for a terminal, in the manner of a compiler's diagnostics.
 
+mod explanation;
+
 use std::fmt::{self, Write};
 use std::path::Path;
 
 use annotate_snippets::renderer::{AnsiColor, Style};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use whybroke_schemas::changes::{Hunk, Side};
-use whybroke_schemas::facts::{Deed, Fact};
-use whybroke_schemas::findings::{Chain, Finding, FindingKind, Place};
+use whybroke_schemas::findings::{Finding, Place};
 use whybroke_schemas::outcomes::Class;
 use whybroke_schemas::suspects;
-use whybroke_wording::facts::{Sentence, sentence};
 use whybroke_wording::{count, one_line};
 
 use crate::analysis::Analysis;
 use crate::broken::Broken;
-use crate::debugger;
-use crate::failure::{Failure, Revert};
+use crate::excerpts::Excerpt;
+use crate::failure::{Failure, REWRITE, Revert};
 use crate::inputs::{self, InputFile};
-use crate::symptom::FRAMES;
 use crate::symptom::Symptom;
 use crate::wording;
 
@@ -123,6 +122,7 @@ impl Page<'_> {
     fn failure(&mut self, failure: &Failure) -> fmt::Result {
         let symptom = self.analysis.symptom(failure);
         self.head(failure, symptom.as_ref())?;
+        let has_stack = symptom.as_ref().is_some_and(|symptom| symptom.has_stack);
         for (label, fact) in symptom.map(|it| it.facts).unwrap_or_default() {
             writeln!(self.text, "  {BOLD}{label:>8}{BOLD:#}  {fact}")?;
         }
@@ -136,21 +136,16 @@ impl Page<'_> {
         {
             writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {fact}{BOLD:#}\n")?;
         }
-        for revert in failure.reverts_to_show() {
-            self.revert(revert, &revert.patch_name(failure))?;
-        }
-        if let Some(condition) = failure.condition() {
-            writeln!(
-                self.text,
-                "{HEADING}condition{HEADING:#}{BOLD}: {}{BOLD:#}\n",
-                one_line(condition.sentence())
-            )?;
-        }
+        let excerpts = self.analysis.excerpts(failure);
+        self.explanation(failure, &excerpts, has_stack)?;
         self.inputs(failure)?;
-        failure.chain.iter().try_for_each(|chain| self.chain(failure, chain))
+        for revert in failure.reverts_to_show() {
+            self.revert(revert, &revert.patch_name(failure), &excerpts)?;
+        }
+        Ok(())
     }
 
-    /// Three lines: what failed, which commit, and the place to look first.
+    /// What failed, which commit, and perhaps the place to look first.
     fn head(&mut self, failure: &Failure, symptom: Option<&Symptom>) -> fmt::Result {
         let (test, gist) =
             (one_line(&failure.tests[0]), symptom.map(|it| format!(" {}", it.kind.verb())));
@@ -161,54 +156,27 @@ impl Page<'_> {
         )?;
         let commit = failure.history().into_iter().next().filter(|_| failure.origin.is_some());
         let (label, fact) = commit.unwrap_or(("commit".to_owned(), "none is named".to_owned()));
-        writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {fact}{BOLD:#}")?;
-        let place = failure.first_place().unwrap_or("no place is known".to_owned());
-        writeln!(self.text, "{HEADING}look first{HEADING:#}{BOLD}: {place}{BOLD:#}\n")
+        self.heading(&label, &fact)?;
+        if let Some(place) = failure.first_place() {
+            self.heading("look first", &place)?;
+        }
+        writeln!(self.text)
     }
 
-    fn chain(&mut self, failure: &Failure, chain: &Chain) -> fmt::Result {
-        if chain.steps.is_empty() {
-            let text = "No step: nothing that was traced explains the failure.";
-            return if chain.events > 0 { writeln!(self.text, "{text}\n") } else { Ok(()) };
-        }
-        let other = failure.comparison().unwrap_or_default();
-        writeln!(
-            self.text,
-            "{HEADING}chain{HEADING:#}{BOLD}: the failing run against {other}{BOLD:#}"
-        )?;
-        failure
-            .weakness()
-            .iter()
-            .try_for_each(|it| self.note(&format!("this chain is weaker: {it}")))?;
-        if chain.omitted > 0 {
-            let artifact = &failure.pair.findings;
-            let omitted = count(chain.omitted, "step");
-            self.note(&format!(
-                "it leaves out {omitted}, which the page unfolds; for all differences: whybroke show {}",
-                artifact.display()
-            ))?;
-        }
-        writeln!(self.text)?;
-        (1..)
-            .zip(&chain.steps)
-            .try_for_each(|(number, step)| self.step(number, step, failure.old_line(number)))?;
-        match debugger::command(&self.analysis.folder, failure, 1, Side::Bad) {
-            Some(command) => {
-                writeln!(self.text, "Each step has a script that stops the run there: {command}\n")
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn revert(&mut self, revert: &Revert, patch: &str) -> fmt::Result {
+    /// Shows only the hunks that the excerpts do not, and none of a large culprit.
+    fn revert(&mut self, revert: &Revert, patch: &str, excerpts: &[Excerpt]) -> fmt::Result {
         let (analysis, culprit) = (self.analysis, &revert.culprit);
-        writeln!(
-            self.text,
-            "{HEADING}{}{HEADING:#}{BOLD}: {}{BOLD:#}",
-            revert.title(),
-            analysis.claim(revert)
-        )?;
-        let shown = &culprit.hunks[..culprit.hunks.len().min(HUNKS)];
+        self.heading(revert.title(), &analysis.claim(revert))?;
+        let is_listed = |hunk: &Hunk| {
+            let mut own = excerpts.iter().filter(|own| own.place.file == revert.file(hunk).path());
+            hunk.function
+                .as_ref()
+                .is_some_and(|name| own.any(|own| own.place.function.ends_with(name)))
+        };
+        let is_small = culprit.hunks.len() <= if excerpts.is_empty() { REWRITE } else { HUNKS };
+        let unlisted =
+            Vec::from_iter(culprit.hunks.iter().filter(|own| is_small && !is_listed(&own.hunk)));
+        let shown = &unlisted[..unlisted.len().min(if excerpts.is_empty() { HUNKS } else { 2 })];
         for alike in shown.chunk_by(|a, b| a.evidence == b.evidence) {
             alike.iter().try_for_each(|it| self.hunk(revert, &it.hunk))?;
             let lead = if alike.len() > 1 {
@@ -220,7 +188,7 @@ impl Page<'_> {
                 self.note(&format!("{lead}{evidence}"))?;
             }
         }
-        self.rest(culprit.hunks.len(), HUNKS, "hunk")?;
+        self.rest(unlisted.len(), shown.len(), "hunk")?;
         analysis.notes(revert).iter().try_for_each(|it| self.note(it))?;
         self.note(&format!(
             "to revert, {}: {}",
@@ -263,46 +231,10 @@ impl Page<'_> {
 
     fn input(&mut self, label: &str, title: &str, file: &InputFile) -> fmt::Result {
         let path = one_line(self.analysis.folder.join(&file.path).as_os_str().as_encoded_bytes());
-        writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {title}{BOLD:#}")?;
+        self.heading(label, title)?;
         writeln!(self.text, "  {MARGIN}-->{MARGIN:#} {path}")?;
         let text = inputs::text(file.content, INPUT_LINES).unwrap_or_default();
         text.lines().try_for_each(|line| writeln!(self.text, "   {MARGIN}|{MARGIN:#} {line}"))
-    }
-
-    fn step(&mut self, number: usize, step: &Finding, old_line: Option<String>) -> fmt::Result {
-        let repeats = match (step.count, &step.fact) {
-            (..=1, _) => String::new(),
-            (count, Fact::Worded { .. } | Fact::Anomalous { .. }) => format!(" ({count} times)"),
-            (count, Fact::Observed { .. }) => format!(" (the chain comes by here {count} times)"),
-        };
-        let Sentence { seen, expected, .. } = sentence(step);
-        let place = if seen.contains(step.place.function.rsplit("::").next().unwrap_or_default()) {
-            String::new()
-        } else {
-            format!(" (in {})", step.place.function)
-        };
-        let title = format!("{seen}{place}{repeats}");
-        self.snippet(&format!("step {number}"), &step.place, &title, expected.as_deref())?;
-        if step.is_key {
-            self.note(&format!("{PROVEN}look here first{PROVEN:#}"))?;
-        }
-        wording::link(step, number).iter().try_for_each(|it| self.note(it))?;
-        let objection = step.unusual.as_ref().map(whybroke_wording::anomalies::objection);
-        old_line.iter().chain(&objection).try_for_each(|it| self.note(&one_line(it)))?;
-        if let Some(proof) = step.proof {
-            self.note(&format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)))?;
-        }
-        // A block is often allocated and freed in a wrapper.
-        let is_use = matches!(step.fact, Fact::Observed { deed: Deed::Use { .. }, .. });
-        let frames =
-            if step.kind == FindingKind::Crash { FRAMES } else { usize::from(is_use) * FRAMES / 2 };
-        for caller in step.callers.iter().take(if self.stacks { usize::MAX } else { frames }) {
-            self.note(&one_line(format!(
-                "called from {} at {}:{}",
-                caller.function, caller.file, caller.line
-            )))?;
-        }
-        writeln!(self.text)
     }
 
     /// A source line under a title, with a remark below it.
@@ -321,6 +253,10 @@ impl Page<'_> {
             .annotation(mark.label(remark.map(one_line)));
         let group = Level::HELP.with_name(name).primary_title(one_line(title)).element(snippet);
         writeln!(self.text, "{}", Renderer::styled().render(&[group]))
+    }
+
+    fn heading(&mut self, label: &str, title: &str) -> fmt::Result {
+        writeln!(self.text, "{HEADING}{label}{HEADING:#}{BOLD}: {title}{BOLD:#}")
     }
 
     fn note(&mut self, text: &str) -> fmt::Result {

@@ -1,0 +1,85 @@
+//! The steps that a chain could have. `check` finds them, and reruns help to choose among them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::changes::{Side, Sides};
+use crate::evidence::{Statement, Test};
+use crate::facts::{Link, Operand};
+use crate::findings::{Finding, Flaw, Place};
+use crate::points::Role;
+
+/// One call of changed code that may have done the harm, with the way from there to the symptom.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Strand {
+    /// The others refer to them by index.
+    pub candidates: Vec<Candidate>,
+    /// The statements that could be the place to look first, nearest to the harm first.
+    pub leads: Vec<u32>,
+    /// The first value or branch that the call makes otherwise than the passing run's.
+    pub onset: Option<u32>,
+    /// The first step after a stretch that was too long to follow.
+    pub past_gap: Option<u32>,
+    pub symptom: Option<u32>,
+    /// Whether the call already works from a wrong value that other changed code has made.
+    pub is_carrier: bool,
+    /// Whether no call of another changed function leads to the symptom as surely.
+    pub is_unrivalled: bool,
+    /// The lines of each are in the order of their worth.
+    pub listings: Vec<Listing>,
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Candidate {
+    pub step: Finding,
+    /// Orders the steps of all strands as the failing run comes to them.
+    pub time: u32,
+    pub visibility: Visibility,
+    /// Whether its line is one that the two versions have otherwise.
+    pub is_changed: bool,
+    /// The next candidate on its recorded way to the symptom.
+    pub effect: Option<(u32, Link)>,
+    /// Those that have computed its operands. They are shown if it is the lead, or an origin of that.
+    pub origins: Vec<(u32, Link)>,
+    /// An index into the strand's listings: that of its call.
+    pub listing: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Visibility {
+    /// Only as the chosen lead, or as an origin.
+    #[default]
+    Optional,
+    /// The page unfolds it.
+    Folded,
+    Always,
+}
+
+/// Lines of one call as they ran, in both runs if both make the call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    /// Where the function starts.
+    pub place: Place,
+    pub caller: Option<Place>,
+    pub lines: Vec<LineVisit>,
+}
+
+/// One time that a run comes to a line. The passing run has only those that the failing run lacks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LineVisit {
+    pub side: Side,
+    /// In the version that its run is of.
+    pub line: u32,
+    pub statement: Option<Statement>,
+    /// Whether the call also comes there at other times.
+    pub is_repeated: bool,
+    /// In the order in which the line uses them.
+    pub values: Vec<LineValue>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LineValue {
+    pub role: Role,
+    pub operand: Operand,
+    pub tests: Sides<Option<Test>>,
+}

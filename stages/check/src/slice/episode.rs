@@ -1,0 +1,95 @@
+//! The call in which changed code does harm, and all within it that its result depends on.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::facts::Link;
+use whybroke_schemas::points::PointKind;
+use whybroke_schemas::trace::dependences::Position;
+
+use super::graph::{Graph, Vertex};
+use super::{Part, Route};
+use crate::runs::{Runs, Standing};
+
+/// How many events of a long call are looked at, on each side of the harm.
+const REACH: u32 = 20_000;
+/// The most vertices that are added within the call.
+const INNER_LIMIT: usize = 2000;
+
+/// The innermost call around an event that both runs make.
+#[derive(Clone)]
+pub(crate) struct Episode {
+    /// The event in its own run, and in the other the last one that both have before it.
+    pub centre: Sides<Option<Position>>,
+    pub events: Sides<Range<Position>>,
+}
+
+impl Episode {
+    pub(crate) fn holds(&self, vertex: &Vertex) -> bool {
+        self.events[vertex.side()].contains(&vertex.position())
+    }
+}
+
+impl Runs<'_> {
+    /// Its first event in each run. The outermost call stands in, if no entry is aligned.
+    pub(super) fn shared_call(&self, side: Side, event: Position) -> Sides<Option<Position>> {
+        let mut entry = event;
+        for inner in [event].into_iter().chain(self.callers(side, event)) {
+            entry = self.entry(side, inner);
+            if let Some(entries) = self.aligned(side, entry) {
+                return Sides::from_fn(|own| Some(self.entry(own, entries[own])));
+            }
+        }
+        let other = self.anchor(side, event).map(|both| both[side.other()]);
+        let other = other.map(|event| self.entry(side.other(), event));
+        Sides::from_fn(|own| if own == side { Some(entry) } else { other })
+    }
+
+    pub(super) fn episode(&self, root: &Vertex) -> Episode {
+        let (side, event) = (root.side(), root.position());
+        let (entry, anchor) = (self.shared_call(side, event), self.anchor(side, event));
+        let centre =
+            Sides::from_fn(|own| if own == side { Some(event) } else { Some(anchor?[own]) });
+        let events = |side: Side| {
+            let (entry, centre) = entry[side].zip(centre[side])?;
+            let (at, depth) = (|event| Position { event, ..centre }, self.depth(side, entry));
+            let has_left = |&event: &u32| {
+                let is_entry =
+                    self.point(side, at(event)).is_none_or(|own| own.kind == PointKind::Entry);
+                self.depth(side, at(event)) < depth + u16::from(is_entry)
+            };
+            let last = centre.event + REACH;
+            let end = (centre.event + 1..last).find(has_left).unwrap_or(last);
+            Some(at(entry.event.max(centre.event.saturating_sub(REACH)))..at(end))
+        };
+        Episode { centre, events: Sides::from_fn(|side| events(side).unwrap_or_default()) }
+    }
+}
+
+impl Route {
+    /// Adds what its members in the episode depend on there, nearest first, and the values that those
+    /// take in from before it.
+    pub(super) fn go_inside(&mut self, graph: &Graph, episode: &Episode) {
+        let runs = graph.runs;
+        let inside = (0..self.members.len()).rev();
+        let mut open =
+            VecDeque::from_iter(inside.filter(|&own| episode.holds(&self.members[own].vertex)));
+        let mut seen = FxHashSet::from_iter(self.members.iter().map(|own| own.vertex.handle));
+        let limit = self.members.len() + INNER_LIMIT;
+        while let Some(effect) = open.pop_front().filter(|_| self.members.len() < limit) {
+            let vertex = self.members[effect].vertex.clone();
+            let control =
+                runs.vertex(vertex.control()).filter(|_| vertex.standing == Standing::Alone);
+            let causes = graph.causes(&vertex).into_iter().map(|edge| (edge.cause, edge.link));
+            for (cause, link) in control.map(|own| (own, Link::Control)).into_iter().chain(causes) {
+                if seen.insert(cause.handle) {
+                    let goes_on = cause.standing != Standing::Agrees && episode.holds(&cause);
+                    let added = self.add(runs, Some(effect), cause, link, Part::Inner);
+                    open.extend(goes_on.then_some(added));
+                }
+            }
+        }
+    }
+}

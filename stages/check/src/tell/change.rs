@@ -1,0 +1,171 @@
+//! The change: the statements of the harmful call that could be the place to look first.
+
+use rustc_hash::FxHashSet;
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::facts::Link;
+use whybroke_schemas::findings::StepRole;
+use whybroke_schemas::points::Role;
+use whybroke_schemas::strands::Visibility;
+use whybroke_schemas::trace::dependences::{Dependence, Operation, Position};
+
+use super::teller::Teller;
+use crate::runs::{Handle, Standing};
+use crate::slice::{Episode, Part, Vertex};
+
+/// The most leads that the harm is known to depend on, and the most other tests.
+const LEAD_LIMIT: usize = 16;
+
+impl Teller<'_> {
+    pub(super) fn add_change(&mut self) -> Option<()> {
+        let (root, episode) = self.route.root.zip(self.route.episode.clone())?;
+        let inner = (root + 1..self.route.members.len()).filter(|&index| {
+            let vertex = self.vertex(index);
+            vertex.side() == Side::Bad
+                && self.is_own_statement(vertex)
+                && (self.decides(vertex) || self.runs.role(vertex) == Some(Role::Write))
+        });
+        let inner = Vec::from_iter(inner);
+        let (nearest, others) = (self.nearest_leads(root), self.other_tests(&episode));
+        // One visit to each point is enough, and for the test of an endless loop that is the last.
+        let loops =
+            (0..self.route.members.len()).filter(|&own| self.route.members[own].part == Part::Loop);
+        let loops = Vec::from_iter(loops);
+        let mut points = FxHashSet::default();
+        for group in [nearest, inner, others] {
+            let limit = self.strand.leads.len() + LEAD_LIMIT;
+            for member in group {
+                let point = |own: usize| {
+                    let vertex = self.vertex(own);
+                    let point = self.runs.point_at(vertex.side(), vertex.position());
+                    (vertex.side(), point, vertex.cell().map(|(_, variable)| variable))
+                };
+                let member = loops
+                    .iter()
+                    .copied()
+                    .find(|&own| point(own) == point(member))
+                    .unwrap_or(member);
+                if self.strand.leads.len() < limit && points.insert(point(member)) {
+                    let lead = self.add_to_change(member, Visibility::Optional);
+                    self.strand.leads.extend(lead);
+                }
+            }
+        }
+        self.add_turned_on(root)
+    }
+
+    pub(super) fn add_to_change(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
+        let index = self.add(member, visibility)?;
+        let is_failing = self.vertex(member).side() == Side::Bad;
+        let step = &mut self.strand.candidates[index as usize].step;
+        if step.role != StepRole::Symptom {
+            step.role = StepRole::Change;
+            // That the passing run does not come to new code goes without saying.
+            step.evidence.omission.take_if(|_| is_failing);
+        }
+        Some(index)
+    }
+
+    fn is_own_statement(&self, vertex: &Vertex) -> bool {
+        self.is_in_episode(vertex) && self.is_statement(vertex) && self.is_new(vertex)
+    }
+
+    pub(super) fn decides(&self, vertex: &Vertex) -> bool {
+        let is_test = self.runs.role(vertex) == Some(Role::Test);
+        (is_test || vertex.node.operation == Operation::Branch) && self.is_statement(vertex)
+    }
+
+    /// The changed statement that has made the harmful value, past its copies. A constant only raises
+    /// the question why, so the test that has chosen it comes first.
+    fn nearest_leads(&mut self, root: usize) -> Vec<usize> {
+        if matches!(self.route.members[root].part, Part::Use(_)) {
+            return vec![root];
+        }
+        let mut copies = self.copies(root);
+        copies.truncate(
+            copies.iter().take_while(|&&own| self.is_in_episode(self.vertex(own))).count().max(1),
+        );
+        let is_lead = |&own: &usize| {
+            let vertex = self.vertex(own);
+            self.is_statement(vertex) && self.is_changed(vertex)
+        };
+        let making = copies.iter().rev().copied().find(is_lead);
+        let on_line = self
+            .route
+            .onward(root)
+            .take_while(|&own| self.share_line(self.vertex(own), self.vertex(root)));
+        let statement =
+            Vec::from_iter(on_line).into_iter().find(|&own| self.is_statement(self.vertex(own)));
+        let leads = Vec::from_iter(self.decider(&copies).into_iter().chain(making));
+        if leads.is_empty() { vec![statement.unwrap_or(root)] } else { leads }
+    }
+
+    /// If these copies end at a constant: the test that went past a write of one, or else led there.
+    fn decider(&mut self, copies: &[usize]) -> Option<usize> {
+        let &last = copies.last()?;
+        let constant = self.vertex(last);
+        let is_read = self.runs.role(constant) == Some(Role::Read);
+        (constant.inputs(Dependence::Data).next().is_none() && !is_read).then_some(())?;
+        let omissions = copies.iter().flat_map(|&own| {
+            self.vertex(own).inputs(Dependence::Omitted).map(move |test| (own, test, Link::Omitted))
+        });
+        let control = [(last, constant.control(), Link::Control)];
+        let (effect, test, link) = omissions.chain(control).find_map(|(effect, test, link)| {
+            let test = self.runs.vertex(test)?;
+            (self.decides(&test)
+                && self.is_own_statement(&test)
+                && test.standing != Standing::Agrees)
+                .then_some((effect, test, link))
+        })?;
+        Some(self.route.add(self.runs, Some(effect), test, link, Part::Inner))
+    }
+
+    /// The tests of edited lines that the failing call makes before its harm, nearest first. The
+    /// recording cannot know of all that a branch has kept from happening, but a rerun can.
+    fn other_tests(&mut self, episode: &Episode) -> Vec<usize> {
+        let (runs, events) = (self.runs, &episode.events.bad);
+        let Some(centre) = episode.centre.bad else { return Vec::new() };
+        let onset = self.route.onset.map(|own| self.vertex(own));
+        let onset = onset.and_then(|own| runs.failing_position(own.side(), own.position()));
+        let mut all = Vec::from_iter(
+            (events.start.event..events.end.event).map(|event| Position { event, ..centre }),
+        );
+        all.retain(|&event| {
+            onset.is_none_or(|onset| onset.stream != event.stream || event <= onset)
+        });
+        all.sort_by_key(|own| own.event.abs_diff(centre.event));
+        let mut points = FxHashSet::default();
+        all.retain(|&event| {
+            points.insert(runs.point_at(Side::Bad, event)) && self.is_edited(event)
+        });
+        let values = all.into_iter().flat_map(|event| runs.graphs.bad.values_at(event));
+        let values = values.filter_map(|(_, id)| runs.vertex(Handle { side: Side::Bad, id }));
+        let tests = Vec::from_iter(values.filter(|own| self.decides(own)).take(LEAD_LIMIT));
+        tests
+            .into_iter()
+            .map(|test| self.route.add(runs, None, test, Link::Control, Part::Aside))
+            .collect()
+    }
+
+    /// Whether the commit has changed the failing run's line, be it no part of the culprit.
+    pub(super) fn is_edited(&self, event: Position) -> bool {
+        let point = self.runs.point(Side::Bad, event);
+        self.runs.is_changed(Side::Bad, event)
+            || point.is_some_and(|point| self.judge.is_edited(point))
+    }
+
+    /// If the change only turns a path on, the statement of that path which computes the harmful value.
+    fn add_turned_on(&mut self, root: usize) -> Option<()> {
+        let is_own = |own: &Vertex| own.side() == Side::Bad && own.standing == Standing::Alone;
+        let path = self.route.onward(root).skip_while(|&own| !is_own(self.vertex(own)));
+        let path = path
+            .take_while(|&own| is_own(self.vertex(own)) && self.is_in_episode(self.vertex(own)));
+        let outermost = path.last().unwrap_or(root);
+        let copies = self.copies(outermost);
+        let &making = copies.iter().rev().find(|&&own| self.is_statement(self.vertex(own)))?;
+        let vertex = self.vertex(making);
+        let is_computed =
+            !self.runs.cells(Side::Bad, &vertex.node).is_empty() && vertex.cell().is_some();
+        (is_computed && self.is_own_statement(vertex) && !self.is_changed(vertex)).then_some(())?;
+        self.add_to_change(making, Visibility::Always).map(drop)
+    }
+}

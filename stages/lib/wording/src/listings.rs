@@ -1,0 +1,54 @@
+//! Writes the values of one line of a listing.
+
+use whybroke_schemas::changes::Side;
+use whybroke_schemas::facts::Operand;
+use whybroke_schemas::points::{RETURN, Role};
+use whybroke_schemas::strands::{LineValue, LineVisit};
+
+use crate::claims::Ledger;
+use crate::values::value;
+
+/// The most values of one line. A macro may use dozens.
+const VALUE_LIMIT: usize = 6;
+
+/// Those of the visit's own run, each with the passing run's if that is another.
+pub fn values(visit: &LineVisit, ledger: &Ledger) -> String {
+    let differs = |own: &LineValue| other_value(&own.operand, visit.side).is_some();
+    let mut shown = Vec::from_iter(visit.values.iter().enumerate());
+    shown.sort_by_key(|&(index, own)| {
+        (!differs(own), !matches!(own.role, Role::Write | Role::Test), std::cmp::Reverse(index))
+    });
+    shown.truncate(VALUE_LIMIT);
+    shown.sort_by_key(|&(index, _)| index);
+    let phrases = shown.into_iter().filter_map(|(_, own)| phrase(own, visit.side, ledger));
+    Vec::from_iter(phrases).join(", ")
+}
+
+fn phrase(
+    LineValue { role, operand, tests }: &LineValue,
+    side: Side,
+    ledger: &Ledger,
+) -> Option<String> {
+    let (name, shown) = (&operand.name, value(&operand.values, side)?);
+    let say = |side: Side, text: String| match (&tests[side], &operand.values[side]) {
+        (Some(test), _) => ledger.test(side, Some(test), text),
+        (_, Some(datum)) => {
+            ledger.value(side, (name, datum, operand.sightings[side].as_ref()), text)
+        }
+        _ => text,
+    };
+    let own = match role {
+        Role::Test => format!("`{name}` is {shown}"),
+        Role::Write => format!("{name} becomes {shown}"),
+        _ if name == RETURN => format!("returns {shown}"),
+        _ => format!("{name} = {shown}"),
+    };
+    let other =
+        other_value(operand, side).map(|other| say(Side::Good, format!(" (passing: {other})")));
+    Some(say(side, own) + &other.unwrap_or_default())
+}
+
+fn other_value(operand: &Operand, side: Side) -> Option<String> {
+    value(&operand.values, Side::Good)
+        .filter(|other| Some(other) != value(&operand.values, side).as_ref())
+}

@@ -1,0 +1,165 @@
+//! The parts of an explanation, as the terminal shows them.
+
+use serde_json::{Value, json};
+
+use crate::chains::{OPTIONS, broken, failure, field};
+use crate::project::chain;
+
+/// Each step of this role, as `function:line`.
+fn places(failure: &Value, role: &str) -> Vec<String> {
+    let steps = failure["chain"].as_array().unwrap().iter().filter(|step| step["role"] == role);
+    steps.map(|step| format!("{}:{}", step["function"].as_str().unwrap(), step["line"])).collect()
+}
+
+const PAGES: &str = r#"#include <stdio.h>
+static int page_size;
+static void configure(int rows) {
+    page_size = rows - 2;
+}
+static int pages(int items) {
+    if (items == 0)
+        return 1;
+    int full = items / page_size;
+    int rest = items % page_size;
+    return rest ? full + 1 : full;
+}
+int main(void) {
+    configure(12);
+    printf("%d %d\n", pages(20), pages(0));
+}
+"#;
+
+#[test]
+fn a_deleted_guard_is_listed_where_it_stood_and_why_answers_for_it() {
+    let project = broken(PAGES, &[("    if (items == 0)\n        return 1;\n", "")]);
+    let said =
+        project.sh(&format!("whybroke analyze {OPTIONS} --same-output --no-reduce --no-impact"));
+    assert!(
+        said.contains("the change, as it ran: pages in main.c, called from main at main.c:13"),
+        "{said}"
+    );
+    let line = |start: &str| said.lines().find(|line| line.contains(start)).unwrap_or_default();
+    assert!(
+        line("-     if (items == 0)").ends_with("// passing: items = 0, `items == 0` is true"),
+        "{said}"
+    );
+    assert!(line("int full").ends_with("page_size = 10, items = 0, full becomes 0"), "{said}");
+    assert!(said.lines().count() < 50 && !said.contains('^'), "{said}");
+    project.check_claims("");
+
+    let command = line("to ask about any line").split_once(": ").unwrap().1;
+    assert_eq!(command, "whybroke why --passing main.c:7");
+    let answer = project.sh(command);
+    for phrase in [
+        "main.c:7 of the passing version in pages",
+        "| if (items == 0)",
+        "The failing run never comes here, as its version does not have this line.",
+        "The passing run comes here 2 times; this is visit 1",
+        "passing: 0",
+    ] {
+        assert!(answer.contains(phrase), "{phrase} in {answer}");
+    }
+}
+
+#[test]
+fn an_origin_is_told_though_both_runs_agree_on_it() {
+    let found =
+        failure(PAGES, &[("items / page_size", "items / (page_size + 1)")], "--same-output");
+    assert_eq!(places(&found, "origin"), ["configure:4"], "{:#?}", chain(&found));
+    assert_eq!(places(&found, "change"), ["pages:9"]);
+    assert_eq!(places(&found, "symptom"), ["main:15"]);
+    let rows = found["listings"][0]["lines"].as_array().unwrap();
+    let row = rows.iter().find(|row| row["line"] == 9).unwrap();
+    assert_eq!(row["failing"], "page_size = 10, items = 20, full becomes 1 (passing: 2)");
+}
+
+#[test]
+fn a_rerun_finds_the_guard_that_keeps_a_value_stale() {
+    let source = r#"#include <stdio.h>
+static int width;
+static void print(int number) {
+    printf("%*d\n", width, number);
+}
+static void row(int number, int wanted) {
+    width = wanted;
+    print(number);
+}
+int main(void) {
+    row(1, 2);
+    row(2, 5);
+}
+"#;
+    let rewrite = "static void measure(int wanted) {\n    if (!width)\n        width = wanted;\n}\n\
+                   static void row(int number, int wanted) {\n    measure(wanted);";
+    let edit = ("static void row(int number, int wanted) {\n    width = wanted;", rewrite);
+    let found = failure(source, &[edit], "--same-output");
+    let key = found["chain"].as_array().unwrap().iter().find(|step| step["look_first"] == true);
+    assert_eq!(
+        key.map(|step| [&step["line"], &step["confirmed"]]),
+        Some([&json!(7), &json!(true)])
+    );
+    assert!(
+        chain(&found)[0].starts_with("value measure:8 width becomes 2"),
+        "{:#?}",
+        chain(&found)
+    );
+}
+
+#[test]
+fn a_path_that_the_change_turns_on_is_followed() {
+    let source = "static int exact(int side) {
+    return side * side;
+}
+static int quick(int side) {
+    return side << 2;
+}
+int main(void) {
+    int area = exact(3);
+    return area != 9 && quick;
+}
+";
+    let found = failure(source, &[("area = exact(3)", "area = quick(3)")], "");
+    assert_eq!(places(&found, "change"), ["quick:5", "main:8"], "{:#?}", chain(&found));
+}
+
+#[test]
+fn a_moved_brace_is_changed_code() {
+    let source = "int main(int count, char **words) {
+    int fee = 0;
+    if (count > 1) {
+        fee += 2;
+        fee += 3;
+    }
+    return fee;
+}
+";
+    let found = failure(source, &[("        fee += 3;", "    } else {\n        fee += 3;")], "");
+    assert!(found["comparison"]["weakness"].is_null(), "{found:#}");
+    assert!(field(&found, "look_first").as_array().unwrap().contains(&json!(true)), "{found:#}");
+}
+
+#[test]
+fn the_descriptor_that_leaks_is_the_one_whose_count_grows() {
+    let source = r#"#include <fcntl.h>
+#include <unistd.h>
+int main(void) {
+    int kept = open(".", O_RDONLY), own = -1;
+    for (int round = 0; round < 64; round++) {
+        if (own < 0)
+            own = open(".", O_RDONLY);
+        if (own < 0)
+            return 1;
+    }
+    return close(kept);
+}
+"#;
+    let project =
+        broken(source, &[("if (own < 0)\n            own", "if (own != 0)\n            own")]);
+    let found = project.explain("--good good --build 'cc main.c' --test 'ulimit -n 30; ./a.out'");
+    let steps = chain(&found);
+    assert!(
+        steps.iter().any(|step| step.contains("main:7 open opens a descriptor, which is never")),
+        "{steps:#?}"
+    );
+    assert!(!field(&found, "line").as_array().unwrap().contains(&json!(4)), "{steps:#?}");
+}
