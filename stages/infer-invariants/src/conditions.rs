@@ -10,6 +10,10 @@ use whybroke_schemas::changes::Sides;
 use whybroke_schemas::conditions::{Conditions, Orders, VisitedRun};
 use whybroke_schemas::trace::TraceFile;
 
+/// The most values and indexes that the runs of one artifact hold. A rewrite of an interpreter's core
+/// has millions in each run.
+const SIZE_LIMIT: usize = 12_000_000;
+
 /// `twin` has the twin's runs of the traces among the inputs.
 pub(crate) fn infer(
     inputs: &Inputs,
@@ -38,6 +42,10 @@ pub(crate) fn infer(
         );
         whole.runs.extend(part.runs);
     }
+    // The tests' own runs tell most, so they get room first.
+    whole.runs.sort_by(|a, b| (a.is_derived, &a.name).cmp(&(b.is_derived, &b.name)));
+    let mut room = SIZE_LIMIT;
+    whole.runs.retain(|run| takes_room(run, &mut room));
     whole.runs.sort_by(|a, b| a.name.cmp(&b.name));
     test.clone_into(&mut whole.test);
     let code = ChangedCode::new(Sides::from_fn(|side| &whole.points[side]));
@@ -53,7 +61,7 @@ fn gather(files: Sides<TraceFile>, orders: Orders) -> Result<Conditions> {
     );
     let code = ChangedCode::new(Sides::from_fn(|side| &files[side].preamble.points));
     let (mut readers, mut runs) = (Sides::try_from_fn(|side| files[side].read())?, Vec::new());
-    let mut orders = orders.runs.into_iter();
+    let (mut orders, mut room) = (orders.runs.into_iter(), SIZE_LIMIT);
     for (bad, twin) in files.bad.runs.iter().zip(&files.good.runs) {
         let rounds = Sides::try_from_fn(|side| {
             let mut rounds = Rounds::new(&code, side);
@@ -65,9 +73,35 @@ fn gather(files: Sides<TraceFile>, orders: Orders) -> Result<Conditions> {
             if is_derived { twin.end.end == twin.end.untraced_end } else { twin.end.passed };
         let run = compare(&code, rounds, orders.next().unwrap_or_default());
         let (name, fails) = (bad.test.clone(), is_sound.then_some(!bad.end.passed));
-        let run = run.filter(|run| !twin.end.truncated && !run.rows.is_empty());
+        let run = run.filter(|run| {
+            !twin.end.truncated && !run.rows.is_empty() && takes_room(run, &mut room)
+        });
         runs.extend(run.map(|run| VisitedRun { name, is_derived, fails, ..run }));
     }
     let points = Sides { bad: files.bad.preamble.points, good: files.good.preamble.points };
     Ok(Conditions { points, runs, ..Conditions::default() })
+}
+
+/// Whether the run fits. If so, it takes its part of the room.
+fn takes_room(run: &VisitedRun, room: &mut usize) -> bool {
+    let values = run.rows.iter().map(|row| row.values.len());
+    let size = values.chain(run.visits.iter().map(|visit| visit.rows.len())).sum();
+    room.checked_sub(size).map(|rest| *room = rest).is_some()
+}
+
+#[test]
+fn a_run_that_does_not_fit_leaves_its_room_to_the_next() {
+    use whybroke_schemas::changes::Side;
+    use whybroke_schemas::conditions::Row;
+    use whybroke_schemas::points::Value;
+
+    let run = |size| {
+        let rows = vec![Row { side: Side::Bad, point: 0, values: vec![Value::Null; size] }];
+        VisitedRun { rows, ..VisitedRun::default() }
+    };
+    let mut room = 10;
+    assert_eq!(
+        [6, 6, 4, 1].map(|size| takes_room(&run(size), &mut room)),
+        [true, false, true, false]
+    );
 }

@@ -73,7 +73,10 @@ impl Analysis {
         let mut shown = Vec::<usize>::new();
         for index in (0..lines.len()).filter(is_listed) {
             let first = shown.last().map(|last| last + 1).filter(|next| index - next <= FILLER);
-            shown.extend(first.unwrap_or(index)..=index);
+            // A function's name may stand above its brace.
+            let name =
+                index.checked_sub(1).filter(|_| shown.is_empty() && lines[index].1.trim() == "{");
+            shown.extend(first.or(name).unwrap_or(index)..=index);
         }
         let indent =
             |&index: &usize| lines[index].1.len() - lines[index].1.trim_ascii_start().len();

@@ -174,10 +174,8 @@ impl<'g> Graph<'g> {
             }
             Standing::Alone if is_changed => {
                 add(effect.control(), Link::Control, 0);
-                // The failing run has another test in the place of an edited one.
-                has_parted = side == Side::Good
-                    && runs.is_test(side, &effect.node)
-                    && runs.aligned(side, effect.position()).is_some();
+                // The failing run may have another test in the place of an edited one.
+                has_parted = side == Side::Good && runs.is_test(side, &effect.node);
             }
             Standing::Alone => {
                 let control = self.climb(effect.control());

@@ -190,12 +190,17 @@ impl Runs<'_> {
         let process = |stream: u32| self.effects[side].processes.get(stream as usize);
         // Each window of a thread is a stream.
         let thread = |stream: u32| self.traced[side].run().streams.get(stream as usize);
+        let is_omitted = |own: &Vertex| own.side() == Side::Good && own.standing == Standing::Alone;
+        let is_operand =
+            self.role(cause) == Some(Role::Read) || cause.node.operation == Operation::Temporary;
         let crossing = match effect.and_then(stream).filter(|&other| thread(other) != thread(own)) {
             Some(other) if process(other) == process(own) => Link::Thread,
             Some(_) => Link::Process,
             None if self.is_started(side, &cause.node) => Link::Process,
             None if cause.node.operation == Operation::Opaque => Link::Library,
-            None if side == Side::Good && cause.standing == Standing::Alone => Link::Omitted,
+            None if is_omitted(cause) && !(is_operand && effect.is_some_and(is_omitted)) => {
+                Link::Omitted
+            }
             None => Link::Data,
         };
         crossing.max(edge)

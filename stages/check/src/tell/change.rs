@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::findings::StepRole;
-use whybroke_schemas::points::Role;
+use whybroke_schemas::points::{PointKind, Role};
 use whybroke_schemas::strands::Visibility;
 use whybroke_schemas::trace::dependences::{Dependence, Operation, Position};
 
@@ -163,8 +163,9 @@ impl Teller<'_> {
         let copies = self.copies(outermost);
         let &making = copies.iter().rev().find(|&&own| self.is_statement(self.vertex(own)))?;
         let vertex = self.vertex(making);
-        let is_computed =
-            !self.runs.cells(Side::Bad, &vertex.node).is_empty() && vertex.cell().is_some();
+        let is_result = self.runs.point(Side::Bad, vertex.position())?.kind == PointKind::Exit;
+        let is_computed = (is_result || self.runs.role(vertex) == Some(Role::Write))
+            && !self.runs.cells(Side::Bad, &vertex.node).is_empty();
         (is_computed && self.is_own_statement(vertex) && !self.is_changed(vertex)).then_some(())?;
         self.add_to_change(making, Visibility::Always).map(drop)
     }

@@ -22,7 +22,7 @@ const LINE_LIMIT: usize = 32;
 const ENCLOSING_LIMIT: usize = 3;
 
 impl Teller<'_> {
-    /// One for the call of each step of the change, and one for the path on which it first sends the run.
+    /// One for the call of each step of the change, and one for the call in which it first leads the runs apart.
     pub(super) fn add_listings(&mut self) {
         let is_change = |&own: &u32| self.step(own).role == StepRole::Change;
         let all = self
@@ -31,12 +31,13 @@ impl Teller<'_> {
             .iter()
             .copied()
             .chain((0..self.strand.candidates.len() as u32).filter(is_change));
-        let is_branch = |index: &u32| {
-            let is_shown = self.strand.candidates[*index as usize].visibility == Visibility::Always;
-            is_shown
-                && self.members.get(index).is_some_and(|&member| self.decides(self.vertex(member)))
+        let parts_runs = |index: &u32| {
+            let vertex = self.members.get(index).map(|&member| self.vertex(member));
+            self.strand.candidates[*index as usize].visibility != Visibility::Optional
+                && self.step(*index).role == StepRole::Effect
+                && vertex.is_some_and(|own| self.decides(own) || own.is_unwritten())
         };
-        let all = all.chain((0..self.strand.candidates.len() as u32).find(is_branch));
+        let all = all.chain((0..self.strand.candidates.len() as u32).find(parts_runs));
         let steps = all.filter_map(|index| {
             Some((index, self.members.get(&index).copied().or(self.route.root)?))
         });

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use whybroke_schemas::changes::Side;
-use whybroke_schemas::facts::{Deed, Fact, Link};
+use whybroke_schemas::facts::{Datum, Deed, Fact, Link};
 use whybroke_schemas::findings::StepRole;
 use whybroke_schemas::points::{Role, Value};
 use whybroke_schemas::strands::Visibility;
@@ -91,7 +91,11 @@ impl Teller<'_> {
     }
 
     fn add_origin(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
-        let index = self.add(member, visibility)?;
+        // Of a pointer that leads to no known object there is nothing to tell.
+        let vertex = self.vertex(member);
+        let value =
+            self.values.operand(vertex.side(), vertex.cell()?)?.values[vertex.side()].clone();
+        let index = (value != Some(Datum::Pointer)).then(|| self.add(member, visibility))??;
         let own = &mut self.strand.candidates[index as usize];
         if own.step.role == StepRole::Effect && self.members.get(&index) == Some(&member) {
             own.step.role = StepRole::Origin;
@@ -104,17 +108,12 @@ impl Teller<'_> {
         let (runs, onset) = (self.runs, self.route.onset?);
         let failing = runs.in_failing_run(self.vertex(onset))?;
         let start = self.route.add(runs, Some(onset), failing, Link::Data, Part::Inner);
-        let lead = self.strand.leads.first().map(|&own| &self.strand.candidates[own as usize]);
-        let of_lead = lead.and_then(|lead| self.members.get(&lead.origins.first()?.0)).copied();
         let root = self.vertex(self.route.root?).clone();
         let is_outside = |teller: &Self, own: usize| {
             let vertex = teller.vertex(own);
             teller.call_of(vertex) != teller.call_of(&root) && runs.time(vertex) <= runs.time(&root)
         };
-        let stored = self.origin(start).into_iter().chain(of_lead);
-        let stored = stored
-            .into_iter()
-            .find(|&own| self.vertex(own).side() == Side::Bad && is_outside(self, own))?;
+        let stored = self.origin(start).filter(|&own| is_outside(self, own))?;
         let is_write = |&own: &usize| {
             let vertex = self.vertex(own);
             vertex.side() == Side::Good

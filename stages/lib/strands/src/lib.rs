@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Link;
-use whybroke_schemas::findings::{Chain, Finding, Flaw, Proof};
+use whybroke_schemas::findings::{Chain, Finding, Flaw, Proof, StepRole};
 use whybroke_schemas::strands::{Candidate, LineVisit, Listing, Strand, Visibility};
 
 /// A value is unusual if harmless runs have one as rare less than once in ten times.
@@ -166,11 +166,12 @@ fn bridge(steps: &mut [Finding], unreached: Option<u32>) -> bool {
     proven.is_some()
 }
 
-/// Those that hold these candidates, cut to their best lines.
+/// Those that hold these candidates or an effect, cut to their best lines.
 fn listings(strand: &Strand, shown: &[u32]) -> Vec<Listing> {
     let shown = Vec::from_iter(shown.iter().map(|&index| &strand.candidates[index as usize]));
     let mut chosen = Vec::new();
-    for index in shown.iter().filter_map(|candidate| candidate.listing) {
+    let effects = strand.candidates.iter().filter(|own| own.step.role == StepRole::Effect);
+    for index in shown.iter().copied().chain(effects).filter_map(|candidate| candidate.listing) {
         chosen.extend((!chosen.contains(&index)).then_some(index));
     }
     chosen.extend((chosen.is_empty() && !strand.listings.is_empty()).then_some(0));
