@@ -63,7 +63,8 @@ class Judge:
         if not mutated:
             return f"no step is on {place}"
         # Only origins and the test that has chosen it may lead up to the mutated line.
-        told = ([at for at in ancestry(chain, it) if chain[at - 1].role != "origin"] for it in mutated)
+        origins = {at for at, it in enumerate(chain, start=1) if it.role == "origin"}
+        told = ([at for at in ancestry(chain, it) if at not in origins] for it in mutated)
         if not any(mutated.issuperset(it[:-1]) for it in told):
             return f"no strand starts at {place}"
         if self.symptom not in self.sites_of(chain[-1]):

@@ -97,8 +97,9 @@ def main() -> None:
                 for comparison, flags in COMPARISONS.items():
                     for variant in VARIANTS:
                         result = analyze(whybroke, tree, mutant, flags, variant)
-                        results[f"{name}, {comparison}, {variant}"].append(result)
-                        print(f"{mutant.file}:{mutant.line} {comparison}, {variant}:", result, file=sys.stderr)
+                        title = f"{name}, {comparison}, {variant}"
+                        results[title].append(result)
+                        print(f"{mutant.file}:{mutant.line}", title, result, file=sys.stderr)
         for title, own in results.items():
             report(title, own)
 
