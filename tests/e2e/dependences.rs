@@ -196,7 +196,8 @@ fn memory_that_was_never_written_is_not_shown() {
     char *text = malloc(32);
     for (int i = 0; i < size() + 13; i++) text[i] = 'x';
     fwrite(text, 1, size() + 13, stdout);"#;
-    let shown = carrying(body, "").to_string();
+    // The listing has the whole string, in the source and in `used`. Only its tail is left in `text`.
+    let shown = carrying(body, "").to_string().replace("0123456789abcdefgarbage", "");
     assert!(!shown.contains("bage"), "{shown}");
 }
 
