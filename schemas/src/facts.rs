@@ -247,6 +247,8 @@ pub enum Home {
         allocation: Moment,
         place: Place,
     },
+    /// Memory without a name, such as a string literal.
+    Unknown,
 }
 
 /// Two runs number their allocations differently as soon as one has made another.
@@ -255,6 +257,7 @@ impl PartialEq for Home {
         match (self, other) {
             (Home::Variable(own), Home::Variable(other)) => own == other,
             (Home::Block { place: own, .. }, Home::Block { place: other, .. }) => own == other,
+            (Home::Unknown, Home::Unknown) => true,
             _ => false,
         }
     }

@@ -17,6 +17,8 @@ pub struct Strand {
     pub leads: Vec<u32>,
     /// The first value or branch that the call makes otherwise than the passing run's.
     pub onset: Option<u32>,
+    /// What both runs then do otherwise, on every way from there to the symptom, in their order.
+    pub effects: Vec<u32>,
     /// The first step after a stretch that was too long to follow.
     pub past_gap: Option<u32>,
     pub symptom: Option<u32>,
@@ -35,7 +37,7 @@ pub struct Candidate {
     /// Orders the steps of all strands as the failing run comes to them.
     pub time: u32,
     pub visibility: Visibility,
-    /// Whether its line is one that the two versions have otherwise.
+    /// Whether the commit has changed its line, or the two versions have that otherwise.
     pub is_changed: bool,
     /// The next candidate on its recorded way to the symptom.
     pub effect: Option<(u32, Link)>,

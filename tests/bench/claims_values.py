@@ -103,6 +103,8 @@ def value(session: Checking, claim: Json) -> Task:
         require(there.startswith(text), f"it is {there!r}")
     elif "pointer" in shown:
         require(found, "it is NULL")
+        text = raw(shown.get("bytes") or "")
+        require(not text or read(found, len(text)) == text, "other bytes lie there")
     else:
         starts = blocks if "block" in shown else addresses_of(shown["variable"])
         if not starts:

@@ -40,7 +40,8 @@ pub(crate) fn run(
             break;
         };
         let strand = &mut strands[next];
-        if undo(strand, strand.leads.iter().copied().chain(shown(strand)).collect())? {
+        let listed = strand.leads.iter().chain(&strand.effects).copied();
+        if undo(strand, listed.chain(shown(strand)).collect())? {
             return Ok(());
         }
         done.push(next);

@@ -128,9 +128,13 @@ fn result(analysis: &Analysis, rule: &str, place: &Place, text: &str, subject: &
 }
 
 fn location(analysis: &Analysis, place: &Place, text: &str) -> Value {
+    // A source outside the project has an absolute path.
+    let prefix = if place.file.starts_with('/') { "" } else { &analysis.prefix };
+    let uri = prefix.to_owned() + &place.file;
+    let uri = utf8_percent_encode(&uri, NOT_IN_PATHS).to_string();
     json!({
         "physicalLocation": {
-            "artifactLocation": { "uri": utf8_percent_encode(&(analysis.prefix.clone() + &place.file), NOT_IN_PATHS).to_string() },
+            "artifactLocation": { "uri": uri },
             "region": { "startLine": place.line.max(1) },
         },
         "message": message(text),

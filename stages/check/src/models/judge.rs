@@ -49,6 +49,10 @@ impl<'j> Judge<'j> {
         changes.is_some_and(|changes| changes.line_map(Side::Bad, file).get(point.line).is_none())
     }
 
+    pub(crate) fn has_edited_line(&self, function: u32) -> bool {
+        self.points.points.iter().any(|point| point.function == function && self.is_edited(point))
+    }
+
     /// From 0 to 1, for one of an event's values. The outcome of a test is such a value too.
     pub(crate) fn unusualness(&self, point: u32, variable: u16, values: &[Value]) -> f64 {
         let broken =

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::points::PointKind;
@@ -11,12 +11,14 @@ use whybroke_schemas::trace::dependences::Position;
 
 use super::graph::{Graph, Vertex};
 use super::{Part, Route};
-use crate::runs::{Runs, Standing};
+use crate::runs::Runs;
 
 /// How many events of a long call are looked at, on each side of the harm.
 const REACH: u32 = 20_000;
 /// The most vertices that are added within the call.
 const INNER_LIMIT: usize = 2000;
+/// How many visits to one point are followed, so that a long loop does not use up that limit.
+const ROUND_LIMIT: usize = 4;
 
 /// The innermost call around an event that both runs make.
 #[derive(Clone)]
@@ -69,26 +71,29 @@ impl Runs<'_> {
 }
 
 impl Route {
-    /// Adds what its members in the episode depend on there, nearest first, and the values that those
-    /// take in from before it.
+    /// Adds what its members in the episode depend on there, and the values that those take in from
+    /// before it. What a value is made of counts as nearer than any test that has led to it.
     pub(super) fn go_inside(&mut self, graph: &Graph, episode: &Episode) {
-        let runs = graph.runs;
-        let inside = (0..self.members.len()).rev();
-        let mut open =
-            VecDeque::from_iter(inside.filter(|&own| episode.holds(&self.members[own].vertex)));
+        let (runs, limit) = (graph.runs, self.members.len() + INNER_LIMIT);
         let mut seen = FxHashSet::from_iter(self.members.iter().map(|own| own.vertex.handle));
-        let limit = self.members.len() + INNER_LIMIT;
-        while let Some(effect) = open.pop_front().filter(|_| self.members.len() < limit) {
+        let mut rounds = FxHashMap::<_, FxHashSet<Position>>::default();
+        let mut values = VecDeque::from_iter((0..self.members.len()).rev());
+        let mut tests = VecDeque::new();
+        while let Some(effect) = values.pop_front().or_else(|| tests.pop_front()) {
             let vertex = self.members[effect].vertex.clone();
-            let control =
-                runs.vertex(vertex.control()).filter(|_| vertex.standing == Standing::Alone);
-            let causes = graph.causes(&vertex).into_iter().map(|edge| (edge.cause, edge.link));
-            for (cause, link) in control.map(|own| (own, Link::Control)).into_iter().chain(causes) {
-                if seen.insert(cause.handle) {
-                    let goes_on = cause.standing != Standing::Agrees && episode.holds(&cause);
-                    let added = self.add(runs, Some(effect), cause, link, Part::Inner);
-                    open.extend(goes_on.then_some(added));
-                }
+            let (side, event) = (vertex.side(), vertex.position());
+            let visits = rounds.entry((side, runs.point_at(side, event))).or_default();
+            let is_followed = visits.len() < ROUND_LIMIT || visits.contains(&event);
+            if !episode.holds(&vertex) || !is_followed || self.members.len() >= limit {
+                continue;
+            }
+            visits.insert(event);
+            self.inside.push(effect);
+            let own = vertex.edges().filter_map(|(cause, link)| Some((runs.vertex(cause)?, link)));
+            let compared = graph.causes(&vertex).into_iter().map(|edge| (edge.cause, edge.link));
+            for (cause, link) in own.chain(compared).filter(|(own, _)| seen.insert(own.handle)) {
+                let added = self.add(runs, Some(effect), cause, link, Part::Inner);
+                if link < Link::Control { &mut values } else { &mut tests }.push_back(added);
             }
         }
     }

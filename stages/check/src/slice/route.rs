@@ -24,6 +24,8 @@ pub(crate) struct Route {
     /// The first member of its path. That is the root, if it has one.
     pub end: Option<usize>,
     pub episode: Option<Episode>,
+    /// The members in the episode, nearest to the harm first.
+    pub inside: Vec<usize>,
     pub is_carrier: bool,
     pub is_unrivalled: bool,
 }

@@ -18,9 +18,11 @@ const LEAD_LIMIT: usize = 16;
 impl Teller<'_> {
     pub(super) fn add_change(&mut self) -> Option<()> {
         let (root, episode) = self.route.root.zip(self.route.episode.clone())?;
-        let inner = (root + 1..self.route.members.len()).filter(|&index| {
+        let inner = self.route.inside.iter().copied().filter(|&index| {
             let vertex = self.vertex(index);
-            vertex.side() == Side::Bad
+            index > root
+                && vertex.side() == Side::Bad
+                && vertex.standing != Standing::Agrees
                 && self.is_own_statement(vertex)
                 && (self.decides(vertex) || self.runs.role(vertex) == Some(Role::Write))
         });
@@ -95,7 +97,11 @@ impl Teller<'_> {
             .take_while(|&own| self.share_line(self.vertex(own), self.vertex(root)));
         let statement =
             Vec::from_iter(on_line).into_iter().find(|&own| self.is_statement(self.vertex(own)));
-        let leads = Vec::from_iter(self.decider(&copies).into_iter().chain(making));
+        let mut leads = Vec::from_iter(self.decider(&copies).into_iter().chain(making));
+        // A call is no constant: it may be made for a good reason, and go wrong within.
+        if self.vertex(root).node.operation == Operation::Call {
+            leads.reverse();
+        }
         if leads.is_empty() { vec![statement.unwrap_or(root)] } else { leads }
     }
 
@@ -135,7 +141,7 @@ impl Teller<'_> {
         all.sort_by_key(|own| own.event.abs_diff(centre.event));
         let mut points = FxHashSet::default();
         all.retain(|&event| {
-            points.insert(runs.point_at(Side::Bad, event)) && self.is_edited(event)
+            points.insert(runs.point_at(Side::Bad, event)) && self.is_edited(Side::Bad, event)
         });
         let values = all.into_iter().flat_map(|event| runs.graphs.bad.values_at(event));
         let values = values.filter_map(|(_, id)| runs.vertex(Handle { side: Side::Bad, id }));
@@ -144,13 +150,6 @@ impl Teller<'_> {
             .into_iter()
             .map(|test| self.route.add(runs, None, test, Link::Control, Part::Aside))
             .collect()
-    }
-
-    /// Whether the commit has changed the failing run's line, be it no part of the culprit.
-    pub(super) fn is_edited(&self, event: Position) -> bool {
-        let point = self.runs.point(Side::Bad, event);
-        self.runs.is_changed(Side::Bad, event)
-            || point.is_some_and(|point| self.judge.is_edited(point))
     }
 
     /// If the change only turns a path on, the statement of that path which computes the harmful value.

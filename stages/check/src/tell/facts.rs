@@ -16,6 +16,7 @@ const OPERANDS: usize = 4;
 /// Where a pointer leads says something only if the other run's leads elsewhere.
 pub(super) fn is_telling(values: &Sides<Option<Datum>>) -> bool {
     match (&values.bad, &values.good) {
+        (Some(Datum::Into(bad)), _) if bad.bytes.is_some() => true,
         (Some(Datum::Into(bad)), Some(Datum::Into(good))) => {
             (&bad.home, bad.offset) != (&good.home, good.offset)
         }

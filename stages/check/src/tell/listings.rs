@@ -2,65 +2,58 @@
 
 use std::iter::successors;
 
+use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Datum;
 use whybroke_schemas::findings::{Place, StepRole};
-use whybroke_schemas::points::{PointKind, Role};
-use whybroke_schemas::strands::{LineValue, LineVisit, Listing, Visibility};
+use whybroke_schemas::points::{PointKind, Role, ValueKind};
+use whybroke_schemas::strands::{LineValue, LineVisit, Listing};
 use whybroke_schemas::trace::dependences::{Dependence, Position};
 
 use super::facts::is_telling;
 use super::teller::Teller;
-use crate::runs::{Handle, Standing};
-use crate::slice::{STATEMENT_SIZE, Vertex};
+use crate::runs::{Handle, Runs};
+use crate::slice::{Part, STATEMENT_SIZE, Vertex};
 
 /// How many of a call's own events are looked at on each side of the harm, and how many lines are kept.
 const EVENT_LIMIT: usize = 1000;
 const LINE_LIMIT: usize = 32;
 /// How many conditions around the harm are listed in any case.
-const ENCLOSING_LIMIT: usize = 3;
+const ENCLOSING_LIMIT: usize = 2;
 
 impl Teller<'_> {
-    /// One for the call of each step of the change, and one for the call in which it first leads the runs apart.
+    /// One for the call of each candidate that lies in an edited function, or reads unwritten memory.
     pub(super) fn add_listings(&mut self) {
-        let is_change = |&own: &u32| self.step(own).role == StepRole::Change;
-        let all = self
-            .strand
-            .leads
-            .iter()
-            .copied()
-            .chain((0..self.strand.candidates.len() as u32).filter(is_change));
-        let parts_runs = |index: &u32| {
-            let vertex = self.members.get(index).map(|&member| self.vertex(member));
-            self.strand.candidates[*index as usize].visibility != Visibility::Optional
-                && self.step(*index).role == StepRole::Effect
-                && vertex.is_some_and(|own| self.decides(own) || own.is_unwritten())
-        };
-        let all = all.chain((0..self.strand.candidates.len() as u32).find(parts_runs));
-        let steps = all.filter_map(|index| {
-            Some((index, self.members.get(&index).copied().or(self.route.root)?))
+        let (runs, mut calls) = (self.runs, IndexMap::new());
+        let all = self.strand.leads.iter().copied().chain(0..self.strand.candidates.len() as u32);
+        let mut told = Vec::from_iter(all.filter_map(|own| Some((own, self.told(own)?.clone()))));
+        told.retain(|(index, vertex)| {
+            let (side, statement) =
+                (vertex.side(), runs.statement(vertex.side(), vertex.position()));
+            let point = runs.point(side, statement).filter(|_| side == Side::Bad);
+            self.step(*index).role == StepRole::Change
+                || vertex.is_unwritten()
+                || runs.is_in_changed_function(side, statement)
+                || point.is_some_and(|own| self.judge.has_edited_line(own.function))
         });
-        let (steps, mut calls) = (Vec::from_iter(steps), Vec::new());
-        for &(index, member) in &steps {
-            let (runs, vertex) = (self.runs, self.vertex(member));
+        let steps = Vec::from_iter(told.iter().map(|(_, vertex)| vertex));
+        for (index, vertex) in &told {
             let (side, statement) =
                 (vertex.side(), runs.statement(vertex.side(), vertex.position()));
             let entry = runs.entry(side, statement);
             let call =
                 runs.aligned(side, entry).map_or((side, entry), |both| (Side::Bad, both.bad));
-            if !calls.contains(&call) {
-                let leads = Vec::from_iter(steps.iter().map(|&(_, own)| self.vertex(own)));
-                let Some(listing) = self.listing(vertex, statement, &leads) else { continue };
-                calls.push(call);
-                self.strand.listings.push(listing);
+            if !calls.contains_key(&call) {
+                calls.extend(self.listing(vertex, statement, &steps).map(|own| (call, own)));
             }
-            self.strand.candidates[index as usize].listing =
-                calls.iter().position(|&own| own == call).map(|own| own as u32);
+            self.strand.candidates[*index as usize].listing =
+                calls.get_index_of(&call).map(|own| own as u32);
         }
+        self.strand.listings = calls.into_values().collect();
     }
 
-    fn listing(&self, harm: &Vertex, statement: Position, leads: &[&Vertex]) -> Option<Listing> {
+    fn listing(&self, harm: &Vertex, statement: Position, steps: &[&Vertex]) -> Option<Listing> {
         let (runs, side) = (self.runs, harm.side());
         let entry = runs.entry(side, statement);
         let centre = |own: Side| {
@@ -74,7 +67,7 @@ impl Teller<'_> {
         let (points, point) = (runs.points[shown], runs.point(shown, centres[shown]?)?);
         let place = Place { line: points.function_of(point).line, ..Place::of(points, point) };
         let lines = Side::BOTH.into_iter().filter_map(|own| Some((own, centres[own]?)));
-        let lines = lines.flat_map(|(own, centre)| self.lines(own, centre, harm, leads)).collect();
+        let lines = lines.flat_map(|(own, centre)| self.lines(own, centre, harm, steps)).collect();
         let caller =
             runs.callers(shown, centres[shown]?).next().and_then(|call| runs.place(shown, call));
         Some(Listing { place, caller, lines })
@@ -86,96 +79,72 @@ impl Teller<'_> {
         side: Side,
         centre: Position,
         harm: &Vertex,
-        leads: &[&Vertex],
+        steps: &[&Vertex],
     ) -> Vec<LineVisit> {
-        let runs = self.runs;
-        let mut events = Vec::from_iter(runs.earlier(side, centre).take(EVENT_LIMIT));
-        events.reverse();
-        events.extend([centre].into_iter().chain(runs.later(side, centre).take(EVENT_LIMIT)));
-        let file = |event: Position| runs.point(side, event).map(|point| &point.included);
-        events.retain(|&event| file(event) == file(centre));
-        let point = |event: Position| runs.point(side, event).expect("the event was recorded");
-        // The parameters stand at the function's name, and its result at the `return`.
-        let line = |event: Position| match point(event).kind {
-            PointKind::Entry => runs.points[side].function_of(point(event)).line,
-            PointKind::Exit => point(runs.statement(side, event)).line,
-            _ => point(event).line,
-        };
-        if let Some(&exit) = events.last().filter(|&&last| point(last).kind == PointKind::Exit) {
-            let last = runs.statement(side, exit).max(centre);
-            events.retain(|&event| event <= last || event == exit);
+        let (runs, route) = (self.runs, &self.route);
+        // The steps, then what the harm depends on in the call, and then the way on to the symptom.
+        let path = route.members.iter().rev().filter(|own| own.part != Part::Inner);
+        let members = route.inside.iter().map(|&own| self.vertex(own));
+        let members = members.chain(path.map(|own| &own.vertex));
+        let mut nearness = FxHashMap::default();
+        for (order, own) in steps.iter().copied().chain(members).enumerate() {
+            nearness
+                .entry((own.side(), runs.statement(own.side(), own.position())))
+                .or_insert(order);
         }
-        let visits = events.chunk_by(|&a, &b| {
-            line(a) == line(b)
-                && (point(a).part < point(b).part || point(b).kind == PointKind::Exit)
-        });
-
-        let own = self.route.members.iter().map(|member| &member.vertex);
-        let own = own.filter(|own| own.side() == side && own.standing != Standing::Agrees);
-        let on_route = FxHashSet::from_iter(own.map(Vertex::position));
         let controls =
             successors(runs.vertex(harm.control()), |inner| runs.vertex(inner.control()));
         let controls = controls.take(STATEMENT_SIZE).filter_map(|own| match own.side() == side {
             true => Some(own.position()),
             false => Some(runs.aligned(own.side(), own.position())?[side]),
         });
-        let mut enclosing =
-            Vec::from_iter(controls.filter(|event| events.binary_search(event).is_ok()));
-        enclosing.dedup_by_key(|&mut event| line(event));
+        let is_here = |&event: &Position| runs.entry(side, event) == runs.entry(side, centre);
+        let mut enclosing = Vec::from_iter(controls.filter(is_here));
+        enclosing.dedup_by_key(|&mut event| runs.listed_line(side, event));
         enclosing.truncate(ENCLOSING_LIMIT);
 
         let failing =
-            self.route.episode.iter().filter(|_| side == Side::Good).map(|own| &own.events.bad);
+            route.episode.iter().filter(|_| side == Side::Good).map(|own| &own.events.bad);
         let failing = failing.flat_map(|own| {
             (own.start.event..own.end.event).map(|event| Position { event, ..own.start })
         });
         let failing_texts = FxHashSet::from_iter(
             failing.filter_map(|event| Some(runs.point(Side::Bad, event)?.text)),
         );
-        let mut chosen = FxHashMap::<u32, Vec<&[Position]>>::default();
-        visits.for_each(|visit| chosen.entry(line(visit[0])).or_default().push(visit));
-        let is_on_route = |visit: &[Position]| visit.iter().any(|event| on_route.contains(event));
-        let distance =
-            |visit: &[Position]| (visit[0] > centre, visit[0].event.abs_diff(centre.event));
-        let mut lines = Vec::from_iter(chosen.into_values().filter_map(|all| {
-            let lead = |visit: &[Position]| {
-                let is_here = |lead: &&Vertex| {
-                    lead.side() == side && visit.contains(&runs.statement(side, lead.position()))
-                };
-                leads.iter().position(is_here).unwrap_or(usize::MAX)
+        let ranked = |(line, visits): (u32, Vec<Vec<Position>>)| {
+            let order = |visit: &Vec<Position>| {
+                let near = visit.iter().filter_map(|&event| nearness.get(&(side, event))).min();
+                let distance = visit.iter().map(|own| own.event.abs_diff(centre.event)).min();
+                (near.copied().unwrap_or(usize::MAX), visit[0] > centre, distance)
             };
-            let visit = all
-                .iter()
-                .copied()
-                .min_by_key(|own| (lead(own), !is_on_route(own), distance(own)))?;
-            let is_edited = visit.iter().any(|&event| match side {
-                Side::Bad => self.is_edited(event),
-                Side::Good => runs.is_changed(side, event),
-            });
-            let is_frame = visit
-                .iter()
-                .any(|&own| enclosing.contains(&own) || point(own).kind == PointKind::Entry);
+            let is_repeated = visits.len() > 1;
+            let visit = visits.into_iter().min_by_key(order)?;
+            let ((near, is_later, distance), point) = (order(&visit), runs.point(side, visit[0])?);
+            let (is_step, is_cause) = (near < steps.len(), near < usize::MAX);
+            let is_frame =
+                point.kind == PointKind::Entry || visit.iter().any(|own| enclosing.contains(own));
+            let is_edited = visit.iter().any(|&event| self.is_edited(side, event));
             let is_alone = visit.iter().all(|&event| runs.aligned(side, event).is_none());
-            let is_lead = lead(visit) < usize::MAX;
-            let rank = (!is_frame, !is_edited && !is_lead, !is_on_route(visit), distance(visit).1);
-            let has_moved = !is_lead && failing_texts.contains(&point(visit[0]).text);
             // A line from another round of a loop would seem to belong to this one.
-            let is_in_order = (line(visit[0]) > line(centre)) == (visit[0] > centre);
+            let is_in_order = (line > runs.listed_line(side, centre)) == is_later;
             let is_wanted = match side {
-                Side::Bad => is_in_order || is_lead || is_on_route(visit),
-                Side::Good => {
-                    is_edited && !has_moved || is_alone && is_on_route(visit) && !has_moved
+                Side::Bad => {
+                    is_frame || is_cause || is_in_order && (is_edited || is_alone && is_later)
                 }
+                Side::Good if failing_texts.contains(&point.text) && !is_step => false,
+                Side::Good => is_edited || is_alone && is_cause,
             };
-            is_wanted.then_some((rank, visit, all.len() > 1))
-        }));
+            let rank = (!is_frame, !is_edited, near, distance);
+            is_wanted.then_some((rank, line, visit, is_repeated))
+        };
+        let mut lines = Vec::from_iter(runs.visits(side, centre).into_iter().filter_map(ranked));
         lines.sort_unstable();
-        let listed = |(_, visit, is_repeated): (_, &[Position], bool)| LineVisit {
+        let listed = |(_, line, visit, is_repeated): (_, u32, Vec<Position>, bool)| LineVisit {
             side,
-            line: line(visit[0]),
-            statement: runs.located(side, visit[0]).filter(|own| own.place.line == line(visit[0])),
+            line,
+            statement: runs.located(side, visit[0]).filter(|own| own.place.line == line),
             is_repeated,
-            values: self.line_values(side, visit),
+            values: self.line_values(side, &visit),
         };
         lines.into_iter().take(LINE_LIMIT).map(listed).collect()
     }
@@ -189,16 +158,24 @@ impl Teller<'_> {
             inputs.filter(|(kind, _)| *kind != Dependence::Data).map(|(_, id)| id),
         );
         for &event in visit {
-            let variables = runs.point(side, event).map_or(&[][..], |point| &point.variables);
-            for (variable, id) in runs.graphs[side].values_at(event) {
-                let (cell, role) = ((event, variable), variables[usize::from(variable)].role);
+            let Some(point) = runs.point(side, event) else { continue };
+            let first_state = point.variables.iter().position(|own| own.role == Role::State);
+            for (variable, own) in (0..).zip(&point.variables) {
+                let (cell, role) = ((event, variable), own.role);
+                let node = runs.value_node(side, cell);
+                // The contents of a library's object: a string, or the size of a container.
+                let is_content = point.kind == PointKind::Returned
+                    && role == Role::State
+                    && (own.kind == ValueKind::Text || first_state == Some(variable.into()));
                 // A test within a macro has no words of the source.
                 let is_hidden = role == Role::Test
                     && runs
                         .point_at(side, event)
                         .and_then(|own| runs.points[side].clause(own, variable))
                         .is_none();
-                let Some(operand) = self.values.reading(side, cell).filter(|_| !is_hidden) else {
+                let is_shown = (node.is_some() || is_content) && !is_hidden;
+                let Some(operand) = is_shown.then(|| self.values.reading(side, cell)).flatten()
+                else {
                     continue;
                 };
                 let paired = runs.paired(side, event, variable);
@@ -209,14 +186,63 @@ impl Teller<'_> {
                     own.operand == operand && (own.role == Role::Write) == (role == Role::Write)
                 });
                 // Where a pointer leads matters if the harm depends on it, and not only on what is read through it.
+                let is_cause =
+                    |own: Handle| !bases.contains(&own.id) && self.route.find(own).is_some();
                 let is_object = matches!(operand.values[side], Some(Datum::Into(_)))
-                    && !bases.contains(&id)
-                    && self.route.find(Handle { side, id }).is_some();
+                    && node.is_some_and(is_cause);
                 if !is_known && (role == Role::Write || is_object || is_telling(&operand.values)) {
                     all.push(LineValue { role, operand, tests });
                 }
             }
         }
         all
+    }
+}
+
+impl Runs<'_> {
+    /// For each line of an event's call, the events of each visit to it.
+    fn visits(&self, side: Side, centre: Position) -> FxHashMap<u32, Vec<Vec<Position>>> {
+        let point = |event: Position| self.point(side, event).expect("the event was recorded");
+        let mut events = Vec::from_iter(self.earlier(side, centre).take(EVENT_LIMIT));
+        events.reverse();
+        events.extend([centre].into_iter().chain(self.later(side, centre).take(EVENT_LIMIT)));
+        events.retain(|&event| point(event).included == point(centre).included);
+        if let Some(&exit) = events.last().filter(|&&last| point(last).kind == PointKind::Exit) {
+            let last = self.statement(side, exit).max(centre);
+            events.retain(|&event| event <= last || event == exit);
+        }
+        let line = |event: Position| self.listed_line(side, event);
+        let stretches = events.chunk_by(|&a, &b| {
+            line(a) == line(b)
+                && (point(a).part < point(b).part || point(b).kind == PointKind::Exit)
+        });
+        let mut lines = FxHashMap::<u32, Vec<Vec<Position>>>::default();
+        for stretch in stretches {
+            let visits = lines.entry(line(stretch[0])).or_default();
+            // A statement of several lines leaves one and comes back, but to other points of it.
+            let goes_on = |visit: &&mut Vec<Position>| {
+                visit.iter().all(|&old| stretch.iter().all(|&new| point(old) != point(new)))
+            };
+            match visits.last_mut().filter(goes_on) {
+                Some(visit) => visit.extend(stretch),
+                None => visits.push(stretch.to_vec()),
+            }
+        }
+        lines
+    }
+
+    /// The parameters stand at the function's name, the result at its `return`, and a test at its clause.
+    fn listed_line(&self, side: Side, event: Position) -> u32 {
+        let (points, Some(index)) = (self.points[side], self.point_at(side, event)) else {
+            return 0;
+        };
+        let point = &points.points[index as usize];
+        let mut clauses =
+            (0..point.variables.len() as u16).filter_map(|own| points.clause(index, own));
+        match point.kind {
+            PointKind::Entry => points.function_of(point).line,
+            PointKind::Exit => self.point(side, self.statement(side, event)).unwrap_or(point).line,
+            _ => clauses.next().map_or(point.line, |clause| clause.line),
+        }
     }
 }

@@ -17,8 +17,10 @@ use crate::slice::{Part, Vertex};
 const DEPTH_LIMIT: usize = 3;
 
 impl Teller<'_> {
-    /// `ending` is the symptom.
-    pub(super) fn add_origins(&mut self, ending: Option<&Vertex>) {
+    /// `ends_at_symptom` says whether the route leads to the symptom that is told.
+    pub(super) fn add_origins(&mut self, ends_at_symptom: bool) {
+        let ending = self.ending.clone().filter(|_| ends_at_symptom);
+        let ending = ending.as_ref();
         for lead in self.strand.leads.clone() {
             let member = self.members.get(&lead).copied();
             let member = member.or_else(|| self.route.find(ending?.handle));
@@ -63,7 +65,7 @@ impl Teller<'_> {
                 && self.is_statement(vertex)
                 && vertex.standing == Standing::Agrees
                 && self.call_of(vertex) != self.call_of(self.vertex(member))
-                && self.is_edited(self.runs.statement(Side::Bad, vertex.position()))
+                && self.is_edited(Side::Bad, self.runs.statement(Side::Bad, vertex.position()))
         };
         let carrier = way[1..].iter().find(is_edited).copied();
         let carrier = carrier.and_then(|own| self.add_to_change(own, Visibility::Optional));

@@ -10,35 +10,41 @@ use super::values::{Cell, Values};
 use crate::runs::{Handle, Runs};
 
 impl Values<'_> {
+    /// `None` if nothing is known of its place or its bytes.
     pub(super) fn pointee(&self, side: Side, cell: Cell, address: u64) -> Option<Pointee> {
-        let runs = self.runs;
-        let object = runs.object_at(side, cell, address)?;
-        let home = match &object.variable {
-            Some(name) => Home::Variable(Some(name.to_string()).filter(|it| !it.is_empty())?),
-            None => {
-                let call = runs.node(Handle { side, id: object.since })?.position;
-                // A template of the standard library allocates within the project's latest event.
-                runs.point(side, call).filter(|it| it.kind.is_call())?;
-                Home::Block { allocation: runs.moment(side, call)?, place: runs.place(side, call)? }
-            }
-        };
-        let variables = &runs.point(side, cell.0)?.variables;
+        let variables = &self.runs.point(side, cell.0)?.variables;
         // The bytes behind a pointer that is written are the next variable, which the line does not use.
-        let is_written = variables[usize::from(cell.1)].role == Role::Write;
-        let next = usize::from(cell.1) + 1;
-        let bytes = match self.event(side, cell.0).get(next) {
-            Some(Value::Text(bytes))
-                if is_written && variables[next].role == Role::Unmentioned && !bytes.is_empty() =>
+        let (own, next) = (usize::from(cell.1), usize::from(cell.1) + 1);
+        let bytes = match (variables[own].role, self.event(side, cell.0).get(next)) {
+            (Role::Write, Some(Value::Text(bytes)))
+                if variables[next].role == Role::Unmentioned && !bytes.is_empty() =>
             {
                 Some(bytes.clone())
             }
             _ => None,
         };
-        Some(Pointee { home, offset: address - object.address, bytes })
+        let unknown = bytes.as_ref().map(|_| (Home::Unknown, 0));
+        let (home, offset) = self.runs.home(side, cell, address).or(unknown)?;
+        Some(Pointee { home, offset, bytes })
     }
 }
 
 impl Runs<'_> {
+    /// With the offset into it.
+    fn home(&self, side: Side, cell: Cell, address: u64) -> Option<(Home, u64)> {
+        let object = self.object_at(side, cell, address)?;
+        let home = match &object.variable {
+            Some(name) => Home::Variable(Some(name.to_string()).filter(|it| !it.is_empty())?),
+            None => {
+                let call = self.node(Handle { side, id: object.since })?.position;
+                // A template of the standard library allocates within the project's latest event.
+                self.point(side, call).filter(|it| it.kind.is_call())?;
+                Home::Block { allocation: self.moment(side, call)?, place: self.place(side, call)? }
+            }
+        };
+        Some((home, address - object.address))
+    }
+
     /// A block must be live, since a library may have been given its memory unseen.
     fn object_at(&self, side: Side, cell: Cell, address: u64) -> Option<&Object> {
         let (now, stream) = (self.value_node(side, cell)?.id, cell.0.stream);

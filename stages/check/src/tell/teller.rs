@@ -24,19 +24,21 @@ pub(super) struct Teller<'t> {
     /// For each candidate but the symptom, the member that it was made from.
     pub members: FxHashMap<u32, usize>,
     candidates: FxHashMap<Identity, u32>,
+    /// The vertex at which the symptom is told.
+    pub ending: Option<Vertex>,
 }
 
 impl<'t> Teller<'t> {
     pub(super) fn new(values: &'t Values<'t>, judge: &'t Judge<'t>, route: Route) -> Teller<'t> {
         let (is_carrier, is_unrivalled) = (route.is_carrier, route.is_unrivalled);
         let strand = Strand { is_carrier, is_unrivalled, ..Strand::default() };
-        let (members, candidates) = Default::default();
-        Teller { runs: values.runs, values, judge, route, strand, members, candidates }
+        let (members, candidates, ending) = Default::default();
+        Teller { runs: values.runs, values, judge, route, strand, members, candidates, ending }
     }
 
     /// Unless `is_own`, the route ends at another symptom than the one that is told.
     pub(super) fn strand(mut self, symptom: Option<&Symptom>, is_own: bool) -> Strand {
-        let ending = symptom.and_then(|symptom| self.add_symptom(symptom));
+        self.ending = symptom.and_then(|symptom| self.add_symptom(symptom));
         for index in 0..self.route.members.len() {
             let Member { vertex, part, .. } = &self.route.members[index];
             let is_garbage =
@@ -46,8 +48,8 @@ impl<'t> Teller<'t> {
             }
         }
         self.add_change();
-        self.add_effects(ending.as_ref());
-        self.add_origins(ending.as_ref().filter(|_| is_own));
+        self.add_effects();
+        self.add_origins(is_own);
         self.add_listings();
         self.link(is_own);
         self.strand
@@ -55,6 +57,11 @@ impl<'t> Teller<'t> {
 
     pub(super) fn vertex(&self, member: usize) -> &Vertex {
         &self.route.members[member].vertex
+    }
+
+    /// The vertex that a candidate tells of.
+    pub(super) fn told(&self, candidate: u32) -> Option<&Vertex> {
+        self.members.get(&candidate).map(|&member| self.vertex(member)).or(self.ending.as_ref())
     }
 
     pub(super) fn step(&self, candidate: u32) -> &Finding {
@@ -104,6 +111,12 @@ impl<'t> Teller<'t> {
     pub(super) fn is_changed(&self, vertex: &Vertex) -> bool {
         let side = vertex.side();
         self.runs.is_changed(side, self.runs.statement(side, vertex.position()))
+    }
+
+    /// Whether the commit has changed an event's line, be it no part of the culprit.
+    pub(super) fn is_edited(&self, side: Side, event: Position) -> bool {
+        let point = self.runs.point(side, event).filter(|_| side == Side::Bad);
+        self.runs.is_changed(side, event) || point.is_some_and(|own| self.judge.is_edited(own))
     }
 
     /// Whether it is changed code, or code that the change has turned on: the other run never comes there.
@@ -160,6 +173,8 @@ impl<'t> Teller<'t> {
             step.count =
                 runs.hits.bad[runs.point_at(Side::Bad, vertex.position())? as usize].into();
         }
+        let is_changed = is_changed
+            || self.is_edited(vertex.side(), runs.statement(vertex.side(), vertex.position()));
         Some(Candidate { step, time: runs.time(vertex), is_changed, ..Candidate::default() })
     }
 

@@ -85,6 +85,7 @@ fn datum(plan: &Plan, datum: &Datum) -> Value {
             let mut own = match &target.home {
                 Home::Variable(name) => json!({ "variable": name }),
                 Home::Block { allocation, .. } => json!({ "block": moment(plan, allocation) }),
+                Home::Unknown => json!({ "pointer": true }),
             };
             (own["offset"], own["bytes"]) =
                 (target.offset.into(), json!(target.bytes.as_ref().map(|it| bytes(it))));

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Link;
-use whybroke_schemas::findings::{Chain, Finding, Flaw, Proof, StepRole};
+use whybroke_schemas::findings::{Chain, Finding, Flaw, Proof};
 use whybroke_schemas::strands::{Candidate, LineVisit, Listing, Strand, Visibility};
 
 /// A value is unusual if harmless runs have one as rare less than once in ten times.
@@ -106,7 +106,7 @@ fn is_unusual(candidate: &Candidate) -> bool {
 fn best_lead(strand: &Strand) -> Option<u32> {
     strand.leads.iter().copied().min_by_key(|&index| {
         let lead = &strand.candidates[index as usize];
-        (lead.step.proof.is_none(), !is_unusual(lead))
+        (lead.step.proof.is_none(), !lead.is_changed, !is_unusual(lead))
     })
 }
 
@@ -115,6 +115,10 @@ fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {
     let all = 0..strand.candidates.len() as u32;
     let mut shown =
         BTreeSet::from_iter(all.filter(|&index| candidate(index).visibility == Visibility::Always));
+    let effects = strand.effects.iter().copied();
+    shown.extend(effects.min_by_key(|&index| {
+        (candidate(index).step.proof.is_none(), !is_unusual(candidate(index)))
+    }));
     let mut open = Vec::from_iter(lead);
     let mut asked = BTreeSet::new();
     while let Some(index) = open.pop() {
@@ -166,12 +170,11 @@ fn bridge(steps: &mut [Finding], unreached: Option<u32>) -> bool {
     proven.is_some()
 }
 
-/// Those that hold these candidates or an effect, cut to their best lines.
+/// Those that hold these candidates, cut to their best lines.
 fn listings(strand: &Strand, shown: &[u32]) -> Vec<Listing> {
     let shown = Vec::from_iter(shown.iter().map(|&index| &strand.candidates[index as usize]));
     let mut chosen = Vec::new();
-    let effects = strand.candidates.iter().filter(|own| own.step.role == StepRole::Effect);
-    for index in shown.iter().copied().chain(effects).filter_map(|candidate| candidate.listing) {
+    for index in shown.iter().filter_map(|candidate| candidate.listing) {
         chosen.extend((!chosen.contains(&index)).then_some(index));
     }
     chosen.extend((chosen.is_empty() && !strand.listings.is_empty()).then_some(0));

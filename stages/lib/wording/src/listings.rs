@@ -9,19 +9,37 @@ use crate::claims::Ledger;
 use crate::values::value;
 
 /// The most values of one line. A macro may use dozens.
-const VALUE_LIMIT: usize = 6;
+const VALUE_LIMIT: usize = 8;
 
 /// Those of the visit's own run, each with the passing run's if that is another.
 pub fn values(visit: &LineVisit, ledger: &Ledger) -> String {
     let differs = |own: &LineValue| other_value(&own.operand, visit.side).is_some();
     let mut shown = Vec::from_iter(visit.values.iter().enumerate());
+    shown.retain(|&(index, _)| !is_restated(visit, index));
     shown.sort_by_key(|&(index, own)| {
-        (!differs(own), !matches!(own.role, Role::Write | Role::Test), std::cmp::Reverse(index))
+        let is_deed = matches!(own.role, Role::Write | Role::Test);
+        (!differs(own), !is_deed, own.role == Role::State, std::cmp::Reverse(index))
     });
     shown.truncate(VALUE_LIMIT);
     shown.sort_by_key(|&(index, _)| index);
     let phrases = shown.into_iter().filter_map(|(_, own)| phrase(own, visit.side, ledger));
     Vec::from_iter(phrases).join(", ")
+}
+
+/// Whether a test on the line says as much: it takes this truth value, or is a clause of this condition.
+fn is_restated(visit: &LineVisit, index: usize) -> bool {
+    let (LineValue { role, operand, .. }, is_test) =
+        (&visit.values[index], |own: &&LineValue| own.role == Role::Test);
+    let is_truth = matches!(value(&operand.values, visit.side).as_deref(), Some("true" | "false"));
+    let mut earlier = visit.values[..index].iter().filter(is_test);
+    let next = visit.values[index + 1..].iter().find(|own| own.role != Role::State);
+    match role {
+        Role::Result => is_truth && next.filter(is_test).is_some(),
+        Role::Test if other_value(operand, visit.side).is_none() => earlier.any(|own| {
+            own.operand.name != operand.name && operand.name.contains(&own.operand.name)
+        }),
+        _ => false,
+    }
 }
 
 fn phrase(

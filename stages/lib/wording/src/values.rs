@@ -22,6 +22,7 @@ pub fn datum(datum: &Datum) -> String {
 
 fn pointee(Pointee { home, offset, bytes }: &Pointee) -> String {
     let place = match (home, offset) {
+        (Home::Unknown, _) => "non-NULL".to_owned(),
         (Home::Variable(name), 0) => format!("&{name}"),
         (Home::Variable(name), _) => format!("byte {offset} of {name}"),
         (Home::Block { allocation, place }, _) => {

@@ -48,17 +48,14 @@ impl<'p> ProjectFiles<'p> {
     /// `None` for a file outside the project.
     fn relative(&self, path: PathBuf) -> Option<Arc<str>> {
         let resolve = |path: &PathBuf| {
-            Some(
-                whybroke_schemas::build::source_path(self.root, path)
-                    .canonicalize()
-                    .ok()?
-                    .strip_prefix(self.root)
-                    .ok()?
-                    .to_str()?
-                    .into(),
-            )
+            Some(Path::new(&*self.absolute(path)?).strip_prefix(self.root).ok()?.to_str()?.into())
         };
         self.known.lock().ok()?.entry(path).or_insert_with_key(resolve).clone()
+    }
+
+    fn absolute(&self, recorded: &Path) -> Option<Arc<str>> {
+        let path = whybroke_schemas::build::source_path(self.root, recorded);
+        Some(path.canonicalize().ok()?.to_str()?.into())
     }
 }
 
@@ -87,17 +84,21 @@ impl<'u, 'a> CompilationUnit<'u, 'a> {
         let [folder, name] = [dwarf.comp_dir, dwarf.name]
             .map(|it| Path::new(OsStr::from_bytes(it.map_or(&[], |it| it.slice()))));
         let source = project.relative(folder.join(name));
-        let is_borrowed = source.is_some_and(|it| project.borrowed.contains(&*it));
+        let is_borrowed = source.as_ref().is_some_and(|it| project.borrowed.contains(&**it));
+        // A source that the build compiles is the project's wherever it lies, as a reproducer may.
+        let is_built_here = project.relative(folder.to_owned()).is_some();
+        let outside = Some(folder.join(name)).filter(|_| source.is_none() && is_built_here);
         let mut unit =
             CompilationUnit { dwarf, binary, index, optimised: false, is_borrowed, files, rows };
-        unit.read_lines(project)?;
+        unit.read_lines(project, outside.as_deref())?;
         let producer = unit.text(&unit.root()?, gimli::DW_AT_producer).unwrap_or_default();
         let level = producer.rsplit(' ').find(|flag| flag.starts_with("-O"));
         unit.optimised = level.is_some_and(|flag| flag != "-O0");
         Ok(unit)
     }
 
-    fn read_lines(&mut self, project: &ProjectFiles) -> Result<()> {
+    /// `outside` is the unit's own source, if that counts as the project's though it lies elsewhere.
+    fn read_lines(&mut self, project: &ProjectFiles, outside: Option<&Path>) -> Result<()> {
         let Some(program) = self.dwarf.line_program.clone() else { return Ok(()) };
         let header = program.header();
         let path = |text: Slice| PathBuf::from(OsStr::from_bytes(text.slice()));
@@ -109,7 +110,8 @@ impl<'u, 'a> CompilationUnit<'u, 'a> {
             {
                 full.push(path(self.dwarf.attr_string(part)?));
             }
-            self.files.push(file.and_then(|_| project.relative(full)));
+            let absolute = outside.filter(|&own| own == full).and_then(|own| project.absolute(own));
+            self.files.push(file.and_then(|_| absolute.or_else(|| project.relative(full))));
         }
         let mut rows = program.rows();
         let mut sequence = Vec::new();
