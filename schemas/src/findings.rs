@@ -11,7 +11,7 @@ use crate::complaints::Complaint;
 use crate::evidence::Evidence;
 use crate::facts::{Fact, Link, Operand};
 use crate::points::{Point, Points, Value};
-use crate::strands::{Listing, Strand};
+use crate::strands::{LineVisit, Listing, Strand};
 use crate::trace::extent::Limit;
 use crate::trace::watches::Watch;
 
@@ -35,6 +35,8 @@ pub struct Chain {
     pub steps: Vec<Finding>,
     /// The change as it ran.
     pub listings: Vec<Listing>,
+    /// For a crash, the lines of the last step's innermost callers, in their order.
+    pub stack: Vec<LineVisit>,
     /// What the steps and the listings were chosen from, the likeliest first.
     pub strands: Vec<Strand>,
     /// How many steps were folded into its links, to keep it short.

@@ -15,6 +15,9 @@ pub struct Strand {
     pub candidates: Vec<Candidate>,
     /// The statements that could be the place to look first, nearest to the harm first.
     pub leads: Vec<u32>,
+    /// Other statements of the call. One whose undoing cures the test proves that the call does harm,
+    /// though it may only lead around the fault.
+    pub probes: Vec<u32>,
     /// The first value or branch that the call makes otherwise than the passing run's.
     pub onset: Option<u32>,
     /// What both runs then do otherwise, on every way from there to the symptom, in their order.
@@ -28,6 +31,8 @@ pub struct Strand {
     pub is_unrivalled: bool,
     /// The lines of each are in the order of their worth.
     pub listings: Vec<Listing>,
+    /// For a crash, the lines of its innermost callers.
+    pub stack: Vec<LineVisit>,
     pub flaw: Option<Flaw>,
 }
 

@@ -40,7 +40,7 @@ pub(crate) fn run(
             break;
         };
         let strand = &mut strands[next];
-        let listed = strand.leads.iter().chain(&strand.effects).copied();
+        let listed = strand.leads.iter().chain(&strand.probes).chain(&strand.effects).copied();
         if undo(strand, listed.chain(shown(strand)).collect())? {
             return Ok(());
         }

@@ -59,8 +59,10 @@ pub(crate) fn write_scripts(analysis: &Analysis, failure: &Failure) -> Result<()
             let text = whybroke_wording::listings::values(visit, &ledger);
             claims(&text, &ledger.claims_of(&text), plans)
         };
-        let visits =
-            failure.chain.iter().flat_map(|chain| &chain.listings).flat_map(|own| &own.lines);
+        let visits = failure
+            .chain
+            .iter()
+            .flat_map(|chain| chain.listings.iter().flat_map(|own| &own.lines).chain(&chain.stack));
         let lines = Value::from_iter(visits.map(listed).filter(|line| line["text"] != ""));
         runs.bad["hangs"] = matches!(outcome.run.end, End::TimedOut | End::Flooded).into();
         let all = json!({ "runs": { "failing": runs.bad, "passing": runs.good }, "sentences": sentences, "lines": lines });

@@ -60,6 +60,16 @@ impl Analysis {
         Some((if numbers.bad.is_some() { Side::Bad } else { side }, text.trim().to_owned()))
     }
 
+    /// The line of one of a crash's callers as it ran, with its values.
+    pub(crate) fn caller_line(&self, failure: &Failure, depth: usize) -> Option<String> {
+        let visit = failure.chain.as_ref()?.stack.get(depth)?;
+        let mut lines = self.merged(failure, &visit.statement.as_ref()?.place.file).into_iter();
+        let (_, text) = lines.find(|(numbers, _)| numbers.bad == Some(visit.line))?;
+        let values = whybroke_wording::listings::values(visit, &Ledger::default());
+        let remark = if values.is_empty() { values } else { format!("  // {values}") };
+        Some(format!("{:.120}{remark}", text.trim()))
+    }
+
     fn excerpt(&self, failure: &Failure, listing: &Listing) -> Excerpt {
         let (file, pair) = (&listing.place.file, &failure.pair);
         let carrier = pair.since.as_ref().map(|since| Carrier::new(&since.files));

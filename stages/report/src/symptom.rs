@@ -194,11 +194,12 @@ fn own_output(failure: &Failure) -> Option<[(&'static str, String); 2]> {
     let chain = failure.pair.chains.iter().find(|it| it.test == failure.tests[0] && !it.reduced)?;
     let last = chain.steps.last().filter(|_| chain.flaw != Some(Flaw::Unanchored))?;
     let Fact::Observed { deed: Deed::Output { lines, .. }, .. } = &last.fact else { return None };
+    let text = |side: Side| lines[side].as_ref().map(|it| it.strip_suffix(b"\n").unwrap_or(it));
     let line = |side: Side| {
-        let shown = lines[side]
-            .as_ref()
-            .map(|it| format!("{:.200}", one_line(it.strip_suffix(b"\n").unwrap_or(it))));
-        shown.unwrap_or("(no more output)".to_owned())
+        let Some(own) = text(side) else { return "(no more output)".to_owned() };
+        let is_open = text(side.other()) == Some(own)
+            && lines[side].as_deref().map(|it| &it[..]) == Some(own);
+        format!("{:.200}{}", one_line(own), if is_open { "   (with no line end)" } else { "" })
     };
     Some([("expected", line(Side::Good)), ("seen", line(Side::Bad))])
 }

@@ -12,6 +12,8 @@ use crate::runs::{Handle, Runs, Standing};
 
 /// How many of a line's events before the runs part there are taken for the same visit.
 const VISIT_EVENTS: usize = 64;
+/// The function of the C++ ABI that raises an exception.
+const THROW: &str = "__cxa_throw";
 
 impl Runs<'_> {
     /// That of the untraced run, or else one that only the failing run writes, wherever to.
@@ -61,7 +63,7 @@ impl Runs<'_> {
             },
             Source::Assertion | Source::Exception => {
                 let ending = self.effects.bad.endings.iter().find(|it| it.is_crash)?;
-                Symptom::at(sign(), Side::Bad, ending.node)
+                Symptom::at(sign(), Side::Bad, self.throw_of(ending.node).unwrap_or(ending.node))
             }
             Source::Check => self.on_line(sign(), place?)?,
             Source::Compiler => return None,
@@ -73,6 +75,13 @@ impl Runs<'_> {
             symptom.story.extend(lock);
         }
         Some(symptom)
+    }
+
+    /// The runtime asks an exception for its text before it aborts, so a run may end within the `throw`.
+    fn throw_of(&self, ending: NodeId) -> Option<NodeId> {
+        let mut callers = self.callers(Side::Bad, self.node(bad(ending))?.position);
+        let is_throw = |&call: &Position| self.callee_at(Side::Bad, call).as_deref() == Some(THROW);
+        self.node_at(callers.find(is_throw)?)
     }
 
     /// The call in which a sanitizer has written its first report.

@@ -15,8 +15,8 @@ use crate::runs::Runs;
 
 /// How many events of a long call are looked at, on each side of the harm.
 const REACH: u32 = 20_000;
-/// The most vertices that are added within the call.
-const INNER_LIMIT: usize = 2000;
+/// The most vertices that are added within the call. A library's templates take most of them.
+const INNER_LIMIT: usize = 20_000;
 /// How many visits to one point are followed, so that a long loop does not use up that limit.
 const ROUND_LIMIT: usize = 4;
 

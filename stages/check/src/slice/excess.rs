@@ -83,7 +83,7 @@ impl Runs<'_> {
     }
 
     /// The test of an event of the failing run, or else its first node.
-    fn node_at(&self, position: Position) -> Option<NodeId> {
+    pub(super) fn node_at(&self, position: Position) -> Option<NodeId> {
         let graph = &self.graphs.bad;
         let is_test = |&(_, id): &(u16, NodeId)| {
             graph.node(id).is_some_and(|it| self.is_test(Side::Bad, &it))

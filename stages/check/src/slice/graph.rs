@@ -156,12 +156,12 @@ impl<'g> Graph<'g> {
         // Unchanged code that only one run comes to is explained by why it ran, before what it read.
         let is_detour = standing == Standing::Alone && !is_changed || command.is_some();
         for &(dependence, id) in &effect.node.inputs {
-            // A right value may have gone to a wrong place. A wrong one needs no such excuse.
+            // A right value may have gone to a wrong place. Another needs no such excuse.
             let is_target = dependence == Dependence::Target;
             if is_target || runs.may_differ(effect) {
                 let assumptions = match (standing, is_target) {
                     (Standing::Agrees, false) => AGREEMENT,
-                    (Standing::Differs(Contrast::Plain), true) => 1,
+                    (Standing::Differs(Contrast::Plain) | Standing::Alone, true) => 1,
                     _ => is_detour.into(),
                 };
                 add(Handle { side, id }, link_of(dependence), assumptions);

@@ -112,8 +112,10 @@ impl<'s> Search<'s> {
             for edge in graph.causes(&vertex) {
                 let Distance { assumptions, edges } = visit.distance;
                 let assumptions = assumptions + edge.assumptions;
+                // The write that has made a value is nearer than one that was passed by.
+                let edges = edges + 1 + u32::from(edge.link == Link::Omitted);
                 let next = Visit {
-                    distance: Distance { assumptions, edges: edges + 1 },
+                    distance: Distance { assumptions, edges },
                     handle: Reverse(edge.cause.handle),
                     effect: Some(index),
                     link: edge.link,
@@ -144,7 +146,8 @@ impl<'s> Search<'s> {
     /// The likeliest first, and of those the nearest.
     pub(super) fn sources(&self) -> Vec<Source> {
         let mut carriers = FxHashSet::default();
-        let onsets = self.sources.values().filter_map(|source| source.onset).chain(self.inherited);
+        let made = self.sources.values().filter(|own| own.distance.assumptions == own.assumptions);
+        let onsets = made.filter_map(|source| source.onset).chain(self.inherited);
         // Pointers may differ by the allocator's doing alone.
         let is_sure =
             |&onset: &u32| self.vertex(onset).standing != Standing::Differs(Contrast::Address);
@@ -214,6 +217,9 @@ impl<'s> Search<'s> {
                     (distance, Sides::from_fn(|side| (side == vertex.side()).then_some(index)));
             }
         }
+        if is_root && visit.is_in_change {
+            self.hand_back(&visit);
+        }
         visit.is_in_change |= is_root;
         let order = |visit: &Visit| {
             let failing = runs.failing_position(visit.handle.0.side, visit.position);
@@ -224,6 +230,17 @@ impl<'s> Search<'s> {
         }
         self.visits.insert(vertex.handle, visit);
         visit
+    }
+
+    /// A root that only hands on what its own statement has made in an earlier call gives way to that.
+    fn hand_back(&mut self, visit: &Visit) -> Option<()> {
+        let (runs, side) = (self.graph.runs, visit.handle.0.side);
+        let root = &mut self.sources.get_mut(&(visit.start, visit.onset))?.roots[side];
+        let (earlier, later) = (visit.position, self.visits[(*root)? as usize].position);
+        let is_repeated = runs.point_at(side, earlier) == runs.point_at(side, later)
+            && runs.entry(side, earlier) != runs.entry(side, later);
+        (is_repeated && visit.link == Link::Data && visit.effect == *root)
+            .then(|| *root = Some(self.visits.len() as u32))
     }
 }
 

@@ -27,32 +27,54 @@ impl Teller<'_> {
                 && (self.decides(vertex) || self.runs.role(vertex) == Some(Role::Write))
         });
         let inner = Vec::from_iter(inner);
-        let (nearest, others) = (self.nearest_leads(root), self.other_tests(&episode));
+        // The culprit may only turn on other lines of the commit.
+        let is_own = |own: &Vertex| own.side() == Side::Bad && own.standing == Standing::Alone;
+        let way = self.route.onward(root).take_while(|&own| Some(own) != self.route.onset);
+        let edited = way.filter(|&own| {
+            let vertex = self.vertex(own);
+            is_own(vertex) && self.is_own_statement(vertex) && self.is_of_commit(vertex)
+        });
+        let nearest = self.nearest_leads(edited.last().unwrap_or(root));
+        let is_open = self.is_open(nearest[0]);
         // One visit to each point is enough, and for the test of an endless loop that is the last.
         let loops =
             (0..self.route.members.len()).filter(|&own| self.route.members[own].part == Part::Loop);
-        let loops = Vec::from_iter(loops);
-        let mut points = FxHashSet::default();
-        for group in [nearest, inner, others] {
-            let limit = self.strand.leads.len() + LEAD_LIMIT;
+        let (loops, mut points) = (Vec::from_iter(loops), FxHashSet::default());
+        let groups = [nearest, inner, self.other_tests(&episode)].map(|group| {
+            let mut added = Vec::new();
             for member in group {
                 let point = |own: usize| {
                     let vertex = self.vertex(own);
                     let point = self.runs.point_at(vertex.side(), vertex.position());
                     (vertex.side(), point, vertex.cell().map(|(_, variable)| variable))
                 };
-                let member = loops
-                    .iter()
-                    .copied()
-                    .find(|&own| point(own) == point(member))
-                    .unwrap_or(member);
-                if self.strand.leads.len() < limit && points.insert(point(member)) {
-                    let lead = self.add_to_change(member, Visibility::Optional);
-                    self.strand.leads.extend(lead);
+                let last = loops.iter().copied().find(|&own| point(own) == point(member));
+                if added.len() < LEAD_LIMIT && points.insert(point(member)) {
+                    added.extend(self.add_to_change(last.unwrap_or(member), Visibility::Optional));
                 }
             }
-        }
+            added
+        });
+        let (leads, probes) = groups.split_at(if is_open || groups[0].is_empty() { 3 } else { 1 });
+        (self.strand.leads, self.strand.probes) = (leads.concat(), probes.concat());
         self.add_turned_on(root)
+    }
+
+    /// Whether a statement leaves open why it has run: it is the passing run's, or works from nothing.
+    fn is_open(&mut self, lead: usize) -> bool {
+        let source = *self.copies(lead).last().expect("the copies start with the lead");
+        let vertex = self.vertex(lead);
+        vertex.side() == Side::Good
+            || !self.is_statement(vertex)
+            || self.ending.as_ref().is_some_and(|own| own.handle == vertex.handle)
+            || vertex.node.operation != Operation::Call
+                && !self.decides(vertex)
+                && self.is_constant(self.vertex(source))
+    }
+
+    fn is_constant(&self, vertex: &Vertex) -> bool {
+        vertex.inputs(Dependence::Data).next().is_none()
+            && self.runs.role(vertex) != Some(Role::Read)
     }
 
     pub(super) fn add_to_change(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
@@ -68,7 +90,9 @@ impl Teller<'_> {
     }
 
     fn is_own_statement(&self, vertex: &Vertex) -> bool {
-        self.is_in_episode(vertex) && self.is_statement(vertex) && self.is_new(vertex)
+        self.is_in_episode(vertex)
+            && self.is_statement(vertex)
+            && (self.is_new(vertex) || self.is_of_commit(vertex))
     }
 
     pub(super) fn decides(&self, vertex: &Vertex) -> bool {
@@ -88,7 +112,7 @@ impl Teller<'_> {
         );
         let is_lead = |&own: &usize| {
             let vertex = self.vertex(own);
-            self.is_statement(vertex) && self.is_changed(vertex)
+            self.is_statement(vertex) && (self.is_changed(vertex) || own == root)
         };
         let making = copies.iter().rev().copied().find(is_lead);
         let on_line = self
@@ -109,8 +133,7 @@ impl Teller<'_> {
     fn decider(&mut self, copies: &[usize]) -> Option<usize> {
         let &last = copies.last()?;
         let constant = self.vertex(last);
-        let is_read = self.runs.role(constant) == Some(Role::Read);
-        (constant.inputs(Dependence::Data).next().is_none() && !is_read).then_some(())?;
+        self.is_constant(constant).then_some(())?;
         let omissions = copies.iter().flat_map(|&own| {
             self.vertex(own).inputs(Dependence::Omitted).map(move |test| (own, test, Link::Omitted))
         });
@@ -125,19 +148,14 @@ impl Teller<'_> {
         Some(self.route.add(self.runs, Some(effect), test, link, Part::Inner))
     }
 
-    /// The tests of edited lines that the failing call makes before its harm, nearest first. The
+    /// The tests of edited lines that the failing call makes, nearest to its harm first. The
     /// recording cannot know of all that a branch has kept from happening, but a rerun can.
     fn other_tests(&mut self, episode: &Episode) -> Vec<usize> {
         let (runs, events) = (self.runs, &episode.events.bad);
         let Some(centre) = episode.centre.bad else { return Vec::new() };
-        let onset = self.route.onset.map(|own| self.vertex(own));
-        let onset = onset.and_then(|own| runs.failing_position(own.side(), own.position()));
         let mut all = Vec::from_iter(
             (events.start.event..events.end.event).map(|event| Position { event, ..centre }),
         );
-        all.retain(|&event| {
-            onset.is_none_or(|onset| onset.stream != event.stream || event <= onset)
-        });
         all.sort_by_key(|own| own.event.abs_diff(centre.event));
         let mut points = FxHashSet::default();
         all.retain(|&event| {

@@ -1,5 +1,6 @@
 //! Follows the operands of a statement back, past plain copies, to where they were computed.
 
+use indexmap::IndexSet;
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::points::{PointKind, Role, Value};
 use whybroke_schemas::trace::dependences::{Dependence, Operation};
@@ -8,8 +9,12 @@ use super::teller::Teller;
 use crate::runs::Handle;
 use crate::slice::{Part, STATEMENT_SIZE, Vertex, link_of};
 
+/// The most nodes of one library call that are searched.
+const LIBRARY_LIMIT: usize = 1000;
+
 impl Teller<'_> {
-    /// The values that a member's statement reads. A pointer that only leads to one is no operand.
+    /// The values that a member's statement reads. A pointer that only leads to one, or that is written
+    /// through, is no operand.
     pub(super) fn operands(&mut self, member: usize) -> Vec<usize> {
         let (runs, start) = (self.runs, self.vertex(member).clone());
         let (side, mut found) = (start.side(), Vec::new());
@@ -19,7 +24,7 @@ impl Teller<'_> {
             let Some((effect, way)) = open.pop() else { break };
             let is_read = runs.role(&effect) == Some(Role::Read);
             let is_own = |&&(kind, _): &&(Dependence, _)| {
-                kind != Dependence::Omitted && (kind != Dependence::Data || !is_read)
+                kind == Dependence::Address || kind == Dependence::Data && !is_read
             };
             for &(kind, id) in effect.node.inputs.iter().filter(is_own) {
                 let input = runs.vertex(Handle { side, id });
@@ -74,7 +79,32 @@ impl Teller<'_> {
                 && (value == Some(&Value::Null)
                     || point.is_some_and(|own| own.kind == PointKind::Exit))
         };
-        store.filter(is_address).or(making.filter(|own| is_computed || is_choice(own))).or(store)
+        let made = making.filter(|own| is_computed || is_choice(own));
+        store.filter(is_address).or(made).or(store).or_else(|| self.library_write(&copies))
+    }
+
+    /// If these copies come out of a library, as a container's size does: the last call that has
+    /// written what the library has read for that, unless it belongs to the same call of the project's.
+    pub(super) fn library_write(&mut self, copies: &[usize]) -> Option<usize> {
+        let runs = self.runs;
+        let is_in_library = |own: &Vertex| {
+            let point = runs.point(own.side(), own.position());
+            point.is_some_and(|own| matches!(own.kind, PointKind::LibraryCall(_)))
+        };
+        let &result = copies.iter().find(|&&own| is_in_library(self.vertex(own)))?;
+        let (reader, mut writes) = (self.vertex(result), Vec::new());
+        let mut inner = IndexSet::from([reader.handle]);
+        for index in 0..LIBRARY_LIMIT {
+            let Some(own) = inner.get_index(index).and_then(|&own| runs.vertex(own)) else { break };
+            if own.position() == reader.position() {
+                inner.extend(own.edges().map(|(cause, _)| cause));
+            } else if is_in_library(&own) && own.node.operation == Operation::Store {
+                writes.push(own);
+            }
+        }
+        let write = writes.into_iter().max_by_key(|own| own.handle)?;
+        (self.call_of(&write) != self.call_of(reader))
+            .then(|| self.route.add(runs, Some(result), write, Link::Library, Part::Inner))
     }
 
     /// A member, and then each vertex that its value is a plain copy of.

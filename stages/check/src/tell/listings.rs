@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Datum;
-use whybroke_schemas::findings::{Place, StepRole};
-use whybroke_schemas::points::{PointKind, Role, ValueKind};
+use whybroke_schemas::findings::{FindingKind, Place, StepRole};
+use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
 use whybroke_schemas::strands::{LineValue, LineVisit, Listing};
 use whybroke_schemas::trace::dependences::{Dependence, Position};
 
@@ -21,6 +21,10 @@ const EVENT_LIMIT: usize = 1000;
 const LINE_LIMIT: usize = 32;
 /// How many conditions around the harm are listed in any case.
 const ENCLOSING_LIMIT: usize = 2;
+/// The most other lines that both versions have and run.
+const OLD_LINE_LIMIT: usize = 5;
+/// The most callers of a crash whose lines are listed.
+const FRAME_LIMIT: usize = 6;
 
 impl Teller<'_> {
     /// One for the call of each candidate that lies in an edited function, or reads unwritten memory.
@@ -37,7 +41,8 @@ impl Teller<'_> {
                 || runs.is_in_changed_function(side, statement)
                 || point.is_some_and(|own| self.judge.has_edited_line(own.function))
         });
-        let steps = Vec::from_iter(told.iter().map(|(_, vertex)| vertex));
+        let steps = told.iter().filter(|(index, _)| !self.strand.probes.contains(index));
+        let steps = Vec::from_iter(steps.map(|(_, vertex)| vertex));
         for (index, vertex) in &told {
             let (side, statement) =
                 (vertex.side(), runs.statement(vertex.side(), vertex.position()));
@@ -51,6 +56,21 @@ impl Teller<'_> {
                 calls.get_index_of(&call).map(|own| own as u32);
         }
         self.strand.listings = calls.into_values().collect();
+        self.strand.stack = self.stack().unwrap_or_default();
+    }
+
+    fn stack(&self) -> Option<Vec<LineVisit>> {
+        let (runs, ending) =
+            (self.runs, self.ending.as_ref().filter(|own| own.side() == Side::Bad)?);
+        (self.step(self.strand.symptom?).kind == FindingKind::Crash).then_some(())?;
+        let line = |call: Position| {
+            let line = runs.listed_line(Side::Bad, call);
+            let visits = runs.visits(Side::Bad, call).remove(&line)?;
+            let visit = visits.into_iter().find(|own| own.contains(&call))?;
+            Some(self.line_visit(Side::Bad, line, &visit, false))
+        };
+        let callers = runs.callers(Side::Bad, runs.statement(Side::Bad, ending.position()));
+        Some(callers.take(FRAME_LIMIT).map_while(line).collect())
     }
 
     fn listing(&self, harm: &Vertex, statement: Position, steps: &[&Vertex]) -> Option<Listing> {
@@ -111,14 +131,23 @@ impl Teller<'_> {
         let failing_texts = FxHashSet::from_iter(
             failing.filter_map(|event| Some(runs.point(Side::Bad, event)?.text)),
         );
+        let (visits, centre_line) = (runs.visits(side, centre), runs.listed_line(side, centre));
+        let rounds = visits.get(&centre_line).into_iter().flatten().filter_map(|own| own.last());
+        let round = rounds.copied().filter(|&own| own < centre).max().unwrap_or_default();
         let ranked = |(line, visits): (u32, Vec<Vec<Position>>)| {
             let order = |visit: &Vec<Position>| {
                 let near = visit.iter().filter_map(|&event| nearness.get(&(side, event))).min();
+                let near = near.copied().unwrap_or(usize::MAX);
                 let distance = visit.iter().map(|own| own.event.abs_diff(centre.event)).min();
-                (near.copied().unwrap_or(usize::MAX), visit[0] > centre, distance)
+                (near, visit[0] > centre, distance)
             };
+            // The way to the harm in its own round of a loop belongs together.
+            let is_in_round =
+                |visit: &Vec<Position>| line <= centre_line && (round..=centre).contains(&visit[0]);
             let is_repeated = visits.len() > 1;
-            let visit = visits.into_iter().min_by_key(order)?;
+            let visit = visits.into_iter().min_by_key(|visit| {
+                (order(visit).0 >= steps.len(), !is_in_round(visit), order(visit))
+            })?;
             let ((near, is_later, distance), point) = (order(&visit), runs.point(side, visit[0])?);
             let (is_step, is_cause) = (near < steps.len(), near < usize::MAX);
             let is_frame =
@@ -126,7 +155,7 @@ impl Teller<'_> {
             let is_edited = visit.iter().any(|&event| self.is_edited(side, event));
             let is_alone = visit.iter().all(|&event| runs.aligned(side, event).is_none());
             // A line from another round of a loop would seem to belong to this one.
-            let is_in_order = (line > runs.listed_line(side, centre)) == is_later;
+            let is_in_order = (line > centre_line) == is_later;
             let is_wanted = match side {
                 Side::Bad => {
                     is_frame || is_cause || is_in_order && (is_edited || is_alone && is_later)
@@ -134,19 +163,28 @@ impl Teller<'_> {
                 Side::Good if failing_texts.contains(&point.text) && !is_step => false,
                 Side::Good => is_edited || is_alone && is_cause,
             };
+            let is_old = !(is_frame || is_step || is_edited || is_alone);
             let rank = (!is_frame, !is_edited, near, distance);
-            is_wanted.then_some((rank, line, visit, is_repeated))
+            is_wanted.then_some((rank, is_old, line, visit, is_repeated))
         };
-        let mut lines = Vec::from_iter(runs.visits(side, centre).into_iter().filter_map(ranked));
+        let (mut lines, mut old) = (Vec::from_iter(visits.into_iter().filter_map(ranked)), 0..);
         lines.sort_unstable();
-        let listed = |(_, line, visit, is_repeated): (_, u32, Vec<Position>, bool)| LineVisit {
-            side,
-            line,
-            statement: runs.located(side, visit[0]).filter(|own| own.place.line == line),
-            is_repeated,
-            values: self.line_values(side, &visit),
-        };
-        lines.into_iter().take(LINE_LIMIT).map(listed).collect()
+        lines.retain(|&(_, is_old, ..)| !is_old || old.next() < Some(OLD_LINE_LIMIT));
+        let listed = lines.into_iter().take(LINE_LIMIT);
+        listed
+            .map(|(.., line, visit, is_repeated)| self.line_visit(side, line, &visit, is_repeated))
+            .collect()
+    }
+
+    fn line_visit(
+        &self,
+        side: Side,
+        line: u32,
+        visit: &[Position],
+        is_repeated: bool,
+    ) -> LineVisit {
+        let statement = self.runs.located(side, visit[0]).filter(|own| own.place.line == line);
+        LineVisit { side, line, statement, is_repeated, values: self.line_values(side, visit) }
     }
 
     fn line_values(&self, side: Side, visit: &[Position]) -> Vec<LineValue> {
@@ -189,8 +227,16 @@ impl Teller<'_> {
                 let is_cause =
                     |own: Handle| !bases.contains(&own.id) && self.route.find(own).is_some();
                 let is_object = matches!(operand.values[side], Some(Datum::Into(_)))
-                    && node.is_some_and(is_cause);
-                if !is_known && (role == Role::Write || is_object || is_telling(&operand.values)) {
+                    || matches!(self.values.value(side, cell), Some(Value::Symbol(_)));
+                let differs =
+                    operand.values.good.is_some() && operand.values.good != operand.values.bad;
+                let is_wanted = match is_object {
+                    _ if role == Role::Write => true,
+                    true if differs => is_telling(&operand.values),
+                    true => point.kind != PointKind::Entry && node.is_some_and(is_cause),
+                    false => is_telling(&operand.values),
+                };
+                if is_wanted && !is_known {
                     all.push(LineValue { role, operand, tests });
                 }
             }

@@ -7,6 +7,7 @@ use whybroke_schemas::facts::{Datum, Deed, Fact, Link};
 use whybroke_schemas::findings::StepRole;
 use whybroke_schemas::points::{Role, Value};
 use whybroke_schemas::strands::Visibility;
+use whybroke_schemas::trace::dependences::Dependence;
 use whybroke_strands::UNUSUAL;
 
 use super::teller::Teller;
@@ -48,6 +49,7 @@ impl Teller<'_> {
                 let (origin, user) = (self.vertex(own), self.vertex(member));
                 !self.share_line(origin, user)
                     && !self.counts_rounds(origin)
+                    && (!is_index || is_unusual || self.is_in_episode(origin))
                     && (depth == 0 || is_unusual && self.call_of(origin) != self.call_of(user))
             });
             found
@@ -65,7 +67,7 @@ impl Teller<'_> {
                 && self.is_statement(vertex)
                 && vertex.standing == Standing::Agrees
                 && self.call_of(vertex) != self.call_of(self.vertex(member))
-                && self.is_edited(Side::Bad, self.runs.statement(Side::Bad, vertex.position()))
+                && self.is_of_commit(vertex)
         };
         let carrier = way[1..].iter().find(is_edited).copied();
         let carrier = carrier.and_then(|own| self.add_to_change(own, Visibility::Optional));
@@ -76,31 +78,29 @@ impl Teller<'_> {
             .then(|| self.add_origins_of(added, origin, depth + 1))?
     }
 
-    /// Whether a statement stands in the head of a loop, as `i++` does. That tells only which round it is.
+    /// Whether a statement works from its own last result, as `i++` does. That tells only which round it is.
     fn counts_rounds(&self, vertex: &Vertex) -> bool {
         let (runs, side) = (self.runs, vertex.side());
-        let line = |event| runs.point(side, event).map(|point| point.line);
-        let mut head =
-            [vertex.position()].into_iter().chain(runs.later(side, vertex.position()).take(1));
-        head.any(|event| {
-            let tests = runs.graphs[side]
-                .values_at(event)
-                .into_iter()
-                .filter_map(|(_, id)| runs.graphs[side].node(id));
-            let mut guards = tests.filter_map(|test| runs.clause(side, &test)?.guard.as_ref());
-            line(event) == line(vertex.position()) && guards.any(|guard| guard.is_loop)
-        })
+        let writers = runs.cells(side, &vertex.node).into_iter();
+        let mut writers = writers.filter_map(|cell| runs.writer(side, cell));
+        writers
+            .any(|own| runs.point_at(side, own.position) == runs.point_at(side, vertex.position()))
     }
 
     fn add_origin(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
         // Of a pointer that leads to no known object there is nothing to tell.
         let vertex = self.vertex(member);
-        let value =
-            self.values.operand(vertex.side(), vertex.cell()?)?.values[vertex.side()].clone();
-        let index = (value != Some(Datum::Pointer)).then(|| self.add(member, visibility))??;
+        if let Some(cell) = vertex.cell() {
+            let operand = self.values.operand(vertex.side(), cell)?;
+            (operand.values[vertex.side()] != Some(Datum::Pointer)).then_some(())?;
+        }
+        let is_failing = vertex.side() == Side::Bad;
+        let index = self.add(member, visibility)?;
         let own = &mut self.strand.candidates[index as usize];
         if own.step.role == StepRole::Effect && self.members.get(&index) == Some(&member) {
             own.step.role = StepRole::Origin;
+            // That the passing run does not come there is beside the point.
+            own.step.evidence.omission.take_if(|_| is_failing);
         }
         Some(index)
     }
@@ -141,7 +141,7 @@ impl Teller<'_> {
         Some(())
     }
 
-    /// Where the null pointer of a crash was made.
+    /// Where the pointer of a crash was made, if it is null or a library's.
     fn add_fatal_operand(&mut self, ending: &Vertex) -> Option<u32> {
         let Fact::Observed { deed, .. } =
             &self.strand.candidates[self.strand.symptom? as usize].step.fact
@@ -152,8 +152,17 @@ impl Teller<'_> {
         let crash = self.route.add(self.runs, None, ending.clone(), Link::Data, Part::Inner);
         let operands = self.operands(crash);
         let null =
-            operands.into_iter().find(|&own| self.value(self.vertex(own)) == Some(&Value::Null))?;
-        let origin = self.origin(null)?;
+            operands.into_iter().find(|&own| self.value(self.vertex(own)) == Some(&Value::Null));
+        let origin = match null {
+            Some(null) => self.origin(null)?,
+            None => {
+                let address = self.runs.vertex(ending.inputs(Dependence::Address).max()?)?;
+                let address =
+                    self.route.add(self.runs, Some(crash), address, Link::Address, Part::Inner);
+                let copies = self.copies(address);
+                self.library_write(&copies)?
+            }
+        };
         self.add_origin(origin, Visibility::Always)
     }
 }

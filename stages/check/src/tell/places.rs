@@ -114,7 +114,7 @@ impl Runs<'_> {
     }
 
     /// The function that an event calls.
-    pub(super) fn callee_at(&self, side: Side, position: Position) -> Option<String> {
+    pub(crate) fn callee_at(&self, side: Side, position: Position) -> Option<String> {
         let point = self.point(side, position).filter(|it| it.kind.is_call())?;
         let entered = self
             .point(side, Position { event: position.event + 1, ..position })

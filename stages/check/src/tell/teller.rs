@@ -119,6 +119,10 @@ impl<'t> Teller<'t> {
         self.runs.is_changed(side, event) || point.is_some_and(|own| self.judge.is_edited(own))
     }
 
+    pub(super) fn is_of_commit(&self, vertex: &Vertex) -> bool {
+        self.is_edited(vertex.side(), self.runs.statement(vertex.side(), vertex.position()))
+    }
+
     /// Whether it is changed code, or code that the change has turned on: the other run never comes there.
     pub(super) fn is_new(&self, vertex: &Vertex) -> bool {
         let (runs, side) = (self.runs, vertex.side());
@@ -173,8 +177,7 @@ impl<'t> Teller<'t> {
             step.count =
                 runs.hits.bad[runs.point_at(Side::Bad, vertex.position())? as usize].into();
         }
-        let is_changed = is_changed
-            || self.is_edited(vertex.side(), runs.statement(vertex.side(), vertex.position()));
+        let is_changed = is_changed || self.is_of_commit(vertex);
         Some(Candidate { step, time: runs.time(vertex), is_changed, ..Candidate::default() })
     }
 

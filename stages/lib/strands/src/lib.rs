@@ -68,7 +68,9 @@ pub fn choose(chain: &mut Chain) {
     chain.omitted = folded.len() as u64;
     chain.flaw = past_gap.filter(|_| !is_bridged).map(Flaw::Unbridged).or(strand.flaw);
     let own = keys.iter().filter(|key| key.0 == main).map(|key| key.1);
-    chain.listings = listings(strand, &Vec::from_iter(lead.into_iter().chain(own)));
+    let rivals = strands.iter().filter(|own| !own.is_carrier && !std::ptr::eq(*own, strand));
+    chain.listings = listings(strand, &Vec::from_iter(lead.into_iter().chain(own)), rivals);
+    chain.stack = strand.stack.clone();
     chain.steps = steps;
 }
 
@@ -95,7 +97,7 @@ pub fn best_strand(strands: &[Strand]) -> Option<usize> {
 
 /// Whether a rerun has shown that its call does harm.
 pub fn is_proven(strand: &Strand) -> bool {
-    let mut own = strand.onset.iter().chain(&strand.leads);
+    let mut own = strand.onset.iter().chain(&strand.leads).chain(&strand.probes);
     own.any(|&index| strand.candidates[index as usize].step.proof.is_some())
 }
 
@@ -115,7 +117,10 @@ fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {
     let all = 0..strand.candidates.len() as u32;
     let mut shown =
         BTreeSet::from_iter(all.filter(|&index| candidate(index).visibility == Visibility::Always));
+    // The first difference outside the change mostly tells all. A later one must be unusual.
+    let is_told = strand.onset.is_some_and(|own| Some(own) != lead && Some(own) != strand.symptom);
     let effects = strand.effects.iter().copied();
+    let effects = effects.filter(|&index| !is_told || is_unusual(candidate(index)));
     shown.extend(effects.min_by_key(|&index| {
         (candidate(index).step.proof.is_none(), !is_unusual(candidate(index)))
     }));
@@ -128,7 +133,8 @@ fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {
     }
     shown.extend(asked);
     if !shown.iter().any(|&index| candidate(index).is_changed) {
-        shown.extend(strand.leads.iter().find(|&&index| candidate(index).is_changed));
+        let mut all = strand.leads.iter().chain(&strand.probes);
+        shown.extend(all.find(|&&index| candidate(index).is_changed));
     }
     shown
 }
@@ -170,22 +176,30 @@ fn bridge(steps: &mut [Finding], unreached: Option<u32>) -> bool {
     proven.is_some()
 }
 
-/// Those that hold these candidates, cut to their best lines.
-fn listings(strand: &Strand, shown: &[u32]) -> Vec<Listing> {
+/// Those that hold these candidates, and then the rivals' calls of other functions, cut to their best lines.
+fn listings<'s>(
+    strand: &'s Strand,
+    shown: &[u32],
+    rivals: impl Iterator<Item = &'s Strand>,
+) -> Vec<Listing> {
     let shown = Vec::from_iter(shown.iter().map(|&index| &strand.candidates[index as usize]));
     let mut chosen = Vec::new();
     for index in shown.iter().filter_map(|candidate| candidate.listing) {
         chosen.extend((!chosen.contains(&index)).then_some(index));
     }
     chosen.extend((chosen.is_empty() && !strand.listings.is_empty()).then_some(0));
+    let mut chosen = Vec::from_iter(chosen.iter().map(|&index| &strand.listings[index as usize]));
+    for rival in rivals.filter_map(|own| own.listings.first()) {
+        chosen.extend(chosen.iter().all(|own| own.place != rival.place).then_some(rival));
+    }
     let is_step = |visit: &LineVisit| {
         let mut statements = shown.iter().filter_map(|own| own.step.evidence.statement.as_ref());
         visit.statement.as_ref().is_some_and(|own| {
             statements.any(|step| (step.side, &step.place) == (own.side, &own.place))
         })
     };
-    let cut = |(index, mut room): (u32, Sides<usize>)| {
-        let mut listing = strand.listings[index as usize].clone();
+    let cut = |(listing, mut room): (&Listing, Sides<usize>)| {
+        let mut listing = listing.clone();
         listing.lines.sort_by_key(|visit| !is_step(visit));
         listing.lines.retain(|visit| {
             room[visit.side].checked_sub(1).map(|rest| room[visit.side] = rest).is_some()

@@ -7,7 +7,7 @@ use whybroke_schemas::facts::{Datum, Deed, Operand, Usage, Way};
 use whybroke_schemas::outcomes::End;
 
 use crate::claims::{Assertion, Ledger};
-use crate::values::{excerpt, value};
+use crate::values::{excerpt, is_truth, value};
 use crate::{complaints, count, ending};
 
 #[derive(Clone, Copy)]
@@ -56,7 +56,10 @@ impl Narrator<'_> {
             Deed::Branch { clause, ways } => {
                 let test = match clause {
                     Some((text, holds)) => {
-                        self.test(format!("`{text}` is {holds}")) + &with(", as ")
+                        // A truth value that is tested by itself says nothing more.
+                        let is_news =
+                            |own: &Operand| self.operands.len() > 1 || !is_truth(&own.values, side);
+                        self.test(format!("`{text}` is {holds}")) + &self.operands(", as ", is_news)
                     }
                     None => with(""),
                 };

@@ -6,7 +6,7 @@ use whybroke_schemas::points::{RETURN, Role};
 use whybroke_schemas::strands::{LineValue, LineVisit};
 
 use crate::claims::Ledger;
-use crate::values::value;
+use crate::values::{is_truth, value};
 
 /// The most values of one line. A macro may use dozens.
 const VALUE_LIMIT: usize = 8;
@@ -26,19 +26,24 @@ pub fn values(visit: &LineVisit, ledger: &Ledger) -> String {
     Vec::from_iter(phrases).join(", ")
 }
 
-/// Whether a test on the line says as much: it takes this truth value, or is a clause of this condition.
+/// Whether the line says as much elsewhere: it has read the same before, or has a test that takes this
+/// truth value or is a clause of this condition.
 fn is_restated(visit: &LineVisit, index: usize) -> bool {
     let (LineValue { role, operand, .. }, is_test) =
         (&visit.values[index], |own: &&LineValue| own.role == Role::Test);
-    let is_truth = matches!(value(&operand.values, visit.side).as_deref(), Some("true" | "false"));
     let mut earlier = visit.values[..index].iter().filter(is_test);
     let next = visit.values[index + 1..].iter().find(|own| own.role != Role::State);
     match role {
-        Role::Result => is_truth && next.filter(is_test).is_some(),
-        Role::Test if other_value(operand, visit.side).is_none() => earlier.any(|own| {
-            own.operand.name != operand.name && operand.name.contains(&own.operand.name)
+        Role::Result => is_truth(&operand.values, visit.side) && next.filter(is_test).is_some(),
+        Role::Test => {
+            let is_compound = operand.name.contains("&&") || operand.name.contains("||");
+            is_compound && earlier.any(|own| operand.name.contains(&own.operand.name))
+        }
+        Role::Write => false,
+        _ => visit.values[..index].iter().any(|own| {
+            own.role != Role::Write
+                && (&own.operand.name, &own.operand.values) == (&operand.name, &operand.values)
         }),
-        _ => false,
     }
 }
 

@@ -33,6 +33,10 @@ fn pointee(Pointee { home, offset, bytes }: &Pointee) -> String {
     bytes.as_ref().map_or(place.clone(), |bytes| format!("{place} (at {})", quoted(bytes)))
 }
 
+pub(crate) fn is_truth(values: &Sides<Option<Datum>>, side: Side) -> bool {
+    matches!(&values[side], Some(Datum::Literal(text)) if text == "true" || text == "false")
+}
+
 /// One run's value. A string is cut to the part in which it differs from the other's.
 pub(crate) fn value(values: &Sides<Option<Datum>>, side: Side) -> Option<String> {
     let text = |side: Side| {

@@ -128,8 +128,13 @@ impl Page<'_> {
             Fact::Observed { deed: Deed::Use { .. }, .. } => 1,
             _ => 0,
         };
-        step.callers.iter().take(frames).try_for_each(|Place { file, line, function }| {
-            self.note(&one_line(format!("called from {function} at {file}:{line}")))
-        })
+        for (depth, Place { file, line, function }) in step.callers.iter().take(frames).enumerate()
+        {
+            let ran =
+                (step.role == StepRole::Symptom).then(|| self.analysis.caller_line(failure, depth));
+            let ran = ran.flatten().map(|text| format!(": {text}")).unwrap_or_default();
+            self.note(&one_line(format!("called from {function} at {file}:{line}{ran}")))?;
+        }
+        Ok(())
     }
 }
