@@ -110,11 +110,8 @@ impl Runs<'_> {
                 (nearest..sources.len()).filter(|&index| functions[index] == functions[nearest]);
             let as_sure =
                 own.clone().filter(|&index| sources[index].rank() == sources[nearest].rank());
-            chosen.extend(
-                [as_sure.min_by_key(onset), Some(nearest), own.min_by_key(onset)]
-                    .into_iter()
-                    .flatten(),
-            );
+            let first = as_sure.min_by_key(|&index| (sources[index].call, index));
+            chosen.extend([first, Some(nearest), own.min_by_key(onset)].into_iter().flatten());
         }
         chosen.sort_by_key(|&index| sources[index].rank());
         let route = |&index: &usize| {

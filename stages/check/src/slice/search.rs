@@ -57,6 +57,8 @@ pub(super) struct Source {
     pub assumptions: u32,
     /// Whether the difference also depends on an earlier one that changed code has made.
     pub is_carrier: bool,
+    /// The failing run's entry of the call that holds its first root.
+    pub call: Option<Position>,
 }
 
 impl Source {
@@ -147,16 +149,18 @@ impl<'s> Search<'s> {
     pub(super) fn sources(&self) -> Vec<Source> {
         let mut carriers = FxHashSet::default();
         let made = self.sources.values().filter(|own| own.distance.assumptions == own.assumptions);
-        let onsets = made.filter_map(|source| source.onset).chain(self.inherited);
-        // Pointers may differ by the allocator's doing alone.
-        let is_sure =
-            |&onset: &u32| self.vertex(onset).standing != Standing::Differs(Contrast::Address);
-        for onset in onsets.filter(is_sure) {
+        let made = made.filter_map(|source| Some((source.onset?, source.call)));
+        for (onset, call) in made.chain(self.inherited.map(|onset| (onset, None))) {
+            // Pointers may differ by the allocator's doing alone.
+            let is_sure = self.vertex(onset).standing != Standing::Differs(Contrast::Address);
             let mut later = self.visit(onset);
-            while let Some(effect) = later.effect.map(|index| self.visit(index)) {
+            while let Some(effect) = later.effect.filter(|_| is_sure).map(|own| self.visit(own)) {
+                let key = (effect.start, effect.onset);
                 let is_certain =
                     effect.distance.assumptions == self.visit(onset).distance.assumptions;
-                if !is_certain || !carriers.insert((effect.start, effect.onset)) {
+                let source = self.sources.get(&key).and_then(|source| source.call);
+                let is_own_work = source.zip(call).is_some_and(|(own, call)| self.is_part_of(own, call, later));
+                if !is_certain || is_own_work || !carriers.insert(key) {
                     break;
                 }
                 let Some(next) = effect.onset else { break };
@@ -168,6 +172,16 @@ impl<'s> Search<'s> {
         let mut sources = Vec::from_iter(self.sources.iter().map(marked));
         sources.sort_by_key(|source| (source.rank(), source.distance.edges));
         sources
+    }
+
+    /// Whether a call is another, or works for that and does not take in the difference itself. Within a
+    /// rewrite, values may differ for a while and do no harm: only a rerun can tell.
+    fn is_part_of(&self, call: Position, other: Position, difference: &Visit) -> bool {
+        let runs = self.graph.runs;
+        let mut callers = runs.callers(Side::Bad, call).take(STATEMENT_SIZE);
+        call == other
+            || callers.any(|own| runs.entry(Side::Bad, own) == other)
+                && runs.shared_call(difference.handle.0.side, difference.position).bad != Some(call)
     }
 
     fn vertex_of(&self, visit: &Visit) -> Vertex {
@@ -201,14 +215,15 @@ impl<'s> Search<'s> {
                 assumptions + if is_agreed { AGREEMENT } else { u32::from(!is_changed) };
             let distance = Distance { assumptions, edges };
             let onset = visit.onset.filter(|&own| own != index).map(|own| self.visit(own).distance);
-            let source = Source {
+            let source = || Source {
                 onset: visit.onset,
                 roots: Sides::default(),
                 distance,
                 assumptions: onset.unwrap_or(distance).assumptions,
                 is_carrier: false,
+                call: runs.shared_call(vertex.side(), vertex.position()).bad,
             };
-            let source = self.sources.entry((visit.start, visit.onset)).or_insert(source);
+            let source = self.sources.entry((visit.start, visit.onset)).or_insert_with(source);
             if assumptions <= source.distance.assumptions {
                 source.roots[vertex.side()].get_or_insert(index);
             }

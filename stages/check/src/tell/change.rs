@@ -62,14 +62,16 @@ impl Teller<'_> {
 
     /// Whether a statement leaves open why it has run: it is the passing run's, or works from nothing.
     fn is_open(&mut self, lead: usize) -> bool {
-        let source = *self.copies(lead).last().expect("the copies start with the lead");
-        let vertex = self.vertex(lead);
-        vertex.side() == Side::Good
+        let (copies, vertex) = (self.copies(lead), self.vertex(lead));
+        let is_stored = |&own: &usize| self.runs.role(self.vertex(own)) == Some(Role::Write);
+        let is_literal = copies.last().is_some_and(|&own| self.is_constant(self.vertex(own)))
+            && !copies[1..].iter().any(is_stored)
+            && vertex.node.operation != Operation::Call
+            && !self.decides(vertex);
+        is_literal
+            || vertex.side() == Side::Good
             || !self.is_statement(vertex)
             || self.ending.as_ref().is_some_and(|own| own.handle == vertex.handle)
-            || vertex.node.operation != Operation::Call
-                && !self.decides(vertex)
-                && self.is_constant(self.vertex(source))
     }
 
     fn is_constant(&self, vertex: &Vertex) -> bool {
@@ -133,7 +135,7 @@ impl Teller<'_> {
     fn decider(&mut self, copies: &[usize]) -> Option<usize> {
         let &last = copies.last()?;
         let constant = self.vertex(last);
-        self.is_constant(constant).then_some(())?;
+        (constant.side() == Side::Bad && self.is_constant(constant)).then_some(())?;
         let omissions = copies.iter().flat_map(|&own| {
             self.vertex(own).inputs(Dependence::Omitted).map(move |test| (own, test, Link::Omitted))
         });

@@ -5,7 +5,7 @@ use whybroke_schemas::findings::StepRole;
 use whybroke_schemas::strands::Visibility;
 
 use super::teller::Teller;
-use crate::slice::{Part, Vertex};
+use crate::slice::Part;
 
 /// The most statements of the path that are looked at.
 const FOLDED_LIMIT: usize = 24;
@@ -39,20 +39,10 @@ impl Teller<'_> {
         self.add_onset_remedies()
     }
 
-    /// Whether it is a copy, something that one run does for an earlier reason, or a test by which the
-    /// onset's call or a caller of that reacts to it.
+    /// Whether it is a copy, or something that one run does for an earlier reason.
     fn only_carries(&mut self, member: usize, candidate: u32) -> bool {
         let Fact::Observed { deed, doer, .. } = &self.step(candidate).fact else { return true };
-        let reacts = |onset: &Vertex| {
-            let (runs, side) = (self.runs, onset.side());
-            let mut calls =
-                [onset.position()].into_iter().chain(runs.callers(side, onset.position()));
-            let call = self.call_of(self.vertex(member));
-            calls.any(|event| runs.failing_position(side, runs.entry(side, event)) == call)
-        };
-        let onset = self.strand.onset.and_then(|own| self.told(own));
         matches!(deed, Deed::Call(_))
-            || matches!(deed, Deed::Branch { .. }) && onset.is_some_and(reacts)
             || *doer != Doer::Both
             || self.copies(member)[1..].iter().any(|&own| self.is_statement(self.vertex(own)))
     }

@@ -9,7 +9,7 @@ use whybroke_schemas::facts::Datum;
 use whybroke_schemas::findings::{FindingKind, Place, StepRole};
 use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
 use whybroke_schemas::strands::{LineValue, LineVisit, Listing};
-use whybroke_schemas::trace::dependences::{Dependence, Position};
+use whybroke_schemas::trace::dependences::{Dependence, Operation, Position};
 
 use super::facts::is_telling;
 use super::teller::Teller;
@@ -23,38 +23,43 @@ const LINE_LIMIT: usize = 32;
 const ENCLOSING_LIMIT: usize = 2;
 /// The most other lines that both versions have and run.
 const OLD_LINE_LIMIT: usize = 5;
+/// The most edited callers that are listed.
+const CALLER_LIMIT: usize = 2;
 /// The most callers of a crash whose lines are listed.
 const FRAME_LIMIT: usize = 6;
 
 impl Teller<'_> {
     /// One for the call of each candidate that lies in an edited function, or reads unwritten memory.
+    /// Then one for each edited caller of the nearest lead.
     pub(super) fn add_listings(&mut self) {
         let (runs, mut calls) = (self.runs, IndexMap::new());
+        let statement = |own: &Vertex| runs.statement(own.side(), own.position());
         let all = self.strand.leads.iter().copied().chain(0..self.strand.candidates.len() as u32);
         let mut told = Vec::from_iter(all.filter_map(|own| Some((own, self.told(own)?.clone()))));
         told.retain(|(index, vertex)| {
-            let (side, statement) =
-                (vertex.side(), runs.statement(vertex.side(), vertex.position()));
-            let point = runs.point(side, statement).filter(|_| side == Side::Bad);
             self.step(*index).role == StepRole::Change
                 || vertex.is_unwritten()
-                || runs.is_in_changed_function(side, statement)
-                || point.is_some_and(|own| self.judge.has_edited_line(own.function))
+                || self.is_in_edited_function(vertex.side(), statement(vertex))
         });
         let steps = told.iter().filter(|(index, _)| !self.strand.probes.contains(index));
         let steps = Vec::from_iter(steps.map(|(_, vertex)| vertex));
-        for (index, vertex) in &told {
-            let (side, statement) =
-                (vertex.side(), runs.statement(vertex.side(), vertex.position()));
-            let entry = runs.entry(side, statement);
-            let call =
-                runs.aligned(side, entry).map_or((side, entry), |both| (Side::Bad, both.bad));
+        let mut list = |teller: &Self, vertex: &Vertex| {
+            let (side, entry) = (vertex.side(), runs.entry(vertex.side(), statement(vertex)));
+            let call = runs.aligned(side, entry).map_or((side, entry), |own| (Side::Bad, own.bad));
             if !calls.contains_key(&call) {
-                calls.extend(self.listing(vertex, statement, &steps).map(|own| (call, own)));
+                calls.insert(call, teller.listing(vertex, statement(vertex), &steps)?);
             }
-            self.strand.candidates[*index as usize].listing =
-                calls.get_index_of(&call).map(|own| own as u32);
+            calls.get_index_of(&call).map(|own| own as u32)
+        };
+        for (index, vertex) in &told {
+            self.strand.candidates[*index as usize].listing = list(self, vertex);
         }
+        let nearest = told.first().map(|(_, vertex)| vertex);
+        let controls = successors(nearest.cloned(), |inner| runs.vertex(inner.control()));
+        let callers = controls.skip(1).take(STATEMENT_SIZE).filter(|own| {
+            own.node.operation == Operation::Call && self.is_in_edited_function(own.side(), own.position())
+        });
+        self.strand.callers = callers.take(CALLER_LIMIT).filter_map(|own| list(self, &own)).collect();
         self.strand.listings = calls.into_values().collect();
         self.strand.stack = self.stack().unwrap_or_default();
     }
@@ -132,8 +137,6 @@ impl Teller<'_> {
             failing.filter_map(|event| Some(runs.point(Side::Bad, event)?.text)),
         );
         let (visits, centre_line) = (runs.visits(side, centre), runs.listed_line(side, centre));
-        let rounds = visits.get(&centre_line).into_iter().flatten().filter_map(|own| own.last());
-        let round = rounds.copied().filter(|&own| own < centre).max().unwrap_or_default();
         let ranked = |(line, visits): (u32, Vec<Vec<Position>>)| {
             let order = |visit: &Vec<Position>| {
                 let near = visit.iter().filter_map(|&event| nearness.get(&(side, event))).min();
@@ -141,14 +144,18 @@ impl Teller<'_> {
                 let distance = visit.iter().map(|own| own.event.abs_diff(centre.event)).min();
                 (near, visit[0] > centre, distance)
             };
-            // The way to the harm in its own round of a loop belongs together.
-            let is_in_round =
-                |visit: &Vec<Position>| line <= centre_line && (round..=centre).contains(&visit[0]);
-            let is_repeated = visits.len() > 1;
+            // A test is shown in the round of the harm, and a write where the harm depends on it.
+            let is_pinned = |visit: &Vec<Position>| {
+                let mut points = visit.iter().filter_map(|&event| runs.point(side, event));
+                let writes = points.any(|own| own.variables.iter().any(|own| own.role == Role::Write));
+                order(visit).0 < if writes { usize::MAX } else { steps.len() }
+            };
+            let (is_repeated, near) = (visits.len() > 1, visits.iter().map(|own| order(own).0).min()?);
             let visit = visits.into_iter().min_by_key(|visit| {
-                (order(visit).0 >= steps.len(), !is_in_round(visit), order(visit))
+                let (near, is_later, distance) = order(visit);
+                (if is_pinned(visit) { near } else { usize::MAX }, is_later, distance)
             })?;
-            let ((near, is_later, distance), point) = (order(&visit), runs.point(side, visit[0])?);
+            let ((_, is_later, distance), point) = (order(&visit), runs.point(side, visit[0])?);
             let (is_step, is_cause) = (near < steps.len(), near < usize::MAX);
             let is_frame =
                 point.kind == PointKind::Entry || visit.iter().any(|own| enclosing.contains(own));

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Datum, Deed, Fact, Link};
 use whybroke_schemas::findings::StepRole;
-use whybroke_schemas::points::{Role, Value};
+use whybroke_schemas::points::{PointKind, Role, Value};
 use whybroke_schemas::strands::Visibility;
 use whybroke_schemas::trace::dependences::Dependence;
 use whybroke_strands::UNUSUAL;
 
 use super::teller::Teller;
 use crate::runs::Standing;
-use crate::slice::{Part, Vertex};
+use crate::slice::{Part, STATEMENT_SIZE, Vertex};
 
 /// How far back the origins go while their values are unusual.
 const DEPTH_LIMIT: usize = 3;
@@ -49,6 +49,7 @@ impl Teller<'_> {
                 let (origin, user) = (self.vertex(own), self.vertex(member));
                 !self.share_line(origin, user)
                     && !self.counts_rounds(origin)
+                    && !self.is_old_result(origin)
                     && (!is_index || is_unusual || self.is_in_episode(origin))
                     && (depth == 0 || is_unusual && self.call_of(origin) != self.call_of(user))
             });
@@ -87,6 +88,12 @@ impl Teller<'_> {
             .any(|own| runs.point_at(side, own.position) == runs.point_at(side, vertex.position()))
     }
 
+    /// What a function returns that the commit has left alone stands in the listing, beside its call.
+    fn is_old_result(&self, vertex: &Vertex) -> bool {
+        let point = self.runs.point(vertex.side(), vertex.position());
+        point.is_some_and(|own| own.kind == PointKind::Exit) && !self.is_in_edited_function(vertex.side(), vertex.position())
+    }
+
     fn add_origin(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
         // Of a pointer that leads to no known object there is nothing to tell.
         let vertex = self.vertex(member);
@@ -109,36 +116,41 @@ impl Teller<'_> {
     fn add_stale(&mut self) -> Option<()> {
         let (runs, onset) = (self.runs, self.route.onset?);
         let failing = runs.in_failing_run(self.vertex(onset))?;
-        let start = self.route.add(runs, Some(onset), failing, Link::Data, Part::Inner);
+        let reader = self.route.add(runs, Some(onset), failing, Link::Data, Part::Inner);
         let root = self.vertex(self.route.root?).clone();
-        let is_outside = |teller: &Self, own: usize| {
-            let vertex = teller.vertex(own);
-            teller.call_of(vertex) != teller.call_of(&root) && runs.time(vertex) <= runs.time(&root)
+        let stored = self.origin(reader)?;
+        let write = self.vertex(stored);
+        let is_told = if root.side() == Side::Good {
+            self.call_of(write) != self.call_of(&root) && runs.time(write) <= runs.time(&root)
+        } else {
+            self.add_newer_write(reader, stored).is_some()
         };
-        let stored = self.origin(start).filter(|&own| is_outside(self, own))?;
-        let is_write = |&own: &usize| {
-            let vertex = self.vertex(own);
-            vertex.side() == Side::Good
-                && runs.role(vertex) == Some(Role::Write)
-                && is_outside(self, own)
-                && vertex.standing == Standing::Agrees
-                && self.route.members[own]
-                    .effect
-                    .is_some_and(|reader| self.vertex(reader).standing == Standing::Alone)
+        is_told.then(|| _ = self.add_origin(stored, Visibility::Always))
+    }
+
+    /// In place of a read, the passing run may read something else that a later call has written.
+    fn add_newer_write(&mut self, reader: usize, stored: usize) -> Option<u32> {
+        let (runs, stored) = (self.runs, self.vertex(stored));
+        let own = runs.statement(Side::Bad, self.vertex(reader).position());
+        let (call, anchor) = (runs.aligned(Side::Bad, runs.entry(Side::Bad, own))?, runs.anchor(Side::Bad, own)?);
+        (self.call_of(stored) != Some(call.bad) && runs.entry(Side::Good, anchor.good) == call.good).then_some(())?;
+        let writes = |side: Side| {
+            let events = runs.later(side, anchor[side]).take(STATEMENT_SIZE);
+            let events = events.take_while(move |&event| runs.aligned(side, event).is_none());
+            let cells = events.flat_map(move |event| {
+                runs.graphs[side].values_at(event).into_iter().map(move |own| (event, own.0))
+            });
+            cells.filter_map(move |cell| {
+                let read = runs.vertex(runs.value_node(side, cell)?)?;
+                let write = runs.vertex(read.inputs(Dependence::Data).max()?)?;
+                (runs.role(&write) == Some(Role::Write) && write.position() < call[side]).then_some(write)
+            })
         };
-        let newer = (0..self.route.members.len())
-            .filter(is_write)
-            .max_by_key(|&own| self.vertex(own).handle);
-        let newer =
-            newer.filter(|&own| runs.time(self.vertex(own)) > self.vertex(stored).handle.id);
-        let is_omitted = root.side() == Side::Good;
-        (is_omitted || newer.is_some()).then_some(())?;
-        let newer = newer.filter(|_| !is_omitted);
-        [stored]
-            .into_iter()
-            .chain(newer)
-            .for_each(|own| _ = self.add_origin(own, Visibility::Always));
-        Some(())
+        let shared = Vec::from_iter(writes(Side::Bad).map(|own| runs.identity(&own)));
+        let others = writes(Side::Good).filter(|own| !shared.contains(&runs.identity(own)));
+        let newer = others.max_by_key(|own| own.handle).filter(|own| runs.time(own) > runs.time(stored))?;
+        let newer = self.route.add(runs, None, newer, Link::Omitted, Part::Aside);
+        self.add_origin(newer, Visibility::Always)
     }
 
     /// Where the pointer of a crash was made, if it is null or a library's.
@@ -154,7 +166,7 @@ impl Teller<'_> {
         let null =
             operands.into_iter().find(|&own| self.value(self.vertex(own)) == Some(&Value::Null));
         let origin = match null {
-            Some(null) => self.origin(null)?,
+            Some(null) => self.origin(null).inspect(|&own| _ = self.add_newer_write(null, own))?,
             None => {
                 let address = self.runs.vertex(ending.inputs(Dependence::Address).max()?)?;
                 let address =

@@ -119,6 +119,12 @@ impl<'t> Teller<'t> {
         self.runs.is_changed(side, event) || point.is_some_and(|own| self.judge.is_edited(own))
     }
 
+    pub(super) fn is_in_edited_function(&self, side: Side, event: Position) -> bool {
+        let point = self.runs.point(side, event).filter(|_| side == Side::Bad);
+        self.runs.is_in_changed_function(side, event)
+            || point.is_some_and(|own| self.judge.has_edited_line(own.function))
+    }
+
     pub(super) fn is_of_commit(&self, vertex: &Vertex) -> bool {
         self.is_edited(vertex.side(), self.runs.statement(vertex.side(), vertex.position()))
     }

@@ -184,7 +184,7 @@ fn listings<'s>(
 ) -> Vec<Listing> {
     let shown = Vec::from_iter(shown.iter().map(|&index| &strand.candidates[index as usize]));
     let mut chosen = Vec::new();
-    for index in shown.iter().filter_map(|candidate| candidate.listing) {
+    for index in shown.iter().filter_map(|own| own.listing).chain(strand.callers.clone()) {
         chosen.extend((!chosen.contains(&index)).then_some(index));
     }
     chosen.extend((chosen.is_empty() && !strand.listings.is_empty()).then_some(0));
