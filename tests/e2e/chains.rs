@@ -59,20 +59,13 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
             "value discount:4 discount returns 0; the passing run has 10",
             "flow total:13 `discount(order->count) > 0` is false, as discount() = 0, order->count = 3, so total skips line 14; \
              in the passing run discount() = 10, and total calls wrap",
-            "value wrap:7 order->gift is not set; in the passing run, here, order->gift becomes 1",
             r#"value main:20 printf writes "21 0\n", with order.gift = 0; the passing run writes "21 1\n""#,
         ]
     );
-    assert_eq!(
-        field(&found, "link"),
-        json!([null, "data", "control", "data", "omitted", "omitted"])
-    );
-    assert_eq!(
-        field(&found, "role"),
-        json!(["origin", "change", "change", "effect", "effect", "symptom"])
-    );
-    assert_eq!(field(&found, "look_first"), json!([false, true, false, false, false, false]));
-    assert_eq!(field(&found, "proof"), json!([null, "alone", "alone", "alone", null, null]));
+    assert_eq!(field(&found, "link"), json!([null, "data", "control", "data", "omitted"]));
+    assert_eq!(field(&found, "role"), json!(["origin", "change", "change", "effect", "symptom"]));
+    assert_eq!(field(&found, "look_first"), json!([false, true, false, false, false]));
+    assert_eq!(field(&found, "proof"), json!([null, "alone", "alone", "alone", null]));
     assert_eq!(found["comparison"]["with"], "twin");
     assert_eq!(
         found["chain"][3]["callers"][0],

@@ -151,7 +151,7 @@ fn a_rerun_under_gdb_has_no_variable_that_the_traced_run_lacked() {
     let said = project.sh(&format!("cd whybroke-out && SPARE=1 {script} -batch -ex 'print count'"));
     let count = said.lines().last().unwrap().strip_prefix("$1 = ").unwrap();
     assert!(
-        found["chain"][0]["text"].as_str().unwrap().contains(&format!("count = {count};")),
+        found["chain"][0]["text"].as_str().unwrap().ends_with(&format!("count = {count}")),
         "{found:#}"
     );
 }

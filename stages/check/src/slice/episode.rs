@@ -9,7 +9,7 @@ use whybroke_schemas::facts::Link;
 use whybroke_schemas::points::PointKind;
 use whybroke_schemas::trace::dependences::Position;
 
-use super::graph::{Graph, Vertex};
+use super::graph::{Graph, STATEMENT_SIZE, Vertex};
 use super::{Part, Route};
 use crate::runs::Runs;
 
@@ -47,6 +47,12 @@ impl Runs<'_> {
         let other = self.anchor(side, event).map(|both| both[side.other()]);
         let other = other.map(|event| self.entry(side.other(), event));
         Sides::from_fn(|own| if own == side { Some(entry) } else { other })
+    }
+
+    /// Whether a call of the failing run is made during another. Both are given by their entries.
+    pub(super) fn is_within(&self, call: Position, outer: Position) -> bool {
+        let mut callers = self.callers(Side::Bad, call).take(STATEMENT_SIZE);
+        callers.any(|own| self.entry(Side::Bad, own) == outer)
     }
 
     pub(super) fn episode(&self, root: &Vertex) -> Episode {

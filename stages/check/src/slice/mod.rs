@@ -115,8 +115,11 @@ impl Runs<'_> {
         }
         chosen.sort_by_key(|&index| sources[index].rank());
         let route = |&index: &usize| {
+            // A caller's difference reaches the symptom through the call.
             let is_rival = |&other: &usize| {
+                let calls = sources[index].call.zip(sources[other].call);
                 functions[other] != functions[index]
+                    && !calls.is_some_and(|(own, outer)| self.is_within(own, outer))
                     && sources[other].rank() <= sources[index].rank()
             };
             let route = Route::of(search, starts, &sources[index], roots[index]);

@@ -147,7 +147,7 @@ impl<'s> Search<'s> {
 
     /// The likeliest first, and of those the nearest.
     pub(super) fn sources(&self) -> Vec<Source> {
-        let mut carriers = FxHashSet::default();
+        let (runs, mut carriers) = (self.graph.runs, FxHashSet::default());
         let made = self.sources.values().filter(|own| own.distance.assumptions == own.assumptions);
         let made = made.filter_map(|source| Some((source.onset?, source.call)));
         for (onset, call) in made.chain(self.inherited.map(|onset| (onset, None))) {
@@ -159,7 +159,11 @@ impl<'s> Search<'s> {
                 let is_certain =
                     effect.distance.assumptions == self.visit(onset).distance.assumptions;
                 let source = self.sources.get(&key).and_then(|source| source.call);
-                let is_own_work = source.zip(call).is_some_and(|(own, call)| self.is_part_of(own, call, later));
+                // Within a rewrite and its helpers, values may differ for a while and do no harm.
+                let is_own_work = source.zip(call).is_some_and(|(own, call)| {
+                    let taker = runs.shared_call(later.handle.0.side, later.position).bad;
+                    own == call || runs.is_within(own, call) && taker != Some(own)
+                });
                 if !is_certain || is_own_work || !carriers.insert(key) {
                     break;
                 }
@@ -172,16 +176,6 @@ impl<'s> Search<'s> {
         let mut sources = Vec::from_iter(self.sources.iter().map(marked));
         sources.sort_by_key(|source| (source.rank(), source.distance.edges));
         sources
-    }
-
-    /// Whether a call is another, or works for that and does not take in the difference itself. Within a
-    /// rewrite, values may differ for a while and do no harm: only a rerun can tell.
-    fn is_part_of(&self, call: Position, other: Position, difference: &Visit) -> bool {
-        let runs = self.graph.runs;
-        let mut callers = runs.callers(Side::Bad, call).take(STATEMENT_SIZE);
-        call == other
-            || callers.any(|own| runs.entry(Side::Bad, own) == other)
-                && runs.shared_call(difference.handle.0.side, difference.position).bad != Some(call)
     }
 
     fn vertex_of(&self, visit: &Visit) -> Vertex {

@@ -74,7 +74,7 @@ impl Teller<'_> {
             || self.ending.as_ref().is_some_and(|own| own.handle == vertex.handle)
     }
 
-    fn is_constant(&self, vertex: &Vertex) -> bool {
+    pub(super) fn is_constant(&self, vertex: &Vertex) -> bool {
         vertex.inputs(Dependence::Data).next().is_none()
             && self.runs.role(vertex) != Some(Role::Read)
     }
@@ -135,7 +135,10 @@ impl Teller<'_> {
     fn decider(&mut self, copies: &[usize]) -> Option<usize> {
         let &last = copies.last()?;
         let constant = self.vertex(last);
-        (constant.side() == Side::Bad && self.is_constant(constant)).then_some(())?;
+        // A write that is gone tells more than the test that led to it.
+        let is_gone =
+            constant.side() == Side::Good && self.runs.role(constant) == Some(Role::Write);
+        (self.is_constant(constant) && !is_gone).then_some(())?;
         let omissions = copies.iter().flat_map(|&own| {
             self.vertex(own).inputs(Dependence::Omitted).map(move |test| (own, test, Link::Omitted))
         });

@@ -65,8 +65,9 @@ impl Teller<'_> {
             && (last.node.operation == Operation::Temporary
                 || self.is_statement(last) && last.cell().is_some());
         // An address is computed by the allocator, which is never to blame.
-        let is_address =
-            |&own: &usize| matches!(self.value(self.vertex(own)), Some(Value::Address(_)));
+        let is_address = |&own: &usize| {
+            matches!(self.value(self.vertex(own)), Some(Value::Address(_) | Value::Text(_)))
+        };
         let is_making = |own: &usize| {
             self.is_statement(self.vertex(*own)) && self.vertex(*own).cell().is_some()
         };
@@ -80,7 +81,9 @@ impl Teller<'_> {
                     || point.is_some_and(|own| own.kind == PointKind::Exit))
         };
         let made = making.filter(|own| is_computed || is_choice(own));
-        store.filter(is_address).or(made).or(store).or_else(|| self.library_write(&copies))
+        let is_input = !self.is_constant(last) && runs.role(last) != Some(Role::Result);
+        let state = store.filter(|_| !is_input);
+        store.filter(is_address).or(made).or(state).or_else(|| self.library_write(&copies))
     }
 
     /// If these copies come out of a library, as a container's size does: the last call that has

@@ -57,9 +57,11 @@ impl Teller<'_> {
         let nearest = told.first().map(|(_, vertex)| vertex);
         let controls = successors(nearest.cloned(), |inner| runs.vertex(inner.control()));
         let callers = controls.skip(1).take(STATEMENT_SIZE).filter(|own| {
-            own.node.operation == Operation::Call && self.is_in_edited_function(own.side(), own.position())
+            own.node.operation == Operation::Call
+                && self.is_in_edited_function(own.side(), own.position())
         });
-        self.strand.callers = callers.take(CALLER_LIMIT).filter_map(|own| list(self, &own)).collect();
+        self.strand.callers =
+            callers.take(CALLER_LIMIT).filter_map(|own| list(self, &own)).collect();
         self.strand.listings = calls.into_values().collect();
         self.strand.stack = self.stack().unwrap_or_default();
     }
@@ -147,10 +149,12 @@ impl Teller<'_> {
             // A test is shown in the round of the harm, and a write where the harm depends on it.
             let is_pinned = |visit: &Vec<Position>| {
                 let mut points = visit.iter().filter_map(|&event| runs.point(side, event));
-                let writes = points.any(|own| own.variables.iter().any(|own| own.role == Role::Write));
+                let writes =
+                    points.any(|own| own.variables.iter().any(|own| own.role == Role::Write));
                 order(visit).0 < if writes { usize::MAX } else { steps.len() }
             };
-            let (is_repeated, near) = (visits.len() > 1, visits.iter().map(|own| order(own).0).min()?);
+            let (is_repeated, near) =
+                (visits.len() > 1, visits.iter().map(|own| order(own).0).min()?);
             let visit = visits.into_iter().min_by_key(|visit| {
                 let (near, is_later, distance) = order(visit);
                 (if is_pinned(visit) { near } else { usize::MAX }, is_later, distance)

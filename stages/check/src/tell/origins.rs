@@ -7,15 +7,17 @@ use whybroke_schemas::facts::{Datum, Deed, Fact, Link};
 use whybroke_schemas::findings::StepRole;
 use whybroke_schemas::points::{PointKind, Role, Value};
 use whybroke_schemas::strands::Visibility;
-use whybroke_schemas::trace::dependences::Dependence;
+use whybroke_schemas::trace::dependences::{Dependence, Position};
 use whybroke_strands::UNUSUAL;
 
 use super::teller::Teller;
-use crate::runs::Standing;
-use crate::slice::{Part, STATEMENT_SIZE, Vertex};
+use crate::runs::{Handle, Standing};
+use crate::slice::{Part, Vertex};
 
 /// How far back the origins go while their values are unusual.
 const DEPTH_LIMIT: usize = 3;
+/// The most nodes that are searched for what a run does in place of the other.
+const GAP_LIMIT: usize = 2000;
 
 impl Teller<'_> {
     /// `ends_at_symptom` says whether the route leads to the symptom that is told.
@@ -91,7 +93,8 @@ impl Teller<'_> {
     /// What a function returns that the commit has left alone stands in the listing, beside its call.
     fn is_old_result(&self, vertex: &Vertex) -> bool {
         let point = self.runs.point(vertex.side(), vertex.position());
-        point.is_some_and(|own| own.kind == PointKind::Exit) && !self.is_in_edited_function(vertex.side(), vertex.position())
+        point.is_some_and(|own| own.kind == PointKind::Exit)
+            && !self.is_in_edited_function(vertex.side(), vertex.position())
     }
 
     fn add_origin(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
@@ -131,24 +134,31 @@ impl Teller<'_> {
     /// In place of a read, the passing run may read something else that a later call has written.
     fn add_newer_write(&mut self, reader: usize, stored: usize) -> Option<u32> {
         let (runs, stored) = (self.runs, self.vertex(stored));
-        let own = runs.statement(Side::Bad, self.vertex(reader).position());
-        let (call, anchor) = (runs.aligned(Side::Bad, runs.entry(Side::Bad, own))?, runs.anchor(Side::Bad, own)?);
-        (self.call_of(stored) != Some(call.bad) && runs.entry(Side::Good, anchor.good) == call.good).then_some(())?;
+        let statement = runs.statement(Side::Bad, self.vertex(reader).position());
+        let call = runs.aligned(Side::Bad, runs.entry(Side::Bad, statement))?;
+        (self.call_of(stored) != Some(call.bad)).then_some(())?;
+        let before = Position { event: statement.event.checked_sub(1)?, ..statement };
+        let gaps = [before, statement].map(|own| runs.anchor(Side::Bad, own));
         let writes = |side: Side| {
-            let events = runs.later(side, anchor[side]).take(STATEMENT_SIZE);
-            let events = events.take_while(move |&event| runs.aligned(side, event).is_none());
-            let cells = events.flat_map(move |event| {
-                runs.graphs[side].values_at(event).into_iter().map(move |own| (event, own.0))
+            let start = gaps[0]?[side];
+            let mut events = [start].into_iter().chain(runs.later(side, start));
+            let first = events.find_map(|own| Some(runs.graphs[side].values_at(own).first()?.1))?;
+            let nodes = runs.graphs[side].nodes_from(first).take(GAP_LIMIT).map(|(_, node)| node);
+            let lone = nodes.filter(move |own| {
+                runs.entry(side, own.position) == call[side]
+                    && runs.aligned(side, own.position).is_none()
+                    && gaps.contains(&runs.anchor(side, own.position))
             });
-            cells.filter_map(move |cell| {
-                let read = runs.vertex(runs.value_node(side, cell)?)?;
-                let write = runs.vertex(read.inputs(Dependence::Data).max()?)?;
-                (runs.role(&write) == Some(Role::Write) && write.position() < call[side]).then_some(write)
-            })
+            let inputs = lone.flat_map(|own| own.inputs).filter(|own| own.0 == Dependence::Data);
+            let inputs = inputs.filter_map(move |(_, id)| runs.vertex(Handle { side, id }));
+            Some(inputs.filter(move |own| {
+                runs.role(own) == Some(Role::Write) && own.position() < call[side]
+            }))
         };
-        let shared = Vec::from_iter(writes(Side::Bad).map(|own| runs.identity(&own)));
-        let others = writes(Side::Good).filter(|own| !shared.contains(&runs.identity(own)));
-        let newer = others.max_by_key(|own| own.handle).filter(|own| runs.time(own) > runs.time(stored))?;
+        let shared = Vec::from_iter(writes(Side::Bad)?.map(|own| runs.identity(&own)));
+        let others = writes(Side::Good)?.filter(|own| !shared.contains(&runs.identity(own)));
+        let newer = others.max_by_key(|own| own.handle)?;
+        (runs.time(&newer) > runs.time(stored)).then_some(())?;
         let newer = self.route.add(runs, None, newer, Link::Omitted, Part::Aside);
         self.add_origin(newer, Visibility::Always)
     }

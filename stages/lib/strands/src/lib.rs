@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Link;
-use whybroke_schemas::findings::{Chain, Finding, Flaw, Proof};
+use whybroke_schemas::findings::{Chain, Finding, Flaw, Proof, StepRole};
 use whybroke_schemas::strands::{Candidate, LineVisit, Listing, Strand, Visibility};
 
 /// A value is unusual if harmless runs have one as rare less than once in ten times.
@@ -118,7 +118,7 @@ fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {
     let mut shown =
         BTreeSet::from_iter(all.filter(|&index| candidate(index).visibility == Visibility::Always));
     // The first difference outside the change mostly tells all. A later one must be unusual.
-    let is_told = strand.onset.is_some_and(|own| Some(own) != lead && Some(own) != strand.symptom);
+    let is_told = strand.onset.is_some_and(|own| candidate(own).step.role == StepRole::Effect);
     let effects = strand.effects.iter().copied();
     let effects = effects.filter(|&index| !is_told || is_unusual(candidate(index)));
     shown.extend(effects.min_by_key(|&index| {
@@ -202,7 +202,9 @@ fn listings<'s>(
         let mut listing = listing.clone();
         listing.lines.sort_by_key(|visit| !is_step(visit));
         listing.lines.retain(|visit| {
-            room[visit.side].checked_sub(1).map(|rest| room[visit.side] = rest).is_some()
+            let rest = room[visit.side].checked_sub(1);
+            room[visit.side] = rest.unwrap_or(0);
+            rest.is_some() || is_step(visit)
         });
         listing.lines.sort_by_key(|visit| (visit.side == Side::Bad, visit.line));
         listing
