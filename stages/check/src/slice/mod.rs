@@ -110,7 +110,11 @@ impl Runs<'_> {
                 (nearest..sources.len()).filter(|&index| functions[index] == functions[nearest]);
             let as_sure =
                 own.clone().filter(|&index| sources[index].rank() == sources[nearest].rank());
-            let first = as_sure.min_by_key(|&index| (sources[index].call, index));
+            let first = as_sure.min_by_key(|&index| {
+                let Source { call, roots, onset: own, .. } = sources[index];
+                let is_outside = own.is_some_and(|own| !search.is_in_rewrite(own));
+                (call, roots.bad.is_none(), if is_outside { onset(&index) } else { NodeId::MAX })
+            });
             chosen.extend([first, Some(nearest), own.min_by_key(onset)].into_iter().flatten());
         }
         chosen.sort_by_key(|&index| sources[index].rank());

@@ -159,10 +159,10 @@ impl<'s> Search<'s> {
                 let is_certain =
                     effect.distance.assumptions == self.visit(onset).distance.assumptions;
                 let source = self.sources.get(&key).and_then(|source| source.call);
-                // Within a rewrite and its helpers, values may differ for a while and do no harm.
                 let is_own_work = source.zip(call).is_some_and(|(own, call)| {
                     let taker = runs.shared_call(later.handle.0.side, later.position).bad;
-                    own == call || runs.is_within(own, call) && taker != Some(own)
+                    self.is_in_rewrite(onset)
+                        && (own == call || runs.is_within(own, call) && taker != Some(own))
                 });
                 if !is_certain || is_own_work || !carriers.insert(key) {
                     break;
@@ -176,6 +176,12 @@ impl<'s> Search<'s> {
         let mut sources = Vec::from_iter(self.sources.iter().map(marked));
         sources.sort_by_key(|source| (source.rank(), source.distance.edges));
         sources
+    }
+
+    /// Within a changed function, values may differ for a while and do no harm.
+    pub(super) fn is_in_rewrite(&self, index: u32) -> bool {
+        let Visit { handle: Reverse(handle), position, .. } = *self.visit(index);
+        self.graph.runs.is_in_changed_function(handle.side, position)
     }
 
     fn vertex_of(&self, visit: &Visit) -> Vertex {

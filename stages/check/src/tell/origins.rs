@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use indexmap::IndexSet;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Datum, Deed, Fact, Link};
 use whybroke_schemas::findings::StepRole;
@@ -11,13 +12,13 @@ use whybroke_schemas::trace::dependences::{Dependence, Position};
 use whybroke_strands::UNUSUAL;
 
 use super::teller::Teller;
-use crate::runs::{Handle, Standing};
+use crate::runs::{Handle, Runs, Standing};
 use crate::slice::{Part, Vertex};
 
 /// How far back the origins go while their values are unusual.
 const DEPTH_LIMIT: usize = 3;
-/// The most nodes that are searched for what a run does in place of the other.
-const GAP_LIMIT: usize = 2000;
+/// The most nodes or events of one call that are searched for what it takes in.
+const CALL_LIMIT: usize = 2000;
 
 impl Teller<'_> {
     /// `ends_at_symptom` says whether the route leads to the symptom that is told.
@@ -131,32 +132,22 @@ impl Teller<'_> {
         is_told.then(|| _ = self.add_origin(stored, Visibility::Always))
     }
 
-    /// In place of a read, the passing run may read something else that a later call has written.
+    /// In place of a read, the passing run may go by something else that a later call has written.
     fn add_newer_write(&mut self, reader: usize, stored: usize) -> Option<u32> {
-        let (runs, stored) = (self.runs, self.vertex(stored));
-        let statement = runs.statement(Side::Bad, self.vertex(reader).position());
+        let (runs, reader, stored) = (self.runs, self.vertex(reader), self.vertex(stored));
+        let statement = runs.statement(Side::Bad, reader.position());
         let call = runs.aligned(Side::Bad, runs.entry(Side::Bad, statement))?;
         (self.call_of(stored) != Some(call.bad)).then_some(())?;
-        let before = Position { event: statement.event.checked_sub(1)?, ..statement };
-        let gaps = [before, statement].map(|own| runs.anchor(Side::Bad, own));
-        let writes = |side: Side| {
-            let start = gaps[0]?[side];
-            let mut events = [start].into_iter().chain(runs.later(side, start));
-            let first = events.find_map(|own| Some(runs.graphs[side].values_at(own).first()?.1))?;
-            let nodes = runs.graphs[side].nodes_from(first).take(GAP_LIMIT).map(|(_, node)| node);
-            let lone = nodes.filter(move |own| {
-                runs.entry(side, own.position) == call[side]
-                    && runs.aligned(side, own.position).is_none()
-                    && gaps.contains(&runs.anchor(side, own.position))
-            });
-            let inputs = lone.flat_map(|own| own.inputs).filter(|own| own.0 == Dependence::Data);
-            let inputs = inputs.filter_map(move |(_, id)| runs.vertex(Handle { side, id }));
-            Some(inputs.filter(move |own| {
-                runs.role(own) == Some(Role::Write) && own.position() < call[side]
-            }))
+        let is_exit = |&own: &Position| {
+            runs.point(Side::Good, own).is_some_and(|own| own.kind == PointKind::Exit)
         };
-        let shared = Vec::from_iter(writes(Side::Bad)?.map(|own| runs.identity(&own)));
-        let others = writes(Side::Good)?.filter(|own| !shared.contains(&runs.identity(own)));
+        let exit = runs.later(Side::Good, call.good).take(CALL_LIMIT).find(is_exit);
+        let result = exit.and_then(|exit| runs.value_node(Side::Good, (exit, 0)));
+        let ends = runs.partner(Side::Bad, &reader.node).into_iter().chain(result);
+        let shared = runs.writes_taken_in([reader.handle], call.bad);
+        let shared = Vec::from_iter(shared.iter().map(|own| runs.identity(own)));
+        let others = runs.writes_taken_in(ends, call.good).into_iter();
+        let others = others.filter(|own| !shared.contains(&runs.identity(own)));
         let newer = others.max_by_key(|own| own.handle)?;
         (runs.time(&newer) > runs.time(stored)).then_some(())?;
         let newer = self.route.add(runs, None, newer, Link::Omitted, Part::Aside);
@@ -186,5 +177,29 @@ impl Teller<'_> {
             }
         };
         self.add_origin(origin, Visibility::Always)
+    }
+}
+
+impl Runs<'_> {
+    /// The writes from before a call that these nodes depend on, through its statements that only their run has.
+    fn writes_taken_in(
+        &self,
+        ends: impl IntoIterator<Item = Handle>,
+        call: Position,
+    ) -> Vec<Vertex> {
+        let (mut inner, mut writes) = (IndexSet::<Handle>::from_iter(ends), Vec::new());
+        for index in 0..CALL_LIMIT {
+            let Some(&handle) = inner.get_index(index) else { break };
+            let Some(own) = self.vertex(handle).filter(|own| own.position() >= call) else {
+                continue;
+            };
+            inner.extend(own.inputs(Dependence::Data).chain([own.control()]));
+            let is_lone =
+                own.standing == Standing::Alone && self.entry(own.side(), own.position()) == call;
+            let inputs = own.inputs(Dependence::Data).filter(|_| is_lone);
+            writes.extend(inputs.filter_map(|input| self.vertex(input)));
+        }
+        writes.retain(|own| self.role(own) == Some(Role::Write) && own.position() < call);
+        writes
     }
 }
