@@ -54,6 +54,30 @@ fn a_history_with_a_merge_unbuildable_commits_and_a_later_edit() {
 }
 
 #[test]
+fn a_fault_that_has_since_become_a_crash_is_listed_against_its_own_revert() {
+    let source = "#include <stdlib.h>\n/* head */\nstatic int *find(int key) {\n    static int found;\n    \
+                  return key < 5 ? &found : NULL;\n}\nint main(void) {\n    int *found = find(4);\n    \
+                  if (!found)\n        return 1;\n    return *found;\n}\n";
+    let project = Project::with_good(&[("main.c", source)]);
+    project.edit("main.c", "key < 5", "key < 4");
+    let first_bad = project.commit("the fault");
+    project.edit("main.c", "/* head */", "int a;\nint b;\nint c;\nint d;");
+    project.commit("moves the lines down");
+    project.edit("main.c", "    if (!found)\n        return 1;\n", "");
+    project.commit("drops the check");
+
+    let failure = project.explain(&format!("{C} --test ./program"));
+    assert_eq!(failure["introduced"]["commit"], first_bad);
+    let lines = failure["listings"][0]["lines"].as_array().unwrap();
+    let passing = lines.iter().find(|line| line["passing"].is_string()).unwrap();
+    assert_eq!(
+        (&passing["source"], &passing["passing_line"]),
+        (&json!("return key < 5 ? &found : NULL;"), &json!(8))
+    );
+    project.check_claims("");
+}
+
+#[test]
 fn an_earlier_fault_that_was_mended_does_not_mislead_the_bisection() {
     let project = Project::with_good(&[("main.c", &numbered_functions(8))]);
     project.edit("main.c", "return 1;", "return 10;");

@@ -182,7 +182,8 @@ impl Analysis {
                     self.searches.bisection.first_bad.iter().position(|it| it.parent == *parent);
                 self.summary.at_commits.extend(place.map(|it| (it + 1, name)));
             }
-            _ => self.summary.inputs.push(name),
+            Scope::Reverted => self.summary.at_commits.push((0, name)),
+            Scope::Outer | Scope::Parent => self.summary.inputs.push(name),
         }
     }
 }

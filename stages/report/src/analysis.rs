@@ -24,7 +24,7 @@ use crate::{Args, forward};
 pub(crate) struct Analysis {
     /// The good and the bad version. It has no changes if there is no good one.
     pub outer: Rc<Pair>,
-    /// By the numbers of the first bad commits.
+    /// By the numbers of the first bad commits. 0 is the bad version against a revert of one.
     commits: BTreeMap<usize, Rc<Pair>>,
     /// What takes the place of the failures if there is no good version.
     pub suspects: Option<Vec<Suspect>>,
@@ -133,7 +133,7 @@ impl Analysis {
 
     fn add_failures(&mut self, bisection: &Bisection, mixtures: &[Mixture]) {
         let mut failures = Vec::new();
-        for pair in self.commits.values() {
+        for (_, pair) in self.commits.range(1..) {
             for culprit in &pair.culprits {
                 let introduced =
                     Revert { culprit: culprit.clone(), is_at_commit: true, pair: pair.clone() };
@@ -216,8 +216,9 @@ impl Analysis {
     /// A second input of one name gets a folder of its own.
     fn add_chain(&self, failure: &mut Failure) {
         let test = &failure.tests[0];
-        if self.outer.chains.iter().any(|it| it.test == *test) {
-            failure.pair = self.outer.clone();
+        let mut later = self.commits.get(&0).into_iter().chain([&self.outer]);
+        if let Some(pair) = later.find(|pair| pair.chains.iter().any(|it| it.test == *test)) {
+            failure.pair = pair.clone();
         }
         let pair = failure.pair.clone();
         failure.chain = pair.chains.iter().find(|it| it.test == *test).cloned();

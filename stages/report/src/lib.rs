@@ -58,7 +58,8 @@ pub struct Args {
     /// conditions, reductions, suspects, impact, bisection and mixtures
     #[arg(required_unless_present = "incomplete")]
     inputs: Vec<PathBuf>,
-    /// An artifact of the bisection's Nth first bad commit, counted from 1. Repeatable
+    /// An artifact of the bisection's Nth first bad commit, counted from 1. With 0, one of the
+    /// bad version against itself with such a commit's lines reverted. Repeatable
     #[arg(long, num_args = 2, value_names = ["N", "FILE"])]
     at_commit: Vec<PathBuf>,
     /// The path from the top of the repository to the project, with its last slash, for SARIF

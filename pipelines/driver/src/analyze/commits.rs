@@ -113,9 +113,13 @@ impl Analysis {
         }
         let tests = BTreeSet::from_iter(revert.tests.iter().cloned());
         let Some(subject) = self.subject(Scope::Reverted, &tests)? else { return Ok(()) };
-        self.summary.build = Some(subject.traced.bad.build());
+        let pair = subject.traced;
+        self.summary.build = Some(pair.bad.build());
         self.isolate(subject)?;
-        self.follow(subject, true).and_then(|()| self.find_impact(subject.traced))
+        for name in [pair.bad.build(), pair.name("changes"), pair.name("culprits")] {
+            self.publish(pair, name);
+        }
+        self.follow(subject, true).and_then(|()| self.find_impact(pair))
     }
 
     fn explain_outer(&mut self, tests: &BTreeSet<String>) -> Result<()> {

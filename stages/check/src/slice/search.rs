@@ -156,14 +156,15 @@ impl<'s> Search<'s> {
             let mut later = self.visit(onset);
             while let Some(effect) = later.effect.filter(|_| is_sure).map(|own| self.visit(own)) {
                 let key = (effect.start, effect.onset);
-                let is_certain =
-                    effect.distance.assumptions == self.visit(onset).distance.assumptions;
-                let source = self.sources.get(&key).and_then(|source| source.call);
-                let is_own_work = source.zip(call).is_some_and(|(own, call)| {
-                    let taker = runs.shared_call(later.handle.0.side, later.position).bad;
-                    self.is_in_rewrite(onset)
-                        && (own == call || runs.is_within(own, call) && taker != Some(own))
-                });
+                let source = self.sources.get(&key);
+                let distance = source.map_or(effect.distance, |own| own.distance);
+                let is_certain = distance.assumptions >= self.visit(onset).distance.assumptions;
+                let is_own_work =
+                    source.and_then(|own| own.call).zip(call).is_some_and(|(own, call)| {
+                        let taker = runs.shared_call(later.handle.0.side, later.position).bad;
+                        self.is_in_rewrite(onset)
+                            && (own == call || runs.is_within(own, call) && taker != Some(own))
+                    });
                 if !is_certain || is_own_work || !carriers.insert(key) {
                     break;
                 }

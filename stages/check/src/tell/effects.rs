@@ -18,6 +18,10 @@ impl Teller<'_> {
         };
         while path.pop_if(is_symptom).is_some() {}
         path.retain(|&own| self.is_statement(self.vertex(own)));
+        // With no changed code on it, the chain starts at its first statement.
+        if let Some(&first) = path.first().filter(|_| self.route.root.is_none()) {
+            self.add(first, Visibility::Always);
+        }
         // With no symptom, the chain ends at the last difference.
         if let Some(&last) = path.last().filter(|_| self.ending.is_none()) {
             self.add(last, Visibility::Always);

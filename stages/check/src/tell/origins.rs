@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexSet;
-use whybroke_schemas::changes::Side;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::{Datum, Deed, Fact, Link};
 use whybroke_schemas::findings::StepRole;
 use whybroke_schemas::points::{PointKind, Role, Value};
@@ -138,16 +138,17 @@ impl Teller<'_> {
         let statement = runs.statement(Side::Bad, reader.position());
         let call = runs.aligned(Side::Bad, runs.entry(Side::Bad, statement))?;
         (self.call_of(stored) != Some(call.bad)).then_some(())?;
-        let is_exit = |&own: &Position| {
-            runs.point(Side::Good, own).is_some_and(|own| own.kind == PointKind::Exit)
-        };
-        let exit = runs.later(Side::Good, call.good).take(CALL_LIMIT).find(is_exit);
-        let result = exit.and_then(|exit| runs.value_node(Side::Good, (exit, 0)));
-        let ends = runs.partner(Side::Bad, &reader.node).into_iter().chain(result);
-        let shared = runs.writes_taken_in([reader.handle], call.bad);
-        let shared = Vec::from_iter(shared.iter().map(|own| runs.identity(own)));
-        let others = runs.writes_taken_in(ends, call.good).into_iter();
-        let others = others.filter(|own| !shared.contains(&runs.identity(own)));
+        let ends = Sides { bad: Some(reader.handle), good: runs.partner(Side::Bad, &reader.node) };
+        // If the passing run has written that very cell, the way from the change says so.
+        let passing = ends
+            .good
+            .and_then(|own| runs.vertex(runs.vertex(own)?.inputs(Dependence::Data).max()?));
+        passing
+            .is_none_or(|own| own.standing != Standing::Alone || own.position() >= call.good)
+            .then_some(())?;
+        let writes = Sides::from_fn(|side| runs.writes_taken_in(side, call[side], ends[side]));
+        let shared = Vec::from_iter(writes.bad.iter().map(|own| runs.identity(own)));
+        let others = writes.good.into_iter().filter(|own| !shared.contains(&runs.identity(own)));
         let newer = others.max_by_key(|own| own.handle)?;
         (runs.time(&newer) > runs.time(stored)).then_some(())?;
         let newer = self.route.add(runs, None, newer, Link::Omitted, Part::Aside);
@@ -181,22 +182,22 @@ impl Teller<'_> {
 }
 
 impl Runs<'_> {
-    /// The writes from before a call that these nodes depend on, through its statements that only their run has.
-    fn writes_taken_in(
-        &self,
-        ends: impl IntoIterator<Item = Handle>,
-        call: Position,
-    ) -> Vec<Vertex> {
-        let (mut inner, mut writes) = (IndexSet::<Handle>::from_iter(ends), Vec::new());
+    /// The writes from before a call that its own statements take in for its result, or for one of its nodes.
+    fn writes_taken_in(&self, side: Side, call: Position, end: Option<Handle>) -> Vec<Vertex> {
+        let is_exit =
+            |&own: &Position| self.point(side, own).is_some_and(|own| own.kind == PointKind::Exit);
+        let exit = self.later(side, call).take(CALL_LIMIT).find(is_exit);
+        let result = exit.and_then(|exit| self.value_node(side, (exit, 0)));
+        let (mut inner, mut writes) =
+            (IndexSet::<Handle>::from_iter(end.into_iter().chain(result)), Vec::new());
         for index in 0..CALL_LIMIT {
             let Some(&handle) = inner.get_index(index) else { break };
             let Some(own) = self.vertex(handle).filter(|own| own.position() >= call) else {
                 continue;
             };
-            inner.extend(own.inputs(Dependence::Data).chain([own.control()]));
-            let is_lone =
-                own.standing == Standing::Alone && self.entry(own.side(), own.position()) == call;
-            let inputs = own.inputs(Dependence::Data).filter(|_| is_lone);
+            inner.extend(own.edges().map(|(cause, _)| cause));
+            let inputs =
+                own.inputs(Dependence::Data).filter(|_| self.entry(side, own.position()) == call);
             writes.extend(inputs.filter_map(|input| self.vertex(input)));
         }
         writes.retain(|own| self.role(own) == Some(Role::Write) && own.position() < call);
