@@ -53,7 +53,7 @@ pub(super) struct Graph<'g> {
 
 impl Vertex {
     /// Stands for a line that has no node, such as a `break`.
-    pub(super) fn bare(side: Side, position: Position) -> Vertex {
+    pub(crate) fn bare(side: Side, position: Position) -> Vertex {
         let node =
             Node { operation: Operation::Branch, position, control: NONE, inputs: Vec::new() };
         Vertex { handle: Handle { side, id: NONE }, node, standing: Standing::Alone }

@@ -35,12 +35,13 @@ impl Teller<'_> {
             is_own(vertex) && self.is_own_statement(vertex) && self.is_of_commit(vertex)
         });
         let nearest = self.nearest_leads(edited.last().unwrap_or(root));
-        let is_open = self.is_open(nearest[0]);
+        let (is_open, is_gone) =
+            (self.is_open(nearest[0]), self.vertex(nearest[0]).side() == Side::Good);
         // One visit to each point is enough, and for the test of an endless loop that is the last.
         let loops =
             (0..self.route.members.len()).filter(|&own| self.route.members[own].part == Part::Loop);
         let (loops, mut points) = (Vec::from_iter(loops), FxHashSet::default());
-        let groups = [nearest, inner, self.other_tests(&episode)].map(|group| {
+        let [nearest, inner, others] = [nearest, inner, self.other_tests(&episode)].map(|group| {
             let mut added = Vec::new();
             for member in group {
                 let point = |own: usize| {
@@ -55,21 +56,28 @@ impl Teller<'_> {
             }
             added
         });
-        let (leads, probes) = groups.split_at(if is_open || groups[0].is_empty() { 3 } else { 1 });
-        (self.strand.leads, self.strand.probes) = (leads.concat(), probes.concat());
+        // A statement that is gone may only have been put under a new test.
+        let is_lead = |&own: &u32| {
+            is_open
+                || nearest.is_empty()
+                || is_gone && self.strand.candidates[own as usize].is_changed
+        };
+        let (leads, probes) = inner.into_iter().chain(others).partition(is_lead);
+        (self.strand.leads, self.strand.probes) = ([nearest, leads].concat(), probes);
         self.add_turned_on(root)
     }
 
-    /// Whether a statement leaves open why it has run: it is the passing run's, or works from nothing.
+    /// Whether a statement leaves open why it has run: it is a test that is gone, or works from nothing.
     fn is_open(&mut self, lead: usize) -> bool {
         let (copies, vertex) = (self.copies(lead), self.vertex(lead));
         let is_stored = |&own: &usize| self.runs.role(self.vertex(own)) == Some(Role::Write);
         let is_literal = copies.last().is_some_and(|&own| self.is_constant(self.vertex(own)))
             && !copies[1..].iter().any(is_stored)
+            && vertex.side() == Side::Bad
             && vertex.node.operation != Operation::Call
             && !self.decides(vertex);
         is_literal
-            || vertex.side() == Side::Good
+            || vertex.side() == Side::Good && self.decides(vertex)
             || !self.is_statement(vertex)
             || self.ending.as_ref().is_some_and(|own| own.handle == vertex.handle)
     }

@@ -9,7 +9,7 @@ use whybroke_schemas::facts::Datum;
 use whybroke_schemas::findings::{FindingKind, Place, StepRole};
 use whybroke_schemas::points::{PointKind, Role, Value, ValueKind};
 use whybroke_schemas::strands::{LineValue, LineVisit, Listing};
-use whybroke_schemas::trace::dependences::{Dependence, Operation, Position};
+use whybroke_schemas::trace::dependences::{Dependence, Position};
 
 use super::facts::is_telling;
 use super::teller::Teller;
@@ -23,14 +23,14 @@ const LINE_LIMIT: usize = 32;
 const ENCLOSING_LIMIT: usize = 2;
 /// The most other lines that both versions have and run.
 const OLD_LINE_LIMIT: usize = 5;
-/// The most edited callers that are listed.
-const CALLER_LIMIT: usize = 2;
+/// The most edited functions that are listed though they hold no step.
+const NEIGHBOUR_LIMIT: usize = 3;
 /// The most callers of a crash whose lines are listed.
 const FRAME_LIMIT: usize = 6;
 
 impl Teller<'_> {
     /// One for the call of each candidate that lies in an edited function, or reads unwritten memory.
-    /// Then one for each edited caller of the nearest lead.
+    /// Then one for each of the edited functions that run nearest to those.
     pub(super) fn add_listings(&mut self) {
         let (runs, mut calls) = (self.runs, IndexMap::new());
         let statement = |own: &Vertex| runs.statement(own.side(), own.position());
@@ -54,16 +54,36 @@ impl Teller<'_> {
         for (index, vertex) in &told {
             self.strand.candidates[*index as usize].listing = list(self, vertex);
         }
-        let nearest = told.first().map(|(_, vertex)| vertex);
-        let controls = successors(nearest.cloned(), |inner| runs.vertex(inner.control()));
-        let callers = controls.skip(1).take(STATEMENT_SIZE).filter(|own| {
-            own.node.operation == Operation::Call
-                && self.is_in_edited_function(own.side(), own.position())
-        });
-        self.strand.callers =
-            callers.take(CALLER_LIMIT).filter_map(|own| list(self, &own)).collect();
+        let neighbours = self.neighbours(&steps).into_iter();
+        self.strand.neighbours = neighbours.filter_map(|own| list(self, &own)).collect();
         self.strand.listings = calls.into_values().collect();
         self.strand.stack = self.stack().unwrap_or_default();
+    }
+
+    /// For each other function in which the failing run comes to an edited line, the visit nearest to a step.
+    fn neighbours(&self, steps: &[&Vertex]) -> Vec<Vertex> {
+        let runs = self.runs;
+        let function = |event: Position| Some(runs.point(Side::Bad, event)?.function);
+        let own = steps.iter().filter_map(|own| {
+            runs.failing_position(own.side(), runs.statement(own.side(), own.position()))
+        });
+        let centres = Vec::from_iter(own);
+        let mut functions = FxHashSet::from_iter(centres.iter().map(|&own| function(own)));
+        let around = |distance: u32| {
+            centres.iter().flat_map(move |&centre| {
+                let events =
+                    [centre.event.checked_add(distance), centre.event.checked_sub(distance)];
+                events.into_iter().flatten().map(move |event| Position { event, ..centre })
+            })
+        };
+        let mut points = FxHashSet::default();
+        let events = (1..EVENT_LIMIT as u32).flat_map(around).filter(|&event| {
+            points.insert(runs.point_at(Side::Bad, event))
+                && self.is_edited(Side::Bad, event)
+                && runs.point(Side::Bad, event).is_some_and(|own| !own.variables.is_empty())
+                && functions.insert(function(event))
+        });
+        events.take(NEIGHBOUR_LIMIT).map(|event| Vertex::bare(Side::Bad, event)).collect()
     }
 
     fn stack(&self) -> Option<Vec<LineVisit>> {

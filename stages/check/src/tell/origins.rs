@@ -183,6 +183,7 @@ impl Teller<'_> {
 
 impl Runs<'_> {
     /// The writes from before a call that its own statements take in for its result, or for one of its nodes.
+    /// Of the passing run's statements, only those count that the failing run lacks.
     fn writes_taken_in(&self, side: Side, call: Position, end: Option<Handle>) -> Vec<Vertex> {
         let is_exit =
             |&own: &Position| self.point(side, own).is_some_and(|own| own.kind == PointKind::Exit);
@@ -196,8 +197,9 @@ impl Runs<'_> {
                 continue;
             };
             inner.extend(own.edges().map(|(cause, _)| cause));
-            let inputs =
-                own.inputs(Dependence::Data).filter(|_| self.entry(side, own.position()) == call);
+            let is_own = self.entry(side, own.position()) == call
+                && (side == Side::Bad || own.standing == Standing::Alone);
+            let inputs = own.inputs(Dependence::Data).filter(|_| is_own);
             writes.extend(inputs.filter_map(|input| self.vertex(input)));
         }
         writes.retain(|own| self.role(own) == Some(Role::Write) && own.position() < call);

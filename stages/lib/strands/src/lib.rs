@@ -14,8 +14,12 @@ use whybroke_schemas::strands::{Candidate, LineVisit, Listing, Strand, Visibilit
 /// A value is unusual if harmless runs have one as rare less than once in ten times.
 pub const UNUSUAL: f64 = 0.9;
 /// How many lines of each run are shown, in each listing.
-const LISTED_LINES: [Sides<usize>; 3] =
-    [Sides { bad: 13, good: 5 }, Sides { bad: 6, good: 2 }, Sides { bad: 5, good: 0 }];
+const LISTED_LINES: [Sides<usize>; 4] = [
+    Sides { bad: 13, good: 5 },
+    Sides { bad: 6, good: 2 },
+    Sides { bad: 5, good: 1 },
+    Sides { bad: 4, good: 0 },
+];
 
 /// The index of a strand, and that of one of its candidates.
 type Key = (usize, u32);
@@ -176,21 +180,25 @@ fn bridge(steps: &mut [Finding], unreached: Option<u32>) -> bool {
     proven.is_some()
 }
 
-/// Those that hold these candidates, and then the rivals' calls of other functions, cut to their best lines.
+/// Those that hold these candidates, and then calls of other functions: the rivals' and the neighbours.
+/// Each is cut to its best lines.
 fn listings<'s>(
     strand: &'s Strand,
     shown: &[u32],
     rivals: impl Iterator<Item = &'s Strand>,
 ) -> Vec<Listing> {
     let shown = Vec::from_iter(shown.iter().map(|&index| &strand.candidates[index as usize]));
-    let mut chosen = Vec::new();
-    for index in shown.iter().filter_map(|own| own.listing).chain(strand.callers.clone()) {
-        chosen.extend((!chosen.contains(&index)).then_some(index));
+    let listing = |&index: &u32| &strand.listings[index as usize];
+    let mut own = Vec::from_iter(shown.iter().filter_map(|own| own.listing.as_ref()).map(listing));
+    own.extend(strand.listings.first().filter(|_| own.is_empty()));
+    let mut chosen = Vec::<&Listing>::new();
+    for call in own {
+        chosen.extend(chosen.iter().all(|&other| !std::ptr::eq(other, call)).then_some(call));
     }
-    chosen.extend((chosen.is_empty() && !strand.listings.is_empty()).then_some(0));
-    let mut chosen = Vec::from_iter(chosen.iter().map(|&index| &strand.listings[index as usize]));
-    for rival in rivals.filter_map(|own| own.listings.first()) {
-        chosen.extend(chosen.iter().all(|own| own.place != rival.place).then_some(rival));
+    for call in
+        rivals.filter_map(|own| own.listings.first()).chain(strand.neighbours.iter().map(listing))
+    {
+        chosen.extend(chosen.iter().all(|other| other.place != call.place).then_some(call));
     }
     let is_step = |visit: &LineVisit| {
         let mut statements = shown.iter().filter_map(|own| own.step.evidence.statement.as_ref());

@@ -99,7 +99,14 @@ impl Page<'_> {
         let text = one_line(finding_text(step) + &repeats.unwrap_or_default());
         writeln!(self.text, "{BOLD}step {number}{BOLD:#}: {text}")?;
         let Place { file, line, function } = &step.place;
-        let source = match self.analysis.line_of(failure, &failure.traced_steps[number - 1]) {
+        let traced = &failure.traced_steps[number - 1];
+        // A function that only the passing run has stands at its caller's line.
+        let callee = traced.evidence.statement.as_ref().map(|own| &own.place.function);
+        let callee = callee.filter(|&own| own != function);
+        let source = match self.analysis.line_of(failure, traced) {
+            Some((_, text)) if callee.is_some() => {
+                format!(", from where the passing run comes to: {text:.120}")
+            }
             Some((Side::Good, text)) => format!(", where the passing version has: {text:.120}"),
             Some((Side::Bad, text)) if failure.old_line(number).is_some() => {
                 format!(", edited since; at that commit: {text:.120}")
