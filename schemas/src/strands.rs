@@ -48,8 +48,8 @@ pub struct Candidate {
     pub is_changed: bool,
     /// The next candidate on its recorded way to the symptom.
     pub effect: Option<(u32, Link)>,
-    /// Those that have computed its operands. They are shown if it is the lead, or an origin of that.
-    pub origins: Vec<(u32, Link)>,
+    /// The one that has computed an operand. It is shown if this is the lead, or an origin of that.
+    pub origin: Option<(u32, Link)>,
     /// An index into the strand's listings: that of its call.
     pub listing: Option<u32>,
 }

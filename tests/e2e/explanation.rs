@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::chains::{OPTIONS, broken, failure, field};
-use crate::project::chain;
+use crate::project::{Project, chain};
 
 /// Each step of this role, as `function:line`.
 fn places(failure: &Value, role: &str) -> Vec<String> {
@@ -162,4 +162,118 @@ int main(void) {
         "{steps:#?}"
     );
     assert!(!field(&found, "line").as_array().unwrap().contains(&json!(4)), "{steps:#?}");
+}
+
+/// The terminal's report on a C++ program after one edit. GDB has tested its claims.
+fn report_on_cxx(source: &str, old: &str, new: &str) -> (String, Value) {
+    let project = Project::with_good(&[("main.cc", source)]);
+    project.edit("main.cc", old, new);
+    let said = project.sh(
+        "whybroke analyze --good good --build 'c++ main.cc -o program' --test ./program --no-reduce --no-impact",
+    );
+    project.check_claims("");
+    (said, project.json("whybroke-out/report.json")["failures"][0].take())
+}
+
+#[test]
+fn a_crash_on_an_empty_vector_shows_its_size_in_the_stack() {
+    let source = "#include <vector>
+static int twice(const int &value) {
+    return 2 * value;
+}
+static int first(const std::vector<int> &all) {
+    return twice(all[0]);
+}
+int main() {
+    std::vector<int> all;
+    return all.empty() ? 0 : first(all);
+}
+";
+    let (said, _) = report_on_cxx(source, "all.empty() ? 0 : first(all)", "first(all)");
+    let frame = "called from first at main.cc:6: return twice(all[0]);  // all.size() = 0";
+    assert!(said.contains(frame), "{said}");
+}
+
+#[test]
+fn the_origin_of_a_containers_size_is_the_call_that_has_emptied_it() {
+    let source = "#include <vector>
+static std::vector<int> levels{1};
+static void leave() {
+    levels.pop_back();
+}
+static int depth() {
+    return 1;
+}
+int main() {
+    leave();
+    return depth() != 1;
+}
+";
+    let (_, found) = report_on_cxx(source, "return 1;", "return levels.size();");
+    assert_eq!(places(&found, "origin"), ["leave:4"], "{:#?}", chain(&found));
+}
+
+#[test]
+fn an_uncaught_exception_is_told_at_its_throw() {
+    let source = r#"#include <exception>
+struct Refusal : std::exception {
+    const char *what() const noexcept override { return "too large"; }
+};
+static void check(int size) {
+    if (size > 4)
+        throw Refusal();
+}
+int main() {
+    check(4);
+}
+"#;
+    let (_, found) = report_on_cxx(source, "size > 4", "size >= 4");
+    assert_eq!(places(&found, "symptom"), ["check:7"], "{:#?}", chain(&found));
+}
+
+#[test]
+fn an_edited_function_that_runs_near_a_step_is_listed() {
+    let source = "static int limit(int size) {
+    return size / 2;
+}
+static int fits(int size) {
+    return size < 8;
+}
+int main(void) {
+    limit(6);
+    return !fits(6);
+}
+";
+    let found = failure(source, &[("size / 2", "size >> 1"), ("size < 8", "size < 6")], "");
+    let listings = found["listings"].as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(listings.map(|own| own["function"].clone())),
+        json!(["fits", "limit"])
+    );
+}
+
+#[test]
+fn a_reproducer_outside_the_tree_is_traced() {
+    let outside = Project::new();
+    outside.write("repro.c", "int half(int);\nint main(void) {\n    return half(8) != 4;\n}\n");
+    let driver = outside.root.join("repro.c").display().to_string();
+    let project = Project::with_good(&[("half.c", "int half(int n) {\n    return n / 2;\n}\n")]);
+    project.edit("half.c", "n / 2", "n / 3");
+    let found = project.explain(&format!(
+        "--good good --build \"cc half.c '{driver}' -o program\" --test ./program"
+    ));
+    assert_eq!(field(&found, "file"), json!(["half.c", driver]), "{:#?}", chain(&found));
+    project.check_claims("");
+    let answer = project.sh(&format!("whybroke why '{driver}:3'"));
+    assert!(answer.contains("return half(8) != 4;"), "{answer}");
+}
+
+#[test]
+fn a_missing_line_end_is_named() {
+    let source = "#include <stdio.h>\nint main(void) {\n    fputs(\"1.9\\n\", stdout);\n}\n";
+    let project = broken(source, &[("1.9\\n", "1.9")]);
+    let said = project.sh(
+        "whybroke analyze --good good --build 'cc main.c -o program' --test 'test $(./program | wc -l) = 1'",
+    );
+    assert!(said.contains("seen  1.9   (with no line end)"), "{said}");
 }

@@ -212,9 +212,8 @@ fn a_wrong_index_is_followed_where_each_element_is_right() {
     let expected = "
 good 3: i becomes 1
 bad 1: p becomes 4
-bad 2: q becomes 0
 bad 3: i becomes 0 (passing: 1)
-bad 4: i = 0 (passing: 1)
+bad 4: i = 0 (passing: 1), v = 4 (passing: 0), out becomes 4 (passing: 0)
 bad 5: out = 4 (passing: 0)
 1! Change at 3: i becomes 0; the passing run has 1
 2. Symptom at 5 (Address from 1): the program exited with status 4, with out = 4; in the passing run it exited with status 0, with out = 0
@@ -279,9 +278,7 @@ fn a_stale_value_is_told_with_the_write_that_only_the_passing_run_makes() {
     let bad = ["1 go'=1", "100 size'=3", "2 go'=2", "3 size=3 d2"];
     let good = ["1 go'=1", "100 size'=3", "2 go'=2", "2* size'=4", "3 size=4 d4"];
     let expected = "
-good 2: size becomes 4
-bad 1: go becomes 1
-bad 2: go becomes 2
+good 2: go becomes 2, size becomes 4
 bad 3: size = 3 (passing: 4)
 1. Origin at 100: size becomes 3; the passing run has the same
 2! Change at 2: size is not set; in the passing run, in its place, size becomes 4
@@ -297,9 +294,64 @@ fn changed_code_that_only_carries_a_difference_is_an_effect() {
     let expected = "
 good 100: a becomes 1
 bad 100: a becomes 2 (passing: 1)
+good 2: a = 1, b becomes 2
+bad 2: a = 2 (passing: 1), b becomes 4 (passing: 2)
+bad 3: b = 4 (passing: 2)
 1! Change at 100: a becomes 2; the passing run has 1
 2. Effect at 2 (Data from 1): b becomes 4, from a = 2; the passing run has 2, with a = 1
 3. Symptom at 3 (Data from 2): the program exited with status 4, with b = 4; in the passing run it exited with status 2, with b = 2
+";
+    assert_eq!(explanation(&bad, &good), expected);
+}
+
+#[test]
+fn a_passing_difference_within_a_rewrite_does_not_hide_the_nearer_one() {
+    let bad = [
+        "1* n'=10",
+        "3* n=10 d1",
+        "3* left'=22 d2",
+        "4* left=22 d3",
+        "4* hint'=30 d4",
+        "5 hint=30 d5",
+    ];
+    let good = [
+        "1* n'=32",
+        "2* n'=10",
+        "3* n=10 d2",
+        "3* rest'=22 d3",
+        "4* rest=22 d4",
+        "4* hint'=26 d5",
+        "5 hint=26 d6",
+    ];
+    let expected = "
+good 1: n becomes 32
+good 2: n becomes 10
+good 3: n = 10, rest becomes 22
+good 4: rest = 22, hint becomes 26
+bad 1: n becomes 10 (passing: 32)
+bad 3: n = 10, left becomes 22
+bad 4: left = 22, hint becomes 30 (passing: 26)
+bad 5: hint = 30 (passing: 26)
+1. Change at 3: left becomes 22, from n = 10
+2! Change at 4 (Data from 1): hint becomes 30, from left = 22; the passing run has 26
+3. Symptom at 5 (Data from 2): the program exited with status 30, with hint = 30; in the passing run it exited with status 26, with hint = 26
+";
+    assert_eq!(explanation(&bad, &good), expected);
+}
+
+#[test]
+fn the_counter_of_a_loop_is_no_origin() {
+    let rounds = ["1 i'=0", "2 i=0 d1", "2 i'=1 d2", "2 i=1 d3", "2 i'=2 d4"];
+    let bad = [&rounds[..], &["3* i=2 d5", "3* n'=3 d6", "4 n=3 d7"]].concat();
+    let good = [&rounds[..], &["3* i=2 d5", "3* n'=2 d6", "4 n=2 d7"]].concat();
+    let expected = "
+good 3: i = 2, n becomes 2
+bad 1: i becomes 0
+bad 2: i = 1, i becomes 2
+bad 3: i = 2, n becomes 3 (passing: 2)
+bad 4: n = 3 (passing: 2)
+1! Change at 3: n becomes 3, from i = 2; the passing run has 2
+2. Symptom at 4 (Data from 1): the program exited with status 3, with n = 3; in the passing run it exited with status 2, with n = 2
 ";
     assert_eq!(explanation(&bad, &good), expected);
 }
@@ -333,7 +385,7 @@ good 1: k becomes 1
 bad 1: k becomes 2 (passing: 1)
 bad 2: k = 2 (passing: 1), left becomes 3 (passing: 2)
 bad 3: k = 2 (passing: 1), right becomes 5 (passing: 4)
-bad 4: left = 3 (passing: 2)
+bad 4: left = 3 (passing: 2), right = 5 (passing: 4), sum becomes 8 (passing: 6)
 bad 5: sum = 8 (passing: 6)
 1! Change at 1: k becomes 2; the passing run has 1
 2. Effect at 4 (Data from 1): sum becomes 8, from left = 3, right = 5; the passing run has 6, with left = 2, right = 4
@@ -349,7 +401,7 @@ fn a_difference_from_outside_is_given_up_for_one_from_changed_code() {
     let expected = "
 good 1: k becomes 1
 bad 1: k becomes 2 (passing: 1)
-bad 2: k = 2 (passing: 1)
+bad 2: k = 2 (passing: 1), path = 5 (passing: 6)
 bad 3: n becomes 7 (passing: 0)
 bad 4: n = 7 (passing: 0)
 1! Change at 1: k becomes 2; the passing run has 1

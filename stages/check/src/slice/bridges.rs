@@ -25,7 +25,7 @@ impl Runs<'_> {
         let head = |index: usize| {
             let first = Vec::from_iter(self.plain_differences(index).take(FIRST_DIFFERENCES));
             let starts = Vec::from_iter(first.into_iter().rev().map(|own| vec![own]));
-            self.routes(&Search::run(&graph, &starts), &starts).into_iter().next()
+            Search::run(&graph, &starts).routes(&starts).into_iter().next()
         };
         let heads = Vec::from_iter((0..self.alignments.len()).filter_map(head).take(HEAD_LIMIT));
         if heads.is_empty() { self.last_changes() } else { heads }

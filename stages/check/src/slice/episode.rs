@@ -50,9 +50,9 @@ impl Runs<'_> {
     }
 
     /// Whether a call of the failing run is made during another. Both are given by their entries.
-    pub(super) fn is_within(&self, call: Position, outer: Position) -> bool {
-        let mut callers = self.callers(Side::Bad, call).take(STATEMENT_SIZE);
-        callers.any(|own| self.entry(Side::Bad, own) == outer)
+    pub(super) fn is_within(&self, call: Option<Position>, outer: Option<Position>) -> bool {
+        let callers = call.into_iter().flat_map(|own| self.callers(Side::Bad, own));
+        callers.take(STATEMENT_SIZE).any(|own| Some(self.entry(Side::Bad, own)) == outer)
     }
 
     pub(super) fn episode(&self, root: &Vertex) -> Episode {

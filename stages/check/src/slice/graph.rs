@@ -5,9 +5,10 @@
 //! that differs forks into both runs, and so finds a stale write as it finds a missing one.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::mem::{Discriminant, discriminant};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::points::{PointKind, Role, ValueKind};
@@ -108,6 +109,30 @@ impl Runs<'_> {
     pub(crate) fn vertex(&self, handle: Handle) -> Option<Vertex> {
         let node = self.node(handle)?;
         Some(Vertex { handle, standing: self.mutual_standing(handle.side, &node), node })
+    }
+
+    /// The starts, and then all that they depend on in their run, nearest first, each with how. Only the
+    /// edges of vertices that `is_followed` count.
+    pub(crate) fn ancestry(
+        &self,
+        starts: impl IntoIterator<Item = Handle>,
+        is_followed: impl Fn(&Vertex) -> bool,
+    ) -> impl Iterator<Item = (Vertex, Link)> {
+        let mut reached = FxHashSet::default();
+        let starts = starts.into_iter().filter(|&own| reached.insert(own));
+        let mut open =
+            VecDeque::from_iter(starts.filter_map(|own| Some((self.vertex(own)?, Link::Data))));
+        std::iter::from_fn(move || {
+            let (effect, link) = open.pop_front()?;
+            let edges =
+                effect.edges().filter(|&(cause, _)| is_followed(&effect) && reached.insert(cause));
+            for (cause, edge) in edges.filter_map(|(cause, edge)| Some((self.vertex(cause)?, edge)))
+            {
+                let link = link.max(self.link(&cause, Some(&effect), edge));
+                open.push_back((cause, link));
+            }
+            Some((effect, link))
+        })
     }
 
     pub(crate) fn identity(&self, vertex: &Vertex) -> Identity {

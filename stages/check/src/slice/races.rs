@@ -1,7 +1,5 @@
 //! Finds a race that the symptom depends on, and the synchronisation that the passing run has in its place.
 
-use std::collections::VecDeque;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::complaints::{Complaint, Source};
@@ -168,24 +166,8 @@ impl Runs<'_> {
             }
         }
         let starts = symptom.starts().into_iter().filter(|own| own.side == Side::Bad);
-        let mut open = VecDeque::from_iter(starts.map(|own| (own, Link::Data)));
-        let mut reached = FxHashSet::default();
-        while let Some((handle, link)) =
-            open.pop_front().filter(|_| !accesses.is_empty() && reached.len() < VISIT_LIMIT)
-        {
-            let Some(effect) = self.vertex(handle) else { continue };
-            if let Some(race) = accesses.remove(&effect.position()) {
-                return Some((race, link));
-            }
-            for (cause, edge) in effect.edges() {
-                if let Some(cause) = reached.insert(cause).then(|| self.vertex(cause)).flatten() {
-                    open.push_back((
-                        cause.handle,
-                        link.max(self.link(&cause, Some(&effect), edge)),
-                    ));
-                }
-            }
-        }
-        None
+        let limit = if accesses.is_empty() { 0 } else { VISIT_LIMIT };
+        let mut causes = self.ancestry(starts, |_| true).take(limit);
+        causes.find_map(|(cause, link)| Some((accesses.remove(&cause.position())?, link)))
     }
 }

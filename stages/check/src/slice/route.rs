@@ -8,7 +8,8 @@ use whybroke_schemas::points::Role;
 use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation, Position};
 
 use super::graph::{STATEMENT_SIZE, Vertex};
-use super::search::{Search, Source};
+use super::search::Search;
+use super::sources::Source;
 use super::{Episode, effects};
 use crate::runs::{Handle, Runs, Standing};
 

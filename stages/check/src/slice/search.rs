@@ -12,6 +12,7 @@ use whybroke_schemas::points::Role;
 use whybroke_schemas::trace::dependences::{Operation, Position};
 
 use super::graph::{AGREEMENT, Edge, Graph, STATEMENT_SIZE, Vertex};
+use super::sources::Source;
 use crate::compare::Contrast;
 use crate::runs::{Handle, Runs, Standing};
 
@@ -35,43 +36,22 @@ pub(super) struct Visit {
     handle: Reverse<Handle>,
     pub effect: Option<u32>,
     pub link: Link,
-    position: Position,
+    pub position: Position,
     /// Which of the starts it leads to.
     pub start: u32,
     /// The first value on its way there that both runs have, and that differs. It may be its own.
-    onset: Option<u32>,
+    pub onset: Option<u32>,
     /// Whether it is such a value itself. That of the other run is then the same onset.
     pub differs: bool,
     /// Whether it is changed code, or leads to its onset by way of that.
     is_in_change: bool,
 }
 
-/// A difference, and the changed code that is nearest to it.
-#[derive(Clone, Copy)]
-pub(super) struct Source {
-    /// `None` stands for the symptom.
-    pub onset: Option<u32>,
-    pub roots: Sides<Option<u32>>,
-    pub distance: Distance,
-    /// Those on the way from its onset to the symptom.
-    pub assumptions: u32,
-    /// Whether the difference also depends on an earlier one that changed code has made.
-    pub is_carrier: bool,
-    /// The failing run's entry of the call that holds its first root.
-    pub call: Option<Position>,
-}
-
-impl Source {
-    /// A sure difference comes first, and then one that the source makes itself.
-    pub(super) fn rank(&self) -> (u32, bool, u32) {
-        (self.assumptions, self.is_carrier, self.distance.assumptions)
-    }
-}
-
 pub(super) struct Search<'s> {
     pub graph: &'s Graph<'s>,
     pub visits: IndexMap<Handle, Visit, FxBuildHasher>,
-    sources: IndexMap<(u32, Option<u32>), Source, FxBuildHasher>,
+    /// By their start and their onset.
+    pub sources: IndexMap<(u32, Option<u32>), Source, FxBuildHasher>,
     /// The nearest difference that comes from before its window.
     pub inherited: Option<u32>,
     /// The earliest of the surest differences.
@@ -143,46 +123,6 @@ impl<'s> Search<'s> {
     /// From a visit to its symptom.
     pub(super) fn path(&self, index: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(index), |&own| self.visit(own).effect)
-    }
-
-    /// The likeliest first, and of those the nearest.
-    pub(super) fn sources(&self) -> Vec<Source> {
-        let (runs, mut carriers) = (self.graph.runs, FxHashSet::default());
-        let made = self.sources.values().filter(|own| own.distance.assumptions == own.assumptions);
-        let made = made.filter_map(|source| Some((source.onset?, source.call)));
-        for (onset, call) in made.chain(self.inherited.map(|onset| (onset, None))) {
-            // Pointers may differ by the allocator's doing alone.
-            let is_sure = self.vertex(onset).standing != Standing::Differs(Contrast::Address);
-            let mut later = self.visit(onset);
-            while let Some(effect) = later.effect.filter(|_| is_sure).map(|own| self.visit(own)) {
-                let key = (effect.start, effect.onset);
-                let source = self.sources.get(&key);
-                let distance = source.map_or(effect.distance, |own| own.distance);
-                let is_certain = distance.assumptions >= self.visit(onset).distance.assumptions;
-                let is_own_work =
-                    source.and_then(|own| own.call).zip(call).is_some_and(|(own, call)| {
-                        let taker = runs.shared_call(later.handle.0.side, later.position).bad;
-                        self.is_in_rewrite(onset)
-                            && (own == call || runs.is_within(own, call) && taker != Some(own))
-                    });
-                if !is_certain || is_own_work || !carriers.insert(key) {
-                    break;
-                }
-                let Some(next) = effect.onset else { break };
-                later = self.visit(next);
-            }
-        }
-        let marked =
-            |(key, source): (_, &Source)| Source { is_carrier: carriers.contains(key), ..*source };
-        let mut sources = Vec::from_iter(self.sources.iter().map(marked));
-        sources.sort_by_key(|source| (source.rank(), source.distance.edges));
-        sources
-    }
-
-    /// Within a changed function, values may differ for a while and do no harm.
-    pub(super) fn is_in_rewrite(&self, index: u32) -> bool {
-        let Visit { handle: Reverse(handle), position, .. } = *self.visit(index);
-        self.graph.runs.is_in_changed_function(handle.side, position)
     }
 
     fn vertex_of(&self, visit: &Visit) -> Vertex {

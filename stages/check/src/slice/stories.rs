@@ -2,7 +2,6 @@
 
 use std::iter::successors;
 
-use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Link, Resource, Usage};
@@ -37,7 +36,7 @@ impl Runs<'_> {
             let is_second = story[0].1 == Usage::Exhausts || !is_seen;
             if link == Link::Library || is_second || routes[0].root.is_none() {
                 let (starts, start) = ([vec![story[usize::from(is_second)].0]], routes[0].start);
-                let mut found = self.routes(&Search::run(graph, &starts), &starts);
+                let mut found = Search::run(graph, &starts).routes(&starts);
                 for route in &mut found {
                     let way =
                         if story[0].1 == Usage::Exhausts { Link::Library } else { Link::Data };
@@ -94,7 +93,7 @@ impl Runs<'_> {
             self.in_failing_run(&route.members[index].vertex).zip(link_from(index))
         });
         let mut on_way = Vec::from_iter(path.take(NEAR));
-        on_way.extend(symptom.nodes.bad.into_iter().flat_map(|start| self.nearest_causes(start)));
+        on_way.extend(self.ancestry(symptom.nodes.bad.map(bad), |_| true).take(NEAR));
         // Only the first misuse of each instruction is recorded, and the way may hold a later one.
         let link_of_misuse = |id: NodeId| {
             let event = self.node(bad(id))?.position;
@@ -118,18 +117,6 @@ impl Runs<'_> {
             return link_of_misuse(story[0].0.id).map(|link| (story, link));
         }
         on_way.iter().find_map(|(read, link)| Some((self.dangling_story(read.handle)?, *link)))
-    }
-
-    /// All that a node of the failing run depends on, nearest first, each with how.
-    fn nearest_causes(&self, start: NodeId) -> Vec<(Vertex, Link)> {
-        let (mut all, mut causes) = (IndexMap::from([(bad(start), Link::Data)]), Vec::new());
-        for index in 0..NEAR {
-            let Some((&handle, &link)) = all.get_index(index) else { break };
-            let Some(vertex) = self.vertex(handle) else { continue };
-            vertex.edges().for_each(|(cause, edge)| _ = all.entry(cause).or_insert(link.max(edge)));
-            causes.push((vertex, link));
-        }
-        causes
     }
 
     /// For a run that was stopped, the test that has kept it going most often.

@@ -1,6 +1,5 @@
 //! Follows the operands of a statement back, past plain copies, to where they were computed.
 
-use indexmap::IndexSet;
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::points::{PointKind, Role, Value};
 use whybroke_schemas::trace::dependences::{Dependence, Operation};
@@ -95,17 +94,14 @@ impl Teller<'_> {
             point.is_some_and(|own| matches!(own.kind, PointKind::LibraryCall(_)))
         };
         let &result = copies.iter().find(|&&own| is_in_library(self.vertex(own)))?;
-        let (reader, mut writes) = (self.vertex(result), Vec::new());
-        let mut inner = IndexSet::from([reader.handle]);
-        for index in 0..LIBRARY_LIMIT {
-            let Some(own) = inner.get_index(index).and_then(|&own| runs.vertex(own)) else { break };
-            if own.position() == reader.position() {
-                inner.extend(own.edges().map(|(cause, _)| cause));
-            } else if is_in_library(&own) && own.node.operation == Operation::Store {
-                writes.push(own);
-            }
-        }
-        let write = writes.into_iter().max_by_key(|own| own.handle)?;
+        let reader = self.vertex(result);
+        let is_inner = |own: &Vertex| own.position() == reader.position();
+        let causes =
+            runs.ancestry([reader.handle], is_inner).take(LIBRARY_LIMIT).map(|(own, _)| own);
+        let writes = causes.filter(|own| {
+            !is_inner(own) && is_in_library(own) && own.node.operation == Operation::Store
+        });
+        let write = writes.max_by_key(|own| own.handle)?;
         (self.call_of(&write) != self.call_of(reader))
             .then(|| self.route.add(runs, Some(result), write, Link::Library, Part::Inner))
     }

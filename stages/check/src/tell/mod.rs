@@ -4,6 +4,7 @@ mod change;
 mod copies;
 mod effects;
 mod facts;
+mod lines;
 mod listings;
 mod loops;
 mod omissions;
@@ -11,6 +12,7 @@ mod operands;
 mod origins;
 mod places;
 mod pointers;
+mod stale;
 mod steps;
 mod teller;
 pub(crate) mod values;
@@ -96,7 +98,7 @@ fn bridged(mut head: Strand, tail: Strand) -> Strand {
         candidate
             .effect
             .iter_mut()
-            .chain(&mut candidate.origins)
+            .chain(&mut candidate.origin)
             .for_each(|(index, _)| *index += offset);
         // Undoing a step past the gap would prove nothing of those before it.
         candidate.step.remedies.clear();

@@ -2,23 +2,20 @@
 
 use std::cmp::Reverse;
 
-use indexmap::IndexSet;
-use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Datum, Deed, Fact, Link};
 use whybroke_schemas::findings::StepRole;
 use whybroke_schemas::points::{PointKind, Role, Value};
 use whybroke_schemas::strands::Visibility;
-use whybroke_schemas::trace::dependences::{Dependence, Position};
+use whybroke_schemas::trace::dependences::Dependence;
 use whybroke_strands::UNUSUAL;
 
 use super::teller::Teller;
-use crate::runs::{Handle, Runs, Standing};
+use crate::runs::Standing;
 use crate::slice::{Part, Vertex};
 
 /// How far back the origins go while their values are unusual.
 const DEPTH_LIMIT: usize = 3;
-/// The most nodes or events of one call that are searched for what it takes in.
-const CALL_LIMIT: usize = 2000;
 
 impl Teller<'_> {
     /// `ends_at_symptom` says whether the route leads to the symptom that is told.
@@ -62,22 +59,10 @@ impl Teller<'_> {
                 }));
         }
         let ((_, is_usual, _), origin) = found.into_iter().min()?;
-        let way = Vec::from_iter(self.route.onward(origin).take_while(|&own| own != member));
-        let link = way.iter().map(|&own| self.route.members[own].link).max()?;
-        // The commit may have edited a statement that hands the value on, outside the culprit.
-        let is_edited = |own: &&usize| {
-            let vertex = self.vertex(**own);
-            vertex.side() == Side::Bad
-                && self.is_statement(vertex)
-                && vertex.standing == Standing::Agrees
-                && self.call_of(vertex) != self.call_of(self.vertex(member))
-                && self.is_of_commit(vertex)
-        };
-        let carrier = way[1..].iter().find(is_edited).copied();
-        let carrier = carrier.and_then(|own| self.add_to_change(own, Visibility::Optional));
+        let way = self.route.onward(origin).take_while(|&own| own != member);
+        let link = way.map(|own| self.route.members[own].link).max()?;
         let added = self.add_origin(origin, Visibility::Optional)?;
-        self.strand.candidates[index as usize].origins =
-            carrier.into_iter().chain([added]).map(|own| (own, link)).collect();
+        self.strand.candidates[index as usize].origin = Some((added, link));
         (!is_usual && depth + 1 < DEPTH_LIMIT)
             .then(|| self.add_origins_of(added, origin, depth + 1))?
     }
@@ -98,7 +83,7 @@ impl Teller<'_> {
             && !self.is_in_edited_function(vertex.side(), vertex.position())
     }
 
-    fn add_origin(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
+    pub(super) fn add_origin(&mut self, member: usize, visibility: Visibility) -> Option<u32> {
         // Of a pointer that leads to no known object there is nothing to tell.
         let vertex = self.vertex(member);
         if let Some(cell) = vertex.cell() {
@@ -114,45 +99,6 @@ impl Teller<'_> {
             own.step.evidence.omission.take_if(|_| is_failing);
         }
         Some(index)
-    }
-
-    /// The failing run may go by an older write than the passing run does. Then both writes are told.
-    fn add_stale(&mut self) -> Option<()> {
-        let (runs, onset) = (self.runs, self.route.onset?);
-        let failing = runs.in_failing_run(self.vertex(onset))?;
-        let reader = self.route.add(runs, Some(onset), failing, Link::Data, Part::Inner);
-        let root = self.vertex(self.route.root?).clone();
-        let stored = self.origin(reader)?;
-        let write = self.vertex(stored);
-        let is_told = if root.side() == Side::Good {
-            self.call_of(write) != self.call_of(&root) && runs.time(write) <= runs.time(&root)
-        } else {
-            self.add_newer_write(reader, stored).is_some()
-        };
-        is_told.then(|| _ = self.add_origin(stored, Visibility::Always))
-    }
-
-    /// In place of a read, the passing run may go by something else that a later call has written.
-    fn add_newer_write(&mut self, reader: usize, stored: usize) -> Option<u32> {
-        let (runs, reader, stored) = (self.runs, self.vertex(reader), self.vertex(stored));
-        let statement = runs.statement(Side::Bad, reader.position());
-        let call = runs.aligned(Side::Bad, runs.entry(Side::Bad, statement))?;
-        (self.call_of(stored) != Some(call.bad)).then_some(())?;
-        let ends = Sides { bad: Some(reader.handle), good: runs.partner(Side::Bad, &reader.node) };
-        // If the passing run has written that very cell, the way from the change says so.
-        let passing = ends
-            .good
-            .and_then(|own| runs.vertex(runs.vertex(own)?.inputs(Dependence::Data).max()?));
-        passing
-            .is_none_or(|own| own.standing != Standing::Alone || own.position() >= call.good)
-            .then_some(())?;
-        let writes = Sides::from_fn(|side| runs.writes_taken_in(side, call[side], ends[side]));
-        let shared = Vec::from_iter(writes.bad.iter().map(|own| runs.identity(own)));
-        let others = writes.good.into_iter().filter(|own| !shared.contains(&runs.identity(own)));
-        let newer = others.max_by_key(|own| own.handle)?;
-        (runs.time(&newer) > runs.time(stored)).then_some(())?;
-        let newer = self.route.add(runs, None, newer, Link::Omitted, Part::Aside);
-        self.add_origin(newer, Visibility::Always)
     }
 
     /// Where the pointer of a crash was made, if it is null or a library's.
@@ -178,31 +124,5 @@ impl Teller<'_> {
             }
         };
         self.add_origin(origin, Visibility::Always)
-    }
-}
-
-impl Runs<'_> {
-    /// The writes from before a call that its own statements take in for its result, or for one of its nodes.
-    /// Of the passing run's statements, only those count that the failing run lacks.
-    fn writes_taken_in(&self, side: Side, call: Position, end: Option<Handle>) -> Vec<Vertex> {
-        let is_exit =
-            |&own: &Position| self.point(side, own).is_some_and(|own| own.kind == PointKind::Exit);
-        let exit = self.later(side, call).take(CALL_LIMIT).find(is_exit);
-        let result = exit.and_then(|exit| self.value_node(side, (exit, 0)));
-        let (mut inner, mut writes) =
-            (IndexSet::<Handle>::from_iter(end.into_iter().chain(result)), Vec::new());
-        for index in 0..CALL_LIMIT {
-            let Some(&handle) = inner.get_index(index) else { break };
-            let Some(own) = self.vertex(handle).filter(|own| own.position() >= call) else {
-                continue;
-            };
-            inner.extend(own.edges().map(|(cause, _)| cause));
-            let is_own = self.entry(side, own.position()) == call
-                && (side == Side::Bad || own.standing == Standing::Alone);
-            let inputs = own.inputs(Dependence::Data).filter(|_| is_own);
-            writes.extend(inputs.filter_map(|input| self.vertex(input)));
-        }
-        writes.retain(|own| self.role(own) == Some(Role::Write) && own.position() < call);
-        writes
     }
 }

@@ -1,5 +1,6 @@
 //! Says where a pointer leads: into which variable or block, and how far.
 
+use whybroke_schemas::Bytes;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Home, Pointee};
 use whybroke_schemas::points::{Role, Value};
@@ -19,7 +20,9 @@ impl Values<'_> {
             (Role::Write, Some(Value::Text(bytes)))
                 if variables[next].role == Role::Unmentioned && !bytes.is_empty() =>
             {
-                Some(bytes.clone())
+                // Text ends at a run of zeros, and what follows belongs to something else.
+                let end = memchr::memmem::find(bytes, &[0, 0]).map_or(bytes.len(), |at| at + 1);
+                Some(Bytes(bytes[..end].to_vec()))
             }
             _ => None,
         };

@@ -5,6 +5,7 @@
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
 
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Link;
@@ -128,14 +129,8 @@ fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {
     shown.extend(effects.min_by_key(|&index| {
         (candidate(index).step.proof.is_none(), !is_unusual(candidate(index)))
     }));
-    let mut open = Vec::from_iter(lead);
-    let mut asked = BTreeSet::new();
-    while let Some(index) = open.pop() {
-        if asked.insert(index) {
-            open.extend(candidate(index).origins.iter().map(|&(origin, _)| origin));
-        }
-    }
-    shown.extend(asked);
+    let origins = successors(lead, |&index| candidate(index).origin.map(|(origin, _)| origin));
+    shown.extend(origins.take(strand.candidates.len()));
     if !shown.iter().any(|&index| candidate(index).is_changed) {
         let mut all = strand.leads.iter().chain(&strand.probes);
         shown.extend(all.find(|&&index| candidate(index).is_changed));
@@ -149,9 +144,8 @@ fn links(strand: &Strand, number: usize, keys: &[Key]) -> Vec<(Key, Key, Link)> 
     let shown = Vec::from_iter(keys.iter().filter(|key| key.0 == number).map(|key| key.1));
     let (mut links, mut ways) = (Vec::new(), Vec::new());
     for &index in &shown {
-        let origins = candidate(index).origins.iter().rev();
-        links.extend(origins.map(|&(origin, link)| (origin, index, link)));
-        let onward = std::iter::successors(candidate(index).effect, |&(effect, link)| {
+        links.extend(candidate(index).origin.map(|(origin, link)| (origin, index, link)));
+        let onward = successors(candidate(index).effect, |&(effect, link)| {
             candidate(effect).effect.map(|(next, other)| (next, link.max(other)))
         });
         let next = onward.take(strand.candidates.len()).find(|(effect, _)| shown.contains(effect));

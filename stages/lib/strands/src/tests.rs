@@ -25,7 +25,7 @@ fn strand(base: u32) -> Strand {
         candidate(3, Visibility::Always, Some(4)),
         candidate(9, Visibility::Always, None),
     ];
-    candidates[2].origins.push((0, Link::Address));
+    candidates[2].origin = Some((0, Link::Address));
     Strand { candidates, leads: vec![1, 2], onset: Some(3), symptom: Some(4), ..Strand::default() }
 }
 
