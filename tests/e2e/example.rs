@@ -52,7 +52,7 @@ fn the_stages_by_hand_give_the_drivers_findings() {
         "seen  19999",
         "16 +         return -1;",
         "always had return >= 0",
-        "totalSalary becomes -1",
+        "getAverageSalary sets totalSalary",
     ] {
         assert!(terminal.contains(line), "{line} in {terminal}");
     }

@@ -232,23 +232,30 @@ int main() {
 }
 
 #[test]
-fn an_edited_function_that_runs_near_a_step_is_listed() {
+fn an_edited_function_is_listed_if_it_runs_near_a_step() {
     let source = "static int limit(int size) {
     return size / 2;
+}
+static int refuse(int size) {
+    int excess = size - 5;
+    return excess;
 }
 static int fits(int size) {
     return size < 8;
 }
 int main(void) {
     limit(6);
-    return !fits(6);
+    for (int round = 0; round < 200; round++) {}
+    if (!fits(6))
+        return refuse(6);
 }
 ";
-    let found = failure(source, &[("size / 2", "size >> 1"), ("size < 8", "size < 6")], "");
+    let edits = [("size / 2", "size >> 1"), ("size < 8", "size < 6"), ("size - 5", "size - 4")];
+    let found = failure(source, &edits, "--same-output");
     let listings = found["listings"].as_array().unwrap().iter();
     assert_eq!(
         Value::from_iter(listings.map(|own| own["function"].clone())),
-        json!(["fits", "limit"])
+        json!(["fits", "refuse"])
     );
 }
 

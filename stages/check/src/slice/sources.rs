@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::facts::Link;
 use whybroke_schemas::trace::dependences::{NodeId, Position};
 
 use super::Route;
@@ -84,19 +85,22 @@ impl Search<'_> {
     /// The keys of the sources that surely work from a difference which earlier changed code has made.
     fn carriers(&self) -> FxHashSet<(u32, Option<u32>)> {
         let mut carriers = FxHashSet::default();
-        let made = self.sources.values().filter(|own| own.distance.assumptions == own.assumptions);
-        let made = made.filter_map(|source| Some((source.onset?, source.call)));
-        for (onset, call) in made.chain(self.inherited.map(|onset| (onset, None))) {
+        let made = self.sources.values().filter_map(|own| Some((own.onset?, Some(own))));
+        for (onset, source) in made.chain(self.inherited.map(|onset| (onset, None))) {
+            let is_sure = source.is_none_or(|own| own.distance.assumptions == own.assumptions);
             // Pointers may differ by the allocator's doing alone.
-            let is_sure = self.vertex(onset).standing != Standing::Differs(Contrast::Address);
-            let mut last = Some(onset).filter(|_| is_sure);
+            let mut last = Some(onset)
+                .filter(|_| self.vertex(onset).standing != Standing::Differs(Contrast::Address));
             while let Some((difference, effect)) =
                 last.and_then(|own| Some((own, self.visit(self.visit(own).effect?))))
             {
-                let key = (effect.start, effect.onset);
+                let (key, call) = ((effect.start, effect.onset), source.and_then(|own| own.call));
                 let later = self.sources.get(&key);
                 let distance = later.map_or(effect.distance, |own| own.distance);
+                // A difference of doubtful origin counts only for the values that are made of it.
+                let mut way = self.path(difference).take_while(|&own| Some(own) != effect.onset);
                 let is_carried = distance.assumptions >= self.visit(onset).distance.assumptions
+                    && (is_sure || way.all(|own| self.visit(own).link == Link::Data))
                     && !(self.is_in_rewrite(onset)
                         && later.is_some_and(|own| self.works_for(own, call, difference)));
                 last = (is_carried && carriers.insert(key)).then_some(effect.onset).flatten();

@@ -11,7 +11,7 @@ use super::teller::Teller;
 use crate::slice::Vertex;
 
 /// How many events before and after a step are searched for other edited functions.
-const REACH: u32 = 1000;
+const REACH: u32 = 200;
 /// The most edited functions that are listed though they hold no step.
 const NEIGHBOUR_LIMIT: usize = 3;
 /// The most callers of a crash whose lines are listed.
@@ -50,6 +50,7 @@ impl Teller<'_> {
     }
 
     /// For each other function in which the failing run comes to an edited line, the visit nearest to a step.
+    /// Those that the passing run lacks come first.
     fn neighbours(&self, steps: &[&Vertex]) -> Vec<Vertex> {
         let runs = self.runs;
         let function = |event: Position| Some(runs.point(Side::Bad, event)?.function);
@@ -72,7 +73,13 @@ impl Teller<'_> {
                 && runs.point(Side::Bad, event).is_some_and(|own| !own.variables.is_empty())
                 && functions.insert(function(event))
         });
-        events.take(NEIGHBOUR_LIMIT).map(|event| Vertex::bare(Side::Bad, event)).collect()
+        let mut events = Vec::from_iter(events);
+        events.sort_by_key(|&event| runs.aligned(Side::Bad, event).is_some());
+        events
+            .into_iter()
+            .take(NEIGHBOUR_LIMIT)
+            .map(|event| Vertex::bare(Side::Bad, event))
+            .collect()
     }
 
     fn stack(&self) -> Option<Vec<LineVisit>> {
