@@ -25,10 +25,15 @@ const ROUND_LIMIT: usize = 4;
 pub(crate) struct Episode {
     /// The event in its own run, and in the other the last one that both have before it.
     pub centre: Sides<Option<Position>>,
-    pub events: Sides<Range<Position>>,
+    events: Sides<Range<Position>>,
 }
 
 impl Episode {
+    pub(crate) fn events(&self, side: Side) -> impl Iterator<Item = Position> {
+        let Range { start, end } = self.events[side];
+        (start.event..end.event).map(move |event| Position { event, ..start })
+    }
+
     pub(crate) fn holds(&self, vertex: &Vertex) -> bool {
         self.events[vertex.side()].contains(&vertex.position())
     }

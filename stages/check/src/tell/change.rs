@@ -6,10 +6,10 @@ use whybroke_schemas::facts::Link;
 use whybroke_schemas::findings::StepRole;
 use whybroke_schemas::points::{PointKind, Role};
 use whybroke_schemas::strands::Visibility;
-use whybroke_schemas::trace::dependences::{Dependence, Operation, Position};
+use whybroke_schemas::trace::dependences::{Dependence, Operation};
 
 use super::teller::Teller;
-use crate::runs::{Handle, Standing};
+use crate::runs::{Handle, Runs, Standing};
 use crate::slice::{Episode, Part, Vertex};
 
 /// The most leads that the harm is known to depend on, and the most other tests.
@@ -26,7 +26,7 @@ impl Teller<'_> {
                 && self.is_own_statement(vertex)
                 && (self.decides(vertex) || self.runs.role(vertex) == Some(Role::Write))
         });
-        let inner = Vec::from_iter(inner);
+        let mut inner = Vec::from_iter(inner);
         // The culprit may only turn on other lines of the commit.
         let is_own = |own: &Vertex| own.side() == Side::Bad && own.standing == Standing::Alone;
         let way = self.route.onward(root).take_while(|&own| Some(own) != self.route.onset);
@@ -34,14 +34,21 @@ impl Teller<'_> {
             let vertex = self.vertex(own);
             is_own(vertex) && self.is_own_statement(vertex) && self.is_of_commit(vertex)
         });
-        let nearest = self.nearest_leads(edited.last().unwrap_or(root));
-        let (is_open, is_gone) =
-            (self.is_open(nearest[0]), self.vertex(nearest[0]).side() == Side::Good);
+        let last = edited.last().unwrap_or(root);
+        let start = self.argument(last).unwrap_or(last);
+        let nearest = self.nearest_leads(start);
+        let is_open = self.is_open(nearest[0]);
+        // A test that the passing call makes too has only moved.
+        let (mut others, moved) = (self.other_tests(&episode), self.runs.passing_clauses(&episode));
+        for group in [&mut inner, &mut others] {
+            let clause = |own: usize| self.runs.clause(Side::Bad, &self.vertex(own).node);
+            group.retain(|&own| clause(own).is_none_or(|own| !moved.contains(&own.text[..])));
+        }
         // One visit to each point is enough, and for the test of an endless loop that is the last.
         let loops =
             (0..self.route.members.len()).filter(|&own| self.route.members[own].part == Part::Loop);
         let (loops, mut points) = (Vec::from_iter(loops), FxHashSet::default());
-        let [nearest, inner, others] = [nearest, inner, self.other_tests(&episode)].map(|group| {
+        let [nearest, inner, others] = [nearest, inner, others].map(|group| {
             let mut added = Vec::new();
             for member in group {
                 let point = |own: usize| {
@@ -56,15 +63,18 @@ impl Teller<'_> {
             }
             added
         });
-        // A statement that is gone may only have been put under a new test.
-        let is_lead = |&own: &u32| {
-            is_open
-                || nearest.is_empty()
-                || is_gone && self.strand.candidates[own as usize].is_changed
-        };
-        let (leads, probes) = inner.into_iter().chain(others).partition(is_lead);
-        (self.strand.leads, self.strand.probes) = ([nearest, leads].concat(), probes);
+        let (leads, probes) = (&mut self.strand.leads, &mut self.strand.probes);
+        leads.extend(nearest);
+        if is_open || leads.is_empty() { leads } else { probes }.extend([inner, others].concat());
         self.add_turned_on(root)
+    }
+
+    /// A call that both runs make does its harm by the argument that differs.
+    fn argument(&mut self, call: usize) -> Option<usize> {
+        let (onset, call) = (self.route.onset?, self.vertex(call));
+        let argument = self.runs.in_failing_run(self.vertex(onset))?;
+        (call.node.operation == Operation::Call && self.share_line(call, &argument))
+            .then(|| self.route.add(self.runs, Some(onset), argument, Link::Data, Part::Inner))
     }
 
     /// Whether a statement leaves open why it has run: it is a test that is gone, or works from nothing.
@@ -122,7 +132,9 @@ impl Teller<'_> {
         );
         let is_lead = |&own: &usize| {
             let vertex = self.vertex(own);
-            self.is_statement(vertex) && (self.is_changed(vertex) || own == root)
+            let is_beside = self.call_of(vertex) == self.call_of(self.vertex(root));
+            self.is_statement(vertex)
+                && (self.is_changed(vertex) || is_beside && self.is_of_commit(vertex))
         };
         let making = copies.iter().rev().copied().find(is_lead);
         let on_line = self
@@ -164,11 +176,8 @@ impl Teller<'_> {
     /// The tests of edited lines that the failing call makes, nearest to its harm first. The
     /// recording cannot know of all that a branch has kept from happening, but a rerun can.
     fn other_tests(&mut self, episode: &Episode) -> Vec<usize> {
-        let (runs, events) = (self.runs, &episode.events.bad);
-        let Some(centre) = episode.centre.bad else { return Vec::new() };
-        let mut all = Vec::from_iter(
-            (events.start.event..events.end.event).map(|event| Position { event, ..centre }),
-        );
+        let (runs, Some(centre)) = (self.runs, episode.centre.bad) else { return Vec::new() };
+        let mut all = Vec::from_iter(episode.events(Side::Bad));
         all.sort_by_key(|own| own.event.abs_diff(centre.event));
         let mut points = FxHashSet::default();
         all.retain(|&event| {
@@ -198,5 +207,20 @@ impl Teller<'_> {
             && !self.runs.cells(Side::Bad, &vertex.node).is_empty();
         (is_computed && self.is_own_statement(vertex) && !self.is_changed(vertex)).then_some(())?;
         self.add_to_change(making, Visibility::Always).map(drop)
+    }
+}
+
+impl Runs<'_> {
+    /// Those that the passing run tests in its part of an episode, on lines that the failing run lacks.
+    fn passing_clauses(&self, episode: &Episode) -> FxHashSet<&str> {
+        let points =
+            episode.events(Side::Good).filter_map(|event| self.point_at(Side::Good, event));
+        let points =
+            FxHashSet::from_iter(points.filter(|&own| self.matching.is_changed(Side::Good, own)));
+        let clauses = points.into_iter().flat_map(|point| {
+            let variables = 0..self.points.good.points[point as usize].variables.len() as u16;
+            variables.filter_map(move |variable| self.points.good.clause(point, variable))
+        });
+        clauses.map(|clause| &clause.text[..]).collect()
     }
 }

@@ -100,11 +100,8 @@ impl Teller<'_> {
 
     /// For the passing run: the lines that the failing run comes to in the harmful call. Those have only moved.
     fn failing_texts(&self, side: Side) -> FxHashSet<u32> {
-        let calls =
-            self.route.episode.iter().filter(|_| side == Side::Good).map(|own| &own.events.bad);
-        let events = calls.flat_map(|own| {
-            (own.start.event..own.end.event).map(|event| Position { event, ..own.start })
-        });
+        let calls = self.route.episode.iter().filter(|_| side == Side::Good);
+        let events = calls.flat_map(|own| own.events(Side::Bad));
         events.filter_map(|event| Some(self.runs.point(Side::Bad, event)?.text)).collect()
     }
 

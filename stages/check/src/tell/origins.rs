@@ -22,7 +22,8 @@ impl Teller<'_> {
     pub(super) fn add_origins(&mut self, ends_at_symptom: bool) {
         let ending = self.ending.clone().filter(|_| ends_at_symptom);
         let ending = ending.as_ref();
-        for lead in self.strand.leads.clone() {
+        let probes = self.strand.probes.iter().filter(|&&own| !self.step(own).remedies.is_empty());
+        for lead in Vec::from_iter(self.strand.leads.iter().chain(probes).copied()) {
             let member = self.members.get(&lead).copied();
             let member = member.or_else(|| self.route.find(ending?.handle));
             // What the old code has computed needs no explaining, but what its lost guard has tested does.

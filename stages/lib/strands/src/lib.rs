@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 
 use whybroke_schemas::changes::{Side, Sides};
-use whybroke_schemas::facts::Link;
+use whybroke_schemas::facts::{Deed, Doer, Fact, Link};
 use whybroke_schemas::findings::{Chain, Finding, Flaw, Proof, StepRole};
 use whybroke_schemas::strands::{Candidate, LineVisit, Listing, Strand, Visibility};
 
@@ -111,10 +111,21 @@ fn is_unusual(candidate: &Candidate) -> bool {
 }
 
 fn best_lead(strand: &Strand) -> Option<u32> {
-    strand.leads.iter().copied().min_by_key(|&index| {
-        let lead = &strand.candidates[index as usize];
+    let candidate = |index: u32| &strand.candidates[index as usize];
+    let best = strand.leads.iter().copied().min_by_key(|&index| {
+        let lead = candidate(index);
         (lead.step.proof.is_none(), !lead.is_changed, !is_unusual(lead))
-    })
+    })?;
+    // A test may only react to an earlier one, and a statement that is gone may lie under a new one.
+    let Finding { fact, proof, .. } = &candidate(best).step;
+    let gives_way = proof.is_none()
+        && matches!(
+            fact,
+            Fact::Observed { deed: Deed::Branch { .. }, .. }
+                | Fact::Observed { doer: Doer::Passing { .. }, .. }
+        );
+    let cures = |&index: &u32| candidate(index).is_changed && candidate(index).step.proof.is_some();
+    Some(strand.probes.iter().copied().find(cures).filter(|_| gives_way).unwrap_or(best))
 }
 
 fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {

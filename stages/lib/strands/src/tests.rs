@@ -54,6 +54,21 @@ fn a_lead_is_chosen_by_its_rerun_then_by_unusualness_and_then_by_distance() {
 }
 
 #[test]
+fn a_cure_elsewhere_in_the_call_replaces_a_test_but_no_computation() {
+    let with_lead = |deed: Deed| {
+        let mut own = Strand { leads: vec![1], probes: vec![2], ..proven(strand(0), 2) };
+        own.candidates[1].step.fact =
+            Fact::Observed { deed, operands: Vec::new(), doer: Doer::Both };
+        own
+    };
+    assert_eq!(chosen([with_lead(Deed::Compute)]), "1! 3 9");
+    assert_eq!(
+        chosen([with_lead(Deed::Branch { clause: None, ways: Sides::default() })]),
+        "0 2! 3 9"
+    );
+}
+
+#[test]
 fn no_place_is_named_among_rivals_without_evidence() {
     assert_eq!(chosen([strand(0), strand(10)]), "1 3 9");
     assert_eq!(chosen([Strand { is_unrivalled: true, ..strand(0) }, strand(10)]), "1! 3 9");
