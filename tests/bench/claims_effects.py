@@ -39,7 +39,7 @@ def output(session: Checking, claim: Json) -> Task:
     if session.has_children and not is_found:
         raise Untestable("another process may write it")
     # Of a run that writes nothing more, the caller compares the length with the other's.
-    claim["written"] = len(written)
+    claim["written"] = len(written if claim["descriptor"] == 2 else without_paths(session.output))
     require(is_found or claim["bytes"] is None, f"it writes {session.written[-120:]!r}")
     return True
 

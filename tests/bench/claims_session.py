@@ -4,6 +4,7 @@ import re
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import gdb
@@ -164,6 +165,8 @@ class Checking(Session):
         self.has_timed_out = False
         self.has_valgrind = "valgrind" in run["test"]
         self.written, self.has_children = b"", False
+        # The same, less what goes to a standard error of its own.
+        self.output = b""
         self.commands: list[bytes] = []
         # The lines of the calls that were open at the first fault.
         self.fault: list[int] | None = None
@@ -298,11 +301,18 @@ class Checking(Session):
                     array += 8
         elif number == SYS_WRITEV:
             parts = (second + 16 * it for it in range(third))
-            self.written += b"".join(buffer(word(it), word(it + 8)) for it in parts)
+            self.note_write(b"".join(buffer(word(it), word(it + 8)) for it in parts))
         elif number != SYS_WRITE:
             self.has_children = True
         else:
-            self.written += buffer(second, third)
+            self.note_write(buffer(second, third))
+
+    def note_write(self, data: bytes) -> None:
+        self.written += data
+        folder = Path(f"/proc/{gdb.selected_inferior().pid}/fd")
+        is_merged = (folder / "1").resolve() == (folder / "2").resolve()
+        if register("rdi") != 2 or is_merged:
+            self.output += data
 
     def hear_fault(self) -> None:
         if self.fault is None and not self.route:

@@ -94,6 +94,10 @@ impl Teller<'_> {
             point.is_some_and(|own| matches!(own.kind, PointKind::LibraryCall(_)))
         };
         let &result = copies.iter().find(|&&own| is_in_library(self.vertex(own)))?;
+        // A function such as `memcpy` only hands bytes on.
+        runs.extent(self.vertex(result).side(), self.vertex(result).position())
+            .is_none()
+            .then_some(())?;
         let reader = self.vertex(result);
         let is_inner = |own: &Vertex| own.position() == reader.position();
         let causes =
