@@ -67,7 +67,12 @@ impl Search<'_> {
             let earliest = own.min_by_key(|&index| time(sources[index].onset));
             chosen.extend([first, Some(nearest), earliest].into_iter().flatten());
         }
-        chosen.sort_by_key(|&index| sources[index].rank());
+        // Each function gets a place before any gets a second.
+        let mut seen = FxHashSet::default();
+        let (firsts, others): (Vec<_>, Vec<_>) =
+            chosen.iter().partition(|&&own| seen.insert(functions[own]));
+        let mut kept = Vec::<usize>::from_iter(firsts.into_iter().chain(others).take(ROUTE_LIMIT));
+        kept.sort_by_key(|&index| (sources[index].rank(), chosen.get_index_of(&index)));
         let route = |&index: &usize| {
             let source = &sources[index];
             // A caller's difference reaches the symptom through the call.
@@ -79,7 +84,7 @@ impl Search<'_> {
             let route = Route::of(self, starts, source, self.main_root(source));
             Route { is_unrivalled: !chosen.iter().any(is_rival), ..route }
         };
-        chosen.iter().take(ROUTE_LIMIT).map(route).collect()
+        kept.iter().map(route).collect()
     }
 
     /// The keys of the sources that surely work from a difference which earlier changed code has made.

@@ -84,8 +84,10 @@ pub fn best_strand(strands: &[Strand]) -> Option<usize> {
     let rank = |&index: &usize| {
         let strand = &strands[index];
         let onset = strand.onset.map(|own| &strand.candidates[own as usize]);
-        // A carrier's proof says nothing against an earlier call that no rerun could test.
-        let is_untested = index == 0 && onset.is_none_or(|own| own.step.remedies.is_empty());
+        // A carrier's proof says nothing against an earlier call that has no rival, and that no rerun could test.
+        let is_untested = index == 0
+            && strand.is_unrivalled
+            && onset.is_none_or(|own| own.step.remedies.is_empty());
         let proof = onset.filter(|own| own.step.proof == Some(Proof::Alone));
         // A test that is turned may only lead around the harm, so it proves less than an onset.
         let class = match is_proven(strand) {

@@ -81,11 +81,13 @@ fn the_earliest_call_whose_undoing_cures_the_test_is_told() {
 }
 
 #[test]
-fn a_proven_carrier_gives_way_to_a_call_that_could_not_be_tested() {
+fn a_proven_carrier_gives_way_to_an_unrivalled_call_that_could_not_be_tested() {
     let carrier = Strand { is_carrier: true, ..proven(strand(10), 3) };
     let mut untested = strand(0);
     untested.candidates[3].step.remedies.clear();
-    assert_eq!(chosen([untested, carrier.clone()]), "1 3 9");
+    assert_eq!(chosen([untested.clone(), carrier.clone()]), "11! 13 19");
+    untested.is_unrivalled = true;
+    assert_eq!(chosen([untested, carrier.clone()]), "1! 3 9");
     assert_eq!(chosen([strand(0), carrier]), "11! 13 19");
 }
 
