@@ -197,8 +197,7 @@ fn own_output(failure: &Failure) -> Option<[(&'static str, String); 2]> {
     let text = |side: Side| lines[side].as_ref().map(|it| it.strip_suffix(b"\n").unwrap_or(it));
     let line = |side: Side| {
         let Some(own) = text(side) else { return "(no more output)".to_owned() };
-        let is_open = text(side.other()) == Some(own)
-            && lines[side].as_deref().map(|it| &it[..]) == Some(own);
+        let is_open = text(side.other()) == Some(own) && lines[side].as_deref() == Some(own);
         format!("{:.200}{}", one_line(own), if is_open { "   (with no line end)" } else { "" })
     };
     Some([("expected", line(Side::Good)), ("seen", line(Side::Bad))])
