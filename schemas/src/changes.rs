@@ -54,8 +54,26 @@ impl<T> Sides<T> {
         Sides { good: make(Side::Good), bad: make(Side::Bad) }
     }
 
+    /// `own` belongs to `side`, and `other` to the other one.
+    pub fn of(side: Side, own: T, other: T) -> Sides<T> {
+        match side {
+            Side::Good => Sides { good: own, bad: other },
+            Side::Bad => Sides { good: other, bad: own },
+        }
+    }
+
+    pub fn map<U>(self, mut make: impl FnMut(T) -> U) -> Sides<U> {
+        Sides { good: make(self.good), bad: make(self.bad) }
+    }
+
     pub fn try_from_fn<E>(mut make: impl FnMut(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
         Ok(Sides { good: make(Side::Good)?, bad: make(Side::Bad)? })
+    }
+}
+
+impl<T> Sides<Option<T>> {
+    pub fn and_then<U>(self, mut make: impl FnMut(T) -> Option<U>) -> Sides<Option<U>> {
+        self.map(|own| own.and_then(&mut make))
     }
 }
 

@@ -116,6 +116,18 @@ pub enum Deed {
 }
 
 impl Deed {
+    /// The value that it is about.
+    pub fn subject(&self) -> Option<&Operand> {
+        match self {
+            Deed::Read(subject)
+            | Deed::Write(subject)
+            | Deed::Fill { written: subject, .. }
+            | Deed::Receive { parameter: subject, .. }
+            | Deed::Return { result: subject, .. } => Some(subject),
+            _ => None,
+        }
+    }
+
     /// The function that is called, if the deed is a call or a part of one.
     pub fn callee(&self) -> Option<&str> {
         match self {

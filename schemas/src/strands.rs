@@ -8,6 +8,9 @@ use crate::facts::{Link, Operand};
 use crate::findings::{Finding, Flaw, Place};
 use crate::points::Role;
 
+/// The most frames that are shown of a stack.
+pub const STACK_LINES: usize = 6;
+
 /// One call of changed code that may have done the harm, with the way from there to the symptom.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Strand {

@@ -2,8 +2,8 @@
 //! and against the models of all passing runs.
 
 mod compare;
+mod graph;
 mod models;
-mod moments;
 mod runs;
 mod slice;
 mod tell;

@@ -4,16 +4,16 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::measures::Regression;
-use whybroke_schemas::points::{Point, Points, Role, Variable};
-use whybroke_schemas::spellings::Clause;
-use whybroke_schemas::trace::dependences::{Graph, Node, NodeId, Operation, Position};
+use whybroke_schemas::outcomes::End;
+use whybroke_schemas::points::Points;
+use whybroke_schemas::trace::dependences::Graph;
 use whybroke_schemas::trace::effects::Effects;
 use whybroke_schemas::trace::objects::Object;
 use whybroke_schemas::trace::watches::Inherited;
 use whybroke_schemas::trace::{Run, TraceFile};
 
-use crate::compare::{Alignment, Contrast, Matching, Track, compare};
-use crate::tell::values::Cell;
+use crate::compare::{Alignment, Matching, Track, compare};
+use crate::graph::ValueCache;
 use crate::trail::{Trail, meeting};
 
 /// The most streams of a run that are read. The rest count as only one run's.
@@ -61,9 +61,9 @@ pub(crate) struct Runs<'r> {
     /// Those of a second run of the bad version.
     pub effects_again: Option<Effects>,
     /// For streams of the failing run, how they align with that second run.
-    repeats: FxHashMap<u32, Alignment>,
+    pub repeats: FxHashMap<u32, Alignment>,
     /// For windows that start apart, the first event that can be compared.
-    meetings: Sides<FxHashMap<u32, u32>>,
+    pub meetings: Sides<FxHashMap<u32, u32>>,
     pub matching: Matching,
     /// The root of each version's built tree.
     pub roots: Sides<Vec<u8>>,
@@ -75,24 +75,7 @@ pub(crate) struct Runs<'r> {
     pub alignments: Vec<(Sides<u32>, Alignment)>,
     /// The index there of each stream.
     alignment_of: Sides<FxHashMap<u32, usize>>,
-}
-
-/// A node of one of the runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Handle {
-    pub side: Side,
-    pub id: NodeId,
-}
-
-/// How a node compares with the other run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Standing {
-    Agrees,
-    Differs(Contrast),
-    /// Both runs have its event, but it has no value to compare.
-    Unnamed,
-    /// The other run lacks its event, or its variable.
-    Alone,
+    pub values: ValueCache,
 }
 
 impl<'r> Runs<'r> {
@@ -178,152 +161,21 @@ impl<'r> Runs<'r> {
             hits,
             alignments,
             alignment_of,
+            values: ValueCache::default(),
         })
     }
 
-    /// What one window has from before the other begins counts as not recorded.
-    pub(crate) fn node(&self, handle: Handle) -> Option<Node> {
-        let meetings = &self.meetings[handle.side];
-        let is_early =
-            |Position { stream, event }| meetings.get(&stream).is_some_and(|&start| event < start);
-        self.graphs[handle.side].node(handle.id).filter(|it| !is_early(it.position))
-    }
-
-    /// Whether a value is another in a second run of the bad version.
-    pub(crate) fn varies(&self, side: Side, cell: Cell) -> bool {
-        let failing = if side == Side::Bad {
-            Some(cell)
+    /// Whether the tracer has ended a run that would have gone on to an end of its own.
+    pub(crate) fn is_cut_short(&self, side: Side) -> bool {
+        let run = self.traced[side].run();
+        let is_stopped = |end| matches!(end, End::TimedOut | End::Flooded);
+        // A survey has seen that a run with windows hangs.
+        let is_limited = if run.extent.windows.is_some() {
+            run.extent.limit.is_some()
         } else {
-            self.paired(side, cell.0, cell.1).map(|it| it.bad)
+            run.end.truncated
         };
-        let contrast = failing.and_then(|(position, variable)| {
-            self.repeats.get(&position.stream)?.contrast(position.event, variable)
-        });
-        contrast.is_some_and(|it| it != Contrast::Address)
-    }
-
-    pub(crate) fn point_at(&self, side: Side, position: Position) -> Option<u32> {
-        self.trails[side]
-            .get(position.stream as usize)?
-            .points
-            .get(position.event as usize)
-            .copied()
-    }
-
-    pub(crate) fn point(&self, side: Side, position: Position) -> Option<&'r Point> {
-        Some(&self.points[side].points[self.point_at(side, position)? as usize])
-    }
-
-    pub(crate) fn depth(&self, side: Side, position: Position) -> u16 {
-        let trail = self.trails[side].get(position.stream as usize);
-        trail.and_then(|it| it.depths.get(position.event as usize)).copied().unwrap_or(0)
-    }
-
-    /// The first event of the call that holds this one.
-    pub(crate) fn entry(&self, side: Side, position: Position) -> Position {
-        let trail = self.trails[side].get(position.stream as usize);
-        let entry = trail.and_then(|trail| trail.entries.get(position.event as usize));
-        Position { event: entry.copied().unwrap_or(position.event), ..position }
-    }
-
-    pub(crate) fn variable(&self, side: Side, node: &Node) -> Option<&'r Variable> {
-        let Operation::Value { variable, .. } = node.operation else { return None };
-        self.point(side, node.position)?.variables.get(usize::from(variable))
-    }
-
-    pub(crate) fn clause(&self, side: Side, node: &Node) -> Option<&'r Clause> {
-        let Operation::Value { variable, .. } = node.operation else { return None };
-        self.points[side].clause(self.point_at(side, node.position)?, variable)
-    }
-
-    pub(crate) fn is_test(&self, side: Side, node: &Node) -> bool {
-        self.variable(side, node).is_some_and(|it| it.role == Role::Test)
-    }
-
-    pub(crate) fn is_changed(&self, side: Side, position: Position) -> bool {
-        self.point_at(side, position).is_some_and(|it| self.matching.is_changed(side, it))
-    }
-
-    pub(crate) fn is_in_changed_function(&self, side: Side, position: Position) -> bool {
-        let changed = &self.matching.changed_functions[side];
-        self.point(side, position).is_some_and(|it| changed[it.function as usize])
-    }
-
-    /// The latest event up to this one that both runs have.
-    pub(crate) fn anchor(&self, side: Side, position: Position) -> Option<Sides<Position>> {
-        let (streams, alignment) = self.alignment(side, position.stream)?;
-        let events = alignment.anchor(side, position.event)?;
-        Some(Sides::from_fn(|side| Position { stream: streams[side], event: events[side] }))
-    }
-
-    /// The event in both runs.
-    pub(crate) fn aligned(&self, side: Side, position: Position) -> Option<Sides<Position>> {
-        self.anchor(side, position).filter(|it| it[side] == position)
-    }
-
-    /// A variable of an event, in both runs.
-    pub(crate) fn paired(
-        &self,
-        side: Side,
-        position: Position,
-        variable: u16,
-    ) -> Option<Sides<(Position, u16)>> {
-        let (positions, point) = (self.aligned(side, position)?, self.point_at(side, position)?);
-        let other = self.matching.variable(side, point, variable.into(), self.points)? as u16;
-        Some(Sides::from_fn(|it| (positions[it], if it == side { variable } else { other })))
-    }
-
-    pub(crate) fn value_node(
-        &self,
-        side: Side,
-        (position, variable): (Position, u16),
-    ) -> Option<Handle> {
-        let (_, id) =
-            self.graphs[side].values_at(position).into_iter().find(|it| it.0 == variable)?;
-        Some(Handle { side, id })
-    }
-
-    /// The same value in the other run.
-    pub(crate) fn partner(&self, side: Side, node: &Node) -> Option<Handle> {
-        let Operation::Value { variable, .. } = node.operation else { return None };
-        self.value_node(side.other(), self.paired(side, node.position, variable)?[side.other()])
-    }
-
-    pub(crate) fn standing(&self, side: Side, node: &Node) -> Standing {
-        let Operation::Value { variable, is_unwritten } = node.operation else {
-            return if self.aligned(side, node.position).is_some() {
-                Standing::Unnamed
-            } else {
-                Standing::Alone
-            };
-        };
-        let Some(Sides { bad: (position, variable), .. }) =
-            self.paired(side, node.position, variable)
-        else {
-            return Standing::Alone;
-        };
-        let contrast = self
-            .alignment(Side::Bad, position.stream)
-            .and_then(|it| it.1.contrast(position.event, variable));
-        let is_garbage =
-            |node: Node| matches!(node.operation, Operation::Value { is_unwritten: true, .. });
-        match is_unwritten
-            .then(|| self.partner(side, node).and_then(|it| self.node(it)).is_none_or(is_garbage))
-        {
-            Some(true) => Standing::Agrees,
-            Some(false) => Standing::Differs(Contrast::Plain),
-            None => contrast.map_or(Standing::Agrees, Standing::Differs),
-        }
-    }
-
-    /// Slower, and also sees a value that only the other run has not written.
-    pub(crate) fn mutual_standing(&self, side: Side, node: &Node) -> Standing {
-        let own = self.standing(side, node);
-        let partner = self
-            .partner(side, node)
-            .filter(|_| own == Standing::Agrees)
-            .and_then(|it| self.node(it));
-        partner.map_or(own, |it| self.standing(side.other(), &it))
+        (is_limited || is_stopped(run.end.end)) && !is_stopped(run.end.untraced_end)
     }
 
     pub(crate) fn alignment(&self, side: Side, stream: u32) -> Option<&(Sides<u32>, Alignment)> {

@@ -10,14 +10,12 @@ use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::facts::{Deed, Fact, Usage};
 use whybroke_schemas::findings::{Finding, Flaw};
 use whybroke_schemas::outcomes::{End, Outcome, Run};
+use whybroke_schemas::strands::STACK_LINES;
 use whybroke_wording::complaints::headline;
 use whybroke_wording::{ending, one_line, printable};
 
 use crate::analysis::Analysis;
 use crate::failure::Failure;
-
-/// The most frames that are shown of a stack.
-pub(crate) const FRAMES: usize = 6;
 
 /// Test frameworks print how long each case took.
 static DURATION: LazyLock<Regex> =
@@ -177,7 +175,7 @@ fn quote(complaint: &Complaint) -> Vec<(&'static str, String)> {
         .filter(|it| !it.frames.is_empty() && complaint.source != Source::Compiler)
     {
         lines.extend((!stack.title.is_empty()).then(|| format!("{}:", stack.title)));
-        lines.extend(stack.frames.iter().take(FRAMES).map(|it| match &it.function[..] {
+        lines.extend(stack.frames.iter().take(STACK_LINES).map(|it| match &it.function[..] {
             "" => format!("  at {}:{}", it.file, it.line),
             function => format!("  in {function} at {}:{}", it.file, it.line),
         }));

@@ -4,18 +4,12 @@ use whybroke_schemas::changes::Side;
 use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::facts::Resource;
 use whybroke_schemas::findings::Place;
-use whybroke_schemas::trace::dependences::{NONE, NodeId, Position};
 
-use super::misuses::bad;
 use super::{Sign, Symptom};
-use crate::runs::{Handle, Runs, Standing};
+use crate::graph::{Event, STATEMENT_SIZE, Vertex};
+use crate::runs::Runs;
 
-/// How many of a line's events before the runs part there are taken for the same visit.
-const VISIT_EVENTS: usize = 64;
-/// The function of the C++ ABI that raises an exception.
-const THROW: &str = "__cxa_throw";
-
-impl Runs<'_> {
+impl<'r> Runs<'r> {
     /// That of the untraced run, or else one that only the failing run writes, wherever to.
     pub(crate) fn complaint(&self) -> Option<Complaint> {
         let read = |side: Side| {
@@ -24,109 +18,80 @@ impl Runs<'_> {
                     printed.ends_with(&format!("/{file}"))
                         || format!("/{file}").ends_with(&format!("/{printed}"))
                 };
-                self.points[side].functions.iter().map(|it| &it.file).find(fits).cloned()
+                self.points[side].functions.iter().map(|own| &own.file).find(fits).cloned()
             };
-            whybroke_complaints::read(
-                &Vec::from_iter(self.effects[side].outputs.iter().map(|it| &it.bytes[..])),
-                &locate,
-            )
+            let outputs = self.effects[side].outputs.iter().map(|output| &output.bytes[..]);
+            whybroke_complaints::read(&Vec::from_iter(outputs), &locate)
         };
         self.effects.bad.complaint.clone().or_else(|| {
             let old = read(Side::Good);
-            read(Side::Bad).into_iter().find(|own| !old.iter().any(|it| it.is_like(own)))
+            read(Side::Bad).into_iter().find(|new| !old.iter().any(|old| old.is_like(new)))
         })
     }
 
-    pub(super) fn symptom_of(&self, complaint: &Complaint) -> Option<Symptom> {
+    pub(super) fn symptom_of(&'r self, complaint: &Complaint) -> Option<Symptom<'r>> {
         let (place, sign) = (complaint.place(), || Sign::Complaint(complaint.clone()));
-        let is_there = |id: NodeId| place.is_none_or(|it| self.is_at(id, it));
-        let is_block = |it: Resource| matches!(it, Resource::Block(_));
+        let is_there = |own: Vertex| place.is_none_or(|at| own.line() == (&at.file[..], at.line));
+        let on_line = || self.on_line(sign(), place?);
         let mut symptom = match complaint.source {
             Source::Sanitizer(_) if complaint.kind == Complaint::LEAK => {
-                return self
-                    .leak_story(|it| is_block(it.resource) && is_there(it.acquisition))
-                    .map(Symptom::of_story);
+                let story = self
+                    .leak_story(|own, kind| matches!(kind, Resource::Block(_)) && is_there(own));
+                return story.map(Symptom::of_story);
             }
-            Source::Sanitizer(_) => match self.heap_story(|it| is_there(it.node)) {
-                Some(story) => return Some(Symptom::of_story(story)),
-                None => match self.report_node().filter(|&it| is_there(it)) {
-                    Some(id) => {
-                        // The tool's own checks are no part of the graph, so the line's values are asked too.
-                        let line = place.and_then(|place| self.on_line(sign(), place));
-                        Symptom {
-                            before: line.map_or(Vec::new(), |own| own.before),
-                            ..Symptom::at(sign(), Side::Bad, id)
-                        }
+            Source::Sanitizer(_) => {
+                match (self.heap_story(|own, _| is_there(own)), self.first_report()) {
+                    (Some(story), _) => return Some(Symptom::of_story(story)),
+                    // The tool's own checks are no part of the graph, so the line's values are asked too.
+                    (None, Some(report)) if is_there(report) => {
+                        let before = on_line().map_or(Vec::new(), |symptom| symptom.before);
+                        Symptom { before, ..Symptom::at(sign(), report) }
                     }
-                    None => self.on_line(sign(), place?)?,
-                },
-            },
-            Source::Assertion | Source::Exception => {
-                let ending = self.effects.bad.endings.iter().find(|it| it.is_crash)?;
-                Symptom::at(sign(), Side::Bad, self.throw_of(ending.node).unwrap_or(ending.node))
+                    _ => on_line()?,
+                }
             }
-            Source::Check => self.on_line(sign(), place?)?,
+            Source::Assertion | Source::Exception => {
+                let ending = self.effects.bad.endings.iter().find(|ending| ending.is_crash)?;
+                let ending = self.vertex(Side::Bad, ending.node)?;
+                // The runtime asks an exception for its text before it aborts, so a run may end within the `throw`.
+                let throw =
+                    ending.callers().find(|call| call.is_throw()).and_then(Event::first_vertex);
+                Symptom::at(sign(), throw.unwrap_or(ending))
+            }
+            Source::Check => on_line()?,
             Source::Compiler => return None,
         };
         if complaint.kind.contains("data race") {
-            let position = self.node(bad(symptom.nodes.bad?))?.position;
-            let lock = self.omitted_lock(position);
-            symptom.before.extend(lock.map(|it| it.0));
+            let lock = self.omitted_lock(symptom.vertices.bad?.event);
+            symptom.before.extend(lock.map(|(acquisition, _)| acquisition));
             symptom.story.extend(lock);
         }
         Some(symptom)
     }
 
-    /// The runtime asks an exception for its text before it aborts, so a run may end within the `throw`.
-    fn throw_of(&self, ending: NodeId) -> Option<NodeId> {
-        let mut callers = self.callers(Side::Bad, self.node(bad(ending))?.position);
-        let is_throw = |&call: &Position| self.callee_at(Side::Bad, call).as_deref() == Some(THROW);
-        self.node_at(callers.find(is_throw)?)
-    }
-
     /// The call in which a sanitizer has written its first report.
-    fn report_node(&self) -> Option<NodeId> {
-        let nodes = self
-            .effects
-            .bad
-            .outputs
-            .iter()
-            .filter_map(|it| it.node_at(whybroke_complaints::sanitizer_mark(&it.bytes)?));
-        nodes.filter(|&it| it != NONE).min()
+    fn first_report(&'r self) -> Option<Vertex<'r>> {
+        let reports = self.effects.bad.outputs.iter().filter_map(|output| {
+            self.vertex(
+                Side::Bad,
+                output.node_at(whybroke_complaints::sanitizer_mark(&output.bytes)?)?,
+            )
+        });
+        reports.min()
     }
 
     /// For a tool that gives only the line: the first visit at which the runs part there, or else
     /// at which a value differs, or else the last.
-    fn on_line(&self, sign: Sign, place: &Place) -> Option<Symptom> {
-        let points = &self.points.bad;
-        let is_there = Vec::from_iter(
-            points
-                .points
-                .iter()
-                .map(|it| it.line == place.line && points.file_of(it) == place.file),
-        );
-        let events = (0..).zip(&self.trails.bad).flat_map(|(stream, trail)| {
-            (0..)
-                .zip(&trail.points)
-                .filter(|it| is_there[*it.1 as usize])
-                .map(move |(event, _)| Position { stream, event })
-        });
-        let events = Vec::from_iter(events);
-        let values = |position: Position| {
-            self.graphs.bad.values_at(position).into_iter().map(|it| bad(it.1))
-        };
-        let differs = |it: &Handle| {
-            self.node(*it).is_some_and(|it| self.standing(Side::Bad, &it) != Standing::Agrees)
-        };
-        let parting = events.iter().position(|&it| self.aligned(Side::Bad, it).is_none());
-        let end = parting
-            .or_else(|| events.iter().position(|&it| values(it).any(|it| differs(&it))))
+    fn on_line(&'r self, sign: Sign, place: &Place) -> Option<Symptom<'r>> {
+        let is_there = |own: &Event| own.point().line == place.line && own.line().0 == place.file;
+        let events = Vec::from_iter(self.events(Side::Bad).filter(is_there));
+        let end = (events.iter().position(|event| !event.is_shared()))
+            .or_else(|| events.iter().position(|event| event.vertices().any(|own| !own.agrees())))
             .or(events.len().checked_sub(1))?;
-        let visit = events[..=end].iter().rev().take(VISIT_EVENTS).flat_map(|&it| values(it).rev());
-        let last = visit.clone().find(differs).or(visit.clone().next())?;
-        Some(Symptom {
-            before: visit.filter(differs).collect(),
-            ..Symptom::at(sign, Side::Bad, last.id)
-        })
+        let visit = events[..=end].iter().rev().take(STATEMENT_SIZE);
+        let mut values = visit.flat_map(|event| event.vertices().rev());
+        let before = Vec::from_iter(values.clone().filter(|value| !value.agrees()));
+        let last = before.first().copied().or(values.next())?;
+        Some(Symptom { before, ..Symptom::at(sign, last) })
     }
 }

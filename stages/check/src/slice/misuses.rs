@@ -1,13 +1,15 @@
 //! Finds the failing run's misuses of blocks, descriptors and locks, and what tells each one's story.
 
+use std::mem::discriminant;
+
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Resource, Usage};
-use whybroke_schemas::findings::Place;
-use whybroke_schemas::trace::dependences::{NONE, NodeId, Position};
-use whybroke_schemas::trace::effects::{Misuse, Tenure};
+use whybroke_schemas::trace::dependences::NONE;
+use whybroke_schemas::trace::effects::Tenure;
 
-use crate::runs::{Handle, Runs, Standing};
+use crate::graph::{Event, Vertex};
+use crate::runs::Runs;
 
 /// The most misuses whose pointers are followed back.
 const SUSPICION_LIMIT: usize = 64;
@@ -15,151 +17,132 @@ const SUSPICION_LIMIT: usize = 64;
 const WAIT_LIMIT: usize = 3;
 
 /// Uses that belong together. The first is the one that goes wrong.
-pub(crate) type Story = Vec<(Handle, Usage)>;
+pub(crate) type Story<'r> = Vec<(Vertex<'r>, Usage)>;
 
-impl Runs<'_> {
+impl<'r> Runs<'r> {
+    /// Those of a resource whose tenure is known.
+    fn misuses(&'r self, side: Side) -> impl Iterator<Item = (Vertex<'r>, Usage, Tenure)> {
+        let all = self.effects[side].misuses.iter();
+        all.filter_map(move |own| Some((self.vertex(side, own.node)?, own.usage, own.tenure?)))
+    }
+
+    /// Each with its acquisition.
+    fn tenures(
+        &'r self,
+        side: Side,
+        is_wanted: impl Fn(&Tenure) -> bool,
+    ) -> Vec<(Vertex<'r>, Tenure)> {
+        let all = self.effects[side].tenures.iter().filter(|tenure| is_wanted(tenure));
+        all.filter_map(|&tenure| Some((self.vertex(side, tenure.acquisition)?, tenure))).collect()
+    }
+
     /// That of the first misuse of the heap which fits, and which the passing run does not share.
-    pub(super) fn heap_story(&self, fits: impl Fn(&Misuse) -> bool) -> Option<Story> {
-        let site = |side: Side, it: &Misuse| {
-            let point = self.point_at(side, self.node(Handle { side, id: it.node })?.position)?;
-            Some((self.matching.key(side, point)?, std::mem::discriminant(&it.usage)))
-        };
-        let is_shared = |own: &Misuse| {
-            let alike = self.effects.good.misuses.iter().filter(|it| {
-                site(Side::Good, it).is_some_and(|it| Some(it) == site(Side::Bad, own))
+    pub(super) fn heap_story(
+        &'r self,
+        fits: impl Fn(Vertex<'r>, Usage) -> bool,
+    ) -> Option<Story<'r>> {
+        let is_shared = |access: Vertex, usage: Usage| {
+            let alike = self.misuses(Side::Good).filter(|(other, kind, _)| {
+                other.other_point() == Some(access.point_index())
+                    && discriminant(kind) == discriminant(&usage)
             });
-            alike.take(SUSPICION_LIMIT).any(|it| self.is_meant(Side::Good, it))
+            alike.take(SUSPICION_LIMIT).any(|(other, _, block)| other.is_meant_for(block))
         };
-        let is_of_heap =
-            |it: &&Misuse| matches!(it.tenure, Some(Tenure { resource: Resource::Block(_), .. }));
-        let fitting = self.effects.bad.misuses.iter().filter(is_of_heap).filter(|it| fits(it));
-        let misuse = fitting
-            .take(SUSPICION_LIMIT)
-            .find(|it| self.is_meant(Side::Bad, it) && !is_shared(it))?;
-        Some(story(misuse.node, misuse.usage, misuse.tenure?))
+        let fitting = self.misuses(Side::Bad).filter(|&(access, usage, tenure)| {
+            matches!(tenure.resource, Resource::Block(_)) && fits(access, usage)
+        });
+        let (access, usage, block) =
+            fitting.take(SUSPICION_LIMIT).find(|&(access, usage, block)| {
+                access.is_meant_for(block) && !is_shared(access, usage)
+            })?;
+        Some(access.story(usage, block))
     }
 
     /// Of the place that leaves the most resources that fit unreleased, beyond what it leaves in the
     /// passing run. It is best told by the passing run's release.
-    pub(super) fn leak_story(&self, fits: impl Fn(&Tenure) -> bool) -> Option<Story> {
+    pub(super) fn leak_story(
+        &'r self,
+        fits: impl Fn(Vertex, Resource) -> bool,
+    ) -> Option<Story<'r>> {
         // A release may lie in a part that was not recorded.
         self.traced.bad.run().is_whole().then_some(())?;
-        let site = |side: Side, tenure: &Tenure| {
-            let event = self.node(Handle { side, id: tenure.acquisition })?.position;
-            let (points, point) = (self.points[side], self.point(side, event)?);
-            Some((&points.function_of(point).name, point.text))
-        };
-        let unreleased =
-            |side: Side| self.effects[side].tenures.iter().filter(|own| own.release == NONE);
-        let mut growth = FxHashMap::<_, i64>::default();
-        for (side, step) in [(Side::Bad, 1), (Side::Good, -1)] {
-            unreleased(side).for_each(|own| *growth.entry(site(side, own)).or_default() += step);
+        let site =
+            |acquisition: &Vertex<'r>| (&acquisition.function().name, acquisition.point().text);
+        let unreleased = |side: Side| self.tenures(side, |tenure| tenure.release == NONE);
+        let (mut leaks, mut growth) = (unreleased(Side::Bad), FxHashMap::<_, i64>::default());
+        for (acquisition, _) in leaks.iter().chain(&unreleased(Side::Good)) {
+            *growth.entry(site(acquisition)).or_default() +=
+                if acquisition.is_failing() { 1 } else { -1 };
         }
-        let mut leaks = Vec::from_iter(unreleased(Side::Bad).filter(|own| fits(own)));
-        let most = leaks.iter().map(|own| growth[&site(Side::Bad, own)]).max()?;
-        leaks.retain(|own| growth[&site(Side::Bad, own)] == most);
-        let is_new = |it: &&&Tenure| {
-            self.node(bad(it.acquisition))
-                .is_some_and(|it| self.standing(Side::Bad, &it) == Standing::Alone)
-        };
-        match self.omitted_release(&leaks) {
-            Some((own, release)) => Some(vec![
-                (release, Usage::Releases(own.resource)),
-                (bad(own.acquisition), Usage::Acquires(own.resource)),
-            ]),
-            None => leaks
-                .iter()
-                .find(is_new)
-                .map(|it| vec![(bad(it.acquisition), Usage::Leaks(it.resource))]),
-        }
+        leaks.retain(|&(acquisition, tenure)| fits(acquisition, tenure.resource));
+        let most = leaks.iter().map(|(acquisition, _)| growth[&site(acquisition)]).max()?;
+        leaks.retain(|(acquisition, _)| growth[&site(acquisition)] == most);
+        let releases = self.passing_releases();
+        let omitted = leaks.iter().find_map(|&(acquisition, Tenure { resource, .. })| {
+            let release = (*releases.get(&acquisition.counterpart()?)?)?;
+            Some(vec![
+                (release, Usage::Releases(resource)),
+                (acquisition, Usage::Acquires(resource)),
+            ])
+        });
+        let new = leaks.iter().find(|(acquisition, _)| acquisition.is_alone());
+        omitted
+            .or(new
+                .map(|&(acquisition, tenure)| vec![(acquisition, Usage::Leaks(tenure.resource))]))
     }
 
     /// Each wait, where its lock was taken, and where the passing run releases that.
-    pub(super) fn deadlock_story(&self) -> Option<Story> {
+    pub(super) fn deadlock_story(&'r self) -> Option<Story<'r>> {
         let waits =
-            self.effects.bad.misuses.iter().filter(|it| matches!(it.usage, Usage::Waits { .. }));
+            self.misuses(Side::Bad).filter(|(_, usage, _)| matches!(usage, Usage::Waits { .. }));
         let mut story = Story::new();
-        for (wait, tenure) in waits.filter_map(|it| Some((it, it.tenure?))).take(WAIT_LIMIT) {
-            story.extend([
-                (bad(wait.node), wait.usage),
-                (bad(tenure.acquisition), Usage::Acquires(Resource::Lock)),
-            ]);
+        for (wait, usage, lock) in waits.take(WAIT_LIMIT) {
+            let acquisition = self.vertex(Side::Bad, lock.acquisition);
+            let release =
+                acquisition.and_then(|own| *self.passing_releases().get(&own.counterpart()?)?);
             // The holder must have gone past that release, and not merely wait before it.
-            let is_omitted = |it: &Handle| {
-                self.node(*it).is_some_and(|it| {
-                    let last = self.anchor(Side::Good, Position { event: u32::MAX, ..it.position });
-                    self.standing(Side::Good, &it) == Standing::Alone
-                        && last.is_some_and(|last| last.good > it.position)
-                })
-            };
-            let release = self.omitted_release(&[&tenure]).map(|it| it.1).filter(is_omitted);
-            story.extend(release.map(|it| (it, Usage::Releases(Resource::Lock))));
+            let omitted =
+                release.filter(|release| release.is_alone() && release.rejoining().is_some());
+            story.push((wait, usage));
+            story.extend(acquisition.map(|own| (own, Usage::Acquires(Resource::Lock))));
+            story.extend(omitted.map(|own| (own, Usage::Releases(Resource::Lock))));
         }
-        Some(story).filter(|it| !it.is_empty())
+        Some(story).filter(|story| !story.is_empty())
     }
 
     /// A lock that only the passing run takes, and that it holds at this event of the failing run.
-    pub(super) fn omitted_lock(&self, position: Position) -> Option<(Handle, Usage)> {
-        let own = self.anchor(Side::Bad, position)?.good;
-        let at = |id: NodeId| {
-            self.node(Handle { side: Side::Good, id })
-                .map(|it| it.position)
-                .filter(|it| it.stream == own.stream)
-        };
-        let is_omitted = |it: &&Tenure| {
-            it.resource == Resource::Lock
-                && at(it.acquisition)
-                    .is_some_and(|it| it <= own && self.aligned(Side::Good, it).is_none())
-                && at(it.release).is_some_and(|it| it > own)
-        };
-        let tenure = self.effects.good.tenures.iter().find(is_omitted)?;
-        Some((Handle { side: Side::Good, id: tenure.acquisition }, Usage::Acquires(Resource::Lock)))
+    pub(super) fn omitted_lock(&'r self, event: Event<'r>) -> Option<(Vertex<'r>, Usage)> {
+        let now = event.anchor()?.good;
+        let mut locks = self.tenures(Side::Good, |own| own.resource == Resource::Lock).into_iter();
+        let (acquisition, _) = locks.find(|(acquisition, lock)| {
+            let held =
+                self.vertex(Side::Good, lock.release).map(|end| acquisition.event..end.event);
+            acquisition.position.stream == now.position.stream
+                && acquisition.is_alone()
+                && held.is_some_and(|held| held.contains(&now))
+        })?;
+        Some((acquisition, Usage::Acquires(Resource::Lock)))
     }
 
-    /// Whether a node of the failing run lies on that line.
-    pub(super) fn is_at(&self, id: NodeId, place: &Place) -> bool {
-        let line = self.node(bad(id)).and_then(|it| self.line(it.position));
-        line == Some((&place.file, place.line))
-    }
-
-    pub(super) fn line(&self, position: Position) -> Option<(&str, u32)> {
-        self.point(Side::Bad, position).map(|it| (self.points.bad.file_of(it), it.line))
-    }
-
-    /// The first of these tenures that the passing run begins at the same moment and ends, with that release.
-    fn omitted_release<'t>(&self, tenures: &[&'t Tenure]) -> Option<(&'t Tenure, Handle)> {
-        let position = |side: Side, it: &Tenure| {
-            self.node(Handle { side, id: it.acquisition }).map(|it| it.position)
-        };
-        let mut theirs = FxHashMap::<_, Vec<&Tenure>>::default();
-        self.effects
-            .good
-            .tenures
-            .iter()
-            .for_each(|it| theirs.entry(position(Side::Good, it)).or_default().push(it));
-        tenures.iter().find_map(|&own| {
-            let alike =
-                theirs.get(&Some(self.aligned(Side::Bad, position(Side::Bad, own)?)?.good))?;
-            // One event may acquire several, within a library's templates.
-            let id = alike.iter().all(|it| it.release != NONE).then(|| alike[0].release)?;
-            Some((own, Handle { side: Side::Good, id }))
-        })
+    /// For each event at which the passing run acquires resources, the release of the first, if it
+    /// releases all. One event may acquire several, within a library's templates.
+    fn passing_releases(&'r self) -> FxHashMap<Event<'r>, Option<Vertex<'r>>> {
+        let mut releases = FxHashMap::default();
+        for (acquisition, tenure) in self.tenures(Side::Good, |_| true) {
+            let release = self.vertex(Side::Good, tenure.release);
+            let first = releases.entry(acquisition.event).or_insert(release);
+            *first = release.and(*first);
+        }
+        releases
     }
 }
 
-pub(super) fn story(
-    node: NodeId,
-    usage: Usage,
-    Tenure { resource, acquisition, release }: Tenure,
-) -> Story {
-    let uses = [
-        (node, usage),
-        (release, Usage::Releases(resource)),
-        (acquisition, Usage::Acquires(resource)),
-    ];
-    uses.into_iter().filter(|it| it.0 != NONE).map(|(id, usage)| (bad(id), usage)).collect()
-}
-
-pub(super) fn bad(id: NodeId) -> Handle {
-    Handle { side: Side::Bad, id }
+impl<'r> Vertex<'r> {
+    /// This use, and the end and the start of its resource's tenure.
+    pub(super) fn story(self, usage: Usage, tenure: Tenure) -> Story<'r> {
+        let Tenure { resource, acquisition, release } = tenure;
+        let ends = [(release, Usage::Releases(resource)), (acquisition, Usage::Acquires(resource))];
+        let ends = ends.map(|(id, usage)| Some((self.runs.vertex(self.side, id)?, usage)));
+        [(self, usage)].into_iter().chain(ends.into_iter().flatten()).collect()
+    }
 }

@@ -1,11 +1,11 @@
-//! Finds the routes from changed code to the symptom, in one graph of both runs. It does no I/O.
+//! Finds the routes from changed code to the symptom, in the graph of both runs. It does no I/O.
 
 mod bridges;
+mod causes;
 mod complaints;
 mod effects;
 mod episode;
 mod excess;
-mod graph;
 mod misuses;
 mod outputs;
 mod provenance;
@@ -16,13 +16,11 @@ mod sources;
 mod stories;
 mod symptoms;
 
-use whybroke_schemas::changes::Side;
 use whybroke_schemas::complaints::Complaint;
+use whybroke_schemas::facts::Link;
 
 pub(crate) use self::episode::Episode;
-use self::graph::Graph;
-pub(crate) use self::graph::{Identity, STATEMENT_SIZE, Vertex, link_of};
-pub(crate) use self::route::{Member, Part, Route};
+pub(crate) use self::route::{Member, Route};
 use self::search::Search;
 pub(crate) use self::symptoms::{Sign, Symptom};
 use crate::runs::Runs;
@@ -32,55 +30,48 @@ const SYMPTOM_LIMIT: usize = 24;
 /// The most calls that only the later symptoms lead to.
 const SECOND_ROUTES: usize = 2;
 
-pub(crate) struct Slice {
+pub(crate) struct Slice<'r> {
     /// `None` if no event of the project's has made it, as when an interpreter prints a library's result.
-    pub symptom: Option<Symptom>,
+    pub symptom: Option<Symptom<'r>>,
     /// The likeliest first.
-    pub routes: Vec<Route>,
+    pub routes: Vec<Route<'r>>,
     /// The way back from the symptom, if that goes on past the start of a window or the limit on visits.
-    pub tail: Option<Route>,
+    pub tail: Option<Route<'r>>,
 }
 
-impl Runs<'_> {
-    pub(crate) fn slice(&self, complaint: Option<&Complaint>) -> Slice {
-        let (graph, mut symptoms) = (Graph::new(self), self.symptoms(complaint));
-        symptoms.truncate(if symptoms.first().is_some_and(Symptom::is_named) {
-            1
-        } else {
-            SYMPTOM_LIMIT
-        });
-        symptoms.retain(|own| Side::BOTH.iter().any(|&side| own.shown_at(side).is_some()));
-        let race = self.race(&symptoms);
-        if race.as_ref().is_some_and(|own| own.symptom.is_some() && own.routes[0].root.is_some()) {
-            return race.expect("it was just seen");
+impl<'r> Runs<'r> {
+    pub(crate) fn slice(&'r self, complaint: Option<&Complaint>) -> Slice<'r> {
+        let mut symptoms = self.symptoms(complaint);
+        let is_named = symptoms.first().is_some_and(Symptom::is_named);
+        symptoms.truncate(if is_named { 1 } else { SYMPTOM_LIMIT });
+        symptoms.retain(|symptom| symptom.ending().is_some());
+        let mut race = self.race(&symptoms);
+        if let Some(race) =
+            race.take_if(|own| own.symptom.is_some() && own.routes[0].root.is_some())
+        {
+            return race;
         }
         let mut starts = Vec::from_iter(symptoms.iter().map(Symptom::starts));
         starts.extend(symptoms.is_empty().then(|| Vec::from_iter(self.last_difference())));
-        let (first, others) = starts.split_at(1);
-        let search = Search::run(&graph, first);
-        let mut routes = search.routes(first);
+        let search = Search::run(&starts[..1]);
+        let mut routes = search.routes(Link::Data);
         if let Some(race) = race.filter(|_| routes.is_empty()) {
             return race;
         }
         let is_open = search.is_over_limit || self.traced.bad.run().extent.windows.is_some();
         let is_cut = search.inherited.is_some() || routes.is_empty() && is_open;
-        let unrooted = Route::unrooted(&search, first, search.inherited.or(search.earliest));
+        let unrooted = search.unrooted_route();
         // The first symptom may be no more than a process id, and a second fault may have its own.
-        let mut seconds =
-            if is_cut { Vec::new() } else { Search::run(&graph, others).routes(others) };
-        let root = |route: &Route| route.root.map(|own| route.members[own].vertex.handle);
-        seconds.retain(|second| routes.iter().all(|own| root(own) != root(second)));
-        let is_unrivalled = routes.is_empty();
-        routes.extend(seconds.into_iter().take(SECOND_ROUTES).map(|own| Route {
-            start: own.start + 1,
-            is_unrivalled: is_unrivalled && own.is_unrivalled,
-            ..own
-        }));
+        let mut seconds = Search::run(if is_cut { &[] } else { &starts[1..] }).routes(Link::Data);
+        seconds.retain(|second| routes.iter().all(|route| route.root != second.root));
+        for second in &mut seconds {
+            second.start += 1;
+            second.is_unrivalled &= routes.is_empty();
+        }
+        routes.extend(seconds.into_iter().take(SECOND_ROUTES));
         routes.extend(routes.is_empty().then(|| unrooted.clone()));
         let symptom = symptoms.get(routes[0].start as usize).cloned();
-        if let Some(symptom) = &symptom {
-            routes = self.with_stories(&graph, symptom, routes);
-        }
+        symptom.iter().for_each(|symptom| self.add_stories(symptom, &mut routes));
         Slice { symptom, routes, tail: is_cut.then_some(unrooted) }
     }
 }

@@ -1,211 +1,148 @@
-//! A route is a tree of vertices that ends at the symptom. Each is joined to its effect by recorded
-//! edges, so that no link between two steps can be made up.
+//! A route leads from changed code to the symptom. Each of its members is joined to its effect by
+//! recorded edges, so that no link between two steps can be made up.
+
+use std::mem::{discriminant, replace};
+use std::ops::Deref;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::{Link, Usage};
 use whybroke_schemas::points::Role;
-use whybroke_schemas::trace::dependences::{Dependence, NONE, NodeId, Operation, Position};
 
-use super::graph::{STATEMENT_SIZE, Vertex};
 use super::search::Search;
-use super::sources::Source;
 use super::{Episode, effects};
-use crate::runs::{Handle, Runs, Standing};
+use crate::graph::Vertex;
 
 #[derive(Clone, Default)]
-pub(crate) struct Route {
-    /// Each comes after its effect.
-    pub members: Vec<Member>,
+pub(crate) struct Route<'r> {
+    /// The shortest way to the symptom, from the root if there is one.
+    pub path: Vec<Member<'r>>,
     /// Which of the symptoms it ends at.
     pub start: u32,
     /// The member that is changed code, and the first difference that this leads to.
-    pub root: Option<usize>,
-    pub onset: Option<usize>,
-    /// The first member of its path. That is the root, if it has one.
-    pub end: Option<usize>,
-    pub episode: Option<Episode>,
-    /// The members in the episode, nearest to the harm first.
-    pub inside: Vec<usize>,
+    pub root: Option<Member<'r>>,
+    pub onset: Option<Member<'r>>,
+    pub episode: Episode<'r>,
+    /// All that the harm depends on in the episode, nearest first.
+    pub inside: Vec<Member<'r>>,
+    /// The story of a misuse or of a race.
+    pub uses: Vec<(Member<'r>, Usage)>,
+    /// The test of the loop that does not end.
+    pub endless: Option<Member<'r>>,
     pub is_carrier: bool,
     pub is_unrivalled: bool,
 }
 
+/// A vertex, with the way on from it.
 #[derive(Clone)]
-pub(crate) struct Member {
-    pub vertex: Vertex,
-    /// The index of the member that depends on it, and how. `None` stands for the symptom.
-    pub effect: Option<usize>,
-    pub link: Link,
-    pub part: Part,
+pub(crate) struct Member<'r> {
+    pub vertex: Vertex<'r>,
+    /// The member that depends on it. `None` stands for the symptom.
+    pub effect: Option<Rc<Member<'r>>>,
+    /// How that does. `None` if no recorded way leads on.
+    pub link: Option<Link>,
     /// How often the path comes by its place.
     pub count: u64,
+    /// Whether it lies on every way from the root to the symptom.
+    pub is_dominator: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Part {
-    /// On the shortest path from the root to the symptom.
-    Path,
-    /// On every path.
-    Dominator,
-    /// Off that path.
-    Inner,
-    /// No recorded way leads from it to the symptom.
-    Aside,
-    /// The test of the loop that does not end.
-    Loop,
-    Use(Usage),
+impl<'r> Member<'r> {
+    pub(crate) fn new(vertex: Vertex<'r>, effect: Option<&Member<'r>>, edge: Link) -> Member<'r> {
+        let link = Some(vertex.link_to(effect.map(|effect| effect.vertex), edge));
+        Member { effect: effect.cloned().map(Rc::new), link, ..Member::aside(vertex) }
+    }
+
+    pub(crate) fn aside(vertex: Vertex<'r>) -> Member<'r> {
+        Member { vertex, effect: None, link: None, count: 1, is_dominator: false }
+    }
+
+    /// A vertex that it depends on.
+    pub(crate) fn cause(&self, vertex: Vertex<'r>, edge: Link) -> Member<'r> {
+        Member::new(vertex, Some(self), edge)
+    }
+
+    /// From itself to the symptom.
+    pub(crate) fn onward(&self) -> impl Iterator<Item = &Member<'r>> {
+        std::iter::successors(Some(self), |member| member.effect.as_deref())
+    }
 }
 
-impl Route {
-    pub(super) fn of(search: &Search, starts: &[Vec<Handle>], source: &Source, root: u32) -> Route {
-        let runs = search.graph.runs;
-        let mut route = Route::along(search, starts, root);
-        (route.root, route.is_carrier) = (route.end, source.is_carrier);
-        for other in
-            [source.roots.bad, source.roots.good].into_iter().flatten().filter(|&own| own != root)
-        {
-            let branch =
-                Vec::from_iter(search.path(other).take_while(|&own| !search.visit(own).differs));
-            branch.iter().rev().fold(route.onset, |effect, &own| {
-                Some(route.add(
-                    runs,
-                    effect,
-                    search.vertex(own),
-                    search.visit(own).link,
-                    Part::Inner,
-                ))
-            });
-        }
-        let episode = runs.episode(&search.vertex(root));
-        route.go_inside(search.graph, &episode);
-        Route { episode: Some(episode), ..route }
+impl<'r> Deref for Member<'r> {
+    type Target = Vertex<'r>;
+
+    fn deref(&self) -> &Vertex<'r> {
+        &self.vertex
+    }
+}
+
+impl PartialEq for Member<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.vertex == other.vertex
+    }
+}
+
+impl<'r> Route<'r> {
+    pub(super) fn with_root(self, root: Member<'r>) -> Route<'r> {
+        Route { episode: Episode::around(root.event), root: Some(root), ..self }
     }
 
-    /// Ends at a difference that no changed code leads to. If only the failing run writes that value
-    /// at that time, as when constructors run in another order, it ends at that write.
-    pub(super) fn unrooted(search: &Search, starts: &[Vec<Handle>], end: Option<u32>) -> Route {
-        let (runs, Some(end)) = (search.graph.runs, end) else { return Route::default() };
-        let mut route = Route::along(search, starts, end);
-        let failing = runs.in_failing_run(&search.vertex(end));
-        let write = failing.and_then(|own| runs.vertex(own.inputs(Dependence::Data).max()?));
-        let is_lone =
-            |own: &Vertex| own.standing == Standing::Alone && runs.role(own) == Some(Role::Write);
-        if let Some(write) = write.filter(is_lone) {
-            route.end = Some(route.add(runs, route.onset, write, Link::Data, Part::Dominator));
-        }
-        route
+    pub(crate) fn usage(&self, member: &Member) -> Option<Usage> {
+        self.uses.iter().rfind(|(own, _)| own == member).map(|&(_, usage)| usage)
+    }
+}
+
+impl<'r> Search<'r> {
+    pub(super) fn rooted_route(&self, root: u32, link: Link) -> Route<'r> {
+        let route = self.route_from(root, link);
+        let root = route.path[0].clone();
+        let route = route.with_root(root);
+        Route { inside: route.episode.causes_of(&route.path, &self.causes), ..route }
     }
 
-    /// For changed code from which no recorded way is known to lead anywhere.
-    pub(super) fn aside(runs: &Runs, root: Vertex) -> Route {
-        let mut route = Route { episode: Some(runs.episode(&root)), ..Route::default() };
-        route.root = Some(route.add(runs, None, root, Link::Data, Part::Aside));
+    /// Starts at a difference that no changed code leads to. If only the failing run writes that value
+    /// at that time, as when constructors run in another order, it starts at that write.
+    pub(super) fn unrooted_route(&self) -> Route<'r> {
+        let Some(first) = self.inherited.or(self.earliest) else { return Route::default() };
+        let mut route = self.route_from(first, Link::Data);
+        let write = self.vertex(first).in_run(Side::Bad).and_then(|read| read.data().max());
+        if let Some(write) = write.filter(|write| write.is_alone() && write.is(Role::Write)) {
+            route.path.insert(0, Member::new(write, route.onset.as_ref(), Link::Data));
+        }
         route
     }
 
     /// A loop comes by the same places again and again. Each is kept once, where the path first comes to it.
-    fn along(search: &Search, starts: &[Vec<Handle>], end: u32) -> Route {
-        let (runs, start) = (search.graph.runs, search.visit(end).start);
-        let mut visits = Vec::from_iter(search.path(end));
-        let onset = visits.iter().copied().find(|&own| search.visit(own).differs);
+    fn route_from(&self, first: u32, mut link: Link) -> Route<'r> {
+        let (start, mut visits) = (self.visit(first).start, Vec::from_iter(self.path(first)));
+        let onset = visits.iter().copied().find(|&visit| self.visit(visit).differs);
         visits.reverse();
-        let path = Vec::from_iter(visits.iter().map(|&own| search.vertex(own)));
-        let dominators = effects::dominators(search, &starts[start as usize], &path);
+        let path = Vec::from_iter(visits.iter().map(|&visit| self.vertex(visit)));
+        let dominators = effects::dominators(self, &self.starts[start as usize], &path);
         let place = |index: usize| {
-            let Vertex { handle, node, .. } = &path[index];
-            let kind =
-                (std::mem::discriminant(&node.operation), path[index].cell().map(|own| own.1));
-            (handle.side, runs.point_at(handle.side, node.position), kind, dominators[index])
+            let (own, variable) = (path[index], path[index].cell().map(|cell| cell.index));
+            (own.side, own.point_index(), discriminant(&own.operation), variable, dominators[index])
         };
         let mut places = FxHashMap::<_, (usize, u64)>::default();
-        for index in (0..path.len()).rev() {
-            places.entry(place(index)).or_insert((index, 0)).1 += 1;
-        }
-        let (mut route, mut link) = (Route { start, ..Route::default() }, Link::Data);
-        for (index, vertex) in path.iter().enumerate() {
-            let effect = index.checked_sub(1).map(|own| &path[own]);
-            link = link.max(runs.link(vertex, effect, search.visit(visits[index]).link));
-            let ((first, count), is_onset) = (places[&place(index)], Some(visits[index]) == onset);
-            if first == index || is_onset {
-                let part = if dominators[index] { Part::Dominator } else { Part::Path };
-                let (effect, link) =
-                    (route.members.len().checked_sub(1), std::mem::replace(&mut link, Link::Data));
-                route.onset = route.onset.or(is_onset.then_some(route.members.len()));
-                route.members.push(Member { vertex: vertex.clone(), effect, link, part, count });
+        (0..path.len())
+            .rev()
+            .for_each(|index| places.entry(place(index)).or_insert((index, 0)).1 += 1);
+        let mut route = Route { start, ..Route::default() };
+        for (index, &vertex) in path.iter().enumerate() {
+            let effect = path[..index].last().copied();
+            link = link.max(vertex.link_to(effect, self.visit(visits[index]).link));
+            let ((kept, count), is_onset) = (places[&place(index)], Some(visits[index]) == onset);
+            if kept == index || is_onset {
+                let effect = route.path.last().cloned().map(Rc::new);
+                let link = Some(replace(&mut link, Link::Data));
+                let member =
+                    Member { vertex, effect, link, count, is_dominator: dominators[index] };
+                route.onset = route.onset.or(is_onset.then(|| member.clone()));
+                route.path.push(member);
             }
         }
-        Route { end: Some(route.members.len() - 1), ..route }
-    }
-
-    /// Returns the new member's index.
-    pub(crate) fn add(
-        &mut self,
-        runs: &Runs,
-        effect: Option<usize>,
-        vertex: Vertex,
-        link: Link,
-        part: Part,
-    ) -> usize {
-        let link = runs.link(&vertex, effect.map(|index| &self.members[index].vertex), link);
-        self.members.push(Member { vertex, effect, link, part, count: 1 });
-        self.members.len() - 1
-    }
-
-    /// From a member to the symptom.
-    pub(crate) fn onward(&self, index: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(index), |&own| self.members[own].effect)
-    }
-
-    pub(crate) fn find(&self, handle: Handle) -> Option<usize> {
-        self.members.iter().position(|member| member.vertex.handle == handle)
-    }
-}
-
-impl Runs<'_> {
-    pub(crate) fn in_failing_run(&self, vertex: &Vertex) -> Option<Vertex> {
-        match vertex.side() {
-            Side::Bad => Some(vertex.clone()),
-            Side::Good => self.vertex(self.partner(Side::Good, &vertex.node)?),
-        }
-    }
-
-    /// A node of the failing run at about the time of a vertex.
-    pub(crate) fn time(&self, vertex: &Vertex) -> NodeId {
-        let anchor = || {
-            let last = self.failing_position(vertex.side(), vertex.position())?;
-            let mut earlier = (0..=last.event).rev().take(STATEMENT_SIZE);
-            earlier.find_map(|event| {
-                Some(self.graphs.bad.values_at(Position { event, ..last }).last()?.1)
-            })
-        };
-        let own = self.in_failing_run(vertex).map(|own| own.handle.id).filter(|&id| id != NONE);
-        own.or_else(anchor).unwrap_or(NONE)
-    }
-
-    /// Adds to the kind of an edge what it crosses.
-    pub(crate) fn link(&self, cause: &Vertex, effect: Option<&Vertex>, edge: Link) -> Link {
-        let (side, own) = (cause.side(), cause.position().stream);
-        let stream = |effect: &Vertex| match effect.side() == side {
-            true => Some(effect.position().stream),
-            false => Some(self.alignment(effect.side(), effect.position().stream)?.0[side]),
-        };
-        let process = |stream: u32| self.effects[side].processes.get(stream as usize);
-        // Each window of a thread is a stream.
-        let thread = |stream: u32| self.traced[side].run().streams.get(stream as usize);
-        let is_omitted = |own: &Vertex| own.side() == Side::Good && own.standing == Standing::Alone;
-        let is_operand =
-            self.role(cause) == Some(Role::Read) || cause.node.operation == Operation::Temporary;
-        let crossing = match effect.and_then(stream).filter(|&other| thread(other) != thread(own)) {
-            Some(other) if process(other) == process(own) => Link::Thread,
-            Some(_) => Link::Process,
-            None if self.is_started(side, &cause.node) => Link::Process,
-            None if cause.node.operation == Operation::Opaque => Link::Library,
-            None if is_omitted(cause) && !(is_operand && effect.is_some_and(is_omitted)) => {
-                Link::Omitted
-            }
-            None => Link::Data,
-        };
-        crossing.max(edge)
+        route.path.reverse();
+        route
     }
 }

@@ -6,73 +6,42 @@ use whybroke_schemas::complaints::{Complaint, Source};
 use whybroke_schemas::facts::Usage;
 use whybroke_schemas::measures::Regression;
 use whybroke_schemas::outcomes::End;
-use whybroke_schemas::trace::dependences::{NONE, NodeId};
+use whybroke_schemas::trace::dependences::Operation;
 use whybroke_schemas::trace::effects::{Channel, Effects, Ending, Output};
 
-use super::misuses::{Story, bad};
+use super::misuses::Story;
 use super::outputs::{WINDOW, is_noise, line_at, wrong_offsets};
-use crate::runs::{Handle, Runs};
+use crate::graph::Vertex;
+use crate::runs::Runs;
+
+const SIGKILL: i32 = 9;
+const SIGPIPE: i32 = 13;
 
 #[derive(Clone)]
-pub(crate) struct Symptom {
+pub(crate) struct Symptom<'r> {
     pub sign: Sign,
     /// What has made it, in each run that has it.
-    pub nodes: Sides<Option<NodeId>>,
+    pub vertices: Sides<Option<Vertex<'r>>>,
     /// What has made the bytes just before it, which may have ended too soon.
-    pub before: Vec<Handle>,
+    pub before: Vec<Vertex<'r>>,
     /// Whether the test is known to look at it.
     pub is_judged: bool,
-    /// Whether the failing run's line of output is the work of several calls.
-    pub is_part: bool,
-    /// Whether a second failing run has other bytes there.
-    pub is_noise: bool,
     /// The process that ends or writes, by its name.
     pub process: String,
     /// The uses of resources that belong to it.
-    pub story: Story,
-}
-
-impl Symptom {
-    /// Whether it is known to be the failure, so that no other can stand in for it.
-    pub(crate) fn is_named(&self) -> bool {
-        match &self.sign {
-            Sign::Complaint(complaint) => complaint.source != Source::Check,
-            sign => matches!(sign, Sign::Use(_)),
-        }
-    }
-
-    /// The nodes that a search starts at, the most direct first.
-    pub(super) fn starts(&self) -> Vec<Handle> {
-        let own = |side: Side| Some(Handle { side, id: self.nodes[side]? });
-        own(Side::Bad).into_iter().chain(own(Side::Good)).chain(self.before.clone()).collect()
-    }
-
-    /// The node at which a run shows it. A line that ends too soon is told by its last byte.
-    pub(crate) fn shown_at(&self, side: Side) -> Option<Handle> {
-        let has_line = matches!(&self.sign, Sign::Bytes(_, lines) if lines[side].is_some());
-        let last = || self.before.iter().copied().find(|it| has_line && it.side == side);
-        self.nodes[side].map(|id| Handle { side, id }).or_else(last)
-    }
-
-    pub(super) fn at(sign: Sign, side: Side, id: NodeId) -> Symptom {
-        let nodes = Sides::from_fn(|it| (it == side).then_some(id));
-        Symptom {
-            sign,
-            nodes,
-            before: Vec::new(),
-            is_judged: true,
-            is_part: false,
-            is_noise: false,
-            process: String::new(),
-            story: Story::new(),
-        }
-    }
+    pub story: Story<'r>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Sign {
-    /// The lines or the strings that hold a wrong byte.
-    Bytes(Channel, Sides<Option<Bytes>>),
+    /// The lines or the strings that hold a wrong byte. `is_part` says that the failing run's line is the
+    /// work of several calls, and `is_noise` that a second failing run has other bytes there.
+    Bytes {
+        channel: Channel,
+        lines: Sides<Option<Bytes>>,
+        is_part: bool,
+        is_noise: bool,
+    },
     End {
         ends: Sides<Option<End>>,
         is_crash: bool,
@@ -86,184 +55,123 @@ pub(crate) enum Sign {
     },
 }
 
-impl Runs<'_> {
+impl<'r> Symptom<'r> {
+    fn new(sign: Sign, vertices: Sides<Option<Vertex<'r>>>) -> Symptom<'r> {
+        let (before, process, story) = Default::default();
+        Symptom { sign, vertices, before, is_judged: true, process, story }
+    }
+
+    pub(super) fn at(sign: Sign, vertex: Vertex<'r>) -> Symptom<'r> {
+        Symptom::new(sign, Sides::of(vertex.side, Some(vertex), None))
+    }
+
+    /// Whether it is known to be the failure, so that no other can stand in for it.
+    pub(crate) fn is_named(&self) -> bool {
+        match &self.sign {
+            Sign::Complaint(complaint) => complaint.source != Source::Check,
+            sign => matches!(sign, Sign::Use(_)),
+        }
+    }
+
+    /// The vertices that a search starts at, the most direct first.
+    pub(super) fn starts(&self) -> Vec<Vertex<'r>> {
+        self.vertices.bad.into_iter().chain(self.vertices.good).chain(self.before.clone()).collect()
+    }
+
+    /// The vertex at which a run shows it. A line that ends too soon is told by its last byte.
+    pub(crate) fn shown_at(&self, side: Side) -> Option<Vertex<'r>> {
+        let has_line = matches!(&self.sign, Sign::Bytes { lines, .. } if lines[side].is_some());
+        self.vertices[side].or(self.before.iter().copied().find(|own| has_line && own.side == side))
+    }
+
+    /// The vertex at which it is told.
+    pub(crate) fn ending(&self) -> Option<Vertex<'r>> {
+        self.shown_at(Side::Bad).or(self.shown_at(Side::Good))
+    }
+}
+
+impl<'r> Runs<'r> {
     /// The most direct first.
-    pub(crate) fn symptoms(&self, complaint: Option<&Complaint>) -> Vec<Symptom> {
+    pub(crate) fn symptoms(&'r self, complaint: Option<&Complaint>) -> Vec<Symptom<'r>> {
         if self.effects.bad.regression == Regression::Slower {
             return Vec::from_iter(self.excess());
         }
         let is_cut = Sides::from_fn(|side| self.is_cut_short(side));
-        let is_ours = |it: &&Ending| {
-            !is_cut.bad || !matches!(it.end, End::TimedOut | End::Signalled(SIGKILL))
+        let mut endings = Vec::from_iter(&self.effects.bad.endings);
+        endings.retain(|own| {
+            !is_cut.bad || !matches!(own.end, End::TimedOut | End::Signalled(SIGKILL))
+        });
+        endings.retain(|own| own.is_crash || !own.is_inner);
+        endings.sort_by_key(|own| (!own.is_crash, own.is_inner));
+        let is_death = |own: &Ending| {
+            own.is_crash || !matches!(own.end, End::Exited(_) | End::Signalled(SIGPIPE))
         };
-        let endings = self.effects.bad.endings.iter().filter(is_ours);
-        let mut endings =
-            Vec::from_iter(endings.filter_map(|it| Some((it, self.wrong_ending(it)?))));
-        endings.sort_by_key(|it| (!it.0.is_crash, it.0.is_inner));
-        let is_death = |it: &Ending| {
-            it.is_crash
-                || !it.is_inner && !matches!(it.end, End::Exited(_) | End::Signalled(SIGPIPE))
-        };
-        let (deaths, statuses): (Vec<_>, Vec<_>) =
-            endings.into_iter().partition(|it| is_death(it.0));
-
-        let unpaired = self
-            .effects
-            .good
-            .outputs
-            .iter()
-            .filter(|it| self.counterpart(Side::Good, it).is_none());
-        let outputs = self
-            .effects
-            .bad
-            .outputs
-            .iter()
-            .map(|it| Sides { bad: Some(it), good: self.counterpart(Side::Bad, it) });
-        let outputs = outputs.chain(unpaired.map(|it| Sides { bad: None, good: Some(it) }));
-        let is_written = |it: &Sides<Option<&Output>>| {
-            it.bad.or(it.good).is_some_and(|it| matches!(it.channel, Channel::Descriptor(_)))
-        };
-        let wrong = outputs.filter(is_written).flat_map(|it| self.wrong_places(it));
+        let [deaths, statuses] = [true, false].map(|wanted| {
+            let own = endings.iter().filter(|ending| is_death(ending) == wanted);
+            Vec::from_iter(own.filter_map(|ending| self.wrong_ending(ending)))
+        });
         // What a run has not written by the end of its recording, it may have written later.
-        let is_known =
-            |it: &Symptom| Side::BOTH.iter().all(|&side| !is_cut[side] || it.nodes[side].is_some());
-        let (noise, wrong): (Vec<_>, Vec<_>) = wrong.filter(is_known).partition(|it| it.is_noise);
-        let (judged, others): (Vec<_>, Vec<_>) = wrong.into_iter().partition(|it| it.is_judged);
+        let is_known = |own: &Symptom| {
+            Side::BOTH.iter().all(|&side| !is_cut[side] || own.vertices[side].is_some())
+        };
+        let is_noise = |own: &Symptom| matches!(own.sign, Sign::Bytes { is_noise: true, .. });
+        let (mut noise, wrong): (Vec<_>, Vec<_>) =
+            self.wrong_outputs().filter(is_known).partition(is_noise);
+        let (judged, others): (Vec<_>, Vec<_>) = wrong.into_iter().partition(|own| own.is_judged);
         // A value that varies is the failure only if nothing else is, as when memory was never written.
-        let noise = noise.into_iter().filter(|it| it.is_judged && judged.is_empty());
-        let noise = Vec::from_iter(noise);
-        let statuses = statuses.into_iter().filter(|it| !it.0.is_inner).map(|it| it.1);
-        let has_crashed = deaths.iter().any(|it| it.0.is_crash);
-        let double_free = || {
-            self.heap_story(|it| {
-                it.usage == Usage::FreesAgain
-                    && deaths.iter().any(|death| self.is_same_event(death.0.node, it.node))
-            })
+        noise.retain(|own| own.is_judged && judged.is_empty());
+        let is_fatal = |free: Vertex| {
+            deaths.iter().any(|own| own.ending().is_some_and(|end| end.event == free.event))
         };
-        let story = if has_crashed {
-            double_free()
-        } else {
-            self.deadlock_story().filter(|_| !deaths.is_empty())
+        let story = match deaths.first().map(|death| &death.sign) {
+            Some(Sign::End { is_crash: true, .. }) => {
+                self.heap_story(|free, usage| usage == Usage::FreesAgain && is_fatal(free))
+            }
+            death => death.and_then(|_| self.deadlock_story()),
         };
-        let named = complaint.and_then(|it| self.symptom_of(it)).or(story.map(Symptom::of_story));
-        named
-            .into_iter()
-            .chain(deaths.into_iter().map(|it| it.1))
-            .chain(judged)
-            .chain(statuses)
-            .chain(noise)
-            .chain(others)
-            .collect()
+        let named = complaint.and_then(|own| self.symptom_of(own)).or(story.map(Symptom::of_story));
+        [Vec::from_iter(named), deaths, judged, statuses, noise, others].concat()
     }
 
-    /// Whether the tracer has ended a run that would have gone on to an end of its own.
-    pub(crate) fn is_cut_short(&self, side: Side) -> bool {
-        let run = self.traced[side].run();
-        let is_stopped = |end| matches!(end, End::TimedOut | End::Flooded);
-        // A survey has seen that a run with windows hangs.
-        let is_limited = if run.extent.windows.is_some() {
-            run.extent.limit.is_some()
-        } else {
-            run.end.truncated
-        };
-        (is_limited || is_stopped(run.end.end)) && !is_stopped(run.end.untraced_end)
-    }
-
-    /// If the node is an `exec`: the first difference of its command from the other run's.
-    pub(crate) fn wrong_command(&self, exec: Handle) -> Option<Symptom> {
-        let own = self.effects[exec.side]
-            .outputs
-            .iter()
-            .find(|it| it.channel == Channel::Command(exec.id))?;
-        let other = self.counterpart(exec.side, own)?;
-        self.wrong_places(Sides::from_fn(|side| Some(if side == exec.side { own } else { other })))
-            .into_iter()
-            .next()
-    }
-
-    /// If the failing run makes the other's write at another time, then that write is not at fault:
-    /// one that only the failing run makes has put it off.
-    fn without_displaced(
-        &self,
-        mut symptom: Symptom,
-        output: Option<&Output>,
-        offset: usize,
-    ) -> Symptom {
-        let position =
-            |side: Side, id: NodeId| self.node(Handle { side, id }).map(|it| it.position);
-        let extra = || {
-            let (own, other) = (
-                position(Side::Bad, symptom.nodes.bad?)?,
-                position(Side::Good, symptom.nodes.good?)?,
-            );
-            self.aligned(Side::Good, other).filter(|it| it.bad > own)?;
-            let pieces =
-                &output?.pieces[..=output?.pieces.partition_point(|it| it.0 as usize <= offset)];
-            let mut nodes = pieces.iter().rev().take(WINDOW).map(|it| it.1);
-            nodes.find(|&it| {
-                position(Side::Bad, it).is_some_and(|it| self.aligned(Side::Bad, it).is_none())
-            })
-        };
-        if let Some(extra) = extra() {
-            (symptom.nodes.good, symptom.before) = (None, vec![bad(extra)]);
-        }
-        symptom
-    }
-
-    fn is_same_event(&self, one: NodeId, other: NodeId) -> bool {
-        let [one, other] = [one, other].map(|it| self.node(bad(it)).map(|it| it.position));
-        one == other
-    }
-
-    fn wrong_ending(&self, own: &Ending) -> Option<Symptom> {
-        let other = self.effects.good.endings.iter().find(|it| it.process == own.process);
-        let other =
-            other.filter(|it| !self.is_cut_short(Side::Good) || matches!(it.end, End::Exited(_)));
+    fn wrong_ending(&'r self, own: &Ending) -> Option<Symptom<'r>> {
+        let is_exit = |ending: &Ending| matches!(ending.end, End::Exited(_));
+        let other = self.effects.good.endings.iter().find(|other| other.process == own.process);
+        let other = other.filter(|other| !self.is_cut_short(Side::Good) || is_exit(other));
         let differs =
-            other.map_or(own.is_crash || own.end == End::TimedOut, |it| it.end != own.end);
-        let ends = Sides { bad: Some(own.end), good: other.map(|it| it.end) };
+            other.map_or(own.is_crash || own.end == End::TimedOut, |other| other.end != own.end);
+        let ends = Sides { bad: Some(own.end), good: other.map(|other| other.end) };
+        // Where a process dies says nothing of how the other goes on to end.
+        let good = other.filter(|_| is_exit(own) && !own.is_crash);
+        let good = good.and_then(|other| self.vertex(Side::Good, other.node));
+        let (sign, bad) =
+            (Sign::End { ends, is_crash: own.is_crash }, self.vertex(Side::Bad, own.node));
         differs.then(|| Symptom {
-            // Where a process dies says nothing of how the other goes on to end.
-            nodes: Sides {
-                bad: Some(own.node),
-                good: other
-                    .filter(|_| matches!(own.end, End::Exited(_)) && !own.is_crash)
-                    .map(|it| it.node),
-            },
             process: own.process.clone(),
-            ..Symptom::at(Sign::End { ends, is_crash: own.is_crash }, Side::Bad, own.node)
+            ..Symptom::new(sign, Sides { bad, good })
         })
     }
 
-    /// The output that has the same place among those of its writer and its channel.
-    fn counterpart(&self, side: Side, own: &Output) -> Option<&Output> {
-        self.counterpart_in(&self.effects[side.other()], side, own)
+    fn wrong_outputs(&'r self) -> impl Iterator<Item = Symptom<'r>> {
+        let pairs = [Side::Bad, Side::Good].into_iter().flat_map(move |side| {
+            let own = self.effects[side].outputs.iter();
+            let own = own.filter(|output| matches!(output.channel, Channel::Descriptor(_)));
+            let pairs = own.map(move |output| self.in_each_run(side, output));
+            pairs.filter(move |pair| side == Side::Bad || pair.bad.is_none())
+        });
+        pairs.filter_map(|pair| self.wrong_places(pair)).flatten()
     }
 
-    fn counterpart_in<'e>(
-        &self,
-        others: &'e Effects,
-        side: Side,
-        own: &Output,
-    ) -> Option<&'e Output> {
-        let is_alike = |it: &&Output| match (it.channel, own.channel) {
-            (Channel::Command(_), Channel::Command(_)) => it.writer == own.writer,
-            (one, other) => one == other && it.writer == own.writer,
-        };
-        let place = self.effects[side]
-            .outputs
-            .iter()
-            .filter(is_alike)
-            .position(|it| std::ptr::eq(it, own))?;
-        others.outputs.iter().filter(is_alike).nth(place)
+    fn in_each_run(&'r self, side: Side, output: &'r Output) -> Sides<Option<&'r Output>> {
+        Sides::of(
+            side,
+            Some(output),
+            counterpart(output, &self.effects[side], &self.effects[side.other()]),
+        )
     }
 
-    fn wrong_places(&self, outputs: Sides<Option<&Output>>) -> Vec<Symptom> {
-        let Some(channel) = outputs.bad.or(outputs.good).map(|it| it.channel) else {
-            return Vec::new();
-        };
-        let mut bytes =
-            Sides::from_fn(|side| outputs[side].map_or(Vec::new(), |it| it.bytes.0.clone()));
+    fn wrong_places(&'r self, outputs: Sides<Option<&Output>>) -> Option<Vec<Symptom<'r>>> {
+        let Output { channel, writer, .. } = outputs.bad.or(outputs.good)?;
+        let mut bytes = outputs.map(|output| output.map_or(Vec::new(), |own| own.bytes.0.clone()));
         // The two versions run in different folders, whose paths have one length.
         if self.roots.bad.len() == self.roots.good.len() && !self.roots.bad.is_empty() {
             for start in Vec::from_iter(memchr::memmem::find_iter(&bytes.good, &self.roots.good)) {
@@ -271,47 +179,69 @@ impl Runs<'_> {
             }
         }
         let end = if matches!(channel, Channel::Command(_)) { 0 } else { b'\n' };
-        let again = outputs
-            .bad
-            .zip(self.effects_again.as_ref())
-            .and_then(|(own, all)| self.counterpart_in(all, Side::Bad, own));
-        let again = again.map(|it| &it.bytes[..]);
+        let again = outputs.bad.zip(self.effects_again.as_ref());
+        let again =
+            again.and_then(|(own, all)| Some(&counterpart(own, &self.effects.bad, all)?.bytes[..]));
+        let writer_of =
+            |side: Side, offset: usize| self.vertex(side, outputs[side]?.node_at(offset)?);
         let symptom = |offsets: Sides<usize>| {
-            let node =
-                |side: Side, offset: usize| outputs[side]?.node_at(offset).filter(|&it| it != NONE);
-            let before = Side::BOTH.into_iter().filter_map(|side| {
-                Some(Handle { side, id: node(side, offsets[side].checked_sub(1)?)? })
-            });
-            Symptom {
-                sign: Sign::Bytes(
-                    channel,
-                    Sides::from_fn(|side| line_at(&bytes[side], offsets[side], end)),
-                ),
-                nodes: Sides::from_fn(|side| node(side, offsets[side])),
-                before: before.collect(),
-                is_part: {
-                    let start =
-                        memchr::memrchr(end, &bytes.bad[..offsets.bad]).map_or(0, |it| it + 1);
-                    let size = line_at(&bytes.bad, offsets.bad, end)
-                        .map_or(0, |it| it.trim_ascii_end().len());
-                    let [first, last] =
-                        [start, start + size.saturating_sub(1)].map(|it| node(Side::Bad, it));
-                    first.zip(last).is_some_and(|(first, last)| !self.is_same_event(first, last))
-                },
-                is_judged: Side::BOTH
-                    .iter()
-                    .any(|&side| outputs[side].is_some_and(|it| it.is_judged)),
-                is_noise: again.is_some_and(|it| is_noise(&bytes.bad, it, offsets.bad)),
-                process: outputs.bad.or(outputs.good).map_or(String::new(), |it| it.writer.clone()),
-                story: Story::new(),
+            let lines = Sides::from_fn(|side| line_at(&bytes[side], offsets[side], end));
+            let start = memchr::memrchr(end, &bytes.bad[..offsets.bad]).map_or(0, |at| at + 1);
+            let size = lines.bad.as_ref().map_or(0, |line| line.trim_ascii_end().len());
+            let [first, last] =
+                [start, start + size.saturating_sub(1)].map(|at| writer_of(Side::Bad, at));
+            let is_part = first.zip(last).is_some_and(|(first, last)| first.event != last.event);
+            let is_noise = again.is_some_and(|again| is_noise(&bytes.bad, again, offsets.bad));
+            let sign = Sign::Bytes { channel: *channel, lines, is_part, is_noise };
+            let before = Side::BOTH.map(|side| writer_of(side, offsets[side].checked_sub(1)?));
+            let mut symptom = Symptom {
+                before: before.into_iter().flatten().collect(),
+                is_judged: outputs.bad.into_iter().chain(outputs.good).any(|own| own.is_judged),
+                process: writer.clone(),
+                ..Symptom::new(sign, Sides::from_fn(|side| writer_of(side, offsets[side])))
+            };
+            if let Some(extra) = outputs.bad.and_then(|own| displacer(&symptom, own, offsets.bad)) {
+                (symptom.vertices.good, symptom.before) = (None, vec![extra]);
             }
+            symptom
         };
-        wrong_offsets(Sides::from_fn(|side| &bytes[side][..]), again)
-            .into_iter()
-            .map(|it| self.without_displaced(symptom(it), outputs.bad, it.bad))
-            .collect()
+        let offsets = wrong_offsets(Sides::from_fn(|side| &bytes[side][..]), again);
+        Some(offsets.into_iter().map(symptom).collect())
     }
 }
 
-const SIGKILL: i32 = 9;
-const SIGPIPE: i32 = 13;
+impl<'r> Vertex<'r> {
+    /// If it is an `exec`: the first difference of its command from the other run's.
+    pub(crate) fn wrong_command(self) -> Option<Symptom<'r>> {
+        (self.operation == Operation::Opaque).then_some(())?;
+        let mut outputs = self.runs.effects[self.side].outputs.iter();
+        let command = outputs.find(|output| output.channel == Channel::Command(self.id))?;
+        let commands = self.runs.in_each_run(self.side, command);
+        commands[self.side.other()]
+            .and_then(|_| self.runs.wrong_places(commands))?
+            .into_iter()
+            .next()
+    }
+}
+
+/// The output of another run that has the same place among those of its writer and its channel.
+fn counterpart<'e>(output: &Output, own: &Effects, other: &'e Effects) -> Option<&'e Output> {
+    let is_alike = |another: &&Output| match (another.channel, output.channel) {
+        (Channel::Command(_), Channel::Command(_)) => another.writer == output.writer,
+        (one, other) => one == other && another.writer == output.writer,
+    };
+    let place = own.outputs.iter().filter(is_alike).position(|own| std::ptr::eq(own, output))?;
+    other.outputs.iter().filter(is_alike).nth(place)
+}
+
+/// If the failing run makes the other's write at another time, then that write is not at fault.
+/// This is the one that only the failing run makes, and that has put it off.
+fn displacer<'r>(symptom: &Symptom<'r>, output: &Output, offset: usize) -> Option<Vertex<'r>> {
+    let (own, other) = symptom.vertices.bad.zip(symptom.vertices.good)?;
+    other.counterpart().filter(|&later| later > own.event)?;
+    let pieces =
+        &output.pieces[..=output.pieces.partition_point(|&(end, _)| end as usize <= offset)];
+    let mut writers =
+        pieces.iter().rev().take(WINDOW).filter_map(|&(_, id)| own.runs.vertex(Side::Bad, id));
+    writers.find(|writer| !writer.is_shared())
+}

@@ -1,302 +1,240 @@
-//! What each member of a slice has to tell.
+//! What each member of a route has to tell.
 
 use whybroke_schemas::changes::{Side, Sides};
+use whybroke_schemas::complaints::Source;
 use whybroke_schemas::facts::{Clash, Datum, Deed, Doer, Fact, Operand, Resource, Usage};
-use whybroke_schemas::points::{PointKind, RETURN, Role, Value};
-use whybroke_schemas::trace::dependences::{Dependence, Node, Operation, Position};
-use whybroke_schemas::trace::effects::{Channel, Output};
+use whybroke_schemas::points::{RETURN, Role, Value};
+use whybroke_schemas::trace::dependences::Operation;
+use whybroke_schemas::trace::effects::Channel;
 
-use super::values::{Cell, Values};
-use crate::runs::{Handle, Runs, Standing};
-use crate::slice::{Member, Part, Route, Sign, Symptom, Vertex};
+use super::values::{bases, is_telling};
+use crate::graph::{Cell, Event, Vertex};
+use crate::slice::{Member, Sign, Symptom};
 
 /// The most operands of a step.
-const OPERANDS: usize = 4;
+const OPERAND_LIMIT: usize = 4;
+/// How many of the last rounds of an endless loop are compared.
+const ROUNDS: usize = 100;
 
-/// Where a pointer leads says something only if the other run's leads elsewhere.
-pub(super) fn is_telling(values: &Sides<Option<Datum>>) -> bool {
-    match (&values.bad, &values.good) {
-        (Some(Datum::Into(bad)), _) if bad.bytes.is_some() => true,
-        (Some(Datum::Into(bad)), Some(Datum::Into(good))) => {
-            (&bad.home, bad.offset) != (&good.home, good.offset)
-        }
-        _ => {
-            Side::BOTH.iter().any(|&side| values[side].as_ref().is_some_and(|it| !it.is_address()))
-        }
-    }
-}
-
-/// The value that a fact is about.
-pub(super) fn subject(fact: &Fact) -> Option<&Operand> {
-    let Fact::Observed { deed, .. } = fact else { return None };
-    match deed {
-        Deed::Read(subject)
-        | Deed::Write(subject)
-        | Deed::Fill { written: subject, .. }
-        | Deed::Receive { parameter: subject, .. }
-        | Deed::Return { result: subject, .. } => Some(subject),
-        _ => None,
-    }
-}
-
-impl Values<'_> {
-    pub(super) fn fact(&self, route: &Route, index: usize) -> Option<Fact> {
-        let (runs, Member { vertex, part, .. }) = (self.runs, &route.members[index]);
-        let (side, node) = (vertex.side(), &vertex.node);
-        let point = runs.point(side, node.position)?;
-        let function = runs.points[side].function_of(point).name.clone();
-        if let Part::Use(usage) = *part {
-            return Some(self.usage(usage, side, node));
-        }
-        let mut deed = match (node.operation, runs.role(vertex)) {
-            _ if *part == Part::Loop => self.spin(node, self.clause(vertex)),
-            (_, Some(Role::Test)) => self.branch(vertex),
-            (_, Some(role)) => {
-                let (subject, function) = (self.operand(side, vertex.cell()?)?, function.clone());
-                match (&point.kind, role) {
-                    (PointKind::Entry, _) => Deed::Receive { function, parameter: subject },
-                    (PointKind::Exit, _) => Deed::Return { function, result: subject },
-                    (_, Role::Write) => Deed::Write(subject),
-                    _ => Deed::Read(subject),
-                }
+impl Member<'_> {
+    pub(super) fn fact(&self) -> Option<Fact> {
+        let (function, mut operands) = (self.function().name.clone(), self.shown_operands());
+        let deed = match (self.operation, self.cell()) {
+            _ if self.is(Role::Test) => self.branch(),
+            (_, Some(cell)) if self.is_entry() => {
+                let parameter = cell.operand()?;
+                operands.retain(|own| *own != parameter && differs(own));
+                Deed::Receive { function, parameter }
             }
+            (_, Some(cell)) if self.is_exit() => Deed::Return { function, result: cell.operand()? },
+            (_, Some(cell)) if self.is(Role::Write) => Deed::Write(cell.operand()?),
+            (_, Some(cell)) => Deed::Read(cell.operand()?),
             (Operation::Jump, _) => {
-                let landing = Position { event: node.position.event + 1, ..node.position };
-                Deed::Jump {
-                    callee: runs.callee_at(side, node.position)?,
-                    lands: runs.place(side, landing)?,
-                }
+                operands.clear();
+                Deed::Jump { callee: self.callee()?, lands: self.following().next()?.place()? }
             }
-            (Operation::Branch, _) if node.inputs.is_empty() => {
-                Deed::Pass(runs.way(side, node.position, None))
-            }
-            (Operation::Branch, _) => self.branch(vertex),
-            (Operation::Store | Operation::Temporary, _) if !point.kind.is_call() => Deed::Compute,
-            _ => match runs.wrong_command(vertex.handle).map(|it| it.sign) {
-                Some(Sign::Bytes(_, strings)) => {
-                    Deed::Start { callee: runs.callee_at(side, node.position), strings }
+            (Operation::Branch, _) if self.input_ids().is_empty() => Deed::Pass(self.way(None)),
+            (Operation::Branch, _) => self.branch(),
+            (Operation::Store | Operation::Temporary, _) if !self.is_call() => Deed::Compute,
+            _ => match (self.wrong_command().map(|symptom| symptom.sign), self.written()) {
+                (Some(Sign::Bytes { lines, .. }), _) => {
+                    operands.clear();
+                    Deed::Start { callee: self.callee(), strings: lines }
                 }
-                _ => {
-                    let callee = runs.callee_at(side, node.position)?;
-                    match self.written_by(route, index) {
-                        Some(written) => Deed::Fill { callee, written },
-                        None => Deed::Call(callee),
-                    }
-                }
+                (_, Some(written)) => Deed::Fill { callee: self.callee()?, written },
+                _ => Deed::Call(self.callee()?),
             },
         };
-        let is_changed = runs.is_changed(side, runs.statement(side, node.position));
-        let doer = match (vertex.standing, side) {
-            (Standing::Alone, Side::Bad) if *part != Part::Loop => Doer::Failing { is_changed },
-            (Standing::Alone, Side::Good) => Doer::Passing { is_changed, function },
-            _ => Doer::Both,
-        };
-        let mut operands = self.operands(side, node);
-        match &mut deed {
-            Deed::Start { .. } | Deed::Jump { .. } => operands.clear(),
-            Deed::Receive { parameter, .. } => operands.retain(|it| {
-                it != parameter && it.values.good.is_some() && it.values.bad != it.values.good
-            }),
-            Deed::Spin { still, .. } => {
-                still.retain(|name| operands.iter().any(|it| it.name == *name))
-            }
-            _ => {}
-        }
-        Some(Fact::Observed { deed, operands, doer })
+        Some(Fact::Observed { deed, operands, doer: self.doer(self.is_alone()) })
     }
 
     /// The value that the route next reads, if a library call without a summary has written it in both runs.
-    fn written_by(&self, route: &Route, index: usize) -> Option<Operand> {
-        let (runs, call) = (self.runs, &route.members[index].vertex);
-        let mut effects = route.onward(index).map(|own| &route.members[own].vertex);
-        let reader = effects.find(|own| own.position() != call.position())?;
-        let cells = runs.paired(reader.side(), reader.position(), reader.cell()?.1)?;
-        let calls = runs.aligned(call.side(), call.position())?;
-        let is_its_work = Side::BOTH
-            .iter()
-            .all(|&it| runs.writer(it, cells[it]).is_some_and(|own| own.position == calls[it]));
-        (call.node.operation == Operation::Opaque
-            && runs.role(reader)? == Role::Read
-            && is_its_work)
-            .then(|| self.operand(Side::Bad, cells.bad))?
+    fn written(&self) -> Option<Operand> {
+        let reader =
+            self.onward().find(|own| own.event != self.event).filter(|own| own.is(Role::Read))?;
+        let cells = reader.cell()?.in_each_run();
+        let writers = cells.and_then(|cell| Some(cell.writer()?.event));
+        let is_its_work = self.operation == Operation::Opaque
+            && self.is_shared()
+            && writers == self.in_each_run();
+        cells.bad.filter(|_| is_its_work)?.operand()
     }
+}
 
-    pub(super) fn symptom(&self, symptom: &Symptom, side: Side, node: &Node) -> Fact {
-        let callee = self.runs.callee_at(side, node.position);
-        let is_started = self.runs.is_started(side, node);
-        let (deed, operands) = match symptom.sign.clone() {
-            Sign::Bytes(Channel::Descriptor(descriptor), lines) => {
-                let mut operands = self.operands(side, node);
-                operands.retain(|it| {
-                    !is_started
-                        && it.values.bad != it.values.good
-                        && matches!(
-                            (&it.values.bad, &it.values.good),
-                            (Some(Datum::Literal(_)), Some(_))
-                        )
+impl Symptom<'_> {
+    /// An exit status and an assertion are told with the operands of their `statement`.
+    pub(super) fn fact(&self, statement: Option<Vertex>) -> Option<Fact> {
+        let ending = self.ending()?;
+        let (callee, is_started, mut operands) =
+            (ending.callee(), ending.is_started(), ending.shown_operands());
+        let deed = match self.sign.clone() {
+            Sign::Bytes { channel: Channel::Descriptor(descriptor), lines, is_part, .. } => {
+                operands.retain(|own| {
+                    !is_started && differs(own) && matches!(own.values.bad, Some(Datum::Literal(_)))
                 });
-                (
-                    Deed::Output {
-                        callee,
-                        is_started,
-                        is_part: symptom.is_part && !is_started,
-                        descriptor,
-                        lines,
-                    },
-                    operands,
-                )
+                Deed::Output {
+                    callee,
+                    is_started,
+                    is_part: is_part && !is_started,
+                    descriptor,
+                    lines,
+                }
             }
-            Sign::Bytes(_, strings) => (Deed::Start { callee, strings }, Vec::new()),
+            Sign::Bytes { lines, .. } => {
+                operands.clear();
+                Deed::Start { callee, strings: lines }
+            }
             Sign::Excess { counts, is_partial } => {
-                let entered =
-                    self.runs.point(side, node.position).filter(|it| it.kind == PointKind::Entry);
-                let callee = entered
-                    .map(|it| self.runs.points[side].function_of(it).name.clone())
-                    .or(callee);
-                let clause = self.runs.clause(side, node).map(|it| it.text.clone());
-                (Deed::Repeat { callee, clause, counts, is_partial }, Vec::new())
+                operands.clear();
+                let callee = callee.or(ending.is_entry().then(|| ending.function().name.clone()));
+                Deed::Repeat {
+                    callee,
+                    clause: ending.clause().map(|own| own.text.clone()),
+                    counts,
+                    is_partial,
+                }
             }
-            Sign::Use(usage) => return self.usage(usage, side, node),
-            // The values at a line that a tool has merely named may be of another visit.
-            Sign::Complaint(complaint) if matches!(node.operation, Operation::Value { .. }) => {
-                (Deed::Complain(complaint), Vec::new())
+            Sign::Use(usage) => return Some(ending.use_fact(usage)),
+            Sign::Complaint(complaint) => {
+                // The values at a line that a tool has merely named may be of another visit.
+                operands.retain(|_| ending.cell().is_none());
+                let test = statement
+                    .filter(|own| own.is(Role::Test) && complaint.source == Source::Assertion);
+                operands = test.map_or(operands, Vertex::shown_operands);
+                Deed::Complain(complaint)
             }
-            Sign::Complaint(complaint) => (Deed::Complain(complaint), self.operands(side, node)),
-            Sign::End { ends, is_crash } => (
-                Deed::End { callee, ends, is_crash },
-                self.operands(side, node).into_iter().filter(|it| it.name != RETURN).collect(),
-            ),
+            Sign::End { ends, is_crash } => {
+                operands.retain(|own| own.name != RETURN);
+                operands =
+                    statement.filter(|own| own.is_exit()).map_or(operands, Vertex::shown_operands);
+                Deed::End { callee, ends, is_crash }
+            }
         };
-        Fact::Observed { deed, operands, doer: Doer::Both }
+        Some(Fact::Observed { deed, operands, doer: Doer::Both })
     }
+}
 
-    fn usage(&self, usage: Usage, side: Side, node: &Node) -> Fact {
-        let (runs, position) = (self.runs, node.position);
-        let (names, processes) = (&runs.traced[side].run().streams, &runs.effects[side].processes);
-        let thread = |own: u32| {
-            let is_earlier = |&it: &usize| {
-                processes.get(it) == processes.get(own as usize)
-                    && Some(&names[it]) < names.get(own as usize)
-            };
-            (0..names.len()).filter(is_earlier).count() as u32
+impl Vertex<'_> {
+    pub(super) fn use_fact(self, mut usage: Usage) -> Fact {
+        let (names, processes) =
+            (&self.runs.traced[self.side].run().streams, &self.runs.effects[self.side].processes);
+        // Threads count from 0 in their process.
+        let number = |stream: u32| {
+            let threads = (0..names.len())
+                .filter(|&own| processes.get(own) == processes.get(stream as usize));
+            threads.filter(|&own| names.get(own) < names.get(stream as usize)).count() as u32
         };
-        let usage = match usage {
-            Usage::Waits { holder } => Usage::Waits { holder: thread(holder) },
-            Usage::Shares { is_write, variable, clash } => {
-                let clash = clash.map(|it| match it {
-                    Clash::Unordered { other } => Clash::Unordered { other: thread(other) },
-                    Clash::Stale { other } => Clash::Stale { other: thread(other) },
-                });
-                let deed = Deed::Use {
-                    usage: Usage::Shares { is_write, variable, clash },
-                    callee: None,
-                    thread: thread(position.stream),
-                };
-                let operands =
-                    Vec::from_iter(variable.and_then(|it| self.operand(side, (position, it))));
-                return Fact::Observed { deed, operands, doer: Doer::Both };
-            }
-            usage => usage,
-        };
-        let function =
-            runs.point(side, position).map(|it| runs.points[side].function_of(it).name.clone());
-        let doer = match (side, runs.standing(side, node)) {
-            (Side::Good, _) => Doer::Passing {
-                is_changed: runs.is_changed(side, position),
-                function: function.unwrap_or_default(),
-            },
-            (_, Standing::Alone) => Doer::Failing { is_changed: runs.is_changed(side, position) },
-            _ => Doer::Both,
-        };
-        let mut operands = self.operands(side, node);
+        if let Usage::Waits { holder: other }
+        | Usage::Shares {
+            clash: Some(Clash::Unordered { other } | Clash::Stale { other }),
+            ..
+        } = &mut usage
+        {
+            *other = number(*other);
+        }
+        let mut operands = self.shown_operands();
         let has_numbers = matches!(
             usage,
             Usage::Acquires(Resource::Block(_)) | Usage::Leaks(_) | Usage::Overruns { .. }
         );
-        operands.retain(|it| has_numbers && matches!(it.values[side], Some(Datum::Literal(_))));
-        let callee = runs.callee_at(side, position);
-        let deed = Deed::Use { usage, callee, thread: thread(position.stream) };
-        Fact::Observed { deed, operands, doer }
+        operands
+            .retain(|own| has_numbers && matches!(own.values[self.side], Some(Datum::Literal(_))));
+        let (callee, doer) = match usage {
+            Usage::Shares { variable, .. } => {
+                operands.extend(variable.and_then(|index| self.event.cell(index).operand()));
+                (None, Doer::Both)
+            }
+            _ => (self.callee(), self.doer(!self.is_failing() || self.is_alone())),
+        };
+        Fact::Observed {
+            deed: Deed::Use { usage, callee, thread: number(self.position.stream) },
+            operands,
+            doer,
+        }
     }
 
-    /// Those that differ come first.
-    fn operands(&self, side: Side, node: &Node) -> Vec<Operand> {
-        let (runs, mut all) = (self.runs, Vec::<Operand>::new());
-        let calls = Sides::from_fn(|it| {
-            if it == side {
-                Some(node.position)
-            } else {
-                Some(runs.aligned(side, node.position)?[it])
-            }
-        });
-        let extents = Sides::from_fn(|it| {
-            runs.extent(
-                it,
-                calls[it]
-                    .filter(|&call| runs.point(it, call).is_some_and(|it| it.kind.is_call()))?,
-            )
-        });
-        // The symbol of an object says nothing beside the value of its field.
-        let cells = runs.cells(side, node);
-        let values = cells.iter().filter_map(|&cell| runs.node(runs.value_node(side, cell)?));
-        let inputs = values.chain([node.clone()]).flat_map(|own| own.inputs);
-        let bases =
-            Vec::from_iter(inputs.filter(|(kind, _)| *kind != Dependence::Data).map(|(_, id)| id));
-        let is_base = |&cell: &Cell| {
-            let own = runs.value_node(side, cell).and_then(|own| runs.vertex(own));
-            matches!(self.value(side, cell), Some(Value::Symbol(_)))
-                && own.is_some_and(|own| {
-                    bases.contains(&own.handle.id) && !matches!(own.standing, Standing::Differs(_))
-                })
+    /// Of the test of an endless loop, with its operands that stand still.
+    pub(super) fn spin_fact(self) -> Fact {
+        let last_rounds = |event: Event| {
+            let all = self
+                .runs
+                .events(Side::Bad)
+                .rev()
+                .filter(|own| own.position.stream == event.position.stream);
+            Vec::from_iter(all.filter(|own| own.point_index() == event.point_index()).take(ROUNDS))
         };
-        let cells = cells.into_iter().rev().filter(|cell| !is_base(cell));
-        for mut operand in cells.filter_map(|cell| self.operand(side, cell)) {
+        let is_still = |cell: &Cell| {
+            let values =
+                last_rounds(cell.event).into_iter().filter_map(|own| own.cell(cell.index).value());
+            let mut values = Vec::from_iter(values.filter(Value::is_known));
+            values.dedup();
+            values.len() == 1
+        };
+        let operands = self.shown_operands();
+        let cells = self.operands().into_iter().filter_map(Vertex::cell).filter(is_still);
+        let mut still = Vec::from_iter(cells.map(|cell| cell.variable().name.clone()));
+        still.dedup();
+        still.retain(|name| operands.iter().any(|own| own.name == *name));
+        let deed = Deed::Spin {
+            clause: self.spelling(),
+            rounds: last_rounds(self.event).len() as u32,
+            still,
+        };
+        Fact::Observed { deed, operands, doer: Doer::Both }
+    }
+
+    fn doer(self, is_alone: bool) -> Doer {
+        let is_changed = self.statement().is_changed();
+        match self.side {
+            _ if !is_alone => Doer::Both,
+            Side::Bad => Doer::Failing { is_changed },
+            Side::Good => Doer::Passing { is_changed, function: self.function().name.clone() },
+        }
+    }
+
+    /// Those that differ come first. The symbol of an object says nothing beside the value of its field.
+    fn shown_operands(self) -> Vec<Operand> {
+        let (extents, mut all) =
+            (self.in_each_run().and_then(Event::extent), Vec::<Operand>::new());
+        let bases = bases(self.operands().into_iter().chain([self]));
+        let is_base = |own: &Vertex| {
+            bases.contains(own) && matches!(own.value(), Some(Value::Symbol(_))) && !own.differs()
+        };
+        let cells =
+            self.operands().into_iter().rev().filter(|own| !is_base(own)).filter_map(Vertex::cell);
+        for mut operand in cells.filter_map(Cell::operand) {
             for side in Side::BOTH {
                 if let (Some(Datum::Text(text)), Some(extent)) =
                     (&mut operand.values[side], extents[side])
                 {
-                    text.0.truncate(extent);
+                    text.0.truncate(extent.into());
                 }
             }
-            if is_telling(&operand.values) && all.iter().all(|it| it.name != operand.name) {
+            if is_telling(&operand.values) && all.iter().all(|own| own.name != operand.name) {
                 all.insert(0, operand);
             }
         }
-        all.sort_by_key(|it| {
-            it.values.good.is_none() || it.values.bad.is_none() || it.values.good == it.values.bad
-        });
-        all.truncate(OPERANDS);
+        all.sort_by_key(|own| !differs(own));
+        all.truncate(OPERAND_LIMIT);
         all
     }
 
     /// A test as the source has it, and whether it holds: in the failing run, if that has it.
-    fn clause(&self, test: &Vertex) -> Option<(String, bool)> {
-        let own = self.runs.in_failing_run(test).unwrap_or(test.clone());
-        self.runs.clause(own.side(), &own.node).and(self.truth(own.side(), own.cell()?))
+    fn spelling(self) -> Option<(String, bool)> {
+        let own = self.in_run(Side::Bad).unwrap_or(self);
+        own.clause().and(own.cell()?.truth())
     }
 
-    fn branch(&self, test: &Vertex) -> Deed {
-        let (runs, own) = (self.runs, test.side());
-        let ways = Sides::from_fn(|side| {
-            let (branch, node) = match side == own {
-                true => (test.position(), Some(test.node.clone())),
-                false => {
-                    let partner = runs.partner(own, &test.node).and_then(|other| runs.node(other));
-                    // The other run may have another test there.
-                    (partner.is_some() || test.cell().is_none()).then_some(())?;
-                    (runs.aligned(own, test.position())?[side], partner)
-                }
-            };
-            runs.way(side, branch, node.and_then(|node| runs.clause(side, &node)?.guard.as_ref()))
+    fn branch(self) -> Deed {
+        let ways = Sides::from_fn(|side| match self.in_run(side) {
+            Some(test) => test.way(test.guard()),
+            // The other run may have another test there.
+            None => self.counterpart().filter(|_| self.cell().is_none())?.way(None),
         });
-        Deed::Branch { clause: self.clause(test), ways }
+        Deed::Branch { clause: self.spelling(), ways }
     }
 }
 
-impl Runs<'_> {
-    /// Whether a node is the work of a program that the project has started.
-    pub(crate) fn is_started(&self, side: Side, node: &Node) -> bool {
-        let is_exec = |it: &Output| matches!(it.channel, Channel::Command(id) if self.node(Handle { side, id }).is_some_and(|it| it.position == node.position));
-        node.operation == Operation::Opaque && self.effects[side].outputs.iter().any(is_exec)
-    }
+fn differs(Operand { values, .. }: &Operand) -> bool {
+    values.bad.is_some() && values.good.is_some() && values.bad != values.good
 }

@@ -1,116 +1,75 @@
 //! Finds out what the other run does in place of an event that only one run has.
 
-use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::evidence::Omission;
-use whybroke_schemas::facts::{Deed, Doer};
-use whybroke_schemas::findings::Moment;
+use whybroke_schemas::facts::Deed;
 use whybroke_schemas::points::{Point, PointKind, Role};
-use whybroke_schemas::trace::dependences::Position;
 
-use super::places::callee;
-use crate::runs::Runs;
+use crate::graph::{Event, callee};
 
 /// How many events away an event is looked for that may have moved.
 const MOVE_REACH: usize = 100_000;
 
-impl Runs<'_> {
-    /// `side` has the event. `None` unless the other run's recording covers the whole stretch.
-    pub(super) fn omission(
-        &self,
-        side: Side,
-        position: Position,
-        deed: &Deed,
-        doer: &Doer,
-    ) -> Option<Omission> {
-        let (other, own) = (side.other(), self.point(side, position)?);
-        let function = &self.points[side].function_of(own).name;
-        let partner = self.matching.partner(side, self.point_at(side, position)?);
-        let points = self.points[other];
-        let is_near = |point: &Point| points.function_of(point).name == *function;
-        let is_alike = |index: u32, point: &Point| match (doer, deed) {
-            (Doer::Failing { .. }, _) => Some(index) == partner,
-            (_, Deed::Write(written)) => {
-                point.variables.iter().any(|it| it.role == Role::Write && it.name == written.name)
-            }
-            (_, Deed::Branch { clause: Some((text, _)), .. }) => {
+impl<'r> Event<'r> {
+    /// `None` unless the other run's recording covers the whole stretch.
+    pub(super) fn omission(self, deed: &Deed) -> Option<Omission> {
+        let (from, until) = self.gap()?;
+        let points = from.points();
+        let is_near = |point: &Point| points.function_of(point).name == self.function().name;
+        let is_alike = |&(index, point): &(u32, &Point)| match deed {
+            _ if self.is_failing() => Some(index) == self.other_point(),
+            Deed::Write(written) => point
+                .variables
+                .iter()
+                .any(|own| own.role == Role::Write && own.name == written.name),
+            Deed::Branch { clause: Some((text, _)), .. } => {
                 let mut clauses =
-                    (0..point.variables.len() as u16).filter_map(|it| points.clause(index, it));
-                is_near(point) && clauses.any(|it| it.text == *text)
+                    (0..point.variables.len() as u16).filter_map(|own| points.clause(index, own));
+                is_near(point) && clauses.any(|clause| clause.text == *text)
             }
             _ => deed.callee().is_some_and(|name| {
                 callee(point) == Some(name)
                     || point.kind == PointKind::Entry && points.function_of(point).name == name
             }),
         };
-        let alike = Vec::from_iter(
-            (0..).zip(&points.points).filter(|&(index, it)| is_alike(index, it)).map(|it| it.0),
-        );
-        let is_it = |event: Position| {
-            self.point_at(other, event).is_some_and(|it| alike.binary_search(&it).is_ok())
-        };
-
-        let gap = self.gap(side, position)?;
-        let (from, until) = (gap.from[other], gap.until.map(|it| it[other]));
-        let at = |event: u32| Position { event, ..from };
-        let end = until
-            .map_or(self.trails[other][from.stream as usize].points.len() as u32, |it| it.event);
+        let alike =
+            Vec::from_iter((0..).zip(&points.points).filter(is_alike).map(|(index, _)| index));
+        let is_it = |event: Event| alike.binary_search(&event.point_index()).is_ok();
+        (!from.following().take_while(|&own| Some(own) != until).any(is_it)).then_some(())?;
         // A call of a common function from unchanged code elsewhere is not this one.
         // Neither is a write of the same name in another function, unless its line has moved there.
-        let has_moved = |&event: &Position| {
-            let is_same = |point: &Point| match deed {
-                Deed::Write(_) => point.text == own.text,
-                _ => self.is_in_changed_function(other, event),
+        let has_moved = |&event: &Event| {
+            let is_same = match deed {
+                Deed::Write(_) => event.point().text == self.point().text,
+                _ => event.is_in_changed_function(),
             };
-            is_it(event)
-                && self.aligned(other, event).is_none()
-                && self.point(other, event).is_some_and(|point| is_near(point) || is_same(point))
+            is_it(event) && !event.is_shared() && (is_same || is_near(event.point()))
         };
-        let is_inside = |event: &Position| self.depth(other, *event) >= self.depth(other, from);
-        let later =
-            (from.event + 1..).map(at).take(MOVE_REACH).take_while(is_inside).find(has_moved);
-        let earlier =
-            (0..from.event).rev().map(at).take(MOVE_REACH).take_while(is_inside).find(has_moved);
-        match later.filter(|it| it.event >= end).or(earlier) {
-            _ if (from.event + 1..end).map(at).any(is_it) => None,
-            Some(event) => {
-                Some(Omission::Moved { to: self.located(other, event)?, is_later: event > from })
-            }
+        let is_inside = |event: &Event| event.depth() >= from.depth();
+        let later = from.following().take(MOVE_REACH).take_while(is_inside).find(has_moved);
+        match later
+            .or_else(|| from.preceding().take(MOVE_REACH).take_while(is_inside).find(has_moved))
+        {
+            Some(event) => Some(Omission::Moved { to: event.located()?, is_later: event > from }),
             None => {
-                let until: Option<Moment> = match until {
-                    Some(event) => Some(self.moment(other, event)?),
-                    None => self.is_recorded_to_end(other, from.stream).then_some(None)?,
-                };
-                Some(Omission::Absent { from: self.moment(other, from)?, until, points: alike })
+                let until = until
+                    .map_or(self.is_covered().then_some(None), |own| own.moment().map(Some))?;
+                Some(Omission::Absent { from: from.moment()?, until, points: alike })
             }
         }
     }
 
-    /// Whether the other run's trace holds all that it does in place of an event.
-    pub(crate) fn is_covered(&self, side: Side, position: Position) -> bool {
-        let other = side.other();
-        self.gap(side, position).is_some_and(|it| {
-            it.until.is_some() || self.is_recorded_to_end(other, it.from[other].stream)
+    /// Whether the other run's trace holds all that it does in place of this event.
+    pub(crate) fn is_covered(self) -> bool {
+        self.gap().is_some_and(|(from, until)| {
+            let is_cut = self.runs.traced[from.side].run().end.truncated
+                || self.runs.is_cut_short(from.side);
+            until.is_some() || !is_cut && from.window().is_none_or(|window| !window.precedes_gap)
         })
     }
 
-    fn gap(&self, side: Side, position: Position) -> Option<Gap> {
-        let (streams, alignment) = self.alignment(side, position.stream)?;
-        let until = alignment.next_pair(side, position.event);
-        let until = until
-            .map(|events| Sides::from_fn(|it| Position { stream: streams[it], event: events[it] }));
-        Some(Gap { from: self.anchor(side, position).filter(|it| it[side] != position)?, until })
+    /// The other run's events that both have, on either side of this one.
+    fn gap(self) -> Option<(Event<'r>, Option<Event<'r>>)> {
+        let (other, before) = (self.side.other(), self.anchor().filter(|_| !self.is_shared())?);
+        Some((before[other], self.rejoining().map(|both| both[other])))
     }
-
-    fn is_recorded_to_end(&self, side: Side, stream: u32) -> bool {
-        let run = self.traced[side].run();
-        !run.end.truncated
-            && !self.is_cut_short(side)
-            && run.window(stream).is_none_or(|it| !it.precedes_gap)
-    }
-}
-
-/// The events that both runs have, on either side of some that only one has.
-struct Gap {
-    from: Sides<Position>,
-    until: Option<Sides<Position>>,
 }

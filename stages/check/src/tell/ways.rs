@@ -1,103 +1,62 @@
 //! What a run does after a branch.
 
-use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::Way;
-use whybroke_schemas::points::{Point, PointKind, Role, ValueKind};
+use whybroke_schemas::points::{Role, ValueKind};
 use whybroke_schemas::spellings::Guard;
-use whybroke_schemas::trace::dependences::Position;
 
-use crate::runs::Runs;
+use crate::graph::Event;
 
 /// How many events of the branch's own call are looked at.
 const REACH: usize = 32;
-/// The functions of the C++ ABI with which a `throw` starts.
-const THROWERS: [&str; 2] = ["__cxa_allocate_exception", "__cxa_rethrow"];
 
-impl Runs<'_> {
-    /// The events after this one in its own call.
-    pub(crate) fn later(&self, side: Side, position: Position) -> impl Iterator<Item = Position> {
-        let depth = self.depth(side, position).max(1);
-        let events = (position.event + 1..).map(move |event| Position { event, ..position });
-        let is_inside = move |&it: &Position| {
-            self.depth(side, it) > depth
-                || self.depth(side, it) == depth
-                    && self.point(side, it).is_some_and(|it| it.kind != PointKind::Entry)
-        };
-        events.take_while(is_inside).filter(move |&it| self.depth(side, it) == depth)
-    }
-
-    pub(super) fn way(&self, side: Side, branch: Position, guard: Option<&Guard>) -> Option<Way> {
-        let own = self.point(side, branch)?.line;
-        let condition = guard.map_or(own..=own, |it| it.condition.clone());
-        let points = Vec::from_iter(
-            self.later(side, branch).take(REACH).filter_map(|it| Some((it, self.point(side, it)?))),
-        );
-        let start = points.iter().position(|it| !condition.contains(&it.1.line));
+impl Event<'_> {
+    pub(super) fn way(self, guard: Option<&Guard>) -> Option<Way> {
+        let line = |event: &Event| event.point().line;
+        let condition = guard.map_or(line(&self)..=line(&self), |guard| guard.condition.clone());
+        let events = Vec::from_iter(self.later().take(REACH));
+        let start = events.iter().position(|own| !condition.contains(&line(own)));
+        let (clauses, after) = start.map_or((&[][..], &[][..]), |start| events.split_at(start));
+        let tests = |own: &Event| own.cells().filter(|cell| cell.role() == Role::Test).count();
         // A later clause of the condition has yet to decide.
-        let is_test = |it: &(Position, &Point)| {
-            it.1.variables.iter().any(|it| it.role == Role::Test)
-                && !it.1.variables.iter().all(|it| it.role == Role::Test)
-        };
-        if guard.is_some()
-            && self.aligned(side, branch).is_none()
-            && points[..start.unwrap_or(0)].iter().any(is_test)
-        {
-            return None;
-        }
-        let next = start.map(|it| points[it].1.line);
-        let is_statement = guard.is_some();
+        let is_undecided = clauses.iter().any(|own| (1..own.cells().count()).contains(&tests(own)));
+        (guard.is_none() || self.is_shared() || !is_undecided).then_some(())?;
+        let (next, is_statement) = (after.first().map(line), guard.is_some());
         // A body on the line of its condition cannot be told from it.
-        let guard = guard.filter(|it| {
-            it.body.start() > it.condition.end() || it.body.end() < it.condition.start()
+        let guard = guard.filter(|own| {
+            own.body.start() > own.condition.end() || own.body.end() < own.condition.start()
         });
         let is_entered = guard.zip(next).map(|(guard, next)| guard.body.contains(&next));
-        if guard.is_some_and(|it| it.is_loop) {
-            return is_entered.map(|it| if it { Way::Loops } else { Way::EndsLoop });
+        if guard.is_some_and(|guard| guard.is_loop) {
+            return is_entered
+                .map(|is_entered| if is_entered { Way::Loops } else { Way::EndsLoop });
         }
-        let deed = |position: Position| {
-            let point = self.point(side, position)?;
-            let written = point
-                .variables
-                .iter()
-                .find(|it| it.role == Role::Write && it.kind != ValueKind::Untyped)
-                .map(|it| Way::Sets(it.name.clone()));
-            let called = self.callee_at(side, position).map(|callee| {
-                if THROWERS.contains(&&callee[..]) { Way::Throws } else { Way::Calls(callee) }
-            });
-            called.or(written).or((point.kind == PointKind::Exit).then_some(Way::Returns))
-        };
         // What both runs go on to do is not the branch's doing. In changed code only its body is known to be.
-        let is_paired = self.aligned(side, branch).is_some();
-        let is_its_own =
-            |(position, point): &&(Position, &Point)| match guard.filter(|_| !is_paired) {
-                Some(guard) => is_entered == Some(true) && guard.body.contains(&point.line),
-                None => is_paired && self.aligned(side, *position).is_none(),
-            };
-        let body = &points[start.filter(|_| guard.is_some()).unwrap_or(0)..];
-        let own = Vec::from_iter(body.iter().take_while(is_its_own));
-        let is_leaving = !own.is_empty()
-            && body[own.len()..].iter().take(2).any(|it| it.1.kind == PointKind::Exit)
-            && guard.is_some_and(|it| body[own.len()].1.line > it.body.end() + 1);
-        // The closing brace is no place to go on at.
-        let is_end = start.is_some_and(|it| {
-            points[it].1.variables.is_empty()
-                && points[it..]
-                    .iter()
-                    .take(2)
-                    .any(|it| it.1.kind == PointKind::Exit && Some(it.1.line) == next)
-        });
-        let onward = if is_end {
-            is_statement.then_some(Way::Returns)
-        } else {
-            next.filter(|_| side == Side::Bad).map(Way::GoesTo)
+        let is_its_own = |event: &&Event| match guard.filter(|_| !self.is_shared()) {
+            Some(guard) => is_entered == Some(true) && guard.body.contains(&line(event)),
+            None => self.is_shared() && !event.is_shared(),
         };
-        let skipped = guard
-            .filter(|_| is_entered == Some(false) && side == Side::Bad)
-            .map(|it| Way::Skips(*it.body.start(), *it.body.end()));
-        own.iter()
-            .find_map(|it| deed(it.0))
+        let body = if guard.is_some() && start.is_some() { after } else { &events };
+        let (own, rest) = body.split_at(body.iter().take_while(is_its_own).count());
+        let is_leaving = !own.is_empty()
+            && rest.iter().take(2).any(|own| own.is_exit())
+            && guard.is_some_and(|guard| line(&rest[0]) > guard.body.end() + 1);
+        let skipped = guard.filter(|_| is_entered == Some(false) && self.is_failing());
+        // The closing brace is no place to go on at.
+        let is_end = after.iter().take(2).any(|own| own.is_exit() && Some(line(own)) == next)
+            && after[0].cells().next().is_none();
+        let onward = next.filter(|_| self.is_failing()).map(Way::GoesTo);
+        (own.iter().find_map(|&event| deed(event)))
             .or(is_leaving.then_some(Way::Returns))
-            .or(skipped)
-            .or(onward)
+            .or(skipped.map(|guard| Way::Skips(*guard.body.start(), *guard.body.end())))
+            .or(if is_end { is_statement.then_some(Way::Returns) } else { onward })
     }
+}
+
+fn deed(event: Event) -> Option<Way> {
+    let mut variables = event.point().variables.iter();
+    let written = variables.find(|own| own.role == Role::Write && own.kind != ValueKind::Untyped);
+    (event.is_throw().then_some(Way::Throws))
+        .or(event.callee().map(Way::Calls))
+        .or(written.map(|variable| Way::Sets(variable.name.clone())))
+        .or(event.is_exit().then_some(Way::Returns))
 }

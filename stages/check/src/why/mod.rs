@@ -16,15 +16,14 @@ use whybroke_schemas::facts::Operand;
 use whybroke_schemas::findings::{Chain, Place};
 use whybroke_schemas::points::{PointKind, Role};
 use whybroke_schemas::trace::TraceFile;
-use whybroke_schemas::trace::dependences::Position;
 use whybroke_schemas::trace::watches::Watch;
 use whybroke_wording::count;
 
 pub use self::reasons::{Cause, Reason};
 pub use self::tallies::{Tally, ThreadTally};
 use self::visits::Line;
+use crate::graph::{Cell, Event};
 use crate::runs::{Runs, Traced};
-use crate::tell::values::{Cell, Values};
 
 /// The traces of a failing run, of a passing one, and perhaps of the failing one again.
 pub struct Recording(Vec<TraceFile>);
@@ -112,18 +111,16 @@ impl Recording {
         let is_missing =
             starts[side].is_none() && counted[side].times > 0 && bad.run().extent.windows.is_some();
         let points = Sides::from_fn(|side| runs.openers(side, &line).0);
+        let start = starts.bad.or(starts.good);
         let mut values =
-            match [Side::Bad, Side::Good].into_iter().find_map(|it| Some((it, starts[it]?))) {
-                Some((side, start)) => runs.observations(side, &line, start, question.name)?,
-                None => Vec::new(),
-            };
+            start.map_or(Ok(Vec::new()), |own| observations(&line, own, question.name))?;
         // Two different `return`s lead to one exit.
         for side in Side::BOTH.into_iter().filter(|&it| starts[it].is_none()) {
             values
                 .iter_mut()
                 .for_each(|it| (it.operand.values[side], it.origins[side]) = (None, None));
         }
-        let visit = Sides::from_fn(|side| runs.number(side, &line, starts[side]?));
+        let visit = starts.and_then(|start| runs.number(&line, start));
         let named = values.iter().filter(|_| question.name.is_some());
         let watches: Sides<Vec<Watch>> = Sides::from_fn(|side| {
             named.clone().filter_map(|it| it.inherited[side].clone()).collect()
@@ -134,8 +131,7 @@ impl Recording {
             function: line.function.clone(),
             tallies: Sides::from_fn(|side| {
                 let own = runs.tally(side, &line, starts[side], thread);
-                let is_covered =
-                    starts[side.other()].is_some_and(|it| runs.is_covered(side.other(), it));
+                let is_covered = starts[side.other()].is_some_and(Event::is_covered);
                 Tally { is_recorded: own.is_recorded || is_covered, ..own }
             }),
             visit,
@@ -146,13 +142,13 @@ impl Recording {
     }
 }
 
-impl Runs<'_> {
+impl<'r> Runs<'r> {
     /// The index of the visit to tell in each run. Unless the question names one, that is the one
     /// of a step, or else the first at which the runs differ, or else the last.
     fn choose(
-        &self,
+        &'r self,
         side: Side,
-        line: &Line,
+        line: &Line<'r>,
         tally: &Tally,
         question: &Question,
     ) -> Result<Sides<Option<usize>>> {
@@ -161,10 +157,8 @@ impl Runs<'_> {
         let of_step = question.chain.steps.iter().find_map(|step| {
             let statement = step.evidence.statement.as_ref();
             match (question.side, side) {
-                (Side::Bad, Side::Bad) if is_here(&step.place) => {
-                    self.position_of(side, &step.moment)
-                }
-                (Side::Good, Side::Good) => self.position_of(
+                (Side::Bad, Side::Bad) if is_here(&step.place) => self.event_at(side, &step.moment),
+                (Side::Good, Side::Good) => self.event_at(
                     side,
                     &statement.filter(|it| it.side == side && is_here(&it.place))?.moment,
                 ),
@@ -180,9 +174,8 @@ impl Runs<'_> {
                 );
                 // Within one window, the numbers go on one by one.
                 let mut first = 0;
-                starts.chunk_by(|a, b| a.stream == b.stream).find_map(|own| {
-                    let offset =
-                        self.number(side, line, own[0]).and_then(|it| number.checked_sub(it));
+                starts.chunk_by(|a, b| a.position.stream == b.position.stream).find_map(|own| {
+                    let offset = self.number(line, own[0]).and_then(|it| number.checked_sub(it));
                     let base = first;
                     first += own.len();
                     offset.filter(|&it| it < own.len() as u64).map(|it| base + it as usize)
@@ -190,114 +183,72 @@ impl Runs<'_> {
             }
             None => of_step
                 .and_then(|step| starts.partition_point(|it| *it <= step).checked_sub(1))
-                .or_else(|| {
-                    starts.iter().position(|&it| self.differs(side, line, it, question.name))
-                })
-                .or_else(|| starts.iter().position(|&it| self.aligned(side, it).is_none()))
+                .or_else(|| starts.iter().position(|&it| line.differs(it, question.name)))
+                .or_else(|| starts.iter().position(|start| !start.is_shared()))
                 .or(starts.len().checked_sub(1)),
         };
         let other = index.and_then(|index| {
-            let paired = self
-                .events(side, line, starts[index])
-                .into_iter()
-                .find_map(|it| self.aligned(side, it))?;
-            line.starts[side.other()]
-                .partition_point(|it| *it <= paired[side.other()])
-                .checked_sub(1)
+            let other = line.events(starts[index]).into_iter().find_map(Event::counterpart)?;
+            line.starts[other.side].partition_point(|start| *start <= other).checked_sub(1)
         });
-        Ok(Sides::from_fn(|it| if it == side { index } else { other }))
-    }
-
-    /// A name that the line writes comes with all else that the line uses.
-    fn observations(
-        &self,
-        side: Side,
-        line: &Line,
-        start: Position,
-        name: Option<&str>,
-    ) -> Result<Vec<Observation>> {
-        let cells = Vec::from_iter(
-            self.events_and_exit(side, line, start)
-                .into_iter()
-                .flat_map(|it| self.used_cells(side, it)),
-        );
-        let observe = |cells: &[Cell]| {
-            Values::settle(self, |values| {
-                Vec::from_iter(cells.iter().filter_map(|&cell| values.observation(side, cell)))
-            })
-        };
-        let mut all = Vec::<Observation>::new();
-        for own in observe(&cells)? {
-            if all.iter().all(|it| (&it.operand.name, it.role) != (&own.operand.name, own.role)) {
-                all.push(own);
-            }
-        }
-        let Some(name) = name else { return Ok(all) };
-        if all.iter().any(|it| it.operand.name == name) {
-            let is_written = all.iter().any(|it| it.operand.name == name && it.role == Role::Write);
-            all.retain(|it| is_written || it.operand.name == name);
-            return Ok(all);
-        }
-        if let Some(cell) = self.last_use(side, start, name)
-            && let Some(own) = observe(&[cell])?.pop()
-        {
-            return Ok(vec![Observation { last_seen: self.visit(side, cell.0), ..own }]);
-        }
-        let names = BTreeSet::from_iter(
-            all.iter().filter(|it| it.role != Role::Test).map(|it| &it.operand.name[..]),
-        );
-        let known =
-            if names.is_empty() { "no value".to_owned() } else { Vec::from_iter(names).join(", ") };
-        bail!(
-            "nothing named {name} is recorded on this line, or before it in the same call; the line has {known}"
-        )
-    }
-
-    /// An entry and an exit also hold the state around them, which has no nodes.
-    fn used_cells(&self, side: Side, position: Position) -> Vec<Cell> {
-        let Some(point) = self.point(side, position) else { return Vec::new() };
-        match point.kind {
-            PointKind::Entry | PointKind::Exit => self.graphs[side]
-                .values_at(position)
-                .into_iter()
-                .map(|it| (position, it.0))
-                .collect(),
-            _ => (0..)
-                .zip(&point.variables)
-                .filter(|(_, it)| it.role != Role::Unmentioned)
-                .map(|(index, _)| (position, index))
-                .collect(),
-        }
-    }
-
-    fn last_use(&self, side: Side, start: Position, name: &str) -> Option<Cell> {
-        let mut has_left = false;
-        let own = self.earlier(side, start).take_while(|&it| {
-            let is_entry = self.point(side, it).is_some_and(|it| it.kind == PointKind::Entry);
-            !std::mem::replace(&mut has_left, is_entry)
-        });
-        own.filter_map(|it| Some((it, self.point(side, it)?))).find_map(|(position, point)| {
-            Some((position, point.variables.iter().rposition(|it| it.name == name)? as u16))
-        })
+        Ok(Sides::of(side, index, other))
     }
 }
 
-impl Values<'_> {
-    fn observation(&self, side: Side, cell: Cell) -> Option<Observation> {
-        let runs = self.runs;
-        let role = runs.point(side, cell.0)?.variables[usize::from(cell.1)].role;
-        let cells = Sides::from_fn(|it| {
-            if it == side { Some(cell) } else { Some(runs.paired(side, cell.0, cell.1)?[it]) }
-        });
-        let writes = Sides::from_fn(|it| runs.write_of(it, cells[it]?));
-        Some(Observation {
-            operand: self.reading(side, cell)?,
-            role,
-            tests: Sides::from_fn(|it| self.test(it, cells[it]?)),
-            origins: Sides::from_fn(|it| runs.visit(it, writes[it].as_ref()?.1)),
-            writes: Sides::from_fn(|it| Some(writes[it].clone()?.0)),
-            inherited: Sides::from_fn(|it| runs.watch(runs.value_node(it, cells[it]?)?)),
-            last_seen: None,
-        })
+/// A name that the line writes comes with all else that the line uses.
+fn observations(line: &Line, start: Event, name: Option<&str>) -> Result<Vec<Observation>> {
+    let cells = Vec::from_iter(line.events_and_exit(start).into_iter().flat_map(used_cells));
+    let observe = |cells: &[Cell]| {
+        start.runs.with_values(|| Vec::from_iter(cells.iter().copied().filter_map(observation)))
+    };
+    let mut all = Vec::<Observation>::new();
+    for own in observe(&cells)? {
+        if all.iter().all(|it| (&it.operand.name, it.role) != (&own.operand.name, own.role)) {
+            all.push(own);
+        }
     }
+    let Some(name) = name else { return Ok(all) };
+    if all.iter().any(|it| it.operand.name == name) {
+        let is_written = all.iter().any(|it| it.operand.name == name && it.role == Role::Write);
+        all.retain(|it| is_written || it.operand.name == name);
+        return Ok(all);
+    }
+    let mut earlier = start.earlier().flat_map(|event| event.cells().rev());
+    if let Some(cell) = earlier.find(|cell| cell.variable().name == name)
+        && let Some(own) = observe(&[cell])?.pop()
+    {
+        return Ok(vec![Observation { last_seen: cell.event.visit(), ..own }]);
+    }
+    let names = BTreeSet::from_iter(
+        all.iter().filter(|it| it.role != Role::Test).map(|it| &it.operand.name[..]),
+    );
+    let known =
+        if names.is_empty() { "no value".to_owned() } else { Vec::from_iter(names).join(", ") };
+    bail!(
+        "nothing named {name} is recorded on this line, or before it in the same call; the line has {known}"
+    )
+}
+
+/// An entry and an exit also hold the state around them, which has no nodes.
+fn used_cells(event: Event) -> Vec<Cell> {
+    match event.point().kind {
+        PointKind::Entry | PointKind::Exit => {
+            event.vertices().filter_map(|own| own.cell()).collect()
+        }
+        _ => event.cells().filter(|cell| cell.role() != Role::Unmentioned).collect(),
+    }
+}
+
+fn observation(cell: Cell) -> Option<Observation> {
+    let cells = cell.in_each_run();
+    let writes = cells.and_then(Cell::write);
+    Some(Observation {
+        operand: cell.reading()?,
+        role: cell.role(),
+        tests: cells.and_then(Cell::test),
+        origins: writes.clone().and_then(|(_, statement)| statement.visit()),
+        writes: writes.and_then(|(write, _)| Some(write)),
+        inherited: cells.and_then(|cell| cell.vertex()?.watch()),
+        last_seen: None,
+    })
 }

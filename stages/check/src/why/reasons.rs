@@ -4,12 +4,13 @@ use anyhow::Result;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::evidence::Test;
 use whybroke_schemas::facts::{Operand, Way};
-use whybroke_schemas::trace::dependences::{Node, Operation, Position};
+use whybroke_schemas::points::Role;
+use whybroke_schemas::trace::dependences::Operation;
 
 use super::Visit;
 use super::visits::Line;
-use crate::runs::{Handle, Runs, Standing};
-use crate::tell::values::Values;
+use crate::graph::{Cell, Event, Vertex};
+use crate::runs::Runs;
 
 /// The most events of a condition.
 const CLAUSE_EVENTS: usize = 16;
@@ -49,16 +50,16 @@ impl Reason {
     }
 }
 
-impl Runs<'_> {
+impl<'r> Runs<'r> {
     /// `starts` has the visit that is told, in each run that has it.
     pub(super) fn reason(
-        &self,
+        &'r self,
         side: Side,
         line: &Line,
-        starts: Sides<Option<Position>>,
+        starts: Sides<Option<Event<'r>>>,
     ) -> Result<Reason> {
         match (starts[side], starts[side.other()]) {
-            (Some(start), _) => self.reason_to_run(side, line, start),
+            (Some(start), _) => reason_to_run(line, start),
             _ if line.points[side].is_empty() => Ok(Reason::bare(Cause::OtherCode, None)),
             (None, Some(start)) => self.reason_to_part(side, line, start),
             (None, None) => {
@@ -67,134 +68,85 @@ impl Runs<'_> {
                 } else {
                     Cause::Unknown
                 };
-                let unknown = Reason::bare(cause, None);
-                self.leaps(side, line).last().map_or(Ok(unknown), |&it| self.leap_reason(side, it))
+                self.leaps(side, line).pop().map_or(Ok(Reason::bare(cause, None)), leap_reason)
             }
-        }
-    }
-
-    fn reason_to_run(&self, side: Side, line: &Line, start: Position) -> Result<Reason> {
-        let at = |cause, position| Ok(Reason::bare(cause, self.visit(side, position)));
-        match (self.controls(side, line, start).next(), self.earlier(side, start).next()) {
-            (Some(node), _) if node.operation == Operation::Call => at(Cause::Call, node.position),
-            (Some(node), _) => self.branch_reason(side, &node),
-            _ if self.first_node(side, line, start).is_some() => {
-                Ok(Reason::bare(Cause::Start, None))
-            }
-            (None, before) => match before.and_then(|it| self.last_test(side, it)) {
-                Some(node) => self.branch_reason(side, &node),
-                None => {
-                    before.map_or(Ok(Reason::bare(Cause::Start, None)), |it| at(Cause::Follows, it))
-                }
-            },
         }
     }
 
     /// Only the other run has the visit at `start`.
-    fn reason_to_part(&self, side: Side, line: &Line, start: Position) -> Result<Reason> {
-        let other = side.other();
+    fn reason_to_part(&'r self, side: Side, line: &Line, start: Event<'r>) -> Result<Reason> {
         let shared =
-            self.controls(other, line, start).find(|it| self.aligned(other, it.position).is_some());
-        let differing =
-            shared.filter(|it| matches!(self.standing(other, it), Standing::Differs(_)));
-        let anchor = self.anchor(other, start).map(|it| it[side]);
+            first_vertex(line, start).and_then(|own| own.controls().find(|own| own.is_shared()));
+        let anchor = start.anchor().map(|both| both[side]);
         // A branch that was edited has no partner, but it starts in the call where the runs part.
         let leap = anchor.and_then(|anchor| {
-            let own = Vec::from_iter(
-                [anchor].into_iter().chain(self.later(side, anchor).take(CLAUSE_EVENTS)),
-            );
-            self.leaps(side, line).into_iter().find(|it| own.contains(&it.0))
+            let own =
+                Vec::from_iter([anchor].into_iter().chain(anchor.later().take(CLAUSE_EVENTS)));
+            self.leaps(side, line).into_iter().find(|(from, _)| own.contains(from))
         });
-        match (differing.and_then(|it| self.node(self.partner(other, &it)?)), leap) {
-            (Some(node), _) => self.branch_reason(side, &node),
-            (None, Some(leap)) => self.leap_reason(side, leap),
-            (None, None) => {
-                Ok(Reason::bare(Cause::Parting, anchor.and_then(|it| self.visit(side, it))))
-            }
+        match (shared.filter(|test| test.differs()).and_then(Vertex::partner), leap) {
+            (Some(test), _) => branch_reason(test),
+            (None, Some(leap)) => leap_reason(leap),
+            (None, None) => Ok(Reason::bare(Cause::Parting, anchor.and_then(Event::visit))),
         }
     }
 
     /// The moves that lead past the line, each from an event to a line.
-    fn leaps(&self, side: Side, line: &Line) -> Vec<(Position, u32)> {
+    fn leaps(&'r self, side: Side, line: &Line) -> Vec<(Event<'r>, u32)> {
         let Some((function, number)) = line.failing else { return Vec::new() };
-        let own = |point: u32| {
-            let own = &self.points.bad.points
-                [self.matching.key(side, point).or((side == Side::Bad).then_some(point))? as usize];
-            (own.function == function).then_some(own.line)
+        let failing_line = |event: Event| {
+            let index = event.point_index();
+            let index = self.matching.key(side, index).or(event.is_failing().then_some(index))?;
+            let point = &self.points.bad.points[index as usize];
+            (point.function == function).then_some(point.line)
         };
-        let mut leaps = Vec::new();
-        self.each_move(
-            side,
-            |it| own(it).is_some(),
-            |before, (_, point)| {
-                let is_earlier = |it: &(Position, u32)| own(it.1).is_some_and(|it| it < number);
-                leaps.extend(
-                    before
-                        .filter(is_earlier)
-                        .map(|it| it.0)
-                        .zip(own(point).filter(|&it| it > number)),
-                );
-            },
-        );
-        leaps
+        let leap = |to: Event<'r>| {
+            let line = failing_line(to).filter(|&line| line > number)?;
+            let from = to.earlier().next()?;
+            (failing_line(from)? < number).then_some((from, line))
+        };
+        self.events(side).filter_map(leap).collect()
     }
+}
 
-    fn leap_reason(&self, side: Side, (from, to): (Position, u32)) -> Result<Reason> {
-        match self.last_test(side, from) {
-            Some(node) => self.branch_reason(side, &node),
-            None => {
-                let own = self
-                    .later(side, from)
-                    .next()
-                    .and_then(|it| self.point(side, it))
-                    .map_or(to, |it| it.line);
-                Ok(Reason::bare(
-                    Cause::Leap { line: to, way: Way::GoesTo(own) },
-                    self.visit(side, from),
-                ))
-            }
+fn reason_to_run(line: &Line, start: Event) -> Result<Reason> {
+    let first = first_vertex(line, start);
+    match (first.and_then(Vertex::control), start.earlier().next()) {
+        (Some(call), _) if call.operation == Operation::Call => {
+            Ok(Reason::bare(Cause::Call, call.visit()))
         }
+        (Some(test), _) => branch_reason(test),
+        (None, Some(before)) if first.is_none() => last_test(before)
+            .map_or_else(|| Ok(Reason::bare(Cause::Follows, before.visit())), branch_reason),
+        _ => Ok(Reason::bare(Cause::Start, None)),
     }
+}
 
-    /// The branch or the call that has made a visit run, and then those that have made that run.
-    fn controls(&self, side: Side, line: &Line, start: Position) -> impl Iterator<Item = Node> {
-        let control = move |it: &Node| self.node(Handle { side, id: it.control });
-        std::iter::successors(
-            self.first_node(side, line, start).as_ref().and_then(control),
-            control,
-        )
-    }
+fn leap_reason((from, line): (Event, u32)) -> Result<Reason> {
+    let way = Way::GoesTo(from.later().next().map_or(line, |next| next.point().line));
+    last_test(from)
+        .map_or_else(|| Ok(Reason::bare(Cause::Leap { line, way }, from.visit())), branch_reason)
+}
 
-    fn first_node(&self, side: Side, line: &Line, start: Position) -> Option<Node> {
-        let id = self
-            .events(side, line, start)
-            .into_iter()
-            .find_map(|it| Some(self.graphs[side].values_at(it).first()?.1))?;
-        self.node(Handle { side, id })
-    }
+fn branch_reason(test: Vertex) -> Result<Reason> {
+    let is_shown =
+        |own: &Operand| own.values[test.side].as_ref().is_some_and(|own| !own.is_address());
+    test.runs.with_values(|| {
+        let operands = test.operands().into_iter().filter_map(|own| own.cell()?.operand());
+        let mut operands = Vec::from_iter(operands.filter(is_shown));
+        operands.dedup();
+        Reason {
+            cause: Cause::Branch(test.cell().and_then(Cell::test)),
+            visit: test.visit(),
+            operands,
+        }
+    })
+}
 
-    fn last_test(&self, side: Side, position: Position) -> Option<Node> {
-        let id = self.graphs[side].values_at(position).last()?.1;
-        self.node(Handle { side, id }).filter(|it| self.is_test(side, it))
-    }
+fn first_vertex<'r>(line: &Line, start: Event<'r>) -> Option<Vertex<'r>> {
+    line.events(start).into_iter().flat_map(Event::vertices).next()
+}
 
-    fn branch_reason(&self, side: Side, node: &Node) -> Result<Reason> {
-        let cells = self.cells(side, node);
-        let is_shown = |it: &Operand| it.values[side].as_ref().is_some_and(|it| !it.is_address());
-        Values::settle(self, |values| {
-            let mut operands = Vec::from_iter(
-                cells.iter().filter_map(|&cell| values.operand(side, cell)).filter(is_shown),
-            );
-            operands.dedup();
-            let clause = match node.operation {
-                Operation::Value { variable, .. } => values.test(side, (node.position, variable)),
-                _ => None,
-            };
-            Reason {
-                cause: Cause::Branch(clause),
-                visit: self.visit(side, node.position),
-                operands,
-            }
-        })
-    }
+fn last_test(event: Event) -> Option<Vertex> {
+    event.vertices().next_back().filter(|last| last.is(Role::Test))
 }

@@ -11,6 +11,7 @@ use whybroke_schemas::trace::effects::Ending;
 use whybroke_schemas::trace::extent::{Limit, Visits};
 
 use super::visits::Line;
+use crate::graph::Event;
 use crate::runs::Runs;
 
 pub struct Tally {
@@ -40,7 +41,7 @@ impl Runs<'_> {
         &self,
         side: Side,
         line: &Line,
-        told: Option<Position>,
+        told: Option<Event>,
         thread: &str,
     ) -> Tally {
         let run = self.traced[side].run();
@@ -50,9 +51,9 @@ impl Runs<'_> {
             Some(windows) => counts.extend(
                 windows.totals.iter().map(|(name, all)| (&name[..], self.fewest(side, line, all))),
             ),
-            None => line.starts[side]
-                .iter()
-                .for_each(|it| *counts.entry(&run.streams[it.stream as usize]).or_default() += 1),
+            None => {
+                line.starts[side].iter().for_each(|it| *counts.entry(it.thread()).or_default() += 1)
+            }
         }
         counts.retain(|_, &mut times| times > 0);
         if counts.is_empty() {
@@ -60,14 +61,10 @@ impl Runs<'_> {
         }
         let times = counts.values().sum();
         let of_thread = |(name, times): (&str, u64)| {
-            let own = told.filter(|it| run.streams[it.stream as usize] == name);
+            let own = told.filter(|it| it.thread() == name);
             let start = Moment { stream: name.to_owned(), ..Moment::default() };
-            let visit = own.and_then(|it| self.number_in_thread(side, line, it));
-            ThreadTally {
-                moment: own.and_then(|it| self.moment(side, it)).unwrap_or(start),
-                times,
-                visit,
-            }
+            let visit = own.and_then(|it| self.number_in_thread(line, it));
+            ThreadTally { moment: own.and_then(Event::moment).unwrap_or(start), times, visit }
         };
         Tally {
             times,
@@ -89,27 +86,29 @@ impl Runs<'_> {
     }
 
     /// Of the visit that holds an event, counted from 1 across all threads.
-    pub(super) fn number(&self, side: Side, line: &Line, event: Position) -> Option<u64> {
-        let run = self.traced[side].run();
+    pub(super) fn number(&self, line: &Line, event: Event) -> Option<u64> {
+        let (side, run) = (event.side, self.traced[event.side].run());
         let Some(windows) = &run.extent.windows else {
-            return Some(line.starts[side].partition_point(|it| *it <= event) as u64);
+            return Some(
+                line.starts[side].partition_point(|it| it.position <= event.position) as u64
+            );
         };
         let (openers, _) = self.openers(side, line);
-        let earlier = windows
-            .totals
-            .iter()
-            .take_while(|(name, _)| *name != run.streams[event.stream as usize]);
+        let earlier = windows.totals.iter().take_while(|(name, _)| *name != event.thread());
         Some(
             earlier.map(|(_, all)| sum(all, &openers)).sum::<u64>()
-                + self.number_in_thread(side, line, event)?,
+                + self.number_in_thread(line, event)?,
         )
     }
 
-    fn number_in_thread(&self, side: Side, line: &Line, event: Position) -> Option<u64> {
-        let before = |limit: Position| line.starts[side].partition_point(|it| *it < limit) as u64;
-        let own = before(Position { event: event.event + 1, ..event })
-            - before(Position { event: 0, ..event });
-        let Some(window) = self.traced[side].run().window(event.stream) else { return Some(own) };
+    fn number_in_thread(&self, line: &Line, event: Event) -> Option<u64> {
+        let Event { side, position, .. } = event;
+        let before = |event: u32| {
+            line.starts[side]
+                .partition_point(|start| start.position < Position { event, ..position })
+        };
+        let own = (before(position.event + 1) - before(0)) as u64;
+        let Some(window) = event.window() else { return Some(own) };
         let (openers, are_all) = self.openers(side, line);
         are_all.then(|| own + sum(&window.visits, &openers))
     }
@@ -120,8 +119,7 @@ impl Runs<'_> {
         let mut starts = BTreeMap::<u32, u32>::new();
         line.starts[side]
             .iter()
-            .filter_map(|&it| self.point_at(side, it))
-            .for_each(|it| *starts.entry(it).or_default() += 1);
+            .for_each(|start| *starts.entry(start.point_index()).or_default() += 1);
         let totals = self.traced[side].run().extent.windows.iter().flat_map(|it| &it.totals);
         let point = |index: u32| &self.points[side].points[index as usize];
         let (mut openers, mut are_all) = (Vec::new(), true);

@@ -8,25 +8,26 @@ use whybroke_schemas::trace::dependences::Position;
 
 use super::Visit;
 use crate::compare::Contrast;
+use crate::graph::Event;
 use crate::runs::Runs;
 
 /// How many events may lie between a `return` and the exit that holds its value.
 const EPILOGUE: usize = 8;
 
 /// A line of either version, with its counterpart.
-pub(super) struct Line {
+pub(super) struct Line<'r> {
     /// The function's index and the line's number in the failing version, if that has the line.
     pub failing: Option<(u32, u32)>,
     pub function: String,
     /// Its points in each version.
     pub points: Sides<Vec<u32>>,
     /// The first event of each visit, in order.
-    pub starts: Sides<Vec<Position>>,
+    pub starts: Sides<Vec<Event<'r>>>,
 }
 
-impl Runs<'_> {
+impl<'r> Runs<'r> {
     /// `side` is the version that the line is of.
-    pub(super) fn visits_of(&self, side: Side, file: &str, number: u32) -> Result<Line> {
+    pub(super) fn visits_of(&'r self, side: Side, file: &str, number: u32) -> Result<Line<'r>> {
         let on_line = |side: Side, file: &str, number: u32| {
             let all = (0..).zip(&self.points[side].points);
             let own =
@@ -72,7 +73,7 @@ impl Runs<'_> {
         })
     }
 
-    fn starts(&self, side: Side, own: &[u32]) -> Vec<Position> {
+    fn starts(&'r self, side: Side, own: &[u32]) -> Vec<Event<'r>> {
         let mut starts = Vec::new();
         for (stream, trail) in (0..).zip(&self.trails[side]) {
             let window = self.traced[side].run().window(stream);
@@ -94,7 +95,7 @@ impl Runs<'_> {
                     event < it.open_calls || it.follows_gap() && before.is_none() && point.part > 0
                 });
                 if open.is_none() && !is_within {
-                    starts.push(Position { stream, event });
+                    starts.extend(self.event(side, Position { stream, event }));
                 }
             }
         }
@@ -112,97 +113,57 @@ impl Runs<'_> {
             }
         }
     }
+}
 
-    /// Gives `visit` each event at a wanted point, after the one before it in its call.
-    pub(super) fn each_move(
-        &self,
-        side: Side,
-        is_wanted: impl Fn(u32) -> bool,
-        mut visit: impl FnMut(Option<(Position, u32)>, (Position, u32)),
-    ) {
-        for (stream, trail) in (0..).zip(&self.trails[side]) {
-            let mut latest = Vec::new();
-            for (event, (&point, &depth)) in (0..).zip(trail.points.iter().zip(&trail.depths)) {
-                let own = (Position { stream, event }, point);
-                latest.resize(usize::from(depth) + 1, None);
-                let before = latest[usize::from(depth)].replace(own);
-                if is_wanted(point) {
-                    let is_entry =
-                        self.points[side].points[point as usize].kind == PointKind::Entry;
-                    visit(before.filter(|_| !is_entry), own);
-                }
-            }
-        }
-    }
-
+impl Line<'_> {
     /// Those of the visit that starts here.
-    pub(super) fn events(&self, side: Side, line: &Line, start: Position) -> Vec<Position> {
-        let (own, mut events) = (&line.points[side], vec![start]);
-        let Some(mut latest) = self.point_at(side, start) else { return events };
-        for position in self.later(side, start) {
-            match self.point_at(side, position).filter(|&it| self.goes_on(side, own, latest, it)) {
-                Some(next) if own.binary_search(&next).is_ok() => {
-                    latest = next;
-                    events.push(position);
-                }
-                Some(next) if own.last() > Some(&next) => {}
-                _ => break,
+    pub(super) fn events<'r>(&self, start: Event<'r>) -> Vec<Event<'r>> {
+        let (own, mut events) = (&self.points[start.side], vec![start]);
+        for next in start.later() {
+            let (latest, point) = (events[events.len() - 1].point_index(), next.point_index());
+            if !start.runs.goes_on(start.side, own, latest, point) || own.last() < Some(&point) {
+                break;
             }
+            events.extend(own.binary_search(&point).map(|_| next));
         }
         events
     }
 
     /// The same, and the exit that holds the result if the line is a `return`.
-    pub(super) fn events_and_exit(
-        &self,
-        side: Side,
-        line: &Line,
-        start: Position,
-    ) -> Vec<Position> {
-        let mut own = self.events(side, line, start);
-        let is_exit =
-            |&it: &Position| self.point(side, it).is_some_and(|it| it.kind == PointKind::Exit);
-        let exit = self.later(side, own[own.len() - 1]).take(EPILOGUE).find(is_exit);
-        own.extend(exit.filter(|&it| own.contains(&self.statement(side, it))));
-        own
+    pub(super) fn events_and_exit<'r>(&self, start: Event<'r>) -> Vec<Event<'r>> {
+        let mut events = self.events(start);
+        let exit = events[events.len() - 1].later().take(EPILOGUE).find(|own| own.is_exit());
+        events.extend(exit.filter(|exit| events.contains(&exit.statement())));
+        events
     }
 
-    /// Whether a value of the visit, or the one of this name, is another in the other run.
-    pub(super) fn differs(
-        &self,
-        side: Side,
-        line: &Line,
-        start: Position,
-        name: Option<&str>,
-    ) -> bool {
-        let Some((_, alignment)) = self.alignment(side, start.stream).filter(|_| side == Side::Bad)
-        else {
-            return false;
-        };
-        self.events_and_exit(side, line, start).into_iter().any(|position| {
-            let variables =
-                self.point(side, position).into_iter().flat_map(|it| (0..).zip(&it.variables));
-            variables.filter(|it| name.is_none_or(|name| it.1.name == name)).any(|(index, _)| {
-                matches!(
-                    alignment.contrast(position.event, index),
-                    Some(Contrast::Plain | Contrast::Text(_))
-                )
+    /// Whether a value of the failing run's visit, or the one of this name, is another in the other run.
+    pub(super) fn differs(&self, start: Event, name: Option<&str>) -> bool {
+        let mut cells = self.events_and_exit(start).into_iter().flat_map(Event::cells);
+        start.is_failing()
+            && cells.any(|cell| {
+                name.is_none_or(|name| cell.variable().name == name)
+                    && matches!(cell.contrast(), Some(Contrast::Plain | Contrast::Text(_)))
             })
-        })
     }
+}
 
-    /// That of an event's statement.
-    pub(super) fn visit(&self, side: Side, position: Position) -> Option<Visit> {
-        let position = self.statement(side, position);
-        let statement = self.located(side, position);
-        let point = self.matching.key(side, self.point_at(side, position)?);
-        let is_of_passing_version = side == Side::Good && point.is_none();
-        let own = Place::of(self.points[side], self.point(side, position)?);
-        let place = if is_of_passing_version { own } else { self.place(side, position)? };
-        let line = (side == Side::Bad)
-            .then(|| self.visits_of(side, &place.file, place.line).ok())
+impl Event<'_> {
+    /// That of its statement.
+    pub(super) fn visit(self) -> Option<Visit> {
+        let (event, Event { runs, side, .. }) = (self.statement(), self);
+        let is_of_passing_version =
+            side == Side::Good && runs.matching.key(side, event.point_index()).is_none();
+        let place = if is_of_passing_version {
+            Place::of(event.points(), event.point())
+        } else {
+            event.place()?
+        };
+        let line = event
+            .is_failing()
+            .then(|| runs.visits_of(side, &place.file, place.line).ok())
             .flatten();
-        let number = line.and_then(|it| self.number(side, &it, position));
-        Some(Visit { place, number, is_of_passing_version, statement })
+        let number = line.and_then(|line| runs.number(&line, event));
+        Some(Visit { place, number, is_of_passing_version, statement: event.located() })
     }
 }

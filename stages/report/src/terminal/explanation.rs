@@ -11,8 +11,8 @@ use whybroke_wording::{finding_text, one_line};
 use super::{BOLD, HEADING, MARGIN, PROVEN, Page};
 use crate::excerpts::Excerpt;
 use crate::failure::Failure;
-use crate::symptom::FRAMES;
 use crate::{debugger, wording};
+use whybroke_schemas::strands::STACK_LINES;
 
 impl Page<'_> {
     /// `has_stack` says that the symptom has shown the stack already.
@@ -131,7 +131,7 @@ impl Page<'_> {
         let frames = match &step.fact {
             _ if self.stacks => usize::MAX,
             _ if has_stack => 0,
-            _ if step.role == StepRole::Symptom && step.kind == FindingKind::Crash => FRAMES,
+            _ if step.role == StepRole::Symptom && step.kind == FindingKind::Crash => STACK_LINES,
             Fact::Observed { deed: Deed::Use { .. }, .. } => 1,
             _ => 0,
         };
