@@ -54,7 +54,6 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
     assert_eq!(
         chain(&found),
         [
-            "value main:18 order.count becomes 3; the passing run has the same",
             "flow discount:4 `count > 3` is false, as count = 3, so discount returns",
             "value discount:4 discount returns 0; the passing run has 10",
             "flow total:13 `discount(order->count) > 0` is false, as discount() = 0, order->count = 3, so total skips line 14; \
@@ -62,13 +61,13 @@ fn a_chain_leads_from_the_culprit_through_unchanged_code_to_the_output() {
             r#"value main:20 printf writes "21 0\n", with order.gift = 0; the passing run writes "21 1\n""#,
         ]
     );
-    assert_eq!(field(&found, "link"), json!([null, "data", "control", "data", "omitted"]));
-    assert_eq!(field(&found, "role"), json!(["origin", "change", "change", "effect", "symptom"]));
-    assert_eq!(field(&found, "look_first"), json!([false, true, false, false, false]));
-    assert_eq!(field(&found, "proof"), json!([null, "alone", "alone", "alone", null]));
+    assert_eq!(field(&found, "link"), json!([null, "control", "data", "omitted"]));
+    assert_eq!(field(&found, "role"), json!(["change", "change", "effect", "symptom"]));
+    assert_eq!(field(&found, "look_first"), json!([true, false, false, false]));
+    assert_eq!(field(&found, "proof"), json!(["alone", "alone", "alone", null]));
     assert_eq!(found["comparison"]["with"], "twin");
     assert_eq!(
-        found["chain"][3]["callers"][0],
+        found["chain"][2]["callers"][0],
         json!({"file": "main.c", "line": 19, "function": "main"})
     );
 
@@ -398,7 +397,7 @@ int main(void) {
 
 #[test]
 fn a_jump_table_is_told_by_its_value_and_not_by_its_range_check() {
-    let found = failure(SIZES, &[("size / 2", "(size + 1) / 2")], "--same-output");
+    let found = failure(SIZES, &[("size / 2", "(size + 1) / 2")], "--same-output --no-rerun");
     assert_eq!(
         chain(&found)[1],
         "flow describe:6 kind() = 3, size = 5, so describe calls printf; in the passing run kind() = 2, and describe calls puts"

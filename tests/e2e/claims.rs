@@ -49,7 +49,10 @@ fn a_false_claim_of_each_type_is_found() {
             "int left = -3;\nwhile (left < size)\nleft += left < 1 || usleep(1000);",
             "--timeout 1 --no-rerun",
         ),
-        ("int got = setjmp(back);\nif (!got)\nlongjmp(back, size);\nreturn got != 1;", ""),
+        (
+            "int got = setjmp(back);\nif (!got)\nlongjmp(back, size);\nreturn got != 1;",
+            "--no-rerun",
+        ),
     ] {
         cases.push((program(body), ("size = 1", "size = 2"), options, ""));
     }

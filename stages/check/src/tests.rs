@@ -274,6 +274,20 @@ bad 4: n = 8 (passing: 0)
 }
 
 #[test]
+fn a_constant_that_old_code_has_stored_is_no_origin() {
+    let bad = ["1 go'=1", "100 mode'=4", "3* mode=4 d2", "3* n'=8 d3", "4 n=8 d4"];
+    let good = ["1 go'=1", "100 mode'=4", "3* n'=0", "4 n=0 d3"];
+    let expected = "
+good 3: n becomes 0
+bad 3: mode = 4, n becomes 8 (passing: 0)
+bad 4: n = 8 (passing: 0)
+1! Change at 3: n becomes 8, from mode = 4; the passing run has 0
+2. Symptom at 4 (Data from 1): the program exited with status 8, with n = 8; in the passing run it exited with status 0, with n = 0
+";
+    assert_eq!(explanation(&bad, &good), expected);
+}
+
+#[test]
 fn a_stale_value_is_told_with_the_write_that_only_the_passing_run_makes() {
     let bad = ["1 go'=1", "100 size'=3", "2 go'=2", "3 size=3 d2"];
     let good = ["1 go'=1", "100 size'=3", "2 go'=2", "2* size'=4", "3 size=4 d4"];

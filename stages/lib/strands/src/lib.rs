@@ -138,12 +138,7 @@ fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {
     // A proof needs no way to back it, so a step that only hands the harm on is then folded.
     let is_proven = |index: u32| candidate(index).step.proof.is_some();
     let is_wanted = |&index: &u32| is_proven(index) || !lead.is_some_and(is_proven);
-    // The result of the lead's call stands in its listing.
-    let is_listed = |&index: &u32| {
-        matches!(candidate(index).step.fact, Fact::Observed { deed: Deed::Return { .. }, .. })
-            && lead.is_some_and(|lead| candidate(lead).listing == candidate(index).listing)
-    };
-    shown.extend(strand.onset.filter(|own| is_wanted(own) && !is_listed(own)));
+    shown.extend(strand.onset.filter(is_wanted));
     // The first difference outside the change mostly tells all. A later one must be unusual.
     let is_told = strand.onset.is_some_and(|own| candidate(own).step.role == StepRole::Effect);
     let effects = strand.effects.iter().copied().filter(is_wanted);
@@ -152,7 +147,7 @@ fn shown(strand: &Strand, lead: Option<u32>) -> BTreeSet<u32> {
     let origins = successors(lead, |&index| candidate(index).origin.map(|(origin, _)| origin));
     shown.extend(origins.take(strand.candidates.len()));
     if !shown.iter().any(|&index| candidate(index).is_changed) {
-        let mut all = strand.leads.iter().chain(&strand.probes);
+        let mut all = strand.onset.iter().chain(&strand.leads).chain(&strand.probes);
         shown.extend(all.find(|&&index| candidate(index).is_changed));
     }
     shown

@@ -22,7 +22,7 @@ fn strand(base: u32) -> Strand {
         candidate(0, Visibility::Optional, Some(2)),
         candidate(1, Visibility::Optional, Some(3)),
         candidate(2, Visibility::Optional, Some(3)),
-        candidate(3, Visibility::Always, Some(4)),
+        candidate(3, Visibility::Folded, Some(4)),
         candidate(9, Visibility::Always, None),
     ];
     candidates[2].origin = Some((0, Link::Address));
@@ -49,8 +49,17 @@ fn a_lead_is_chosen_by_its_rerun_then_by_unusualness_and_then_by_distance() {
     unusual.candidates[2].step.unusualness = 0.95;
     assert_eq!(chosen([proven(strand(0), 3)]), "1! 3 9");
     assert_eq!(chosen([unusual.clone()]), "0 2! 3 9");
-    assert_eq!(chosen([proven(unusual, 1)]), "1! 3 9");
-    assert_eq!(chosen([proven(strand(0), 2)]), "0 2! 3 9");
+    assert_eq!(chosen([proven(unusual, 1)]), "1! 9");
+    assert_eq!(chosen([proven(strand(0), 2)]), "0 2! 9");
+}
+
+#[test]
+fn after_a_proven_lead_only_proven_steps_are_told_and_the_others_are_folded() {
+    assert_eq!(chosen([proven(proven(strand(0), 1), 3)]), "1! 3 9");
+    let mut chain = Chain { strands: vec![proven(strand(0), 1)], ..Chain::default() };
+    choose(&mut chain);
+    let folded = Vec::from_iter(chain.folded.iter().map(|(next, step)| (*next, step.place.line)));
+    assert_eq!((folded, chain.steps[1].follows), (vec![(1, 3)], Some((0, Link::Data))));
 }
 
 #[test]
@@ -64,7 +73,7 @@ fn a_cure_elsewhere_in_the_call_replaces_a_test_but_no_computation() {
     assert_eq!(chosen([with_lead(Deed::Compute)]), "1! 3 9");
     assert_eq!(
         chosen([with_lead(Deed::Branch { clause: None, ways: Sides::default() })]),
-        "0 2! 3 9"
+        "0 2! 9"
     );
 }
 
