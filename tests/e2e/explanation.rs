@@ -284,3 +284,13 @@ fn a_missing_line_end_is_named() {
     );
     assert!(said.contains("seen  1.9   (with no line end)"), "{said}");
 }
+
+#[test]
+fn a_test_is_not_given_the_outcome_of_one_in_other_words() {
+    let source = "static int is_odd(int n) {\n    int odd = 1;\n    if (n != 3 && n != 5)\n        odd = 0;\n    \
+                  return odd;\n}\nint main(void) {\n    return !is_odd(3);\n}\n";
+    let found = failure(source, &[("n != 3 && n != 5", "n == 3 || n != 5")], "");
+    let rows = found["listings"][0]["lines"].as_array().unwrap();
+    let row = rows.iter().find(|row| row["line"] == 3).unwrap();
+    assert_eq!(row["failing"], "n = 3, `n == 3` is true");
+}

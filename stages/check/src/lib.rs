@@ -1,6 +1,11 @@
 //! The `check` stage: finds the chain of each failing run, against a passing run of the same test
 //! and against the models of all passing runs.
 
+#![expect(
+    clippy::mutable_key_type,
+    reason = "the key of an event leaves out the runs that it refers to"
+)]
+
 mod compare;
 mod graph;
 mod models;

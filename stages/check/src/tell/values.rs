@@ -23,7 +23,10 @@ impl Cell<'_> {
     pub(crate) fn reading(self) -> Option<Operand> {
         let Some((name, _)) = self.truth() else { return self.operand() };
         let truths = self.in_each_run().and_then(Cell::truth);
-        let values = truths.and_then(|(_, holds)| Some(Datum::Literal(holds.to_string())));
+        // An edited line may make the same comparison in other words, with the opposite outcome.
+        let values = truths.and_then(|(clause, holds)| {
+            (clause == name).then(|| Datum::Literal(holds.to_string()))
+        });
         Some(Operand {
             name,
             values,
