@@ -15,6 +15,8 @@ pub struct Evidence {
     pub parting: Option<Moment>,
     /// The statement at which the finding is told.
     pub statement: Option<Statement>,
+    /// The passing version's name for the function of the event, if that is another.
+    pub passing_function: Option<String>,
     /// Of a branch, in each run.
     pub tests: Sides<Option<Test>>,
     /// What the other run does, if only one has the event. `None` if that is not known.

@@ -72,6 +72,8 @@ pub enum Visibility {
 pub struct Listing {
     /// Where the function starts.
     pub place: Place,
+    /// The same in the passing version, if its run makes the call.
+    pub passing_place: Option<Place>,
     pub caller: Option<Place>,
     pub lines: Vec<LineVisit>,
 }

@@ -294,3 +294,29 @@ fn a_test_is_not_given_the_outcome_of_one_in_other_words() {
     let row = rows.iter().find(|row| row["line"] == 3).unwrap();
     assert_eq!(row["failing"], "n = 3, `n == 3` is true");
 }
+
+#[test]
+fn a_function_that_had_another_name_and_file_is_not_taken_for_its_old_self() {
+    let body =
+        "(int n) {\n    int twice = 2 * n;\n    int more = twice + 1;\n    return more;\n}\n";
+    let other = "static int step(int n) {\n    return n;\n}\n";
+    let main = "int old(int);\nint main(void) {\n    return old(3) != 7;\n}\n";
+    let old = format!("{other}int old{}", body.replace("2 * n", "2 * step(n)"));
+    let project = Project::with_good(&[("main.c", main), ("old.c", &old)]);
+    let rewritten = "static int step(int n) { int same = n;\n    return same; }\n";
+    let new = body.replace("2 * n", "2 * step(n)").replace("return more", "return more - 1");
+    project.write("new.c", &format!("{rewritten}int new{new}"));
+    project.write("main.c", &main.replace("old", "new"));
+    project.sh("rm old.c && seq -f '// %g' 50 >> new.c");
+    let said =
+        project.sh("whybroke analyze --good good --build 'cc *.c' --test ./a.out --no-isolate");
+    assert!(said.contains("new in new.c (passing: old in old.c), called from main"), "{said}");
+    assert!(said.contains("the passing run has 7 (there the function is old)"), "{said}");
+    let report = project.json("whybroke-out/report.json");
+    let rows = report["failures"][0]["listings"][0]["lines"].as_array().unwrap();
+    assert!(
+        rows.iter().all(|row| row["passing"].is_null() && row["passing_line"].is_null()),
+        "{said}"
+    );
+    assert!(said.contains("and: step in new.c, called from"), "{said}");
+}

@@ -23,6 +23,8 @@ const SOURCE_WIDTH: usize = 56;
 pub(crate) struct Excerpt {
     /// In the bad version.
     pub place: Place,
+    /// The passing version's function, if that has another name or lies in another file.
+    predecessor: Option<Place>,
     caller: Option<Place>,
     pub rows: Vec<Row>,
 }
@@ -75,8 +77,16 @@ impl Analysis {
         let carrier = pair.since.as_ref().map(|since| Carrier::new(&since.files));
         let mut lines = self.merged(failure, file);
         lines.retain(|(_, text)| !is_remark(text.as_bytes()));
+        // The lines of a function that has come from another file have no place among those of this one.
+        let mut files = pair.changes.iter().flat_map(|changes| &changes.files);
+        let old =
+            files.find(|change| change.path() == file).and_then(|change| change.good.as_ref());
+        let is_here =
+            |place: &Place| place.file == *file || old.is_some_and(|old| old.path == place.file);
+        let passing = listing.passing_place.as_ref();
         let visit = |numbers: Sides<Option<u32>>, side: Side| {
-            listing.lines.iter().find(|own| own.side == side && Some(own.line) == numbers[side])
+            let line = numbers[side].filter(|_| side == Side::Bad || passing.is_some_and(is_here));
+            listing.lines.iter().find(|own| own.side == side && Some(own.line) == line)
         };
         let is_listed =
             |&index: &usize| Side::BOTH.iter().any(|&side| visit(lines[index].0, side).is_some());
@@ -126,7 +136,9 @@ impl Analysis {
         if let Some(carrier) = &carrier {
             caller.iter_mut().chain([&mut place]).for_each(|own| carry_place(own, carrier));
         }
-        Excerpt { place, caller, rows }
+        let predecessor =
+            passing.filter(|own| !is_here(own) || own.function != listing.place.function).cloned();
+        Excerpt { place, predecessor, caller, rows }
     }
 
     /// The lines of a file in both versions that have run, in the order of a diff.
@@ -159,8 +171,11 @@ impl Analysis {
             );
             done = hunk.span(Side::Bad).end;
         }
+        let is_added = change.is_some_and(|(index, change)| {
+            change.good.is_none() && failure.reverted_hunks().any(|hunk| hunk.file == index)
+        });
         // What a build generates may be another file in the passing version, and that is not kept.
-        if self.is_generated(file) && change.is_none() {
+        if is_added || self.is_generated(file) && change.is_none() {
             merged.iter_mut().for_each(|(numbers, _)| numbers.good = None);
         }
         merged
@@ -201,12 +216,13 @@ impl Excerpt {
         let caller = self.caller.as_ref().map(|Place { file, line, function }| {
             format!(", called from {function} at {file}:{line}")
         });
-        one_line(format!(
-            "{} in {}{}",
-            self.place.function,
-            self.place.file,
-            caller.unwrap_or_default()
-        ))
+        let predecessor = self
+            .predecessor
+            .as_ref()
+            .map(|Place { file, function, .. }| format!(" (passing: {function} in {file})"));
+        let Place { file, function, .. } = &self.place;
+        let [predecessor, caller] = [predecessor, caller].map(Option::unwrap_or_default);
+        one_line(format!("{function} in {file}{predecessor}{caller}"))
     }
 
     /// Each line of text, with the row's mark: the margin, the source and the values.

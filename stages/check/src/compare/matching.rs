@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::points::{Point, PointKind, Points, Role};
 
-use super::renames::renamed;
+use super::renames::{distance, renamed};
 
 /// What two points must share, from the closest likeness to the loosest. The number stands for the
 /// point's kind.
@@ -105,7 +105,13 @@ impl Matching {
                     matching.pair(versions, Sides::from_fn(|side| &own[side][..]), 0);
                 }
             }
-            matching.pair(versions, Sides::from_fn(|side| &moved[side][..]), 0);
+            // A function of another file may have no more than its name in common with the old one.
+            let texts = Sides::from_fn(|side| {
+                moved[side].iter().map(|&point| points[side].points[point as usize].text).collect()
+            });
+            if distance(&texts.good, &texts.bad).is_some() {
+                matching.pair(versions, Sides::from_fn(|side| &moved[side][..]), 0);
+            }
         }
         matching.changed_functions =
             Sides::from_fn(|side| matching.find_changed_functions(side, points));

@@ -9,21 +9,24 @@ use whybroke_schemas::points::Points;
 /// A line that more functions have, such as a closing brace, tells nothing.
 const RARE: usize = 8;
 
-/// Pairs functions that only one version has, when a third of the longer one's lines are the same.
-/// The keys are names of the good side.
+/// Pairs functions that only one version has, the most alike first. The keys are names of the good side.
 pub(super) fn renamed(points: Sides<&Points>) -> FxHashMap<&str, &str> {
     let lines = Sides::from_fn(|side| own_lines(points, side));
     let mut owners: FxHashMap<u32, Vec<&str>> = FxHashMap::default();
     for (name, own) in &lines.bad {
         own.iter().for_each(|&line| owners.entry(line).or_default().push(name));
     }
+    let uses = points.bad.points.iter().map(|point| (point.text, point.function));
+    let mut spread = FxHashMap::<u32, usize>::default();
+    FxHashSet::from_iter(uses)
+        .into_iter()
+        .for_each(|(line, _)| *spread.entry(line).or_default() += 1);
+    owners.retain(|line, _| spread[line] <= RARE);
     let mut pairs = Vec::new();
     for (&good, own) in &lines.good {
-        let sharing = own.iter().filter_map(|line| owners.get(line)).filter(|it| it.len() <= RARE);
+        let sharing = own.iter().filter_map(|line| owners.get(line));
         for bad in BTreeSet::from_iter(sharing.flatten().copied()) {
-            let (shared, most) =
-                (own.intersection(&lines.bad[bad]).count(), own.len().max(lines.bad[bad].len()));
-            pairs.extend((3 * shared >= most).then_some((100 * most / shared, good, bad)));
+            pairs.extend(distance(own, &lines.bad[bad]).map(|distance| (distance, good, bad)));
         }
     }
     pairs.sort_unstable();
@@ -34,6 +37,12 @@ pub(super) fn renamed(points: Sides<&Points>) -> FxHashMap<&str, &str> {
         }
     }
     renamed
+}
+
+/// Of two functions, by the hashes of their lines. `None` unless a third of the longer one's are the same.
+pub(super) fn distance(one: &FxHashSet<u32>, other: &FxHashSet<u32>) -> Option<usize> {
+    let (shared, most) = (one.intersection(other).count(), one.len().max(other.len()));
+    (100 * most).checked_div(shared).filter(|_| 3 * shared >= most)
 }
 
 /// The hashes of the lines of each function that the other side lacks.

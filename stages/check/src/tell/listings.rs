@@ -82,8 +82,11 @@ fn listing<'r>(lister: &Lister<'_, 'r>, harm: Vertex<'r>) -> Listing {
     let centres = Sides::of(own.side, Some(own), other);
     let shown = centres.bad.unwrap_or(own);
     let lines = Side::BOTH.into_iter().filter_map(|side| centres[side]);
+    let start =
+        |own: Event| Place { line: own.function().line, ..Place::of(own.points(), own.point()) };
     Listing {
-        place: Place { line: shown.function().line, ..Place::of(shown.points(), shown.point()) },
+        place: start(shown),
+        passing_place: centres.good.map(start),
         caller: shown.callers().next().and_then(Event::place),
         lines: lines.flat_map(|centre| lister.lines(centre, harm)).collect(),
     }

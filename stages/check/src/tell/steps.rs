@@ -136,6 +136,8 @@ impl<'r> Event<'r> {
                 .filter(|_| self.in_each_run().good.is_none())
                 .and_then(|both| both.good.moment()),
             statement: self.statement().located(),
+            passing_function: (self.counterpart().map(|other| other.function().name.clone()))
+                .filter(|name| *name != self.function().name),
             omission: is_omitted.then(|| self.omission(deed)).flatten(),
             ..Evidence::default()
         }

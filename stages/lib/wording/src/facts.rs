@@ -34,7 +34,13 @@ pub fn sentence(finding: &Finding) -> Sentence {
     let failing = Narrator { side: Side::Bad, function, deed, operands, evidence, ledger: &ledger };
     let passing = Narrator { side: Side::Good, ..failing };
     let (seen, expected) = match doer {
-        Doer::Both | Doer::Alike { .. } => (failing.whole(), passing.contrast()),
+        Doer::Both | Doer::Alike { .. } => {
+            let own = evidence
+                .passing_function
+                .as_ref()
+                .map(|name| format!(" (there the function is {})", short(name)));
+            (failing.whole(), passing.contrast().map(|text| text + &own.unwrap_or_default()))
+        }
         Doer::Failing { is_changed: true } => (failing.whole(), None),
         Doer::Failing { is_changed: false } => (failing.whole(), passing.other_way()),
         Doer::Passing { is_changed, function } => {
