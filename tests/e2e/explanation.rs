@@ -320,3 +320,32 @@ fn a_function_that_had_another_name_and_file_is_not_taken_for_its_old_self() {
     );
     assert!(said.contains("and: step in new.c, called from"), "{said}");
 }
+
+#[test]
+fn a_changed_argument_has_its_origin_in_the_failing_run() {
+    let source = "static void skip(const char **at) {\n    ++*at;\n}\nstatic int first(const char *text) {\n    \
+                  return *text;\n}\nint main(void) {\n    const char *whole = \"-7\", *rest = whole;\n    \
+                  skip(&rest);\n    return first(whole) != '-';\n}\n";
+    let found = failure(source, &[("first(whole)", "first(rest)")], "");
+    assert_eq!(places(&found, "origin"), ["skip:2"], "{:#?}", chain(&found));
+}
+
+#[test]
+fn an_inlined_function_is_given_no_line_of_its_caller() {
+    let source = "static inline __attribute__((always_inline)) int half(int n) {\n    int own = n / 2;\n    \
+                  return own;\n}\nint main(void) {\n    int n = 8;\n    int got = half(n);\n    \
+                  return got != 4;\n}\n";
+    let found = failure(source, &[("n / 2", "n / 3")], "");
+    let listing = &found["listings"][0];
+    assert_eq!([&listing["function"], &listing["caller"]], [&json!("half"), &Value::Null]);
+}
+
+#[test]
+fn the_bytes_of_a_file_are_not_taken_for_the_tests_output() {
+    let source =
+        "#include <stdio.h>\nint main(void) {\n    fputs(\"one\\n\", fopen(\"made\", \"w\"));\n}\n";
+    let said = broken(source, &[("one", "two")]).sh(
+        "whybroke analyze --good good --build 'cc main.c' --test './a.out && grep -q one made'",
+    );
+    assert!(said.contains("expected  one   (in a file that the program writes)"), "{said}");
+}

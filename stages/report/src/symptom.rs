@@ -191,14 +191,17 @@ fn quote(complaint: &Complaint) -> Vec<(&'static str, String)> {
 fn own_output(failure: &Failure) -> Option<[(&'static str, String); 2]> {
     let chain = failure.pair.chains.iter().find(|it| it.test == failure.tests[0] && !it.reduced)?;
     let last = chain.steps.last().filter(|_| chain.flaw != Some(Flaw::Unanchored))?;
-    let Fact::Observed { deed: Deed::Output { lines, .. }, .. } = &last.fact else { return None };
+    let Fact::Observed { deed: Deed::Output { lines, descriptor, .. }, .. } = &last.fact else {
+        return None;
+    };
     let text = |side: Side| lines[side].as_ref().map(|it| it.strip_suffix(b"\n").unwrap_or(it));
     let line = |side: Side| {
         let Some(own) = text(side) else { return "(no more output)".to_owned() };
         let is_open = text(side.other()) == Some(own) && lines[side].as_deref() == Some(own);
         format!("{:.200}{}", one_line(own), if is_open { "   (with no line end)" } else { "" })
     };
-    Some([("expected", line(Side::Good)), ("seen", line(Side::Bad))])
+    let place = if *descriptor > 2 { "   (in a file that the program writes)" } else { "" };
+    Some([("expected", line(Side::Good) + place), ("seen", line(Side::Bad))])
 }
 
 fn output_differences(outcome: &Outcome) -> Vec<(&'static str, String)> {

@@ -84,10 +84,12 @@ fn listing<'r>(lister: &Lister<'_, 'r>, harm: Vertex<'r>) -> Listing {
     let lines = Side::BOTH.into_iter().filter_map(|side| centres[side]);
     let start =
         |own: Event| Place { line: own.function().line, ..Place::of(own.points(), own.point()) };
+    // An inlined function has no call, and a caller that is gone has no place in the bad version.
+    let caller = shown.callers().next().filter(|caller| caller.is_call());
     Listing {
         place: start(shown),
         passing_place: centres.good.map(start),
-        caller: shown.callers().next().and_then(Event::place),
+        caller: caller.and_then(|own| own.place().filter(|at| at.function == own.function().name)),
         lines: lines.flat_map(|centre| lister.lines(centre, harm)).collect(),
     }
 }

@@ -27,6 +27,7 @@ impl<'r> Vertex<'r> {
                     (Some(Role::Result), _) if !is_target => reads.push((input, way)),
                     (Some(Role::Test), _) | (_, Operation::Temporary) => {}
                     (_, Operation::Summary { .. }) if input.event == self.event => {}
+                    (_, Operation::Store) if effect.is_entry() => {}
                     _ => continue,
                 }
                 open.push((input, way));

@@ -21,7 +21,9 @@ impl<'r> Teller<'_, 'r> {
         let (leads, mut probes) = (self.strand.leads.clone(), self.strand.probes.clone());
         probes.retain(|&probe| !self.step(probe).remedies.is_empty());
         for lead in leads.into_iter().chain(probes) {
-            let member = self.members[lead as usize].clone();
+            let member = &self.members[lead as usize];
+            let failing = member.partner().filter(|partner| partner.is_failing());
+            let member = failing.map_or(member.clone(), |own| member.cause(own, Link::Data));
             // What the old code has computed needs no explaining, but what its lost guard has tested does.
             if member.is_failing() || !member.is_alone() || member.is(Role::Test) {
                 self.add_origins_of(lead, &member, 0);

@@ -123,7 +123,7 @@ fn best_lead(strand: &Strand) -> Option<u32> {
     let gives_way = proof.is_none()
         && matches!(
             fact,
-            Fact::Observed { deed: Deed::Branch { .. }, .. }
+            Fact::Observed { deed: Deed::Branch { .. } | Deed::Pass(_), .. }
                 | Fact::Observed { doer: Doer::Passing { .. }, .. }
         );
     let cures = |&index: &u32| candidate(index).is_changed && candidate(index).step.proof.is_some();

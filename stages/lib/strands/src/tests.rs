@@ -71,6 +71,7 @@ fn a_cure_elsewhere_in_the_call_replaces_a_test_but_no_computation() {
         own
     };
     assert_eq!(chosen([with_lead(Deed::Compute)]), "1! 3 9");
+    assert_eq!(chosen([with_lead(Deed::Pass(None))]), "0 2! 9");
     assert_eq!(
         chosen([with_lead(Deed::Branch { clause: None, ways: Sides::default() })]),
         "0 2! 9"
