@@ -305,8 +305,8 @@ fn a_function_that_had_another_name_and_file_is_not_taken_for_its_old_self() {
     let project = Project::with_good(&[("main.c", main), ("old.c", &old)]);
     let rewritten = "static int step(int n) { int same = n;\n    return same; }\n";
     let new = body.replace("2 * n", "2 * step(n)").replace("return more", "return more - 1");
-    project.write("new.c", &format!("{rewritten}int new{new}"));
-    project.write("main.c", &main.replace("old", "new"));
+    project.write("new.c", format!("{rewritten}int new{new}"));
+    project.write("main.c", main.replace("old", "new"));
     project.sh("rm old.c && seq -f '// %g' 50 >> new.c");
     let said =
         project.sh("whybroke analyze --good good --build 'cc *.c' --test ./a.out --no-isolate");
