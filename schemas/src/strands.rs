@@ -34,8 +34,8 @@ pub struct Strand {
     pub is_unrivalled: bool,
     /// The lines of each are in the order of their worth.
     pub listings: Vec<Listing>,
-    /// The listings of the other edited functions that run nearest to its candidates.
-    pub neighbours: Vec<u32>,
+    /// The listings of the edited functions that the harm depends on, nearest first.
+    pub grounds: Vec<u32>,
     /// For a crash, the lines of its innermost callers.
     pub stack: Vec<LineVisit>,
     pub flaw: Option<Flaw>,

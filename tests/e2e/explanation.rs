@@ -232,31 +232,44 @@ int main() {
 }
 
 #[test]
-fn an_edited_function_is_listed_if_it_runs_near_a_step() {
-    let source = "static int limit(int size) {
-    return size / 2;
+fn an_edited_function_is_listed_if_the_harm_depends_on_it() {
+    let source = "static int room;
+static void prepare(int size) {
+    room = size / 2;
 }
-static int refuse(int size) {
-    int excess = size - 5;
-    return excess;
+static int idle(int size) {
+    return size * 2;
 }
 static int fits(int size) {
-    return size < 8;
+    return size <= room;
 }
 int main(void) {
-    limit(6);
-    for (int round = 0; round < 200; round++) {}
-    if (!fits(6))
-        return refuse(6);
+    prepare(12);
+    for (int round = 0; round < 500; round++) {}
+    idle(6);
+    return !fits(6);
 }
 ";
-    let edits = [("size / 2", "size >> 1"), ("size < 8", "size < 6"), ("size - 5", "size - 4")];
-    let found = failure(source, &edits, "--same-output");
+    let edits = [("size / 2", "size >> 1"), ("size * 2", "size << 1"), ("<= room", "< room")];
+    let found = failure(source, &edits, "");
     let listings = found["listings"].as_array().unwrap().iter();
     assert_eq!(
         Value::from_iter(listings.map(|own| own["function"].clone())),
-        json!(["fits", "refuse"])
+        json!(["fits", "prepare"])
     );
+}
+
+#[test]
+fn the_test_at_which_the_runs_part_is_listed_before_other_old_lines() {
+    let padding = "    sum += flags;\n".repeat(20);
+    let source = format!(
+        "int main(void) {{\n    int flags = 0, sum = 0, fallback = 0;\n    if (!(flags & 4))\n        \
+         fallback = 1;\n{padding}    return sum + fallback != 1;\n}}\n"
+    );
+    let found = failure(&source, &[("flags = 0", "flags = 4")], "");
+    let lines = found["listings"][0]["lines"].as_array().unwrap();
+    let test = lines.iter().find(|own| own["line"] == 3).unwrap();
+    assert!(test["failing"].as_str().unwrap().contains("is false (passing: true)"), "{lines:#?}");
 }
 
 #[test]
@@ -331,13 +344,14 @@ fn a_changed_argument_has_its_origin_in_the_failing_run() {
 }
 
 #[test]
-fn an_inlined_function_is_given_no_line_of_its_caller() {
+fn an_inlined_function_is_called_from_the_line_of_its_call() {
     let source = "static inline __attribute__((always_inline)) int half(int n) {\n    int own = n / 2;\n    \
                   return own;\n}\nint main(void) {\n    int n = 8;\n    int got = half(n);\n    \
                   return got != 4;\n}\n";
     let found = failure(source, &[("n / 2", "n / 3")], "");
     let listing = &found["listings"][0];
-    assert_eq!([&listing["function"], &listing["caller"]], [&json!("half"), &Value::Null]);
+    assert_eq!([&listing["function"], &listing["caller"]["line"]], [&json!("half"), &json!(7)]);
+    assert_eq!(found["chain"][0]["callers"][0]["line"], 7, "{:#?}", chain(&found));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::compare::{Alignment, Matching, Track, compare};
 use crate::graph::ValueCache;
 use crate::trail::{Trail, meeting};
 
-/// The most streams of a run that are read. The rest count as only one run's.
+/// The most streams of a run that are read. No way leads through the rest.
 const STREAM_LIMIT: usize = 4096;
 
 /// One run in a file.

@@ -64,6 +64,10 @@ pub(crate) fn sites<'s>(context: &'s FunctionContext<'s>, values: bool) -> Vec<P
 
         for (number, body) in function.bodies.iter().enumerate() {
             if if number == 0 { index == start } else { body.entry == address } {
+                // The line of an inlined call may have no instruction of its own.
+                if let Some((outer, file, line)) = &body.call {
+                    cutter.add(address, (*outer, file, *line), PointKind::Line, Vec::new());
+                }
                 let place = (number, &body.file, body.line);
                 let site = cutter.add(
                     address,

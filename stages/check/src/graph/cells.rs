@@ -143,7 +143,8 @@ impl<'r> Cell<'r> {
 
     /// How it differs from its counterpart, if it does.
     pub(crate) fn contrast(self) -> Option<Contrast> {
-        let Cell { event: Event { runs, position, .. }, index } = self.in_each_run().bad?;
+        let failing = if self.event.is_failing() { self } else { self.counterpart()? };
+        let Cell { event: Event { runs, position, .. }, index } = failing;
         runs.alignment(Side::Bad, position.stream)?.1.contrast(position.event, index)
     }
 

@@ -8,6 +8,7 @@ use whybroke_schemas::points::{Function, Point, PointKind, Points};
 use whybroke_schemas::trace::dependences::Position;
 use whybroke_schemas::trace::extent::Window;
 
+use super::STATEMENT_SIZE;
 use crate::runs::Runs;
 use crate::trail::Trail;
 
@@ -171,9 +172,20 @@ impl<'r> Event<'r> {
         // A library may call back several times in a row.
         let caller = move |inner: &Event<'r>| {
             let depth = Some(inner.depth()).filter(|&depth| depth > 1)?;
-            successors(before_call(inner), before_call).find(|event| event.depth() < depth)
+            successors(before_call(&inner.beginning()), before_call)
+                .find(|event| event.depth() < depth)
         };
         successors(caller(&self), caller)
+    }
+
+    /// As [`Event::entry`], but past what an optimiser has moved into an inlined call from its caller.
+    pub(crate) fn beginning(self) -> Event<'r> {
+        let first = self.entry();
+        let is_resumed = first.point().inlined > 0 && !first.is_entry();
+        let mut earlier = first.preceding().take(if is_resumed { STATEMENT_SIZE } else { 0 });
+        let is_same =
+            |own: &Event| own.function() == first.function() && own.depth() == first.depth();
+        earlier.find(|own| own.is_entry() && is_same(own)).unwrap_or(first)
     }
 
     /// The latest event up to this one that both runs have.

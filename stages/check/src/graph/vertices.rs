@@ -198,11 +198,13 @@ impl<'r> Vertex<'r> {
     }
 
     pub(crate) fn standing(self) -> Standing {
-        let Some(cell) = self.cell().filter(|_| !self.is_alone()) else {
-            return if self.is_alone() { Standing::Alone } else { Standing::Unnamed };
+        let Some((cell, other)) = self.cell().and_then(|own| Some((own, own.counterpart()?)))
+        else {
+            let is_unnamed = self.cell().is_none() && !self.is_alone();
+            return if is_unnamed { Standing::Unnamed } else { Standing::Alone };
         };
         // Memory that was never written has no value to compare.
-        let is_other_unwritten = || self.partner().map(Vertex::is_unwritten);
+        let is_other_unwritten = || other.vertex().map(Vertex::is_unwritten);
         match (self.is_unwritten(), cell.contrast()) {
             (true, _) if is_other_unwritten() != Some(false) => Standing::Agrees,
             (false, Some(contrast)) => Standing::Differs(contrast),

@@ -95,11 +95,10 @@ impl<'r> Runs<'r> {
     pub(super) fn deadlock_story(&'r self) -> Option<Story<'r>> {
         let waits =
             self.misuses(Side::Bad).filter(|(_, usage, _)| matches!(usage, Usage::Waits { .. }));
-        let mut story = Story::new();
+        let (mut story, releases) = (Story::new(), self.passing_releases());
         for (wait, usage, lock) in waits.take(WAIT_LIMIT) {
             let acquisition = self.vertex(Side::Bad, lock.acquisition);
-            let release =
-                acquisition.and_then(|own| *self.passing_releases().get(&own.counterpart()?)?);
+            let release = acquisition.and_then(|own| *releases.get(&own.counterpart()?)?);
             // The holder must have gone past that release, and not merely wait before it.
             let omitted =
                 release.filter(|release| release.is_alone() && release.rejoining().is_some());

@@ -6,6 +6,7 @@ mod complaints;
 mod effects;
 mod episode;
 mod excess;
+mod grounds;
 mod misuses;
 mod outputs;
 mod provenance;

@@ -71,7 +71,10 @@ impl<'r> Runs<'r> {
         uses.extend(order.map(|(order, usage)| (rival.cause(order, Link::Omitted), usage)));
         let root = uses.iter().rfind(|(own, _)| order.is_some() || own.is_changed()).cloned();
         let route = Route { uses, is_unrivalled: true, ..Route::default() };
-        Some(root.into_iter().fold(route, |route, (root, _)| route.with_root(root)))
+        Some(match root {
+            Some((root, _)) => route.with_root(root),
+            None => route,
+        })
     }
 
     /// In changed code: the locks and the waits of the passing run, and the releases of the failing run.

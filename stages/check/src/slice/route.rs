@@ -26,6 +26,8 @@ pub(crate) struct Route<'r> {
     pub episode: Episode<'r>,
     /// All that the harm depends on in the episode, nearest first.
     pub inside: Vec<Member<'r>>,
+    /// What the harm depends on within a few statements, in whichever call, nearest first.
+    pub grounds: Vec<Vertex<'r>>,
     /// The story of a misuse or of a race.
     pub uses: Vec<(Member<'r>, Usage)>,
     /// The test of the loop that does not end.
@@ -98,7 +100,10 @@ impl<'r> Search<'r> {
         let route = self.route_from(root, link);
         let root = route.path[0].clone();
         let route = route.with_root(root);
-        Route { inside: route.episode.causes_of(&route.path, &self.causes), ..route }
+        let harm =
+            route.path.iter().map(|own| own.vertex).filter(|own| route.episode.holds(own.event));
+        let grounds = self.causes.grounds(harm);
+        Route { inside: route.episode.causes_of(&route.path, &self.causes), grounds, ..route }
     }
 
     /// Starts at a difference that no changed code leads to. If only the failing run writes that value

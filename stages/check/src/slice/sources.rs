@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
-use whybroke_schemas::changes::Sides;
+use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::facts::Link;
 use whybroke_schemas::trace::dependences::NodeId;
 
@@ -140,5 +140,6 @@ impl<'r> Search<'r> {
 fn goes_before(root: Vertex, other: Vertex) -> bool {
     let Sides { bad, good } = Sides::of(root.side, root, other);
     let call = good.shared_call().bad.filter(|call| call.position.stream == bad.position.stream);
-    root.side != other.side && call.is_some_and(|call| call > bad.event) != root.is_failing()
+    let first = if call.is_some_and(|call| call > bad.event) { Side::Good } else { Side::Bad };
+    root.side != other.side && root.side == first
 }

@@ -27,20 +27,19 @@ impl<'r> Teller<'_, 'r> {
         });
         let nearest = self.nearest_leads(edited.last().unwrap_or(root));
         let is_open = self.is_open(&nearest[0]);
+        let mut groups = [nearest, self.inner_statements(), self.edited_tests()];
+        self.drop_moved(&mut groups[1..]);
         let mut points = FxHashSet::default();
-        let [nearest, others @ ..] =
-            [nearest, self.inner_statements(), self.edited_tests()].map(|group| {
-                // One visit to each point is enough, and for the test of an endless loop that is the last.
-                let point =
-                    |own: &Member| (own.side, own.point_index(), own.cell().map(|cell| cell.index));
-                let added =
-                    group.iter().filter(|own| points.insert(point(own))).filter_map(|member| {
-                        let last =
-                            route.endless.as_ref().filter(|test| point(test) == point(member));
-                        self.add_to_change(last.unwrap_or(member), Visibility::Optional)
-                    });
-                Vec::from_iter(added.take(LEAD_LIMIT))
+        let [nearest, others @ ..] = groups.map(|group| {
+            // One visit to each point is enough, and for the test of an endless loop that is the last.
+            let point =
+                |own: &Member| (own.side, own.point_index(), own.cell().map(|cell| cell.index));
+            let added = group.iter().filter(|own| points.insert(point(own))).filter_map(|member| {
+                let last = route.endless.as_ref().filter(|test| point(test) == point(member));
+                self.add_to_change(last.unwrap_or(member), Visibility::Optional)
             });
+            Vec::from_iter(added.take(LEAD_LIMIT))
+        });
         let (leads, probes) = (&mut self.strand.leads, &mut self.strand.probes);
         leads.extend(nearest);
         if is_open || leads.is_empty() { leads } else { probes }.extend(others.concat());
@@ -115,7 +114,7 @@ impl<'r> Teller<'_, 'r> {
                 && !own.agrees()
                 && !path.contains(&own.vertex)
         });
-        self.without_moved(inner.cloned())
+        inner.cloned().collect()
     }
 
     /// The tests of edited lines that the failing call makes, nearest to its harm first. The
@@ -126,15 +125,17 @@ impl<'r> Teller<'_, 'r> {
         events.sort_by_key(|own| episode.centre.map(|centre| own.distance(centre)));
         events.retain(|own| points.insert(own.point_index()) && own.is_edited(self.judge));
         let tests = events.into_iter().flat_map(|own| own.vertices()).filter(|own| own.decides());
-        self.without_moved(tests.take(LEAD_LIMIT).map(Member::aside))
+        tests.take(LEAD_LIMIT).map(Member::aside).collect()
     }
 
     /// A test that the passing call makes too, on a line that the failing one lacks, has only moved.
-    fn without_moved(&self, members: impl Iterator<Item = Member<'r>>) -> Vec<Member<'r>> {
+    fn drop_moved(&self, groups: &mut [Vec<Member<'r>>]) {
         let gone = self.route.episode.events(Side::Good).filter(|event| event.is_changed());
         let clauses = gone.flat_map(|event| event.cells()).filter_map(Cell::clause);
         let moved = FxHashSet::from_iter(clauses.map(|clause| &clause.text));
-        members.filter(|own| own.clause().is_none_or(|own| !moved.contains(&own.text))).collect()
+        for group in groups {
+            group.retain(|own| own.clause().is_none_or(|own| !moved.contains(&own.text)));
+        }
     }
 
     /// If the change only turns a path on, the statement of that path which computes the harmful value.

@@ -43,6 +43,6 @@ impl<'r> Teller<'_, 'r> {
 
 /// Whether it is a copy, or something that one run does for an earlier reason.
 fn only_carries(member: &Member, fact: &Fact) -> bool {
-    !matches!(fact, Fact::Observed { doer: Doer::Both, deed, .. } if !matches!(deed, Deed::Call(_)))
-        || member.copies()[1..].iter().any(|own| own.is_statement())
+    let Fact::Observed { doer: Doer::Both, deed, .. } = fact else { return true };
+    matches!(deed, Deed::Call(_)) || member.copies()[1..].iter().any(|own| own.is_statement())
 }

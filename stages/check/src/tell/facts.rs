@@ -50,14 +50,12 @@ impl Member<'_> {
 
     /// The value that the route next reads, if a library call without a summary has written it in both runs.
     fn written(&self) -> Option<Operand> {
+        (self.operation == Operation::Opaque && self.is_shared()).then_some(())?;
         let reader =
             self.onward().find(|own| own.event != self.event).filter(|own| own.is(Role::Read))?;
         let cells = reader.cell()?.in_each_run();
         let writers = cells.and_then(|cell| Some(cell.writer()?.event));
-        let is_its_work = self.operation == Operation::Opaque
-            && self.is_shared()
-            && writers == self.in_each_run();
-        cells.bad.filter(|_| is_its_work)?.operand()
+        cells.bad.filter(|_| writers == self.in_each_run())?.operand()
     }
 }
 
@@ -196,12 +194,12 @@ impl Vertex<'_> {
     fn shown_operands(self) -> Vec<Operand> {
         let (extents, mut all) =
             (self.in_each_run().and_then(Event::extent), Vec::<Operand>::new());
-        let bases = bases(self.operands().into_iter().chain([self]));
+        let operands = self.operands();
+        let bases = bases(operands.iter().copied().chain([self]));
         let is_base = |own: &Vertex| {
             bases.contains(own) && matches!(own.value(), Some(Value::Symbol(_))) && !own.differs()
         };
-        let cells =
-            self.operands().into_iter().rev().filter(|own| !is_base(own)).filter_map(Vertex::cell);
+        let cells = operands.into_iter().rev().filter(|own| !is_base(own)).filter_map(Vertex::cell);
         for mut operand in cells.filter_map(Cell::operand) {
             for side in Side::BOTH {
                 if let (Some(Datum::Text(text)), Some(extent)) =

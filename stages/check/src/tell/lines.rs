@@ -10,7 +10,7 @@ use super::teller::Teller;
 use super::values::{bases, is_telling};
 use crate::graph::{Cell, Event, STATEMENT_SIZE, Vertex};
 use crate::models::Judge;
-use crate::slice::Member;
+use crate::slice::{Episode, Member};
 
 /// How many of a call's own events are looked at on each side of the harm, and how many lines are kept.
 const EVENT_LIMIT: usize = 1000;
@@ -20,11 +20,25 @@ const ENCLOSING_LIMIT: usize = 2;
 /// The most other lines that both versions have and run.
 const OLD_LINE_LIMIT: usize = 5;
 
+/// Why a line is listed, the best reason first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    /// The call's parameters, or a condition around the harm.
+    Frame,
+    /// The harm depends on it, and it is edited or a test at which the runs part.
+    Decisive,
+    Edited,
+    Cause,
+    /// What only the failing run goes on to do.
+    Sequel,
+}
+
 pub(super) struct Lister<'l, 'r> {
     judge: &'l Judge<'l>,
-    /// What the harm depends on in its call, and the way on to the symptom.
+    episode: &'l Episode<'r>,
+    /// What the harm depends on, and the way on to the symptom.
     causes: FxHashSet<Vertex<'r>>,
-    /// Numbers the statements of so many `steps`, and then those of the causes.
+    /// Numbers the statements of so many `steps`, then those of the causes, and last those of the probes.
     nearness: FxHashMap<Event<'r>, usize>,
     steps: usize,
     /// The texts of the lines that the failing run comes to in the harmful call.
@@ -33,23 +47,21 @@ pub(super) struct Lister<'l, 'r> {
 
 impl<'l, 'r> Lister<'l, 'r> {
     pub(super) fn new(teller: &Teller<'l, 'r>, steps: &[Vertex<'r>]) -> Lister<'l, 'r> {
-        let Teller { judge, route, members, .. } = teller;
+        let Teller { judge, route, members, strand, .. } = teller;
         let uses = route.uses.iter().rev().map(|(member, _)| member);
-        let causes = route
-            .inside
-            .iter()
-            .chain(&route.endless)
-            .chain(uses)
-            .chain(&route.path)
-            .map(|own| own.vertex);
+        let others = route.endless.iter().chain(uses).chain(&route.path).map(|own| own.vertex);
+        let causes = route.grounds.iter().copied().chain(others);
+        let probes = strand.probes.iter().map(|&index| members[index as usize].vertex);
         let mut nearness = FxHashMap::default();
-        for (order, vertex) in steps.iter().copied().chain(causes.clone()).enumerate() {
+        for (order, vertex) in steps.iter().copied().chain(causes.clone()).chain(probes).enumerate()
+        {
             nearness.entry(vertex.statement()).or_insert(order);
         }
         let failing_texts = route.episode.events(Side::Bad).map(|own| own.point().text).collect();
         let ways = members.iter().flat_map(Member::onward).map(|own| own.vertex);
         Lister {
             judge,
+            episode: &route.episode,
             causes: causes.chain(ways).collect(),
             nearness,
             steps: steps.len(),
@@ -64,44 +76,65 @@ impl<'l, 'r> Lister<'l, 'r> {
         let mut enclosing = Vec::from_iter(controls.filter(|own| own.entry() == centre.entry()));
         enclosing.dedup_by_key(|own| listed_line(*own));
         enclosing.truncate(ENCLOSING_LIMIT);
-        let near = |visit: &[Event<'r>]| {
-            *visit.iter().filter_map(|own| self.nearness.get(own)).min().unwrap_or(&usize::MAX)
-        };
-        let distance = |visit: &[Event]| visit.iter().map(|own| own.distance(centre)).min();
-        // A test is shown in the round of the harm, and a write where the harm depends on it.
-        let order = |visit: &Vec<Event<'r>>| {
-            let writes =
-                visit.iter().flat_map(|own| own.cells()).any(|cell| cell.role() == Role::Write);
-            let is_pinned = writes || near(visit) < self.steps;
-            (if is_pinned { near(visit) } else { usize::MAX }, visit[0] > centre, distance(visit))
-        };
-        let ranked = |(line, visits): (u32, Vec<Vec<Event<'r>>>)| {
-            let (is_repeated, near) = (visits.len() > 1, visits.iter().map(|own| near(own)).min()?);
-            let visit = visits.into_iter().min_by_key(order)?;
-            let (is_step, is_cause, is_later) =
-                (near < self.steps, near < usize::MAX, visit[0] > centre);
+        let ranked = |visits: Vec<Vec<Event<'r>>>| {
+            let (is_repeated, near) = (visits.len() > 1, self.near(&visits.concat()));
+            let visit = visits.into_iter().min_by_key(|own| self.visit_order(own, centre))?;
             let is_frame = visit[0].is_entry() || visit.iter().any(|own| enclosing.contains(own));
-            let is_edited = visit.iter().any(|own| own.is_edited(self.judge));
-            let is_alone = !visit.iter().any(|own| own.is_shared());
-            // A line from another round of a loop would seem to belong to this one.
-            let is_in_order = (line > listed_line(centre)) == is_later;
-            let has_moved = self.failing_texts.contains(&visit[0].point().text) && !is_step;
-            let is_wanted = match centre.side {
-                Side::Bad => {
-                    is_frame || is_cause || is_in_order && (is_edited || is_alone && is_later)
-                }
-                Side::Good => !has_moved && (is_edited || is_alone && is_cause),
+            let worth = match self.worth(&visit, near, centre) {
+                // The passing run's frame is shown only where the failing run lacks it.
+                worth if is_frame && (worth.is_some() || centre.is_failing()) => Worth::Frame,
+                worth => worth?,
             };
-            let is_old = !(is_frame || is_step || is_edited || is_alone);
-            let rank = (!is_frame, !is_edited, near, distance(&visit));
-            is_wanted.then_some((rank, is_old, visit, is_repeated))
+            Some((worth, near, distance(&visit, centre), visit, is_repeated))
         };
-        let (mut lines, mut old) =
-            (Vec::from_iter(visits(centre).into_iter().filter_map(ranked)), 0..);
+        let mut lines = Vec::from_iter(visits(centre).into_values().filter_map(ranked));
         lines.sort_unstable();
-        lines.retain(|&(_, is_old, ..)| !is_old || old.next() < Some(OLD_LINE_LIMIT));
+        let mut old = 0..;
+        lines.retain(|&(worth, near, _, ref visit, _)| {
+            let is_old = worth == Worth::Cause && visit.iter().any(|own| own.is_shared());
+            !is_old || near < self.steps || old.next() < Some(OLD_LINE_LIMIT)
+        });
         lines.truncate(LINE_LIMIT);
         lines.into_iter().map(|(.., visit, is_repeated)| self.line(&visit, is_repeated)).collect()
+    }
+
+    /// `usize::MAX` if the harm is not known to depend on any of the events.
+    fn near(&self, events: &[Event<'r>]) -> usize {
+        *events.iter().filter_map(|own| self.nearness.get(own)).min().unwrap_or(&usize::MAX)
+    }
+
+    /// A test is shown in the round of the harm, and a write where the harm depends on it.
+    fn visit_order(&self, visit: &[Event<'r>], centre: Event<'r>) -> (usize, bool, Option<u32>) {
+        let writes = visit.iter().flat_map(|own| own.cells()).any(|own| own.role() == Role::Write);
+        let near = Some(self.near(visit)).filter(|&near| writes || near < self.steps);
+        (near.unwrap_or(usize::MAX), visit[0] > centre, distance(visit, centre))
+    }
+
+    /// `near` is that of the line's nearest visit. `None` for a line that is not listed.
+    fn worth(&self, visit: &[Event<'r>], near: usize, centre: Event<'r>) -> Option<Worth> {
+        let (is_cause, is_later) = (near < usize::MAX, visit[0] > centre);
+        let is_edited = visit.iter().any(|own| own.is_edited(self.judge));
+        let is_alone = !visit.iter().any(|own| own.is_shared());
+        let mut tests =
+            visit.iter().flat_map(|own| own.vertices()).filter(|own| own.is(Role::Test));
+        let is_wanted = match centre.side {
+            Side::Bad => {
+                let is_harmful = self.episode.holds(centre) || self.near(&[centre]) < self.steps;
+                // A line from another round of a loop would seem to belong to this one.
+                let is_in_order = (listed_line(visit[0]) > listed_line(centre)) == is_later;
+                is_cause || is_harmful && is_in_order && (is_edited || is_alone && is_later)
+            }
+            Side::Good => {
+                let has_moved = self.failing_texts.contains(&visit[0].point().text);
+                (!has_moved || near < self.steps) && (is_edited || is_alone && is_cause)
+            }
+        };
+        is_wanted.then(|| match (is_cause, is_edited) {
+            (true, _) if is_edited || tests.any(Vertex::differs) => Worth::Decisive,
+            (_, true) => Worth::Edited,
+            (true, false) => Worth::Cause,
+            (false, false) => Worth::Sequel,
+        })
     }
 
     /// The visit that holds an event.
@@ -136,6 +169,10 @@ impl<'l, 'r> Lister<'l, 'r> {
         let statement = visit[0].located().filter(|own| own.place.line == line);
         LineVisit { side, line, statement, is_repeated, values }
     }
+}
+
+fn distance(visit: &[Event], centre: Event) -> Option<u32> {
+    visit.iter().map(|own| own.distance(centre)).min()
 }
 
 /// Whether its line uses it, or it is the contents of a library's object: a string, or the size of a

@@ -5,19 +5,15 @@ use rustc_hash::FxHashSet;
 use whybroke_schemas::changes::{Side, Sides};
 use whybroke_schemas::findings::{FindingKind, Place, StepRole};
 use whybroke_schemas::strands::{LineVisit, Listing, STACK_LINES};
+use whybroke_strands::LISTED_LINES;
 
 use super::lines::Lister;
 use super::teller::Teller;
 use crate::graph::{Event, Vertex};
 
-/// How many events before and after a step are searched for other edited functions.
-const REACH: usize = 200;
-/// The most edited functions that are listed though they hold no step.
-const NEIGHBOUR_LIMIT: usize = 3;
-
 impl<'r> Teller<'_, 'r> {
     /// One for the call of each candidate that lies in an edited function, or reads unwritten memory.
-    /// Then one for each of the edited functions that run nearest to those.
+    /// Then one for each of the nearest edited functions that the harm depends on.
     pub(super) fn add_listings(&mut self) {
         let all = self.strand.leads.iter().copied().chain(0..self.members.len() as u32);
         let mut told =
@@ -40,30 +36,23 @@ impl<'r> Teller<'_, 'r> {
         for (index, vertex) in told {
             self.strand.candidates[index as usize].listing = Some(list(vertex));
         }
-        self.strand.neighbours =
-            self.neighbours(&steps).map(|own| list(own.bare_vertex())).collect();
+        self.strand.grounds =
+            self.edited_grounds().into_iter().map(|own| list(own.bare_vertex())).collect();
         self.strand.listings = calls.into_values().collect();
         self.strand.stack = self.stack(&lister).unwrap_or_default();
     }
 
-    /// For each other function in which the failing run comes to an edited line, the visit nearest to a step.
-    /// Those that the passing run lacks come first.
-    fn neighbours(&self, steps: &[Vertex<'r>]) -> impl Iterator<Item = Event<'r>> + use<'r> {
-        let centres =
-            Vec::from_iter(steps.iter().filter_map(|own| own.statement().failing_event()));
-        let mut functions = FxHashSet::from_iter(centres.iter().map(|own| own.point().function));
-        let mut events = Vec::from_iter(centres.iter().flat_map(|&centre| {
-            let around = centre.following().take(REACH).chain(centre.preceding().take(REACH));
-            around.map(move |event| (event.distance(centre), event))
-        }));
-        events.sort_by_key(|&(distance, _)| distance);
-        events.retain(|(_, own)| {
-            own.is_edited(self.judge)
-                && own.cells().next().is_some()
+    /// For each function that has an edited line among the grounds or on the way on, the nearest of those.
+    fn edited_grounds(&self) -> Vec<Event<'r>> {
+        let (mut points, mut functions) = (FxHashSet::default(), FxHashSet::default());
+        let onward = self.route.path.iter().map(|own| &own.vertex);
+        let failing = self.route.grounds.iter().chain(onward).filter(|own| own.is_failing());
+        let statements = failing.map(|own| own.statement()).filter(|own| {
+            points.insert(own.point_index())
+                && own.is_edited(self.judge)
                 && functions.insert(own.point().function)
         });
-        events.sort_by_key(|(_, event)| event.is_shared());
-        events.into_iter().take(NEIGHBOUR_LIMIT).map(|(_, event)| event)
+        statements.take(LISTED_LINES.len()).collect()
     }
 
     fn stack(&mut self, lister: &Lister<'_, 'r>) -> Option<Vec<LineVisit>> {
@@ -84,11 +73,12 @@ fn listing<'r>(lister: &Lister<'_, 'r>, harm: Vertex<'r>) -> Listing {
     let lines = Side::BOTH.into_iter().filter_map(|side| centres[side]);
     let start =
         |own: Event| Place { line: own.function().line, ..Place::of(own.points(), own.point()) };
-    // An inlined function has no call, and a caller that is gone has no place in the bad version.
-    let caller = shown.callers().next().filter(|caller| caller.is_call());
+    let is_inlined = shown.beginning().is_entry() && shown.point().inlined > 0;
+    let caller = shown.callers().next().filter(|caller| caller.is_call() || is_inlined);
     Listing {
         place: start(shown),
         passing_place: centres.good.map(start),
+        // A caller that is gone has no place in the bad version.
         caller: caller.and_then(|own| own.place().filter(|at| at.function == own.function().name)),
         lines: lines.flat_map(|centre| lister.lines(centre, harm)).collect(),
     }

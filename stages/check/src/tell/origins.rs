@@ -35,7 +35,7 @@ impl<'r> Teller<'_, 'r> {
 
     /// Past the first, an origin must have made an unusual value, and lie in a call that is not yet shown.
     fn add_origins_of(&mut self, index: u32, user: &Member<'r>, depth: usize) -> Option<()> {
-        let origins = user.inputs().filter_map(|(operand, way)| {
+        let origins = user.deciding_reads().filter_map(|(operand, way)| {
             let (is_unusual, is_index) =
                 (operand.unusualness(self.judge) >= UNUSUAL, way != Dependence::Data);
             let origin = operand.origin()?;
@@ -83,7 +83,8 @@ impl<'r> Teller<'_, 'r> {
     fn add_fatal_operand(&mut self) -> Option<u32> {
         let (symptom, crash) = (self.strand.symptom?, self.ending()?.clone());
         (self.is_direct && self.step(symptom).kind == FindingKind::Crash).then_some(())?;
-        let null = crash.inputs().map(|(own, _)| own).find(|own| own.value() == Some(Value::Null));
+        let null =
+            crash.deciding_reads().map(|(own, _)| own).find(|own| own.value() == Some(Value::Null));
         let origin = match null {
             Some(null) => {
                 null.origin().inspect(|origin| _ = self.add_newer_write(&null, origin))?
@@ -98,7 +99,7 @@ impl<'r> Teller<'_, 'r> {
 
 impl<'r> Member<'r> {
     /// The values that its statement goes by, each with how. A pointer that only leads to one is none.
-    fn inputs(&self) -> impl Iterator<Item = (Member<'r>, Dependence)> {
+    fn deciding_reads(&self) -> impl Iterator<Item = (Member<'r>, Dependence)> {
         let reads = self.reads().into_iter().filter(|&(read, way)| {
             let is_pointer = matches!(read.value(), Some(Value::Address(_) | Value::Symbol(_)));
             way == Dependence::Data || way == Dependence::Address && !is_pointer

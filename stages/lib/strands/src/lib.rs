@@ -15,7 +15,7 @@ use whybroke_schemas::strands::{Candidate, LineVisit, Listing, Strand, Visibilit
 /// A value is unusual if harmless runs have one as rare less than once in ten times.
 pub const UNUSUAL: f64 = 0.9;
 /// How many lines of each run are shown, in each listing.
-const LISTED_LINES: [Sides<usize>; 4] = [
+pub const LISTED_LINES: [Sides<usize>; 4] = [
     Sides { bad: 13, good: 5 },
     Sides { bad: 6, good: 2 },
     Sides { bad: 5, good: 1 },
@@ -189,7 +189,7 @@ fn bridge(steps: &mut [Finding], unreached: Option<u32>) -> bool {
     proven.is_some()
 }
 
-/// Those that hold these candidates, and then calls of other functions: the rivals' and the neighbours.
+/// Those that hold these candidates, and then calls of other functions: the rivals' and the grounds.
 /// Each is cut to its best lines.
 fn listings<'s>(
     strand: &'s Strand,
@@ -205,7 +205,7 @@ fn listings<'s>(
         chosen.extend(chosen.iter().all(|&other| !std::ptr::eq(other, call)).then_some(call));
     }
     for call in
-        rivals.filter_map(|own| own.listings.first()).chain(strand.neighbours.iter().map(listing))
+        rivals.filter_map(|own| own.listings.first()).chain(strand.grounds.iter().map(listing))
     {
         chosen.extend(chosen.iter().all(|other| other.place != call.place).then_some(call));
     }

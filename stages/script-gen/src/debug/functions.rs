@@ -36,6 +36,8 @@ pub(crate) struct Body {
     pub ranges: Arc<[Range<u64>]>,
     /// How deeply the body is nested in inlined calls.
     pub depth: u8,
+    /// The body that it was inlined in, and the file and the line of the call there.
+    pub call: Option<(usize, Arc<str>, u32)>,
     /// The library code that was inlined in it, with the line of each call.
     pub foreign: Vec<(Range<u64>, u32)>,
 }
@@ -85,8 +87,9 @@ impl Subprogram {
         let declared = unit.number(entry, gimli::DW_AT_decl_line).filter(|_| is_copy);
         let line = declared.map_or(line, |line| line as u32);
         let shared: Arc<[_]> = ranges.clone().into();
-        let (depth, foreign) = Default::default();
-        let body = Body { name, file, line, entry: start, ranges: shared.clone(), depth, foreign };
+        let (depth, call, foreign) = Default::default();
+        let body =
+            Body { name, file, line, entry: start, ranges: shared.clone(), depth, call, foreign };
         let mut rows: Vec<LineRow> = ranges.iter().flat_map(|it| unit.rows(it)).cloned().collect();
         rows.sort_by_key(|row| row.address);
         let mut function = Subprogram {
@@ -171,6 +174,7 @@ impl Subprogram {
             Some(AttributeValue::Addr(address)) if covers(&ranges, address) => address,
             _ => first.start,
         };
+        let caller = unit.file(entry, gimli::DW_AT_call_file).filter(|_| !outer.is_foreign);
         self.bodies.push(Body {
             name: readable(symbol),
             file,
@@ -178,6 +182,7 @@ impl Subprogram {
             entry: entry_point,
             ranges: ranges.clone(),
             depth: self.bodies[outer.body].depth.saturating_add(1),
+            call: caller.map(|file| (outer.body, file, line(gimli::DW_AT_call_line))),
             foreign: Vec::new(),
         });
         Ok(LexicalScope { body: self.bodies.len() - 1, ranges, is_foreign: false, ..outer.clone() })
