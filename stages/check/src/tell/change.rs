@@ -71,10 +71,6 @@ impl<'r> Teller<'_, 'r> {
             own.is_statement() && (own.statement().is_changed() || is_beside)
         });
         let mut leads = Vec::from_iter(self.decider(&copies).into_iter().chain(making.cloned()));
-        // A call is no constant: it may be made for a good reason, and go wrong within.
-        if root.operation == Operation::Call {
-            leads.reverse();
-        }
         let mut line = root.onward().take_while(|own| own.shares_line(root.vertex));
         leads.extend(
             leads.is_empty().then(|| line.find(|own| own.is_statement()).unwrap_or(root).clone()),
