@@ -17,6 +17,8 @@ pub struct Evidence {
     pub statement: Option<Statement>,
     /// The passing version's name for the function of the event, if that is another.
     pub passing_function: Option<String>,
+    /// The passing run's statement that it is compared with, if that has another text.
+    pub predecessor: Option<Statement>,
     /// Of a branch, in each run.
     pub tests: Sides<Option<Test>>,
     /// What the other run does, if only one has the event. `None` if that is not known.

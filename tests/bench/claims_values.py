@@ -148,7 +148,9 @@ def literal(claim: Json, layout: Json, found: int) -> None:
         require(is_same and " + " not in symbol, f"it is &{symbol}")
     elif "symbol" not in recorded:
         named = {"true": gdb.Value(1), "false": gdb.Value(0)}.get(text, by_name(text))
-        wanted = recorded["number"] if named is None else word_of(named)
+        # An object may share its name with an enumerator of another scope.
+        is_object = named is not None and named.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
+        wanted = recorded["number"] if named is None or is_object else word_of(named)
         modulus = 2 ** layout.get("bits", 64)
         require((found - wanted) % modulus == 0, f"it is {found % modulus}")
 

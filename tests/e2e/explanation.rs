@@ -363,3 +363,47 @@ fn the_bytes_of_a_file_are_not_taken_for_the_tests_output() {
     );
     assert!(said.contains("expected  one   (in a file that the program writes)"), "{said}");
 }
+
+#[test]
+fn a_step_names_the_line_that_it_is_compared_with() {
+    let source = "static int twice(int n) {\n    return 2 * n;\n}\nint main(void) {\n    \
+                  int got = twice(3);\n    return got != 6;\n}\n";
+    let said =
+        broken(source, &[("twice(3)", "twice(4)")]).sh(&format!("whybroke analyze {OPTIONS}"));
+    assert!(said.contains("compared with the passing version's: int got = twice(3);"), "{said}");
+}
+
+#[test]
+fn a_test_is_listed_in_the_round_of_the_line_that_it_guards() {
+    let source = "int main(void) {
+    int sum = 0, seen = 0;
+    for (int round = 0; round < 3; round++) {
+        seen = round * 2;
+        if (round == 2)
+            sum = seen + 1;
+    }
+    return sum != 5;
+}
+";
+    let found = failure(source, &[("round * 2", "round * 3")], "");
+    let lines = found["listings"][0]["lines"].as_array().unwrap();
+    let test = lines.iter().find(|own| own["line"] == 5).unwrap();
+    assert_eq!(test["failing"], "round = 2, `round == 2` is true", "{lines:#?}");
+}
+
+#[test]
+fn a_string_that_a_library_has_made_longer_is_shown_whole() {
+    let source = "#include <sstream>
+static int weight(const char *word) {
+    return *word - 'a';
+}
+int main() {
+    struct { int count; char text[16]; } line;
+    line.text[0] = 0;
+    std::istringstream(\"box\").getline(line.text, 16);
+    return weight(line.text) != 1;
+}
+";
+    let (said, _) = report_on_cxx(source, "- 'a'", "- 'b'");
+    assert!(said.contains("word = \"box\"") && !said.contains("word = \"b\""), "{said}");
+}

@@ -62,6 +62,14 @@ impl Analysis {
         Some((if numbers.bad.is_some() { Side::Bad } else { side }, text.trim().to_owned()))
     }
 
+    /// The line that a step's values are compared with, if the passing version has it otherwise.
+    pub(crate) fn predecessor_of(&self, failure: &Failure, step: &Finding) -> Option<String> {
+        let place = &step.evidence.predecessor.as_ref()?.place;
+        let mut lines = self.merged(failure, &place.file).into_iter();
+        let (_, text) = lines.find(|(numbers, _)| numbers.good == Some(place.line))?;
+        Some(text.trim().to_owned())
+    }
+
     /// The line of one of a crash's callers as it ran, with its values.
     pub(crate) fn caller_line(&self, failure: &Failure, depth: usize) -> Option<String> {
         let visit = failure.chain.as_ref()?.stack.get(depth)?;

@@ -1,5 +1,6 @@
 //! Lists the lines of one call as they ran, with their values.
 
+use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whybroke_schemas::changes::Side;
 use whybroke_schemas::facts::Datum;
@@ -76,18 +77,33 @@ impl<'l, 'r> Lister<'l, 'r> {
         let mut enclosing = Vec::from_iter(controls.filter(|own| own.entry() == centre.entry()));
         enclosing.dedup_by_key(|own| listed_line(*own));
         enclosing.truncate(ENCLOSING_LIMIT);
+        let is_frame = |visit: &[Event<'r>]| {
+            visit[0].is_entry() || visit.iter().any(|own| enclosing.contains(own))
+        };
+        let mut all = Vec::from_iter(visits(centre).into_values());
+        all.sort_by_cached_key(|own| {
+            (!own.iter().any(|visit| is_frame(visit)), self.near(&own.concat()), own[0][0])
+        });
+        // A line is shown at the visit that a nearer one goes by, so that the two are of one round.
+        let mut premises = IndexSet::<Event>::from_iter(enclosing.iter().copied());
         let ranked = |visits: Vec<Vec<Event<'r>>>| {
             let (is_repeated, near) = (visits.len() > 1, self.near(&visits.concat()));
-            let visit = visits.into_iter().min_by_key(|own| self.visit_order(own, centre))?;
-            let is_frame = visit[0].is_entry() || visit.iter().any(|own| enclosing.contains(own));
+            let visit =
+                visits.into_iter().min_by_key(|own| self.visit_order(own, centre, &premises))?;
             let worth = match self.worth(&visit, near, centre) {
                 // The passing run's frame is shown only where the failing run lacks it.
-                worth if is_frame && (worth.is_some() || centre.is_failing()) => Worth::Frame,
+                worth if is_frame(&visit) && (worth.is_some() || centre.is_failing()) => {
+                    Worth::Frame
+                }
                 worth => worth?,
             };
+            for vertex in visit.iter().flat_map(|own| own.vertices()) {
+                let writer = vertex.cell().and_then(Cell::writer);
+                premises.extend(vertex.control().into_iter().chain(writer).map(|own| own.event));
+            }
             Some((worth, near, distance(&visit, centre), visit, is_repeated))
         };
-        let mut lines = Vec::from_iter(visits(centre).into_values().filter_map(ranked));
+        let mut lines = Vec::from_iter(all.into_iter().filter_map(ranked));
         lines.sort_unstable();
         let mut old = 0..;
         lines.retain(|&(worth, near, _, ref visit, _)| {
@@ -103,11 +119,20 @@ impl<'l, 'r> Lister<'l, 'r> {
         *events.iter().filter_map(|own| self.nearness.get(own)).min().unwrap_or(&usize::MAX)
     }
 
-    /// A test is shown in the round of the harm, and a write where the harm depends on it.
-    fn visit_order(&self, visit: &[Event<'r>], centre: Event<'r>) -> (usize, bool, Option<u32>) {
+    /// After the centre's own visit comes one that a listed line goes by. Otherwise a test is shown in
+    /// the round of the harm, and a step or a write where the harm depends on it.
+    fn visit_order(
+        &self,
+        visit: &[Event<'r>],
+        centre: Event<'r>,
+        premises: &IndexSet<Event<'r>>,
+    ) -> impl Ord + use<> {
+        let near = self.near(visit);
+        let premise = visit.iter().filter_map(|own| premises.get_index_of(own)).min();
         let writes = visit.iter().flat_map(|own| own.cells()).any(|own| own.role() == Role::Write);
-        let near = Some(self.near(visit)).filter(|&near| writes || near < self.steps);
-        (near.unwrap_or(usize::MAX), visit[0] > centre, distance(visit, centre))
+        let ranks = [premise, (writes || near < self.steps).then_some(near)];
+        let ranks = ranks.map(|own| own.unwrap_or(usize::MAX));
+        (!visit.contains(&centre), ranks, visit[0] > centre, distance(visit, centre))
     }
 
     /// `near` is that of the line's nearest visit. `None` for a line that is not listed.

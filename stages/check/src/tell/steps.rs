@@ -138,6 +138,9 @@ impl<'r> Event<'r> {
             statement: self.statement().located(),
             passing_function: (self.counterpart().map(|other| other.function().name.clone()))
                 .filter(|name| *name != self.function().name),
+            predecessor: (self.counterpart().filter(|_| *doer == Doer::Both).map(Event::statement))
+                .filter(|other| other.point().text != self.statement().point().text)
+                .and_then(Event::located),
             omission: is_omitted.then(|| self.omission(deed)).flatten(),
             ..Evidence::default()
         }

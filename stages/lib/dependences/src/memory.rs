@@ -89,11 +89,7 @@ impl Machine<'_, '_> {
         }
         let mut offset = 0;
         for (run, tag) in self.space.shadow.runs(address, length as u64) {
-            // A library that is given a string of the program's seldom goes on with it, unless it is given its end.
-            let is_handed = offset == 0
-                || self.space.handed.range(address + 1..=address + offset).next().is_some();
-            let after = if is_handed { NONE } else { NodeId::MAX };
-            if tag == NONE && self.origin(address + offset, after) == Origin::Unwritten {
+            if tag == NONE && self.origin(address + offset, NONE) == Origin::Unwritten {
                 break;
             }
             offset += run;

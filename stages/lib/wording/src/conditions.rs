@@ -26,9 +26,13 @@ pub fn text(points: &Points, fact: &Fact) -> String {
 
 /// Its text and a place within a sentence, where code stands in backquotes.
 pub fn phrase(points: &Points, fact: &Fact, Place { file, line, .. }: &Place) -> String {
-    let quote = if matches!(fact.statement, Statement::Values(_)) { "`" } else { "" };
     let version = if fact.side == Side::Good { "in the old code " } else { "" };
-    format!("{quote}{}{quote} {version}at {file}:{line}", text(points, fact))
+    let (text, place) = (text(points, fact), format!("{version}at {file}:{line}"));
+    match fact.statement {
+        Statement::Values(_) => format!("`{text}` {place}"),
+        // The place is that of the later call, which the text names first.
+        Statement::Order(_) => format!("{place}, {text}"),
+    }
 }
 
 pub fn support(

@@ -119,6 +119,9 @@ impl Page<'_> {
             "  {MARGIN}-->{MARGIN:#} {}{source}",
             one_line(format!("{file}:{line} in {function}"))
         )?;
+        if let Some(text) = self.analysis.predecessor_of(failure, traced) {
+            self.note(&format!("compared with the passing version's: {text:.120}"))?;
+        }
         let proof = step
             .proof
             .map(|proof| format!("{PROVEN}confirmed{PROVEN:#}: {}", wording::proof(proof)));
