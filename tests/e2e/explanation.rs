@@ -407,3 +407,16 @@ int main() {
     let (said, _) = report_on_cxx(source, "- 'a'", "- 'b'");
     assert!(said.contains("word = \"box\"") && !said.contains("word = \"b\""), "{said}");
 }
+
+#[test]
+fn a_jump_table_is_not_named_after_the_array_before_it() {
+    let cases = String::from_iter((0..8).map(|n| format!("    case {n}: return {};\n", n * n)));
+    let source = format!(
+        "const int sizes[4] = {{1, 2, 3, 4}};\nstatic int square(int n) {{\n    switch (n + 0) {{\n{cases}    \
+         }}\n    return 0;\n}}\nint main(void) {{\n    return square(sizes[2]) != 9;\n}}\n"
+    );
+    let found = failure(&source, &[("n + 0", "n + 1")], "");
+    let lines = found["listings"][0]["lines"].as_array().unwrap();
+    let switch = lines.iter().find(|own| own["line"] == 3).unwrap()["failing"].as_str().unwrap();
+    assert!(switch.contains("n = 3") && !switch.contains("sizes"), "{switch}");
+}

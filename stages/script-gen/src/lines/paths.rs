@@ -149,6 +149,13 @@ impl<'r> PathResolver<'r> {
         let near = statics.range(..=offset).next_back().into_iter();
         let near = near.chain(statics.range(offset.saturating_add(1)..).next());
         let here = near.filter(|(_, global)| matches!(global.address, Expr::Module(_)));
+        // What lies beside a global may have no name, as the jump table of a `switch` has none.
+        let here = here.filter(|&(&start, global)| {
+            let size = self.types.size(global.type_of).unwrap_or(i64::MAX);
+            let name = global.name.rsplit("::").next().unwrap_or_default();
+            (0..size).contains(&offset.wrapping_sub(start).cast_signed())
+                || self.statement().all.contains(name)
+        });
         let epoch = self.context.is_plain().then_some(self.epoch);
         let here = here.map(|(&start, global)| (start as i64, global));
         self.choose(
