@@ -192,6 +192,20 @@ def body_at(address: int) -> int | None:
     return block.start if block else None
 
 
+def inlining_body(line: int) -> int | None:
+    """If an inlined call of this line starts here, as `body_at` for the calling code."""
+    pc, bodies = register("pc"), []
+    block = gdb.block_for_pc(pc)
+    while block and block.start <= pc < block.end:
+        bodies += [block] if block.function else []
+        block = block.superblock
+    # GDB gives the symbol of an inlined function the line of its call.
+    for inner, outer in zip(bodies, bodies[1:], strict=False):
+        if inner.start == pc and inner.function and inner.function.line == line:
+            return outer.start
+    return None
+
+
 def entries(session: Checking, claim: Json) -> Task:
     """Those of a line that holds a function's name. A line without code has none."""
     if len(claim["sites"]) > 1 and claim["event"] != "entry":
@@ -222,15 +236,21 @@ def visits(session: Checking, claim: Json) -> Task:
     sites = {(it["module"], it["offset"]) for it in claim["sites"]}
     places = dict[Place, bool]()
     starts, latest, ends = list[int](), dict[int, int](), dict[int, int]()
+    # The line of an inlined call may have no instruction before the callee, or none at all.
+    callers = dict[int, int]()
     try:
         while not claim["at_least"] or len(starts) < claim["times"] or claim["visit"] and not told:
             here = yield places.keys() | sites
             pc, frame = register("pc"), register("rbp")
             code = function_at(pc)
             if here in sites and code[0].address not in ends:
-                ends[code[0].address] = max(it.address for it in code if it.line == claim["line"])
-                places |= edges(session, claim["line"])
-            if instruction_at(pc).line != claim["line"]:
+                own = [it.address for it in code if it.line == claim["line"]]
+                ends[code[0].address] = max(own, default=pc)
+                places |= edges(session, claim["line"]) if own else {}
+            is_on_line = instruction_at(pc).line == claim["line"]
+            if here in sites and not is_on_line and (caller := inlining_body(claim["line"])):
+                callers[pc] = caller
+            elif not is_on_line:
                 if not (code and latest.get(frame, pc) < pc < ends.get(code[0].address, pc)):
                     latest.pop(frame, None)
                 continue
@@ -238,7 +258,8 @@ def visits(session: Checking, claim: Json) -> Task:
             if frame not in latest and here not in sites and gdb.find_pc_line(pc).pc != pc:
                 continue
             before = latest.get(frame, pc)
-            starts += [] if before < pc and body_at(before) == body_at(pc) else [session.clock]
+            bodies = {callers.get(it, body_at(it)) for it in (before, pc)}
+            starts += [] if before < pc and len(bodies) == 1 else [session.clock]
             latest[frame] = pc
     except Ended:
         compare(claim, len(starts))

@@ -317,3 +317,28 @@ int main() {
     let said = project.sh("whybroke why main.cpp:4");
     assert!(said.contains("failing run comes here 2 times"), "{said}");
 }
+
+#[test]
+fn a_visit_starts_at_the_inlined_call_of_its_line() {
+    let source = "static inline __attribute__((always_inline)) int next(void) {
+    static int count;
+    return ++count;
+}
+static inline __attribute__((always_inline)) void skip(void) {
+    next();
+}
+int main(void) {
+    int sum = 0;
+    for (int round = 0; round < 3; round++) {
+        skip();
+        sum += next() * 2;
+    }
+    return sum != 24;
+}
+";
+    let project = broken(source, &[("* 2", "* 3")]);
+    project.analyze(OPTIONS);
+    project.check_claims("main.c:6 main.c:11 main.c:12:2");
+    let said = project.sh("whybroke why main.c:11");
+    assert!(said.contains("failing run comes here 3 times"), "{said}");
+}
