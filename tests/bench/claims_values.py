@@ -69,7 +69,10 @@ def find(session: Checking, name: str, seen: Json, probe: Json) -> Task:
     if seen["role"] == "Write" and probe["memory"]:
         address, before = by_place(session, probe, probe["memory"][0]), by_name(name)
         is_named = before is not None and before.address and int(before.address) == address
-        if is_named and before is not None and before.type.sizeof == probe["memory"][1]:
+        # The address of a bit field is that of a word which also holds its neighbours.
+        size = probe["memory"][1]
+        is_whole = probe["layout"].get("bits", 8 * size) == 8 * size
+        if is_named and is_whole and before is not None and before.type.sizeof == size:
             cell, fallback = before.address, by_place(session, probe, probe["word"])
             # A store that faults leaves nothing to read.
             with suppress(gdb.error, Ended):
